@@ -1,0 +1,134 @@
+"""From a program to the program that gives `{value, grad}`, signature and all."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+
+from chad._cotangents import SETTINGS
+from chad._reverse import reverse
+from chad.lang import ir, syntax, types
+from chad.lang.builder import Builder
+from chad.lang.errors import CompileError, suggestion
+from chad.lang.frontend import declare_leaves
+from chad.lang.ir import ZERO, Atom, Var
+from chad.lang.types import Program, Type
+from chad.lang.values import from_leaves, give_name
+from chad.simplify.dead_code import remove_dead_code
+
+
+def cotangent_type(type_: Type) -> Type:
+    if isinstance(type_, types.Struct):
+        return replace(type_, items=tuple(map(cotangent_type, type_.items)))
+    element = type_.element if isinstance(type_, types.Array) else type_
+    if isinstance(element, types.Scalar):
+        return type_ if element.dtype.is_float else types.UNIT
+    assert isinstance(type_, types.Array)
+    return replace(type_, element=cotangent_type(element))
+
+
+def needs_cotangent(program: Program) -> bool:
+    return not (isinstance(program.result, types.Scalar) and program.result.dtype.is_float)
+
+
+def check_wrt(name: str, parameters: Sequence[syntax.Parameter], wrt: Sequence[str], at: syntax.Node) -> None:
+    declared = {each.name: each for each in parameters}
+    if not wrt:
+        raise CompileError(f"`{name}` has no parameter that holds a float to differentiate", at.location)
+    for each in wrt:
+        if each not in declared:
+            raise CompileError(f"`{name}` has no parameter `{each}`{suggestion(each, declared)}", at.location)
+        if not types.holds_float(declared[each].type):
+            message = f"`{each}` is {declared[each].type}, and holds no float to differentiate"
+            raise CompileError(message, declared[each].location)
+
+
+def gradient(program: Program, wrt: Sequence[str], accum: str, seeded: bool) -> Program:
+    """`seeded` adds a last parameter for the result's cotangent, which is otherwise 1."""
+    function, leaves = program.function, program.parameter_leaves()
+    parameters, given = program.parameters, list[Var]()
+    if seeded:
+        parameter, given = _cotangent_parameter(program)
+        parameters = (*parameters, parameter)
+    builder = Builder([*function.parameters, *given])
+    inputs = [leaf for name in wrt for leaf in leaves[name] if leaf.dtype.is_float]
+    values, backpropagate = reverse(builder, function.body, inputs, SETTINGS[accum])
+    builder.location = program.location
+    kinds = types.leaves(program.result)
+    seeds = [_seed(builder, *each) for each in zip(kinds, values, given, strict=True)] if seeded else [ir.constant(1, values[0].dtype)]
+    found = dict(zip(inputs, backpropagate(seeds), strict=True))
+
+    declared = {each.name: each.type for each in program.parameters}
+    grad = types.Struct("record", tuple(cotangent_type(declared[name]) for name in wrt), tuple(wrt))
+    results = list(values)
+    # A value and its cotangent have the same leaves: a () stands for each integer or bool.
+    for kind, leaf in zip(types.leaves(grad), (leaf for name in wrt for leaf in leaves[name]), strict=True):
+        is_unit = kind.role == "unit"
+        results.append(builder.fill(leaf.shape[: len(kind.sizes)], ir.FALSE) if is_unit else found.get(leaf, leaf))
+    result = types.Struct("record", (program.result, grad), ("value", "grad"))
+    function = remove_dead_code(builder.finish(results))
+    return Program(f"{program.name}_grad", program.location, parameters, result, function)
+
+
+def _cotangent_parameter(program: Program) -> tuple[syntax.Parameter, list[Var]]:
+    """Its type names the sizes of the result, where those are sizes of the signature."""
+    function = program.function
+    named: dict[str, Atom] = {size.name.text: size for size in function.sizes if size.name and size.name.written}
+    spellings = {size: text for text, size in named.items()}
+    results = deque(function.body.results)
+
+    def spelled(size: Atom) -> types.Size:
+        if isinstance(size, ir.Const):
+            return syntax.Number(program.location, max(size.value, 0))
+        return syntax.Identifier(program.location, spellings[size]) if size in spellings else None
+
+    def sized(type_: Type, outer: int) -> Type:
+        if isinstance(type_, types.Array):
+            sizes = tuple(map(spelled, results[0].shape[outer : outer + len(type_.sizes)]))
+            return types.Array(sized(type_.element, outer + len(sizes)), sizes)
+        if not isinstance(type_, types.Struct) or types.is_tagged(type_.kind):
+            results.popleft()
+        if isinstance(type_, types.Struct):
+            return replace(type_, items=tuple(sized(item, outer) for item in type_.items))
+        return type_
+
+    name = "ct"
+    while name in named or any(each.name == name for each in program.parameters):
+        name += "_"
+    type_ = sized(cotangent_type(program.result), 0)
+    leaves = declare_leaves(type_, named)
+    give_name(from_leaves(type_, iter(leaves)), name)
+    return syntax.Parameter(program.location, name, type_), list(leaves)
+
+
+def _seed(builder: Builder, kind: types.Leaf, value: Atom, given: Var) -> Atom | None:
+    """The given cotangent of one leaf of the result, once it is checked against that leaf."""
+    if not (value.dtype.is_float or kind.role == "tag"):
+        return None
+    fits: Atom = ir.TRUE
+    empty: Atom = ir.FALSE  # an axis inside an empty array, or in an absent payload, shows no size
+    for own, size in zip(given.shape, value.shape, strict=True):
+        same = builder.same_length(own, size)
+        absent = builder.apply("equal", own, ZERO) if kind.optional else ir.FALSE
+        excused = builder.apply("logical_or", empty, absent)
+        message = "the cotangent does not have the size of the result"
+        builder.require(builder.apply("logical_or", same, excused), message, "{} against {}", (own, builder.length(size)))
+        fits = builder.apply("logical_and", fits, same)
+        empty = builder.apply("logical_or", excused, builder.apply("equal", own, ZERO))
+    if kind.role == "tag":
+        if not kind.optional:
+            _require_same_tags(builder, value, given)
+        return None
+    if not kind.optional:
+        return given
+    return builder.choose(fits, lambda: given, lambda: builder.zeros(value.shape, value.dtype))
+
+
+def _require_same_tags(builder: Builder, value: Atom, given: Atom) -> None:
+    def check(at: Sequence[Atom]) -> Atom:
+        same = builder.apply("equal", builder.index(value, at), builder.index(given, at))
+        builder.require(same, "the cotangent does not have the constructor of the result")
+        return ir.FALSE
+
+    builder.array(value.shape, check)

@@ -1,0 +1,413 @@
+"""Syntax tree to IR, checking types on the way.
+
+The elaborator runs the program on symbolic values. A call is expanded where it stands, so
+functions, tuples, records and sum types all vanish, and what is left in the builder is flat.
+"""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from dataclasses import dataclass, replace
+from functools import partial
+
+from chad.lang import annotations, arrays, coercion, ir, syntax, types
+from chad.lang.accumulators import Accumulators, Step
+from chad.lang.annotations import OPERATORS, Claim
+from chad.lang.errors import counted, suggestion
+from chad.lang.ir import Const
+from chad.lang.library import BUILTINS, NONE, NUMBERS
+from chad.lang.modules import Module
+from chad.lang.values import (
+    UNIT,
+    Absent,
+    Accumulator,
+    Compound,
+    Context,
+    Function,
+    Tensor,
+    Value,
+    describe,
+    give_name,
+    is_unit,
+    item_of,
+    shape_of,
+    tuple_of,
+)
+
+_DEEPEST_CALLS = 200
+
+
+@dataclass(frozen=True)
+class Environment:
+    module: Module
+    names: ChainMap[str, Value]
+
+    def child(self) -> Environment:
+        return Environment(self.module, self.names.new_child())
+
+    def frozen(self) -> Environment:
+        """A copy that later `let`s in the enclosing blocks do not change."""
+        return Environment(self.module, ChainMap(dict(self.names)))
+
+
+class Elaborator:
+    def __init__(self, context: Context, prelude: Module) -> None:
+        self.context = context
+        self.builder = context.builder
+        self.prelude = prelude
+        self.accumulators = Accumulators(context)
+        self._chains: dict[tuple[int, syntax.Node], int] = {}
+        self._depth = 0
+
+    def evaluate(self, node: syntax.Node, scope: Environment, summed: bool = False) -> Value:
+        """`summed` says that the value's elements are the terms of a sum."""
+        outer = self.builder.location
+        self._locate(node, scope)
+        value = self._evaluate(node, scope, summed)
+        if isinstance(value, Accumulator):
+            self.context.fail(f"the accumulator `{value.name}` can only be added to inside its `accum`")
+        self.builder.location = outer
+        return value
+
+    def _locate(self, node: syntax.Node, scope: Environment) -> None:
+        # A fault inside the prelude is reported at the user's call.
+        if scope.module is not self.prelude:
+            self.builder.location = node.location
+        self.context.place = node.location
+
+    def _evaluate(self, node: syntax.Node, scope: Environment, summed: bool) -> Value:
+        context = self.context
+        match node:
+            case syntax.Identifier():
+                return self._look_up(node.name, scope)
+            case syntax.Number():
+                return context.literal(node.value)
+            case syntax.Binary():
+                return self._chain(node, scope, summed)
+            case syntax.Subscript():
+                array = self.evaluate(node.array, scope)
+                return arrays.read(context, array, self._subscripts(node, scope))
+            case syntax.Call():
+                return self._call(node, scope)
+            case syntax.Block():
+                return self._block(node, scope.child(), summed)
+            case syntax.Unary(operator="-", operand=syntax.Number(value=number)):
+                return context.literal(-number)
+            case syntax.Unary():
+                name = "negative" if node.operator == "-" else "logical_not"
+                return arrays.elementwise(context, name, self.evaluate(node.operand, scope, summed))
+            case syntax.Field(owner=syntax.Identifier(name="std")) if self._in_library(node.label):
+                return self._from_library(node.label)
+            case syntax.Field():
+                return item_of(context, self.evaluate(node.owner, scope), node.label)
+            case syntax.TupleOf():
+                return tuple_of([self.evaluate(item, scope) for item in node.items])
+            case syntax.ArrayOf():
+                return arrays.stack(context, [self.evaluate(item, scope) for item in node.items])
+            case syntax.RecordOf():
+                items = tuple(self.evaluate(entry.value, scope) for entry in node.entries)
+                return Compound("record", items, tuple(entry.name for entry in node.entries))
+            case syntax.Lambda():
+                return Function("fn", partial(self._call_lambda, node, scope.frozen(), context.real))
+            case syntax.For():
+                return self._for(node, 0, scope, summed)
+            case syntax.If():
+                return self._if(node, scope)
+            case syntax.Match():
+                return self._match(node, scope)
+            case syntax.Accum():
+                return self._accum(node, scope)
+            case syntax.Let():
+                self._let(node, scope)
+            case syntax.Assert():
+                test = coercion.condition(context, self.evaluate(node.condition, scope))
+                self.builder.require(test, node.message)
+            case syntax.AddTo():
+                target, steps = self._target(node.target, scope)
+                self.accumulators.add(target, steps, self.evaluate(node.value, scope), node.subtracts)
+        return UNIT
+
+    # Names
+
+    def _look_up(self, name: str, scope: Environment) -> Value:
+        if (value := scope.names.get(name)) is not None:
+            return value
+        if home := scope.module.definition_homes.get(name):
+            return Function(name, partial(self.call_definition, home, home.definitions[name]))
+        if not self._in_library(name):
+            self.context.fail(f"`{name}` cannot be used as a value")
+        return self._from_library(name)
+
+    def _in_library(self, name: str) -> bool:
+        return name in BUILTINS or name in NUMBERS or name in self.prelude.definitions
+
+    def _from_library(self, name: str) -> Value:
+        if name in NUMBERS:
+            return self.context.literal(NUMBERS[name])
+        return BUILTINS.get(name) or self._look_up(name, Environment(self.prelude, ChainMap()))
+
+    def _bind(self, pattern: syntax.Pattern, value: Value, scope: Environment) -> None:
+        if isinstance(pattern, syntax.Bind):
+            give_name(value, pattern.name, written=scope.module is not self.prelude)
+            if pattern.name != "_":
+                scope.names[pattern.name] = value
+            return
+        parts = pattern.parts
+        is_tuple = isinstance(value, Compound) and value.kind == "tuple" and not value.rank
+        if isinstance(value, Compound) and is_tuple and len(value.items) == len(parts):
+            for part, item in zip(parts, value.items, strict=True):
+                self._bind(part, item, scope)
+        elif len(parts) == 1:  # brackets that only group
+            self._bind(parts[0], value, scope)
+        elif parts or not is_unit(value):
+            self._locate(pattern, scope)
+            self.context.fail(f"cannot unpack {describe(value)} into {counted(len(parts), 'part')}")
+
+    def _let(self, node: syntax.Let, scope: Environment) -> None:
+        value = self.evaluate(node.value, scope)
+        if node.type:
+            claim = Claim(scope.module.expand(node.type), value, "the value")
+            (value,) = annotations.ascribe(self.context, [claim], scope.names)
+        self._bind(node.pattern, value, scope)
+
+    def _block(self, node: syntax.Block, scope: Environment, summed: bool) -> Value:
+        for statement in node.statements:
+            self.evaluate(statement, scope)
+        return self.evaluate(node.value, scope, summed) if node.value else UNIT
+
+    # Operators
+
+    def _chain(self, node: syntax.Binary, scope: Environment, summed: bool) -> Value:
+        """Operators lean left, and a sum of thousands of terms must not take as many frames."""
+        links: list[tuple[syntax.Binary, bool]] = []
+        first: syntax.Node = node
+        while isinstance(first, syntax.Binary):
+            summed = summed and first.operator == "*"
+            links.append((first, summed))
+            first = first.left
+        value = self.evaluate(first, scope, summed)
+        for link, in_sum in reversed(links):
+            self._locate(link, scope)
+            value = self._operate(link, value, scope, in_sum)
+        return value
+
+    def _operate(self, node: syntax.Binary, left: Value, scope: Environment, summed: bool) -> Value:
+        context = self.context
+        if node.operator in ("and", "or") and not shape_of(left):
+            return self._stop_early(node, left, scope)
+        right = self.evaluate(node.right, scope, summed)
+        self._locate(node, scope)
+        if node.operator == "@":
+            return arrays.matmul(context, left, right)
+        return arrays.elementwise(context, "product" if summed else OPERATORS[node.operator], left, right)
+
+    def _stop_early(self, node: syntax.Binary, left: Value, scope: Environment) -> Value:
+        context, builder, goes_on = self.context, self.builder, node.operator == "and"
+        test = coercion.condition(context, left)
+        rest, done = builder.begin_branch(test, goes_on), builder.begin_branch(test, not goes_on)
+        with builder.inside(rest):
+            right = self.evaluate(node.right, scope)
+            if not (isinstance(right, Tensor) and right.dtype is ir.BOOL):
+                context.fail(f"`{node.operator}` needs a bool, not {describe(right)}")
+        shape = [size if builder.visible(size) else ir.ZERO for size in right.atom.shape]
+        with builder.inside(done):
+            known = builder.fill(shape, ir.constant(not goes_on, ir.BOOL))
+        if goes_on:
+            return Tensor(builder.end_branches(test, [rest, done], [(right.atom, known)])[0])
+        return Tensor(builder.end_branches(test, [done, rest], [(known, right.atom)])[0])
+
+    def _subscripts(self, node: syntax.Subscript, scope: Environment) -> list[arrays.Subscript]:
+        found: list[arrays.Subscript] = []
+        for subscript in node.subscripts:
+            if isinstance(subscript, syntax.Slice):
+                start, stop = (self._slice_end(end, scope) for end in (subscript.start, subscript.stop))
+                found.append(arrays.Span(start, stop))
+            else:
+                value = self._index(subscript, scope)
+                found.append(value if isinstance(value, Tensor) else arrays.NewAxis())
+        return found
+
+    def _slice_end(self, node: syntax.Node | None, scope: Environment) -> ir.Atom | None:
+        return coercion.integer(self.context, self._index(node, scope), "the end of a slice") if node else None
+
+    def _index(self, node: syntax.Node, scope: Environment) -> Value:
+        value, problem = self.evaluate(node, scope), ""
+        if isinstance(value, Tensor) and value.dtype.is_integer:
+            if isinstance(node, syntax.Unary) and isinstance(node.operand, syntax.Number) and node.operand.value:
+                problem = "a negative index is out of bounds; count from the size, as in `a[n - 1]`"
+        elif value is not NONE:
+            problem = f"an index must be an integer, not {describe(value)}"
+        if problem:
+            self._locate(node, scope)
+            self.context.fail(problem)
+        return value
+
+    # Calls
+
+    def _call(self, node: syntax.Call, scope: Environment) -> Value:
+        context = self.context
+        function = self.evaluate(node.function, scope)
+        if not isinstance(function, Function):
+            context.fail(f"{describe(function)} is not a function")
+        summed = function in (BUILTINS["sum"], BUILTINS["mean"])
+        arguments, keywords = [], {}
+        for argument in node.arguments:
+            if isinstance(argument, syntax.Keyword):
+                keywords[argument.name] = self.evaluate(argument.value, scope)
+            elif keywords:
+                context.fail("an argument without a name cannot follow one with a name")
+            else:
+                arguments.append(self.evaluate(argument, scope, summed))
+        if self._depth >= _DEEPEST_CALLS:
+            context.fail(f"calls nest more than {_DEEPEST_CALLS} deep; recursion is not allowed")
+        self._locate(node, scope)
+        outer = context.calls
+        context.calls = self._chains.setdefault((outer, node), len(self._chains) + 1)
+        self._depth += 1
+        result = function.call(context, arguments, keywords)
+        self._depth -= 1
+        context.calls = outer
+        return result
+
+    def _call_lambda(
+        self,
+        node: syntax.Lambda,
+        closure: Environment,
+        real: Tensor,
+        context: Context,
+        arguments: list[Value],
+        keywords: dict[str, Value],
+    ) -> Value:
+        if keywords or len(arguments) != len(node.patterns):
+            context.fail(f"this function takes {counted(len(node.patterns), 'argument')}, by position")
+        scope = closure.child()
+        for pattern, argument in zip(node.patterns, arguments, strict=True):
+            self._bind(pattern, argument, scope)
+        with context.real_as(real):
+            return self.evaluate(node.body, scope)
+
+    def call_definition(
+        self,
+        module: Module,
+        definition: syntax.Definition,
+        context: Context,
+        arguments: list[Value],
+        keywords: dict[str, Value],
+    ) -> Value:
+        name, parameters = definition.name, definition.parameters
+        rest = [each.name for each in parameters[len(arguments) :]]
+        for keyword in keywords:
+            if keyword not in rest:
+                context.fail(f"`{name}` has no parameter `{keyword}` left{suggestion(keyword, rest)}")
+        if len(arguments) + len(keywords) != len(parameters):
+            given = len(arguments) + len(keywords)
+            context.fail(f"`{name}` takes {counted(len(parameters), 'argument')}, not {given}")
+        values = arguments + [keywords[each] for each in rest]
+        pairs = list(zip(parameters, values, strict=True))
+        claims = [Claim(each.type, value, f"`{each.name}` of `{name}`") for each, value in pairs]
+        scope = Environment(module, ChainMap({each.name: value for each, value in pairs}))
+        with context.real_as(annotations.find_real(context, claims)):
+            checked = annotations.ascribe(context, claims, scope.names)
+            for parameter, value in zip(parameters, checked, strict=True):
+                scope.names[parameter.name] = value
+                if module is not self.prelude:
+                    give_name(value, parameter.name, written=False)
+            result = self.run_body(definition, scope)
+        give_name(result, name, written=False)
+        return result
+
+    def run_body(self, definition: syntax.Definition, scope: Environment) -> Value:
+        result = self.evaluate(definition.body, scope)
+        if definition.result is None:
+            return result
+        outer = self.builder.location
+        self._locate(definition.body.value or definition, scope)
+        claim = Claim(definition.result, result, f"the result of `{definition.name}`")
+        (result,) = annotations.ascribe(self.context, [claim], scope.child().names)
+        self.builder.location = outer
+        return result
+
+    # Loops and branches
+
+    def _for(self, node: syntax.For, axis: int, scope: Environment, summed: bool) -> Value:
+        if axis == len(node.ranges):
+            return self.evaluate(node.body, scope, summed)
+        name = node.ranges[axis].name
+        bound = coercion.integer(self.context, self.evaluate(node.ranges[axis].value, scope), "a bound")
+
+        def element(index: ir.Atom) -> Value:
+            inner = scope.child()
+            inner.names[name] = Tensor(index)
+            return self._for(node, axis + 1, inner, summed)
+
+        return arrays.build_axis(self.context, bound, element, name)
+
+    def _if(self, node: syntax.If, scope: Environment) -> Value:
+        test = coercion.condition(self.context, self.evaluate(node.condition, scope))
+
+        def side(holds: bool) -> Value:
+            chosen = node.then if holds else node.otherwise
+            return self.evaluate(chosen, scope) if chosen else UNIT
+
+        what = "the sides of an `if`" if node.otherwise else "the sides of an `if` without `else`"
+        return coercion.branch(self.context, test, side, what)
+
+    def _match(self, node: syntax.Match, scope: Environment) -> Value:
+        context, subject = self.context, self.evaluate(node.subject, scope)
+        if not isinstance(subject, Compound) or subject.kind not in types.CONSTRUCTORS or subject.rank:
+            context.fail(f"`match` needs a Maybe or an Either, not {describe(subject)}")
+        arms = self._arms(node, types.CONSTRUCTORS[subject.kind], scope)
+        tag, payloads = subject.items[0], (*subject.items[1:], UNIT)
+
+        def side(first: bool) -> Value:
+            arm, inner = arms[not first], scope.child()
+            if arm.pattern:
+                self._bind(arm.pattern, payloads[not first], inner)
+            return self.evaluate(arm.value, inner)
+
+        for position in (0, 1):
+            if isinstance(payloads[position], Absent) and arms[position].pattern:
+                return side(position == 1)  # never taken, and nothing gives its payload a type
+        return coercion.branch(context, coercion.condition(context, tag), side, "the arms of a `match`")
+
+    def _arms(self, node: syntax.Match, names: tuple[str, str], scope: Environment) -> list[syntax.Arm]:
+        arms: dict[str, syntax.Arm] = {}
+        for arm in node.arms:
+            self._locate(arm, scope)
+            if arm.constructor not in (*names, "_"):
+                self.context.fail(f"expected `{names[0]}`, `{names[1]}` or `_`, not `{arm.constructor}`")
+            if (arm.pattern is None) != (arm.constructor in ("None", "_")):
+                needs = "has no payload" if arm.pattern else "needs a pattern for its payload"
+                self.context.fail(f"`{arm.constructor}` {needs}")
+            if arm.constructor in arms and arms[arm.constructor].constructor != "_":
+                self.context.fail(f"`{arm.constructor}` is matched twice")
+            for name in names if arm.constructor == "_" else [arm.constructor]:
+                arms.setdefault(name, arm)
+        self._locate(node, scope)
+        for name in names:
+            if name not in arms:
+                self.context.fail(f"this `match` does not cover `{name}`")
+        return [arms[name] for name in names]
+
+    # Accumulators
+
+    def _accum(self, node: syntax.Accum, scope: Environment) -> Value:
+        inner, opened = scope.child(), []
+        for start in node.starts:
+            opened.append(self.accumulators.open(start.name, self.evaluate(start.value, scope)))
+            inner.names[start.name] = opened[-1]
+        value = self.evaluate(node.body, inner)
+        results = [*map(self.accumulators.close, opened), *([] if is_unit(value) else [value])]
+        return results[0] if len(results) == 1 else tuple_of(results)
+
+    def _target(self, node: syntax.Node, scope: Environment) -> tuple[Accumulator, list[Step]]:
+        if isinstance(node, syntax.Subscript):
+            target, steps = self._target(node.array, scope)
+            return target, [*steps, self._subscripts(node, scope)]
+        if isinstance(node, syntax.Field):
+            target, steps = self._target(node.owner, scope)
+            return target, [*steps, node.label]
+        value = scope.names.get(node.name) if isinstance(node, syntax.Identifier) else None
+        if not isinstance(value, Accumulator):
+            self.context.fail("only an accumulator can be added to; declare it with `accum`")
+        return value, []

@@ -1,0 +1,214 @@
+"""Files and their imports: what each top-level name means, and that every name is bound.
+
+A module sees its own definitions first, then those of the files that it imports directly, then
+the library. These checks need no types, so they also cover functions that are never called.
+"""
+
+from __future__ import annotations
+
+import graphlib
+from collections import ChainMap
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
+
+from chad.lang import syntax, types
+from chad.lang.errors import CompileError, Location, Source, suggestion
+from chad.lang.ir import DType
+from chad.lang.parser import parse
+
+_Item = TypeVar("_Item", syntax.Definition, syntax.Alias)
+
+
+@dataclass(eq=False)
+class Module:
+    source: Source
+    definitions: dict[str, syntax.Definition] = field(default_factory=dict)
+    aliases: dict[str, syntax.Alias] = field(default_factory=dict)
+    # Where each visible definition and alias comes from.
+    definition_homes: dict[str, Module] = field(default_factory=dict)
+    alias_homes: dict[str, Module] = field(default_factory=dict)
+
+    def expand(self, type_: types.Type, expanding: tuple[syntax.Alias, ...] = ()) -> types.Type:
+        """The type with its aliases written out."""
+        match type_:
+            case types.Named(name, location):
+                home = self.alias_homes.get(name)
+                if home is None:
+                    known = [*self.alias_homes, *(dtype.value for dtype in DType)]
+                    raise CompileError(f"unknown type `{name}`{suggestion(name, known)}", location)
+                alias = home.aliases[name]
+                if alias in expanding:
+                    raise CompileError(f"the type `{name}` is recursive", location)
+                return home.expand(alias.type, (*expanding, alias))
+            case types.Array():
+                return types.array_of(self.expand(type_.element, expanding), type_.sizes)
+            case types.Struct():
+                return replace(type_, items=tuple(self.expand(item, expanding) for item in type_.items))
+            case types.Signature():
+                parameters = tuple(self.expand(each, expanding) for each in type_.parameters)
+                return types.Signature(parameters, self.expand(type_.result, expanding))
+        return type_
+
+    def _with_types_expanded(self, definition: syntax.Definition) -> syntax.Definition:
+        parameters = tuple(replace(each, type=self.expand(each.type)) for each in definition.parameters)
+        result = definition.result and self.expand(definition.result)
+        return replace(definition, parameters=parameters, result=result)
+
+
+def read_source(path: Path, blamed: Location | None = None) -> Source:
+    """Reads UTF-8, or UTF-16 if it starts with a byte order mark."""
+    try:
+        data = path.read_bytes()
+    except (OSError, ValueError) as fault:
+        reason = getattr(fault, "strerror", None) or fault
+        raise CompileError(f"cannot read {path}: {reason}", blamed or Location(Source(str(path)))) from None
+    try:
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError as fault:
+        before = fault.object[: fault.start].split(b"\n")
+        location = Location(Source(str(path)), len(before), len(before[-1]) + 1)
+        raise CompileError("this is not UTF-8 text; save the file as UTF-8", location) from None
+    return Source(str(path), text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+class Loader:
+    """Loads each file once, however many paths lead to it."""
+
+    def __init__(self, library: Collection[str]) -> None:
+        self._library = library
+        self._loaded: dict[Path, Module | None] = {}  # None while it is being loaded
+        self.modules: list[Module] = []  # each after those it imports
+
+    def load(self, path: Path, blamed: Location | None = None) -> Module:
+        source = read_source(path, blamed)
+        key = path.resolve()
+        if key not in self._loaded:
+            self._loaded[key] = None
+            self._loaded[key] = self.read(source, path.parent)
+        module = self._loaded[key]
+        if module is None:
+            raise CompileError(f"the imports form a cycle through {path}", blamed)
+        return module
+
+    def read(self, source: Source, folder: Path) -> Module:
+        module, imports = Module(source), []
+        for item in parse(source):
+            if isinstance(item, syntax.Import):
+                imports.append(item)
+            elif isinstance(item, syntax.Definition):
+                _declare(module.definitions, item)
+            elif isinstance(item, syntax.Alias):
+                _declare(module.aliases, item)
+        for item in imports:
+            other = self.load(folder / item.path, item.location)
+            _take_names(module.definition_homes, other.definitions, other, item)
+            _take_names(module.alias_homes, other.aliases, other, item)
+        module.definition_homes.update(dict.fromkeys(module.definitions, module))
+        module.alias_homes.update(dict.fromkeys(module.aliases, module))
+        for alias in module.aliases.values():
+            module.expand(alias.type, (alias,))
+        for name, definition in module.definitions.items():
+            module.definitions[name] = module._with_types_expanded(definition)
+        self._check_names(module)
+        self.modules.append(module)
+        return module
+
+    def _check_names(self, module: Module) -> None:
+        uses = {
+            name: {use.name: use for use in _Names(module, self._library).of(definition)}
+            for name, definition in module.definitions.items()
+        }
+        try:
+            graphlib.TopologicalSorter(uses).prepare()
+        except graphlib.CycleError as fault:
+            cycle = fault.args[1][::-1]
+            message = f"recursion is not allowed: {' calls '.join(f'`{name}`' for name in cycle)}"
+            raise CompileError(message, uses[cycle[0]][cycle[1]].location) from None
+
+
+def _declare(table: dict[str, _Item], item: _Item) -> None:
+    if item.name in table:
+        line = table[item.name].location.line
+        raise CompileError(f"`{item.name}` is already defined on line {line}", item.location)
+    table[item.name] = item
+
+
+def _take_names(homes: dict[str, Module], names: Collection[str], home: Module, at: syntax.Import) -> None:
+    for name in names:
+        if homes.setdefault(name, home) is not home:
+            files = f"{homes[name].source.name} and {home.source.name}"
+            raise CompileError(f"imports clash: `{name}` is defined in both {files}", at.location)
+
+
+_Scope = ChainMap[str, None]
+
+
+@dataclass
+class _Names:
+    """Finds the uses of a module's definitions in one of them, and refuses unknown names."""
+
+    module: Module
+    library: Collection[str]
+
+    def of(self, definition: syntax.Definition) -> Iterator[syntax.Identifier]:
+        scope: _Scope = ChainMap(dict.fromkeys(each.name for each in definition.parameters))
+        self._bind_sizes([each.type for each in definition.parameters], scope)
+        if definition.result:
+            self._bind_sizes([definition.result], scope.new_child())
+        return self._walk(definition.body, scope)
+
+    def _bind_sizes(self, annotations: list[types.Type], scope: _Scope) -> None:
+        scope.update(dict.fromkeys(name for each in annotations for name in types.size_names(each)))
+        pending = [size for each in annotations for size in types.sizes_in(each)]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, syntax.Identifier) and node.name not in scope:
+                hint = suggestion(node.name, scope) or "; it must also stand alone, or be an i64"
+                raise CompileError(f"unknown size `{node.name}`{hint}", node.location)
+            pending += node.arguments if isinstance(node, syntax.Call) else syntax.children(node)
+
+    def _walk(self, root: syntax.Node, outer: _Scope) -> Iterator[syntax.Identifier]:
+        pending = [root]
+        while pending:
+            node = pending.pop()
+            scope = outer
+            match node:
+                case syntax.Identifier(name=name) if name not in scope:
+                    if name in self.module.definition_homes:
+                        yield node
+                    elif name not in self.library:
+                        known = [*scope, *self.module.definition_homes, *self.library]
+                        raise CompileError(f"unknown name `{name}`{suggestion(name, known)}", node.location)
+                case syntax.Field(owner=syntax.Identifier(name="std"), label=name) if "std" not in scope:
+                    if name not in self.library:
+                        message = f"the library has no `{name}`{suggestion(name, self.library)}"
+                        raise CompileError(message, node.location)
+                case syntax.Block():
+                    scope = scope.new_child()
+                    for statement in syntax.children(node):
+                        yield from self._walk(statement, scope)
+                        if isinstance(statement, syntax.Let):
+                            if statement.type:
+                                self._bind_sizes([self.module.expand(statement.type)], scope)
+                            scope.update(dict.fromkeys(syntax.pattern_names(statement.pattern)))
+                case syntax.For():
+                    scope = scope.new_child()
+                    for each in node.ranges:
+                        yield from self._walk(each.value, scope)
+                        scope[each.name] = None
+                    yield from self._walk(node.body, scope)
+                case syntax.Accum():
+                    pending += node.starts
+                    yield from self._under([each.name for each in node.starts], node.body, scope)
+                case syntax.Lambda():
+                    names = [name for each in node.patterns for name in syntax.pattern_names(each)]
+                    yield from self._under(names, node.body, scope)
+                case syntax.Arm():
+                    yield from self._under(syntax.pattern_names(node.pattern), node.value, scope)
+                case _:
+                    pending += reversed(syntax.children(node))
+
+    def _under(self, names: list[str], node: syntax.Node, scope: _Scope) -> Iterator[syntax.Identifier]:
+        return self._walk(node, scope.new_child(dict.fromkeys(names)))

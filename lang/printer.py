@@ -1,0 +1,327 @@
+"""IR statements as .ad text that means the same.
+
+Values that are used once are written where they are used, and so are reads and index arithmetic.
+Nothing moves into a loop, so the text costs what the IR costs. `printed_program` adds the signature.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import chain, count
+
+from chad.lang import ir, phrases
+from chad.lang.ir import F64, I64, Atom, Block, Const, Statement, Var
+from chad.lang.layout import SPACE, filled, group, indent, text
+from chad.lang.naming import default_name
+from chad.lang.phrases import Phrase, sentence
+from chad.lang.primitives import CASTS, PRIMITIVES, is_trivial
+
+_WIDEST_INLINED = 72  # for a value that has a name to go by instead
+_WIDEST_UNNAMED = 160
+_WIDEST_REPEATED = 28
+_INDEX_NAMES = "ijklpqrs"
+
+
+class Namer:
+    """Hands out names that hide nothing that is in scope."""
+
+    def __init__(self, reserved: Collection[str], fixed: Collection[str]) -> None:
+        self._fixed = fixed  # the signature's, which may hide names of the library
+        self._taken = {*reserved, *fixed}
+        self._scopes: list[list[str]] = [[]]
+        self._chosen: dict[ir.Name, str] = {}
+        self._next_number: Counter[str] = Counter()
+
+    def library(self, name: str) -> str:
+        return f"std.{name}" if name in self._fixed else name
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        self._scopes.append([])
+        numbers = self._next_number
+        self._next_number = Counter()
+        yield
+        self._next_number = numbers
+        self._taken.difference_update(self._scopes.pop())
+
+    def _spelling(self, name: ir.Name) -> str:
+        if name.cotangent_of:
+            return "d_" + self._spelling(name.cotangent_of)
+        return self._chosen.get(name, name.text)
+
+    def fresh(self, name: ir.Name, alternatives: Iterable[str] = ()) -> str:
+        stem = self._spelling(name)
+        gap = "_" if stem[-1].isdigit() else ""
+        numbered = (f"{stem}{gap}{number}" for number in count(2 + self._next_number[stem]))
+        chosen = next(each for each in chain([stem], alternatives, numbered) if each not in self._taken)
+        self._next_number[stem] += chosen != stem
+        self._taken.add(chosen)
+        self._scopes[-1].append(chosen)
+        self._chosen.setdefault(name, chosen)
+        return chosen
+
+    def index(self, name: ir.Name | None) -> str:
+        return self.fresh(ir.Name(name.text if name else "i"), () if name and len(name.text) > 1 else _INDEX_NAMES)
+
+
+@dataclass
+class _Adding:
+    """Lines that will be one `accum`, since they add to accumulators of their own block."""
+
+    accumulators: dict[Var, None] = field(default_factory=dict)
+    lines: list[Phrase] = field(default_factory=list)
+
+
+class Printer:
+    def __init__(self, body: Block, namer: Namer, inputs: Callable[[Var], Phrase]) -> None:
+        self.namer = namer
+        self._inputs = inputs
+        self._phrases: dict[Atom, Phrase] = {}
+        self._starts: dict[Var, Phrase] = {}  # what each accumulator holds before its next `accum`
+        self._casts: dict[Atom, Atom] = {}
+        self._negations: dict[Atom, Atom] = {}
+        self._computes: set[Atom] = set()  # inlined, and costs something each time it is written
+        self._starting: set[Atom] = set()
+        self._uses: Counter[Atom] = Counter()
+        self._in_loops: set[Atom] = set()  # used in a loop that they are not made in
+        self._count_uses(body)
+
+    def _count_uses(self, block: Block) -> None:
+        self._uses.update(block.results)
+        for statement in block.statements:
+            op = statement.op
+            self._uses.update([op.condition] if isinstance(op, ir.Assert) else ir.operands(op))
+            for inner in ir.blocks(op):
+                self._count_uses(inner)
+            if isinstance(op, ir.For):
+                self._in_loops |= op.body.free
+            elif isinstance(op, ir.Fill):  # printed as a loop
+                self._in_loops.update([op.value, *op.shape[1:]])
+            elif isinstance(op, ir.Open):
+                self._starting.add(op.start)
+
+    def keep_named(self, atoms: Iterable[Atom]) -> None:
+        """These will be read under a loop that the IR does not show."""
+        self._in_loops.update(atoms)
+
+    # Atoms
+
+    def phrase(self, atom: Atom) -> Phrase:
+        if isinstance(atom, Const):
+            number = self._number(atom)
+            return number if atom.dtype in (F64, I64, ir.BOOL) else self._call(atom.dtype.value, number)
+        return self._phrases.get(atom) or self._inputs(atom)
+
+    def _each(self, atoms: Iterable[Atom]) -> list[Phrase]:
+        return [self.phrase(atom) for atom in atoms]
+
+    def _call(self, function: str, *arguments: Phrase) -> Phrase:
+        return phrases.call(self.namer.library(function), *arguments)
+
+    def _number(self, number: Const, short: bool = False) -> Phrase:
+        value = number.value
+        if number.dtype is ir.BOOL:
+            return Phrase(self.namer.library("true" if value else "false"))
+        if math.isnan(value):
+            return Phrase(self.namer.library("nan"))
+        spelled = str(number.dtype.numpy.type(abs(value))) if number.dtype is ir.F32 else repr(abs(value))
+        spelled = self.namer.library("inf") if math.isinf(value) else spelled
+        if math.copysign(1, value) < 0:
+            return Phrase("-" + spelled.removesuffix(".0" * (short and value != 0)), phrases.UNARY)
+        return Phrase(spelled.removesuffix(".0" * short))
+
+    def _operands(self, atoms: Sequence[Atom]) -> list[Phrase]:
+        """Beside a variable of their type, constants and integers need no cast."""
+        if not any(isinstance(each, Var) and each not in self._casts for each in atoms):
+            return self._each(atoms)
+        return [
+            self._number(each, short=True) if isinstance(each, Const) else self.phrase(self._casts.get(each, each))
+            for each in atoms
+        ]
+
+    # Blocks
+
+    def block(self, block: Block) -> list[Phrase]:
+        lines: list[Phrase] = []
+        adding = _Adding()
+        for statement in block.statements:
+            op, own = statement.op, ir.in_order(statement.writes & block.definitions.keys())
+            if isinstance(op, ir.Open):
+                self._starts[statement.results[0]] = self.phrase(op.start)
+                self._phrases[statement.results[0]] = phrases.variable(self._name(statement, statement.results[0]))
+            elif isinstance(op, ir.Close):
+                lines += self._accum(adding) if op.accumulator in adding.accumulators else []
+                self._phrases[statement.results[0]] = self._starts.pop(op.accumulator)
+                if self._phrases[statement.results[0]] != self._phrases[op.accumulator]:  # never added to
+                    lines.append(_let([self._phrases[op.accumulator]], self._phrases[statement.results[0]]))
+                    self._phrases[statement.results[0]] = self._phrases[op.accumulator]
+            elif own:
+                adding.accumulators.update(dict.fromkeys(own))
+                if statement.results:
+                    value = self._expression(statement)
+                    lines += self._accum(adding, value, statement)
+                else:
+                    adding.lines.append(self._expression(statement))
+            else:
+                lines += self._statement(statement)
+        return lines
+
+    def _statement(self, statement: Statement) -> list[Phrase]:
+        value = self._expression(statement)
+        if not statement.results:
+            return [value]
+        if self._inlines(statement, value):
+            self._phrases[statement.results[0]] = value
+            return []
+        self._casts.pop(statement.results[0], None)
+        names, after = self._bind(statement)
+        return [_let(names, value), *after]
+
+    def _inlines(self, statement: Statement, value: Phrase) -> bool:
+        op, result = statement.op, statement.results[0]
+        if len(statement.results) > 1 or not statement.pure:
+            return False
+        written = bool(result.name and result.name.written)
+        once = self._uses[result] == 1 and result not in self._in_loops
+        if is_trivial(statement):
+            repeatable = value.width <= _WIDEST_REPEATED and not self._computes.intersection(ir.operands(op))
+            if repeatable and (once or not written or isinstance(op, ir.Index)):
+                return True
+        if isinstance(op, ir.Fill) and isinstance(op.value, Const) and not written:
+            if result not in self._in_loops or result in self._starting:
+                return True
+        if not once or (result.shape and (result.name or statement.loops)):
+            return False
+        inlined = value.width <= (_WIDEST_INLINED if result.name else _WIDEST_UNNAMED)
+        self._computes.update([result] * inlined)
+        return inlined
+
+    def _name(self, statement: Statement, result: Var) -> str:
+        return self.namer.fresh(default_name(statement, result))
+
+    def _bind(self, statement: Statement) -> tuple[list[Phrase], list[Phrase]]:
+        """Names for the results, and the lines that add up those that are sums."""
+        names, after, op = [], [], statement.op
+        for position, result in enumerate(statement.results):
+            name = self._name(statement, result)
+            self._phrases[result] = phrases.variable(name)
+            names.append(self._phrases[result])
+            if isinstance(op, ir.For) and op.summed[position] and len(op.summed) > 1:
+                after.append(_let(names[-1:], self._call("sum", names[-1])))
+        return names, after
+
+    def _accum(self, adding: _Adding, value: Phrase | None = None, giving: Statement | None = None) -> list[Phrase]:
+        # An accumulator whose adds are spread out is closed, and then opened again at its value.
+        names = self._each(adding.accumulators)
+        starts = [sentence(name, " = ", self._starts[each]) for name, each in zip(names, adding.accumulators, strict=True)]
+        self._starts.update(zip(adding.accumulators, names, strict=True))
+        head = Phrase(text("accum ", indent(indent(filled(each.document for each in starts)))), mentions=sentence(*starts).mentions)
+        whole = phrases.block(head, adding.lines, value)
+        adding.accumulators, adding.lines = {}, []
+        results, after = self._bind(giving) if giving else ([], [])
+        given = phrases.packed(results)
+        return [_let([*names, *([given] if given else [])], whole), *after]
+
+    def _nested(self, block: Block) -> tuple[list[Phrase], Phrase | None]:
+        with self.namer.scope():
+            lines = self.block(block)
+            results = self._each(block.results)
+        value, last = phrases.packed(results), lines[-1].binds if lines else None
+        if last and last[0] == value:  # let x = e; x
+            return lines[:-1], last[1]
+        return lines, value
+
+    # Operations
+
+    def _expression(self, statement: Statement) -> Phrase:
+        op = statement.op
+        match op:
+            case ir.Apply():
+                return self._apply(statement.results[0], op)
+            case ir.Index():
+                return phrases.subscript(self.phrase(op.array), self._each(op.indices))
+            case ir.Fill():
+                return self.filled(op.shape, op.value)
+            case ir.Stack():
+                return phrases.listing("[", self._each(op.elements), "]")
+            case ir.Reshape():
+                return self._call("reshape", self.phrase(op.array), *map(self._size, op.shape))
+            case ir.Sweep():
+                return self._call(op.kind, *self._each(op.vectors))
+            case ir.For():
+                return self._for(op)
+            case ir.If():
+                return self._if(op)
+            case ir.Add():
+                return self._add(op)
+        assert isinstance(op, ir.Assert)
+        return sentence("assert ", self.phrase(op.condition), ",", indent(group(SPACE), text(f'"{op.message}"')))
+
+    def _size(self, size: Atom) -> Phrase:
+        return self.phrase(ir.ZERO if isinstance(size, Const) and size.value < 0 else size)
+
+    def _apply(self, result: Var, op: ir.Apply) -> Phrase:
+        name, arguments, symbol = op.primitive, op.arguments, PRIMITIVES[op.primitive].symbol
+        if name in CASTS and result.dtype.is_float and arguments[0].dtype.is_integer:
+            self._casts[result] = arguments[0]
+        if name == "negative":
+            self._negations[result] = arguments[0]
+        if name == "where":
+            return self._call(name, self.phrase(arguments[0]), *self._operands(arguments[1:]))
+        operands = self._operands(arguments)
+        if not symbol:
+            return self._call(name, *operands)
+        if len(operands) == 1:
+            return phrases.prefix(symbol, operands[0])
+        return phrases.infix(operands[0], symbol, operands[1])
+
+    def filled(self, sizes: Sequence[Atom], value: Atom) -> Phrase:
+        shape = self._each(sizes)
+        if shape and isinstance(value, Const) and value.dtype is not ir.BOOL and repr(value.value) in ("0", "1", "0.0", "1.0"):
+            array = self._call("ones" if value.value else "zeros", *shape)
+            return array if value.dtype is F64 else self._call(value.dtype.value, array)
+        return self.over(shape, lambda at: self.phrase(value))
+
+    def over(self, shape: Sequence[Phrase], element: Callable[[list[Phrase]], Phrase]) -> Phrase:
+        """`for i < shape[0], ... { element([i, ...]) }`"""
+        with self.namer.scope():
+            indices = [self.namer.index(None) for _ in shape]
+            built = element([phrases.variable(each) for each in indices])
+        for index, size in reversed(list(zip(indices, shape, strict=True))):
+            built = phrases.loop(index, size, [], built)
+        return built
+
+    def _for(self, op: ir.For) -> Phrase:
+        with self.namer.scope():
+            index = self.namer.index(op.index.name)
+            self._phrases[op.index] = phrases.variable(index)
+            lines, value = self._nested(op.body)
+        summed_by = self.namer.library("sum") if op.summed == (True,) else ""
+        loop = phrases.loop(index, self.phrase(op.bound), lines, value, summed_by)
+        return self._call("unzip", loop) if len(op.summed) > 1 else loop
+
+    def _if(self, op: ir.If) -> Phrase:
+        test, then, otherwise = self.phrase(op.condition), self._nested(op.then), self._nested(op.otherwise)
+        if op.otherwise.results == (ir.FALSE,) and then[1] and not (then[0] or otherwise[0]):
+            return phrases.infix(test, "and", then[1])
+        if op.then.results == (ir.TRUE,) and otherwise[1] and not (then[0] or otherwise[0]):
+            return phrases.infix(test, "or", otherwise[1])
+        if not (then[0] or then[1]):
+            return phrases.branch(phrases.prefix("not", test), otherwise, then)
+        return phrases.branch(test, then, otherwise)
+
+    def _add(self, op: ir.Add) -> Phrase:
+        place = phrases.subscript(self.phrase(op.accumulator), self._each(op.indices))
+        if op.value in self._negations and self.phrase(op.value).level == phrases.UNARY:
+            return sentence(place, " -= ", self.phrase(self._negations[op.value]))
+        return sentence(place, " += ", self.phrase(op.value))
+
+
+def _let(names: Sequence[Phrase], value: Phrase) -> Phrase:
+    pattern = phrases.packed(names)
+    assert pattern is not None
+    return replace(sentence("let ", pattern, " = ", value), binds=(pattern, value))

@@ -1,0 +1,61 @@
+"""Run named rewrites until none fires.
+
+A rewrite takes a block and gives a draft (Note [Drafts] in `lang.rebuild`), or the very same
+block if it found nothing to do. Each takes time near linear in the program.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from chad.lang.ir import Block, Function, blocks
+from chad.lang.rebuild import rebuild
+from chad.simplify.accumulators import dissolve_accumulators, sum_fixed_adds
+from chad.simplify.dead_code import remove_dead_code
+from chad.simplify.fusion import fuse_loops
+from chad.simplify.hoisting import hoist_invariants
+from chad.simplify.inlining import inline_elements
+
+Rewrite = Callable[[Block], Block]
+Trace = Callable[[str, Function], None]
+
+REWRITES: tuple[Rewrite, ...] = (
+    inline_elements,
+    dissolve_accumulators,
+    hoist_invariants,
+    sum_fixed_adds,
+    fuse_loops,
+)
+
+_MOST_ROUNDS = 200
+
+
+def simplify(function: Function, rewrites: Sequence[Rewrite] = REWRITES, trace: Trace | None = None) -> Function:
+    """`trace` is told the name of each rewrite that fires, and what it left."""
+    function = fold(function)
+    for _ in range(_MOST_ROUNDS):
+        start = function
+        for rewrite in rewrites:
+            draft = rewrite(function.body)
+            if draft is not function.body:
+                function = fold(Function(function.parameters, draft))
+                if trace:
+                    trace(rewrite.__name__, function)
+        if function is start:
+            # Dropping dead code can give the builder more to fold.
+            function = fold(start)
+            if _weight(function.body) >= _weight(start.body):
+                return start
+            if trace:
+                trace("fold", function)
+    raise AssertionError("the rewrites did not reach a fixpoint")
+
+
+def fold(draft: Function) -> Function:
+    """Constants, copies, common subexpressions, known branches, bounds proofs and dead code."""
+    return remove_dead_code(rebuild(draft))
+
+
+def _weight(block: Block, depth: int = 1) -> int:
+    inner = (_weight(each, depth + 1) for statement in block.statements for each in blocks(statement.op))
+    return depth * len(block.statements) + sum(inner)

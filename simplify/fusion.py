@@ -1,0 +1,92 @@
+"""Merge a loop with an earlier one over the same range, whose arrays it reads at its own index.
+
+    let a = for i < n { f(i) };
+    let s = sum(for i < n { g(a[i]) });    =>    one loop, which makes both a and s
+
+That is how the forward and backward sweeps of a top-level sum come to share their work, and how
+what the first saved for the second disappears. Each step leaves one loop fewer.
+"""
+
+from __future__ import annotations
+
+from chad.lang import ir
+from chad.lang.ir import Block, Statement
+from chad.simplify.drafting import each_block, each_statement, loop_like, read
+
+# Each merge looks at both bodies and at all between them, so these keep the pass near linear.
+_LARGEST_BODY = 400
+_FURTHEST = 400
+
+
+def fuse_loops(body: Block) -> Block:
+    return each_block(body, _fuse_in)
+
+
+def _fuse_in(block: Block) -> Block:
+    done: list[Statement] = []
+    for statement in block.statements:
+        later: list[Statement] = []
+        while isinstance(statement.op, ir.For) and (fused := _fuse_with_earlier(done, statement, statement.op)):
+            statement, moved = fused
+            later = moved + later
+        done += [statement, *later]
+    return block.with_statements(done)
+
+
+def _fuse_with_earlier(done: list[Statement], second: Statement, loop: ir.For) -> tuple[Statement, list[Statement]] | None:
+    """Takes the first loop, and what must now follow the merged one, out of `done`."""
+    for position in reversed(range(max(0, len(done) - _FURTHEST), len(done))):
+        first = done[position]
+        if not (isinstance(first.op, ir.For) and first.op.bound is loop.bound):
+            continue
+        if second.free.isdisjoint(first.results):
+            continue
+        if len(first.op.body.statements) + len(loop.body.statements) > _LARGEST_BODY:
+            continue
+        order = _reorder(first, done[position + 1 :], second)
+        merged = order and _merge(first, first.op, second, loop)
+        if order and merged:
+            done[position:] = order[0]
+            return merged, order[1]
+    return None
+
+
+def _reorder(first: Statement, between: list[Statement], second: Statement) -> tuple[list[Statement], list[Statement]] | None:
+    """Which statements in between go before the merged loop, and which after it."""
+    before, after = [], []
+    made, written = set(first.results), set(first.writes)
+    for statement in between:
+        op = statement.op
+        if made.isdisjoint(statement.free) and not (isinstance(op, ir.Close) and op.accumulator in written):
+            before.append(statement)
+        else:
+            after.append(statement)
+            made.update(statement.results)
+            written.update(statement.writes)
+    # An assert keeps its place ahead of what it protects.
+    overtakes = any(each.asserts for each in after) or (first.asserts and any(each.can_fail for each in before))
+    if overtakes or not second.free.isdisjoint(made.difference(first.results)):
+        return None
+    return before, after
+
+
+def _merge(first: Statement, early: ir.For, second: Statement, late: ir.For) -> Statement | None:
+    elements = {
+        result: value
+        for result, value, summed in zip(first.results, early.body.results, early.summed, strict=True)
+        if not summed
+    }
+
+    def forward(statement: Statement) -> list[Statement]:
+        op = statement.op
+        if isinstance(op, ir.Index) and op.array in elements and op.indices[0] is late.index:
+            return [read(statement.results[0], elements[op.array], op.indices[1:], statement)]
+        return [statement]
+
+    rest = each_statement(late.body, forward)
+    if not rest.free.isdisjoint(first.results):
+        return None
+    ir.adopt_name(late.index, early.index.name)
+    shared_index = read(early.index, late.index, (), second)
+    body = Block((shared_index, *early.body.statements, *rest.statements), early.body.results + rest.results)
+    return loop_like(second, body, first.results + second.results, early.summed + late.summed)

@@ -1,0 +1,135 @@
+"""Compute an element where it is read, when that repeats no work.
+
+    let a = for p < n { f(p) };
+    for i < n { g(a[i]) }            =>    for i < n { g(f(i)) }
+
+    (if c { a } else { b })[i]       =>    if c { a[i] } else { b[i] }
+
+Only reads proved in bounds qualify, so no error is lost with the array. Each step removes a read
+of a built array. A table that hoisting made is read many times over, so it stays.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from chad.lang import ir
+from chad.lang.ir import Atom, Block, Statement, Var
+from chad.lang.primitives import is_trivial
+from chad.simplify.drafting import read
+
+
+def inline_elements(body: Block) -> Block:
+    uses: Counter[Atom] = Counter(body.results)
+    for statement in body.walk():
+        uses.update(ir.operands(statement.op))
+        for block in ir.blocks(statement.op):
+            uses.update(block.results)
+    return _Inliner(uses).block(body, ())
+
+
+@dataclass
+class _Inliner:
+    uses: Counter[Atom]
+    # Each array's maker as it now stands, and the number of loops around that.
+    makers: dict[Atom, tuple[Statement, int]] = field(default_factory=dict)
+    arithmetic: dict[Atom, ir.Apply] = field(default_factory=dict)
+    depths: dict[Atom, int] = field(default_factory=dict)
+
+    def block(self, block: Block, loops: tuple[Var, ...]) -> Block:
+        return block.with_statements(new for old in block.statements for new in self.statement(old, loops))
+
+    def statement(self, statement: Statement, loops: tuple[Var, ...]) -> list[Statement]:
+        op = statement.op
+        self.depths.update(dict.fromkeys(statement.results, len(loops)))
+        if isinstance(op, ir.Apply):
+            self.arithmetic[statement.results[0]] = op
+        elif isinstance(op, ir.Index) and op.array in self.makers:
+            return self.inlined(statement, op, loops) or [statement]
+        elif isinstance(op, ir.For | ir.If):
+            inner = (*loops, op.index) if isinstance(op, ir.For) else loops
+            self.depths.update(dict.fromkeys(inner[len(loops) :], len(inner)))
+            statement = statement.map_blocks(lambda child: self.block(child, inner))
+            self.makers.update((each, (statement, len(loops))) for each in statement.results if each.shape)
+        return [statement]
+
+    def inlined(self, statement: Statement, op: ir.Index, loops: tuple[Var, ...]) -> list[Statement] | None:
+        maker, depth = self.makers[op.array]
+        if isinstance(maker.op, ir.If):
+            return _read_in_branches(statement, op, maker, maker.op)
+        if op.checked:
+            return None
+        steps: list[Statement] = []
+        repeating = set(loops[depth:])  # the loops that would run a step again for one element
+        array, indices, alone = op.array, op.indices, self.uses[op.array] == 1
+        while indices:
+            assert isinstance(maker.op, ir.For) and isinstance(array, Var)
+            position = maker.results.index(array)
+            array, own = maker.op.body.results[position], _steps_for(maker.op, position)
+            steps.append(read(maker.op.index, indices[0], (), statement))
+            repeating.discard(self.distinct_along(indices[0]))
+            indices = indices[1:]
+            nested = own[-1] if own and indices and _only_makes(own[-1], array) else None
+            work = own[:-1] if nested else own
+            if not _is_view(work) and (repeating or not alone or _shares(maker.op, position, own)):
+                return None
+            if nested and len(maker.results) > 1:
+                alone = alone and not _shares(maker.op, position, [nested])
+            steps += work
+            if nested is None:
+                break
+            maker = nested
+        return [*steps, read(statement.results[0], array, indices, statement)]
+
+    def distinct_along(self, index: Atom) -> Atom:
+        """The loop index that `index` shifts or reverses, so that no two iterations share it."""
+        op = self.arithmetic.get(index)
+        if op and op.primitive in ("add", "subtract"):
+            outer, inner = sorted(op.arguments, key=lambda each: self.depths.get(each, 0))
+            if not self.depths.get(outer, 0):
+                return self.distinct_along(inner)
+        return index
+
+
+def _steps_for(loop: ir.For, position: int) -> list[Statement]:
+    return loop.body.needed_for([loop.body.results[position]])
+
+
+def _only_makes(statement: Statement, array: Atom) -> bool:
+    return isinstance(statement.op, ir.For) and array in statement.results and statement.pure
+
+
+def _is_view(steps: list[Statement]) -> bool:
+    """Whether the steps only move data. A gather does not count: its cotangent is a scatter."""
+    looked_up = {each.results[0] for each in steps if isinstance(each.op, ir.Index)}
+    gathers = any(not looked_up.isdisjoint(_positions(each)) for each in steps)
+    return all(map(is_trivial, steps)) and not gathers
+
+
+def _positions(statement: Statement) -> Iterator[Atom]:
+    if isinstance(statement.op, ir.Index):
+        yield from statement.op.indices
+    elif isinstance(statement.op, ir.Apply) and statement.results[0].dtype.is_integer:
+        yield from statement.op.arguments
+
+
+def _shares(loop: ir.For, position: int, steps: list[Statement]) -> bool:
+    """Whether the loop needs some of this work for anything but that result."""
+    body = loop.body
+    effects = [each for each in body.statements if each.asserts or each.writes & body.writes]
+    wanted = [*body.results[:position], *body.results[position + 1 :]]
+    others = {*effects, *body.needed_for([*wanted, *(read for each in effects for read in each.free)])}
+    return any(each in others and not is_trivial(each) for each in steps)
+
+
+def _read_in_branches(statement: Statement, op: ir.Index, maker: Statement, branch: ir.If) -> list[Statement] | None:
+    assert isinstance(op.array, Var)
+    position, sides = maker.results.index(op.array), []
+    for block in (branch.then, branch.otherwise):
+        array, element = block.results[position], Var(op.array.dtype, statement.results[0].shape)
+        if array in block.definitions:
+            return None
+        sides.append(Block((read(element, array, op.indices, statement),), (element,)))
+    return [Statement(statement.results, ir.If(branch.condition, *sides), statement.location)]

@@ -1,0 +1,162 @@
+"""Rewrites for a program that is about to be printed. They keep its meaning and its cost.
+
+A fused loop runs well and reads badly. Here loops that make several things come apart into one
+formula for each, as a textbook would have them, unless they share arrays of their own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from chad.lang import ir
+from chad.lang.ir import Atom, Block, Function, Statement, Var
+from chad.lang.primitives import is_trivial
+from chad.simplify.accumulators import dissolve_accumulators
+from chad.simplify.dead_code import remove_dead_code
+from chad.simplify.drafting import each_block, each_statement, loop_like, read, stacked, zeros
+from chad.simplify.driver import Trace, fold, simplify
+
+_MOST_NEW_ARRAYS = 6
+
+
+def present(function: Function, trace: Trace | None = None) -> Function:
+    function = simplify(function, (distribute_loops, swap_adding_loops, dissolve_accumulators), trace)
+    return fold(Function(function.parameters, each_statement(function.body, _sums_as_adds)))
+
+
+def without_implied_asserts(function: Function) -> Function:
+    """The printed signature says the same."""
+    body = function.body
+    kept = (each for each in body.statements if not (isinstance(each.op, ir.Assert) and each.op.implied))
+    return remove_dead_code(Function(function.parameters, body.with_statements(kept)))
+
+
+def distribute_loops(body: Block) -> Block:
+    """for i < n { let y = e; (f(y), g(y)) }   =>   y = for i < n { e }, then a loop each for f and g
+
+    Each new loop makes one thing, so it cannot be split again.
+    """
+    return each_statement(body, _distribute)
+
+
+@dataclass(eq=False)
+class _Part:
+    """One of the loops that a loop is split into."""
+
+    value: Atom | None  # what it yields; None if it only has effects
+    result: Var | None
+    summed: bool
+    statements: list[Statement]
+
+
+def _distribute(statement: Statement) -> list[Statement]:
+    loop = statement.op
+    if not isinstance(loop, ir.For) or len(statement.results) + (not statement.pure) < 2:
+        return [statement]
+    body = loop.body
+    if statement.asserts or any(isinstance(each.op, ir.Open) or len(each.results) + (not each.pure) > 1 for each in body.statements):
+        return [statement]
+    effects = _Part(None, None, False, [])
+    outputs = [_Part(*triple, []) for triple in zip(body.results, statement.results, loop.summed, strict=True)]
+    users: dict[Atom, set[_Part]] = {}
+    for part in outputs:
+        assert part.value is not None
+        users.setdefault(part.value, set()).add(part)
+    shared: dict[Var, _Part] = {}
+    for step in reversed(body.statements):
+        needers = {effects} if not step.pure else users.get(step.results[0], set())
+        if len(needers) > 1 and not is_trivial(step):
+            value = step.results[0]
+            own = [part for part in outputs if part.value is value and not part.summed]
+            if value.shape and not own:
+                return [statement]
+            shared[value] = own[0] if own else _Part(value, stacked(loop, value), False, [])
+            needers = {shared[value]}
+        for part in needers:
+            part.statements.append(step)
+        for used in step.free:
+            users.setdefault(used, set()).update(needers)
+    if sum(part not in outputs for part in shared.values()) > _MOST_NEW_ARRAYS:
+        return [statement]
+    ordered = [*reversed(shared.values()), *outputs, *([effects] if effects.statements else [])]
+    return [_loop_for(statement, loop, part, shared) for part in dict.fromkeys(ordered)]
+
+
+def _loop_for(model: Statement, loop: ir.For, part: _Part, shared: dict[Var, _Part]) -> Statement:
+    own = Block(tuple(reversed(part.statements)), (part.value,) if part.value else ())
+    reads = [
+        read(value, maker.result, [loop.index], model)
+        for value, maker in shared.items()
+        if value in own.free and maker.result
+    ]
+    results = [part.result] if part.result else []
+    return loop_like(model, Block((*reads, *own.statements), own.results), results, [part.summed] * len(results))
+
+
+def swap_adding_loops(body: Block) -> Block:
+    """for i < n, j < m { h[j] += e; }   =>   for j < m, i < n { h[j] += e; }
+
+    Only where that lets `h` dissolve into `for j < m { sum(for i < n { e }) }`.
+    """
+    return each_block(body, _swap_in)
+
+
+def _swap_in(block: Block) -> Block:
+    swapped: dict[Statement, Statement] = {}
+    for accumulator in block.definitions:
+        writers = [each for each in block.statements if accumulator in each.writes] if _is_opened(block, accumulator) else []
+        nests = [_in_index_order(each, accumulator) for each in writers]
+        if all(nests):
+            swapped.update((old, new) for old, new in zip(writers, nests, strict=True) if new)
+    return block.with_statements(swapped.get(each, each) for each in block.statements)
+
+
+def _is_opened(block: Block, variable: Var) -> bool:
+    return isinstance(block.definitions[variable].op, ir.Open)
+
+
+def _in_index_order(nest: Statement, accumulator: Var) -> Statement | None:
+    """A nest of loops around one add, with the loops that the add's indices name outermost."""
+    loops: dict[Atom, Statement] = {}
+    steps: list[Statement] = []
+    statement = nest
+    while isinstance(statement.op, ir.For) and not statement.results:
+        if not all(map(is_trivial, steps)) or not ir.variables([statement.op.bound]) <= nest.free:
+            return None
+        loops[statement.op.index] = statement
+        steps += statement.op.body.statements
+        statement = steps.pop()
+    add = statement.op
+    if not (isinstance(add, ir.Add) and all(each.pure for each in steps)):
+        return None
+    bounds = [ir.operands(loops[index].op)[0] if index in loops else None for index in add.indices]
+    if bounds != list(accumulator.shape) or len(set(add.indices)) < len(add.indices):
+        return None
+    order = [*add.indices, *(index for index in loops if index not in add.indices)]
+    if order == list(loops):
+        return nest
+    steps.append(statement)
+    for index in reversed(order):
+        steps = [loop_like(loops[index], Block(tuple(steps)), [])]
+    return steps[0]
+
+
+def _sums_as_adds(statement: Statement) -> Iterator[Statement]:
+    """A loop that does more than one sum reads best with `total += term` for each."""
+    loop = statement.op
+    if not isinstance(loop, ir.For) or len(statement.results) + bool(statement.writes) < 2:
+        yield statement
+        return
+    adds, closes, kept = [], [], {}
+    for result, value, summed in zip(statement.results, loop.body.results, loop.summed, strict=True):
+        if not summed:
+            kept[result] = value
+            continue
+        start, accumulator = zeros(result.dtype, (), statement), Var(result.dtype, name=result.name)
+        yield start
+        yield replace(start, results=(accumulator,), op=ir.Open(start.results[0]))
+        adds.append(replace(start, results=(), op=ir.Add(accumulator, (), value)))
+        closes.append(replace(start, results=(result,), op=ir.Close(accumulator)))
+    yield loop_like(statement, Block((*loop.body.statements, *adds), tuple(kept.values())), list(kept))
+    yield from closes
