@@ -28,17 +28,27 @@ def cotangent_type(type_: Type) -> Type:
     return replace(type_, element=cotangent_type(element))
 
 
-def needs_cotangent(program: Program) -> bool:
-    return not (isinstance(program.result, types.Scalar) and program.result.dtype.is_float)
+def needs_cotangent(result: Type) -> bool:
+    return not (isinstance(result, types.Scalar) and result.dtype.is_float)
 
 
-def check_wrt(name: str, parameters: Sequence[syntax.Parameter], wrt: Sequence[str], at: syntax.Node) -> None:
-    declared = {each.name: each for each in parameters}
+def cotangent_name(function: syntax.Definition | Program) -> str:
+    taken = {name for each in function.parameters for name in (each.name, *types.size_names(each.type))}
+    name = "ct"
+    while name in taken:
+        name += "_"
+    return name
+
+
+def check_wrt(definition: syntax.Definition, wrt: Sequence[str]) -> None:
+    name, declared = definition.name, {each.name: each for each in definition.parameters}
     if not wrt:
-        raise CompileError(f"`{name}` has no parameter that holds a float to differentiate", at.location)
+        raise CompileError(f"`{name}` has no parameter that holds a float to differentiate", definition.location)
     for each in wrt:
         if each not in declared:
-            raise CompileError(f"`{name}` has no parameter `{each}`{suggestion(each, declared)}", at.location)
+            raise CompileError(f"`{name}` has no parameter `{each}`{suggestion(each, declared)}", definition.location)
+        if wrt.count(each) > 1:
+            raise CompileError(f"`{each}` is named twice in `wrt`", declared[each].location)
         if not types.holds_float(declared[each].type):
             message = f"`{each}` is {declared[each].type}, and holds no float to differentiate"
             raise CompileError(message, declared[each].location)
@@ -93,9 +103,7 @@ def _cotangent_parameter(program: Program) -> tuple[syntax.Parameter, list[Var]]
             return replace(type_, items=tuple(sized(item, outer) for item in type_.items))
         return type_
 
-    name = "ct"
-    while name in named or any(each.name == name for each in program.parameters):
-        name += "_"
+    name = cotangent_name(program)
     type_ = sized(cotangent_type(program.result), 0)
     leaves = declare_leaves(type_, named)
     give_name(from_leaves(type_, iter(leaves)), name)

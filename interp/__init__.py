@@ -1,0 +1,1 @@
+"""Private: the back ends. Each turns a function of the IR into one from leaves to leaves."""

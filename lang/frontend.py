@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections import ChainMap
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from importlib import resources
@@ -80,18 +80,30 @@ def signature(module: Module, name: str) -> str:
     definition = module.definitions[name]
     result = str(definition.result or "_")
     if all(_can_stand_in(each.type) for each in definition.parameters):
-        for real in (F64, F32):
-            try:
-                value = _elaborate(module, definition, real)[1]
-            except CompileError:
-                # With `real` it may yet be right for the other float, but report the usual one.
-                if real is F32 or not takes_real(definition):
-                    _elaborate(module, definition, F64)
-            else:
-                result = str(definition.result or describe(value))
-                break
+        value = _on_its_own(module, definition)[1]
+        result = str(definition.result or describe(value))
     parameters = ", ".join(f"{each.name}: {each.type}" for each in definition.parameters)
     return f"def {name}({parameters}) -> {result}"
+
+
+def _on_its_own(module: Module, definition: syntax.Definition) -> tuple[DType, Value]:
+    """The result under the first meaning of `real` that checks: f64, else f32."""
+    try:
+        return F64, _elaborate(module, definition, F64)[1]
+    except CompileError as error:
+        if takes_real(definition):
+            with suppress(CompileError):
+                return F32, _elaborate(module, definition, F32)[1]
+        raise error from None
+
+
+def only_real(module: Module, name: str) -> DType:
+    return _on_its_own(module, module.definitions[name])[0]
+
+
+def result_type(module: Module, name: str) -> types.Type:
+    declared = module.definitions[name].result
+    return declared if declared and annotations.is_data(declared) else elaborate(module, name, only_real(module, name)).result
 
 
 def takes_real(definition: syntax.Definition) -> bool:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from chad.lang import syntax, types
-from chad.lang.errors import CompileError, Location, Source, suggestion
+from chad.lang.errors import CompileError, Error, Location, Source, suggestion
 from chad.lang.ir import DType
 from chad.lang.parser import parse
 
@@ -57,19 +57,19 @@ class Module:
         return replace(definition, parameters=parameters, result=result)
 
 
-def read_source(path: Path, blamed: Location | None = None) -> Source:
+def read_source(path: Path, blamed: Location | None = None, fault_type: type[Error] = CompileError) -> Source:
     """Reads UTF-8, or UTF-16 if it starts with a byte order mark."""
     try:
         data = path.read_bytes()
     except (OSError, ValueError) as fault:
         reason = getattr(fault, "strerror", None) or fault
-        raise CompileError(f"cannot read {path}: {reason}", blamed or Location(Source(str(path)))) from None
+        raise fault_type(f"cannot read {path}: {reason}", blamed or Location(Source(str(path)))) from None
     try:
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeDecodeError as fault:
         before = fault.object[: fault.start].split(b"\n")
         location = Location(Source(str(path)), len(before), len(before[-1]) + 1)
-        raise CompileError("this is not UTF-8 text; save the file as UTF-8", location) from None
+        raise fault_type("this is not UTF-8 text; save the file as UTF-8", location) from None
     return Source(str(path), text.replace("\r\n", "\n").replace("\r", "\n"))
 
 

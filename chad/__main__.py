@@ -1,0 +1,3 @@
+from chad._cli import main
+
+main()

@@ -1,0 +1,112 @@
+"""Read arguments from JSON, NumPy files and tables, and save results without losing old ones."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import stat
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+
+from chad._tables import read_table
+from chad.lang.errors import Error, InputError, Location, Source
+from chad.lang.modules import read_source
+
+_TABLES = (".csv", ".tsv", ".txt")
+
+
+def parse_json(source: Source) -> Any:
+    def distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found = dict(pairs)
+        if len(found) < len(pairs):
+            names = [name for name, _ in pairs]
+            repeated = next(name for name in found if names.count(name) > 1)
+            raise InputError(f"the key `{repeated}` is given twice", Location(source))
+        return found
+
+    try:
+        return json.loads(source.text, object_pairs_hook=distinct)
+    except json.JSONDecodeError as fault:
+        raise InputError(f"this is not JSON: {fault.msg.lower()}", Location(source, fault.lineno, fault.colno)) from None
+    except (RecursionError, ValueError):
+        raise InputError("this JSON is nested too deeply, or has too long a number", Location(source)) from None
+
+
+def _text(path: Path) -> Source:
+    return read_source(path, fault_type=InputError)
+
+
+@contextmanager
+def _numpy_file(path: Path) -> Iterator[Any]:
+    try:
+        with path.open("rb") as file:
+            yield np.load(file, allow_pickle=False)
+    except (OSError, ValueError, EOFError, MemoryError, TokenError, zipfile.BadZipFile, zlib.error) as fault:
+        reason = "it is not an array of numbers" if "pickle" in str(fault) else getattr(fault, "strerror", None) or fault
+        raise InputError(f"cannot read {path}: {reason}", Location(Source(str(path)))) from None
+
+
+def read_named(path: Path, names: Collection[str]) -> dict[str, Any]:
+    """The values for these names in a JSON object or an .npz file. Other keys are ignored."""
+    if path.suffix.lower() == ".npz":
+        with _numpy_file(path) as archive:
+            if isinstance(archive, np.ndarray):
+                raise ValueError("it holds one array without a name")
+            return {name: archive[name] for name in names if name in archive}
+    source = _text(path)
+    values = parse_json(source)
+    if not isinstance(values, dict):
+        raise InputError("expected a JSON object with a key for each parameter", Location(source))
+    return {name: values[name] for name in names if name in values}
+
+
+def read_value(path: Path, rank: int | None, notes: list[str]) -> Any:
+    """`rank` is that of the array wanted, if one is. Anything skipped is added to `notes`."""
+    suffix = path.suffix.lower()
+    if suffix == ".json":
+        return parse_json(_text(path))
+    if suffix in _TABLES:
+        return read_table(_text(path), suffix, rank, notes)
+    if suffix != ".npy":
+        message = f"cannot tell what {path} is; expected .json, .npy, {', '.join(_TABLES)}"
+        raise InputError(message, Location(Source(str(path))))
+    with _numpy_file(path) as array:
+        if not isinstance(array, np.ndarray):
+            raise ValueError("it holds several arrays; give it with --input")
+        return array
+
+
+def npz_bytes(arrays: dict[str, Any]) -> bytes:
+    # `np.savez` takes names as keywords, and so cannot have one called `file`.
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def save(path: Path, data: bytes) -> None:
+    """The old file stays whole until the new one is."""
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+            path.write_bytes(data)
+            return
+        target = path.resolve()
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".chad-") as folder:
+            draft = Path(folder, "draft")
+            draft.write_bytes(data)
+            if target.exists():
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            os.replace(draft, target)
+    except OSError as fault:
+        raise Error(f"cannot write {path}: {fault.strerror}", Location(Source(str(path)))) from None

@@ -1,0 +1,106 @@
+"""Execute the whole-array IR as one `jit` function, on JAX's default device.
+
+Compiled code cannot raise, so checks come back as a status beside the results. The quick graph
+only says that something failed; the careful one then finds which check, and on what values.
+JAX's global settings are left alone: 64-bit types are switched on around each call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from chad.interp.graph import Node, NotANumber, Region
+from chad.interp.jax_kernels import compute
+from chad.interp.plans import Executable, StoppedError, Target
+
+_MOST_DETAILS = 3
+_LARGEST_PACKED = 1 << 14  # elements; fetching a result costs microseconds whatever its size
+
+
+def prepare(region: Region, careful: bool) -> Executable:
+    return _Program(region, careful).run
+
+
+TARGET = Target(prepare, columns_first=False, budget=1 << 24)
+
+
+class _Program:
+    def __init__(self, region: Region, careful: bool) -> None:
+        self._region = region
+        self._careful = careful
+        self._inputs = [node for node in region.steps if node.op == "input"]
+        self._positions = [node.attributes[0] for node in self._inputs]
+        self._reports: list[object] = []
+        # Small results of the commonest type travel as one array, with the quick status first.
+        self._packed_type = np.float32 if any(each.dtype.numpy == np.float32 for each in region.results) else np.float64
+        self._places: list[tuple[slice | None, tuple[int, ...]]] = []
+        end = 1
+        for node in region.results:
+            packed = node.dtype.numpy == self._packed_type and node.size <= _LARGEST_PACKED
+            self._places.append((slice(end, end + node.size) if packed else None, node.shape))
+            end += node.size * packed
+        self._compiled = jax.jit(self._trace)
+
+    def run(self, arguments: Sequence[Any]) -> list[Any]:
+        with jax.enable_x64(True):
+            packed, *others = self._compiled(*[arguments[position] for position in self._positions])
+        packed = np.array(packed)
+        if packed[0]:
+            if not self._careful:
+                raise StoppedError(NotANumber(), ())
+            number, *details = np.asarray(others[-1])
+            raise StoppedError(self._reports[number - 1], details)
+        separate = iter(others)
+        return [packed[place].reshape(shape) if place else np.array(next(separate)) for place, shape in self._places]
+
+    def _trace(self, *inputs: Any) -> list[Any]:
+        values = dict(zip(self._inputs, inputs, strict=True))
+        status = self._steps(self._region, values, jnp.zeros(1 + _MOST_DETAILS, np.int64) if self._careful else jnp.array(False))
+        small, large = [jnp.reshape(status.any(), 1).astype(self._packed_type)], []
+        for node, (place, _) in zip(self._region.results, self._places, strict=True):
+            if place:
+                small.append(jnp.ravel(values[node]))
+            else:
+                large.append(values[node])
+        return [jnp.concatenate(small), *large, *[status] * self._careful]
+
+    def _steps(self, region: Region, values: dict[Node, Any], status: Any) -> Any:
+        for node in region.steps:
+            operands = [values[each] for each in node.arguments]
+            if node.op == "check":
+                status = self._check(node, operands, status)
+            elif node.op == "repeat":
+                values[node], status = self._repeat(node, operands, values, status)
+            elif node.op == "result":
+                values[node] = operands[0][node.attributes[0]]
+            elif node.op == "constant":
+                values[node] = node.value
+            elif node.op not in ("input", "parameter"):
+                values[node] = compute(node, *operands)
+        return status
+
+    def _repeat(self, node: Node, starts: list[Any], values: dict[Node, Any], status: Any) -> Any:
+        count, body = node.attributes
+
+        def step(counter: Any, state: tuple[list[Any], Any]) -> tuple[list[Any], Any]:
+            inner = values | dict(zip(body.parameters, (counter.astype(np.int64), *state[0]), strict=True))
+            status = self._steps(body, inner, state[1])
+            return [inner[each] for each in body.results], status
+
+        return lax.fori_loop(0, count, step, (starts, status))
+
+    def _check(self, node: Node, operands: list[Any], status: Any) -> Any:
+        (report,) = node.attributes
+        if not self._careful:
+            return status | jnp.any(jnp.isnan(operands[0]) if isinstance(report, NotANumber) else operands[0])
+        self._reports.append(report)
+        failed, *details = (each.ravel() for each in jnp.broadcast_arrays(*operands))
+        first = jnp.argmax(failed)
+        found = [len(self._reports), *(each[first] for each in details), *[0] * (_MOST_DETAILS - len(details))]
+        return jnp.where((status[0] == 0) & failed[first], jnp.array(found, np.int64), status)

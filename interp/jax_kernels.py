@@ -1,0 +1,168 @@
+"""Each operation of the whole-array IR in JAX. Importing this module imports JAX."""
+
+from __future__ import annotations
+
+import math
+import string
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+import jax.scipy.special as special
+import numpy as np
+from jax import lax
+
+from chad.interp.graph import Node
+from chad.interp.numpy_kernels import strided
+from chad.lang.ir import DType
+from chad.lang.primitives import CASTS
+
+_MOST_SHIFTS = 64
+
+
+def compute(node: Node, *operands: Any) -> Any:
+    given = [operands] if node.op in _VARIADIC else operands
+    return _KERNELS[node.op](node, *given, *node.attributes)
+
+
+def _scale(a: Any, b: Any) -> Any:
+    return jnp.where((a == 0) | (b == 0), 0, a * b)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if base.dtype.kind == "f":
+        return jnp.power(base, exponent)
+    # JAX's own looks at six bits of the exponent, and so does not wrap as ours must.
+    result = jnp.ones_like(base * exponent)
+    for bit in range(int(exponent.max()).bit_length() if isinstance(exponent, np.ndarray) else 8 * base.dtype.itemsize - 1):
+        result, base = jnp.where((exponent >> bit) & 1, result * base, result), base * base
+    return result
+
+
+def _floor_divide(a: Any, b: Any) -> Any:
+    quotient = jnp.floor_divide(a, b)
+    return jnp.where(b == 0, jnp.divide(a, b), quotient) if quotient.dtype.kind == "f" else quotient
+
+
+_PRIMITIVES: dict[str, Callable[..., Any]] = {
+    "scale": _scale,
+    "power": _power,
+    "floor_divide": _floor_divide,
+    "max": jnp.maximum,
+    "min": jnp.minimum,
+    "erf": special.erf,
+    "lgamma": special.gammaln,
+    "digamma": special.digamma,
+    "polygamma": lambda order, x: lax.polygamma(*jnp.broadcast_arrays(order, x)),
+    **{name: partial(lax.convert_element_type, new_dtype=DType(name).numpy) for name in CASTS},
+}
+
+
+def _map(node: Node, operands: tuple[Any, ...], primitive: str) -> Any:
+    return (_PRIMITIVES.get(primitive) or getattr(jnp, primitive))(*operands)
+
+
+def _align(node: Node, array: Any, order: tuple[int, ...], present: tuple[bool, ...]) -> Any:
+    return jnp.transpose(array, order).reshape(node.shape)
+
+
+def _stepped(array: Any, axis: int, start: Any, count: int, step: int) -> Any:
+    span = (count - 1) * abs(step) + 1
+    part = lax.dynamic_slice_in_dim(array, start if step > 0 else start - span + 1, span if count else 0, axis, allow_negative_indices=False)
+    return lax.slice_in_dim(part if step > 0 else jnp.flip(part, axis), None, None, abs(step), axis)
+
+
+def _slice(node: Node, operands: tuple[Any, ...], axis: int, start: int, step: int) -> Any:
+    return _stepped(operands[0], axis, start + sum(operands[1:]), node.shape[axis], step)
+
+
+def _window(node: Node, array: Any, axis: int, start: int, steps: tuple[int, ...]) -> Any:
+    counts = node.shape[axis : axis + len(steps)]
+    if len(steps) == 2 and min(counts) <= _MOST_SHIFTS:
+        short = int(counts[1] < counts[0])
+        shifts = range(start, start + counts[short] * steps[short], steps[short])
+        return jnp.stack([_stepped(array, axis, each, counts[1 - short], steps[1 - short]) for each in shifts], axis + short)
+    positions = start + sum(step * lax.broadcasted_iota(np.int64, counts, k) for k, step in enumerate(steps))
+    return jnp.take(array, positions, axis, mode="clip")
+
+
+def _pad(node: Node, array: Any, axis: int, before: int) -> Any:
+    widths = [(0, 0)] * len(node.shape)
+    widths[axis] = (before, node.shape[axis] - before - array.shape[axis])
+    return jnp.pad(array, widths)
+
+
+def _recurrence(factors: Any, terms: Any, axis: int) -> Any:
+    def step(last: Any, pair: tuple[Any, Any]) -> tuple[Any, Any]:
+        value = _scale(pair[0], last) + pair[1]
+        return value, value
+
+    pairs = (jnp.moveaxis(factors, axis, 0), jnp.moveaxis(terms, axis, 0))
+    return jnp.moveaxis(lax.scan(step, jnp.zeros_like(pairs[1][0]), pairs)[1], 0, axis)
+
+
+def _sweep(node: Node, operands: tuple[Any, ...], kind: str, axis: int) -> Any:
+    function = _recurrence if kind == "recurrence" else getattr(jnp, kind)
+    return function(*operands, axis=axis).astype(node.dtype.numpy)
+
+
+def _contract(node: Node, a: Any, b: Any, left: tuple[int, ...], right: tuple[int, ...], blocked: bool) -> Any:
+    kept = range(len(node.shape))
+    if blocked and node.shape:
+        letters = ("".join(string.ascii_letters[axis] for axis in each) for each in (left, right, kept))
+        return jnp.einsum("{},{}->{}".format(*letters), a, b, precision=lax.Precision.HIGHEST)
+    # XLA fuses this product into its sum, along with whatever makes the operands.
+    order = list(dict.fromkeys(left + right if a.size >= b.size else right + left))
+
+    def spread(array: Any, axes: tuple[int, ...]) -> Any:
+        turned = jnp.transpose(array, [axes.index(axis) for axis in order if axis in axes])
+        return jnp.expand_dims(turned, [k for k, axis in enumerate(order) if axis not in axes])
+
+    summed = [k for k, axis in enumerate(order) if axis not in kept]
+    total = jnp.sum(spread(a, left) * spread(b, right), summed, dtype=node.dtype.numpy)
+    return jnp.transpose(total, np.argsort([axis for axis in order if axis in kept]).tolist())
+
+
+def _update(node: Node, operands: tuple[Any, ...], parts: tuple[tuple[int, int, int], ...], moving: tuple[int, ...], adds: bool) -> Any:
+    base, value, *offsets = operands
+    shifts, starts, spans, inside = dict(zip(moving, offsets, strict=True)), [], [], []
+    for axis, (start, count, step) in enumerate(parts):
+        spans.append((count - 1) * abs(step) + 1 if count else 0)
+        first = 0 if step > 0 else spans[-1] - 1
+        starts.append(jnp.asarray(start - first + shifts.get(axis, 0), np.int64))
+        inside.append(strided(first, count, step))
+    old = lax.dynamic_slice(base, starts, spans)
+    if all(step == 1 for _, _, step in parts):
+        new = old + value if adds else jnp.broadcast_to(value, spans)
+    else:
+        new = old.at[tuple(inside)].add(value) if adds else old.at[tuple(inside)].set(value)
+    return lax.dynamic_update_slice(base, new, starts)
+
+
+def _scatter(node: Node, base: Any, indices: Any, values: Any, last: bool) -> Any:
+    place = (slice(None), indices) if last else indices
+    return jnp.asarray(base).at[place].add(values, mode="drop", wrap_negative_indices=False)
+
+
+_VARIADIC = frozenset({"map", "slice", "stack", "sweep", "update"})
+
+_KERNELS: dict[str, Callable[..., Any]] = {
+    "iota": lambda node: lax.iota(np.int64, math.prod(node.shape)),
+    "map": _map,
+    "align": _align,
+    "reshape": lambda node, array: jnp.reshape(array, node.shape),
+    "broadcast": lambda node, array: jnp.broadcast_to(array, node.shape),
+    "slice": _slice,
+    "window": _window,
+    "diagonal": lambda node, array, first, second: jnp.diagonal(array, 0, first, second),
+    "copy": lambda node, array: array,
+    "pad": _pad,
+    "stack": lambda node, arrays: jnp.stack(arrays),
+    "take": lambda node, table, at, axis: jnp.take(table, at, axis, mode="clip"),
+    "sum": lambda node, array, axes: jnp.sum(array, axes, dtype=node.dtype.numpy),
+    "sweep": _sweep,
+    "contract": _contract,
+    "update": _update,
+    "scatter": _scatter,
+}

@@ -1,0 +1,164 @@
+"""Run a function on a vectorising back end: one plan for each set of sizes, made on first use."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from chad.interp.failures import Failure
+from chad.interp.graph import NotANumber, Region, walk
+from chad.interp.numpy_kernels import VIEWS
+from chad.interp.vectorise import Choices, Overflow, Vectoriser
+from chad.lang import ir
+from chad.lang.errors import NOWHERE
+from chad.lang.frontend import deep_recursion
+
+Executable = Callable[[Sequence[Any]], list[Any]]
+
+_PLANS_KEPT = 16
+_CAREFUL_CALLS = 20  # after optimism fails, this many calls go straight to the careful plan
+_LARGEST_ARRAY = 1 << 40
+
+
+class StoppedError(Exception):
+    """A check failed. `args` holds its report and its details."""
+
+
+@dataclass(frozen=True)
+class Target:
+    prepare: Callable[[Region, bool], Executable]  # takes whether the graph is the careful one
+    columns_first: bool  # see `reading.read`
+    budget: int  # elements in one temporary, beyond which a loop runs in chunks
+
+
+class Planner:
+    def __init__(self, function: ir.Function, target: Target) -> None:
+        self.function = function
+        self.target = target
+        self.static = static_parameters(function)
+        self._plan = lru_cache(_PLANS_KEPT)(lambda shapes, known: Plan(self, shapes, known))
+
+    def plan(self, arguments: Sequence[Any]) -> Plan:
+        """It serves all arguments with these shapes and these values at the `static` positions."""
+        shapes = tuple([each.shape for each in arguments])
+        return self._plan(shapes, tuple([int(arguments[position]) for position in self.static]))
+
+    def __call__(self, arguments: Sequence[Any]) -> list[Any]:
+        return self.plan(arguments)(arguments)
+
+
+def static_parameters(function: ir.Function) -> list[int]:
+    """The positions of the booleans, and of the integers that a size is computed from."""
+    sizing = set(function.sizes)
+    for statement in function.body.walk():
+        sizing |= ir.variables(size for result in statement.results for size in result.shape)
+        if isinstance(statement.op, ir.For):
+            sizing |= ir.variables([statement.op.bound])
+    # An integer's operands matter as it does. Inner blocks come after their statement, so repeat.
+    integers = [each for each in function.body.walk() if isinstance(each.op, ir.Apply | ir.If)]
+    count = 0
+    while count < len(sizing):
+        count = len(sizing)
+        for statement in reversed(integers):
+            for position, result in enumerate(statement.results):
+                if result in sizing:
+                    yielded = [block.results[position] for block in ir.blocks(statement.op)]
+                    sizing |= ir.variables([*ir.operands(statement.op), *yielded])
+    return [
+        position
+        for position, each in enumerate(function.parameters)
+        if not each.shape and (each.dtype is ir.BOOL or (each.dtype.is_integer and each in sizing))
+    ]
+
+
+class Plan:
+    def __init__(self, planner: Planner, shapes: Sequence[Sequence[int]], known: Sequence[int]) -> None:
+        self._planner = planner
+        self._shapes = shapes
+        self._known = dict(zip(planner.static, known, strict=True))
+        self._capacities: dict[Hashable, int] = {}
+        self._executables: dict[bool, Executable] = {}
+        self._careful_calls = 0
+
+    def __call__(self, arguments: Sequence[Any]) -> list[Any]:
+        careful = self._careful_calls > 0
+        self._careful_calls -= careful
+        while True:
+            try:
+                return (self._executables.get(careful) or self._prepare(careful))(arguments)
+            except StoppedError as stop:
+                report, details = stop.args
+            if isinstance(report, Failure):
+                self._careful_calls = 0
+                raise report.error(details)
+            careful = isinstance(report, NotANumber)
+            self._careful_calls = _CAREFUL_CALLS * careful
+            if isinstance(report, Overflow):
+                self._capacities[report.key] = 1 << (int(details[0]) - 1).bit_length()
+                self._executables = {}
+
+    def graph(self, careful: bool = False) -> Region:
+        target = self._planner.target
+        choices = Choices(careful, target.columns_first, self._capacities)
+        with deep_recursion(NOWHERE):
+            while True:
+                vectoriser = Vectoriser(choices)
+                region = vectoriser.function(self._planner.function, self._shapes, self._known)
+                chunks = _chunks(vectoriser, region, target.budget)
+                if not chunks:
+                    return region
+                choices.chunks.update(chunks)
+
+    def _prepare(self, careful: bool) -> Executable:
+        region, results = self.graph(careful), self._planner.function.body.results
+        if any(node.size > _LARGEST_ARRAY for node in walk(region)):
+            raise MemoryError
+        arrays, lengths = region.results[: len(results)], region.results[len(results) :]
+        sizes = [size for array in arrays for size in array.shape]
+        padded = any(length.op != "constant" or max(length.value, 0) != size for length, size in zip(lengths, sizes, strict=True))
+        if not padded:
+            region.results = arrays
+        run = self._planner.target.prepare(region, careful)
+        executable = (lambda arguments: _trimmed(run(arguments), len(results))) if padded else run
+        self._executables[careful] = executable
+        return executable
+
+
+def _trimmed(results: list[Any], count: int) -> list[Any]:
+    """The arrays without their padding. Their lengths follow them."""
+    lengths, trimmed = iter(results[count:]), []
+    for array in results[:count]:
+        shape = [max(int(next(lengths)), 0) for _ in array.shape]
+        trimmed.append(np.array(array[tuple(map(slice, shape))]) if all(shape) else np.zeros(shape, array.dtype))
+    return trimmed
+
+
+def _chunks(vectoriser: Vectoriser, region: Region, budget: int) -> dict[ir.Statement, int]:
+    """For the outermost loop around each temporary that is over budget: how many steps at a time."""
+    chunks: dict[ir.Statement, int] = {}
+    for node in walk(region):
+        if node.size <= budget or node.op in VIEWS:
+            continue
+        for span in vectoriser.lanes.spans.get(node, ()):
+            for axis in span:
+                if axis.loop is None or axis.size == 1:
+                    continue
+                # Each chunk also pays for what outlives the loop, so it should not be much smaller.
+                room = max(budget, vectoriser.kept.get(axis.loop, 0))
+                if node.size >= 2 * room:
+                    chunk = _even_chunk(axis.size, max(1, axis.size * room // node.size))
+                    chunks[axis.loop] = min(chunk, chunks.get(axis.loop, chunk))
+                    break
+    return chunks
+
+
+def _even_chunk(count: int, most: int) -> int:
+    """A chunk that divides the count spares a second copy of the body for the rest."""
+    fewest = math.ceil(count / most)
+    steps = next((each for each in range(fewest, min(fewest * 3 // 2, fewest + 1000) + 1) if count % each == 0), fewest)
+    return count // steps

@@ -1,0 +1,357 @@
+"""From the index-form IR, at known sizes, to the whole-array IR of `graph`.
+
+Every loop becomes an axis and every branch a mask, so no Python loop is left per element. Since
+the sizes are known, all arithmetic on sizes and loop indices is done here, once.
+
+Note [Capacities]
+An array's axis may be longer than the length that the IR gives it, with padding at the end.
+A length that varies between lanes gets the greatest of its values. One that depends on data gets
+a capacity that the caller chooses, and a check that reports `Overflow` if that is too small.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from chad.interp import loops
+from chad.interp.contraction import total
+from chad.interp.failures import failure_of
+from chad.interp.graph import Node, Region
+from chad.interp.lanes import Affine, Axis, Lanes, Scalar, Value, sizes, union
+from chad.interp.reading import flat_index, read
+from chad.interp.writing import Accumulator, Write
+from chad.lang import ir
+from chad.lang.ir import BOOL, I64, Atom, Statement
+from chad.lang.sweeps import SWEEPS
+
+
+@dataclass(frozen=True)
+class Overflow:
+    """What a check reports when a capacity is too small. Its one detail is the size needed."""
+
+    key: Hashable
+
+
+@dataclass
+class Choices:
+    careful: bool  # see Note [Optimism] in `graph`
+    columns_first: bool  # see `reading.read`
+    capacities: dict[Hashable, int]
+    chunks: dict[Statement, int] = field(default_factory=dict)  # iterations at a time, by loop
+
+
+class _DoomedError(Exception):
+    """A check fails whatever the data, so nothing after it needs to be lowered."""
+
+
+class Vectoriser:
+    def __init__(self, choices: Choices) -> None:
+        self.choices = choices
+        self.lanes = Lanes(choices.careful)
+        self.values: dict[Atom, Scalar] = {}
+        self.accumulators: dict[Atom, Accumulator] = {}
+        self.masks: list[Value] = []
+        # Lanes that `loops.flattened` has replaced: where each flat position lies on each of them.
+        self.moves: list[dict[Axis, Value]] = []
+        self.repeats = 0
+        self.kept: dict[Statement, int] = {}  # by loop, the most elements that outlive it
+
+    def function(self, function: ir.Function, shapes: Sequence[Sequence[int]], known: Mapping[int, int]) -> Region:
+        """The results come first, then all their sizes. `known` has parameters by position."""
+        lanes = self.lanes
+        for position, (parameter, shape) in enumerate(zip(function.parameters, shapes, strict=True)):
+            axes = tuple(Axis(size, depth) for depth, size in enumerate(shape))
+            if position in known:
+                self.bind(parameter, lanes.number(known[position], parameter.dtype))
+            else:
+                self.bind(parameter, Value(lanes.graph.fresh("input", (), (position,), shape, parameter.dtype), axes, axes))
+            self.values.update(zip(parameter.shape, map(Affine, shape), strict=True))
+        try:
+            results = [lanes.value(each) for each in self.block(function.body)]
+        except _DoomedError:
+            return lanes.graph.schedule([])
+        lengths = [self.value(size).node for result in function.body.results for size in result.shape]
+        return lanes.graph.schedule([*(lanes.spread(each, each.dimensions) for each in results), *lengths])
+
+    # Values
+
+    def bind(self, variable: ir.Var, value: Scalar) -> None:
+        is_known = isinstance(value, Value) and value.node.op == "constant" and not value.axes
+        if is_known and isinstance(value, Value) and value.dtype is I64 and not variable.shape:
+            value = Affine(int(value.node.value))
+        self.values[variable] = value
+
+    def get(self, atom: Atom) -> Scalar:
+        if isinstance(atom, ir.Const):
+            return Affine(atom.value) if atom.dtype is I64 else self.lanes.number(atom.value, atom.dtype)
+        return self.moved(self.values[atom])
+
+    def moved(self, scalar: Scalar, indices: Mapping[Axis, Scalar] | None = None) -> Scalar:
+        """The value in terms of the lanes that are open now, and read at `indices` on the way."""
+        places: dict[Axis, Scalar] = {}
+        for move in reversed(self.moves):
+            places |= {lane: self.read(place, places) for lane, place in move.items()}
+        if not indices and places.keys().isdisjoint(scalar.axes if isinstance(scalar, Value) else scalar.terms):
+            return scalar
+        value = self.lanes.value(scalar)
+        dimensions = tuple(axis for axis in value.dimensions if axis not in (indices or ()))
+        return replace(self.read(value, {**places, **(indices or {})}), dimensions=dimensions)
+
+    def read(self, value: Value, indices: Mapping[Axis, Scalar]) -> Value:
+        return read(self.lanes, value, indices, self.choices.columns_first)
+
+    def value(self, atom: Atom) -> Value:
+        return self.lanes.value(self.get(atom))
+
+    def new_axis(self, size: int, loop: Statement | None = None, inner: int = 0) -> Axis:
+        return Axis(size, len(self.lanes.open) + inner, loop)
+
+    # Checks and masks
+
+    def check(self, failed: Value, report: object, details: Sequence[Scalar] = ()) -> None:
+        lanes = self.lanes
+        if failed.known() is not False:
+            failed = lanes.all_of([*self.masks, failed])
+        if failed.known() is False:
+            return
+        values = [failed, *map(lanes.value, details)]
+        failed_node, *shown = (lanes.aligned(each, union(values)) for each in values)
+        lanes.graph.check(failed_node, report, shown)
+        if failed.node.op == "constant" and not self.repeats:
+            raise _DoomedError
+
+    def check_indices(self, statement: Statement, indices: Sequence[Scalar], shape: Sequence[Atom]) -> None:
+        lanes = self.lanes
+        for index, size in zip(indices, shape if statement.can_fail else (), strict=False):
+            length = self.length(size)
+            if isinstance(index, Affine) and isinstance(length, Affine):
+                room = length.plus(index.times(-1))
+                if index.extent()[0] >= 0 and room.extent()[0] > 0:
+                    continue
+            outside = lanes.apply("logical_or", lanes.apply("less", index, Affine(0)), lanes.apply("greater_equal", index, length))
+            self.check(outside, failure_of(statement), (index, length))
+
+    @contextmanager
+    def masked(self, mask: Value) -> Iterator[None]:
+        self.masks.append(mask)
+        yield
+        self.masks.pop()
+
+    @contextmanager
+    def unmasked(self) -> Iterator[None]:
+        """For code that dead lanes cannot reach. Accumulators count masks, so the number stays."""
+        outer, self.masks = self.masks, [self.lanes.number(True, BOOL)] * len(self.masks)
+        yield
+        self.masks = outer
+
+    # Sizes
+
+    def length(self, size: Atom) -> Scalar:
+        return self.apply("max", self.get(size), Affine(0))
+
+    def capacity(self, length: Scalar, key: Hashable) -> int:
+        """See Note [Capacities]."""
+        lanes = self.lanes
+        if isinstance(length, Affine):
+            return max(length.extent()[1], 0)
+        masks = [mask for mask in self.masks if length.node.op != "constant" or mask.node.op == "constant"]
+        live = lanes.apply("where", lanes.all_of(masks), length, Affine(0))
+        if live.node.op == "constant":
+            return int(live.node.value.max(initial=0))
+        flat = lanes.reshaped(live.node, [live.node.size])
+        needed = lanes.emit("sweep", [flat], ("max", 0), ())
+        capacity = self.choices.capacities.get(key, 1)
+        lanes.graph.check(lanes.apply("greater", needed, Affine(capacity)).node, Overflow(key), [needed.node])
+        return capacity
+
+    def within(self, index: Affine, length: Scalar) -> Value:
+        """The mask of the positions that are not padding."""
+        return self.lanes.value(self.apply("less", index, length))
+
+    def axes_for(self, shape: Sequence[Atom]) -> tuple[Axis, ...]:
+        return tuple(self.new_axis(self.capacity(self.get(size), size), inner=k) for k, size in enumerate(shape))
+
+    def zeros(self, result: ir.Var) -> Value:
+        return replace(self.lanes.number(0, result.dtype), dimensions=self.axes_for(result.shape))
+
+    # Statements
+
+    def block(self, block: ir.Block) -> list[Scalar]:
+        for statement in block.statements:
+            for result, value in zip(statement.results, self.statement(statement), strict=False):
+                self.bind(result, value)
+        return [self.get(result) for result in block.results]
+
+    def statement(self, statement: Statement) -> Sequence[Scalar]:
+        lanes, op = self.lanes, statement.op
+        match op:
+            case ir.Apply():
+                return [self.primitive(statement, op)]
+            case ir.Index():
+                array, indices = lanes.value(self.values[op.array]), [self.get(each) for each in op.indices]
+                self.check_indices(statement, indices, op.array.shape)
+                return [self.moved(array, dict(zip(array.dimensions, indices, strict=False)))]
+            case ir.For():
+                return loops.lower(self, statement, op)
+            case ir.If():
+                return self.branch(op)
+            case ir.Fill():
+                return [replace(self.value(op.value), dimensions=self.axes_for(op.shape))]
+            case ir.Stack():
+                return [self.stack([self.value(each) for each in op.elements])]
+            case ir.Reshape():
+                return [self.reshape(statement, op)]
+            case ir.Sweep():
+                return [self.sweep(statement, op)]
+            case ir.Open():
+                start = self.value(op.start)
+                first = None if start.equals(0) else Value(start.node, start.axes)
+                opened = Accumulator(start.dtype, start.dimensions, tuple(lanes.open), len(self.masks), first)
+                self.accumulators[statement.results[0]] = opened
+            case ir.Add():
+                self.add(statement, op)
+            case ir.Close():
+                closed = self.accumulators.pop(op.accumulator)
+                return [replace(closed.total or lanes.number(0, closed.dtype), dimensions=closed.dimensions)]
+            case ir.Assert():
+                failed = lanes.apply("logical_not", self.get(op.condition))
+                self.check(failed, failure_of(statement), [self.get(each) for each in op.details])
+        return []
+
+    def primitive(self, statement: Statement, op: ir.Apply) -> Scalar:
+        lanes, operands = self.lanes, [self.get(each) for each in op.arguments]
+        if statement.can_fail:
+            dtype = op.arguments[1].dtype
+            failed = lanes.apply("less" if op.primitive == "power" else "equal", operands[1], lanes.number(0, dtype))
+            self.check(failed, failure_of(statement))
+            operands[1] = lanes.apply("where", failed, lanes.number(1, dtype), operands[1])
+        return self.apply(op.primitive, *operands)
+
+    def apply(self, primitive: str, *operands: Scalar) -> Scalar:
+        affine = [each for each in operands if isinstance(each, Affine)]
+        result = _affine(self.lanes, primitive, affine) if len(affine) == len(operands) else None
+        return result or self.lanes.apply(primitive, *operands)
+
+    def branch(self, op: ir.If) -> Sequence[Scalar]:
+        lanes, test = self.lanes, self.value(op.condition)
+        if (known := test.known()) is not None:
+            return self.block(op.then if known else op.otherwise)
+        sides = []
+        for mask, block in ((test, op.then), (lanes.apply("logical_not", test), op.otherwise)):
+            with self.masked(mask):
+                sides.append([lanes.value(each) for each in self.block(block)])
+        results = []
+        for pair in zip(*sides, strict=True):
+            dimensions, values = self.side_by_side(pair)
+            results.append(replace(lanes.apply("where", test, *values), dimensions=dimensions))
+        return results
+
+    def side_by_side(self, arrays: Sequence[Value]) -> tuple[tuple[Axis, ...], list[Value]]:
+        columns = zip(*(each.dimensions for each in arrays), strict=True)
+        dimensions = tuple(self.new_axis(max(sizes(column)), inner=k + 1) for k, column in enumerate(columns))
+        return dimensions, [self.lanes.fitted(each, dimensions) for each in arrays]
+
+    def stack(self, elements: Sequence[Value]) -> Value:
+        lanes, first = self.lanes, self.new_axis(len(elements))
+        dimensions, values = self.side_by_side(elements)
+        if len(values) == 1:
+            return replace(values[0], dimensions=(first, *dimensions))
+        order = union(sorted(values, key=lambda each: -len(each.axes)))
+        stacked = lanes.emit("stack", [lanes.spread(each, order) for each in values], (), [first, *order])
+        return replace(stacked, dimensions=(first, *dimensions))
+
+    def reshape(self, statement: Statement, op: ir.Reshape) -> Value:
+        lanes, array = self.lanes, self.value(op.array)
+        old, new = ([self.length(size) for size in shape] for shape in (op.array.shape, op.shape))
+        counts = [self.fold("multiply", [Affine(1), *each]) for each in (old, new)]
+        if op.checked:
+            self.check(lanes.value(self.apply("not_equal", *counts)), failure_of(statement), counts)
+        dimensions = self.axes_for(op.shape)
+        unpadded = old + new == [Affine(axis.size) for axis in (*array.dimensions, *dimensions)]
+        if unpadded and counts[0] == counts[1]:
+            outer = [axis for axis in array.axes if axis not in array.dimensions]
+            node = lanes.reshaped(lanes.spread(array, [*outer, *array.dimensions]), sizes([*outer, *dimensions]))
+            return Value(node, (*outer, *dimensions), dimensions)
+        flat: Scalar = Affine(0)
+        for axis, length in zip(dimensions, new, strict=True):
+            flat = self.apply("add", self.apply("multiply", flat, length), Affine(0, {axis: 1}))
+        indices = {}
+        for axis, length in reversed(list(zip(array.dimensions, old, strict=True))):
+            divisor = self.apply("max", length, Affine(1))
+            flat, indices[axis] = (self.apply(each, flat, divisor) for each in ("floor_divide", "remainder"))
+        return replace(self.read(array, indices) if all(sizes(dimensions)) else lanes.number(0, array.dtype), dimensions=dimensions)
+
+    def fold(self, primitive: str, operands: Sequence[Scalar]) -> Scalar:
+        result = operands[0]
+        for operand in operands[1:]:
+            result = self.apply(primitive, result, operand)
+        return result
+
+    def sweep(self, statement: Statement, op: ir.Sweep) -> Value:
+        lanes, kind, length = self.lanes, SWEEPS[op.kind], self.length(op.vectors[0].shape[0])
+        if op.checked:
+            self.check(lanes.value(self.apply("less", length, Affine(1))), failure_of(statement))
+        (axis,), vectors = self.side_by_side([self.value(each) for each in op.vectors])
+        dtype, dimensions = statement.results[0].dtype, () if kind.reduces else (axis,)
+        padding = lanes.number(_padding(kind.padding, vectors[0].dtype), vectors[0].dtype)
+        if not axis.size:
+            return replace(lanes.number(0, dtype) if kind.gives else padding, dimensions=dimensions)
+        vectors = [lanes.apply("where", self.within(Affine(0, {axis: 1}), length), each, padding) for each in vectors]
+        order = list(dict.fromkeys([*union(vectors), axis]))
+        axes = [each for each in order if each is not axis or not kind.reduces]
+        swept = lanes.emit("sweep", [lanes.spread(each, order) for each in vectors], (op.kind, order.index(axis)), axes, dtype)
+        return replace(swept, dimensions=dimensions)
+
+    def add(self, statement: Statement, op: ir.Add) -> None:
+        target, indices = self.accumulators[op.accumulator], [self.get(each) for each in op.indices]
+        self.check_indices(statement, indices, op.accumulator.shape)
+        value = self.lanes.fitted(self.value(op.value), target.dimensions[len(indices) :])
+        self.add_to(target, dict(zip(target.dimensions, indices, strict=False)), value)
+
+    def add_to(self, target: Accumulator, indices: dict[Axis, Scalar], value: Value) -> None:
+        lanes = self.lanes
+        replaced = [lane for lane in target.lanes if lane not in lanes.open]
+        indices |= {lane: self.moved(Affine(0, {lane: 1})) for lane in replaced}
+        inner = [lane for lane in lanes.open if lane not in target.lanes]
+        masks = [mask for mask in self.masks[target.masks :] if mask.known() is not True]
+        in_bounds = all(mask.known() for mask in self.masks)
+        Write(lanes, target, inner, masks, self.choices.columns_first, in_bounds).add(indices, value)
+
+
+def _padding(padding: int | str, dtype: ir.DType) -> object:
+    if isinstance(padding, int):
+        return padding
+    if dtype.is_float:
+        return {"least": -math.inf, "greatest": math.inf, "last": math.nan}[padding]
+    limits = np.iinfo(dtype.numpy)
+    return limits.min if padding == "least" else limits.max
+
+
+def _affine(lanes: Lanes, primitive: str, operands: list[Affine]) -> Scalar | None:
+    """The result of an operation on affine integers, if it is affine or the same in every lane."""
+    a, b = operands[0], operands[-1]
+    gap = b.plus(a.times(-1))
+    low, high = gap.extent()
+    result: Affine | None = None
+    match primitive:
+        case "add" | "add_terms":
+            result = a.plus(b)
+        case "subtract":
+            result = gap.times(-1)
+        case "negative":
+            result = a.times(-1)
+        case "multiply" | "product" if not (a.terms and b.terms):
+            result = a.times(b.constant) if a.terms else b.times(a.constant)
+        case "max" | "min" if low >= 0 or high <= 0:
+            result = b if (low >= 0) == (primitive == "max") else a
+        case "less" | "greater_equal" if low > 0 or high <= 0:
+            return lanes.number((low > 0) == (primitive == "less"), BOOL)
+        case "less_equal" | "greater" if low >= 0 or high < 0:
+            return lanes.number((low >= 0) == (primitive == "less_equal"), BOOL)
+    # Beyond this it might wrap, and is left to the arrays, which do.
+    return result if result and max(map(abs, result.extent())) < 1 << 62 else None
