@@ -28,7 +28,7 @@ from typing import Any
 
 import numpy as np
 
-from chad.interp.numpy_kernels import kernel
+from chad.interp.numpy_kernels import VIEWS, kernel
 from chad.lang.ir import BOOL, DType
 from chad.lang.primitives import PRIMITIVES
 
@@ -171,6 +171,13 @@ def _loses_nan(node: Node) -> bool:
     if node.op == "map":
         return not PRIMITIVES[node.attributes[0]].keeps_nan
     return not node.dtype.is_float or (node.op == "sweep" and node.attributes[0] == "recurrence")
+
+
+def owner(node: Node) -> Node:
+    """The node whose memory this one is a view of."""
+    while node.op in VIEWS:
+        node = node.arguments[0]
+    return node
 
 
 def walk(region: Region) -> Iterable[Node]:

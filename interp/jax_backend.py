@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from chad.interp.graph import Node, NotANumber, Region
+from chad.interp.graph import Node, NotANumber, Region, owner, walk
 from chad.interp.jax_kernels import compute
 from chad.interp.plans import Executable, StoppedError, Target
 
@@ -30,6 +30,17 @@ def prepare(region: Region, careful: bool) -> Executable:
 TARGET = Target(prepare, columns_first=False, budget=1 << 24)
 
 
+def _compared_for_ties(region: Region) -> set[Node]:
+    """The computed floats that a gradient of `max` or `min` tests for equality.
+
+    XLA would compute these again for the test, perhaps with a fused multiply-add that it did not
+    use the first time. Then no element would equal the maximum.
+    """
+    tests = (node for node in walk(region) if node.op == "map" and node.attributes[0] == "equal")
+    operands = (owner(each) for test in tests for each in test.arguments)
+    return {each for each in operands if each.op == "map" and each.dtype.is_float}
+
+
 class _Program:
     def __init__(self, region: Region, careful: bool) -> None:
         self._region = region
@@ -37,6 +48,7 @@ class _Program:
         self._inputs = [node for node in region.steps if node.op == "input"]
         self._positions = [node.attributes[0] for node in self._inputs]
         self._reports: list[object] = []
+        self._compared = _compared_for_ties(region)
         # Small results of the commonest type travel as one array, with the quick status first.
         self._packed_type = np.float32 if any(each.dtype.numpy == np.float32 for each in region.results) else np.float64
         self._places: list[tuple[slice | None, tuple[int, ...]]] = []
@@ -83,6 +95,8 @@ class _Program:
                 values[node] = node.value
             elif node.op not in ("input", "parameter"):
                 values[node] = compute(node, *operands)
+                if node in self._compared:
+                    values[node] = lax.optimization_barrier(values[node])
         return status
 
     def _repeat(self, node: Node, starts: list[Any], values: dict[Node, Any], status: Any) -> Any:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from chad.interp.graph import Node, NotANumber, Region, reads
+from chad.interp.graph import Node, NotANumber, Region, owner, reads
 from chad.interp.numpy_kernels import IN_PLACE, VIEWS, kernel, takes_out
 from chad.interp.plans import Executable, StoppedError, Target
 
@@ -33,13 +33,6 @@ TARGET = Target(prepare, columns_first=True, budget=1 << 18)
 
 def _bytes(node: Node) -> int:
     return node.size * node.dtype.numpy.itemsize
-
-
-def _owner(node: Node) -> Node:
-    """The node whose memory this one is a view of."""
-    while node.op in VIEWS:
-        node = node.arguments[0]
-    return node
 
 
 @dataclass
@@ -98,14 +91,14 @@ class _Program:
         return self._slots[node]
 
     def _compile(self, region: Region, outermost: bool) -> tuple[list[Step], _Memory]:
-        last_use = {_owner(used): node for node in region.steps for used in (node, *reads(node))}
-        memory = _Memory(last_use, set(map(_owner, region.results)), writable=set(region.parameters[1:]))
+        last_use = {owner(used): node for node in region.steps for used in (node, *reads(node))}
+        memory = _Memory(last_use, set(map(owner, region.results)), writable=set(region.parameters[1:]))
         members, dying = defaultdict(list), defaultdict(list)
         for node in region.steps:
-            members[_owner(node)].append(node)
-        for owner in region.steps:
-            if owner in last_use and owner not in memory.returned and owner.op not in ("constant", "parameter"):
-                dying[last_use[owner]].append(owner)
+            members[owner(node)].append(node)
+        for holder in region.steps:
+            if holder in last_use and holder not in memory.returned and holder.op not in ("constant", "parameter"):
+                dying[last_use[holder]].append(holder)
         steps: list[Step] = []
         for node in region.steps:
             if node.op == "check":
@@ -117,11 +110,11 @@ class _Program:
                 memory.writable.add(node)
             elif node.op not in ("input", "constant", "parameter"):
                 steps += self._compute(node, memory, outermost)
-            for owner in dying[node]:
-                if owner in memory.buffers:
-                    self._free[_bytes(owner)].append(memory.buffers.pop(owner))
-                elif _bytes(owner) >= _SMALLEST_BUFFER:
-                    steps.append(_release([self._slot(each) for each in members[owner]]))
+            for holder in dying[node]:
+                if holder in memory.buffers:
+                    self._free[_bytes(holder)].append(memory.buffers.pop(holder))
+                elif _bytes(holder) >= _SMALLEST_BUFFER:
+                    steps.append(_release([self._slot(each) for each in members[holder]]))
         return steps, memory
 
     def _compute(self, node: Node, memory: _Memory, outermost: bool) -> list[Step]:
@@ -132,10 +125,10 @@ class _Program:
             return [_call(kernel(node), operands, target)]
         leaves = outermost and node in memory.returned
         donor = self._donor(node, memory)
-        if donor and not (leaves and _owner(donor) in memory.buffers):
+        if donor and not (leaves and owner(donor) in memory.buffers):
             memory.writable.add(node)
-            if _owner(donor) in memory.buffers:
-                memory.buffers[node] = memory.buffers.pop(_owner(donor))
+            if owner(donor) in memory.buffers:
+                memory.buffers[node] = memory.buffers.pop(owner(donor))
             return [_call(kernel(node), operands, target, self._slot(donor))]
         if _bytes(node) < _SMALLEST_BUFFER:
             # NumPy lays a result out like its operands, so only a vector is surely in C order.
@@ -158,10 +151,10 @@ class _Program:
         if not node.shape or not (node.op == "map" or node.op in IN_PLACE):
             return None
         for operand in node.arguments[: 1 if node.op in IN_PLACE else None]:
-            owner = _owner(operand)
-            whole = operand is owner or (operand.op == "reshape" and operand.arguments[0] is owner)
-            alone = all(other is operand or _owner(other) is not owner for other in node.arguments)
-            dies = owner in memory.writable and memory.last_use[owner] is node and owner not in memory.returned
+            holder = owner(operand)
+            whole = operand is holder or (operand.op == "reshape" and operand.arguments[0] is holder)
+            alone = all(other is operand or owner(other) is not holder for other in node.arguments)
+            dies = holder in memory.writable and memory.last_use[holder] is node and holder not in memory.returned
             if whole and alone and dies and (operand.shape, operand.dtype) == (node.shape, node.dtype):
                 return operand
         return None
@@ -172,8 +165,8 @@ class _Program:
         starts, ends = map(self._slot, node.arguments), map(self._slot, body.results)
         carried = list(zip(states, starts, ends, strict=True))
         steps, memory = self._compile(body, outermost=False)
-        for owner, buffer in memory.buffers.items():
-            self._free[_bytes(owner)].append(buffer)
+        for holder, buffer in memory.buffers.items():
+            self._free[_bytes(holder)].append(buffer)
 
         def repeat(slots: list[Any]) -> None:
             for state, start, _ in carried:

@@ -1,0 +1,82 @@
+"""Value plus gradient, beside hand-vectorised JAX and PyTorch, for every spelling of each workload."""
+
+import argparse
+import importlib.util
+import statistics
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+
+import jax
+import numpy as np
+import peers
+import timing
+
+import chad
+
+PROGRAMS = Path(__file__).parent / "programs"
+SPELLINGS = ["by_index", "swapped", "with_dot", "triangular", "with_accum", "by_coordinate", "by_arrays"]
+RIVALS = {"numpy": "PyTorch", "jax": "JAX"}
+
+
+def contenders(workload, options, with_torch):
+    """Each call to time, by (who, spelling). Ours are checked against JAX's answer first."""
+    objective, arguments, active = peers.inputs(*workload)
+    calls = {("JAX", ""): peers.with_jax(objective, arguments, active)}
+    if with_torch:
+        calls["PyTorch", ""] = peers.with_torch(objective, arguments, active)
+    expected = jax.tree.leaves(calls["JAX", ""]())
+    model = chad.load(PROGRAMS / f"{workload[0]}.ad")
+    # Like the peer, the jax back end starts from arrays that are on the device already.
+    given = {"numpy": arguments, "jax": [jax.numpy.asarray(each) for each in arguments]}
+    for spelling in (each for each in options.spellings if hasattr(model, each)):
+        for backend in options.backends:
+            step = chad.value_and_grad(getattr(model, spelling), tuple(range(active)), backend=backend)
+            calls[backend, spelling] = partial(step, *given[backend])
+            for found, wanted in zip(jax.tree.leaves(calls[backend, spelling]()), expected, strict=True):
+                np.testing.assert_allclose(found, wanted, rtol=1e-8, atol=1e-9 * np.abs(wanted).max())
+    return calls
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", help="names of workloads")
+    parser.add_argument("--spellings", nargs="+", default=SPELLINGS)
+    parser.add_argument("--backends", nargs="+", default=list(RIVALS), choices=RIVALS)
+    parser.add_argument("--rounds", type=int, default=7)
+    options = parser.parse_args()
+    with_torch = importlib.util.find_spec("torch") is not None
+    if not with_torch:
+        print("PyTorch is not installed, so it is skipped.")
+    timing.print_head("Workload", "Spelling", "PyTorch, ms", "JAX, ms", "numpy / PyTorch", "jax / JAX")
+    ratios, records = defaultdict(lambda: defaultdict(dict)), []
+    for workload in (each for each in peers.WORKLOADS if not options.only or each[0] in options.only):
+        title = " ".join(map(str, workload))
+        calls = contenders(workload, options, with_torch)
+        named = {f"{title}: {who} {spelling}".strip(): call for (who, spelling), call in calls.items()}
+        times = dict(zip(calls, timing.interleaved(named, options.rounds).values(), strict=True))
+        records += times.values()
+        for spelling in dict.fromkeys(spelling for _, spelling in calls if spelling):
+            cells = [timing.milliseconds(times[rival, ""]) if (rival, "") in times else "" for rival in RIVALS.values()]
+            for backend, rival in RIVALS.items():
+                ours, theirs = times.get((backend, spelling)), times.get((rival, ""))
+                if ours and theirs:
+                    ratios[backend][title][spelling] = ours.median() / theirs.median()
+                    cells.append(f"{ratios[backend][title][spelling]:.2f}")
+                else:
+                    cells.append(f"{timing.milliseconds(ours)} ms" if ours else "")
+            timing.print_row(title, spelling, *cells)
+    timing.save("against_peers", records)
+    print()
+    for backend, table in ratios.items():
+        first = [next(iter(row.values())) for row in table.values()]
+        worst = [max(row.values()) for row in table.values()]
+        print(
+            f"{backend} / {RIVALS[backend]}: geometric mean {statistics.geometric_mean(first):.2f};"
+            f" with the slowest spelling of each, {statistics.geometric_mean(worst):.2f}"
+            f" and at most {max(worst):.2f}"
+        )
+
+
+if __name__ == "__main__":
+    main()

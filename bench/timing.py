@@ -1,0 +1,72 @@
+"""Time several calls in turns, so that a noisy machine treats them alike, and keep pyperf records."""
+
+import statistics
+import time
+import tracemalloc
+from pathlib import Path
+
+import pyperf
+
+RESULTS = Path(__file__).parent / "results"
+_TURN_SECONDS = 0.1
+_SETTLE_SECONDS = 0.12  # BLAS and OpenMP threads spin for about this long after their last work
+
+
+def _turn(call, loops):
+    """The median of single calls, which a pause of the whole machine does not move."""
+    times = []
+    for _ in range(loops):
+        start = pyperf.perf_counter()
+        call()
+        times.append(pyperf.perf_counter() - start)
+    return statistics.median(times)
+
+
+def interleaved(calls, rounds):
+    """A `pyperf.Benchmark` for each named call. Every round gives each call one turn."""
+    loops = {}
+    for name, call in calls.items():
+        call()  # compiles
+        loops[name] = max(1, int(_TURN_SECONDS / _turn(call, 3)))
+    values = {name: [] for name in calls}
+    for _ in range(rounds):
+        for name, call in calls.items():
+            time.sleep(_SETTLE_SECONDS)
+            if loops[name] > 1:
+                _turn(call, 1 + loops[name] // 4)  # brings the caches and threads back
+            values[name].append(_turn(call, loops[name]))
+    return {
+        name: pyperf.Benchmark([pyperf.Run(own, metadata={"name": name, "loops": loops[name]})])
+        for name, own in values.items()
+    }
+
+
+def save(name, benchmarks):
+    """For `python -m pyperf stats` and `compare_to`."""
+    RESULTS.mkdir(exist_ok=True)
+    pyperf.BenchmarkSuite(list(benchmarks)).dump(str(RESULTS / f"{name}.json"), replace=True)
+
+
+def peak_bytes(call):
+    """The most that Python and NumPy hold during a call, beyond what they held before."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def milliseconds(benchmark):
+    value = 1000 * benchmark.median()
+    return f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
+
+
+def print_row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_head(*titles):
+    print()
+    print_row(*titles)
+    print_row(*["---"] * len(titles))
