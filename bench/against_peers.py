@@ -1,4 +1,4 @@
-"""Value plus gradient, beside hand-vectorised JAX and PyTorch, for every spelling of each workload."""
+"""Value plus gradient, beside hand-vectorised JAX and PyTorch, in several spellings."""
 
 import argparse
 import importlib.util
@@ -15,7 +15,15 @@ import timing
 import chad
 
 PROGRAMS = Path(__file__).parent / "programs"
-SPELLINGS = ["by_index", "swapped", "with_dot", "triangular", "with_accum", "by_coordinate", "by_arrays"]
+SPELLINGS = [
+    "by_index",
+    "swapped",
+    "with_dot",
+    "triangular",
+    "with_accum",
+    "by_coordinate",
+    "by_arrays",
+]
 RIVALS = {"numpy": "PyTorch", "jax": "JAX"}
 
 
@@ -31,10 +39,16 @@ def contenders(workload, options, with_torch):
     given = {"numpy": arguments, "jax": [jax.numpy.asarray(each) for each in arguments]}
     for spelling in (each for each in options.spellings if hasattr(model, each)):
         for backend in options.backends:
-            step = chad.value_and_grad(getattr(model, spelling), tuple(range(active)), backend=backend)
+            step = chad.value_and_grad(
+                getattr(model, spelling), tuple(range(active)), backend=backend
+            )
             calls[backend, spelling] = partial(step, *given[backend])
-            for found, wanted in zip(jax.tree.leaves(calls[backend, spelling]()), expected, strict=True):
-                np.testing.assert_allclose(found, wanted, rtol=1e-8, atol=1e-9 * np.abs(wanted).max())
+            for found, wanted in zip(
+                jax.tree.leaves(calls[backend, spelling]()), expected, strict=True
+            ):
+                np.testing.assert_allclose(
+                    found, wanted, rtol=1e-8, atol=1e-9 * np.abs(wanted).max()
+                )
     return calls
 
 
@@ -48,16 +62,25 @@ def main():
     with_torch = importlib.util.find_spec("torch") is not None
     if not with_torch:
         print("PyTorch is not installed, so it is skipped.")
-    timing.print_head("Workload", "Spelling", "PyTorch, ms", "JAX, ms", "numpy / PyTorch", "jax / JAX")
+    timing.print_head(
+        "Workload", "Spelling", "PyTorch, ms", "JAX, ms", "numpy / PyTorch", "jax / JAX"
+    )
     ratios, records = defaultdict(lambda: defaultdict(dict)), []
-    for workload in (each for each in peers.WORKLOADS if not options.only or each[0] in options.only):
+    for workload in (
+        each for each in peers.WORKLOADS if not options.only or each[0] in options.only
+    ):
         title = " ".join(map(str, workload))
         calls = contenders(workload, options, with_torch)
-        named = {f"{title}: {who} {spelling}".strip(): call for (who, spelling), call in calls.items()}
+        named = {
+            f"{title}: {who} {spelling}".strip(): call for (who, spelling), call in calls.items()
+        }
         times = dict(zip(calls, timing.interleaved(named, options.rounds).values(), strict=True))
         records += times.values()
         for spelling in dict.fromkeys(spelling for _, spelling in calls if spelling):
-            cells = [timing.milliseconds(times[rival, ""]) if (rival, "") in times else "" for rival in RIVALS.values()]
+            cells = [
+                timing.milliseconds(times[rival, ""]) if (rival, "") in times else ""
+                for rival in RIVALS.values()
+            ]
             for backend, rival in RIVALS.items():
                 ours, theirs = times.get((backend, spelling)), times.get((rival, ""))
                 if ours and theirs:

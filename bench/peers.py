@@ -21,11 +21,11 @@ def logsumexp(xp, a):
     return top + xp.log(xp.exp(a - top[..., None]).sum(-1))
 
 
-def gmm(xp, alpha, mu, q, l, x):
+def gmm(xp, alpha, mu, q, lower, x):
     d = mu.shape[1]
     r, c = np.indices((d, d))
     where = np.where(r > c, d + c * d - c * (c + 1) // 2 + r - c - 1, np.where(r == c, r, -1))
-    packed = xp.concatenate([xp.exp(q), l, xp.zeros_like(q[:, :1])], 1)
+    packed = xp.concatenate([xp.exp(q), lower, xp.zeros_like(q[:, :1])], 1)
     big_q = packed[:, where]
     z = xp.einsum("krc,knc->knr", big_q, x[None] - mu[:, None])
     beta = (alpha + q.sum(1))[:, None] - 0.5 * (z * z).sum(-1)
@@ -62,14 +62,35 @@ def inputs(name, *sizes):
 
     if name == "gmm":
         n, d, k = sizes
-        return gmm, [normal(k), normal(k, d), 0.1 * normal(k, d), 0.1 * normal(k, d * (d - 1) // 2), normal(n, d)], 4
+        return (
+            gmm,
+            [
+                normal(k),
+                normal(k, d),
+                0.1 * normal(k, d),
+                0.1 * normal(k, d * (d - 1) // 2),
+                normal(n, d),
+            ],
+            4,
+        )
     if name == "neural":
         n, h = sizes
         return neural, [normal(h, n), normal(h), normal(h, h), normal(h), normal(h), normal(n)], 6
     if name == "mlp":
         b, n, h, k = sizes
         labels = np.eye(k)[rng.integers(k, size=b)]
-        return mlp, [normal(h, n) / n**0.5, normal(h), normal(k, h) / h**0.5, normal(k), normal(b, n), labels], 4
+        return (
+            mlp,
+            [
+                normal(h, n) / n**0.5,
+                normal(h),
+                normal(k, h) / h**0.5,
+                normal(k),
+                normal(b, n),
+                labels,
+            ],
+            4,
+        )
     if name == "lowrank":
         m, n, r = sizes
         return lowrank, [normal(m, r), normal(n, r), normal(m, n)], 2

@@ -1,4 +1,4 @@
-"""Time several calls in turns, so that a noisy machine treats them alike, and keep pyperf records."""
+"""Time several calls in turns, so a noisy machine treats them alike. Keeps pyperf records."""
 
 import statistics
 import time

@@ -49,7 +49,14 @@ def compile(f: Function, *, backend: str | None = None, simplify: bool | None = 
     return Function(recipe, backend or f._backend, f._gives, f._single)
 
 
-def grad(f: Function, wrt: Wrt = 0, *, backend: str | None = None, accum: str = "all", simplify: bool = True) -> Function:
+def grad(
+    f: Function,
+    wrt: Wrt = 0,
+    *,
+    backend: str | None = None,
+    accum: str = "all",
+    simplify: bool = True,
+) -> Function:
     """The gradient of `f`, whose result must be a float, as a function of the same arguments.
 
     `wrt` is a parameter's name or position, or a tuple of them, which gives a tuple of gradients.
@@ -59,12 +66,26 @@ def grad(f: Function, wrt: Wrt = 0, *, backend: str | None = None, accum: str = 
     return _derivative(f, wrt, "grad", False, backend, accum, simplify)
 
 
-def value_and_grad(f: Function, wrt: Wrt = 0, *, backend: str | None = None, accum: str = "all", simplify: bool = True) -> Function:
+def value_and_grad(
+    f: Function,
+    wrt: Wrt = 0,
+    *,
+    backend: str | None = None,
+    accum: str = "all",
+    simplify: bool = True,
+) -> Function:
     """Like `grad`, but the function gives `(value, gradient)`."""
     return _derivative(f, wrt, "value_and_grad", False, backend, accum, simplify)
 
 
-def vjp(f: Function, wrt: Wrt = 0, *, backend: str | None = None, accum: str = "all", simplify: bool = True) -> Function:
+def vjp(
+    f: Function,
+    wrt: Wrt = 0,
+    *,
+    backend: str | None = None,
+    accum: str = "all",
+    simplify: bool = True,
+) -> Function:
     """Like `value_and_grad` for a result of any type: the last argument is its cotangent."""
     return _derivative(f, wrt, "value_and_grad", True, backend, accum, simplify)
 
@@ -75,17 +96,31 @@ def _recipe(f: object) -> Recipe:
     return f._recipe
 
 
-def _derivative(f: Function, wrt: Wrt, gives: Gives, seeded: bool, backend: str | None, accum: str, simplify: bool) -> Function:
+def _derivative(
+    f: Function,
+    wrt: Wrt,
+    gives: Gives,
+    seeded: bool,
+    backend: str | None,
+    accum: str,
+    simplify: bool,
+) -> Function:
     recipe = _recipe(f)
     definition = recipe.module.definitions[recipe.name]
     if recipe.wrt is not None:
-        message = "this is already a derivative; to differentiate it again, `chad.parse` its `.source`"
+        message = (
+            "this is already a derivative; to differentiate it again, `chad.parse` its `.source`"
+        )
         raise CompileError(message, definition.location)
     names = [each.name for each in frontend.entry_parameters(definition)]
     chosen = []
     for each in wrt if isinstance(wrt, tuple | list) else [wrt]:
-        if not isinstance(each, str) and not (isinstance(each, int) and -len(names) <= each < len(names)):
-            raise CompileError(f"`{recipe.name}` has no parameter at position {each!r}", definition.location)
+        if not isinstance(each, str) and not (
+            isinstance(each, int) and -len(names) <= each < len(names)
+        ):
+            raise CompileError(
+                f"`{recipe.name}` has no parameter at position {each!r}", definition.location
+            )
         chosen.append(each if isinstance(each, str) else names[each])
     check_wrt(definition, chosen)
     if not seeded and needs_cotangent(frontend.result_type(recipe.module, recipe.name)):

@@ -50,9 +50,15 @@ def real_type(parameters: Sequence[syntax.Parameter], arguments: Sequence[Any]) 
             elif isinstance(value, Some | Left | Right) and isinstance(type_, types.Struct):
                 pending.append((type_.items[isinstance(value, Right) and -1], value.value))
             elif isinstance(type_, types.Array) and isinstance(value, list | tuple):
-                pending += [(types.array_of(type_.element, type_.sizes[1:]), item) for item in value]
+                pending += [
+                    (types.array_of(type_.element, type_.sizes[1:]), item) for item in value
+                ]
             elif isinstance(type_, types.Struct) and isinstance(value, list | tuple | Mapping):
-                items = [value.get(label) for label in type_.labels] if isinstance(value, Mapping) else value
+                items = (
+                    [value.get(label) for label in type_.labels]
+                    if isinstance(value, Mapping)
+                    else value
+                )
                 pending += zip(type_.items, items, strict=False)
         if len(found) > 1:
             message = f"`real` is f32 in `{found[F32]}` but f64 in `{found[F64]}`; give one type"
@@ -62,7 +68,10 @@ def real_type(parameters: Sequence[syntax.Parameter], arguments: Sequence[Any]) 
 
 def flatten(parameters: Sequence[syntax.Parameter], arguments: Sequence[Any]) -> list[Any]:
     readers = [_Reader(parameter) for parameter in parameters]
-    columns = [reader.columns(reader.parameter.type, [value], ()) for reader, value in zip(readers, arguments, strict=True)]
+    columns = [
+        reader.columns(reader.parameter.type, [value], ())
+        for reader, value in zip(readers, arguments, strict=True)
+    ]
     _settle_sizes(readers, columns)
     return [column.leaf() for own in columns for column in own]
 
@@ -102,11 +111,15 @@ class _Reader:
 
     def fail(self, problem: str) -> NoReturn:
         parameter = self.parameter
-        raise InputError(f"`{parameter.name}` must be {parameter.type}, but {problem}", parameter.location)
+        raise InputError(
+            f"`{parameter.name}` must be {parameter.type}, but {problem}", parameter.location
+        )
 
     def expected(self, what: str, value: Any) -> NoReturn:
         shown = "null" if value is None else repr(value)
-        self.fail(f"has {shown if len(shown) < 40 else 'a ' + type(value).__name__} in place of {what}")
+        self.fail(
+            f"has {shown if len(shown) < 40 else 'a ' + type(value).__name__} in place of {what}"
+        )
 
     def measure(self, axis: _Axis, length: int) -> None:
         if axis.length is not None and axis.length != length:
@@ -121,7 +134,10 @@ class _Reader:
         self.axes += axes
         element = type_.element if isinstance(type_, types.Array) else type_
         if isinstance(element, types.Scalar):
-            cells = [None if each is _ABSENT else self.numbers(each, element.dtype, axes) for each in values]
+            cells = [
+                None if each is _ABSENT else self.numbers(each, element.dtype, axes)
+                for each in values
+            ]
             return [_Column(element.dtype, outer, axes, cells)]
         for axis in axes:
             for value in values:
@@ -129,13 +145,27 @@ class _Reader:
                     if not isinstance(value, list | tuple):
                         self.expected("a list", value)
                     self.measure(axis, len(value))
-            if axis.length is None and values:  # only absent payloads, so their number is still open
-                return [_Column(each.dtype, (), (*outer, *axes, *each.outer, *each.inner), [None]) for each in self.columns(element, [], ())]
-            values = [item for value in values for item in ([_ABSENT] * (axis.length or 0) if value is _ABSENT else value)]
+            if (
+                axis.length is None and values
+            ):  # only absent payloads, so their number is still open
+                return [
+                    _Column(each.dtype, (), (*outer, *axes, *each.outer, *each.inner), [None])
+                    for each in self.columns(element, [], ())
+                ]
+            values = [
+                item
+                for value in values
+                for item in ([_ABSENT] * (axis.length or 0) if value is _ABSENT else value)
+            ]
         return self.columns(element, values, outer + axes)
 
-    def struct(self, type_: types.Struct, values: list[Any], outer: tuple[_Axis, ...]) -> list[_Column]:
-        rows = [[_ABSENT] * (len(type_.items) + 1) if each is _ABSENT else self.items(type_, each) for each in values]
+    def struct(
+        self, type_: types.Struct, values: list[Any], outer: tuple[_Axis, ...]
+    ) -> list[_Column]:
+        rows = [
+            [_ABSENT] * (len(type_.items) + 1) if each is _ABSENT else self.items(type_, each)
+            for each in values
+        ]
         tags = [None if row[0] is _ABSENT else np.bool_(row[0]) for row in rows]
         found = [_Column(BOOL, outer, (), tags)] if types.is_tagged(type_.kind) else []
         for position, item in enumerate(type_.items, 1):
@@ -149,7 +179,9 @@ class _Reader:
                 self.expected("null", value)
             return [False]
         if type_.kind == "tuple":
-            if not (isinstance(value, list | tuple) or (is_array(value) and value.shape)) or len(value) != len(type_.items):
+            if not (isinstance(value, list | tuple) or (is_array(value) and value.shape)) or len(
+                value
+            ) != len(type_.items):
                 self.expected(f"a tuple of {len(type_.items)}", value)
             return [False, *value]
         if type_.kind == "record":
@@ -169,15 +201,22 @@ class _Reader:
             spelled = isinstance(value, Mapping) and list(value) == [name]
             if spelled or isinstance(value, _WRAPPERS[name]):
                 payload = value[name] if spelled else value.value
-                return [position == 0, *(payload if k == position else _ABSENT for k in range(len(type_.items)))]
-        self.expected(f"`{names[0]}` or `{names[1]}`", value)
+                return [
+                    position == 0,
+                    *(payload if k == position else _ABSENT for k in range(len(type_.items))),
+                ]
+        return self.expected(f"`{names[0]}` or `{names[1]}`", value)
 
     def numbers(self, value: Any, dtype: DType, axes: tuple[_Axis, ...]) -> Any:
         if is_array(value) and getattr(value.dtype, "kind", "O") != "O":
             array = value
         elif is_array(value):
             array = np.asarray(value)
-            array = self.from_lists(array.tolist(), dtype, len(axes)) if array.dtype.kind == "O" else array
+            array = (
+                self.from_lists(array.tolist(), dtype, len(axes))
+                if array.dtype.kind == "O"
+                else array
+            )
         else:
             array = self.from_lists(value, dtype, len(axes))
         if array.ndim > len(axes) or (array.ndim < len(axes) and array.size):
@@ -188,7 +227,10 @@ class _Reader:
 
     def from_lists(self, value: Any, dtype: DType, rank: int) -> Any:
         shape, level = [], [value]
-        while level and all(isinstance(each, list | tuple | range) or (is_array(each) and each.shape) for each in level):
+        while level and all(
+            isinstance(each, list | tuple | range) or (is_array(each) and each.shape)
+            for each in level
+        ):
             axis = _Axis(None)
             for each in level:
                 self.measure(axis, len(each))
@@ -198,13 +240,24 @@ class _Reader:
                 self.fail(f"has more than {counted(rank, 'axis', 'axes')}" if rank else "is a list")
         kinds = set(map(type, level))
         for item in () if kinds <= ({bool} if dtype is BOOL else {int, float}) else level:
-            kind = np.asarray(item).dtype.kind if is_array(item) or isinstance(item, int | float) else "U"
+            kind = (
+                np.asarray(item).dtype.kind
+                if is_array(item) or isinstance(item, int | float)
+                else "U"
+            )
             if kind not in ("b" if dtype is BOOL else "iufO") or np.ndim(item):
                 self.expected("true or false" if dtype is BOOL else "a number", item)
         try:
             if dtype.is_integer and float in kinds:  # one array of both would round large integers
-                level = [int(item) if float(item).is_integer() else self.expected("an integer", item) for item in level]
-            exact = dtype.numpy if dtype is not F32 and (dtype.is_float or kinds <= {int, float, bool}) else None
+                level = [
+                    int(item) if float(item).is_integer() else self.expected("an integer", item)
+                    for item in level
+                ]
+            exact = (
+                dtype.numpy
+                if dtype is not F32 and (dtype.is_float or kinds <= {int, float, bool})
+                else None
+            )
             return np.array(level, np.float64 if dtype is F32 else exact).reshape(shape)
         except OverflowError:
             self.fail(f"has a number that does not fit {dtype}")
@@ -239,7 +292,11 @@ def _settle_sizes(readers: list[_Reader], columns: list[list[_Column]]) -> None:
             reader.fail(f"its size `{spelled}` divides by zero or has a negative power")
         wanted, origin = known.get(spelled, (max(wanted, 0), ""))
         if wanted < 0 or axis.length not in (None, wanted):
-            expected = str(wanted) if isinstance(axis.size, syntax.Number) else f"`{spelled}`, which is {wanted}{origin}"
+            expected = (
+                str(wanted)
+                if isinstance(axis.size, syntax.Number)
+                else f"`{spelled}`, which is {wanted}{origin}"
+            )
             reader.fail(f"has an axis of size {axis.length or 0} in place of {expected}")
         axis.length = wanted
 
@@ -251,8 +308,12 @@ def _evaluate(size: syntax.Node, known: Mapping[str, tuple[int, str]]) -> int:
         case syntax.Unary():
             return -_evaluate(size.operand, known)
         case syntax.Binary():
-            return _ARITHMETIC[size.operator](_evaluate(size.left, known), _evaluate(size.right, known))
+            return _ARITHMETIC[size.operator](
+                _evaluate(size.left, known), _evaluate(size.right, known)
+            )
         case syntax.Call():
-            return _ARITHMETIC[types.show_size(size.function)](*(_evaluate(each, known) for each in size.arguments))
+            return _ARITHMETIC[types.show_size(size.function)](
+                *(_evaluate(each, known) for each in size.arguments)
+            )
     assert isinstance(size, syntax.Number)
     return int(size.value)

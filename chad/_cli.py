@@ -16,7 +16,15 @@ from chad._gradient import check_wrt, cotangent_name, needs_cotangent
 from chad._pipeline import BACKENDS, Recipe
 from chad._results import to_arrays, to_json
 from chad.lang import frontend, syntax, types
-from chad.lang.errors import CompileError, Error, InputError, Location, Source, printable, suggestion
+from chad.lang.errors import (
+    CompileError,
+    Error,
+    InputError,
+    Location,
+    Source,
+    printable,
+    suggestion,
+)
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _PATH = click.Path(path_type=Path, readable=False)
@@ -49,9 +57,21 @@ def main() -> None:
 def _program_options(command: _Command) -> _Command:
     for option in (
         click.option("--no-simplify", is_flag=True, help="Leave the simplifier out."),
-        click.option("--accum", type=click.Choice(list(SETTINGS)), default="all", show_default=True, help="Where the gradient uses accumulators."),
-        click.option("--wrt", metavar="A,B", help="Parameters to differentiate.  [default: all that hold floats]"),
-        click.option("--entry", metavar="NAME", help="The def to use.  [default: main, else the last]"),
+        click.option(
+            "--accum",
+            type=click.Choice(list(SETTINGS)),
+            default="all",
+            show_default=True,
+            help="Where the gradient uses accumulators.",
+        ),
+        click.option(
+            "--wrt",
+            metavar="A,B",
+            help="Parameters to differentiate.  [default: all that hold floats]",
+        ),
+        click.option(
+            "--entry", metavar="NAME", help="The def to use.  [default: main, else the last]"
+        ),
         click.argument("file", type=_PATH),
     ):
         command = option(command)
@@ -74,8 +94,17 @@ def check(file: Path) -> None:
 
 @_chad.command()
 @_program_options
-@click.option("-o", "--output", type=_PATH, metavar="OUT.ad", help="Save the program instead of printing it.")
-def grad(file: Path, entry: str | None, wrt: str | None, accum: str, no_simplify: bool, output: Path | None) -> None:
+@click.option(
+    "-o", "--output", type=_PATH, metavar="OUT.ad", help="Save the program instead of printing it."
+)
+def grad(
+    file: Path,
+    entry: str | None,
+    wrt: str | None,
+    accum: str,
+    no_simplify: bool,
+    output: Path | None,
+) -> None:
     """Print the gradient of FILE as a self-contained program.
 
     \b
@@ -94,11 +123,34 @@ def grad(file: Path, entry: str | None, wrt: str | None, accum: str, no_simplify
 @_chad.command()
 @_program_options
 @click.argument("arguments", nargs=-1, metavar="[NAME=JSON|NAME=@FILE]...")
-@click.option("--input", "inputs", type=_PATH, multiple=True, metavar="FILE", help="Arguments by name, in a .json or .npz file. Repeatable.")
-@click.option("--grad", "differentiate", is_flag=True, help="Give the gradient as well as the value.")
-@click.option("--cotangent", metavar="JSON|@FILE", help="The cotangent of a result that is not one float.")
-@click.option("--backend", type=click.Choice(BACKENDS), default="auto", show_default=True, help="What runs it.")
-@click.option("-o", "--output", type=_PATH, metavar="OUT", help="Save the result as .json or .npz instead of printing it.")
+@click.option(
+    "--input",
+    "inputs",
+    type=_PATH,
+    multiple=True,
+    metavar="FILE",
+    help="Arguments by name, in a .json or .npz file. Repeatable.",
+)
+@click.option(
+    "--grad", "differentiate", is_flag=True, help="Give the gradient as well as the value."
+)
+@click.option(
+    "--cotangent", metavar="JSON|@FILE", help="The cotangent of a result that is not one float."
+)
+@click.option(
+    "--backend",
+    type=click.Choice(BACKENDS),
+    default="auto",
+    show_default=True,
+    help="What runs it.",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=_PATH,
+    metavar="OUT",
+    help="Save the result as .json or .npz instead of printing it.",
+)
 def run(
     file: Path,
     entry: str | None,
@@ -132,9 +184,11 @@ def run(
         recipe = _differentiated(recipe, wrt, accum, seeded=cotangent is not None)
         result_type = frontend.result_type(recipe.module, recipe.name)
         if cotangent is not None:
-            values[cotangent_name(definition)] = _read_argument("--cotangent", cotangent, result_type)
+            values[cotangent_name(definition)] = _read_argument(
+                "--cotangent", cotangent, result_type
+            )
         elif recipe.seeded:
-            message = f"`{recipe.name}` gives {result_type}, not a float, so its gradient needs --cotangent"
+            message = f"`{recipe.name}` gives {result_type}, not a float, so it needs --cotangent"
             raise InputError(message, definition.location)
     _write_result(Function(recipe, backend)(**values), output)
 
@@ -142,9 +196,15 @@ def run(
 def _entry(file: Path, entry: str | None, no_simplify: bool) -> Recipe:
     module = frontend.load(file)
     homes = module.definition_homes
-    name = entry or ("main" if "main" in module.definitions else next(reversed(module.definitions), ""))
+    name = entry or (
+        "main" if "main" in module.definitions else next(reversed(module.definitions), "")
+    )
     if name not in homes:
-        problem = f"there is no def named `{name}`{suggestion(name, homes)}" if name else "this file has no def"
+        problem = (
+            f"there is no def named `{name}`{suggestion(name, homes)}"
+            if name
+            else "this file has no def"
+        )
         raise CompileError(problem, Location(module.source))
     frontend.entry_parameters(homes[name].definitions[name])
     return Recipe(homes[name], name, simplify=not no_simplify)
@@ -168,7 +228,9 @@ def _split_argument(argument: str) -> tuple[str, str]:
     return name, text
 
 
-def _read_arguments(definition: syntax.Definition, inputs: Sequence[Path], given: dict[str, str]) -> dict[str, Any]:
+def _read_arguments(
+    definition: syntax.Definition, inputs: Sequence[Path], given: dict[str, str]
+) -> dict[str, Any]:
     declared = {each.name: each.type for each in definition.parameters}
     values: dict[str, Any] = {}
     for path in inputs:
@@ -182,7 +244,13 @@ def _read_argument(name: str, text: str, type_: types.Type | None) -> Any:
     if not text.startswith("@"):
         return _files.parse_json(Source(f"<{name}>", text))
     plain = isinstance(type_, types.Array) and isinstance(type_.element, types.Scalar)
-    rank = len(type_.sizes) if isinstance(type_, types.Array) and plain else 0 if isinstance(type_, types.Scalar) else None
+    rank = (
+        len(type_.sizes)
+        if isinstance(type_, types.Array) and plain
+        else 0
+        if isinstance(type_, types.Scalar)
+        else None
+    )
     notes: list[str] = []
     value = _files.read_value(Path(text[1:]), rank, notes)
     for note in notes:

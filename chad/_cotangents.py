@@ -76,7 +76,11 @@ class Cotangents:
     def add(self, variable: Atom, term: Atom, path: Sequence[Atom] = ()) -> None:
         """`d_variable[path] += term`"""
         variable, path = self._owner(variable, path)
-        if not isinstance(variable, Var) or variable not in self.active or self.builder.is_zero(term):
+        if (
+            not isinstance(variable, Var)
+            or variable not in self.active
+            or self.builder.is_zero(term)
+        ):
             return
         if accumulator := self._accumulator(variable):
             self.builder.add(accumulator, path, term)
@@ -91,7 +95,11 @@ class Cotangents:
         """Make sure that the active arrays among these have accumulators for a while."""
         frame, builder = self._frames[-1], self.builder
         owners = ir.variables(self._owner(each, ())[0] for each in variables if each.shape)
-        opened = [each for each in ir.in_order(owners) if each in self.active and not self._accumulator(each)]
+        opened = [
+            each
+            for each in ir.in_order(owners)
+            if each in self.active and not self._accumulator(each)
+        ]
         for variable in opened:
             start = self._sum(frame.terms.pop(variable, [])) if self.setting.let else None
             accumulator = builder.open(start or self.zeros(variable))
@@ -99,7 +107,9 @@ class Cotangents:
             _name_after(accumulator, variable)
         yield
         for variable in () if self.setting.let else opened:
-            frame.terms.setdefault(variable, []).append(builder.close(frame.accumulators.pop(variable)))
+            frame.terms.setdefault(variable, []).append(
+                builder.close(frame.accumulators.pop(variable))
+            )
 
     def finish(self, variable: Var) -> Atom | None:
         """All that this block has added for the variable, or None for zero."""
@@ -119,7 +129,10 @@ class Cotangents:
         builder = self.builder
         if len(terms) < 2:
             return terms[0] if terms else None
-        return builder.array(terms[0].shape, lambda at: builder.fold("add_terms", (builder.index(each, at) for each in terms)))
+        return builder.array(
+            terms[0].shape,
+            lambda at: builder.fold("add_terms", (builder.index(each, at) for each in terms)),
+        )
 
 
 def _name_after(cotangent: Atom, variable: Var) -> None:

@@ -36,9 +36,13 @@ def parse_json(source: Source) -> Any:
     try:
         return json.loads(source.text, object_pairs_hook=distinct)
     except json.JSONDecodeError as fault:
-        raise InputError(f"this is not JSON: {fault.msg.lower()}", Location(source, fault.lineno, fault.colno)) from None
+        raise InputError(
+            f"this is not JSON: {fault.msg.lower()}", Location(source, fault.lineno, fault.colno)
+        ) from None
     except (RecursionError, ValueError):
-        raise InputError("this JSON is nested too deeply, or has too long a number", Location(source)) from None
+        raise InputError(
+            "this JSON is nested too deeply, or has too long a number", Location(source)
+        ) from None
 
 
 def _text(path: Path) -> Source:
@@ -50,8 +54,20 @@ def _numpy_file(path: Path) -> Iterator[Any]:
     try:
         with path.open("rb") as file:
             yield np.load(file, allow_pickle=False)
-    except (OSError, ValueError, EOFError, MemoryError, TokenError, zipfile.BadZipFile, zlib.error) as fault:
-        reason = "it is not an array of numbers" if "pickle" in str(fault) else getattr(fault, "strerror", None) or fault
+    except (
+        OSError,
+        ValueError,
+        EOFError,
+        MemoryError,
+        TokenError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as fault:
+        reason = (
+            "it is not an array of numbers"
+            if "pickle" in str(fault)
+            else getattr(fault, "strerror", None) or fault
+        )
         raise InputError(f"cannot read {path}: {reason}", Location(Source(str(path)))) from None
 
 

@@ -38,7 +38,9 @@ class Function:
     Get one from `chad.load`, `chad.parse`, `chad.compile` or a derivative such as `chad.grad`.
     """
 
-    def __init__(self, recipe: Recipe, backend: str = "auto", gives: Gives = "result", single: bool = False) -> None:
+    def __init__(
+        self, recipe: Recipe, backend: str = "auto", gives: Gives = "result", single: bool = False
+    ) -> None:
         check_choice("backend", backend, BACKENDS)
         self._recipe = recipe
         self._backend = backend
@@ -75,7 +77,9 @@ class Function:
                 leaves[position] = np.asarray(leaves[position])
             return assemble(run(leaves))
         except MemoryError:
-            raise RunError("there is not enough memory for this call", self._definition.location) from None
+            raise RunError(
+                "there is not enough memory for this call", self._definition.location
+            ) from None
 
     def _checked_call(self, arguments: Sequence[Any], key: Hashable, given: list[Any]) -> Any:
         parameters = frontend.entry_parameters(self._definition)
@@ -105,17 +109,28 @@ class Function:
             return assembler(result)
         assert isinstance(result, types.Struct) and isinstance(result.items[1], types.Struct)
         value, gradients = result.items[0], result.items[1].items
-        pair = assembler(types.Struct("tuple", (value, gradients[0] if self._single else types.Struct("tuple", gradients))))
+        pair = assembler(
+            types.Struct(
+                "tuple", (value, gradients[0] if self._single else types.Struct("tuple", gradients))
+            )
+        )
         return pair if self._gives == "value_and_grad" else lambda leaves: pair(leaves)[1]
 
     def _in_order(self, arguments: Sequence[Any], named: dict[str, Any]) -> tuple[Any, ...]:
         names, at = self._names, self._definition.location
         rest = names[len(arguments) :]
         if len(arguments) > len(names):
-            raise InputError(f"`{self.__name__}` takes {counted(len(names), 'argument')}, not {len(arguments)}", at)
+            raise InputError(
+                f"`{self.__name__}` takes {counted(len(names), 'argument')}, not {len(arguments)}",
+                at,
+            )
         for name in named:
             if name not in rest:
-                problem = "is given twice" if name in names else f"is not a parameter of `{self._definition.name}`{suggestion(name, rest)}"
+                problem = (
+                    "is given twice"
+                    if name in names
+                    else f"is not a parameter of `{self._definition.name}`{suggestion(name, rest)}"
+                )
                 raise InputError(f"`{name}` {problem}", at)
         places = {each.name: each.location for each in self._definition.parameters}
         for name in rest:
@@ -129,7 +144,7 @@ def _outline(values: Any, leaves: list[Any]) -> Hashable:
 
     Calls with one outline pass the same checks and share a plan, so only the first is checked.
     """
-    key: list[Hashable] = []
+    key: list[Any] = []
     for value in values:
         kind = type(value)
         if kind is tuple or kind is dict:
@@ -142,7 +157,11 @@ def _outline(values: Any, leaves: list[Any]) -> Hashable:
             key.append(kind if kind is float else (kind, value))
         elif kind is np.ndarray or _arguments.is_array(value):
             shape, dtype = value.shape, value.dtype
-            key.append((shape, dtype) if shape or getattr(dtype, "kind", "f") not in "iub" else (dtype, int(value)))
+            key.append(
+                (shape, dtype)
+                if shape or getattr(dtype, "kind", "f") not in "iub"
+                else (dtype, int(value))
+            )
         else:
             return None
         leaves.append(value)
@@ -151,8 +170,17 @@ def _outline(values: Any, leaves: list[Any]) -> Hashable:
 
 def _pass_unchanged(given: list[Any], leaves: list[Any], compiled: _Compiled) -> bool:
     """Whether the caller's own values, in their own order, are the leaves."""
-    plain = all(kind.role == "data" and not kind.among_structs for each in compiled.program.parameters for kind in types.leaves(each.type))
-    return plain and len(given) == len(leaves) and all(
-        mine is theirs or (not _arguments.is_array(mine) and np.asarray(mine).dtype == theirs.dtype)
-        for mine, theirs in zip(given, leaves, strict=True)
+    plain = all(
+        kind.role == "data" and not kind.among_structs
+        for each in compiled.program.parameters
+        for kind in types.leaves(each.type)
+    )
+    return (
+        plain
+        and len(given) == len(leaves)
+        and all(
+            mine is theirs
+            or (not _arguments.is_array(mine) and np.asarray(mine).dtype == theirs.dtype)
+            for mine, theirs in zip(given, leaves, strict=True)
+        )
     )

@@ -33,7 +33,9 @@ def needs_cotangent(result: Type) -> bool:
 
 
 def cotangent_name(function: syntax.Definition | Program) -> str:
-    taken = {name for each in function.parameters for name in (each.name, *types.size_names(each.type))}
+    taken = {
+        name for each in function.parameters for name in (each.name, *types.size_names(each.type))
+    }
     name = "ct"
     while name in taken:
         name += "_"
@@ -43,10 +45,15 @@ def cotangent_name(function: syntax.Definition | Program) -> str:
 def check_wrt(definition: syntax.Definition, wrt: Sequence[str]) -> None:
     name, declared = definition.name, {each.name: each for each in definition.parameters}
     if not wrt:
-        raise CompileError(f"`{name}` has no parameter that holds a float to differentiate", definition.location)
+        raise CompileError(
+            f"`{name}` has no parameter that holds a float to differentiate", definition.location
+        )
     for each in wrt:
         if each not in declared:
-            raise CompileError(f"`{name}` has no parameter `{each}`{suggestion(each, declared)}", definition.location)
+            raise CompileError(
+                f"`{name}` has no parameter `{each}`{suggestion(each, declared)}",
+                definition.location,
+            )
         if wrt.count(each) > 1:
             raise CompileError(f"`{each}` is named twice in `wrt`", declared[each].location)
         if not types.holds_float(declared[each].type):
@@ -66,16 +73,26 @@ def gradient(program: Program, wrt: Sequence[str], accum: str, seeded: bool) -> 
     values, backpropagate = reverse(builder, function.body, inputs, SETTINGS[accum])
     builder.location = program.location
     kinds = types.leaves(program.result)
-    seeds = [_seed(builder, *each) for each in zip(kinds, values, given, strict=True)] if seeded else [ir.constant(1, values[0].dtype)]
+    seeds = (
+        [_seed(builder, *each) for each in zip(kinds, values, given, strict=True)]
+        if seeded
+        else [ir.constant(1, values[0].dtype)]
+    )
     found = dict(zip(inputs, backpropagate(seeds), strict=True))
 
     declared = {each.name: each.type for each in program.parameters}
     grad = types.Struct("record", tuple(cotangent_type(declared[name]) for name in wrt), tuple(wrt))
     results = list(values)
     # A value and its cotangent have the same leaves: a () stands for each integer or bool.
-    for kind, leaf in zip(types.leaves(grad), (leaf for name in wrt for leaf in leaves[name]), strict=True):
+    for kind, leaf in zip(
+        types.leaves(grad), (leaf for name in wrt for leaf in leaves[name]), strict=True
+    ):
         is_unit = kind.role == "unit"
-        results.append(builder.fill(leaf.shape[: len(kind.sizes)], ir.FALSE) if is_unit else found.get(leaf, leaf))
+        results.append(
+            builder.fill(leaf.shape[: len(kind.sizes)], ir.FALSE)
+            if is_unit
+            else found.get(leaf, leaf)
+        )
     result = types.Struct("record", (program.result, grad), ("value", "grad"))
     function = remove_dead_code(builder.finish(results))
     return Program(f"{program.name}_grad", program.location, parameters, result, function)
@@ -84,7 +101,9 @@ def gradient(program: Program, wrt: Sequence[str], accum: str, seeded: bool) -> 
 def _cotangent_parameter(program: Program) -> tuple[syntax.Parameter, list[Var]]:
     """Its type names the sizes of the result, where those are sizes of the signature."""
     function = program.function
-    named: dict[str, Atom] = {size.name.text: size for size in function.sizes if size.name and size.name.written}
+    named: dict[str, Atom] = {
+        size.name.text: size for size in function.sizes if size.name and size.name.written
+    }
     spellings = {size: text for text, size in named.items()}
     results = deque(function.body.results)
 
@@ -121,7 +140,12 @@ def _seed(builder: Builder, kind: types.Leaf, value: Atom, given: Var) -> Atom |
         absent = builder.apply("equal", own, ZERO) if kind.optional else ir.FALSE
         excused = builder.apply("logical_or", empty, absent)
         message = "the cotangent does not have the size of the result"
-        builder.require(builder.apply("logical_or", same, excused), message, "{} against {}", (own, builder.length(size)))
+        builder.require(
+            builder.apply("logical_or", same, excused),
+            message,
+            "{} against {}",
+            (own, builder.length(size)),
+        )
         fits = builder.apply("logical_and", fits, same)
         empty = builder.apply("logical_or", excused, builder.apply("equal", own, ZERO))
     if kind.role == "tag":

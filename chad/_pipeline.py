@@ -45,7 +45,11 @@ class Recipe:
         def tidied(program: Program, stage: str) -> Program:
             if trace:
                 trace(stage, program.function)
-            function = simplify(program.function, trace=trace) if self.simplify else remove_dead_code(program.function)
+            function = (
+                simplify(program.function, trace=trace)
+                if self.simplify
+                else remove_dead_code(program.function)
+            )
             return replace(program, function=function)
 
         program = frontend.elaborate(self.module, self.name, real)
@@ -57,7 +61,10 @@ class Recipe:
 
     def text(self, trace: Trace | None = None) -> str:
         try:
-            program = self.program(ir.REAL if frontend.takes_real(self.module.definitions[self.name]) else ir.F64, trace)
+            program = self.program(
+                ir.REAL if frontend.takes_real(self.module.definitions[self.name]) else ir.F64,
+                trace,
+            )
         except CompileError:  # it mixes `real` with a fixed type, and so has only one reading
             program = self.program(frontend.only_real(self.module, self.name), trace)
         with frontend.deep_recursion(program.location):
@@ -68,7 +75,9 @@ class Recipe:
 def check_choice(option: str, choice: str, choices: Sequence[str]) -> None:
     if choice not in choices:
         listed = ", ".join(choices)
-        raise Error(f"`{option}` must be one of {listed}, not {choice!r}{suggestion(str(choice), choices)}")
+        raise Error(
+            f"`{option}` must be one of {listed}, not {choice!r}{suggestion(str(choice), choices)}"
+        )
 
 
 def runner(function: ir.Function, backend: str) -> Reference | Planner:
@@ -77,5 +86,5 @@ def runner(function: ir.Function, backend: str) -> Reference | Planner:
     if backend == "jax":
         from chad.interp import jax_backend  # JAX takes most of a second to import
 
-        return Planner(function, jax_backend.TARGET)
+        return Planner(function, jax_backend.target())
     return Planner(function, numpy_backend.TARGET)

@@ -26,7 +26,11 @@ def _assembler(type_: types.Type, positions: Iterator[int]) -> Assembler:
         return lambda leaves: _rows([leaves[each] for each in own], rank, element)
     if not isinstance(type_, types.Struct):
         position = next(positions)
-        return (lambda leaves: leaves[position]) if isinstance(type_, types.Array) else lambda leaves: leaves[position][()]
+        return (
+            (lambda leaves: leaves[position])
+            if isinstance(type_, types.Array)
+            else lambda leaves: leaves[position][()]
+        )
     tag = next(positions) if types.is_tagged(type_.kind) else 0
     items, labels = [_assembler(item, positions) for item in type_.items], type_.labels
     return {
@@ -65,4 +69,8 @@ def to_arrays(value: Any, path: str = "") -> dict[str, Any]:
     if parts is None:
         return {} if value is None else {path or "value": np.asarray(value)}
     prefix = f"{path}." if path else ""
-    return {name: array for key, part in parts.items() for name, array in to_arrays(part, f"{prefix}{key}").items()}
+    return {
+        name: array
+        for key, part in parts.items()
+        for name, array in to_arrays(part, f"{prefix}{key}").items()
+    }

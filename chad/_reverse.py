@@ -24,7 +24,9 @@ from chad.lang.sweeps import SWEEPS
 Backpropagator = Callable[[Sequence[Atom | None]], list[Atom]]
 
 
-def reverse(builder: Builder, body: Block, inputs: Sequence[Var], setting: Setting) -> tuple[list[Atom], Backpropagator]:
+def reverse(
+    builder: Builder, body: Block, inputs: Sequence[Var], setting: Setting
+) -> tuple[list[Atom], Backpropagator]:
     """Emit the block, whose free variables the builder must already have.
 
     Gives its results, and a function that takes their cotangents (None for zero), emits the
@@ -62,7 +64,9 @@ def _active(body: Block, inputs: Collection[Var]) -> set[Atom]:
                 active.update([op.accumulator] if op.value in active else [])
             elif not isinstance(op, ir.Apply) or any(
                 slope and operand in active
-                for slope, operand in zip(PRIMITIVES[op.primitive].slopes, op.arguments, strict=True)
+                for slope, operand in zip(
+                    PRIMITIVES[op.primitive].slopes, op.arguments, strict=True
+                )
             ):
                 active.update(result for result in statement.results if result.dtype.is_float)
 
@@ -116,9 +120,18 @@ class _Backward:
         match op:
             case ir.Apply(arguments=(a, b)) if a is b and op.primitive in ("multiply", "product"):
                 doubled = builder.apply("scale", ir.constant(2, seed.dtype), seed)
-                add(a, builder.apply("scale" if op.primitive == "multiply" else "product", doubled, self.primal(a)))
+                add(
+                    a,
+                    builder.apply(
+                        "scale" if op.primitive == "multiply" else "product",
+                        doubled,
+                        self.primal(a),
+                    ),
+                )
             case ir.Apply():
-                for operand, slope in zip(op.arguments, PRIMITIVES[op.primitive].slopes, strict=True):
+                for operand, slope in zip(
+                    op.arguments, PRIMITIVES[op.primitive].slopes, strict=True
+                ):
                     if slope and operand in self.cotangents.active:
                         add(operand, slope(*terms(op.arguments)).atom)
             case ir.Index():
@@ -129,7 +142,9 @@ class _Backward:
                 for vector, term in zip(op.vectors, pullback(*terms(op.vectors)), strict=True):
                     add(vector, term.atom)
             case ir.Fill():
-                add(op.value, builder.total(self.primal(result).shape, partial(builder.index, seed)))
+                add(
+                    op.value, builder.total(self.primal(result).shape, partial(builder.index, seed))
+                )
             case ir.Stack():
                 for position, element in enumerate(op.elements):
                     add(element, builder.index(seed, [ir.constant(position)]))
@@ -154,7 +169,9 @@ class _Backward:
             if isinstance(statement.op, ir.Open):
                 needed = statement.results[0] in rerun
             else:
-                needed = any(each not in saved for each in statement.results) or bool(statement.writes & rerun)
+                needed = any(each not in saved for each in statement.results) or bool(
+                    statement.writes & rerun
+                )
             if needed:
                 primal.statement(statement)
             for result in statement.results:
@@ -186,7 +203,11 @@ class _Backward:
     def branch(self, statement: Statement, op: ir.If, seeds: Sequence[Atom | None]) -> None:
         # Only the side that was taken runs backwards, so the other cannot make a NaN.
         builder, cotangents, condition = self.builder, self.cotangents, self.primal(op.condition)
-        with cotangents.accumulating(self.read_by(statement)) if cotangents.setting.case else nullcontext():
+        with (
+            cotangents.accumulating(self.read_by(statement))
+            if cotangents.setting.case
+            else nullcontext()
+        ):
             scopes = [builder.begin_branch(condition, holds) for holds in (True, False)]
             frames = [Frame(), Frame()]
             for block, scope, frame in zip(ir.blocks(op), scopes, frames, strict=True):
@@ -196,7 +217,9 @@ class _Backward:
             outer, sides = ir.in_order(frames[0].unfinished() | frames[1].unfinished()), []
             for scope, frame in zip(scopes, frames, strict=True):
                 with builder.inside(scope), cotangents.within(frame):
-                    sides.append([cotangents.finish(each) or cotangents.zeros(each) for each in outer])
+                    sides.append(
+                        [cotangents.finish(each) or cotangents.zeros(each) for each in outer]
+                    )
             builder.location = statement.location
             terms = builder.end_branches(condition, scopes, list(zip(*sides, strict=True)))
         for variable, term in zip(outer, terms, strict=True):

@@ -10,7 +10,9 @@ from typing import Any
 from chad.lang.errors import InputError, Location, Source, counted
 
 # Python's own `float` would also take `1_000` and digits of other scripts.
-_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.ASCII | re.IGNORECASE)
+_NUMBER = re.compile(
+    r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.ASCII | re.IGNORECASE
+)
 _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
 _WORDS = {"true": True, "false": False}
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -26,8 +28,13 @@ def read_table(source: Source, suffix: str, rank: int | None, notes: list[str]) 
             message = f"this row has {counted(len(cells), 'cell')}, but the first has {width}"
             raise InputError(message, Location(source, line))
         # A first row with a digit at the start of a cell is more likely bad data than a header.
-        if not width and not any(value is not None or re.match(r"[+-]?\.?\d", cell) for value, cell in zip(values, cells, strict=True)):
-            notes.append(f"{source.name}:{line}: note: skipped a header of {counted(len(cells), 'column')}")
+        if not width and not any(
+            value is not None or re.match(r"[+-]?\.?\d", cell)
+            for value, cell in zip(values, cells, strict=True)
+        ):
+            notes.append(
+                f"{source.name}:{line}: note: skipped a header of {counted(len(cells), 'column')}"
+            )
         elif None in values:
             raise _not_a_number(source, line, cells, values.index(None), suffix)
         else:
@@ -43,7 +50,11 @@ def _lines(source: Source, suffix: str) -> Iterator[tuple[int, list[str]]]:
     delimiter = _DELIMITERS.get(suffix, "," if "," in source.text else "")
     for number, line in enumerate(source.text.rstrip().split("\n"), 1):
         try:
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []) if delimiter else line.split()
+            cells = (
+                next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+                if delimiter
+                else line.split()
+            )
         except csv.Error as fault:
             raise InputError(f"cannot read this row: {fault}", Location(source, number)) from None
         if line.strip():
@@ -56,7 +67,9 @@ def _cell(text: str) -> Any:
     return float(text) if _NUMBER.fullmatch(text) else _WORDS.get(text.lower())
 
 
-def _not_a_number(source: Source, line: int, cells: list[str], position: int, suffix: str) -> InputError:
+def _not_a_number(
+    source: Source, line: int, cells: list[str], position: int, suffix: str
+) -> InputError:
     text, column = source.text.split("\n")[line - 1], 0
     for cell in cells[:position]:
         column = text.find(cell, column) + len(cell) + 1
@@ -64,4 +77,7 @@ def _not_a_number(source: Source, line: int, cells: list[str], position: int, su
     problem = f"`{cell}` is not a number" if cell else "the cell is empty"
     if re.search(r"[;\t ]", cell) and suffix == ".csv":
         problem += "; a .csv file needs commas between cells, and points in decimals"
-    return InputError(f"in column {position + 1}, {problem}", Location(source, line, max(text.find(cell, column), 0) + 1))
+    return InputError(
+        f"in column {position + 1}, {problem}",
+        Location(source, line, max(text.find(cell, column), 0) + 1),
+    )

@@ -44,7 +44,11 @@ class Tapes:
         body = self.record(op.body)
         inner = {op.index, *body.definitions}
         given = zip(body.results, statement.results, op.summed, strict=True)
-        saved = {value: result for value, result, summed in given if not summed and value in body.definitions}
+        saved = {
+            value: result
+            for value, result, summed in given
+            if not summed and value in body.definitions
+        }
         extra = {
             value: Var(value.dtype, (op.bound, *value.shape), value.name)
             for value in _worth_saving(body)
@@ -65,10 +69,14 @@ class Tapes:
         }
         results = (*statement.results, *extra.values())
         for position, side in enumerate(sides):
-            values = (each if each in side.definitions else ir.constant(0, each.dtype) for each in extra)
+            values = (
+                each if each in side.definitions else ir.constant(0, each.dtype) for each in extra
+            )
             side = sides[position] = Block(side.statements, (*side.results, *values))
             pairs = zip(side.results, results, strict=True)
-            self.saved[side] = {value: result for value, result in pairs if value in side.definitions}
+            self.saved[side] = {
+                value: result for value, result in pairs if value in side.definitions
+            }
         return Statement(results, ir.If(op.condition, *sides), statement.location)
 
 
@@ -76,7 +84,11 @@ def _worth_saving(block: Block) -> list[Var]:
     found: dict[Var, None] = {}
     for statement in block.statements:
         op = statement.op
-        if statement.loops or isinstance(op, ir.Close) or (isinstance(op, ir.If) and _decides(statement)):
+        if (
+            statement.loops
+            or isinstance(op, ir.Close)
+            or (isinstance(op, ir.If) and _decides(statement))
+        ):
             found.update(dict.fromkeys(statement.results))
         elif isinstance(op, ir.Apply) and op.primitive in _DECISIONS:
             for operand in op.arguments:

@@ -17,8 +17,12 @@ def total(lanes: Lanes, value: Value, axes: Sequence[Axis], masks: Sequence[Valu
     """The sum over `axes` of the value where all the masks hold."""
     zero = lanes.number(0, value.dtype)
     inner = [mask for mask in masks if any(axis in axes for axis in mask.axes)]
-    result = _sum(lanes, lanes.apply("where", lanes.all_of(inner), value, zero), list(axes), _MOST_PARTS)
-    return lanes.apply("where", lanes.all_of(mask for mask in masks if mask not in inner), result, zero)
+    result = _sum(
+        lanes, lanes.apply("where", lanes.all_of(inner), value, zero), list(axes), _MOST_PARTS
+    )
+    return lanes.apply(
+        "where", lanes.all_of(mask for mask in masks if mask not in inner), result, zero
+    )
 
 
 def _sum(lanes: Lanes, value: Value, axes: list[Axis], parts: int) -> Value:
@@ -33,9 +37,14 @@ def _sum(lanes: Lanes, value: Value, axes: list[Axis], parts: int) -> Value:
         zero = lanes.number(0, value.dtype)
         if primitive == "where" and not any(each.equals(0) for each in operands[1:]):
             test, a, b = operands
-            primitive, operands = "add", [lanes.apply("where", test, a, zero), lanes.apply("where", test, zero, b)]
+            primitive, operands = (
+                "add",
+                [lanes.apply("where", test, a, zero), lanes.apply("where", test, zero, b)],
+            )
         if primitive in ("add", "subtract"):
-            return lanes.apply(primitive, *(_sum(lanes, each, axes, parts - 1) for each in operands))
+            return lanes.apply(
+                primitive, *(_sum(lanes, each, axes, parts - 1) for each in operands)
+            )
         if primitive == "divide" and not any(axis in axes for axis in operands[1].axes):
             return lanes.apply(primitive, _sum(lanes, operands[0], axes, parts - 1), operands[1])
     product = _Product(lanes)
@@ -56,7 +65,9 @@ class _Product:
         while pending:
             value, outermost = pending.pop()
             primitive, operands = lanes.form(value)
-            inflated = value.node in lanes.inflated and len(self.factors) + len(pending) < _MOST_PARTS
+            inflated = (
+                value.node in lanes.inflated and len(self.factors) + len(pending) < _MOST_PARTS
+            )
             scaled = primitive == "multiply" and any(not each.axes for each in operands)
             if primitive == "negative":
                 self.negative = not self.negative
@@ -81,15 +92,25 @@ class _Product:
             inside = [self._sum_own_axes(k, inside, axes) for k in range(len(inside))]
             if len(inside) == 1:
                 break
-            first, second = min(itertools.combinations(range(len(inside)), 2), key=lambda pair: _cost(inside, pair, axes))
-            merged = _contract(lanes, inside[first], inside[second], _ending(inside, (first, second), axes))
-            inside = [merged if k == first else each for k, each in enumerate(inside) if k != second]
+            first, second = min(
+                itertools.combinations(range(len(inside)), 2),
+                key=lambda pair: _cost(inside, pair, axes),
+            )
+            merged = _contract(
+                lanes, inside[first], inside[second], _ending(inside, (first, second), axes)
+            )
+            inside = [
+                merged if k == first else each for k, each in enumerate(inside) if k != second
+            ]
         result = inside[0]
         for factor in outside:
             result = lanes.apply("multiply", factor, result)
         if (self.risky or self.masks) and dtype.is_float:
             if result.node.op == "constant":  # computed already, and so past watching
-                result = Value(lanes.graph.fresh("copy", [result.node], (), result.node.shape, dtype), result.axes)
+                result = Value(
+                    lanes.graph.fresh("copy", [result.node], (), result.node.shape, dtype),
+                    result.axes,
+                )
             lanes.graph.risky.add(result.node)
         return lanes.apply("negative", result) if self.negative else result
 
@@ -108,13 +129,17 @@ class _Product:
         if not own:
             return value
         places = tuple(sorted(map(value.axes.index, own)))
-        return self.lanes.emit("sum", [value.node], (places,), [axis for axis in value.axes if axis not in own])
+        return self.lanes.emit(
+            "sum", [value.node], (places,), [axis for axis in value.axes if axis not in own]
+        )
 
 
 def _ending(factors: list[Value], chosen: tuple[int, ...], axes: list[Axis]) -> list[Axis]:
     """The summed axes that no factor but the chosen ones has."""
     others = union(each for k, each in enumerate(factors) if k not in chosen)
-    return [axis for axis in union(factors[k] for k in chosen) if axis in axes and axis not in others]
+    return [
+        axis for axis in union(factors[k] for k in chosen) if axis in axes and axis not in others
+    ]
 
 
 def _cost(factors: list[Value], pair: tuple[int, ...], axes: list[Axis]) -> float:
@@ -129,7 +154,9 @@ def _contract(lanes: Lanes, a: Value, b: Value, summed: list[Axis]) -> Value:
     batch = [axis for axis in a.axes if axis in b.axes and axis not in summed]
     rows = [axis for axis in a.axes if axis not in b.axes]
     columns = [axis for axis in b.axes if axis not in a.axes]
-    blocked = a.dtype.is_float and (not batch or (bool(rows and columns) and volume(rows + columns + summed) >= _SMALL_MATRICES))
+    blocked = a.dtype.is_float and (
+        not batch or (bool(rows and columns) and volume(rows + columns + summed) >= _SMALL_MATRICES)
+    )
     if not blocked:
         larger = max((a, b), key=lambda each: each.node.size)
         kept = [axis for axis in union([larger, a, b]) if axis not in summed]

@@ -101,7 +101,11 @@ class Graph:
             if node.size <= _LARGEST_FOLDED and all(each.op == "constant" for each in arguments):
                 with np.errstate(all="ignore"):
                     value = np.asarray(kernel(node)(*(each.value for each in arguments)))
-                node = self.fresh("constant", (), (), shape, dtype) if shape else self.scalar(value, dtype)
+                node = (
+                    self.fresh("constant", (), (), shape, dtype)
+                    if shape
+                    else self.scalar(value, dtype)
+                )
                 node.value = value
             self._nodes[key] = node
         return node
@@ -193,4 +197,7 @@ def reads(node: Node) -> list[Node]:
         return list(node.arguments)
     body = node.attributes[1]
     inner = [each for step in body.steps for each in reads(step)]
-    return [*node.arguments, *(each for each in (*inner, *body.results) if each.depth <= node.depth)]
+    return [
+        *node.arguments,
+        *(each for each in (*inner, *body.results) if each.depth <= node.depth),
+    ]

@@ -7,7 +7,7 @@ JAX's global settings are left alone: 64-bit types are switched on around each c
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -19,6 +19,10 @@ from chad.interp.graph import Node, NotANumber, Region, owner, walk
 from chad.interp.jax_kernels import compute
 from chad.interp.plans import Executable, StoppedError, Target
 
+_barrier: Callable[[Any], Any] = lax.optimization_barrier
+# On a CPU, XLA would remove barriers before it fuses, which is what they are there to stop.
+_KEEP_BARRIERS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
+
 _MOST_DETAILS = 3
 _LARGEST_PACKED = 1 << 14  # elements; fetching a result costs microseconds whatever its size
 
@@ -27,7 +31,10 @@ def prepare(region: Region, careful: bool) -> Executable:
     return _Program(region, careful).run
 
 
-TARGET = Target(prepare, columns_first=False, budget=1 << 24)
+def target() -> Target:
+    # Fused loops on a CPU do best when a chunk stays in cache. A GPU needs far more to stay busy.
+    budget = 1 << 19 if jax.default_backend() == "cpu" else 1 << 27
+    return Target(prepare, columns_first=False, budget=budget)
 
 
 def _compared_for_ties(region: Region) -> set[Node]:
@@ -41,6 +48,10 @@ def _compared_for_ties(region: Region) -> set[Node]:
     return {each for each in operands if each.op == "map" and each.dtype.is_float}
 
 
+def _fetched(array: Any) -> Any:
+    return np.asarray(array).copy()  # `np.array` takes a path that is ten times slower
+
+
 class _Program:
     def __init__(self, region: Region, careful: bool) -> None:
         self._region = region
@@ -50,30 +61,42 @@ class _Program:
         self._reports: list[object] = []
         self._compared = _compared_for_ties(region)
         # Small results of the commonest type travel as one array, with the quick status first.
-        self._packed_type = np.float32 if any(each.dtype.numpy == np.float32 for each in region.results) else np.float64
+        self._packed_type = (
+            np.float32
+            if any(each.dtype.numpy == np.float32 for each in region.results)
+            else np.float64
+        )
         self._places: list[tuple[slice | None, tuple[int, ...]]] = []
         end = 1
         for node in region.results:
             packed = node.dtype.numpy == self._packed_type and node.size <= _LARGEST_PACKED
             self._places.append((slice(end, end + node.size) if packed else None, node.shape))
             end += node.size * packed
-        self._compiled = jax.jit(self._trace)
+        options = _KEEP_BARRIERS if self._compared and jax.default_backend() == "cpu" else None
+        self._compiled = jax.jit(self._trace, compiler_options=options)
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
         with jax.enable_x64(True):
             packed, *others = self._compiled(*[arguments[position] for position in self._positions])
-        packed = np.array(packed)
+        packed = _fetched(packed)
         if packed[0]:
             if not self._careful:
                 raise StoppedError(NotANumber(), ())
             number, *details = np.asarray(others[-1])
             raise StoppedError(self._reports[number - 1], details)
         separate = iter(others)
-        return [packed[place].reshape(shape) if place else np.array(next(separate)) for place, shape in self._places]
+        return [
+            packed[place].reshape(shape) if place else _fetched(next(separate))
+            for place, shape in self._places
+        ]
 
     def _trace(self, *inputs: Any) -> list[Any]:
         values = dict(zip(self._inputs, inputs, strict=True))
-        status = self._steps(self._region, values, jnp.zeros(1 + _MOST_DETAILS, np.int64) if self._careful else jnp.array(False))
+        status = self._steps(
+            self._region,
+            values,
+            jnp.zeros(1 + _MOST_DETAILS, np.int64) if self._careful else jnp.array(False),
+        )
         small, large = [jnp.reshape(status.any(), 1).astype(self._packed_type)], []
         for node, (place, _) in zip(self._region.results, self._places, strict=True):
             if place:
@@ -96,14 +119,16 @@ class _Program:
             elif node.op not in ("input", "parameter"):
                 values[node] = compute(node, *operands)
                 if node in self._compared:
-                    values[node] = lax.optimization_barrier(values[node])
+                    values[node] = _barrier(values[node])
         return status
 
     def _repeat(self, node: Node, starts: list[Any], values: dict[Node, Any], status: Any) -> Any:
         count, body = node.attributes
 
         def step(counter: Any, state: tuple[list[Any], Any]) -> tuple[list[Any], Any]:
-            inner = values | dict(zip(body.parameters, (counter.astype(np.int64), *state[0]), strict=True))
+            inner = values | dict(
+                zip(body.parameters, (counter.astype(np.int64), *state[0]), strict=True)
+            )
             status = self._steps(body, inner, state[1])
             return [inner[each] for each in body.results], status
 
@@ -112,9 +137,15 @@ class _Program:
     def _check(self, node: Node, operands: list[Any], status: Any) -> Any:
         (report,) = node.attributes
         if not self._careful:
-            return status | jnp.any(jnp.isnan(operands[0]) if isinstance(report, NotANumber) else operands[0])
+            return status | jnp.any(
+                jnp.isnan(operands[0]) if isinstance(report, NotANumber) else operands[0]
+            )
         self._reports.append(report)
         failed, *details = (each.ravel() for each in jnp.broadcast_arrays(*operands))
         first = jnp.argmax(failed)
-        found = [len(self._reports), *(each[first] for each in details), *[0] * (_MOST_DETAILS - len(details))]
+        found = [
+            len(self._reports),
+            *(each[first] for each in details),
+            *[0] * (_MOST_DETAILS - len(details)),
+        ]
         return jnp.where((status[0] == 0) & failed[first], jnp.array(found, np.int64), status)

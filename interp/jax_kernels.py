@@ -35,7 +35,11 @@ def _power(base: Any, exponent: Any) -> Any:
         return jnp.power(base, exponent)
     # JAX's own looks at six bits of the exponent, and so does not wrap as ours must.
     result = jnp.ones_like(base * exponent)
-    for bit in range(int(exponent.max()).bit_length() if isinstance(exponent, np.ndarray) else 8 * base.dtype.itemsize - 1):
+    for bit in range(
+        int(exponent.max()).bit_length()
+        if isinstance(exponent, np.ndarray)
+        else 8 * base.dtype.itemsize - 1
+    ):
         result, base = jnp.where((exponent >> bit) & 1, result * base, result), base * base
     return result
 
@@ -69,7 +73,13 @@ def _align(node: Node, array: Any, order: tuple[int, ...], present: tuple[bool, 
 
 def _stepped(array: Any, axis: int, start: Any, count: int, step: int) -> Any:
     span = (count - 1) * abs(step) + 1
-    part = lax.dynamic_slice_in_dim(array, start if step > 0 else start - span + 1, span if count else 0, axis, allow_negative_indices=False)
+    part = lax.dynamic_slice_in_dim(
+        array,
+        start if step > 0 else start - span + 1,
+        span if count else 0,
+        axis,
+        allow_negative_indices=False,
+    )
     return lax.slice_in_dim(part if step > 0 else jnp.flip(part, axis), None, None, abs(step), axis)
 
 
@@ -82,8 +92,13 @@ def _window(node: Node, array: Any, axis: int, start: int, steps: tuple[int, ...
     if len(steps) == 2 and min(counts) <= _MOST_SHIFTS:
         short = int(counts[1] < counts[0])
         shifts = range(start, start + counts[short] * steps[short], steps[short])
-        return jnp.stack([_stepped(array, axis, each, counts[1 - short], steps[1 - short]) for each in shifts], axis + short)
-    positions = start + sum(step * lax.broadcasted_iota(np.int64, counts, k) for k, step in enumerate(steps))
+        return jnp.stack(
+            [_stepped(array, axis, each, counts[1 - short], steps[1 - short]) for each in shifts],
+            axis + short,
+        )
+    positions = start + sum(
+        step * lax.broadcasted_iota(np.int64, counts, k) for k, step in enumerate(steps)
+    )
     return jnp.take(array, positions, axis, mode="clip")
 
 
@@ -103,14 +118,18 @@ def _recurrence(factors: Any, terms: Any, axis: int) -> Any:
 
 
 def _sweep(node: Node, operands: tuple[Any, ...], kind: str, axis: int) -> Any:
-    function = _recurrence if kind == "recurrence" else getattr(jnp, kind)
+    function: Any = _recurrence if kind == "recurrence" else getattr(jnp, kind)
     return function(*operands, axis=axis).astype(node.dtype.numpy)
 
 
-def _contract(node: Node, a: Any, b: Any, left: tuple[int, ...], right: tuple[int, ...], blocked: bool) -> Any:
+def _contract(
+    node: Node, a: Any, b: Any, left: tuple[int, ...], right: tuple[int, ...], blocked: bool
+) -> Any:
     kept = range(len(node.shape))
     if blocked and node.shape:
-        letters = ("".join(string.ascii_letters[axis] for axis in each) for each in (left, right, kept))
+        letters = (
+            "".join(string.ascii_letters[axis] for axis in each) for each in (left, right, kept)
+        )
         return jnp.einsum("{},{}->{}".format(*letters), a, b, precision=lax.Precision.HIGHEST)
     # XLA fuses this product into its sum, along with whatever makes the operands.
     order = list(dict.fromkeys(left + right if a.size >= b.size else right + left))
@@ -124,7 +143,13 @@ def _contract(node: Node, a: Any, b: Any, left: tuple[int, ...], right: tuple[in
     return jnp.transpose(total, np.argsort([axis for axis in order if axis in kept]).tolist())
 
 
-def _update(node: Node, operands: tuple[Any, ...], parts: tuple[tuple[int, int, int], ...], moving: tuple[int, ...], adds: bool) -> Any:
+def _update(
+    node: Node,
+    operands: tuple[Any, ...],
+    parts: tuple[tuple[int, int, int], ...],
+    moving: tuple[int, ...],
+    adds: bool,
+) -> Any:
     base, value, *offsets = operands
     shifts, starts, spans, inside = dict(zip(moving, offsets, strict=True)), [], [], []
     for axis, (start, count, step) in enumerate(parts):

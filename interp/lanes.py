@@ -58,16 +58,26 @@ class Affine:
     terms: Mapping[Axis, int] = field(default_factory=dict)
 
     def plus(self, other: Affine) -> Affine:
-        terms = {axis: self.terms.get(axis, 0) + other.terms.get(axis, 0) for axis in (*self.terms, *other.terms)}
-        return Affine(self.constant + other.constant, {axis: step for axis, step in terms.items() if step})
+        terms = {
+            axis: self.terms.get(axis, 0) + other.terms.get(axis, 0)
+            for axis in (*self.terms, *other.terms)
+        }
+        return Affine(
+            self.constant + other.constant, {axis: step for axis, step in terms.items() if step}
+        )
 
     def times(self, factor: int) -> Affine:
-        return Affine(self.constant * factor, {axis: step * factor for axis, step in self.terms.items() if factor})
+        return Affine(
+            self.constant * factor,
+            {axis: step * factor for axis, step in self.terms.items() if factor},
+        )
 
     def extent(self) -> tuple[int, int]:
         """The least and the greatest value."""
         spans = [step * (axis.size - 1) for axis, step in self.terms.items()]
-        return self.constant + sum(min(span, 0) for span in spans), self.constant + sum(max(span, 0) for span in spans)
+        return self.constant + sum(min(span, 0) for span in spans), self.constant + sum(
+            max(span, 0) for span in spans
+        )
 
     def lanes(self) -> dict[Axis, int]:
         return {axis: step for axis, step in self.terms.items() if not axis.counter}
@@ -117,12 +127,19 @@ class Lanes:
         self.careful = careful
         self.open: list[Axis] = []  # the loops being vectorised, outermost first
         self.forms: dict[Node, Form] = {}
-        # Products larger than their factors, and what is made of them. Sums should see through these.
+        # Products larger than their factors, and what is made of them. Sums see through these.
         self.inflated: set[Node] = set()
         # For each node, the open loops that it has an axis for. They could run in chunks.
         self.spans: dict[Node, list[tuple[Axis, ...]]] = {}
 
-    def emit(self, op: str, arguments: Sequence[Node], attributes: tuple[object, ...], axes: Sequence[Axis], dtype: DType | None = None) -> Value:
+    def emit(
+        self,
+        op: str,
+        arguments: Sequence[Node],
+        attributes: tuple[object, ...],
+        axes: Sequence[Axis],
+        dtype: DType | None = None,
+    ) -> Value:
         node = self.graph.emit(op, arguments, attributes, sizes(axes), dtype)
         self.spans.setdefault(node, []).append(tuple(axis for axis in self.open if axis in axes))
         return Value(node, tuple(axes))
@@ -134,7 +151,9 @@ class Lanes:
         if isinstance(scalar, Value):
             return scalar
         total = self.number(scalar.constant, I64)
-        for axis, step in sorted(scalar.terms.items(), key=lambda term: (not term[0].counter, term[0].depth)):
+        for axis, step in sorted(
+            scalar.terms.items(), key=lambda term: (not term[0].counter, term[0].depth)
+        ):
             term = Value(axis.counter) if axis.counter else self.emit("iota", (), (), [axis], I64)
             term = term if step == 1 else self.apply("multiply", term, self.number(step, I64))
             total = term if total.equals(0) else self.apply("add", total, term)
@@ -144,7 +163,11 @@ class Lanes:
         values = [self.value(each) for each in operands]
         if primitive == "power" and values[1].equals(2):
             primitive, values = "multiply", [values[0], values[0]]
-        risky = primitive == "scale" and not self.careful and any(each.node.op != "constant" for each in values)
+        risky = (
+            primitive == "scale"
+            and not self.careful
+            and any(each.node.op != "constant" for each in values)
+        )
         if risky or primitive in ("product", "add_terms"):
             primitive = "add" if primitive == "add_terms" else "multiply"
         if shortcut := _shortcut(primitive, values):
@@ -152,10 +175,14 @@ class Lanes:
         order = _layout(values)
         values = [self._turned(each, order) for each in values]
         dtype = PRIMITIVES[primitive].gives or values[-1].dtype
-        result = self.emit("map", [self._operand(each, order) for each in values], (primitive,), order, dtype)
+        result = self.emit(
+            "map", [self._operand(each, order) for each in values], (primitive,), order, dtype
+        )
         node = result.node
         if node.op == "map":
-            self.forms[node] = Form(primitive, tuple((each.node, tuple(map(order.index, each.axes))) for each in values))
+            self.forms[node] = Form(
+                primitive, tuple((each.node, tuple(map(order.index, each.axes))) for each in values)
+            )
             self.graph.risky.update([node] * risky)
             self.inflated.update([node] * self._inflates(primitive, values, len(order)))
         return result
@@ -171,18 +198,27 @@ class Lanes:
             return True
         elif primitive not in ("multiply", "add", "subtract", "negative", "divide"):
             return False
-        return any(each.node in self.inflated for each in operands[: 1 if primitive == "divide" else 3])
+        return any(
+            each.node in self.inflated for each in operands[: 1 if primitive == "divide" else 3]
+        )
 
     def form(self, value: Value) -> tuple[str, list[Value]]:
         """The primitive and the operands that made a value, or no primitive."""
         form = self.forms.get(value.node)
         if form is None:
             return "", []
-        return form.primitive, [Value(node, tuple(value.axes[k] for k in places)) for node, places in form.operands]
+        return form.primitive, [
+            Value(node, tuple(value.axes[k] for k in places)) for node, places in form.operands
+        ]
 
     def _operand(self, value: Value, order: tuple[Axis, ...]) -> Node:
         own = tuple(axis for axis in order if axis in value.axes)
-        if own and own[-1] is order[-1] and own[-1] is not value.axes[-1] and 4 * volume(own) <= volume(order):
+        if (
+            own
+            and own[-1] is order[-1]
+            and own[-1] is not value.axes[-1]
+            and 4 * volume(own) <= volume(order)
+        ):
             # It is read many times over, so it pays to make its innermost axis contiguous.
             value = self.emit("copy", [self.aligned(value, own)], (), own)
         return self.aligned(value, order) if own else value.node
@@ -197,7 +233,9 @@ class Lanes:
         turned = sorted(kept, key=lambda k: (k not in right or k not in left, k not in right))
         if not blocked or [value.axes[k] for k in turned] != list(order):
             return value
-        right, left = (tuple(turned.index(k) if k in kept else k for k in each) for each in (right, left))
+        right, left = (
+            tuple(turned.index(k) if k in kept else k for k in each) for each in (right, left)
+        )
         result = self.emit("contract", node.arguments[::-1], (right, left, blocked), order)
         self.graph.risky.update([result.node] * (node in self.graph.risky))
         return result
@@ -208,7 +246,10 @@ class Lanes:
             return value.node
         node, axes = value.node, value.axes
         if node.op == "align" and all(node.attributes[1]):
-            node, axes = node.arguments[0], tuple(axes[node.attributes[0].index(k)] for k in range(len(axes)))
+            node, axes = (
+                node.arguments[0],
+                tuple(axes[node.attributes[0].index(k)] for k in range(len(axes))),
+            )
             if axes == tuple(order):
                 return node
         permutation = tuple(axes.index(axis) for axis in order if axis in axes)
@@ -220,18 +261,34 @@ class Lanes:
         """The node with exactly those axes, stretched where it lacks one."""
         value = self._turned(value, order) if set(order) == set(value.axes) else value
         node = self.aligned(value, order) if value.axes else value.node
-        return node if list(node.shape) == sizes(order) else self.graph.emit("broadcast", [node], (), sizes(order))
+        return (
+            node
+            if list(node.shape) == sizes(order)
+            else self.graph.emit("broadcast", [node], (), sizes(order))
+        )
 
     def reshaped(self, node: Node, shape: Sequence[int]) -> Node:
         source = node.arguments[0] if node.op == "reshape" else node
-        return source if source.shape == tuple(shape) else self.graph.emit("reshape", [source], (), shape)
+        return (
+            source
+            if source.shape == tuple(shape)
+            else self.graph.emit("reshape", [source], (), shape)
+        )
 
     def padded(self, value: Value, axis: Axis, before: int, after: int) -> tuple[Value, Axis]:
         longer = replace(axis, size=before + axis.size + after)
         result = value.renamed({axis: longer})
         return self.emit("pad", [value.node], (value.axes.index(axis), before), result.axes), longer
 
-    def sliced(self, value: Value, axis: Axis, onto: Axis, start: int = 0, step: int = 1, offset: Node | None = None) -> Value:
+    def sliced(
+        self,
+        value: Value,
+        axis: Axis,
+        onto: Axis,
+        start: int = 0,
+        step: int = 1,
+        offset: Node | None = None,
+    ) -> Value:
         """`onto` takes the place of `axis`: its position k is position `start + step * k`."""
         result = value.renamed({axis: onto})
         if axis not in value.axes or (start, step, offset, onto.size) == (0, 1, None, axis.size):
@@ -240,7 +297,7 @@ class Lanes:
         return self.emit("slice", arguments, (value.axes.index(axis), start, step), result.axes)
 
     def fitted(self, array: Value, dimensions: Sequence[Axis]) -> Value:
-        """The array's elements on other axes. Two axes of one length may differ in their padding."""
+        """The array's elements on other axes. Axes of one length may differ in padding."""
         staged = [replace(axis) for axis in array.dimensions]  # the old and new names may overlap
         value = array.renamed(dict(zip(array.dimensions, staged, strict=True)))
         for axis, target in zip(staged, dimensions, strict=True):

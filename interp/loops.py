@@ -1,4 +1,4 @@
-"""The three ways in which the vectoriser lowers a `for`: at once, in chunks, or in flat segments."""
+"""The three ways to lower a `for`: at once, in chunks, or in flat segments."""
 
 from __future__ import annotations
 
@@ -45,19 +45,27 @@ def at_once(vectoriser: Vectoriser, op: ir.For, axis: Axis, first: Affine) -> li
     with vectoriser.masked(live):
         yields = [lanes.value(each) for each in vectoriser.block(op.body)]
     results = [
-        total(lanes, value, [axis], [live]) if summed else replace(value, dimensions=(axis, *value.dimensions))
+        total(lanes, value, [axis], [live])
+        if summed
+        else replace(value, dimensions=(axis, *value.dimensions))
         for value, summed in zip(yields, op.summed, strict=True)
     ]
     lanes.open.pop()
     return results
 
 
-def chunked(vectoriser: Vectoriser, statement: Statement, op: ir.For, count: int, chunk: int) -> list[Value]:
+def chunked(
+    vectoriser: Vectoriser, statement: Statement, op: ir.For, count: int, chunk: int
+) -> list[Value]:
     """Run `chunk` iterations at a time, so that temporaries stay small."""
     lanes, outer, masks = vectoriser.lanes, tuple(vectoriser.lanes.open), len(vectoriser.masks)
     outputs = []
     for result in statement.results:
-        dimensions = (vectoriser.new_axis(count), *vectoriser.axes_for(result.shape[1:])) if result.shape else ()
+        dimensions = (
+            (vectoriser.new_axis(count), *vectoriser.axes_for(result.shape[1:]))
+            if result.shape
+            else ()
+        )
         outputs.append(Accumulator(result.dtype, dimensions, outer, masks))
 
     def run(size: int, first: Affine) -> None:
@@ -65,8 +73,12 @@ def chunked(vectoriser: Vectoriser, statement: Statement, op: ir.For, count: int
         for output, value in zip(outputs, at_once(vectoriser, op, axis, first), strict=True):
             write = Write(lanes, output, [axis], [], False, True)
             if output.dimensions:
-                element = lanes.fitted(replace(value, dimensions=value.dimensions[1:]), output.dimensions[1:])
-                write.update({output.dimensions[0]: first.plus(Affine(0, {axis: 1}))}, element, adds=False)
+                element = lanes.fitted(
+                    replace(value, dimensions=value.dimensions[1:]), output.dimensions[1:]
+                )
+                write.update(
+                    {output.dimensions[0]: first.plus(Affine(0, {axis: 1}))}, element, adds=False
+                )
             else:
                 write.add_whole(value)
 
@@ -74,10 +86,15 @@ def chunked(vectoriser: Vectoriser, statement: Statement, op: ir.For, count: int
     _repeat(vectoriser, count // chunk, targets, lambda step: run(chunk, step.times(chunk)))
     if count % chunk:
         run(count % chunk, Affine(count - count % chunk))
-    return [replace(each.total or lanes.number(0, each.dtype), dimensions=each.dimensions) for each in outputs]
+    return [
+        replace(each.total or lanes.number(0, each.dtype), dimensions=each.dimensions)
+        for each in outputs
+    ]
 
 
-def _repeat(vectoriser: Vectoriser, steps: int, targets: list[Accumulator], body: Callable[[Affine], None]) -> None:
+def _repeat(
+    vectoriser: Vectoriser, steps: int, targets: list[Accumulator], body: Callable[[Affine], None]
+) -> None:
     """Emit the body once, as a loop whose state is the accumulators that it adds to."""
     lanes, graph = vectoriser.lanes, vectoriser.lanes.graph
     before = [replace(target) for target in targets]
@@ -90,7 +107,10 @@ def _repeat(vectoriser: Vectoriser, steps: int, targets: list[Accumulator], body
 
     def carrier(position: int, target: Accumulator) -> Callable[[Sequence[Axis]], Value]:
         def carried(order: Sequence[Axis]) -> Value:
-            axes = (*(axis for axis in (*target.lanes, *target.dimensions) if axis not in order), *order)
+            axes = (
+                *(axis for axis in (*target.lanes, *target.dimensions) if axis not in order),
+                *order,
+            )
             states[position] = Value(parameter(sizes(axes), target.dtype), axes)
             return states[position]
 
@@ -101,14 +121,19 @@ def _repeat(vectoriser: Vectoriser, steps: int, targets: list[Accumulator], body
     for position, target in enumerate(targets):
         target.total, target.carried = None, carrier(position, target)
     body(Affine(0, {Axis(steps, counter=counter): 1}))
-    ends = [lanes.spread(targets[position].total or state, state.axes) for position, state in states.items()]
+    ends = [
+        lanes.spread(targets[position].total or state, state.axes)
+        for position, state in states.items()
+    ]
     region = Region([counter, *(state.node for state in states.values())], ends, graph.checks)
     vectoriser.repeats, graph.checks = depth - 1, outer_checks
 
     for target, earlier in zip(targets, before, strict=True):
         target.total, target.carried = earlier.total, earlier.carried
     starts = [
-        lanes.spread(targets[position].current(state.axes) or lanes.number(0, state.dtype), state.axes)
+        lanes.spread(
+            targets[position].current(state.axes) or lanes.number(0, state.dtype), state.axes
+        )
         for position, state in states.items()
     ]
     loop = graph.fresh("repeat", starts, (steps, region), (), I64)
@@ -116,16 +141,22 @@ def _repeat(vectoriser: Vectoriser, steps: int, targets: list[Accumulator], body
     if region.checks:
         graph.checks.append(loop)
     for k, (position, state) in enumerate(states.items()):
-        targets[position].total = Value(graph.fresh("result", [loop], (k,), state.node.shape, state.dtype), state.axes)
+        targets[position].total = Value(
+            graph.fresh("result", [loop], (k,), state.node.shape, state.dtype), state.axes
+        )
 
 
-def flattened(vectoriser: Vectoriser, statement: Statement, op: ir.For, bound: Value) -> list[Value]:
+def flattened(
+    vectoriser: Vectoriser, statement: Statement, op: ir.For, bound: Value
+) -> list[Value]:
     """Lay loops of data-dependent lengths end to end on one axis, as the rows of a sparse matrix.
 
     Padding each to the longest would cost rows times the longest row.
     """
     lanes, outer = vectoriser.lanes, tuple(vectoriser.lanes.open)
-    lengths = lanes.apply("where", lanes.all_of(vectoriser.masks), lanes.apply("max", bound, Affine(0)), Affine(0))
+    lengths = lanes.apply(
+        "where", lanes.all_of(vectoriser.masks), lanes.apply("max", bound, Affine(0)), Affine(0)
+    )
     rows = Axis(volume(lengths.axes))
     counts = Value(lanes.reshaped(lengths.node, [rows.size]), (rows,))
     ends = lanes.emit("sweep", [counts.node], ("cumsum", 0), [rows])
@@ -136,17 +167,25 @@ def flattened(vectoriser: Vectoriser, statement: Statement, op: ir.For, bound: V
 
     # The row of a position is the number of rows that end at or before it.
     marks = Accumulator(I64, (Axis(flat.size + 1),), (), 0)
-    Write(lanes, marks, [rows], [], True, False).add({marks.dimensions[0]: ends}, lanes.number(1, I64))
+    Write(lanes, marks, [rows], [], True, False).add(
+        {marks.dimensions[0]: ends}, lanes.number(1, I64)
+    )
     assert marks.total is not None
     passed = lanes.emit("sweep", [marks.total.node], ("cumsum", 0), marks.dimensions)
-    row = lanes.apply("min", vectoriser.read(passed, {marks.dimensions[0]: position}), Affine(rows.size - 1))
+    row = lanes.apply(
+        "min", vectoriser.read(passed, {marks.dimensions[0]: position}), Affine(rows.size - 1)
+    )
     start = vectoriser.read(lanes.apply("subtract", ends, counts), {rows: row})
     move: dict[Axis, Value] = {}
     for lane in reversed(lengths.axes[1:]):
-        row, move[lane] = (lanes.apply(each, row, Affine(lane.size)) for each in ("floor_divide", "remainder"))
+        row, move[lane] = (
+            lanes.apply(each, row, Affine(lane.size)) for each in ("floor_divide", "remainder")
+        )
     move[lengths.axes[0]] = row
 
-    totals = [Accumulator(result.dtype, (), outer, len(vectoriser.masks)) for result in statement.results]
+    totals = [
+        Accumulator(result.dtype, (), outer, len(vectoriser.masks)) for result in statement.results
+    ]
     lanes.open[:] = [*(lane for lane in outer if lane not in move), flat]
     vectoriser.moves.append(move)
     vectoriser.values[op.index] = lanes.apply("subtract", position, start)

@@ -28,7 +28,7 @@ def prepare(region: Region, careful: bool) -> Executable:
     return _Program(region).run
 
 
-TARGET = Target(prepare, columns_first=True, budget=1 << 18)
+TARGET = Target(prepare, columns_first=True, budget=1 << 22)
 
 
 def _bytes(node: Node) -> int:
@@ -53,11 +53,17 @@ class _Program:
         self._free: dict[int, list[int]] = defaultdict(list)
         self._windows: list[tuple[int, int, Node]] = []  # a slot, its buffer, and its shape's node
         self._idle: list[list[Any]] = []  # slots with their buffers, one set for each thread
-        self._inputs = [(self._slot(node), node.attributes[0]) for node in region.steps if node.op == "input"]
+        self._inputs = [
+            (self._slot(node), node.attributes[0]) for node in region.steps if node.op == "input"
+        ]
         self._steps, memory = self._compile(region, outermost=True)
         self._results = []
         for position, node in enumerate(region.results):
-            ours = node in memory.writable and node not in memory.buffers and node not in region.results[:position]
+            ours = (
+                node in memory.writable
+                and node not in memory.buffers
+                and node not in region.results[:position]
+            )
             self._results.append((self._slot(node), ours))
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
@@ -71,12 +77,18 @@ class _Program:
         with np.errstate(all="ignore"):
             for step in self._steps:
                 step(slots)
-        results = [slots[slot] if ours else np.array(slots[slot], order="C") for slot, ours in self._results]
+        results = [
+            slots[slot] if ours else np.array(slots[slot], order="C")
+            for slot, ours in self._results
+        ]
         self._idle.append(workspace)
         return results
 
     def _new_workspace(self) -> list[Any]:
-        slots, buffers = self._template.copy(), [np.empty(size, np.uint8) for size in self._buffer_sizes]
+        slots, buffers = (
+            self._template.copy(),
+            [np.empty(size, np.uint8) for size in self._buffer_sizes],
+        )
         for slot, buffer, node in self._windows:
             slots[slot] = buffers[buffer].view(node.dtype.numpy).reshape(node.shape)
         return slots
@@ -92,12 +104,18 @@ class _Program:
 
     def _compile(self, region: Region, outermost: bool) -> tuple[list[Step], _Memory]:
         last_use = {owner(used): node for node in region.steps for used in (node, *reads(node))}
-        memory = _Memory(last_use, set(map(owner, region.results)), writable=set(region.parameters[1:]))
+        memory = _Memory(
+            last_use, set(map(owner, region.results)), writable=set(region.parameters[1:])
+        )
         members, dying = defaultdict(list), defaultdict(list)
         for node in region.steps:
             members[owner(node)].append(node)
         for holder in region.steps:
-            if holder in last_use and holder not in memory.returned and holder.op not in ("constant", "parameter"):
+            if (
+                holder in last_use
+                and holder not in memory.returned
+                and holder.op not in ("constant", "parameter")
+            ):
                 dying[last_use[holder]].append(holder)
         steps: list[Step] = []
         for node in region.steps:
@@ -106,7 +124,9 @@ class _Program:
             elif node.op == "repeat":
                 steps.append(self._repeat(node))
             elif node.op == "result":
-                self._slots[node] = self._slot(node.arguments[0].attributes[1].parameters[1 + node.attributes[0]])
+                self._slots[node] = self._slot(
+                    node.arguments[0].attributes[1].parameters[1 + node.attributes[0]]
+                )
                 memory.writable.add(node)
             elif node.op not in ("input", "constant", "parameter"):
                 steps += self._compute(node, memory, outermost)
@@ -152,10 +172,21 @@ class _Program:
             return None
         for operand in node.arguments[: 1 if node.op in IN_PLACE else None]:
             holder = owner(operand)
-            whole = operand is holder or (operand.op == "reshape" and operand.arguments[0] is holder)
+            whole = operand is holder or (
+                operand.op == "reshape" and operand.arguments[0] is holder
+            )
             alone = all(other is operand or owner(other) is not holder for other in node.arguments)
-            dies = holder in memory.writable and memory.last_use[holder] is node and holder not in memory.returned
-            if whole and alone and dies and (operand.shape, operand.dtype) == (node.shape, node.dtype):
+            dies = (
+                holder in memory.writable
+                and memory.last_use[holder] is node
+                and holder not in memory.returned
+            )
+            if (
+                whole
+                and alone
+                and dies
+                and (operand.shape, operand.dtype) == (node.shape, node.dtype)
+            ):
                 return operand
         return None
 
@@ -180,7 +211,9 @@ class _Program:
         return repeat
 
 
-def _call(function: Callable[..., Any], operands: list[int], target: int, out: int | None = None) -> Step:
+def _call(
+    function: Callable[..., Any], operands: list[int], target: int, out: int | None = None
+) -> Step:
     """The common shapes are spelled out: in a small program, calls are most of the time."""
 
     def general(slots: list[Any]) -> None:

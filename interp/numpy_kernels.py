@@ -83,7 +83,9 @@ def _window(node: Node, axis: int, start: int, steps: tuple[int, ...]) -> Kernel
     def window(array: Any) -> Any:
         strides = list(array.strides)
         strides[axis : axis + 1] = [step * strides[axis] for step in steps]
-        return as_strided(array[_at(axis, slice(start, None))], node.shape, strides, writeable=False)
+        return as_strided(
+            array[_at(axis, slice(start, None))], node.shape, strides, writeable=False
+        )
 
     return window
 
@@ -108,7 +110,9 @@ def _contract(node: Node, left: tuple[int, ...], right: tuple[int, ...], blocked
     """Axes are numbered by their place in the result; the summed ones come after those."""
     kept = range(len(node.shape))
     if not blocked:
-        letters = ("".join(string.ascii_letters[axis] for axis in each) for each in (left, right, kept))
+        letters = (
+            "".join(string.ascii_letters[axis] for axis in each) for each in (left, right, kept)
+        )
         return partial(np.einsum, "{},{}->{}".format(*letters))
     sizes = dict(zip(left + right, node.arguments[0].shape + node.arguments[1].shape, strict=True))
     batch = [axis for axis in kept if axis in left and axis in right]
@@ -117,7 +121,9 @@ def _contract(node: Node, left: tuple[int, ...], right: tuple[int, ...], blocked
 
     def as_matrix(axes: tuple[int, ...], first: list[int], second: list[int]) -> Kernel | None:
         order = tuple(map(axes.index, batch + first + second))
-        merged = [math.prod(sizes[axis] for axis in each) for each in (first, second) if each or batch]
+        merged = [
+            math.prod(sizes[axis] for axis in each) for each in (first, second) if each or batch
+        ]
         shape = (*(sizes[axis] for axis in batch), *merged)
         if shape != tuple(sizes[axes[position]] for position in order):
             return lambda array: array.transpose(order).reshape(shape)
@@ -138,10 +144,17 @@ def _contract(node: Node, left: tuple[int, ...], right: tuple[int, ...], blocked
     return contract
 
 
-def _update(node: Node, parts: tuple[tuple[int, int, int], ...], moving: tuple[int, ...], adds: bool) -> Kernel:
+def _update(
+    node: Node, parts: tuple[tuple[int, int, int], ...], moving: tuple[int, ...], adds: bool
+) -> Kernel:
     def update(base: Any, value: Any, *offsets: Any, out: Any = None) -> Any:
         out, shifts = _filled(out, base), dict(zip(moving, offsets, strict=True))
-        place = out[tuple(strided(start + shifts.get(axis, 0), count, step) for axis, (start, count, step) in enumerate(parts))]
+        place = out[
+            tuple(
+                strided(start + shifts.get(axis, 0), count, step)
+                for axis, (start, count, step) in enumerate(parts)
+            )
+        ]
         if adds:
             place += value
         else:

@@ -77,7 +77,9 @@ def static_parameters(function: ir.Function) -> list[int]:
 
 
 class Plan:
-    def __init__(self, planner: Planner, shapes: Sequence[Sequence[int]], known: Sequence[int]) -> None:
+    def __init__(
+        self, planner: Planner, shapes: Sequence[Sequence[int]], known: Sequence[int]
+    ) -> None:
         self._planner = planner
         self._shapes = shapes
         self._known = dict(zip(planner.static, known, strict=True))
@@ -120,7 +122,10 @@ class Plan:
             raise MemoryError
         arrays, lengths = region.results[: len(results)], region.results[len(results) :]
         sizes = [size for array in arrays for size in array.shape]
-        padded = any(length.op != "constant" or max(length.value, 0) != size for length, size in zip(lengths, sizes, strict=True))
+        padded = any(
+            length.op != "constant" or max(length.value, 0) != size
+            for length, size in zip(lengths, sizes, strict=True)
+        )
         if not padded:
             region.results = arrays
         run = self._planner.target.prepare(region, careful)
@@ -134,12 +139,16 @@ def _trimmed(results: list[Any], count: int) -> list[Any]:
     lengths, trimmed = iter(results[count:]), []
     for array in results[:count]:
         shape = [max(int(next(lengths)), 0) for _ in array.shape]
-        trimmed.append(np.array(array[tuple(map(slice, shape))]) if all(shape) else np.zeros(shape, array.dtype))
+        trimmed.append(
+            np.array(array[tuple(map(slice, shape))])
+            if all(shape)
+            else np.zeros(shape, array.dtype)
+        )
     return trimmed
 
 
 def _chunks(vectoriser: Vectoriser, region: Region, budget: int) -> dict[ir.Statement, int]:
-    """For the outermost loop around each temporary that is over budget: how many steps at a time."""
+    """How many steps at a time, for the outermost loop around each temporary over budget."""
     chunks: dict[ir.Statement, int] = {}
     for node in walk(region):
         if node.size <= budget or node.op in VIEWS:
@@ -160,5 +169,12 @@ def _chunks(vectoriser: Vectoriser, region: Region, budget: int) -> dict[ir.Stat
 def _even_chunk(count: int, most: int) -> int:
     """A chunk that divides the count spares a second copy of the body for the rest."""
     fewest = math.ceil(count / most)
-    steps = next((each for each in range(fewest, min(fewest * 3 // 2, fewest + 1000) + 1) if count % each == 0), fewest)
+    steps = next(
+        (
+            each
+            for each in range(fewest, min(fewest * 3 // 2, fewest + 1000) + 1)
+            if count % each == 0
+        ),
+        fewest,
+    )
     return count // steps

@@ -27,7 +27,11 @@ def read(lanes: Lanes, value: Value, indices: Mapping[Axis, Scalar], columns_fir
             value = viewed
         else:
             gathered[axis] = lanes.value(index)
-    return _gather(lanes, value, gathered, columns_first) if gathered else Value(value.node, value.axes)
+    return (
+        _gather(lanes, value, gathered, columns_first)
+        if gathered
+        else Value(value.node, value.axes)
+    )
 
 
 def _view(lanes: Lanes, value: Value, axis: Axis, index: Affine) -> Value | None:
@@ -39,7 +43,9 @@ def _view(lanes: Lanes, value: Value, axis: Axis, index: Affine) -> Value | None
         value, axis = lanes.padded(value, axis, before, after)
     start, steps, moving = index.constant + before, index.lanes(), index.moving()
     offset = lanes.value(moving).node if moving.terms else None
-    copies = {replace(lane): step for lane, step in sorted(steps.items(), key=lambda term: -abs(term[1]))}
+    copies = {
+        replace(lane): step for lane, step in sorted(steps.items(), key=lambda term: -abs(term[1]))
+    }
     originals = dict(zip(copies, sorted(steps, key=lambda lane: -abs(steps[lane])), strict=True))
     if len(copies) == 1:
         ((lane, step),) = copies.items()
@@ -47,9 +53,15 @@ def _view(lanes: Lanes, value: Value, axis: Axis, index: Affine) -> Value | None
     else:
         low, high = Affine(0, copies).extent()
         span = replace(axis, size=high - low + 1)
-        value = _window(lanes, lanes.sliced(value, axis, span, start + low, 1, offset), span, -low, copies)
+        value = _window(
+            lanes, lanes.sliced(value, axis, span, start + low, 1, offset), span, -low, copies
+        )
     for copy, lane in originals.items():
-        value = _diagonal(lanes, value, copy, lane) if lane in value.axes else value.renamed({copy: lane})
+        value = (
+            _diagonal(lanes, value, copy, lane)
+            if lane in value.axes
+            else value.renamed({copy: lane})
+        )
     return value
 
 
@@ -57,14 +69,18 @@ def _window(lanes: Lanes, value: Value, axis: Axis, start: int, steps: dict[Axis
     place = value.axes.index(axis)
     axes = (*value.axes[:place], *steps, *value.axes[place + 1 :])
     order = list(steps)
-    if all(steps[lane] == volume(order[k + 1 :]) for k, lane in enumerate(order)):  # as in i * m + j
+    if all(
+        steps[lane] == volume(order[k + 1 :]) for k, lane in enumerate(order)
+    ):  # as in i * m + j
         return Value(lanes.reshaped(value.node, [each.size for each in axes]), axes)
     return lanes.emit("window", [value.node], (place, start, tuple(steps.values())), axes)
 
 
 def _diagonal(lanes: Lanes, value: Value, copy: Axis, lane: Axis) -> Value:
     others = [axis for axis in value.axes if axis not in (copy, lane)]
-    return lanes.emit("diagonal", [value.node], (value.axes.index(lane), value.axes.index(copy)), [*others, lane])
+    return lanes.emit(
+        "diagonal", [value.node], (value.axes.index(lane), value.axes.index(copy)), [*others, lane]
+    )
 
 
 def flat_index(lanes: Lanes, indices: Mapping[Axis, Scalar], order: Sequence[Axis]) -> Value:
@@ -72,7 +88,11 @@ def flat_index(lanes: Lanes, indices: Mapping[Axis, Scalar], order: Sequence[Axi
     flat: Value | None = None
     for axis in order:
         index = lanes.value(indices.get(axis) or Affine(0, {axis: 1}))
-        flat = lanes.apply("add", lanes.apply("multiply", flat, Affine(axis.size)), index) if flat else index
+        flat = (
+            lanes.apply("add", lanes.apply("multiply", flat, Affine(axis.size)), index)
+            if flat
+            else index
+        )
     return flat or lanes.value(Affine(0))
 
 
@@ -81,11 +101,16 @@ def _gather(lanes: Lanes, value: Value, indices: dict[Axis, Value], columns_firs
     picked = [axis for axis in value.axes if axis in indices or axis in varying]
     flat = flat_index(lanes, indices, picked)
     place = value.axes.index(picked[0])
-    before, after = list(value.axes[:place]), [axis for axis in value.axes[place:] if axis not in picked]
+    before, after = (
+        list(value.axes[:place]),
+        [axis for axis in value.axes[place:] if axis not in picked],
+    )
     if columns_first and after and volume(after) <= SHORT_ROW and flat.node.size >= volume(picked):
         before, after = before + after, []
     table = lanes.aligned(value, [*before, *picked, *after])
     if table is not value.node:
         table = lanes.graph.emit("copy", [table], (), table.shape)
-    table = lanes.reshaped(table, [*table.shape[: len(before)], volume(picked), *(axis.size for axis in after)])
+    table = lanes.reshaped(
+        table, [*table.shape[: len(before)], volume(picked), *(axis.size for axis in after)]
+    )
     return lanes.emit("take", [table, flat.node], (len(before),), [*before, *flat.axes, *after])

@@ -70,7 +70,9 @@ class _Run:
         self.operations += array.size
         return [array]
 
-    def position(self, statement: ir.Statement, array: Any, indices: Sequence[ir.Atom]) -> tuple[int, ...]:
+    def position(
+        self, statement: ir.Statement, array: Any, indices: Sequence[ir.Atom]
+    ) -> tuple[int, ...]:
         at = tuple(self.each(indices))
         for index, size in zip(at, array.shape, strict=False):
             if not 0 <= index < size:
@@ -82,7 +84,9 @@ class _Run:
         match op:
             case ir.Apply():
                 arguments = self.each(op.arguments)
-                if statement.can_fail and (arguments[1] < 0 if op.primitive == "power" else arguments[1] == 0):
+                if statement.can_fail and (
+                    arguments[1] < 0 if op.primitive == "power" else arguments[1] == 0
+                ):
                     raise failure_of(statement).error()
                 return [PRIMITIVES[op.primitive].evaluate(*arguments)]
             case ir.Index():

@@ -19,11 +19,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from chad.interp import loops
-from chad.interp.contraction import total
 from chad.interp.failures import failure_of
-from chad.interp.graph import Node, Region
+from chad.interp.graph import Region
 from chad.interp.lanes import Affine, Axis, Lanes, Scalar, Value, sizes, union
-from chad.interp.reading import flat_index, read
+from chad.interp.reading import read
 from chad.interp.writing import Accumulator, Write
 from chad.lang import ir
 from chad.lang.ir import BOOL, I64, Atom, Statement
@@ -61,22 +60,37 @@ class Vectoriser:
         self.repeats = 0
         self.kept: dict[Statement, int] = {}  # by loop, the most elements that outlive it
 
-    def function(self, function: ir.Function, shapes: Sequence[Sequence[int]], known: Mapping[int, int]) -> Region:
+    def function(
+        self, function: ir.Function, shapes: Sequence[Sequence[int]], known: Mapping[int, int]
+    ) -> Region:
         """The results come first, then all their sizes. `known` has parameters by position."""
         lanes = self.lanes
-        for position, (parameter, shape) in enumerate(zip(function.parameters, shapes, strict=True)):
+        for position, (parameter, shape) in enumerate(
+            zip(function.parameters, shapes, strict=True)
+        ):
             axes = tuple(Axis(size, depth) for depth, size in enumerate(shape))
             if position in known:
                 self.bind(parameter, lanes.number(known[position], parameter.dtype))
             else:
-                self.bind(parameter, Value(lanes.graph.fresh("input", (), (position,), shape, parameter.dtype), axes, axes))
+                self.bind(
+                    parameter,
+                    Value(
+                        lanes.graph.fresh("input", (), (position,), shape, parameter.dtype),
+                        axes,
+                        axes,
+                    ),
+                )
             self.values.update(zip(parameter.shape, map(Affine, shape), strict=True))
         try:
             results = [lanes.value(each) for each in self.block(function.body)]
         except _DoomedError:
             return lanes.graph.schedule([])
-        lengths = [self.value(size).node for result in function.body.results for size in result.shape]
-        return lanes.graph.schedule([*(lanes.spread(each, each.dimensions) for each in results), *lengths])
+        lengths = [
+            self.value(size).node for result in function.body.results for size in result.shape
+        ]
+        return lanes.graph.schedule(
+            [*(lanes.spread(each, each.dimensions) for each in results), *lengths]
+        )
 
     # Values
 
@@ -88,7 +102,11 @@ class Vectoriser:
 
     def get(self, atom: Atom) -> Scalar:
         if isinstance(atom, ir.Const):
-            return Affine(atom.value) if atom.dtype is I64 else self.lanes.number(atom.value, atom.dtype)
+            return (
+                Affine(atom.value)
+                if atom.dtype is I64
+                else self.lanes.number(atom.value, atom.dtype)
+            )
         return self.moved(self.values[atom])
 
     def moved(self, scalar: Scalar, indices: Mapping[Axis, Scalar] | None = None) -> Scalar:
@@ -96,7 +114,9 @@ class Vectoriser:
         places: dict[Axis, Scalar] = {}
         for move in reversed(self.moves):
             places |= {lane: self.read(place, places) for lane, place in move.items()}
-        if not indices and places.keys().isdisjoint(scalar.axes if isinstance(scalar, Value) else scalar.terms):
+        if not indices and places.keys().isdisjoint(
+            scalar.axes if isinstance(scalar, Value) else scalar.terms
+        ):
             return scalar
         value = self.lanes.value(scalar)
         dimensions = tuple(axis for axis in value.dimensions if axis not in (indices or ()))
@@ -125,7 +145,9 @@ class Vectoriser:
         if failed.node.op == "constant" and not self.repeats:
             raise _DoomedError
 
-    def check_indices(self, statement: Statement, indices: Sequence[Scalar], shape: Sequence[Atom]) -> None:
+    def check_indices(
+        self, statement: Statement, indices: Sequence[Scalar], shape: Sequence[Atom]
+    ) -> None:
         lanes = self.lanes
         for index, size in zip(indices, shape if statement.can_fail else (), strict=False):
             length = self.length(size)
@@ -133,7 +155,11 @@ class Vectoriser:
                 room = length.plus(index.times(-1))
                 if index.extent()[0] >= 0 and room.extent()[0] > 0:
                     continue
-            outside = lanes.apply("logical_or", lanes.apply("less", index, Affine(0)), lanes.apply("greater_equal", index, length))
+            outside = lanes.apply(
+                "logical_or",
+                lanes.apply("less", index, Affine(0)),
+                lanes.apply("greater_equal", index, length),
+            )
             self.check(outside, failure_of(statement), (index, length))
 
     @contextmanager
@@ -159,14 +185,20 @@ class Vectoriser:
         lanes = self.lanes
         if isinstance(length, Affine):
             return max(length.extent()[1], 0)
-        masks = [mask for mask in self.masks if length.node.op != "constant" or mask.node.op == "constant"]
+        masks = [
+            mask
+            for mask in self.masks
+            if length.node.op != "constant" or mask.node.op == "constant"
+        ]
         live = lanes.apply("where", lanes.all_of(masks), length, Affine(0))
         if live.node.op == "constant":
             return int(live.node.value.max(initial=0))
         flat = lanes.reshaped(live.node, [live.node.size])
         needed = lanes.emit("sweep", [flat], ("max", 0), ())
         capacity = self.choices.capacities.get(key, 1)
-        lanes.graph.check(lanes.apply("greater", needed, Affine(capacity)).node, Overflow(key), [needed.node])
+        lanes.graph.check(
+            lanes.apply("greater", needed, Affine(capacity)).node, Overflow(key), [needed.node]
+        )
         return capacity
 
     def within(self, index: Affine, length: Scalar) -> Value:
@@ -174,7 +206,10 @@ class Vectoriser:
         return self.lanes.value(self.apply("less", index, length))
 
     def axes_for(self, shape: Sequence[Atom]) -> tuple[Axis, ...]:
-        return tuple(self.new_axis(self.capacity(self.get(size), size), inner=k) for k, size in enumerate(shape))
+        return tuple(
+            self.new_axis(self.capacity(self.get(size), size), inner=k)
+            for k, size in enumerate(shape)
+        )
 
     def zeros(self, result: ir.Var) -> Value:
         return replace(self.lanes.number(0, result.dtype), dimensions=self.axes_for(result.shape))
@@ -193,7 +228,10 @@ class Vectoriser:
             case ir.Apply():
                 return [self.primitive(statement, op)]
             case ir.Index():
-                array, indices = lanes.value(self.values[op.array]), [self.get(each) for each in op.indices]
+                array, indices = (
+                    lanes.value(self.values[op.array]),
+                    [self.get(each) for each in op.indices],
+                )
                 self.check_indices(statement, indices, op.array.shape)
                 return [self.moved(array, dict(zip(array.dimensions, indices, strict=False)))]
             case ir.For():
@@ -211,13 +249,19 @@ class Vectoriser:
             case ir.Open():
                 start = self.value(op.start)
                 first = None if start.equals(0) else Value(start.node, start.axes)
-                opened = Accumulator(start.dtype, start.dimensions, tuple(lanes.open), len(self.masks), first)
+                opened = Accumulator(
+                    start.dtype, start.dimensions, tuple(lanes.open), len(self.masks), first
+                )
                 self.accumulators[statement.results[0]] = opened
             case ir.Add():
                 self.add(statement, op)
             case ir.Close():
                 closed = self.accumulators.pop(op.accumulator)
-                return [replace(closed.total or lanes.number(0, closed.dtype), dimensions=closed.dimensions)]
+                return [
+                    replace(
+                        closed.total or lanes.number(0, closed.dtype), dimensions=closed.dimensions
+                    )
+                ]
             case ir.Assert():
                 failed = lanes.apply("logical_not", self.get(op.condition))
                 self.check(failed, failure_of(statement), [self.get(each) for each in op.details])
@@ -227,7 +271,9 @@ class Vectoriser:
         lanes, operands = self.lanes, [self.get(each) for each in op.arguments]
         if statement.can_fail:
             dtype = op.arguments[1].dtype
-            failed = lanes.apply("less" if op.primitive == "power" else "equal", operands[1], lanes.number(0, dtype))
+            failed = lanes.apply(
+                "less" if op.primitive == "power" else "equal", operands[1], lanes.number(0, dtype)
+            )
             self.check(failed, failure_of(statement))
             operands[1] = lanes.apply("where", failed, lanes.number(1, dtype), operands[1])
         return self.apply(op.primitive, *operands)
@@ -253,7 +299,9 @@ class Vectoriser:
 
     def side_by_side(self, arrays: Sequence[Value]) -> tuple[tuple[Axis, ...], list[Value]]:
         columns = zip(*(each.dimensions for each in arrays), strict=True)
-        dimensions = tuple(self.new_axis(max(sizes(column)), inner=k + 1) for k, column in enumerate(columns))
+        dimensions = tuple(
+            self.new_axis(max(sizes(column)), inner=k + 1) for k, column in enumerate(columns)
+        )
         return dimensions, [self.lanes.fitted(each, dimensions) for each in arrays]
 
     def stack(self, elements: Sequence[Value]) -> Value:
@@ -262,7 +310,9 @@ class Vectoriser:
         if len(values) == 1:
             return replace(values[0], dimensions=(first, *dimensions))
         order = union(sorted(values, key=lambda each: -len(each.axes)))
-        stacked = lanes.emit("stack", [lanes.spread(each, order) for each in values], (), [first, *order])
+        stacked = lanes.emit(
+            "stack", [lanes.spread(each, order) for each in values], (), [first, *order]
+        )
         return replace(stacked, dimensions=(first, *dimensions))
 
     def reshape(self, statement: Statement, op: ir.Reshape) -> Value:
@@ -275,7 +325,9 @@ class Vectoriser:
         unpadded = old + new == [Affine(axis.size) for axis in (*array.dimensions, *dimensions)]
         if unpadded and counts[0] == counts[1]:
             outer = [axis for axis in array.axes if axis not in array.dimensions]
-            node = lanes.reshaped(lanes.spread(array, [*outer, *array.dimensions]), sizes([*outer, *dimensions]))
+            node = lanes.reshaped(
+                lanes.spread(array, [*outer, *array.dimensions]), sizes([*outer, *dimensions])
+            )
             return Value(node, (*outer, *dimensions), dimensions)
         flat: Scalar = Affine(0)
         for axis, length in zip(dimensions, new, strict=True):
@@ -283,8 +335,13 @@ class Vectoriser:
         indices = {}
         for axis, length in reversed(list(zip(array.dimensions, old, strict=True))):
             divisor = self.apply("max", length, Affine(1))
-            flat, indices[axis] = (self.apply(each, flat, divisor) for each in ("floor_divide", "remainder"))
-        return replace(self.read(array, indices) if all(sizes(dimensions)) else lanes.number(0, array.dtype), dimensions=dimensions)
+            flat, indices[axis] = (
+                self.apply(each, flat, divisor) for each in ("floor_divide", "remainder")
+            )
+        return replace(
+            self.read(array, indices) if all(sizes(dimensions)) else lanes.number(0, array.dtype),
+            dimensions=dimensions,
+        )
 
     def fold(self, primitive: str, operands: Sequence[Scalar]) -> Scalar:
         result = operands[0]
@@ -301,10 +358,19 @@ class Vectoriser:
         padding = lanes.number(_padding(kind.padding, vectors[0].dtype), vectors[0].dtype)
         if not axis.size:
             return replace(lanes.number(0, dtype) if kind.gives else padding, dimensions=dimensions)
-        vectors = [lanes.apply("where", self.within(Affine(0, {axis: 1}), length), each, padding) for each in vectors]
+        vectors = [
+            lanes.apply("where", self.within(Affine(0, {axis: 1}), length), each, padding)
+            for each in vectors
+        ]
         order = list(dict.fromkeys([*union(vectors), axis]))
         axes = [each for each in order if each is not axis or not kind.reduces]
-        swept = lanes.emit("sweep", [lanes.spread(each, order) for each in vectors], (op.kind, order.index(axis)), axes, dtype)
+        swept = lanes.emit(
+            "sweep",
+            [lanes.spread(each, order) for each in vectors],
+            (op.kind, order.index(axis)),
+            axes,
+            dtype,
+        )
         return replace(swept, dimensions=dimensions)
 
     def add(self, statement: Statement, op: ir.Add) -> None:
@@ -320,7 +386,9 @@ class Vectoriser:
         inner = [lane for lane in lanes.open if lane not in target.lanes]
         masks = [mask for mask in self.masks[target.masks :] if mask.known() is not True]
         in_bounds = all(mask.known() for mask in self.masks)
-        Write(lanes, target, inner, masks, self.choices.columns_first, in_bounds).add(indices, value)
+        Write(lanes, target, inner, masks, self.choices.columns_first, in_bounds).add(
+            indices, value
+        )
 
 
 def _padding(padding: int | str, dtype: ir.DType) -> object:

@@ -49,16 +49,18 @@ class Write:
             return
         lanes, indices, masks = self.lanes, dict(indices), list(self.masks)
         for axis, index in list(indices.items()):
-            varying = self._varying(index)
-            if not self._is_slice(index) and axis.size <= _LONGEST_ONE_HOT and not varying & set(self.inner):
+            fixed = self._varying(index).isdisjoint(self.inner)
+            if fixed and not self._is_slice(index) and axis.size <= _LONGEST_ONE_HOT:
                 masks.append(lanes.apply("equal", Affine(0, {axis: 1}), indices.pop(axis)))
         varying = [self._varying(index) for index in indices.values()]
         sliced = {
             axis: index
             for axis, index in indices.items()
-            if isinstance(index, Affine) and self._is_slice(index, axis) and sum(bool(each & index.lanes().keys()) for each in varying) <= 1
+            if isinstance(index, Affine)
+            and self._is_slice(index, axis)
+            and sum(bool(each & index.lanes().keys()) for each in varying) <= 1
         }
-        mentioned = set().union(*varying)
+        mentioned = set[Axis]().union(*varying)
         value = total(lanes, value, [lane for lane in self.inner if lane not in mentioned], masks)
         whole = {axis: lane for axis, index in sliced.items() if (lane := _covering(axis, index))}
         value = value.renamed({lane: axis for axis, lane in whole.items()})
@@ -74,24 +76,42 @@ class Write:
         return set(index.axes if isinstance(index, Value) else index.lanes())
 
     def _is_slice(self, index: Scalar, axis: Axis | None = None) -> bool:
-        if not isinstance(index, Affine) or len(index.lanes()) > 1 or not self._varying(index) <= set(self.inner):
+        if (
+            not isinstance(index, Affine)
+            or len(index.lanes()) > 1
+            or not self._varying(index) <= set(self.inner)
+        ):
             return False
         low, high = index.extent()
         return not (axis and index.moving().terms) or (low >= 0 and high < axis.size)
 
     def _shifted(self, indices: Mapping[Axis, Scalar], value: Value) -> bool:
         """A window, as in `d_image[i + a]`, is one slice for each position of its short lane."""
-        windows = [index.lanes() for index in indices.values() if isinstance(index, Affine) and len(index.lanes()) > 1]
+        windows = [
+            index.lanes()
+            for index in indices.values()
+            if isinstance(index, Affine) and len(index.lanes()) > 1
+        ]
         short = [min(each, key=lambda lane: lane.size) for each in windows]
         affine = {axis: index for axis, index in indices.items() if isinstance(index, Affine)}
-        if not short or volume(short) > _MOST_SHIFTS or len(affine) < len(indices) or short[0] not in self.inner:
+        if (
+            not short
+            or volume(short) > _MOST_SHIFTS
+            or len(affine) < len(indices)
+            or short[0] not in self.inner
+        ):
             return False
         lane = short[0]
         for position in range(lane.size):
             fixed = {lane: Affine(position)}
-            shifted = {axis: index.plus(Affine(position, {lane: -1}).times(index.terms.get(lane, 0))) for axis, index in affine.items()}
+            shifted = {
+                axis: index.plus(Affine(position, {lane: -1}).times(index.terms.get(lane, 0)))
+                for axis, index in affine.items()
+            }
             masks = [read(self.lanes, mask, fixed, False) for mask in self.masks]
-            narrower = replace(self, inner=[each for each in self.inner if each is not lane], masks=masks)
+            narrower = replace(
+                self, inner=[each for each in self.inner if each is not lane], masks=masks
+            )
             narrower.add(shifted, _at_position(self.lanes, value, fixed))
         return True
 
@@ -112,7 +132,9 @@ class Write:
             if index.moving().terms:
                 offsets[axis] = lanes.value(index.moving()).node
             else:  # leave out the lanes that fall outside, which are dead or have failed
-                low, high = (-start, axis.size - 1 - start) if step > 0 else (start - axis.size + 1, start)
+                low, high = (
+                    (-start, axis.size - 1 - start) if step > 0 else (start - axis.size + 1, start)
+                )
                 first, last = max(first, -(-low // abs(step))), min(last, high // abs(step))
             if first > last:
                 return
@@ -123,25 +145,54 @@ class Write:
         wanted = [owners.get(axis, axis) for axis in value.axes]
         base, order = self._base([*(axis for axis in indices if axis not in wanted), *wanted])
         if not set(self.target.dimensions) <= set(base.axes):
-            order.sort(key=lambda axis: axis not in self.target.lanes and self.target.dimensions.index(axis) + 1)
+            order.sort(
+                key=lambda axis: (
+                    axis not in self.target.lanes and self.target.dimensions.index(axis) + 1
+                )
+            )
         placed = [parts.get(axis, (0, axis, 1)) for axis in order]
         moving = [axis for axis in order if axis in offsets]
-        arguments = [lanes.spread(base, order), lanes.aligned(value, [part for _, part, _ in placed]), *map(offsets.__getitem__, moving)]
-        attributes = (tuple((start, part.size, step) for start, part, step in placed), tuple(map(order.index, moving)), adds)
+        arguments = [
+            lanes.spread(base, order),
+            lanes.aligned(value, [part for _, part, _ in placed]),
+            *map(offsets.__getitem__, moving),
+        ]
+        attributes = (
+            tuple((start, part.size, step) for start, part, step in placed),
+            tuple(map(order.index, moving)),
+            adds,
+        )
         self.target.total = lanes.emit("update", arguments, attributes, order)
 
     def _scatter(self, indices: Mapping[Axis, Scalar], value: Value) -> None:
         lanes, target = self.lanes, self.target
         varying = union(lanes.value(index) for index in indices.values())
-        picked = [axis for axis in (*target.lanes, *target.dimensions) if axis in indices or axis in varying]
+        picked = [
+            axis
+            for axis in (*target.lanes, *target.dimensions)
+            if axis in indices or axis in varying
+        ]
         if not volume(picked):
             return
         flat = flat_index(lanes, indices, picked)
         if not self.in_bounds:
-            flat = lanes.apply("min", lanes.apply("max", flat, Affine(0)), Affine(volume(picked) - 1))
-        present = [*target.dimensions, *value.axes, *(target.total.axes if target.total else ()), *(target.lanes if target.carried else ())]
-        rest = [axis for axis in (*target.lanes, *target.dimensions) if axis in present and axis not in picked]
-        last = self.columns_first and (volume(rest) <= SHORT_ROW or 16 * volume(rest) <= flat.node.size)
+            flat = lanes.apply(
+                "min", lanes.apply("max", flat, Affine(0)), Affine(volume(picked) - 1)
+            )
+        present = [
+            *target.dimensions,
+            *value.axes,
+            *(target.total.axes if target.total else ()),
+            *(target.lanes if target.carried else ()),
+        ]
+        rest = [
+            axis
+            for axis in (*target.lanes, *target.dimensions)
+            if axis in present and axis not in picked
+        ]
+        last = self.columns_first and (
+            volume(rest) <= SHORT_ROW or 16 * volume(rest) <= flat.node.size
+        )
 
         def arranged(chosen: Sequence[Axis]) -> tuple[list[Axis], list[int]]:
             groups = (rest, chosen) if last else (chosen, rest)
@@ -158,7 +209,11 @@ class Write:
 def _covering(axis: Axis, index: Affine) -> Axis | None:
     """The lane that runs over exactly this axis, if the index is one."""
     lane = next(iter(index.terms), None)
-    return lane if lane and lane.size == axis.size and not lane.counter and index == Affine(0, {lane: 1}) else None
+    return (
+        lane
+        if lane and lane.size == axis.size and not lane.counter and index == Affine(0, {lane: 1})
+        else None
+    )
 
 
 def _at_position(lanes: Lanes, value: Value, fixed: Mapping[Axis, Scalar]) -> Value:
@@ -167,4 +222,6 @@ def _at_position(lanes: Lanes, value: Value, fixed: Mapping[Axis, Scalar]) -> Va
     if value.node not in lanes.inflated or primitive != "multiply":
         return read(lanes, value, fixed, False)
     risky = value.node in lanes.graph.risky
-    return lanes.apply("scale" if risky else primitive, *(_at_position(lanes, each, fixed) for each in operands))
+    return lanes.apply(
+        "scale" if risky else primitive, *(_at_position(lanes, each, fixed) for each in operands)
+    )

@@ -59,10 +59,14 @@ class Accumulators:
 
         return map_tensors(accumulator.places, closed)
 
-    def add(self, target: Accumulator, steps: Sequence[Step], value: Value, subtracts: bool) -> None:
+    def add(
+        self, target: Accumulator, steps: Sequence[Step], value: Value, subtracts: bool
+    ) -> None:
         place, path = target.places, []
         if any(atom.dtype is not ir.BOOL and atom not in self._open for atom in atoms(place)):
-            self.context.fail(f"the accumulator `{target.name}` is used after its `accum` has ended")
+            self.context.fail(
+                f"the accumulator `{target.name}` is used after its `accum` has ended"
+            )
         for step in steps:
             if isinstance(step, list):
                 path.append(step)
@@ -71,7 +75,9 @@ class Accumulators:
                 place = item_of(self.context, element, step)
         self._add(place, path, value, subtracts)
 
-    def _add(self, place: Value, path: list[list[arrays.Subscript]], value: Value, subtracts: bool) -> None:
+    def _add(
+        self, place: Value, path: list[list[arrays.Subscript]], value: Value, subtracts: bool
+    ) -> None:
         context = self.context
         if isinstance(place, Compound):
             if isinstance(value, Compound):

@@ -28,7 +28,9 @@ from chad.lang.values import (
 )
 
 
-def build_axis(context: Context, bound: Atom, element: Callable[[Atom], Value], name: str = "") -> Value:
+def build_axis(
+    context: Context, bound: Atom, element: Callable[[Atom], Value], name: str = ""
+) -> Value:
     """`for index < bound { element(index) }`"""
     builder, location = context.builder, context.builder.location
     loop = builder.begin_loop(bound, ir.Name(name, written=True) if name not in ("", "_") else None)
@@ -47,10 +49,14 @@ def build_axis(context: Context, bound: Atom, element: Callable[[Atom], Value], 
     return with_atoms(value, stacked, axes=1)
 
 
-def build(context: Context, shape: Sequence[Atom], element: Callable[[Shape], Value], at: Shape = ()) -> Value:
+def build(
+    context: Context, shape: Sequence[Atom], element: Callable[[Shape], Value], at: Shape = ()
+) -> Value:
     if not shape:
         return element(at)
-    return build_axis(context, shape[0], lambda index: build(context, shape[1:], element, (*at, index)))
+    return build_axis(
+        context, shape[0], lambda index: build(context, shape[1:], element, (*at, index))
+    )
 
 
 def element_at(context: Context, value: Value, at: Sequence[Atom]) -> Value:
@@ -80,10 +86,14 @@ def broadcast(context: Context, shapes: Sequence[Shape]) -> Shape:
 def stretched(shape: Shape, at: Shape) -> Shape:
     """Where an array of `shape` is read at position `at` of a broadcast."""
     trailing = at[len(at) - len(shape) :]
-    return tuple(ZERO if size is ONE else index for size, index in zip(shape, trailing, strict=True))
+    return tuple(
+        ZERO if size is ONE else index for size, index in zip(shape, trailing, strict=True)
+    )
 
 
-def leaf_by_leaf(context: Context, operands: Sequence[Value], what: str, combine: Callable[..., Value]) -> Value:
+def leaf_by_leaf(
+    context: Context, operands: Sequence[Value], what: str, combine: Callable[..., Value]
+) -> Value:
     """Pair up the leaves of tuples and records. A plain number or array meets every leaf."""
     compounds = [each for each in operands if isinstance(each, Compound)]
     if not compounds:
@@ -115,7 +125,9 @@ def elementwise(context: Context, name: str, *operands: Value) -> Value:
     what = f"`{primitive.symbol or name}`"
     if primitive.gives is BOOL or primitive.takes == "bool":
         operands = tuple(numeric(context, each, what) for each in operands)
-    return leaf_by_leaf(context, operands, what, lambda *leaves: _apply(context, name, what, leaves))
+    return leaf_by_leaf(
+        context, operands, what, lambda *leaves: _apply(context, name, what, leaves)
+    )
 
 
 def _apply(context: Context, name: str, what: str, operands: Sequence[Tensor]) -> Value:
@@ -153,7 +165,11 @@ def matmul(context: Context, left: Value, right: Value) -> Value:
     batch = broadcast(context, [first.shape[:-2], second.shape[:-2]])
 
     def element(at: Shape) -> Atom:
-        outer, row, column = at[: len(batch)], at[len(batch) :][: len(rows)], at[len(batch) + len(rows) :]
+        outer, row, column = (
+            at[: len(batch)],
+            at[len(batch) :][: len(rows)],
+            at[len(batch) + len(rows) :],
+        )
 
         def term(k: Shape) -> Atom:
             x = builder.index(first, (*stretched(first.shape[:-2], outer), *row, *k))
@@ -243,16 +259,26 @@ def _span(context: Context, span: Span, size: Atom) -> tuple[Atom, Atom]:
     start, stop = span.start or ZERO, span.stop or length
     steps = ((ZERO, start), (start, stop), (stop, length))
     fits = builder.fold("logical_and", [builder.apply("less_equal", *pair) for pair in steps])
-    builder.require(fits, "slice out of bounds", "{}:{} on an axis of size {}", (start, stop, length))
+    builder.require(
+        fits, "slice out of bounds", "{}:{} on an axis of size {}", (start, stop, length)
+    )
     return start, builder.apply("subtract", stop, start)
 
 
 def read(context: Context, array: Value, subscripts: Sequence[Subscript]) -> Value:
     selection = select(context, array, subscripts)
-    return build(context, selection.shape, lambda at: element_at(context, array, selection.locate(at)))
+    return build(
+        context, selection.shape, lambda at: element_at(context, array, selection.locate(at))
+    )
 
 
-def add_into(context: Context, place: Tensor, path: Sequence[Sequence[Subscript]], value: Tensor, subtracts: bool) -> None:
+def add_into(
+    context: Context,
+    place: Tensor,
+    path: Sequence[Sequence[Subscript]],
+    value: Tensor,
+    subtracts: bool,
+) -> None:
     """`place[...][...] += value`, with `value` broadcast over what the subscripts select."""
     builder, accumulator = context.builder, place.atom
     assert isinstance(accumulator, ir.Var)
@@ -263,7 +289,9 @@ def add_into(context: Context, place: Tensor, path: Sequence[Sequence[Subscript]
         selections.append(selection)
         shape = selection.shape + shape[used:]
     if len(value.atom.shape) > len(shape):
-        context.fail(f"cannot add {describe(value)} to {describe(Tensor(ir.Var(place.dtype, shape)))}")
+        context.fail(
+            f"cannot add {describe(value)} to {describe(Tensor(ir.Var(place.dtype, shape)))}"
+        )
     for own, size in zip(reversed(value.atom.shape), reversed(shape), strict=False):
         if own is not ONE:
             coercion.require_same_size(context, size, own, "array sizes do not match")

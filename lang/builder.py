@@ -185,7 +185,9 @@ class Builder(ScopeStack):
     def total(self, shape: Sequence[Atom], element: Callable[[Shape], Atom]) -> Atom:
         return self._nest(tuple(shape), element, (), summed=True)
 
-    def _nest(self, shape: Shape, element: Callable[[Shape], Atom], at: Shape, summed: bool) -> Atom:
+    def _nest(
+        self, shape: Shape, element: Callable[[Shape], Atom], at: Shape, summed: bool
+    ) -> Atom:
         if not shape:
             return element(at)
         loop = self.begin_loop(shape[0])
@@ -251,7 +253,11 @@ class Builder(ScopeStack):
 
     def _consequences(self, comparison: ir.Apply, holds: bool) -> list[Polynomial]:
         """Polynomials that the outcome of a comparison shows not to be negative."""
-        name, (a, b), polynomial = comparison.primitive, comparison.arguments, self.ranges.polynomial
+        name, (a, b), polynomial = (
+            comparison.primitive,
+            comparison.arguments,
+            self.ranges.polynomial,
+        )
         if not (self.ranges.cannot_wrap(a) and self.ranges.cannot_wrap(b)):
             return []
         if name in ("equal", "not_equal"):
@@ -275,7 +281,9 @@ class Builder(ScopeStack):
         self.ranges.declare_index(index, bound)
         return OpenLoop(bound, index, scope)
 
-    def end_loop(self, loop: OpenLoop, yields: Sequence[Atom], summed: Sequence[bool]) -> list[Atom]:
+    def end_loop(
+        self, loop: OpenLoop, yields: Sequence[Atom], summed: Sequence[bool]
+    ) -> list[Atom]:
         wanted = list(zip(yields, summed, strict=True))
         found = {key: known for key in wanted if (known := self._without_loop(loop, *key))}
         rest = [key for key in dict.fromkeys(wanted) if key not in found]
@@ -348,7 +356,9 @@ class Builder(ScopeStack):
 
         for pair in pairs:
             join(*pair)
-        then, otherwise = (scope.block(pair[side] for pair in results) for side, scope in enumerate(scopes))
+        then, otherwise = (
+            scope.block(pair[side] for pair in results) for side, scope in enumerate(scopes)
+        )
         if results or not all(each.pure for each in then.statements + otherwise.statements):
             op = ir.If(condition, then, otherwise)
             placed = self._place_compound(Statement(tuple(results.values()), op, self.location))
@@ -368,5 +378,7 @@ class Builder(ScopeStack):
         self.location = location
         return self.end_branches(condition, scopes, list(zip(*yields, strict=True)))
 
-    def choose(self, condition: Atom, then: Callable[[], Atom], otherwise: Callable[[], Atom]) -> Atom:
+    def choose(
+        self, condition: Atom, then: Callable[[], Atom], otherwise: Callable[[], Atom]
+    ) -> Atom:
         return self.branch(condition, lambda holds: [then() if holds else otherwise()])[0]

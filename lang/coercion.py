@@ -92,7 +92,9 @@ def condition(context: Context, value: Value) -> Atom:
     return value.atom
 
 
-def require_same_size(context: Context, a: Atom, b: Atom, what: str, excused: Atom = ir.FALSE) -> None:
+def require_same_size(
+    context: Context, a: Atom, b: Atom, what: str, excused: Atom = ir.FALSE
+) -> None:
     """Refuse a mismatch that the source shows, and leave any other to a check at run time."""
     if a is b:
         return
@@ -114,7 +116,9 @@ def resize(context: Context, array: Atom, shape: Shape) -> Atom:
     return context.builder.array(shape, lambda at: context.builder.index(array, at))
 
 
-def unify(context: Context, values: Sequence[Value], what: str, place: Place | None = None) -> list[Value]:
+def unify(
+    context: Context, values: Sequence[Value], what: str, place: Place | None = None
+) -> list[Value]:
     """The values under one type, sizes aside. An absent payload becomes zeros."""
     enter: Place = place or (lambda position: nullcontext())
     if any(map(holds_function, values)):
@@ -124,7 +128,9 @@ def unify(context: Context, values: Sequence[Value], what: str, place: Place | N
         context.fail(f"{what} must have one type, but there are {describe(a)} and {describe(b)}")
 
     def visit(parts: list[Value], outer: list[Shape]) -> list[Value]:
-        present = {k: part for k, part in enumerate(parts) if not isinstance(part, Absent)}
+        present: dict[int, Value] = {
+            k: part for k, part in enumerate(parts) if not isinstance(part, Absent)
+        }
         if not present:
             return parts
         leader, model = next(iter(present.items()))
@@ -256,7 +262,9 @@ def _conform(context: Context, array: Atom, shape: list[Atom | None], what: str)
     for own, size in zip(array.shape, shape, strict=True):
         if size and builder.depth_of([own]) == builder.scope.depth:
             require_same_size(context, own, size, f"{what} differ in size")
-    return resize(context, array, tuple(size or own for own, size in zip(array.shape, shape, strict=True)))
+    return resize(
+        context, array, tuple(size or own for own, size in zip(array.shape, shape, strict=True))
+    )
 
 
 def pad_absent(context: Context, value: Value, shape: Shape, absent: Atom) -> Value:
@@ -266,7 +274,9 @@ def pad_absent(context: Context, value: Value, shape: Shape, absent: Atom) -> Va
     def sized(leaf: Tensor) -> Tensor:
         full = shape + leaf.atom.shape[len(shape) :]
         chosen = builder.choose(
-            absent, lambda: builder.zeros(full, leaf.dtype), lambda: resize(context, leaf.atom, full)
+            absent,
+            lambda: builder.zeros(full, leaf.dtype),
+            lambda: resize(context, leaf.atom, full),
         )
         return Tensor(chosen, leaf.loose)
 

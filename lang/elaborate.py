@@ -7,14 +7,13 @@ functions, tuples, records and sum types all vanish, and what is left in the bui
 from __future__ import annotations
 
 from collections import ChainMap
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
-from chad.lang import annotations, arrays, coercion, ir, syntax, types
+from chad.lang import arrays, ascription, coercion, ir, syntax, types
 from chad.lang.accumulators import Accumulators, Step
-from chad.lang.annotations import OPERATORS, Claim
+from chad.lang.ascription import OPERATORS, Claim
 from chad.lang.errors import counted, suggestion
-from chad.lang.ir import Const
 from chad.lang.library import BUILTINS, NONE, NUMBERS
 from chad.lang.modules import Module
 from chad.lang.values import (
@@ -65,7 +64,9 @@ class Elaborator:
         self._locate(node, scope)
         value = self._evaluate(node, scope, summed)
         if isinstance(value, Accumulator):
-            self.context.fail(f"the accumulator `{value.name}` can only be added to inside its `accum`")
+            self.context.fail(
+                f"the accumulator `{value.name}` can only be added to inside its `accum`"
+            )
         self.builder.location = outer
         return value
 
@@ -108,7 +109,9 @@ class Elaborator:
                 items = tuple(self.evaluate(entry.value, scope) for entry in node.entries)
                 return Compound("record", items, tuple(entry.name for entry in node.entries))
             case syntax.Lambda():
-                return Function("fn", partial(self._call_lambda, node, scope.frozen(), context.real))
+                return Function(
+                    "fn", partial(self._call_lambda, node, scope.frozen(), context.real)
+                )
             case syntax.For():
                 return self._for(node, 0, scope, summed)
             case syntax.If():
@@ -124,7 +127,9 @@ class Elaborator:
                 self.builder.require(test, node.message)
             case syntax.AddTo():
                 target, steps = self._target(node.target, scope)
-                self.accumulators.add(target, steps, self.evaluate(node.value, scope), node.subtracts)
+                self.accumulators.add(
+                    target, steps, self.evaluate(node.value, scope), node.subtracts
+                )
         return UNIT
 
     # Names
@@ -167,7 +172,7 @@ class Elaborator:
         value = self.evaluate(node.value, scope)
         if node.type:
             claim = Claim(scope.module.expand(node.type), value, "the value")
-            (value,) = annotations.ascribe(self.context, [claim], scope.names)
+            (value,) = ascription.ascribe(self.context, [claim], scope.names)
         self._bind(node.pattern, value, scope)
 
     def _block(self, node: syntax.Block, scope: Environment, summed: bool) -> Value:
@@ -199,7 +204,9 @@ class Elaborator:
         self._locate(node, scope)
         if node.operator == "@":
             return arrays.matmul(context, left, right)
-        return arrays.elementwise(context, "product" if summed else OPERATORS[node.operator], left, right)
+        return arrays.elementwise(
+            context, "product" if summed else OPERATORS[node.operator], left, right
+        )
 
     def _stop_early(self, node: syntax.Binary, left: Value, scope: Environment) -> Value:
         context, builder, goes_on = self.context, self.builder, node.operator == "and"
@@ -220,7 +227,9 @@ class Elaborator:
         found: list[arrays.Subscript] = []
         for subscript in node.subscripts:
             if isinstance(subscript, syntax.Slice):
-                start, stop = (self._slice_end(end, scope) for end in (subscript.start, subscript.stop))
+                start, stop = (
+                    self._slice_end(end, scope) for end in (subscript.start, subscript.stop)
+                )
                 found.append(arrays.Span(start, stop))
             else:
                 value = self._index(subscript, scope)
@@ -228,12 +237,20 @@ class Elaborator:
         return found
 
     def _slice_end(self, node: syntax.Node | None, scope: Environment) -> ir.Atom | None:
-        return coercion.integer(self.context, self._index(node, scope), "the end of a slice") if node else None
+        return (
+            coercion.integer(self.context, self._index(node, scope), "the end of a slice")
+            if node
+            else None
+        )
 
     def _index(self, node: syntax.Node, scope: Environment) -> Value:
         value, problem = self.evaluate(node, scope), ""
         if isinstance(value, Tensor) and value.dtype.is_integer:
-            if isinstance(node, syntax.Unary) and isinstance(node.operand, syntax.Number) and node.operand.value:
+            if (
+                isinstance(node, syntax.Unary)
+                and isinstance(node.operand, syntax.Number)
+                and node.operand.value
+            ):
                 problem = "a negative index is out of bounds; count from the size, as in `a[n - 1]`"
         elif value is not NONE:
             problem = f"an index must be an integer, not {describe(value)}"
@@ -279,7 +296,9 @@ class Elaborator:
         keywords: dict[str, Value],
     ) -> Value:
         if keywords or len(arguments) != len(node.patterns):
-            context.fail(f"this function takes {counted(len(node.patterns), 'argument')}, by position")
+            context.fail(
+                f"this function takes {counted(len(node.patterns), 'argument')}, by position"
+            )
         scope = closure.child()
         for pattern, argument in zip(node.patterns, arguments, strict=True):
             self._bind(pattern, argument, scope)
@@ -298,7 +317,9 @@ class Elaborator:
         rest = [each.name for each in parameters[len(arguments) :]]
         for keyword in keywords:
             if keyword not in rest:
-                context.fail(f"`{name}` has no parameter `{keyword}` left{suggestion(keyword, rest)}")
+                context.fail(
+                    f"`{name}` has no parameter `{keyword}` left{suggestion(keyword, rest)}"
+                )
         if len(arguments) + len(keywords) != len(parameters):
             given = len(arguments) + len(keywords)
             context.fail(f"`{name}` takes {counted(len(parameters), 'argument')}, not {given}")
@@ -306,8 +327,8 @@ class Elaborator:
         pairs = list(zip(parameters, values, strict=True))
         claims = [Claim(each.type, value, f"`{each.name}` of `{name}`") for each, value in pairs]
         scope = Environment(module, ChainMap({each.name: value for each, value in pairs}))
-        with context.real_as(annotations.find_real(context, claims)):
-            checked = annotations.ascribe(context, claims, scope.names)
+        with context.real_as(ascription.find_real(context, claims)):
+            checked = ascription.ascribe(context, claims, scope.names)
             for parameter, value in zip(parameters, checked, strict=True):
                 scope.names[parameter.name] = value
                 if module is not self.prelude:
@@ -323,7 +344,7 @@ class Elaborator:
         outer = self.builder.location
         self._locate(definition.body.value or definition, scope)
         claim = Claim(definition.result, result, f"the result of `{definition.name}`")
-        (result,) = annotations.ascribe(self.context, [claim], scope.child().names)
+        (result,) = ascription.ascribe(self.context, [claim], scope.child().names)
         self.builder.location = outer
         return result
 
@@ -333,7 +354,9 @@ class Elaborator:
         if axis == len(node.ranges):
             return self.evaluate(node.body, scope, summed)
         name = node.ranges[axis].name
-        bound = coercion.integer(self.context, self.evaluate(node.ranges[axis].value, scope), "a bound")
+        bound = coercion.integer(
+            self.context, self.evaluate(node.ranges[axis].value, scope), "a bound"
+        )
 
         def element(index: ir.Atom) -> Value:
             inner = scope.child()
@@ -354,7 +377,11 @@ class Elaborator:
 
     def _match(self, node: syntax.Match, scope: Environment) -> Value:
         context, subject = self.context, self.evaluate(node.subject, scope)
-        if not isinstance(subject, Compound) or subject.kind not in types.CONSTRUCTORS or subject.rank:
+        if (
+            not isinstance(subject, Compound)
+            or subject.kind not in types.CONSTRUCTORS
+            or subject.rank
+        ):
             context.fail(f"`match` needs a Maybe or an Either, not {describe(subject)}")
         arms = self._arms(node, types.CONSTRUCTORS[subject.kind], scope)
         tag, payloads = subject.items[0], (*subject.items[1:], UNIT)
@@ -368,14 +395,20 @@ class Elaborator:
         for position in (0, 1):
             if isinstance(payloads[position], Absent) and arms[position].pattern:
                 return side(position == 1)  # never taken, and nothing gives its payload a type
-        return coercion.branch(context, coercion.condition(context, tag), side, "the arms of a `match`")
+        return coercion.branch(
+            context, coercion.condition(context, tag), side, "the arms of a `match`"
+        )
 
-    def _arms(self, node: syntax.Match, names: tuple[str, str], scope: Environment) -> list[syntax.Arm]:
+    def _arms(
+        self, node: syntax.Match, names: tuple[str, str], scope: Environment
+    ) -> list[syntax.Arm]:
         arms: dict[str, syntax.Arm] = {}
         for arm in node.arms:
             self._locate(arm, scope)
             if arm.constructor not in (*names, "_"):
-                self.context.fail(f"expected `{names[0]}`, `{names[1]}` or `_`, not `{arm.constructor}`")
+                self.context.fail(
+                    f"expected `{names[0]}`, `{names[1]}` or `_`, not `{arm.constructor}`"
+                )
             if (arm.pattern is None) != (arm.constructor in ("None", "_")):
                 needs = "has no payload" if arm.pattern else "needs a pattern for its payload"
                 self.context.fail(f"`{arm.constructor}` {needs}")

@@ -11,7 +11,7 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
-from chad.lang import annotations, ir, syntax, types
+from chad.lang import ascription, ir, syntax, types
 from chad.lang.builder import Builder
 from chad.lang.elaborate import Elaborator, Environment
 from chad.lang.errors import CompileError, Location, Source
@@ -103,7 +103,11 @@ def only_real(module: Module, name: str) -> DType:
 
 def result_type(module: Module, name: str) -> types.Type:
     declared = module.definitions[name].result
-    return declared if declared and annotations.is_data(declared) else elaborate(module, name, only_real(module, name)).result
+    return (
+        declared
+        if declared and ascription.is_data(declared)
+        else elaborate(module, name, only_real(module, name)).result
+    )
 
 
 def takes_real(definition: syntax.Definition) -> bool:
@@ -113,15 +117,18 @@ def takes_real(definition: syntax.Definition) -> bool:
 def _can_stand_in(type_: types.Type) -> bool:
     if isinstance(type_, types.Signature):
         result = type_.result
-        return annotations.is_data(result) and all(all(leaf.sizes) for leaf in types.leaves(result))
-    return annotations.is_data(type_)
+        return ascription.is_data(result) and all(all(leaf.sizes) for leaf in types.leaves(result))
+    return ascription.is_data(type_)
 
 
 def entry_parameters(definition: syntax.Definition) -> tuple[syntax.Parameter, ...]:
     for parameter in definition.parameters:
-        if not annotations.is_data(parameter.type):
-            message = f"`{definition.name}` cannot be an entry: `{parameter.name}` has type {parameter.type}"
-            raise CompileError(f"{message}; call it from a `def` whose types are all data", parameter.location)
+        if not ascription.is_data(parameter.type):
+            message = (
+                f"`{definition.name}` cannot be an entry: `{parameter.name}` has type"
+                f" {parameter.type}; call it from a `def` whose types are all data"
+            )
+            raise CompileError(message, parameter.location)
     return definition.parameters
 
 
@@ -152,7 +159,9 @@ def _elaborate(module: Module, definition: syntax.Definition, real: DType) -> tu
     return context.builder, value
 
 
-def declare_leaves(type_: types.Type, sizes: dict[str, Atom], outer: tuple[Atom, ...] = ()) -> list[Var]:
+def declare_leaves(
+    type_: types.Type, sizes: dict[str, Atom], outer: tuple[Atom, ...] = ()
+) -> list[Var]:
     """Fresh variables for a parameter. Size names that are new are added to `sizes`."""
     if isinstance(type_, types.Scalar):
         return [Var(type_.dtype, outer)]
@@ -162,19 +171,30 @@ def declare_leaves(type_: types.Type, sizes: dict[str, Atom], outer: tuple[Atom,
             if isinstance(size, syntax.Identifier):
                 shape.append(sizes.setdefault(size.name, Var(I64, name=ir.Name(size.name, True))))
             else:
-                shape.append(ir.constant(size.value) if isinstance(size, syntax.Number) else Var(I64))
+                shape.append(
+                    ir.constant(size.value) if isinstance(size, syntax.Number) else Var(I64)
+                )
         return declare_leaves(type_.element, sizes, tuple(shape))
     assert isinstance(type_, types.Struct)
     tag = [Var(ir.BOOL, outer)] if types.is_tagged(type_.kind) else []
     return tag + [leaf for item in type_.items for leaf in declare_leaves(item, sizes, outer)]
 
 
-def _enter(definition: syntax.Definition, real: DType, hints: dict[Site, DType]) -> tuple[Context, dict[str, Value]]:
+def _enter(
+    definition: syntax.Definition, real: DType, hints: dict[Site, DType]
+) -> tuple[Context, dict[str, Value]]:
     """A builder whose parameters are the definition's, and the names that they bind."""
-    data = {each.name: _with_real(each.type, real) for each in definition.parameters if annotations.is_data(each.type)}
+    data = {
+        each.name: _with_real(each.type, real)
+        for each in definition.parameters
+        if ascription.is_data(each.type)
+    }
     integers = {name: Var(I64) for name, type_ in data.items() if type_ == types.Scalar(I64)}
     sizes: dict[str, Atom] = dict(integers)
-    leaves = {name: [integers[name]] if name in integers else declare_leaves(type_, sizes) for name, type_ in data.items()}
+    leaves = {
+        name: [integers[name]] if name in integers else declare_leaves(type_, sizes)
+        for name, type_ in data.items()
+    }
     builder = Builder([leaf for each in leaves.values() for leaf in each])
     context = Context(builder, hints, Tensor(ir.constant(0, real)))
     names: dict[str, Value] = {name: Tensor(size) for name, size in sizes.items()}
@@ -187,7 +207,11 @@ def _enter(definition: syntax.Definition, real: DType, hints: dict[Site, DType])
         else:
             names[parameter.name] = from_leaves(data[parameter.name], iter(leaves[parameter.name]))
             give_name(names[parameter.name], parameter.name)
-    declared = [pair for name, type_ in data.items() for pair in zip(types.leaves(type_), leaves[name], strict=True)]
+    declared = [
+        pair
+        for name, type_ in data.items()
+        for pair in zip(types.leaves(type_), leaves[name], strict=True)
+    ]
     context.sizes.update(leaf for _, leaf in declared if leaf.dtype.is_integer and not leaf.shape)
     context.sizes.update(size for _, leaf in declared for size in leaf.shape)
     shown = {size for kind, leaf in declared if not kind.optional for size in leaf.shape}
@@ -198,7 +222,7 @@ def _enter(definition: syntax.Definition, real: DType, hints: dict[Site, DType])
                 if atom not in shown and atom not in integers.values():
                     context.hidden_sizes.add(atom)
             else:
-                same = builder.same_length(atom, annotations.size_value(context, size, names))
+                same = builder.same_length(atom, ascription.size_value(context, size, names))
                 builder.require(same, "a size does not match the signature", implied=True)
     return context, names
 
@@ -211,13 +235,13 @@ def _stand_in(context: Context, parameter: syntax.Parameter, names: dict[str, Va
     def call(context: Context, arguments: list[Value], keywords: dict[str, Value]) -> Value:
         bound = dict(names)
         pairs = zip(type_.parameters, arguments, strict=True)
-        annotations.ascribe(context, [annotations.Claim(*pair, "") for pair in pairs], bound)
+        ascription.ascribe(context, [ascription.Claim(*pair, "") for pair in pairs], bound)
         for name in types.size_names(type_.result):
             bound.setdefault(name, Tensor(Var(I64)))
-        return annotations.zeros_of(context, type_.result, bound)
+        return ascription.zeros_of(context, type_.result, bound)
 
-    claim = annotations.Claim(type_, Function(parameter.name, call), f"`{parameter.name}`")
-    return annotations.ascribe(context, [claim], names)[0]
+    claim = ascription.Claim(type_, Function(parameter.name, call), f"`{parameter.name}`")
+    return ascription.ascribe(context, [claim], names)[0]
 
 
 def _with_real(type_: types.Type, real: DType) -> types.Type:
@@ -234,7 +258,9 @@ def _without_absent(builder: Builder, value: Value, outer: tuple[Atom, ...]) -> 
         return replace(UNIT, items=(Tensor(builder.fill(outer, ir.FALSE)),), rank=len(outer))
     if isinstance(value, Compound):
         shape = shape_of(value)
-        return replace(value, items=tuple(_without_absent(builder, item, shape) for item in value.items))
+        return replace(
+            value, items=tuple(_without_absent(builder, item, shape) for item in value.items)
+        )
     return value
 
 

@@ -93,16 +93,22 @@ def _where(context: Context, condition: Value, a: Value, b: Value) -> Value:
     operands = (condition, a, b)
 
     def element(at: Shape) -> Value:
-        test, *sides = (element_at(context, each, arrays.stretched(shape_of(each), at)) for each in operands)
+        test, *sides = (
+            element_at(context, each, arrays.stretched(shape_of(each), at)) for each in operands
+        )
         chosen = coercion.condition(context, test)
-        return coercion.branch(context, chosen, lambda holds: sides[not holds], "the sides of `where`")
+        return coercion.branch(
+            context, chosen, lambda holds: sides[not holds], "the sides of `where`"
+        )
 
     return build(context, arrays.broadcast(context, [shape_of(each) for each in operands]), element)
 
 
 @_builtin
 def _stop_gradient(context: Context, x: Value) -> Value:
-    return map_tensors(x, lambda leaf: Tensor(context.builder.map("stop_gradient", leaf.atom), leaf.loose))
+    return map_tensors(
+        x, lambda leaf: Tensor(context.builder.map("stop_gradient", leaf.atom), leaf.loose)
+    )
 
 
 def _construct(kind: Any, first: bool, context: Context, payload: Value) -> Value:
@@ -115,7 +121,9 @@ def _construct(kind: Any, first: bool, context: Context, payload: Value) -> Valu
 # Reductions
 
 
-def _reduce(name: str, context: Context, a: Value, *, axis: Value | None = None, keepdims: Value = _FALSE) -> Value:
+def _reduce(
+    name: str, context: Context, a: Value, *, axis: Value | None = None, keepdims: Value = _FALSE
+) -> Value:
     keep = coercion.condition(context, keepdims)
     if not isinstance(keep, Const):
         context.fail("`keepdims` must be `true` or `false`")
@@ -133,8 +141,14 @@ def _reduce(name: str, context: Context, a: Value, *, axis: Value | None = None,
             return element_at(context, a, [position[k] for k in range(len(shape))])
 
         gathered = build(context, inner, element)
-        if name in ("sum", "mean") and isinstance(gathered, Compound) and gathered.kind in ("tuple", "record"):
-            return map_tensors(gathered, lambda leaf: _total(context, name, leaf, len(inner)), -len(inner))
+        if (
+            name in ("sum", "mean")
+            and isinstance(gathered, Compound)
+            and gathered.kind in ("tuple", "record")
+        ):
+            return map_tensors(
+                gathered, lambda leaf: _total(context, name, leaf, len(inner)), -len(inner)
+            )
         leaf = numeric(context, gathered, f"`{name}`")
         if name in ("sum", "mean"):
             return _total(context, name, leaf, len(inner))
@@ -148,7 +162,9 @@ def _total(context: Context, name: str, terms: Tensor, axes: int) -> Tensor:
     dtype = I64 if terms.dtype is BOOL else terms.dtype
 
     def summed(rest: Shape) -> Atom:
-        return builder.total(shape[:axes], lambda at: builder.cast(builder.index(terms.atom, at + rest), dtype))
+        return builder.total(
+            shape[:axes], lambda at: builder.cast(builder.index(terms.atom, at + rest), dtype)
+        )
 
     total = Tensor(builder.array(shape[axes:], summed), terms.loose)
     if name == "sum":
@@ -160,7 +176,11 @@ def _total(context: Context, name: str, terms: Tensor, axes: int) -> Tensor:
 def _flat(context: Context, array: Tensor) -> Tensor:
     builder, atom = context.builder, array.atom
     if len(atom.shape) != 1:
-        atom = builder.reshape(atom, [builder.count(atom.shape)]) if atom.shape else builder.stack([atom])
+        atom = (
+            builder.reshape(atom, [builder.count(atom.shape)])
+            if atom.shape
+            else builder.stack([atom])
+        )
     return Tensor(atom, array.loose)
 
 
@@ -178,14 +198,18 @@ def _along(context: Context, a: Value, axis: Value, change: Callable[[Value], Va
     k, shape = _axis(context, a, axis), shape_of(a)
 
     def changed(at: Shape) -> Value:
-        return change(build(context, [shape[k]], lambda i: element_at(context, a, _inserted(at, k, i[0]))))
+        return change(
+            build(context, [shape[k]], lambda i: element_at(context, a, _inserted(at, k, i[0])))
+        )
 
     rows = build(context, _without(shape, k), changed)
     return build(context, shape, lambda at: element_at(context, rows, (*_without(at, k), at[k])))
 
 
 def _running(name: str, context: Context, a: Value, axis: Value = _FIRST) -> Value:
-    return _along(context, a, axis, lambda v: _sweep(context, name, numeric(context, v, f"`{name}`")))
+    return _along(
+        context, a, axis, lambda v: _sweep(context, name, numeric(context, v, f"`{name}`"))
+    )
 
 
 @_builtin
@@ -262,7 +286,9 @@ def _reshape(context: Context, a: Value, /, *sizes: Value) -> Value:
         new[k] = builder.apply("floor_divide", builder.count(old), others)
     before, after = builder.count(old), builder.count(tuple(new))
     if isinstance(before, Const) and isinstance(after, Const):  # else `Reshape` checks as it runs
-        coercion.require_same_size(context, before, after, "`reshape` cannot change an array's size")
+        coercion.require_same_size(
+            context, before, after, "`reshape` cannot change an array's size"
+        )
 
     def reshaped(leaf: Tensor) -> Tensor:
         return Tensor(builder.reshape(leaf.atom, (*new, *leaf.atom.shape[len(old) :])), leaf.loose)
@@ -308,7 +334,9 @@ def _concat(context: Context, first: Value, /, *others: Value, axis: Value = _FI
             "the arrays of a `concat`",
         )
 
-    return build(context, _inserted(_without(shape, k), k, starts[-1]), partial(among, 0, len(pieces)))
+    return build(
+        context, _inserted(_without(shape, k), k, starts[-1]), partial(among, 0, len(pieces))
+    )
 
 
 @_builtin
@@ -318,7 +346,9 @@ def _unzip(context: Context, a: Value) -> Value:
     return Compound(a.kind, a.items, a.labels)
 
 
-def _extreme(name: str, context: Context, a: Value, b: Value | None = None, **options: Value) -> Value:
+def _extreme(
+    name: str, context: Context, a: Value, b: Value | None = None, **options: Value
+) -> Value:
     if b is None and options.keys() <= {"axis", "keepdims"}:
         return _reduce(name, context, a, **options)
     if b is None or options:

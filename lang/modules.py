@@ -45,25 +45,33 @@ class Module:
             case types.Array():
                 return types.array_of(self.expand(type_.element, expanding), type_.sizes)
             case types.Struct():
-                return replace(type_, items=tuple(self.expand(item, expanding) for item in type_.items))
+                return replace(
+                    type_, items=tuple(self.expand(item, expanding) for item in type_.items)
+                )
             case types.Signature():
                 parameters = tuple(self.expand(each, expanding) for each in type_.parameters)
                 return types.Signature(parameters, self.expand(type_.result, expanding))
         return type_
 
     def _with_types_expanded(self, definition: syntax.Definition) -> syntax.Definition:
-        parameters = tuple(replace(each, type=self.expand(each.type)) for each in definition.parameters)
+        parameters = tuple(
+            replace(each, type=self.expand(each.type)) for each in definition.parameters
+        )
         result = definition.result and self.expand(definition.result)
         return replace(definition, parameters=parameters, result=result)
 
 
-def read_source(path: Path, blamed: Location | None = None, fault_type: type[Error] = CompileError) -> Source:
+def read_source(
+    path: Path, blamed: Location | None = None, fault_type: type[Error] = CompileError
+) -> Source:
     """Reads UTF-8, or UTF-16 if it starts with a byte order mark."""
     try:
         data = path.read_bytes()
     except (OSError, ValueError) as fault:
         reason = getattr(fault, "strerror", None) or fault
-        raise fault_type(f"cannot read {path}: {reason}", blamed or Location(Source(str(path)))) from None
+        raise fault_type(
+            f"cannot read {path}: {reason}", blamed or Location(Source(str(path)))
+        ) from None
     try:
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeDecodeError as fault:
@@ -135,7 +143,9 @@ def _declare(table: dict[str, _Item], item: _Item) -> None:
     table[item.name] = item
 
 
-def _take_names(homes: dict[str, Module], names: Collection[str], home: Module, at: syntax.Import) -> None:
+def _take_names(
+    homes: dict[str, Module], names: Collection[str], home: Module, at: syntax.Import
+) -> None:
     for name in names:
         if homes.setdefault(name, home) is not home:
             files = f"{homes[name].source.name} and {home.source.name}"
@@ -180,8 +190,12 @@ class _Names:
                         yield node
                     elif name not in self.library:
                         known = [*scope, *self.module.definition_homes, *self.library]
-                        raise CompileError(f"unknown name `{name}`{suggestion(name, known)}", node.location)
-                case syntax.Field(owner=syntax.Identifier(name="std"), label=name) if "std" not in scope:
+                        raise CompileError(
+                            f"unknown name `{name}`{suggestion(name, known)}", node.location
+                        )
+                case syntax.Field(owner=syntax.Identifier(name="std"), label=name) if (
+                    "std" not in scope
+                ):
                     if name not in self.library:
                         message = f"the library has no `{name}`{suggestion(name, self.library)}"
                         raise CompileError(message, node.location)
@@ -210,5 +224,7 @@ class _Names:
                 case _:
                     pending += reversed(syntax.children(node))
 
-    def _under(self, names: list[str], node: syntax.Node, scope: _Scope) -> Iterator[syntax.Identifier]:
+    def _under(
+        self, names: list[str], node: syntax.Node, scope: _Scope
+    ) -> Iterator[syntax.Identifier]:
         return self._walk(node, scope.new_child(dict.fromkeys(names)))

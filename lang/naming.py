@@ -27,7 +27,12 @@ _WORDS = {
     "sqrt": "root",
     "stop_gradient": "fixed",
 }
-_BY_FORM: dict[type, str] = {ir.Index: "element", ir.Fill: "filled", ir.Reshape: "reshaped", ir.If: "choice"}
+_BY_FORM: dict[type, str] = {
+    ir.Index: "element",
+    ir.Fill: "filled",
+    ir.Reshape: "reshaped",
+    ir.If: "choice",
+}
 
 
 def default_name(statement: ir.Statement, result: ir.Var) -> ir.Name:

@@ -14,8 +14,19 @@ from chad.lang.errors import CompileError, Location, Source
 from chad.lang.ir import DType
 
 _SCALARS = {dtype.value: types.Scalar(dtype) for dtype in DType}
-_TOKEN_WORDS = {"NAME": "a name", "NUMBER": "a number", "STRING": "a string", "POSITION": "a number"}
-_NOT_YET = {"fold": "loop", "while_": "loop", "scan": "scan", "update": "with", "adjoint": "adjoint"}
+_TOKEN_WORDS = {
+    "NAME": "a name",
+    "NUMBER": "a number",
+    "STRING": "a string",
+    "POSITION": "a number",
+}
+_NOT_YET = {
+    "fold": "loop",
+    "while_": "loop",
+    "scan": "scan",
+    "update": "with",
+    "adjoint": "adjoint",
+}
 
 
 @cache
@@ -38,7 +49,9 @@ def parse(source: Source) -> list[syntax.Node]:
     # Children come before parents here, so deep nesting takes no recursion.
     built: dict[int, Any] = {}
     for node in tree.iter_subtrees():
-        items = [built.pop(id(each)) if isinstance(each, lark.Tree) else each for each in node.children]
+        items = [
+            built.pop(id(each)) if isinstance(each, lark.Tree) else each for each in node.children
+        ]
         at = Location(source, getattr(node.meta, "line", 1), getattr(node.meta, "column", 1))
         if node.data in _NOT_YET:
             raise CompileError(f"`{_NOT_YET[node.data]}` is reserved, and not supported yet", at)
@@ -105,7 +118,10 @@ def _size(size: syntax.Node) -> types.Size:
         match node := pending.pop():
             case syntax.Number(value=int()) | syntax.Identifier():
                 pass
-            case syntax.Unary(operator="-") | syntax.Binary(operator="+" | "-" | "*" | "//" | "%" | "**"):
+            case (
+                syntax.Unary(operator="-")
+                | syntax.Binary(operator="+" | "-" | "*" | "//" | "%" | "**")
+            ):
                 pending += syntax.children(node)
             case syntax.Call(function=syntax.Identifier(name="max" | "min"), arguments=[_, _]):
                 pending += node.arguments
@@ -117,7 +133,9 @@ def _size(size: syntax.Node) -> types.Size:
 
 def _record_type(at: Location, *fields: syntax.Parameter) -> types.Type:
     fields = _distinct(fields, "field")
-    return types.Struct("record", tuple(each.type for each in fields), tuple(each.name for each in fields))
+    return types.Struct(
+        "record", tuple(each.type for each in fields), tuple(each.name for each in fields)
+    )
 
 
 def _call(at: Location, function: syntax.Node, *arguments: syntax.Node) -> syntax.Node:
@@ -129,7 +147,9 @@ def _keyword(at: Location, name: str, value: syntax.Node) -> syntax.Keyword:
     return syntax.Keyword(at, str(name), value)
 
 
-def _binary(at: Location, left: syntax.Node, operator: lark.Token, right: syntax.Node) -> syntax.Node:
+def _binary(
+    at: Location, left: syntax.Node, operator: lark.Token, right: syntax.Node
+) -> syntax.Node:
     return syntax.Binary(_at_token(at, operator), str(operator), left, right)
 
 
@@ -160,7 +180,9 @@ _RULES: dict[str, Callable[..., Any]] = {
     "unpack": syntax.Unpack,
     "block": lambda at, *items: syntax.Block(at, items[:-1], items[-1]),
     "let": syntax.Let,
-    "assert_": lambda at, test, text: syntax.Assert(at, test, text[1:-1] if text else "assertion failed"),
+    "assert_": lambda at, test, text: syntax.Assert(
+        at, test, text[1:-1] if text else "assertion failed"
+    ),
     "add_to": lambda at, target, value: syntax.AddTo(at, target, value, subtracts=False),
     "take_from": lambda at, target, value: syntax.AddTo(at, target, value, subtracts=True),
     "either": lambda at, left, right: syntax.Binary(at, "or", left, right),

@@ -67,7 +67,9 @@ def variable(name: str) -> Phrase:
 
 def sentence(*parts: Phrase | Document, level: int = BRACED) -> Phrase:
     documents = (each.document if isinstance(each, Phrase) else each for each in parts)
-    return Phrase(text(*documents), level, _mentions(each for each in parts if isinstance(each, Phrase)))
+    return Phrase(
+        text(*documents), level, _mentions(each for each in parts if isinstance(each, Phrase))
+    )
 
 
 def prefix(symbol: str, operand: Phrase) -> Phrase:
@@ -79,7 +81,9 @@ def prefix(symbol: str, operand: Phrase) -> Phrase:
 def infix(left: Phrase, symbol: str, right: Phrase) -> Phrase:
     level = _LEVELS[symbol]
     first = left.at(level + (level in (COMPARISON, POWER)))
-    tail = indent(group(SPACE), text(f"{symbol} ", right.at(UNARY if level == POWER else level + 1)))
+    tail = indent(
+        group(SPACE), text(f"{symbol} ", right.at(UNARY if level == POWER else level + 1))
+    )
     return Phrase(text(first, tail), level, left.mentions | right.mentions)
 
 
@@ -113,7 +117,9 @@ def subscript(array: Phrase, indices: Sequence[Phrase]) -> Phrase:
     if not indices:
         return array
     inside = filled(each.document for each in indices)
-    return Phrase(text(array.at(ATOM), "[", indent(inside), "]"), ATOM, _mentions([array, *indices]))
+    return Phrase(
+        text(array.at(ATOM), "[", indent(inside), "]"), ATOM, _mentions([array, *indices])
+    )
 
 
 def _braces(lines: Sequence[Phrase], value: Phrase | None) -> Parts:
@@ -126,10 +132,16 @@ def _braces(lines: Sequence[Phrase], value: Phrase | None) -> Parts:
 
 
 def block(head: Phrase, lines: Sequence[Phrase], value: Phrase | None) -> Phrase:
-    return Phrase(group(head.document, " ", _braces(lines, value)), BRACED, _mentions([head, *lines, value]))
+    return Phrase(
+        group(head.document, " ", _braces(lines, value)), BRACED, _mentions([head, *lines, value])
+    )
 
 
-def branch(test: Phrase, then: tuple[Sequence[Phrase], Phrase | None], otherwise: tuple[Sequence[Phrase], Phrase | None]) -> Phrase:
+def branch(
+    test: Phrase,
+    then: tuple[Sequence[Phrase], Phrase | None],
+    otherwise: tuple[Sequence[Phrase], Phrase | None],
+) -> Phrase:
     parts: list[Document] = ["if ", indent(test.at(OR)), " ", _braces(*then)]
     lines, value = otherwise
     rest = [*lines, *([value] if value else [])]
@@ -137,24 +149,45 @@ def branch(test: Phrase, then: tuple[Sequence[Phrase], Phrase | None], otherwise
         parts += [" else ", *rest[0].document.parts]
     elif rest:
         parts += [" else ", _braces(*otherwise)]
-    return Phrase(group(*parts), BRACED, _mentions([test, *then[0], then[1], *rest]), is_branch=True)
+    return Phrase(
+        group(*parts), BRACED, _mentions([test, *then[0], then[1], *rest]), is_branch=True
+    )
 
 
-def loop(index: str, bound: Phrase, lines: Sequence[Phrase], value: Phrase | None, summed_by: str = "") -> Phrase:
+def loop(
+    index: str, bound: Phrase, lines: Sequence[Phrase], value: Phrase | None, summed_by: str = ""
+) -> Phrase:
     """`summed_by` is how `sum` is spelled here, if the loop is a sum."""
-    own = Loop((sentence(f"{index} < ", Phrase(bound.at(SUM), ATOM, bound.mentions)),), tuple(lines), value, bool(summed_by))
+    own = Loop(
+        (sentence(f"{index} < ", Phrase(bound.at(SUM), ATOM, bound.mentions)),),
+        tuple(lines),
+        value,
+        bool(summed_by),
+    )
     rest = [*lines, *([value] if value else [])]
     inner = rest[0].loop if len(rest) == 1 else None
-    if inner and inner.summed == own.summed and bool(value) == bool(inner.value) and index not in _mentions(inner.ranges):
+    if (
+        inner
+        and inner.summed == own.summed
+        and bool(value) == bool(inner.value)
+        and index not in _mentions(inner.ranges)
+    ):
         own = Loop(own.ranges + inner.ranges, inner.lines, inner.value, own.summed)
-    head = Phrase(text("for ", indent(filled(each.document for each in own.ranges))), mentions=_mentions(own.ranges))
+    head = Phrase(
+        text("for ", indent(filled(each.document for each in own.ranges))),
+        mentions=_mentions(own.ranges),
+    )
     built = block(head, own.lines, own.value)
     if summed_by:
-        return Phrase(text(f"{summed_by}(", built.document, ")"), ATOM, built.mentions - {index}, own)
+        return Phrase(
+            text(f"{summed_by}(", built.document, ")"), ATOM, built.mentions - {index}, own
+        )
     return Phrase(built.document, BRACED, built.mentions - {index}, own)
 
 
-def definition(name: str, parameters: Sequence[str], lines: Sequence[Phrase], value: Phrase) -> Document:
+def definition(
+    name: str, parameters: Sequence[str], lines: Sequence[Phrase], value: Phrase
+) -> Document:
     head = group(f"def {name}(", indent(NOTHING, filled(parameters)), NOTHING, ") {")
     items = [*(text(line.document, ";") for line in lines), value.document]
     return text(head, indent(NEW_LINE, join(NEW_LINE, items)), NEW_LINE, "}\n")

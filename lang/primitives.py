@@ -47,6 +47,10 @@ def _special(name: str) -> Callable[..., Any]:
     return evaluate
 
 
+def _where(test: Any, a: Any, b: Any) -> Any:
+    return np.where(test, a, b)[()]
+
+
 def _scale(a: Any, b: Any) -> Any:
     product = a * b
     return np.where((a == 0) | (b == 0), product.dtype.type(0), product)[()]
@@ -171,7 +175,7 @@ _TABLE = [
         "where",
         "any",
         (None, lambda d, y, c, a, b: where(c, d, 0), lambda d, y, c, a, b: where(c, 0, d)),
-        lambda c, a, b: np.where(c, a, b)[()],
+        _where,
     ),
     Primitive(
         "max",

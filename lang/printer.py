@@ -1,7 +1,7 @@
 """IR statements as .ad text that means the same.
 
 Values that are used once are written where they are used, and so are reads and index arithmetic.
-Nothing moves into a loop, so the text costs what the IR costs. `printed_program` adds the signature.
+Nothing moves into a loop, so the text costs what the IR costs. `program_text` adds the signature.
 """
 
 from __future__ import annotations
@@ -57,7 +57,9 @@ class Namer:
         stem = self._spelling(name)
         gap = "_" if stem[-1].isdigit() else ""
         numbered = (f"{stem}{gap}{number}" for number in count(2 + self._next_number[stem]))
-        chosen = next(each for each in chain([stem], alternatives, numbered) if each not in self._taken)
+        chosen = next(
+            each for each in chain([stem], alternatives, numbered) if each not in self._taken
+        )
         self._next_number[stem] += chosen != stem
         self._taken.add(chosen)
         self._scopes[-1].append(chosen)
@@ -65,7 +67,9 @@ class Namer:
         return chosen
 
     def index(self, name: ir.Name | None) -> str:
-        return self.fresh(ir.Name(name.text if name else "i"), () if name and len(name.text) > 1 else _INDEX_NAMES)
+        return self.fresh(
+            ir.Name(name.text if name else "i"), () if name and len(name.text) > 1 else _INDEX_NAMES
+        )
 
 
 @dataclass
@@ -113,7 +117,11 @@ class Printer:
     def phrase(self, atom: Atom) -> Phrase:
         if isinstance(atom, Const):
             number = self._number(atom)
-            return number if atom.dtype in (F64, I64, ir.BOOL) else self._call(atom.dtype.value, number)
+            return (
+                number
+                if atom.dtype in (F64, I64, ir.BOOL)
+                else self._call(atom.dtype.value, number)
+            )
         return self._phrases.get(atom) or self._inputs(atom)
 
     def _each(self, atoms: Iterable[Atom]) -> list[Phrase]:
@@ -128,7 +136,9 @@ class Printer:
             return Phrase(self.namer.library("true" if value else "false"))
         if math.isnan(value):
             return Phrase(self.namer.library("nan"))
-        spelled = str(number.dtype.numpy.type(abs(value))) if number.dtype is ir.F32 else repr(abs(value))
+        spelled = (
+            str(number.dtype.numpy.type(abs(value))) if number.dtype is ir.F32 else repr(abs(value))
+        )
         spelled = self.namer.library("inf") if math.isinf(value) else spelled
         if math.copysign(1, value) < 0:
             return Phrase("-" + spelled.removesuffix(".0" * (short and value != 0)), phrases.UNARY)
@@ -139,7 +149,9 @@ class Printer:
         if not any(isinstance(each, Var) and each not in self._casts for each in atoms):
             return self._each(atoms)
         return [
-            self._number(each, short=True) if isinstance(each, Const) else self.phrase(self._casts.get(each, each))
+            self._number(each, short=True)
+            if isinstance(each, Const)
+            else self.phrase(self._casts.get(each, each))
             for each in atoms
         ]
 
@@ -152,12 +164,18 @@ class Printer:
             op, own = statement.op, ir.in_order(statement.writes & block.definitions.keys())
             if isinstance(op, ir.Open):
                 self._starts[statement.results[0]] = self.phrase(op.start)
-                self._phrases[statement.results[0]] = phrases.variable(self._name(statement, statement.results[0]))
+                self._phrases[statement.results[0]] = phrases.variable(
+                    self._name(statement, statement.results[0])
+                )
             elif isinstance(op, ir.Close):
                 lines += self._accum(adding) if op.accumulator in adding.accumulators else []
                 self._phrases[statement.results[0]] = self._starts.pop(op.accumulator)
-                if self._phrases[statement.results[0]] != self._phrases[op.accumulator]:  # never added to
-                    lines.append(_let([self._phrases[op.accumulator]], self._phrases[statement.results[0]]))
+                if (
+                    self._phrases[statement.results[0]] != self._phrases[op.accumulator]
+                ):  # never added to
+                    lines.append(
+                        _let([self._phrases[op.accumulator]], self._phrases[statement.results[0]])
+                    )
                     self._phrases[statement.results[0]] = self._phrases[op.accumulator]
             elif own:
                 adding.accumulators.update(dict.fromkeys(own))
@@ -188,7 +206,9 @@ class Printer:
         written = bool(result.name and result.name.written)
         once = self._uses[result] == 1 and result not in self._in_loops
         if is_trivial(statement):
-            repeatable = value.width <= _WIDEST_REPEATED and not self._computes.intersection(ir.operands(op))
+            repeatable = value.width <= _WIDEST_REPEATED and not self._computes.intersection(
+                ir.operands(op)
+            )
             if repeatable and (once or not written or isinstance(op, ir.Index)):
                 return True
         if isinstance(op, ir.Fill) and isinstance(op.value, Const) and not written:
@@ -214,12 +234,20 @@ class Printer:
                 after.append(_let(names[-1:], self._call("sum", names[-1])))
         return names, after
 
-    def _accum(self, adding: _Adding, value: Phrase | None = None, giving: Statement | None = None) -> list[Phrase]:
+    def _accum(
+        self, adding: _Adding, value: Phrase | None = None, giving: Statement | None = None
+    ) -> list[Phrase]:
         # An accumulator whose adds are spread out is closed, and then opened again at its value.
         names = self._each(adding.accumulators)
-        starts = [sentence(name, " = ", self._starts[each]) for name, each in zip(names, adding.accumulators, strict=True)]
+        starts = [
+            sentence(name, " = ", self._starts[each])
+            for name, each in zip(names, adding.accumulators, strict=True)
+        ]
         self._starts.update(zip(adding.accumulators, names, strict=True))
-        head = Phrase(text("accum ", indent(indent(filled(each.document for each in starts)))), mentions=sentence(*starts).mentions)
+        head = Phrase(
+            text("accum ", indent(indent(filled(each.document for each in starts)))),
+            mentions=sentence(*starts).mentions,
+        )
         whole = phrases.block(head, adding.lines, value)
         adding.accumulators, adding.lines = {}, []
         results, after = self._bind(giving) if giving else ([], [])
@@ -259,7 +287,9 @@ class Printer:
             case ir.Add():
                 return self._add(op)
         assert isinstance(op, ir.Assert)
-        return sentence("assert ", self.phrase(op.condition), ",", indent(group(SPACE), text(f'"{op.message}"')))
+        return sentence(
+            "assert ", self.phrase(op.condition), ",", indent(group(SPACE), text(f'"{op.message}"'))
+        )
 
     def _size(self, size: Atom) -> Phrase:
         return self.phrase(ir.ZERO if isinstance(size, Const) and size.value < 0 else size)
@@ -281,7 +311,12 @@ class Printer:
 
     def filled(self, sizes: Sequence[Atom], value: Atom) -> Phrase:
         shape = self._each(sizes)
-        if shape and isinstance(value, Const) and value.dtype is not ir.BOOL and repr(value.value) in ("0", "1", "0.0", "1.0"):
+        if (
+            shape
+            and isinstance(value, Const)
+            and value.dtype is not ir.BOOL
+            and repr(value.value) in ("0", "1", "0.0", "1.0")
+        ):
             array = self._call("ones" if value.value else "zeros", *shape)
             return array if value.dtype is F64 else self._call(value.dtype.value, array)
         return self.over(shape, lambda at: self.phrase(value))
@@ -305,7 +340,11 @@ class Printer:
         return self._call("unzip", loop) if len(op.summed) > 1 else loop
 
     def _if(self, op: ir.If) -> Phrase:
-        test, then, otherwise = self.phrase(op.condition), self._nested(op.then), self._nested(op.otherwise)
+        test, then, otherwise = (
+            self.phrase(op.condition),
+            self._nested(op.then),
+            self._nested(op.otherwise),
+        )
         if op.otherwise.results == (ir.FALSE,) and then[1] and not (then[0] or otherwise[0]):
             return phrases.infix(test, "and", then[1])
         if op.then.results == (ir.TRUE,) and otherwise[1] and not (then[0] or otherwise[0]):

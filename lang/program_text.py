@@ -43,7 +43,9 @@ class _ProgramPrinter:
         program, declared = self.program, []
         leaves = program.parameter_leaves()
         for parameter in program.parameters:
-            type_ = self._with_sizes_named(parameter, parameter.type, deque(leaves[parameter.name]), 0)
+            type_ = self._with_sizes_named(
+                parameter, parameter.type, deque(leaves[parameter.name]), 0
+            )
             declared.append((parameter.name, type_))
         for name, type_ in declared:
             self._unpack(phrases.variable(name), type_, iter(leaves[name]))
@@ -54,27 +56,37 @@ class _ProgramPrinter:
 
     # Parameters
 
-    def _with_sizes_named(self, parameter: syntax.Parameter, type_: Type, leaves: deque[Var], outer: int) -> Type:
+    def _with_sizes_named(
+        self, parameter: syntax.Parameter, type_: Type, leaves: deque[Var], outer: int
+    ) -> Type:
         """Each `_` gets a name, so that the body can speak of that size."""
         if isinstance(type_, types.Array):
             pairs = zip(type_.sizes, leaves[0].shape[outer:], strict=False)
             sizes = tuple(self._size(parameter, *pair) for pair in pairs)
-            return types.Array(self._with_sizes_named(parameter, type_.element, leaves, outer + len(sizes)), sizes)
+            return types.Array(
+                self._with_sizes_named(parameter, type_.element, leaves, outer + len(sizes)), sizes
+            )
         if not isinstance(type_, types.Struct) or types.is_tagged(type_.kind):
             leaves.popleft()
         if isinstance(type_, types.Struct):
-            items = tuple(self._with_sizes_named(parameter, item, leaves, outer) for item in type_.items)
+            items = tuple(
+                self._with_sizes_named(parameter, item, leaves, outer) for item in type_.items
+            )
             return replace(type_, items=items)
         return type_
 
     def _size(self, parameter: syntax.Parameter, size: types.Size, atom: Atom) -> types.Size:
         if size is None:
-            size = syntax.Identifier(parameter.location, self.namer.fresh(ir.Name(f"{parameter.name}_size")))
+            size = syntax.Identifier(
+                parameter.location, self.namer.fresh(ir.Name(f"{parameter.name}_size"))
+            )
         if isinstance(size, syntax.Identifier):
             self.inputs[atom] = phrases.variable(size.name)
         elif isinstance(atom, Var):
             spelled = types.show_size(size)
-            self.inputs[atom] = phrases.call(self.namer.library("max"), Phrase(spelled), Phrase("0"))
+            self.inputs[atom] = phrases.call(
+                self.namer.library("max"), Phrase(spelled), Phrase("0")
+            )
         return size
 
     def _unpack(self, value: Phrase, type_: Type, leaves: Iterator[Var]) -> None:
@@ -97,7 +109,9 @@ class _ProgramPrinter:
     def _sizes_from(self, leaf: Var, type_: Type, array: Phrase) -> None:
         for axis, size in enumerate(type_.sizes if isinstance(type_, types.Array) else ()):
             if not isinstance(size, syntax.Identifier | syntax.Number):
-                self.inputs[leaf.shape[axis]] = phrases.call(self.namer.library("size"), array, Phrase(str(axis)))
+                self.inputs[leaf.shape[axis]] = phrases.call(
+                    self.namer.library("size"), array, Phrase(str(axis))
+                )
 
     def _paths(self, type_: Type, leaves: deque[Var], outer: int) -> list[tuple[Var, _Path]]:
         if isinstance(type_, types.Array) and isinstance(type_.element, types.Struct):
@@ -116,19 +130,42 @@ class _ProgramPrinter:
             for leaf, path in self._paths(item, leaves, outer):
                 if types.is_tagged(type_.kind):
                     zeros = self.printer.filled(leaf.shape[outer:], ir.constant(0, leaf.dtype))
-                    found.append((leaf, partial(self._through_payload, type_, position, path, zeros)))
+                    found.append(
+                        (leaf, partial(self._through_payload, type_, position, path, zeros))
+                    )
                 else:
-                    found.append((leaf, partial(_through_field, type_.labels[position] if type_.labels else position, path)))
+                    found.append(
+                        (
+                            leaf,
+                            partial(
+                                _through_field,
+                                type_.labels[position] if type_.labels else position,
+                                path,
+                            ),
+                        )
+                    )
         return found
 
     def _through_array(self, shape: Sequence[Atom], path: _Path, value: Phrase) -> Phrase:
-        return self.printer.over([self.printer.phrase(size) for size in shape], lambda at: path(phrases.subscript(value, at)))
+        return self.printer.over(
+            [self.printer.phrase(size) for size in shape],
+            lambda at: path(phrases.subscript(value, at)),
+        )
 
-    def _through_payload(self, type_: types.Struct, position: int, path: _Path | None, absent: Phrase, value: Phrase) -> Phrase:
+    def _through_payload(
+        self, type_: types.Struct, position: int, path: _Path | None, absent: Phrase, value: Phrase
+    ) -> Phrase:
         with self.namer.scope():
             name = self.namer.fresh(ir.Name("payload")) if path else "_"
             present = path(phrases.variable(name)) if path else self.printer.phrase(ir.TRUE)
-        arms = sentence(f"{types.CONSTRUCTORS[type_.kind][position]}({name}) => ", present, ",", SPACE, "_ => ", absent)
+        arms = sentence(
+            f"{types.CONSTRUCTORS[type_.kind][position]}({name}) => ",
+            present,
+            ",",
+            SPACE,
+            "_ => ",
+            absent,
+        )
         return phrases.block(sentence("match ", value), [], arms)
 
     # The result
@@ -136,17 +173,25 @@ class _ProgramPrinter:
     def _pack(self, type_: Type, leaves: deque[Atom], at: list[Phrase]) -> Phrase:
         printer = self.printer
         if isinstance(type_, types.Array) and isinstance(type_.element, types.Struct):
-            shape = [printer.phrase(size) for size in leaves[0].shape[len(at) :][: len(type_.sizes)]]
+            shape = [
+                printer.phrase(size) for size in leaves[0].shape[len(at) :][: len(type_.sizes)]
+            ]
             return printer.over(shape, lambda inner: self._pack(type_.element, leaves, at + inner))
         if isinstance(type_, types.Struct) and type_.kind == "unit":
             leaves.popleft()
             return Phrase("()")
         if not isinstance(type_, types.Struct):
             return phrases.subscript(printer.phrase(leaves.popleft()), at)
-        tag = [phrases.subscript(printer.phrase(leaves.popleft()), at)] if types.is_tagged(type_.kind) else []
+        tag = (
+            [phrases.subscript(printer.phrase(leaves.popleft()), at)]
+            if types.is_tagged(type_.kind)
+            else []
+        )
         items = [self._pack(item, leaves, at) for item in type_.items]
         if not tag:
-            return phrases.record_of(type_.labels, items) if type_.labels else phrases.tuple_of(items)
+            return (
+                phrases.record_of(type_.labels, items) if type_.labels else phrases.tuple_of(items)
+            )
         first, second = map(self.namer.library, types.CONSTRUCTORS[type_.kind])
         other = phrases.call(second, items[1]) if items[1:] else Phrase(second)
         return phrases.branch(tag[0], ([], phrases.call(first, items[0])), ([], other))

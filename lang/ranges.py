@@ -107,7 +107,9 @@ class Ranges:
 
     def polynomial(self, atom: Atom) -> Polynomial:
         if atom not in self._polynomials:
-            terms = {(): atom.value} if isinstance(atom, Const) else {(atom,): 1}
+            terms: dict[Monomial, int] = (
+                {(): atom.value} if isinstance(atom, Const) else {(atom,): 1}
+            )
             self._polynomials[atom] = Polynomial(terms)
         return self._polynomials[atom]
 

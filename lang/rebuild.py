@@ -94,7 +94,9 @@ class Replay:
             case ir.Assert():
                 if self.effects:
                     details = self.each(op.details)
-                    builder.require(self(op.condition), op.message, op.template, details, op.implied)
+                    builder.require(
+                        self(op.condition), op.message, op.template, details, op.implied
+                    )
                 return []
             case _:
                 assert_never(op)

@@ -122,5 +122,7 @@ def _alike(a: object, b: object, renamed: dict[Var, Var]) -> bool:
     if isinstance(a, For) and isinstance(b, For):
         renamed[a.index] = b.index
     if isinstance(a, Block | Operation):
-        return all(_alike(getattr(a, each.name), getattr(b, each.name), renamed) for each in fields(a))
+        return all(
+            _alike(getattr(a, each.name), getattr(b, each.name), renamed) for each in fields(a)
+        )
     return a == b

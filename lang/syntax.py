@@ -56,7 +56,7 @@ class Binary(Node):
 
 @dataclass(frozen=True, eq=False)
 class Keyword(Node):
-    """`name=value` in a call or an `accum`, `name: value` in a record, `name < value` in a `for`."""
+    """`name=value` in a call or `accum`, `name: value` in a record, `name < value` in a `for`."""
 
     name: str
     value: Node
@@ -199,5 +199,9 @@ def pattern_names(pattern: Pattern | None) -> list[str]:
 def children(node: Node) -> list[Node]:
     found = []
     for value in vars(node).values():
-        found += [each for each in (value if isinstance(value, tuple) else [value]) if isinstance(each, Node)]
+        found += [
+            each
+            for each in (value if isinstance(value, tuple) else [value])
+            if isinstance(each, Node)
+        ]
     return found

@@ -91,7 +91,11 @@ def array_of(element: Type, sizes: tuple[Size, ...]) -> Type:
 
 def show_struct(kind: Kind, items: list[str], labels: tuple[str, ...]) -> str:
     if kind == "record":
-        return "{" + ", ".join(f"{label}: {item}" for label, item in zip(labels, items, strict=True)) + "}"
+        return (
+            "{"
+            + ", ".join(f"{label}: {item}" for label, item in zip(labels, items, strict=True))
+            + "}"
+        )
     if kind in CONSTRUCTORS:
         return f"{kind}<{', '.join(items)}>"
     return f"({', '.join(items)}{',' * (len(items) == 1)})"

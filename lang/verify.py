@@ -137,6 +137,11 @@ def _applied_type(op: ir.Apply) -> _Type:
         arguments = arguments[1:]
     dtype = arguments[0].dtype
     _require(set(map(_type, arguments)) == {(dtype, 0)}, "operands differ", op)
-    fits = {"float": dtype.is_float, "number": dtype is not BOOL, "bool": dtype is BOOL, "any": True}
+    fits = {
+        "float": dtype.is_float,
+        "number": dtype is not BOOL,
+        "bool": dtype is BOOL,
+        "any": True,
+    }
     _require(fits[primitive.takes], "wrong operand type", op)
     return primitive.gives or dtype, 0

@@ -37,12 +37,16 @@ def _dissolve_in(block: Block) -> Block:
                 for place, (statements, _) in zip(places, found, strict=True):
                     groups[place] = statements
                 start = ir.operands(groups[opened[accumulator]].pop().op)
-                steps, total = _sum_of([*start, *(term for _, terms in found for term in terms)], statement)
+                steps, total = _sum_of(
+                    [*start, *(term for _, terms in found for term in terms)], statement
+                )
                 groups[position] = [*steps, read(statement.results[0], total, (), statement)]
     return block.with_statements(statement for group in groups for statement in group)
 
 
-def _pull(statements: Sequence[Statement], accumulator: Var, at: tuple[Var, ...]) -> tuple[list[Statement], list[Atom]] | None:
+def _pull(
+    statements: Sequence[Statement], accumulator: Var, at: tuple[Var, ...]
+) -> tuple[list[Statement], list[Atom]] | None:
     """The statements without their adds to `accumulator[at]`, and the terms that those added."""
     kept: list[Statement] = []
     terms: list[Atom] = []
@@ -117,6 +121,8 @@ def _sum_fixed(statement: Statement) -> list[Statement]:
     sums = [Var(add.value.dtype) for add in fixed.values()]
     kept = tuple(each for each in loop.body.statements if each not in fixed)
     body = Block(kept, (*loop.body.results, *(add.value for add in fixed.values())))
-    summing = loop_like(statement, body, (*statement.results, *sums), (*loop.summed, *[True] * len(sums)))
+    summing = loop_like(
+        statement, body, (*statement.results, *sums), (*loop.summed, *[True] * len(sums))
+    )
     adds = zip(fixed.items(), sums, strict=True)
     return [summing, *(replace(each, op=replace(add, value=total)) for (each, add), total in adds)]

@@ -32,7 +32,9 @@ def _needed(statement: Statement, live: set[Atom]) -> Statement | None:
     if not isinstance(op, ir.For | ir.If):
         return statement
     used = [result in live for result in results]
-    swept = statement.map_blocks(lambda block: _sweep(block, list(compress(block.results, used)), live))
+    swept = statement.map_blocks(
+        lambda block: _sweep(block, list(compress(block.results, used)), live)
+    )
     if all(used):
         return swept
     op = swept.op

@@ -17,7 +17,9 @@ def each_block(block: Block, change: Callable[[Block], Block]) -> Block:
 
 def each_statement(block: Block, change: Callable[[Statement], Iterable[Statement]]) -> Block:
     """Replace every statement by any number of others, the innermost first."""
-    return each_block(block, lambda own: own.with_statements(new for old in own.statements for new in change(old)))
+    return each_block(
+        block, lambda own: own.with_statements(new for old in own.statements for new in change(old))
+    )
 
 
 def read(result: Var, array: Atom, indices: Sequence[Atom], like: Statement) -> Statement:
@@ -25,7 +27,9 @@ def read(result: Var, array: Atom, indices: Sequence[Atom], like: Statement) -> 
     return Statement((result,), op, like.location)
 
 
-def loop_like(model: Statement, body: Block, results: Sequence[Var], summed: Sequence[bool] = ()) -> Statement:
+def loop_like(
+    model: Statement, body: Block, results: Sequence[Var], summed: Sequence[bool] = ()
+) -> Statement:
     """A loop over the range of `model`. Results are stacked unless `summed` says otherwise."""
     assert isinstance(model.op, ir.For)
     op = replace(model.op, body=body, summed=tuple(summed or [False] * len(results)))
@@ -34,7 +38,9 @@ def loop_like(model: Statement, body: Block, results: Sequence[Var], summed: Seq
 
 def stacked(model: ir.For, value: Atom) -> Var:
     """A variable for the array of `value` over the loop."""
-    return Var(value.dtype, (model.bound, *value.shape), value.name if isinstance(value, Var) else None)
+    return Var(
+        value.dtype, (model.bound, *value.shape), value.name if isinstance(value, Var) else None
+    )
 
 
 def zeros(dtype: ir.DType, shape: Sequence[Atom], like: Statement) -> Statement:

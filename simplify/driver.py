@@ -30,7 +30,9 @@ REWRITES: tuple[Rewrite, ...] = (
 _MOST_ROUNDS = 200
 
 
-def simplify(function: Function, rewrites: Sequence[Rewrite] = REWRITES, trace: Trace | None = None) -> Function:
+def simplify(
+    function: Function, rewrites: Sequence[Rewrite] = REWRITES, trace: Trace | None = None
+) -> Function:
     """`trace` is told the name of each rewrite that fires, and what it left."""
     function = fold(function)
     for _ in range(_MOST_ROUNDS):
@@ -57,5 +59,7 @@ def fold(draft: Function) -> Function:
 
 
 def _weight(block: Block, depth: int = 1) -> int:
-    inner = (_weight(each, depth + 1) for statement in block.statements for each in blocks(statement.op))
+    inner = (
+        _weight(each, depth + 1) for statement in block.statements for each in blocks(statement.op)
+    )
     return depth * len(block.statements) + sum(inner)

@@ -26,14 +26,18 @@ def _fuse_in(block: Block) -> Block:
     done: list[Statement] = []
     for statement in block.statements:
         later: list[Statement] = []
-        while isinstance(statement.op, ir.For) and (fused := _fuse_with_earlier(done, statement, statement.op)):
+        while isinstance(statement.op, ir.For) and (
+            fused := _fuse_with_earlier(done, statement, statement.op)
+        ):
             statement, moved = fused
             later = moved + later
         done += [statement, *later]
     return block.with_statements(done)
 
 
-def _fuse_with_earlier(done: list[Statement], second: Statement, loop: ir.For) -> tuple[Statement, list[Statement]] | None:
+def _fuse_with_earlier(
+    done: list[Statement], second: Statement, loop: ir.For
+) -> tuple[Statement, list[Statement]] | None:
     """Takes the first loop, and what must now follow the merged one, out of `done`."""
     for position in reversed(range(max(0, len(done) - _FURTHEST), len(done))):
         first = done[position]
@@ -51,20 +55,26 @@ def _fuse_with_earlier(done: list[Statement], second: Statement, loop: ir.For) -
     return None
 
 
-def _reorder(first: Statement, between: list[Statement], second: Statement) -> tuple[list[Statement], list[Statement]] | None:
+def _reorder(
+    first: Statement, between: list[Statement], second: Statement
+) -> tuple[list[Statement], list[Statement]] | None:
     """Which statements in between go before the merged loop, and which after it."""
     before, after = [], []
     made, written = set(first.results), set(first.writes)
     for statement in between:
         op = statement.op
-        if made.isdisjoint(statement.free) and not (isinstance(op, ir.Close) and op.accumulator in written):
+        if made.isdisjoint(statement.free) and not (
+            isinstance(op, ir.Close) and op.accumulator in written
+        ):
             before.append(statement)
         else:
             after.append(statement)
             made.update(statement.results)
             written.update(statement.writes)
     # An assert keeps its place ahead of what it protects.
-    overtakes = any(each.asserts for each in after) or (first.asserts and any(each.can_fail for each in before))
+    overtakes = any(each.asserts for each in after) or (
+        first.asserts and any(each.can_fail for each in before)
+    )
     if overtakes or not second.free.isdisjoint(made.difference(first.results)):
         return None
     return before, after
@@ -73,7 +83,9 @@ def _reorder(first: Statement, between: list[Statement], second: Statement) -> t
 def _merge(first: Statement, early: ir.For, second: Statement, late: ir.For) -> Statement | None:
     elements = {
         result: value
-        for result, value, summed in zip(first.results, early.body.results, early.summed, strict=True)
+        for result, value, summed in zip(
+            first.results, early.body.results, early.summed, strict=True
+        )
         if not summed
     }
 
@@ -88,5 +100,7 @@ def _merge(first: Statement, early: ir.For, second: Statement, late: ir.For) -> 
         return None
     ir.adopt_name(late.index, early.index.name)
     shared_index = read(early.index, late.index, (), second)
-    body = Block((shared_index, *early.body.statements, *rest.statements), early.body.results + rest.results)
+    body = Block(
+        (shared_index, *early.body.statements, *rest.statements), early.body.results + rest.results
+    )
     return loop_like(second, body, first.results + second.results, early.summed + late.summed)

@@ -43,7 +43,9 @@ def _hoist(statement: Statement) -> list[Statement]:
     needed = Block(tuple(lifted)).needed_for(split.handed_over)
     if any(each.can_fail for each in needed) or any(each.asserts for each in lifted):
         lifted = _guarded(statement, loop.bound, split)
-    rest = loop_like(statement, Block(tuple(split.kept), loop.body.results), statement.results, loop.summed)
+    rest = loop_like(
+        statement, Block(tuple(split.kept), loop.body.results), statement.results, loop.summed
+    )
     return [*lifted, rest]
 
 
@@ -85,9 +87,14 @@ def _tabulate(statement: Statement, loop: ir.For, inner: _Split | None, outer: _
         outer.kept.append(statement)
         return
     tables = [stacked(loop, value) for value in inner.handed_over]
-    outer.lifted.append(loop_like(statement, Block(tuple(inner.lifted), tuple(inner.handed_over)), tables))
+    outer.lifted.append(
+        loop_like(statement, Block(tuple(inner.lifted), tuple(inner.handed_over)), tables)
+    )
     outer.handed_over += tables
-    reads = [read(value, table, [loop.index], statement) for value, table in zip(inner.handed_over, tables, strict=True)]
+    reads = [
+        read(value, table, [loop.index], statement)
+        for value, table in zip(inner.handed_over, tables, strict=True)
+    ]
     body = Block((*reads, *inner.kept), loop.body.results)
     outer.kept.append(loop_like(statement, body, statement.results, loop.summed))
 
@@ -95,7 +102,14 @@ def _tabulate(statement: Statement, loop: ir.For, inner: _Split | None, outer: _
 def _guarded(loop: Statement, bound: Atom, split: _Split) -> list[Statement]:
     runs = Var(ir.BOOL)
     placeholders = [
-        zeros(value.dtype, [size if size in loop.free or isinstance(size, ir.Const) else ZERO for size in value.shape], loop)
+        zeros(
+            value.dtype,
+            [
+                size if size in loop.free or isinstance(size, ir.Const) else ZERO
+                for size in value.shape
+            ],
+            loop,
+        )
         for value in split.handed_over
     ]
     then = Block(tuple(split.lifted), tuple(split.handed_over))

@@ -39,7 +39,9 @@ class _Inliner:
     depths: dict[Atom, int] = field(default_factory=dict)
 
     def block(self, block: Block, loops: tuple[Var, ...]) -> Block:
-        return block.with_statements(new for old in block.statements for new in self.statement(old, loops))
+        return block.with_statements(
+            new for old in block.statements for new in self.statement(old, loops)
+        )
 
     def statement(self, statement: Statement, loops: tuple[Var, ...]) -> list[Statement]:
         op = statement.op
@@ -52,10 +54,14 @@ class _Inliner:
             inner = (*loops, op.index) if isinstance(op, ir.For) else loops
             self.depths.update(dict.fromkeys(inner[len(loops) :], len(inner)))
             statement = statement.map_blocks(lambda child: self.block(child, inner))
-            self.makers.update((each, (statement, len(loops))) for each in statement.results if each.shape)
+            self.makers.update(
+                (each, (statement, len(loops))) for each in statement.results if each.shape
+            )
         return [statement]
 
-    def inlined(self, statement: Statement, op: ir.Index, loops: tuple[Var, ...]) -> list[Statement] | None:
+    def inlined(
+        self, statement: Statement, op: ir.Index, loops: tuple[Var, ...]
+    ) -> list[Statement] | None:
         maker, depth = self.makers[op.array]
         if isinstance(maker.op, ir.If):
             return _read_in_branches(statement, op, maker, maker.op)
@@ -120,11 +126,16 @@ def _shares(loop: ir.For, position: int, steps: list[Statement]) -> bool:
     body = loop.body
     effects = [each for each in body.statements if each.asserts or each.writes & body.writes]
     wanted = [*body.results[:position], *body.results[position + 1 :]]
-    others = {*effects, *body.needed_for([*wanted, *(read for each in effects for read in each.free)])}
+    others = {
+        *effects,
+        *body.needed_for([*wanted, *(read for each in effects for read in each.free)]),
+    }
     return any(each in others and not is_trivial(each) for each in steps)
 
 
-def _read_in_branches(statement: Statement, op: ir.Index, maker: Statement, branch: ir.If) -> list[Statement] | None:
+def _read_in_branches(
+    statement: Statement, op: ir.Index, maker: Statement, branch: ir.If
+) -> list[Statement] | None:
     assert isinstance(op.array, Var)
     position, sides = maker.results.index(op.array), []
     for block in (branch.then, branch.otherwise):

@@ -21,19 +21,23 @@ _MOST_NEW_ARRAYS = 6
 
 
 def present(function: Function, trace: Trace | None = None) -> Function:
-    function = simplify(function, (distribute_loops, swap_adding_loops, dissolve_accumulators), trace)
+    function = simplify(
+        function, (distribute_loops, swap_adding_loops, dissolve_accumulators), trace
+    )
     return fold(Function(function.parameters, each_statement(function.body, _sums_as_adds)))
 
 
 def without_implied_asserts(function: Function) -> Function:
     """The printed signature says the same."""
     body = function.body
-    kept = (each for each in body.statements if not (isinstance(each.op, ir.Assert) and each.op.implied))
+    kept = (
+        each for each in body.statements if not (isinstance(each.op, ir.Assert) and each.op.implied)
+    )
     return remove_dead_code(Function(function.parameters, body.with_statements(kept)))
 
 
 def distribute_loops(body: Block) -> Block:
-    """for i < n { let y = e; (f(y), g(y)) }   =>   y = for i < n { e }, then a loop each for f and g
+    """for i < n { let y = e; (f(y), g(y)) }  =>  y = for i < n { e }, then a loop each for f, g
 
     Each new loop makes one thing, so it cannot be split again.
     """
@@ -55,10 +59,16 @@ def _distribute(statement: Statement) -> list[Statement]:
     if not isinstance(loop, ir.For) or len(statement.results) + (not statement.pure) < 2:
         return [statement]
     body = loop.body
-    if statement.asserts or any(isinstance(each.op, ir.Open) or len(each.results) + (not each.pure) > 1 for each in body.statements):
+    if statement.asserts or any(
+        isinstance(each.op, ir.Open) or len(each.results) + (not each.pure) > 1
+        for each in body.statements
+    ):
         return [statement]
     effects = _Part(None, None, False, [])
-    outputs = [_Part(*triple, []) for triple in zip(body.results, statement.results, loop.summed, strict=True)]
+    outputs = [
+        _Part(*triple, [])
+        for triple in zip(body.results, statement.results, loop.summed, strict=True)
+    ]
     users: dict[Atom, set[_Part]] = {}
     for part in outputs:
         assert part.value is not None
@@ -91,7 +101,9 @@ def _loop_for(model: Statement, loop: ir.For, part: _Part, shared: dict[Var, _Pa
         if value in own.free and maker.result
     ]
     results = [part.result] if part.result else []
-    return loop_like(model, Block((*reads, *own.statements), own.results), results, [part.summed] * len(results))
+    return loop_like(
+        model, Block((*reads, *own.statements), own.results), results, [part.summed] * len(results)
+    )
 
 
 def swap_adding_loops(body: Block) -> Block:
@@ -105,7 +117,11 @@ def swap_adding_loops(body: Block) -> Block:
 def _swap_in(block: Block) -> Block:
     swapped: dict[Statement, Statement] = {}
     for accumulator in block.definitions:
-        writers = [each for each in block.statements if accumulator in each.writes] if _is_opened(block, accumulator) else []
+        writers = (
+            [each for each in block.statements if accumulator in each.writes]
+            if _is_opened(block, accumulator)
+            else []
+        )
         nests = [_in_index_order(each, accumulator) for each in writers]
         if all(nests):
             swapped.update((old, new) for old, new in zip(writers, nests, strict=True) if new)
@@ -149,7 +165,9 @@ def _sums_as_adds(statement: Statement) -> Iterator[Statement]:
         yield statement
         return
     adds, closes, kept = [], [], {}
-    for result, value, summed in zip(statement.results, loop.body.results, loop.summed, strict=True):
+    for result, value, summed in zip(
+        statement.results, loop.body.results, loop.summed, strict=True
+    ):
         if not summed:
             kept[result] = value
             continue
@@ -158,5 +176,7 @@ def _sums_as_adds(statement: Statement) -> Iterator[Statement]:
         yield replace(start, results=(accumulator,), op=ir.Open(start.results[0]))
         adds.append(replace(start, results=(), op=ir.Add(accumulator, (), value)))
         closes.append(replace(start, results=(result,), op=ir.Close(accumulator)))
-    yield loop_like(statement, Block((*loop.body.statements, *adds), tuple(kept.values())), list(kept))
+    yield loop_like(
+        statement, Block((*loop.body.statements, *adds), tuple(kept.values())), list(kept)
+    )
     yield from closes

@@ -77,7 +77,9 @@ def size_value(context: Context, size: syntax.Node, names: Names) -> Atom:
             return builder.apply("negative", size_value(context, size.operand, names))
         case syntax.Binary():
             primitive, operands = OPERATORS[size.operator], (size.left, size.right)
-            return builder.apply(primitive, *(size_value(context, each, names) for each in operands))
+            return builder.apply(
+                primitive, *(size_value(context, each, names) for each in operands)
+            )
     assert isinstance(size, syntax.Call)
     arguments = (size_value(context, each, names) for each in size.arguments)
     return builder.apply(types.show_size(size.function), *arguments)
@@ -93,7 +95,9 @@ def zeros_of(context: Context, type_: types.Type, names: Names, outer: Shape = (
 
 
 def is_data(type_: types.Type) -> bool:
-    return not any(isinstance(part, types.Anything | types.Signature) for part in types.parts(type_))
+    return not any(
+        isinstance(part, types.Anything | types.Signature) for part in types.parts(type_)
+    )
 
 
 def _items_for(type_: types.Struct, value: Value) -> Sequence[Value] | None:

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint format bench
+
+demo: $(READY)
+	$(BIN)/chad grad examples/mixture.ad --wrt logits,means,log_scales
+	$(BIN)/chad run examples/mixture.ad --grad --wrt logits,means,log_scales --backend numpy \
+		--input examples/mixture_start.json x=@examples/iris.csv
+
+test: $(READY)
+	$(BIN)/pytest -q -n auto
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: $(READY)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: $(READY)
+	$(BIN)/python bench/against_peers.py
+	$(BIN)/python bench/accumulators.py
+	$(BIN)/python bench/limits.py
+
+# --inexact leaves PyTorch alone if it was installed for the benchmarks.
+$(READY): pyproject.toml uv.lock
+	test -x $(BIN)/uv || ($(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv)
+	$(BIN)/uv sync --quiet --frozen --inexact --python $(BIN)/python
+	touch $@
