@@ -119,7 +119,11 @@ class Graph:
         return self._nodes[key]
 
     def check(self, failed: Node, report: object, details: Sequence[Node] = ()) -> None:
-        self.checks.append(self.fresh("check", (failed, *details), (report,), (), BOOL))
+        if ("check", failed) not in self._nodes:  # a second test of one condition cannot fail
+            self._nodes["check", failed] = self.fresh(
+                "check", (failed, *details), (report,), (), BOOL
+            )
+            self.checks.append(self._nodes["check", failed])
 
     def schedule(self, results: Sequence[Node]) -> Region:
         """Put what is needed in running order, each step outside every loop that it can be."""

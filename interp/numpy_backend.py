@@ -192,10 +192,10 @@ class _Program:
 
     def _repeat(self, node: Node) -> Step:
         count, body = node.attributes
+        steps, memory = self._compile(body, outermost=False)
         counter, *states = map(self._slot, body.parameters)
         starts, ends = map(self._slot, node.arguments), map(self._slot, body.results)
         carried = list(zip(states, starts, ends, strict=True))
-        steps, memory = self._compile(body, outermost=False)
         for holder, buffer in memory.buffers.items():
             self._free[_bytes(holder)].append(buffer)
 

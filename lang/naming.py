@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from chad.lang import ir
-from chad.lang.primitives import CASTS
+from chad.lang.primitives import CASTS, PRIMITIVES
 
 _WORDS = {
     "add": "total",
@@ -50,11 +50,20 @@ def _word(statement: ir.Statement, result: ir.Var) -> str:
         operand = ir.operands(op)[-1]
         subject = operand.name if isinstance(operand, ir.Var) else None
         return f"{name}_{subject.text if subject else 'value'}"
-    if isinstance(op, ir.For):
-        position = statement.results.index(result)
-        value = op.body.results[position]
-        if op.summed[position]:
-            return "total"
-        if isinstance(value, ir.Var) and value in op.body.definitions:
-            return default_name(op.body.definitions[value], value).text
+    position = statement.results.index(result)
+    for block in ir.blocks(op):
+        value = block.results[position]
+        maker = block.definitions.get(value) if isinstance(value, ir.Var) else None
+        if isinstance(op, ir.For) and op.summed[position]:
+            return _sum_word(maker.op if maker else None)
+        if maker and isinstance(value, ir.Var) and (isinstance(op, ir.For) or value.shape):
+            return default_name(maker, value).text
     return _BY_FORM.get(type(op), "values")
+
+
+def _sum_word(term: ir.Operation | None) -> str:
+    if isinstance(term, ir.Index) and isinstance(term.array, ir.Var) and term.array.name:
+        return f"sum_{term.array.name.text}"
+    if isinstance(term, ir.Apply) and PRIMITIVES[term.primitive].costly:
+        return f"sum_{term.primitive}"
+    return "total"

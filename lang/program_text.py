@@ -37,7 +37,8 @@ class _ProgramPrinter:
         self.needed.update(size for leaf in body.results for size in leaf.shape)
         kinds = zip(types.leaves(program.result), body.results, strict=True)
         for kind, leaf in kinds:
-            self.printer.keep_named([leaf, *leaf.shape] if kind.among_structs else [])
+            read = [*leaf.shape, *[leaf] * (kind.role != "unit")]
+            self.printer.keep_named(read if kind.among_structs else [])
 
     def text(self) -> str:
         program, declared = self.program, []

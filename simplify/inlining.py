@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
@@ -62,6 +62,7 @@ class _Inliner:
     def inlined(
         self, statement: Statement, op: ir.Index, loops: tuple[Var, ...]
     ) -> list[Statement] | None:
+        assert isinstance(op.array, Var)
         maker, depth = self.makers[op.array]
         if isinstance(maker.op, ir.If):
             return _read_in_branches(statement, op, maker, maker.op)
@@ -69,6 +70,7 @@ class _Inliner:
             return None
         steps: list[Statement] = []
         repeating = set(loops[depth:])  # the loops that would run a step again for one element
+        array: Atom
         array, indices, alone = op.array, op.indices, self.uses[op.array] == 1
         while indices:
             assert isinstance(maker.op, ir.For) and isinstance(array, Var)
@@ -87,6 +89,8 @@ class _Inliner:
             if nested is None:
                 break
             maker = nested
+        if (name := op.array.name) and not _is_view(steps):
+            ir.adopt_name(statement.results[0], replace(name, written=False))
         return [*steps, read(statement.results[0], array, indices, statement)]
 
     def distinct_along(self, index: Atom) -> Atom:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Function, Statement, Var
-from chad.lang.primitives import is_trivial
+from chad.lang.primitives import COMPARISONS, is_trivial
 from chad.simplify.accumulators import dissolve_accumulators
 from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.drafting import each_block, each_statement, loop_like, read, stacked, zeros
@@ -76,7 +76,7 @@ def _distribute(statement: Statement) -> list[Statement]:
     shared: dict[Var, _Part] = {}
     for step in reversed(body.statements):
         needers = {effects} if not step.pure else users.get(step.results[0], set())
-        if len(needers) > 1 and not is_trivial(step):
+        if len(needers) > 1 and not _reads_well_twice(step):
             value = step.results[0]
             own = [part for part in outputs if part.value is value and not part.summed]
             if value.shape and not own:
@@ -91,6 +91,15 @@ def _distribute(statement: Statement) -> list[Statement]:
         return [statement]
     ordered = [*reversed(shared.values()), *outputs, *([effects] if effects.statements else [])]
     return [_loop_for(statement, loop, part, shared) for part in dict.fromkeys(ordered)]
+
+
+def _reads_well_twice(step: Statement) -> bool:
+    op = step.op
+    return is_trivial(step) or (
+        isinstance(op, ir.Apply)
+        and op.primitive in COMPARISONS
+        and any(isinstance(each, ir.Const) for each in op.arguments)
+    )
 
 
 def _loop_for(model: Statement, loop: ir.For, part: _Part, shared: dict[Var, _Part]) -> Statement:

@@ -1,0 +1,114 @@
+"""What the tests share: comparing nested values, finite differences, and calling the command."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from click.testing import CliRunner
+
+import chad
+from chad import _arguments
+from chad._cli import _chad
+from chad._pipeline import runner
+
+ROOT = Path(__file__).parent.parent
+CASES = ROOT / "tests" / "cases"
+BACKENDS = ("reference", "numpy", "jax")
+SETTINGS = ("all", "let", "case", "none")
+
+
+def define(text):
+    """The last `def` of the text."""
+    return list(vars(chad.parse(text)).values())[-1]
+
+
+def command(*arguments):
+    return CliRunner().invoke(_chad, list(map(str, arguments)), catch_exceptions=False)
+
+
+def assert_close(found, wanted, tolerance=1e-9):
+    """Numbers agree relative to the largest of their array, and all else exactly."""
+    if isinstance(wanted, dict):
+        assert found.keys() == wanted.keys()
+        for key in wanted:
+            assert_close(found[key], wanted[key], tolerance)
+    elif isinstance(wanted, chad.Some | chad.Left | chad.Right):
+        assert type(found) is type(wanted)
+        assert_close(found.value, wanted.value, tolerance)
+    elif wanted is None:
+        assert found is None
+    elif isinstance(wanted, tuple) or (isinstance(wanted, list) and not _is_numeric(wanted)):
+        for pair in zip(found, wanted, strict=True):
+            assert_close(*pair, tolerance)
+    else:
+        wanted = np.asarray(wanted, float)
+        assert np.shape(found) == wanted.shape
+        scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
+        np.testing.assert_allclose(found, wanted, rtol=tolerance, atol=tolerance * scale)
+
+
+def _is_numeric(items):
+    try:
+        return np.asarray(items).dtype.kind in "biuf"
+    except ValueError:
+        return False
+
+
+def float_positions(arguments):
+    return tuple(k for k, each in enumerate(arguments) if np.asarray(each).dtype.kind == "f")
+
+
+def directions_for(arguments, seed=0):
+    random = np.random.default_rng(seed)
+    return {k: random.normal(size=np.shape(arguments[k])) for k in float_positions(arguments)}
+
+
+def central_difference(f, arguments, directions, step=1e-6):
+    def moved(by):
+        return f(
+            *(
+                each + by * directions[k] if k in directions else each
+                for k, each in enumerate(arguments)
+            )
+        )
+
+    return (moved(step) - moved(-step)) / (2 * step)
+
+
+def inner_product(gradients, directions):
+    return sum(
+        np.sum(each * along) for each, along in zip(gradients, directions.values(), strict=True)
+    )
+
+
+def check_gradient(f, *arguments, backends=BACKENDS, tolerance=1e-9):
+    """The one harness: the reference against finite differences, the others against it."""
+    wrt, directions = float_positions(arguments), directions_for(arguments)
+    plain = chad.compile(f, backend="reference")
+    wanted = chad.value_and_grad(plain, wrt)(*arguments)
+    assert_close(wanted[0], plain(*arguments))
+    assert_close(
+        inner_product(wanted[1], directions), central_difference(plain, arguments, directions), 1e-5
+    )
+    for backend in backends[1:]:
+        assert_close(chad.value_and_grad(f, wrt, backend=backend)(*arguments), wanted, tolerance)
+    return wanted
+
+
+def lowered(f, backend, *arguments, **target):
+    """The runner of a `chad.Function`, its leaves for these arguments, and its assembler."""
+    program = f._recipe.program()
+    run = runner(program.function, backend)
+    if target:
+        run.target = replace(run.target, **target)
+    return run, _arguments.flatten(program.parameters, arguments), f._assembler(program.result)
+
+
+def operations(f, *arguments):
+    run, leaves, _ = lowered(f, "reference", *arguments)
+    return run.counted(leaves)[1]
+
+
+def graph_of(f, *arguments, backend="numpy"):
+    run, leaves, _ = lowered(f, backend, *arguments)
+    return run.plan(leaves).graph()
