@@ -155,6 +155,8 @@ def _outline(values: Any, leaves: list[Any]) -> Hashable:
             continue
         if kind is float or kind is int or kind is bool:
             key.append(kind if kind is float else (kind, value))
+        elif kind is not np.ndarray and (form := getattr(value, "aval", None)) and form.shape:
+            key.append(form)  # of a JAX array, whose own `shape` and `dtype` are slow
         elif kind is np.ndarray or _arguments.is_array(value):
             shape, dtype = value.shape, value.dtype
             key.append(

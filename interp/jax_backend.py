@@ -48,10 +48,6 @@ def _compared_for_ties(region: Region) -> set[Node]:
     return {each for each in operands if each.op == "map" and each.dtype.is_float}
 
 
-def _fetched(array: Any) -> Any:
-    return np.asarray(array).copy()  # `np.array` takes a path that is ten times slower
-
-
 class _Program:
     def __init__(self, region: Region, careful: bool) -> None:
         self._region = region
@@ -72,23 +68,30 @@ class _Program:
             packed = node.dtype.numpy == self._packed_type and node.size <= _LARGEST_PACKED
             self._places.append((slice(end, end + node.size) if packed else None, node.shape))
             end += node.size * packed
+        self._packed_size = end
+        self._separate = [k for k, (place, _) in enumerate(self._places) if not place]
         options = _KEEP_BARRIERS if self._compared and jax.default_backend() == "cpu" else None
         self._compiled = jax.jit(self._trace, compiler_options=options)
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
-        with jax.enable_x64(True):
-            packed, *others = self._compiled(*[arguments[position] for position in self._positions])
-        packed = _fetched(packed)
-        if packed[0]:
+        inputs = [arguments[position] for position in self._positions]
+        if jax.enable_x64.value:
+            packed, *others = self._compiled(*inputs)
+        else:
+            with jax.enable_x64(True):
+                packed, *others = self._compiled(*inputs)
+        # JAX runs on another thread, so whatever is done before the first fetch is free.
+        fetched = np.empty(self._packed_size, self._packed_type)
+        results = [place and fetched[place].reshape(shape) for place, shape in self._places]
+        fetched[...] = np.asarray(packed)
+        if fetched[0]:
             if not self._careful:
                 raise StoppedError(NotANumber(), ())
             number, *details = np.asarray(others[-1])
             raise StoppedError(self._reports[number - 1], details)
-        separate = iter(others)
-        return [
-            packed[place].reshape(shape) if place else _fetched(next(separate))
-            for place, shape in self._places
-        ]
+        for position, array in zip(self._separate, others, strict=False):
+            results[position] = np.asarray(array).copy()  # `np.array` is ten times slower
+        return results
 
     def _trace(self, *inputs: Any) -> list[Any]:
         values = dict(zip(self._inputs, inputs, strict=True))

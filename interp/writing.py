@@ -144,7 +144,8 @@ class Write:
         owners = {part: axis for axis, (_, part, _) in parts.items()}
         wanted = [owners.get(axis, axis) for axis in value.axes]
         base, order = self._base([*(axis for axis in indices if axis not in wanted), *wanted])
-        if not set(self.target.dimensions) <= set(base.axes):
+        # Follow the value's layout if that has every axis, and else the array's own.
+        if not any(set(self.target.dimensions) <= set(each) for each in (base.axes, wanted)):
             order.sort(
                 key=lambda axis: (
                     axis not in self.target.lanes and self.target.dimensions.index(axis) + 1
