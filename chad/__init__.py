@@ -6,7 +6,19 @@
 The names below are the whole public interface. Every submodule is private.
 """
 
-from chad._api import Module, compile, grad, load, parse, value_and_grad, vjp
+from chad._api import (
+    Module,
+    compile,
+    grad,
+    hessian,
+    hvp,
+    jacobian,
+    jvp,
+    load,
+    parse,
+    value_and_grad,
+    vjp,
+)
 from chad._function import Function
 from chad._variants import Left, Right, Some
 from chad.lang.errors import CompileError, Error, InputError, RunError
@@ -23,6 +35,10 @@ __all__ = [
     "Some",
     "compile",
     "grad",
+    "hessian",
+    "hvp",
+    "jacobian",
+    "jvp",
     "load",
     "parse",
     "value_and_grad",

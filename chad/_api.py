@@ -6,11 +6,13 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypedDict, Unpack
 
-from chad._function import Function, Gives
-from chad._gradient import check_wrt, needs_cotangent
-from chad._pipeline import Recipe
-from chad.lang import frontend, modules
+from chad._derivations import Derivation, Kind
+from chad._function import Function
+from chad._gradient import check_wrt, differentiated_part, needs_cotangent
+from chad._pipeline import Recipe, setting
+from chad.lang import frontend, modules, syntax, types
 from chad.lang.errors import CompileError, Error, Source, suggestion
 
 Wrt = str | int | Sequence[str | int]
@@ -46,48 +48,62 @@ def compile(f: Function, *, backend: str | None = None, simplify: bool | None = 
     """`f` on another back end: "auto", "reference", "numpy" or "jax"."""
     recipe = _recipe(f)
     recipe = recipe if simplify is None else replace(recipe, simplify=simplify)
-    return Function(recipe, backend or f._backend, f._gives, f._single)
+    return Function(recipe, backend or f._backend, f._names)
 
 
-def grad(
-    f: Function,
-    wrt: Wrt = 0,
-    *,
-    backend: str | None = None,
-    accum: str = "all",
-    simplify: bool = True,
-) -> Function:
+class _Options(TypedDict, total=False):
+    has_aux: bool
+    backend: str | None
+    accum: str
+    checkpoint: bool
+    simplify: bool
+
+
+def grad(f: Function, wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
     """The gradient of `f`, whose result must be a float, as a function of the same arguments.
 
     `wrt` is a parameter's name or position, or a tuple of them, which gives a tuple of gradients.
-    `backend` is that of `f` unless it is given. `accum` is "all", "let", "case" or "none": the
-    answer is the same, and only "all" is sure to cost a small multiple of `f`.
+    Every derivative takes these options:
+
+    has_aux: `f` gives `(result, extra)`. The extra is not differentiated, and comes back with
+        the value where there is one, else as `(derivative, extra)`.
+    backend: that of `f`, unless it is given.
+    accum: "all", "let", "case" or "none". The answer is the same, and only "all" is sure to cost
+        a small multiple of `f`.
+    checkpoint: long loops take memory for the square root of their length, and run once more.
+    simplify: False leaves the simplifier out.
     """
-    return _derivative(f, wrt, "grad", False, backend, accum, simplify)
+    return _derivative(f, wrt, "grad", **options)
 
 
-def value_and_grad(
-    f: Function,
-    wrt: Wrt = 0,
-    *,
-    backend: str | None = None,
-    accum: str = "all",
-    simplify: bool = True,
-) -> Function:
+def value_and_grad(f: Function, wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
     """Like `grad`, but the function gives `(value, gradient)`."""
-    return _derivative(f, wrt, "value_and_grad", False, backend, accum, simplify)
+    return _derivative(f, wrt, "value_and_grad", **options)
 
 
-def vjp(
-    f: Function,
-    wrt: Wrt = 0,
-    *,
-    backend: str | None = None,
-    accum: str = "all",
-    simplify: bool = True,
-) -> Function:
+def vjp(f: Function, wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
     """Like `value_and_grad` for a result of any type: the last argument is its cotangent."""
-    return _derivative(f, wrt, "value_and_grad", True, backend, accum, simplify)
+    return _derivative(f, wrt, "value_and_grad", True, **options)
+
+
+def jvp(f: Function, wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
+    """Forward mode: the last argument is a change in `wrt`, and it gives `(value, its change)`."""
+    return _derivative(f, wrt, "jvp", **options)
+
+
+def hvp(f: Function, wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
+    """The Hessian times the last argument, at a small multiple of the cost of `f`."""
+    return _derivative(f, wrt, "hvp", **options)
+
+
+def jacobian(f: Function, wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
+    """All first derivatives, with the result's axes first. The sizes pick the cheaper mode."""
+    return _derivative(f, wrt, "jacobian", **options)
+
+
+def hessian(f: Function, wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
+    """All second derivatives of a float. A tuple for `wrt` gives a tuple of rows of blocks."""
+    return _derivative(f, wrt, "hessian", **options)
 
 
 def _recipe(f: object) -> Recipe:
@@ -99,32 +115,52 @@ def _recipe(f: object) -> Recipe:
 def _derivative(
     f: Function,
     wrt: Wrt,
-    gives: Gives,
-    seeded: bool,
-    backend: str | None,
-    accum: str,
-    simplify: bool,
+    kind: Kind,
+    seeded: bool = False,
+    /,
+    *,
+    has_aux: bool = False,
+    backend: str | None = None,
+    accum: str = "all",
+    checkpoint: bool = False,
+    simplify: bool = True,
 ) -> Function:
-    recipe = _recipe(f)
-    definition = recipe.module.definitions[recipe.name]
-    if recipe.wrt is not None:
-        message = (
-            "this is already a derivative; to differentiate it again, `chad.parse` its `.source`"
-        )
-        raise CompileError(message, definition.location)
-    names = [each.name for each in frontend.entry_parameters(definition)]
-    chosen = []
+    recipe, chosen = _recipe(f), setting(accum, checkpoint)
+    signature: syntax.Definition | types.Program
+    if recipe.derivations:
+        signature = recipe.any_program()
+        result = signature.result
+    else:
+        signature = recipe.module.definitions[recipe.name]
+        frontend.entry_parameters(signature)
+        result = frontend.result_type(recipe.module, recipe.name)
+    names = _names_of(signature, wrt)
+    check_wrt(signature, names)
+    name, at = signature.name, signature.location
+    is_pair = isinstance(result, types.Struct) and result.kind == "tuple" and len(result.items) == 2
+    if has_aux and not is_pair:
+        raise CompileError(f"with `has_aux`, `{name}` must give a pair, not {result}", at)
+    if not seeded and kind not in ("jvp", "jacobian"):
+        if needs_cotangent(differentiated_part(result, has_aux)):
+            hint = "`has_aux=True`" if is_pair and not has_aux else "`chad.jacobian`"
+            message = f"`{name}` does not give a float, so it needs a cotangent; use `chad.vjp`"
+            raise CompileError(f"{message} or {hint}", at)
+    derivation = Derivation(kind, names, chosen, seeded, not isinstance(wrt, tuple | list), has_aux)
+    inner = recipe.inner if recipe.derivations else chosen
+    recipe = replace(
+        recipe, derivations=(*recipe.derivations, derivation), simplify=simplify, inner=inner
+    )
+    added = derivation.added_names(signature.parameters)
+    return Function(recipe, backend or f._backend, [*f._names, *added])
+
+
+def _names_of(signature: syntax.Definition | types.Program, wrt: Wrt) -> tuple[str, ...]:
+    names, chosen = [each.name for each in signature.parameters], []
     for each in wrt if isinstance(wrt, tuple | list) else [wrt]:
-        if not isinstance(each, str) and not (
-            isinstance(each, int) and -len(names) <= each < len(names)
-        ):
-            raise CompileError(
-                f"`{recipe.name}` has no parameter at position {each!r}", definition.location
-            )
-        chosen.append(each if isinstance(each, str) else names[each])
-    check_wrt(definition, chosen)
-    if not seeded and needs_cotangent(frontend.result_type(recipe.module, recipe.name)):
-        message = f"`{recipe.name}` does not give a float, so it needs a cotangent; use `chad.vjp`"
-        raise CompileError(message, definition.location)
-    recipe = replace(recipe, wrt=tuple(chosen), seeded=seeded, accum=accum, simplify=simplify)
-    return Function(recipe, backend or f._backend, gives, single=not isinstance(wrt, tuple | list))
+        if isinstance(each, int) and -len(names) <= each < len(names):
+            each = names[each]
+        if not isinstance(each, str):
+            message = f"`{signature.name}` has no parameter at position {each!r}"
+            raise CompileError(message, signature.location)
+        chosen.append(each)
+    return tuple(chosen)

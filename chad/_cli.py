@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import json
+import os
+import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from chad import _files
-from chad._cotangents import SETTINGS
+from chad._cotangents import SETTINGS, Setting
+from chad._derivations import Derivation
+from chad._explain import explanation
 from chad._function import Function
-from chad._gradient import check_wrt, cotangent_name, needs_cotangent
-from chad._pipeline import BACKENDS, Recipe
+from chad._gradient import check_wrt, needs_cotangent, unused_name
+from chad._pipeline import BACKENDS, Recipe, setting
 from chad._results import to_arrays, to_json
 from chad.lang import frontend, syntax, types
 from chad.lang.errors import (
@@ -27,6 +32,7 @@ from chad.lang.errors import (
 )
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+_INTERRUPTED = 130
 _PATH = click.Path(path_type=Path, readable=False)
 
 
@@ -37,6 +43,11 @@ class _Commands(click.Group):
         except Error as error:
             click.echo(str(error), err=True)
             ctx.exit(1)
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            if "jax" in sys.modules:  # which would wait at exit for its computation to end
+                os._exit(_INTERRUPTED)
+            ctx.exit(_INTERRUPTED)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -56,6 +67,8 @@ def main() -> None:
 
 def _program_options(command: _Command) -> _Command:
     for option in (
+        click.option("--explain", is_flag=True, help="Say how each loop runs, and what is copied."),
+        click.option("--checkpoint", is_flag=True, help="Use less memory for long loops."),
         click.option("--no-simplify", is_flag=True, help="Leave the simplifier out."),
         click.option(
             "--accum",
@@ -103,6 +116,8 @@ def grad(
     wrt: str | None,
     accum: str,
     no_simplify: bool,
+    checkpoint: bool,
+    explain: bool,
     output: Path | None,
 ) -> None:
     """Print the gradient of FILE as a self-contained program.
@@ -113,7 +128,11 @@ def grad(
     """
     if output and output.exists() and file.exists() and output.samefile(file):
         raise click.UsageError("the gradient would overwrite the program; give -o another file")
-    text = _differentiated(_entry(file, entry, no_simplify), wrt, accum, seeded=False).text()
+    recipe = _entry(file, entry, no_simplify, setting(accum, checkpoint))
+    recipe = _differentiated(recipe, wrt, seeded=False)
+    text = recipe.text()
+    if explain:
+        _say(explanation(recipe.any_program().function, {}))
     if output:
         _files.save(output, text.encode())
     else:
@@ -157,6 +176,8 @@ def run(
     wrt: str | None,
     accum: str,
     no_simplify: bool,
+    checkpoint: bool,
+    explain: bool,
     arguments: Sequence[str],
     inputs: Sequence[Path],
     differentiate: bool,
@@ -177,23 +198,31 @@ def run(
     if output and output.suffix.lower() not in (".json", ".npz"):
         raise click.UsageError("-o takes a file that ends in .json or .npz")
     given = dict(map(_split_argument, arguments))
-    recipe = _entry(file, entry, no_simplify)
+    recipe = _entry(file, entry, no_simplify, setting(accum, checkpoint))
     definition = recipe.module.definitions[recipe.name]
     values = _read_arguments(definition, inputs, given)
+    names = [each.name for each in definition.parameters]
     if differentiate:
-        recipe = _differentiated(recipe, wrt, accum, seeded=cotangent is not None)
+        recipe = _differentiated(recipe, wrt, seeded=cotangent is not None)
         result_type = frontend.result_type(recipe.module, recipe.name)
         if cotangent is not None:
-            values[cotangent_name(definition)] = _read_argument(
-                "--cotangent", cotangent, result_type
-            )
-        elif recipe.seeded:
+            names.append(unused_name("ct", definition.parameters))
+            values[names[-1]] = _read_argument("--cotangent", cotangent, result_type)
+        elif needs_cotangent(result_type):
             message = f"`{recipe.name}` gives {result_type}, not a float, so it needs --cotangent"
             raise InputError(message, definition.location)
-    _write_result(Function(recipe, backend)(**values), output)
+    function = Function(recipe, backend, names)
+    if explain:
+        _say(function._explanation(values))
+    _write_result(function(**values), output)
 
 
-def _entry(file: Path, entry: str | None, no_simplify: bool) -> Recipe:
+def _say(notes: Sequence[str]) -> None:
+    for note in notes:
+        click.echo(printable(note), err=True)
+
+
+def _entry(file: Path, entry: str | None, no_simplify: bool, chosen: Setting) -> Recipe:
     module = frontend.load(file)
     homes = module.definition_homes
     name = entry or (
@@ -207,10 +236,10 @@ def _entry(file: Path, entry: str | None, no_simplify: bool) -> Recipe:
         )
         raise CompileError(problem, Location(module.source))
     frontend.entry_parameters(homes[name].definitions[name])
-    return Recipe(homes[name], name, simplify=not no_simplify)
+    return Recipe(homes[name], name, simplify=not no_simplify, inner=chosen)
 
 
-def _differentiated(recipe: Recipe, wrt: str | None, accum: str, seeded: bool) -> Recipe:
+def _differentiated(recipe: Recipe, wrt: str | None, seeded: bool) -> Recipe:
     definition = recipe.module.definitions[recipe.name]
     if wrt is None:
         names = [each.name for each in definition.parameters if types.holds_float(each.type)]
@@ -218,7 +247,7 @@ def _differentiated(recipe: Recipe, wrt: str | None, accum: str, seeded: bool) -
         names = list(dict.fromkeys(name.strip() for name in wrt.split(",")))
     check_wrt(definition, names)
     seeded = seeded or needs_cotangent(frontend.result_type(recipe.module, recipe.name))
-    return Recipe(recipe.module, recipe.name, tuple(names), seeded, accum, recipe.simplify)
+    return replace(recipe, derivations=(Derivation("record", tuple(names), recipe.inner, seeded),))
 
 
 def _split_argument(argument: str) -> tuple[str, str]:
@@ -253,8 +282,7 @@ def _read_argument(name: str, text: str, type_: types.Type | None) -> Any:
     )
     notes: list[str] = []
     value = _files.read_value(Path(text[1:]), rank, notes)
-    for note in notes:
-        click.echo(printable(note), err=True)
+    _say(notes)
     return value
 
 

@@ -28,6 +28,7 @@ from chad.lang.rebuild import Replay
 class Setting:
     let: bool
     case: bool
+    checkpoint: bool = False  # see `_checkpoint`
 
 
 SETTINGS = {
@@ -104,7 +105,7 @@ class Cotangents:
             start = self._sum(frame.terms.pop(variable, [])) if self.setting.let else None
             accumulator = builder.open(start or self.zeros(variable))
             frame.accumulators[variable] = accumulator
-            _name_after(accumulator, variable)
+            ir.adopt_name(accumulator, cotangent_name(variable))
         yield
         for variable in () if self.setting.let else opened:
             frame.terms.setdefault(variable, []).append(
@@ -119,8 +120,11 @@ class Cotangents:
             terms.append(self.builder.close(accumulator))
         total = self._sum(terms)
         if total:
-            _name_after(total, variable)
+            ir.adopt_name(total, cotangent_name(variable))
         return total
+
+    def dense(self, variable: Var) -> Atom:
+        return self.finish(variable) or self.zeros(variable)
 
     def zeros(self, variable: Var) -> Atom:
         return self.builder.zeros(self.primal(variable).shape, variable.dtype)
@@ -135,6 +139,6 @@ class Cotangents:
         )
 
 
-def _name_after(cotangent: Atom, variable: Var) -> None:
-    if variable.name:
-        ir.adopt_name(cotangent, ir.Name(f"d_{variable.name.text}", cotangent_of=variable.name))
+def cotangent_name(variable: Var) -> ir.Name | None:
+    name = variable.name
+    return ir.Name(f"d_{name.text}", cotangent_of=name) if name else None

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from chad import _arguments
-from chad._gradient import cotangent_name
+from chad._explain import explanation
 from chad._pipeline import BACKENDS, Recipe, Runner, check_choice, runner
 from chad._results import Assembler, assembler
 from chad.interp.plans import Planner
@@ -18,9 +18,6 @@ from chad.interp.reference import Reference
 from chad.lang import frontend, types
 from chad.lang.errors import InputError, RunError, counted, suggestion
 from chad.lang.ir import DType
-
-# What a call gives: the result as it is, or parts of a gradient's `{value, grad}`.
-Gives = Literal["result", "grad", "value_and_grad"]
 
 _SHORTCUTS_KEPT = 16
 
@@ -38,18 +35,18 @@ class Function:
     Get one from `chad.load`, `chad.parse`, `chad.compile` or a derivative such as `chad.grad`.
     """
 
-    def __init__(
-        self, recipe: Recipe, backend: str = "auto", gives: Gives = "result", single: bool = False
-    ) -> None:
+    def __init__(self, recipe: Recipe, backend: str = "auto", names: Sequence[str] = ()) -> None:
         check_choice("backend", backend, BACKENDS)
         self._recipe = recipe
         self._backend = backend
-        self._gives = gives
-        self._single = single  # one gradient, rather than a tuple of them
         self._definition = recipe.module.definitions[recipe.name]
+        # Of the parameters, to which a derivative may have added.
+        self._names = list(names) or [each.name for each in self._definition.parameters]
         self._compiled: dict[DType, _Compiled] = {}
         self._shortcuts: dict[Hashable, tuple[Runner, Assembler, list[int]]] = {}
-        self.__name__ = recipe.name if recipe.wrt is None else f"{recipe.name}_grad"
+        self.__name__ = recipe.name
+        for derivation in recipe.derivations:
+            self.__name__ = derivation.name(self.__name__)
 
     def __repr__(self) -> str:
         return f"<chad.Function {self.__name__}({', '.join(self._names)})>"
@@ -58,11 +55,6 @@ class Function:
     def source(self) -> str:
         """This function as one self-contained .ad `def`."""
         return self._recipe.text()
-
-    @cached_property
-    def _names(self) -> list[str]:
-        names = [each.name for each in self._definition.parameters]
-        return [*names, cotangent_name(self._definition)] if self._recipe.seeded else names
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         if named or len(arguments) != len(self._names):
@@ -82,9 +74,7 @@ class Function:
             ) from None
 
     def _checked_call(self, arguments: Sequence[Any], key: Hashable, given: list[Any]) -> Any:
-        parameters = frontend.entry_parameters(self._definition)
-        compiled = self._compile(_arguments.real_type(parameters, arguments[: len(parameters)]))
-        leaves = _arguments.flatten(compiled.program.parameters, arguments)
+        compiled, leaves = self._prepared(arguments)
         if isinstance(compiled.run, Reference):
             with frontend.deep_recursion(self._definition.location):
                 return compiled.assemble(compiled.run(leaves))
@@ -96,25 +86,27 @@ class Function:
             self._shortcuts[key] = (plan, compiled.assemble, scalars)
         return compiled.assemble(plan(leaves))
 
+    def _explanation(self, named: dict[str, Any]) -> list[str]:
+        """How a call with these arguments runs. See `_explain`."""
+        compiled, leaves = self._prepared(self._in_order((), named))
+        if isinstance(compiled.run, Reference):
+            return explanation(compiled.program.function, None)
+        plan = compiled.run.plan(leaves)
+        plan.graph()
+        return explanation(compiled.program.function, plan.notes)
+
+    def _prepared(self, arguments: Sequence[Any]) -> tuple[_Compiled, list[Any]]:
+        parameters = frontend.entry_parameters(self._definition)
+        compiled = self._compile(_arguments.real_type(parameters, arguments[: len(parameters)]))
+        return compiled, _arguments.flatten(compiled.program.parameters, arguments)
+
     def _compile(self, real: DType) -> _Compiled:
         if real not in self._compiled:
             program = self._recipe.program(real)
             with frontend.deep_recursion(program.location):
                 run = runner(program.function, self._backend)
-            self._compiled[real] = _Compiled(program, run, self._assembler(program.result))
+            self._compiled[real] = _Compiled(program, run, assembler(program.result))
         return self._compiled[real]
-
-    def _assembler(self, result: types.Type) -> Assembler:
-        if self._gives == "result":
-            return assembler(result)
-        assert isinstance(result, types.Struct) and isinstance(result.items[1], types.Struct)
-        value, gradients = result.items[0], result.items[1].items
-        pair = assembler(
-            types.Struct(
-                "tuple", (value, gradients[0] if self._single else types.Struct("tuple", gradients))
-            )
-        )
-        return pair if self._gives == "value_and_grad" else lambda leaves: pair(leaves)[1]
 
     def _in_order(self, arguments: Sequence[Any], named: dict[str, Any]) -> tuple[Any, ...]:
         names, at = self._names, self._definition.location

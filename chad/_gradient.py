@@ -6,10 +6,11 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 
-from chad._cotangents import SETTINGS
+from chad._cotangents import Setting
 from chad._reverse import reverse
 from chad.lang import ir, syntax, types
 from chad.lang.builder import Builder
+from chad.lang.derivatives import require_same_tags
 from chad.lang.errors import CompileError, suggestion
 from chad.lang.frontend import declare_leaves
 from chad.lang.ir import ZERO, Atom, Var
@@ -28,21 +29,22 @@ def cotangent_type(type_: Type) -> Type:
     return replace(type_, element=cotangent_type(element))
 
 
+def differentiated_part(result: Type, has_aux: bool) -> Type:
+    return result.items[0] if has_aux and isinstance(result, types.Struct) else result
+
+
 def needs_cotangent(result: Type) -> bool:
     return not (isinstance(result, types.Scalar) and result.dtype.is_float)
 
 
-def cotangent_name(function: syntax.Definition | Program) -> str:
-    taken = {
-        name for each in function.parameters for name in (each.name, *types.size_names(each.type))
-    }
-    name = "ct"
+def unused_name(name: str, parameters: Sequence[syntax.Parameter]) -> str:
+    taken = {name for each in parameters for name in (each.name, *types.size_names(each.type))}
     while name in taken:
         name += "_"
     return name
 
 
-def check_wrt(definition: syntax.Definition, wrt: Sequence[str]) -> None:
+def check_wrt(definition: syntax.Definition | Program, wrt: Sequence[str]) -> None:
     name, declared = definition.name, {each.name: each for each in definition.parameters}
     if not wrt:
         raise CompileError(
@@ -61,24 +63,33 @@ def check_wrt(definition: syntax.Definition, wrt: Sequence[str]) -> None:
             raise CompileError(message, declared[each].location)
 
 
-def gradient(program: Program, wrt: Sequence[str], accum: str, seeded: bool) -> Program:
-    """`seeded` adds a last parameter for the result's cotangent, which is otherwise 1."""
+def gradient(
+    program: Program, wrt: Sequence[str], setting: Setting, seeded: bool, has_aux: bool = False
+) -> Program:
+    """`seeded` adds a last parameter for the result's cotangent, which is otherwise 1.
+
+    With `has_aux` the result is a pair, of which only the first is differentiated.
+    """
     function, leaves = program.function, program.parameter_leaves()
     parameters, given = program.parameters, list[Var]()
+    output = differentiated_part(program.result, has_aux)
+    kinds = types.leaves(output)
     if seeded:
-        parameter, given = _cotangent_parameter(program)
+        name = unused_name("ct", program.parameters)
+        parameter, given = change_parameter(program, name, output, function.body.results)
         parameters = (*parameters, parameter)
     builder = Builder([*function.parameters, *given])
     inputs = [leaf for name in wrt for leaf in leaves[name] if leaf.dtype.is_float]
-    values, backpropagate = reverse(builder, function.body, inputs, SETTINGS[accum])
+    values, backpropagate = reverse(builder, function.body, inputs, setting)
     builder.location = program.location
-    kinds = types.leaves(program.result)
     seeds = (
-        [_seed(builder, *each) for each in zip(kinds, values, given, strict=True)]
+        [_seed(builder, *each) for each in zip(kinds, values, given, strict=False)]
         if seeded
         else [ir.constant(1, values[0].dtype)]
     )
-    found = dict(zip(inputs, backpropagate(seeds), strict=True))
+    found = dict(
+        zip(inputs, backpropagate([*seeds, *[None] * len(values[len(kinds) :])]), strict=True)
+    )
 
     declared = {each.name: each.type for each in program.parameters}
     grad = types.Struct("record", tuple(cotangent_type(declared[name]) for name in wrt), tuple(wrt))
@@ -98,14 +109,19 @@ def gradient(program: Program, wrt: Sequence[str], accum: str, seeded: bool) -> 
     return Program(f"{program.name}_grad", program.location, parameters, result, function)
 
 
-def _cotangent_parameter(program: Program) -> tuple[syntax.Parameter, list[Var]]:
-    """Its type names the sizes of the result, where those are sizes of the signature."""
+def change_parameter(
+    program: Program, name: str, of: Type, like: Sequence[Atom]
+) -> tuple[syntax.Parameter, list[Var]]:
+    """A parameter for a tangent or cotangent of the leaves `like`, which have the type `of`.
+
+    Its type names their sizes, where those are sizes of the signature.
+    """
     function = program.function
     named: dict[str, Atom] = {
         size.name.text: size for size in function.sizes if size.name and size.name.written
     }
     spellings = {size: text for text, size in named.items()}
-    results = deque(function.body.results)
+    results = deque(like)
 
     def spelled(size: Atom) -> types.Size:
         if isinstance(size, ir.Const):
@@ -122,8 +138,7 @@ def _cotangent_parameter(program: Program) -> tuple[syntax.Parameter, list[Var]]
             return replace(type_, items=tuple(sized(item, outer) for item in type_.items))
         return type_
 
-    name = cotangent_name(program)
-    type_ = sized(cotangent_type(program.result), 0)
+    type_ = sized(cotangent_type(of), 0)
     leaves = declare_leaves(type_, named)
     give_name(from_leaves(type_, iter(leaves)), name)
     return syntax.Parameter(program.location, name, type_), list(leaves)
@@ -150,17 +165,9 @@ def _seed(builder: Builder, kind: types.Leaf, value: Atom, given: Var) -> Atom |
         empty = builder.apply("logical_or", excused, builder.apply("equal", own, ZERO))
     if kind.role == "tag":
         if not kind.optional:
-            _require_same_tags(builder, value, given)
+            message = "the cotangent does not have the constructor of the result"
+            require_same_tags(builder, value, given, message)
         return None
     if not kind.optional:
         return given
     return builder.choose(fits, lambda: given, lambda: builder.zeros(value.shape, value.dtype))
-
-
-def _require_same_tags(builder: Builder, value: Atom, given: Atom) -> None:
-    def check(at: Sequence[Atom]) -> Atom:
-        same = builder.apply("equal", builder.index(value, at), builder.index(given, at))
-        builder.require(same, "the cotangent does not have the constructor of the result")
-        return ir.FALSE
-
-    builder.array(value.shape, check)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from chad._cotangents import SETTINGS
-from chad._gradient import gradient
+from chad._cotangents import SETTINGS, Setting
+from chad._derivations import Derivation
+from chad._nesting import expanded, pending, without_rules
 from chad.interp import numpy_backend
 from chad.interp.plans import Planner
 from chad.interp.reference import Reference
@@ -31,42 +33,47 @@ class Recipe:
 
     module: Module
     name: str
-    wrt: tuple[str, ...] | None = None  # None for the function itself
-    seeded: bool = False  # whether the gradient takes the result's cotangent
-    accum: str = "all"
+    derivations: tuple[Derivation, ...] = ()  # each of the one before
     simplify: bool = True
-
-    def __post_init__(self) -> None:
-        check_choice("accum", self.accum, tuple(SETTINGS))
+    inner: Setting = SETTINGS["all"]  # for the derivatives that the program takes itself
 
     def program(self, real: ir.DType = ir.F64, trace: Trace | None = None) -> Program:
         """`trace` sees the function after every pass."""
 
-        def tidied(program: Program, stage: str) -> Program:
+        def tidied(stage: str, last: bool, function: ir.Function) -> ir.Function:
             if trace:
-                trace(stage, program.function)
-            function = (
-                simplify(program.function, trace=trace)
-                if self.simplify
-                else remove_dead_code(program.function)
-            )
+                trace(stage, function)
+            if last and not pending(function.body):
+                function = without_rules(function)
+            return simplify(function, trace=trace) if self.simplify else remove_dead_code(function)
+
+        def settled(program: Program, stage: str, last: bool, setting: Setting) -> Program:
+            function = tidied(stage, last, program.function)
+            function = expanded(function, setting, partial(tidied, "expand", last))
             return replace(program, function=function)
 
         program = frontend.elaborate(self.module, self.name, real)
         with frontend.deep_recursion(program.location):
-            program = tidied(program, "elaborate")
-            if self.wrt is not None:
-                program = tidied(gradient(program, self.wrt, self.accum, self.seeded), "reverse")
+            program = settled(program, "elaborate", not self.derivations, self.inner)
+            for count, derivation in enumerate(self.derivations, 1):
+                last = count == len(self.derivations)
+                program = settled(derivation.of(program), "derive", last, derivation.setting)
         return program
 
-    def text(self, trace: Trace | None = None) -> str:
+    def any_program(self, trace: Trace | None = None) -> Program:
+        """For both meanings of `real`, unless it meets a fixed type and so has only one."""
+        takes_real = frontend.takes_real(self.module.definitions[self.name])
         try:
-            program = self.program(
-                ir.REAL if frontend.takes_real(self.module.definitions[self.name]) else ir.F64,
-                trace,
-            )
-        except CompileError:  # it mixes `real` with a fixed type, and so has only one reading
-            program = self.program(frontend.only_real(self.module, self.name), trace)
+            return self.program(ir.REAL if takes_real else ir.F64, trace)
+        except CompileError:
+            return self.program(frontend.only_real(self.module, self.name), trace)
+
+    def text(self, trace: Trace | None = None) -> str:
+        recipe = self
+        if self.derivations and self.derivations[-1].is_gradient:
+            printed = replace(self.derivations[-1], kind="record")
+            recipe = replace(self, derivations=(*self.derivations[:-1], printed))
+        program = recipe.any_program(trace)
         with frontend.deep_recursion(program.location):
             function = present(program.function, trace) if self.simplify else program.function
             return program_text(replace(program, function=without_implied_asserts(function)))
@@ -78,6 +85,11 @@ def check_choice(option: str, choice: str, choices: Sequence[str]) -> None:
         raise Error(
             f"`{option}` must be one of {listed}, not {choice!r}{suggestion(str(choice), choices)}"
         )
+
+
+def setting(accum: str, checkpoint: bool) -> Setting:
+    check_choice("accum", accum, tuple(SETTINGS))
+    return replace(SETTINGS[accum], checkpoint=checkpoint)
 
 
 def runner(function: ir.Function, backend: str) -> Reference | Planner:

@@ -24,7 +24,7 @@ class Failure:
 def failure_of(statement: ir.Statement) -> Failure:
     op, at = statement.op, statement.location
     match op:
-        case ir.Index() | ir.Add():
+        case ir.Index() | ir.Add() | ir.Update():
             return Failure(at, "index out of bounds", "{} on an axis of size {}")
         case ir.Reshape():
             return Failure(at, "`reshape` cannot change an array's size", "{} against {}")

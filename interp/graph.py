@@ -2,12 +2,13 @@
 
     input, constant, iota, parameter
     map(primitive)                       on operands that `align` has made broadcastable
-    align, reshape, broadcast, slice, window, diagonal        views
-    copy, pad, stack, take                                    moves
+    align, reshape, broadcast, slice, row, window, diagonal   views
+    copy, detach, pad, stack, item, take, pick                moves
     sum, sweep, contract                                      reductions
-    update, scatter                      add into (or set) part of the first operand
+    cholesky, lu, lu_logdet, lu_solve, triangular             on batches of matrices
+    update, scatter, put                 add into (or set) part of the first operand
     check                                stop if the first operand holds anywhere
-    repeat, result                       run a sub-graph several times, carrying state
+    repeat, result                       run a sub-graph a number of times, or while a state holds
 
 Equal nodes are one node, small constants are computed at once, and nodes that no result needs
 are never run. So a lowering may emit the plain form of a value, and then look for a better one.
@@ -23,12 +24,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from chad.interp.numpy_kernels import VIEWS, kernel
+from chad.interp.numpy_kernels import FACTORISING, IN_PLACE, VIEWS, kernel
 from chad.lang.ir import BOOL, DType
 from chad.lang.primitives import PRIMITIVES
 
@@ -69,7 +70,7 @@ class NotANumber:
 class Graph:
     def __init__(self) -> None:
         self.risky: set[Node] = set()
-        self.checks: list[Node] = []
+        self.checks: dict[Node, Node] = {}  # of the open region, by what they test
         self._nodes: dict[Hashable, Node] = {}
         self._serial = 0
 
@@ -98,7 +99,8 @@ class Graph:
         key = (op, tuple(arguments), attributes, tuple(shape), dtype)
         if (node := self._nodes.get(key)) is None:
             node = self.fresh(op, arguments, attributes, shape, dtype)
-            if node.size <= _LARGEST_FOLDED and all(each.op == "constant" for each in arguments):
+            small = node.size <= _LARGEST_FOLDED and op not in FACTORISING
+            if small and all(each.op == "constant" for each in arguments):
                 with np.errstate(all="ignore"):
                     value = np.asarray(kernel(node)(*(each.value for each in arguments)))
                 node = (
@@ -119,18 +121,27 @@ class Graph:
         return self._nodes[key]
 
     def check(self, failed: Node, report: object, details: Sequence[Node] = ()) -> None:
-        if ("check", failed) not in self._nodes:  # a second test of one condition cannot fail
-            self._nodes["check", failed] = self.fresh(
-                "check", (failed, *details), (report,), (), BOOL
-            )
-            self.checks.append(self._nodes["check", failed])
+        if failed not in self.checks:  # a second test of one condition cannot fail
+            self.checks[failed] = self.fresh("check", (failed, *details), (report,), (), BOOL)
+
+    def begin_region(self) -> dict[Node, Node]:
+        outer, self.checks = self.checks, {}
+        return outer
+
+    def end_region(self, outer: dict[Node, Node]) -> list[Node]:
+        own, self.checks = self.checks, outer
+        return list(own.values())
 
     def schedule(self, results: Sequence[Node]) -> Region:
         """Put what is needed in running order, each step outside every loop that it can be."""
-        top = Region([], list(results), self.checks)
+        top = Region([], list(results), list(self.checks.values()))
         self._order(top, 0)
         suspect: set[Node] = set()
-        self._watch(top, suspect)
+        self._follow_nan(top, suspect)
+        for region in [top, *(node.attributes[1] for node in walk(top) if node.op == "repeat")]:
+            self._watch(region, suspect)
+            if region is not top:
+                self._detach_views(region)
         top.steps += [self._nan_check(each) for each in dict.fromkeys(results) if each in suspect]
         return top
 
@@ -151,25 +162,60 @@ class Graph:
         region.steps = sorted(own, key=lambda node: node.serial)
         return outer
 
-    def _watch(self, region: Region, suspect: set[Node]) -> None:
-        steps, tested = [], set[Node]()
+    def _follow_nan(self, region: Region, suspect: set[Node]) -> None:
         for node in region.steps:
-            tainted = [each for each in node.arguments if each in suspect]
             if node.op == "repeat":
-                body = node.attributes[1]
-                carried = zip(body.parameters[1:], node.arguments, strict=True)
-                suspect.update([state for state, start in carried if start in suspect])
-                self._watch(body, suspect)
+                body, count = node.attributes[1], -1
+                while count < len(suspect):
+                    count = len(suspect)
+                    flows = zip(body.parameters[1:], node.arguments[1:], body.results, strict=True)
+                    suspect.update([state for state, *ends in flows if suspect.intersection(ends)])
+                    self._follow_nan(body, suspect)
             elif node.op == "result":
-                body = node.arguments[0].attributes[1]
-                suspect.update([node] if body.results[node.attributes[0]] in suspect else [])
-            elif tainted and _loses_nan(node):
-                steps += [self._nan_check(each) for each in tainted if each not in tested]
-                tested.update(tainted)
-            elif tainted or node in self.risky:
+                state = node.arguments[0].attributes[1].parameters[1 + node.attributes[0]]
+                suspect.update([node] * (state in suspect))
+            elif node in self.risky or not (suspect.isdisjoint(node.arguments) or _loses_nan(node)):
                 suspect.add(node)
+
+    def _watch(self, region: Region, suspect: set[Node]) -> None:
+        steps, tested = list[Node](), set[Node]()
+        for node in region.steps:
+            if node.op != "repeat" and _loses_nan(node):
+                tainted = [
+                    each for each in node.arguments if each in suspect and each not in tested
+                ]
+                steps += map(self._nan_check, tainted)
+                tested.update(tainted)
             steps.append(node)
         region.steps = steps
+
+    def _detach_views(self, region: Region) -> None:
+        """Copy the small views that outlive a write to their array, so the write needs no copy."""
+        written: dict[Node, Node] = {}  # by owner, the first node that would overwrite it
+        sources: dict[Node, Node] = {}
+        depth = region.parameters[0].depth
+
+        def use(view: Node) -> None:
+            holder = owner(view)
+            chain, writer = [], written.get(holder) if holder.depth == view.depth == depth else None
+            while writer and view.op in VIEWS:
+                chain += [view] * (view.serial < writer.serial)
+                view = view.arguments[0]
+            smallest = min(chain, key=lambda each: each.size, default=view)
+            if smallest.size < view.size:
+                sources[smallest] = replace(smallest)
+                smallest.op, smallest.arguments = "detach", (sources[smallest],)
+                smallest.attributes = ()
+
+        for node in region.steps:
+            bases = node.arguments[: 1 if node.op in IN_PLACE else 0]
+            for base in node.arguments[1:] if node.op == "repeat" else bases:
+                written.setdefault(owner(base), node)
+            for each in reads(node):
+                use(each)
+        for each in region.results:
+            use(each)
+        region.steps = [new for old in region.steps for new in (sources.get(old), old) if new]
 
     def _nan_check(self, node: Node) -> Node:
         return self.fresh("check", (node,), (NotANumber(),), (), BOOL)
@@ -178,6 +224,8 @@ class Graph:
 def _loses_nan(node: Node) -> bool:
     if node.op == "map":
         return not PRIMITIVES[node.attributes[0]].keeps_nan
+    if node.op in FACTORISING:
+        return True
     return not node.dtype.is_float or (node.op == "sweep" and node.attributes[0] == "recurrence")
 
 

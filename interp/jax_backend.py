@@ -23,6 +23,8 @@ _barrier: Callable[[Any], Any] = lax.optimization_barrier
 # On a CPU, XLA would remove barriers before it fuses, which is what they are there to stop.
 _KEEP_BARRIERS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
 
+_Carry = tuple[Any, list[Any], Any]  # the count of steps, the states, and the status
+
 _MOST_DETAILS = 3
 _LARGEST_PACKED = 1 << 14  # elements; fetching a result costs microseconds whatever its size
 
@@ -125,17 +127,28 @@ class _Program:
                     values[node] = _barrier(values[node])
         return status
 
-    def _repeat(self, node: Node, starts: list[Any], values: dict[Node, Any], status: Any) -> Any:
-        count, body = node.attributes
+    def _repeat(self, node: Node, operands: list[Any], values: dict[Node, Any], status: Any) -> Any:
+        (conditional, body), count = node.attributes, node.arguments[0]
 
-        def step(counter: Any, state: tuple[list[Any], Any]) -> tuple[list[Any], Any]:
-            inner = values | dict(
-                zip(body.parameters, (counter.astype(np.int64), *state[0]), strict=True)
-            )
-            status = self._steps(body, inner, state[1])
-            return [inner[each] for each in body.results], status
+        def typed(states: Sequence[Any]) -> list[Any]:
+            pairs = zip(states, body.parameters[1:], strict=True)
+            return [jnp.asarray(state, each.dtype.numpy) for state, each in pairs]
 
-        return lax.fori_loop(0, count, step, (starts, status))
+        def step(carry: _Carry) -> _Carry:
+            counter, states, status = carry
+            inner = values | dict(zip(body.parameters, (counter, *states), strict=True))
+            status = self._steps(body, inner, status)
+            return counter + 1, typed([inner[each] for each in body.results]), status
+
+        def goes_on(carry: _Carry) -> Any:
+            # After a failed check the values mean nothing, and the loop might never end.
+            counter, states, status = carry
+            return (states[0] if conditional else counter < operands[0]) & ~status.any()
+
+        first = (jnp.zeros((), np.int64), typed(operands[1:]), status)
+        if conditional or count.op != "constant":
+            return lax.while_loop(goes_on, step, first)[1:]
+        return lax.scan(lambda carry, _: (step(carry), None), first, length=int(count.value))[0][1:]
 
     def _check(self, node: Node, operands: list[Any], status: Any) -> Any:
         (report,) = node.attributes

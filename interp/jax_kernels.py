@@ -157,12 +157,12 @@ def _update(
         first = 0 if step > 0 else spans[-1] - 1
         starts.append(jnp.asarray(start - first + shifts.get(axis, 0), np.int64))
         inside.append(strided(first, count, step))
-    old = lax.dynamic_slice(base, starts, spans)
+    old = lax.dynamic_slice(base, starts, spans, allow_negative_indices=False)
     if all(step == 1 for _, _, step in parts):
         new = old + value if adds else jnp.broadcast_to(value, spans)
     else:
         new = old.at[tuple(inside)].add(value) if adds else old.at[tuple(inside)].set(value)
-    return lax.dynamic_update_slice(base, new, starts)
+    return lax.dynamic_update_slice(base, new, starts, allow_negative_indices=False)
 
 
 def _scatter(node: Node, base: Any, indices: Any, values: Any, last: bool) -> Any:
@@ -170,7 +170,48 @@ def _scatter(node: Node, base: Any, indices: Any, values: Any, last: bool) -> An
     return jnp.asarray(base).at[place].add(values, mode="drop", wrap_negative_indices=False)
 
 
-_VARIADIC = frozenset({"map", "slice", "stack", "sweep", "update"})
+def _row(node: Node, operands: tuple[Any, ...], axes: tuple[int, ...]) -> Any:
+    array, indices = operands[0], dict(zip(axes, operands[1:], strict=True))
+    starts = [indices.get(axis, np.int64(0)) for axis in range(array.ndim)]
+    spans = [1 if axis in indices else size for axis, size in enumerate(array.shape)]
+    return lax.dynamic_slice(array, starts, spans, allow_negative_indices=False).reshape(node.shape)
+
+
+def _pick(node: Node, operands: tuple[Any, ...]) -> Any:
+    return jnp.asarray(operands[0]).at[operands[1:]].get(mode="clip", wrap_negative_indices=False)
+
+
+def _put(node: Node, operands: tuple[Any, ...], adds: bool) -> Any:
+    value, mask, first, *rest = jnp.broadcast_arrays(*operands[1:])
+    place = jnp.asarray(operands[0]).at[(jnp.where(mask, first, -1), *rest)]
+    return (place.add if adds else place.set)(value, mode="drop", wrap_negative_indices=False)
+
+
+def _cholesky(node: Node, a: Any) -> Any:
+    factor = lax.linalg.cholesky(jnp.asarray(a))
+    return jnp.where(jnp.isnan(factor[..., -1:, -1:]), jnp.nan, factor)
+
+
+def _triangular(
+    node: Node, a: Any, b: Any, lower: bool, transposed: bool, unit: bool = False
+) -> Any:
+    return lax.linalg.triangular_solve(
+        a, b, left_side=True, lower=lower, transpose_a=transposed, unit_diagonal=unit
+    )
+
+
+def _lu_solve(node: Node, factors: tuple[Any, ...], b: Any, transposed: bool) -> Any:
+    both, _, order = factors
+    if not transposed:
+        half = _triangular(
+            node, both, jnp.take_along_axis(b, order[..., None], -2), True, False, True
+        )
+        return _triangular(node, both, half, False, False)
+    whole = _triangular(node, both, _triangular(node, both, b, False, True), True, True, True)
+    return jnp.take_along_axis(whole, jnp.argsort(order)[..., None], -2)
+
+
+_VARIADIC = frozenset({"map", "slice", "row", "item", "pick", "put", "stack", "sweep", "update"})
 
 _KERNELS: dict[str, Callable[..., Any]] = {
     "iota": lambda node: lax.iota(np.int64, math.prod(node.shape)),
@@ -179,6 +220,16 @@ _KERNELS: dict[str, Callable[..., Any]] = {
     "reshape": lambda node, array: jnp.reshape(array, node.shape),
     "broadcast": lambda node, array: jnp.broadcast_to(array, node.shape),
     "slice": _slice,
+    "row": _row,
+    "item": _row,
+    "pick": _pick,
+    "put": _put,
+    "detach": lambda node, array: array,
+    "cholesky": _cholesky,
+    "lu": lambda node, a: lax.linalg.lu(a),
+    "lu_logdet": lambda node, lu: jnp.log(jnp.abs(jnp.diagonal(lu[0], 0, -2, -1))).sum(-1),
+    "lu_solve": _lu_solve,
+    "triangular": _triangular,
     "window": _window,
     "diagonal": lambda node, array, first, second: jnp.diagonal(array, 0, first, second),
     "copy": lambda node, array: array,

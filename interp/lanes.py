@@ -24,7 +24,8 @@ class Axis:
     size: int
     depth: int = 0  # inner loops have greater depths, and by default come later in memory
     loop: ir.Statement | None = field(default=None, repr=False)
-    counter: Node | None = None  # set if this counts the steps of a `repeat`, and is no real axis
+    # Set if this is no real axis but one number below `size`, as the step of a `repeat` is.
+    counter: Node | None = None
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,7 @@ class Lanes:
         self.graph = Graph()
         self.careful = careful
         self.open: list[Axis] = []  # the loops being vectorised, outermost first
+        self.repeats = 0  # how many are open
         self.forms: dict[Node, Form] = {}
         # Products larger than their factors, and what is made of them. Sums see through these.
         self.inflated: set[Node] = set()
@@ -305,6 +307,24 @@ class Lanes:
                 value, axis = self.padded(value, axis, 0, target.size - axis.size)
             value = self.sliced(value, axis, target)
         return value
+
+    def reduced(self, kind: str, value: Value) -> Value:
+        """A sweep over all the value's axes at once."""
+        if not value.axes:
+            return value
+        return self.emit("sweep", [self.reshaped(value.node, [value.node.size])], (kind, 0), ())
+
+    def clamped(self, index: Scalar, size: int) -> Scalar:
+        """An index that is the same in every lane, as an affine one below `size`. Others stay."""
+        if isinstance(index, Affine):
+            if index.lanes() or (index.extent()[0] >= 0 and index.extent()[1] < size):
+                return index
+        elif index.axes:
+            return index
+        inside = self.apply("min", self.apply("max", index, Affine(0)), Affine(size - 1)).node
+        if inside.op == "constant":
+            return Affine(int(inside.value))
+        return Affine(0, {Axis(size, counter=inside): 1})
 
     def all_of(self, masks: Iterable[Value]) -> Value:
         total = self.number(True, ir.BOOL)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from chad.interp.contraction import total
-from chad.interp.graph import Node, Region
-from chad.interp.lanes import Affine, Axis, Scalar, Value, sizes, volume
+from chad.interp.lanes import Affine, Axis, Scalar, Value, volume
+from chad.interp.repeats import Repeat
 from chad.interp.writing import Accumulator, Write
 from chad.lang import ir
 from chad.lang.ir import I64, Statement
@@ -20,12 +20,14 @@ if TYPE_CHECKING:
 def lower(vectoriser: Vectoriser, statement: Statement, op: ir.For) -> Sequence[Scalar]:
     bound = vectoriser.get(op.bound)
     if isinstance(bound, Value) and bound.axes and bound.node.op != "constant" and all(op.summed):
+        vectoriser.notes[statement] = "is vectorised, with its rows laid end to end"
         return flattened(vectoriser, statement, op, bound)
     count = vectoriser.capacity(bound, op.bound)
     if count == 0:
         return [vectoriser.zeros(result) for result in statement.results]
     chunk = vectoriser.choices.chunks.get(statement, count)
     if chunk < count:
+        vectoriser.notes[statement] = f"is vectorised {chunk} steps at a time, to save memory"
         return chunked(vectoriser, statement, op, count, chunk)
     axis = vectoriser.new_axis(count, statement)
     results = at_once(vectoriser, op, axis, Affine(0))
@@ -83,67 +85,12 @@ def chunked(
                 write.add_whole(value)
 
     targets = outputs + [vectoriser.accumulators[each] for each in ir.in_order(statement.writes)]
-    _repeat(vectoriser, count // chunk, targets, lambda step: run(chunk, step.times(chunk)))
+    repeat = Repeat(lanes, targets)
+    run(chunk, Affine(0, {Axis(count // chunk, counter=repeat.counter): chunk}))
+    repeat.close(lanes.graph.scalar(count // chunk, I64))
     if count % chunk:
         run(count % chunk, Affine(count - count % chunk))
-    return [
-        replace(each.total or lanes.number(0, each.dtype), dimensions=each.dimensions)
-        for each in outputs
-    ]
-
-
-def _repeat(
-    vectoriser: Vectoriser, steps: int, targets: list[Accumulator], body: Callable[[Affine], None]
-) -> None:
-    """Emit the body once, as a loop whose state is the accumulators that it adds to."""
-    lanes, graph = vectoriser.lanes, vectoriser.lanes.graph
-    before = [replace(target) for target in targets]
-    states: dict[int, Value] = {}
-
-    def parameter(shape: Sequence[int], dtype: ir.DType) -> Node:
-        node = graph.fresh("parameter", (), (), shape, dtype)
-        node.depth = depth
-        return node
-
-    def carrier(position: int, target: Accumulator) -> Callable[[Sequence[Axis]], Value]:
-        def carried(order: Sequence[Axis]) -> Value:
-            axes = (
-                *(axis for axis in (*target.lanes, *target.dimensions) if axis not in order),
-                *order,
-            )
-            states[position] = Value(parameter(sizes(axes), target.dtype), axes)
-            return states[position]
-
-        return carried
-
-    depth = vectoriser.repeats = vectoriser.repeats + 1
-    counter, outer_checks, graph.checks = parameter((), I64), graph.checks, []
-    for position, target in enumerate(targets):
-        target.total, target.carried = None, carrier(position, target)
-    body(Affine(0, {Axis(steps, counter=counter): 1}))
-    ends = [
-        lanes.spread(targets[position].total or state, state.axes)
-        for position, state in states.items()
-    ]
-    region = Region([counter, *(state.node for state in states.values())], ends, graph.checks)
-    vectoriser.repeats, graph.checks = depth - 1, outer_checks
-
-    for target, earlier in zip(targets, before, strict=True):
-        target.total, target.carried = earlier.total, earlier.carried
-    starts = [
-        lanes.spread(
-            targets[position].current(state.axes) or lanes.number(0, state.dtype), state.axes
-        )
-        for position, state in states.items()
-    ]
-    loop = graph.fresh("repeat", starts, (steps, region), (), I64)
-    loop.depth = depth - 1
-    if region.checks:
-        graph.checks.append(loop)
-    for k, (position, state) in enumerate(states.items()):
-        targets[position].total = Value(
-            graph.fresh("result", [loop], (k,), state.node.shape, state.dtype), state.axes
-        )
+    return [each.result(lanes) for each in outputs]
 
 
 def flattened(
@@ -194,4 +141,4 @@ def flattened(
             vectoriser.add_to(target, {}, lanes.value(value))
     vectoriser.moves.pop()
     lanes.open[:] = outer
-    return [each.total or lanes.number(0, each.dtype) for each in totals]
+    return [each.result(lanes) for each in totals]

@@ -7,6 +7,7 @@ shared out by lifetime and kept between calls, since fresh memory costs a page f
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -44,6 +45,18 @@ class _Memory:
     buffers: dict[Node, int] = field(default_factory=dict)  # by owner, for those that have one
     writable: set[Node] = field(default_factory=set)  # owners that are ours, and in C order
 
+    def dies_in(self, node: Node, operand: Node, others: Sequence[Node]) -> bool:
+        """Whether the node may overwrite this operand while it reads the others."""
+        holder = owner(operand)
+        whole = operand is holder or (operand.op == "reshape" and operand.arguments[0] is holder)
+        return (
+            whole
+            and holder in self.writable
+            and self.last_use[holder] is node
+            and holder not in self.returned
+            and all(owner(other) is not holder for other in others)
+        )
+
 
 class _Program:
     def __init__(self, region: Region) -> None:
@@ -56,15 +69,7 @@ class _Program:
         self._inputs = [
             (self._slot(node), node.attributes[0]) for node in region.steps if node.op == "input"
         ]
-        self._steps, memory = self._compile(region, outermost=True)
-        self._results = []
-        for position, node in enumerate(region.results):
-            ours = (
-                node in memory.writable
-                and node not in memory.buffers
-                and node not in region.results[:position]
-            )
-            self._results.append((self._slot(node), ours))
+        self._steps, self._results = self._compile(region)
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
         try:
@@ -73,14 +78,11 @@ class _Program:
             workspace = self._new_workspace()
         slots = workspace.copy()
         for slot, position in self._inputs:
-            slots[slot] = np.asarray(arguments[position])
+            slots[slot] = np.asarray(arguments[position])[()]
         with np.errstate(all="ignore"):
             for step in self._steps:
                 step(slots)
-        results = [
-            slots[slot] if ours else np.array(slots[slot], order="C")
-            for slot, ours in self._results
-        ]
+        results = _handed_over(slots, self._results)
         self._idle.append(workspace)
         return results
 
@@ -99,10 +101,11 @@ class _Program:
 
     def _slot(self, node: Node) -> int:
         if node not in self._slots:
-            self._slots[node] = self._new_slot(node.value)
+            self._slots[node] = self._new_slot(None if node.value is None else node.value[()])
         return self._slots[node]
 
-    def _compile(self, region: Region, outermost: bool) -> tuple[list[Step], _Memory]:
+    def _compile(self, region: Region) -> tuple[list[Step], list[tuple[int, bool]]]:
+        """The steps, and for each result its slot and whether it can be had without a copy."""
         last_use = {owner(used): node for node in region.steps for used in (node, *reads(node))}
         memory = _Memory(
             last_use, set(map(owner, region.results)), writable=set(region.parameters[1:])
@@ -122,38 +125,43 @@ class _Program:
             if node.op == "check":
                 steps.append(_check(node, [self._slot(each) for each in node.arguments]))
             elif node.op == "repeat":
-                steps.append(self._repeat(node))
+                steps.append(self._repeat(node, memory))
             elif node.op == "result":
                 self._slots[node] = self._slot(
                     node.arguments[0].attributes[1].parameters[1 + node.attributes[0]]
                 )
                 memory.writable.add(node)
             elif node.op not in ("input", "constant", "parameter"):
-                steps += self._compute(node, memory, outermost)
+                steps += self._compute(node, memory)
             for holder in dying[node]:
                 if holder in memory.buffers:
                     self._free[_bytes(holder)].append(memory.buffers.pop(holder))
                 elif _bytes(holder) >= _SMALLEST_BUFFER:
                     steps.append(_release([self._slot(each) for each in members[holder]]))
-        return steps, memory
+        results, given = [], set[Node]()
+        for node in region.results:
+            ours = not node.shape or (node in memory.writable and node not in given)
+            results.append((self._slot(node), ours))
+            given.add(node)
+        return steps, results
 
-    def _compute(self, node: Node, memory: _Memory, outermost: bool) -> list[Step]:
+    def _compute(self, node: Node, memory: _Memory) -> list[Step]:
         operands, target = [self._slot(each) for each in node.arguments], self._slot(node)
         if not takes_out(node):
             if node.op not in VIEWS and len(node.shape) < 2:
                 memory.writable.add(node)
             return [_call(kernel(node), operands, target)]
-        leaves = outermost and node in memory.returned
+        leaves = node in memory.returned  # and so cannot be in a buffer that is kept
         donor = self._donor(node, memory)
         if donor and not (leaves and owner(donor) in memory.buffers):
             memory.writable.add(node)
             if owner(donor) in memory.buffers:
                 memory.buffers[node] = memory.buffers.pop(owner(donor))
             return [_call(kernel(node), operands, target, self._slot(donor))]
-        if _bytes(node) < _SMALLEST_BUFFER:
-            # NumPy lays a result out like its operands, so only a vector is surely in C order.
-            if node.op in IN_PLACE or len(node.shape) < 2 or leaves:
-                memory.writable.add(node)
+        # NumPy lays a result out like its operands, so only a vector is surely in C order.
+        ordered = node.op in IN_PLACE or len(node.shape) < 2
+        if _bytes(node) < _SMALLEST_BUFFER and (ordered or not leaves):
+            memory.writable.update([node] * ordered)
             return [_call(kernel(node), operands, target)]
         memory.writable.add(node)
         if leaves or _bytes(node) > _LARGEST_BUFFER:
@@ -171,44 +179,42 @@ class _Program:
         if not node.shape or not (node.op == "map" or node.op in IN_PLACE):
             return None
         for operand in node.arguments[: 1 if node.op in IN_PLACE else None]:
-            holder = owner(operand)
-            whole = operand is holder or (
-                operand.op == "reshape" and operand.arguments[0] is holder
-            )
-            alone = all(other is operand or owner(other) is not holder for other in node.arguments)
-            dies = (
-                holder in memory.writable
-                and memory.last_use[holder] is node
-                and holder not in memory.returned
-            )
-            if (
-                whole
-                and alone
-                and dies
-                and (operand.shape, operand.dtype) == (node.shape, node.dtype)
-            ):
+            alike = (operand.shape, operand.dtype) == (node.shape, node.dtype)
+            others = [other for other in node.arguments if other is not operand]
+            if alike and memory.dies_in(node, operand, others):
                 return operand
         return None
 
-    def _repeat(self, node: Node) -> Step:
-        count, body = node.attributes
-        steps, memory = self._compile(body, outermost=False)
+    def _repeat(self, node: Node, memory: _Memory) -> Step:
+        conditional, body = node.attributes
+        steps, ends = self._compile(body)
         counter, *states = map(self._slot, body.parameters)
-        starts, ends = map(self._slot, node.arguments), map(self._slot, body.results)
-        carried = list(zip(states, starts, ends, strict=True))
-        for holder, buffer in memory.buffers.items():
-            self._free[_bytes(holder)].append(buffer)
+        count, starts, read = self._slot(node.arguments[0]), [], reads(node)
+        for position, start in enumerate(node.arguments[1:], 1):
+            others = read[:position] + read[position + 1 :]
+            ours = owner(start) not in memory.buffers and memory.dies_in(node, start, others)
+            starts.append((self._slot(start), ours or not start.shape))
 
         def repeat(slots: list[Any]) -> None:
-            for state, start, _ in carried:
-                slots[state] = np.array(slots[start], order="C")
-            for slots[counter] in np.arange(count):
+            values = _handed_over(slots, starts)
+            for index in itertools.count() if conditional else range(slots[count]):
+                if conditional and not values[0]:
+                    break
+                slots[counter] = np.int64(index)
+                for state, value in zip(states, values, strict=True):
+                    slots[state] = value
                 for step in steps:
                     step(slots)
-                for state, _, end in carried:
-                    slots[state][...] = slots[end]  # NumPy sees when these are one array
+                values = _handed_over(slots, ends)
+            for state, value in zip(states, values, strict=True):
+                slots[state] = value
 
         return repeat
+
+
+def _handed_over(slots: list[Any], sources: list[tuple[int, bool]]) -> list[Any]:
+    """Values that their receiver may overwrite."""
+    return [slots[slot] if ours else np.array(slots[slot], order="C") for slot, ours in sources]
 
 
 def _call(
@@ -222,6 +228,12 @@ def _call(
     def into(slots: list[Any]) -> None:
         slots[target] = function(*[slots[each] for each in operands], out=slots[out or 0])
 
+    def into_one(slots: list[Any]) -> None:
+        slots[target] = function(slots[first], out=slots[out or 0])
+
+    def into_two(slots: list[Any]) -> None:
+        slots[target] = function(slots[first], slots[second], out=slots[out or 0])
+
     def unary(slots: list[Any]) -> None:
         slots[target] = function(slots[first])
 
@@ -229,7 +241,9 @@ def _call(
         slots[target] = function(slots[first], slots[second])
 
     first, second, *_ = (*operands, 0, 0)
-    return into if out is not None else {1: unary, 2: binary}.get(len(operands), general)
+    if out is not None:
+        return {1: into_one, 2: into_two}.get(len(operands), into)
+    return {1: unary, 2: binary}.get(len(operands), general)
 
 
 def _release(dead: list[int]) -> Step:
@@ -241,15 +255,17 @@ def _release(dead: list[int]) -> Step:
 
 
 def _check(node: Node, operands: list[int]) -> Step:
-    (report,), tested = node.attributes, operands[0]
+    (report,), tested, spread = node.attributes, operands[0], node.arguments[0].shape
 
     def check_not_nan(slots: list[Any]) -> None:
-        flat = slots[tested].ravel("K")
-        if (square := flat.dot(flat)) != square:  # infinities give infinity, so only NaN gives NaN
+        value = slots[tested]
+        if spread:  # infinities give infinity here, so only NaN gives NaN
+            value = (flat := value.ravel("K")).dot(flat)
+        if value != value:
             raise StoppedError(report, ())
 
     def check(slots: list[Any]) -> None:
-        if slots[tested].any():
+        if slots[tested].any() if spread else slots[tested]:
             failed, *details = np.broadcast_arrays(*[slots[each] for each in operands])
             first = np.unravel_index(failed.argmax(), failed.shape)
             raise StoppedError(report, [each[first] for each in details])

@@ -6,6 +6,7 @@ A kernel takes the operands. One that is not a view also takes `out`, a C-ordere
 from __future__ import annotations
 
 import math
+import operator
 import string
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from chad.interp import matrices
 from chad.lang.primitives import PRIMITIVES
 from chad.lang.sweeps import SWEEPS
 
@@ -22,8 +24,32 @@ if TYPE_CHECKING:
 
 Kernel = Callable[..., Any]
 
-VIEWS = frozenset({"align", "reshape", "broadcast", "slice", "window", "diagonal"})
-IN_PLACE = frozenset({"update", "scatter"})  # `out` may be the first operand
+VIEWS = frozenset({"align", "reshape", "broadcast", "slice", "row", "window", "diagonal"})
+IN_PLACE = frozenset({"update", "scatter", "put"})  # `out` may be the first operand
+# The result of `lu` is a pair of arrays, which only the next two take.
+FACTORISING = frozenset({"lu", "lu_logdet", "lu_solve", "cholesky", "triangular"})
+
+# On scalars these are twenty times quicker than the ufuncs, and a sequential loop has little else.
+_ON_SCALARS: dict[str, Kernel] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "abs": abs,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "logical_and": operator.and_,
+    "logical_or": operator.or_,
+    "logical_not": operator.invert,
+    "where": lambda test, a, b: a if test else b,
+    "max": lambda a, b: a if a > b or a != a else b,
+    "min": lambda a, b: a if a < b or a != a else b,
+}
 
 
 def kernel(node: Node) -> Kernel:
@@ -33,8 +59,9 @@ def kernel(node: Node) -> Kernel:
 def takes_out(node: Node) -> bool:
     """Whether the kernel really computes into `out`; the others make their own result."""
     if node.op == "map":
-        return node.attributes[0] == "where" or isinstance(kernel(node), np.ufunc)
-    return node.op not in VIEWS and node.op not in ("sweep", "iota")
+        is_ufunc = node.attributes[0] == "where" or isinstance(kernel(node), np.ufunc)
+        return is_ufunc and bool(node.shape)
+    return node.op not in VIEWS | FACTORISING | {"sweep", "iota", "item", "pick"}
 
 
 def strided(start: int, count: int, step: int) -> slice:
@@ -55,6 +82,8 @@ def _filled(out: Any, value: Any) -> Any:
 
 
 def _map(node: Node, primitive: str) -> Kernel:
+    if not node.shape and primitive in _ON_SCALARS:
+        return _ON_SCALARS[primitive]
     if primitive != "where":
         return PRIMITIVES[primitive].evaluate
 
@@ -77,6 +106,43 @@ def _slice(node: Node, axis: int, start: int, step: int) -> Kernel:
         return lambda array, offset: array[_at(axis, strided(start + offset, count, step))]
     part = _at(axis, strided(start, count, step))
     return lambda array: array[part]
+
+
+def _row(node: Node, axes: tuple[int, ...]) -> Kernel:
+    """An index that is out of bounds belongs to a dead lane, or has failed its check."""
+    sizes = [node.arguments[0].shape[axis] for axis in axes]
+    place: list[Any] = [slice(None)] * (axes[-1] + 1)
+    if axes == (0,):
+        return lambda array, index: array[index if 0 <= index < sizes[0] else 0]
+
+    def row(array: Any, *indices: Any) -> Any:
+        at = place.copy()
+        for axis, index, size in zip(axes, indices, sizes, strict=True):
+            at[axis] = index if 0 <= index < size else 0
+        return array[tuple(at)]
+
+    return row
+
+
+def _pick(array: Any, *indices: Any) -> Any:
+    pairs = zip(indices, array.shape, strict=True)
+    return array[tuple(np.minimum(np.maximum(index, 0), size - 1) for index, size in pairs)]
+
+
+def _put(node: Node, adds: bool) -> Kernel:
+    def put(base: Any, value: Any, mask: Any, *indices: Any, out: Any = None) -> Any:
+        out = _filled(out, base)
+        for index, size in zip(indices, node.shape, strict=True):
+            mask = mask & (index >= 0) & (index < size)
+        mask, *operands = np.broadcast_arrays(mask, value, *indices)
+        value, *place = (each[mask] for each in operands)
+        if adds:
+            np.add.at(out, tuple(place), value)
+        else:
+            out[tuple(place)] = value
+        return out
+
+    return put
 
 
 def _window(node: Node, axis: int, start: int, steps: tuple[int, ...]) -> Kernel:
@@ -147,18 +213,19 @@ def _contract(node: Node, left: tuple[int, ...], right: tuple[int, ...], blocked
 def _update(
     node: Node, parts: tuple[tuple[int, int, int], ...], moving: tuple[int, ...], adds: bool
 ) -> Kernel:
+    single = not node.arguments[1].shape  # then an index will do for a slice of one element
+    place: list[Any] = [part[0] if single and part[1] == 1 else strided(*part) for part in parts]
+
     def update(base: Any, value: Any, *offsets: Any, out: Any = None) -> Any:
-        out, shifts = _filled(out, base), dict(zip(moving, offsets, strict=True))
-        place = out[
-            tuple(
-                strided(start + shifts.get(axis, 0), count, step)
-                for axis, (start, count, step) in enumerate(parts)
-            )
-        ]
+        out, at = base if out is base else _filled(out, base), place.copy()
+        for axis, offset in zip(moving, offsets, strict=True):
+            start, count, step = parts[axis]
+            start += offset
+            at[axis] = start if single and count == 1 else strided(start, count, step)
         if adds:
-            place += value
+            out[tuple(at)] += value
         else:
-            place[...] = value
+            out[tuple(at)] = value
         return out
 
     return update
@@ -185,12 +252,21 @@ _MAKERS: dict[str, Callable[..., Kernel]] = {
     "iota": lambda node: partial(np.arange, node.shape[0], dtype=np.int64),
     "map": _map,
     "align": _align,
-    "reshape": lambda node: lambda array: array.reshape(node.shape),
+    "reshape": lambda node: lambda array: array.reshape(node.shape)[()],
     "broadcast": lambda node: lambda array: np.broadcast_to(array, node.shape),
     "slice": _slice,
+    "row": _row,
+    "item": _row,
+    "pick": lambda node: _pick,
+    "put": _put,
+    "cholesky": lambda node: matrices.cholesky,
+    "lu": lambda node: matrices.lu,
+    "lu_logdet": lambda node: matrices.lu_logdet,
+    "lu_solve": lambda node, transposed: partial(matrices.lu_solve, transposed=transposed),
+    "triangular": lambda node, *flags: lambda a, b: matrices.triangular(a, b, *flags),
     "window": _window,
     "diagonal": lambda node, first, second: lambda array: array.diagonal(0, first, second),
-    "copy": lambda node: lambda array, out=None: _filled(out, array),
+    **dict.fromkeys(["copy", "detach"], lambda node: lambda array, out=None: _filled(out, array)),
     "pad": _pad,
     "stack": lambda node: lambda *arrays, out=None: np.stack(arrays, out=out),
     "take": lambda node, axis: lambda table, at, out=None: table.take(at, axis, out, "clip"),

@@ -12,16 +12,18 @@ import numpy as np
 
 from chad.interp.failures import Failure
 from chad.interp.graph import NotANumber, Region, walk
-from chad.interp.numpy_kernels import VIEWS
+from chad.interp.numpy_kernels import IN_PLACE, VIEWS
 from chad.interp.vectorise import Choices, Overflow, Vectoriser
 from chad.lang import ir
 from chad.lang.errors import NOWHERE
 from chad.lang.frontend import deep_recursion
+from chad.lang.ownership import Ownership
 
 Executable = Callable[[Sequence[Any]], list[Any]]
 
 _PLANS_KEPT = 16
 _CAREFUL_CALLS = 20  # after optimism fails, this many calls go straight to the careful plan
+_TAPE_ALLOWANCE = 32
 _LARGEST_ARRAY = 1 << 40
 
 
@@ -40,6 +42,7 @@ class Planner:
     def __init__(self, function: ir.Function, target: Target) -> None:
         self.function = function
         self.target = target
+        self.ownership = Ownership(function.body)
         self.static = static_parameters(function)
         self._plan = lru_cache(_PLANS_KEPT)(lambda shapes, known: Plan(self, shapes, known))
 
@@ -57,7 +60,7 @@ def static_parameters(function: ir.Function) -> list[int]:
     sizing = set(function.sizes)
     for statement in function.body.walk():
         sizing |= ir.variables(size for result in statement.results for size in result.shape)
-        if isinstance(statement.op, ir.For):
+        if isinstance(statement.op, ir.For | ir.Loop) and statement.op.bound:
             sizing |= ir.variables([statement.op.bound])
     # An integer's operands matter as it does. Inner blocks come after their statement, so repeat.
     integers = [each for each in function.body.walk() if isinstance(each.op, ir.Apply | ir.If)]
@@ -86,6 +89,7 @@ class Plan:
         self._capacities: dict[Hashable, int] = {}
         self._executables: dict[bool, Executable] = {}
         self._careful_calls = 0
+        self.notes: dict[ir.Statement, str] = {}  # on the loops of the latest graph
 
     def __call__(self, arguments: Sequence[Any]) -> list[Any]:
         careful = self._careful_calls > 0
@@ -109,10 +113,11 @@ class Plan:
         choices = Choices(careful, target.columns_first, self._capacities)
         with deep_recursion(NOWHERE):
             while True:
-                vectoriser = Vectoriser(choices)
+                vectoriser = Vectoriser(choices, self._planner.ownership)
                 region = vectoriser.function(self._planner.function, self._shapes, self._known)
                 chunks = _chunks(vectoriser, region, target.budget)
                 if not chunks:
+                    self.notes = vectoriser.notes
                     return region
                 choices.chunks.update(chunks)
 
@@ -151,14 +156,16 @@ def _chunks(vectoriser: Vectoriser, region: Region, budget: int) -> dict[ir.Stat
     """How many steps at a time, for the outermost loop around each temporary over budget."""
     chunks: dict[ir.Statement, int] = {}
     for node in walk(region):
-        if node.size <= budget or node.op in VIEWS:
+        # A tape is written a little at a time, and chunks would each repeat its whole loop.
+        limit = budget * (_TAPE_ALLOWANCE if node.depth and node.op in IN_PLACE else 1)
+        if node.size <= limit or node.op in VIEWS:
             continue
         for span in vectoriser.lanes.spans.get(node, ()):
             for axis in span:
                 if axis.loop is None or axis.size == 1:
                     continue
                 # Each chunk also pays for what outlives the loop, so it should not be much smaller.
-                room = max(budget, vectoriser.kept.get(axis.loop, 0))
+                room = max(limit, vectoriser.kept.get(axis.loop, 0))
                 if node.size >= 2 * room:
                     chunk = _even_chunk(axis.size, max(1, axis.size * room // node.size))
                     chunks[axis.loop] = min(chunk, chunks.get(axis.loop, chunk))

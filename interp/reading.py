@@ -6,22 +6,30 @@ element or a zero.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from chad.interp.lanes import Affine, Axis, Lanes, Scalar, Value, union, volume
+from chad.interp.graph import Node
+from chad.interp.lanes import Affine, Axis, Lanes, Scalar, Value, natural_order, union, volume
 
 SHORT_ROW = 4
 
 
 def read(lanes: Lanes, value: Value, indices: Mapping[Axis, Scalar], columns_first: bool) -> Value:
     """`columns_first` asks for short rows to be gathered one column at a time."""
+    indices = {axis: index for axis, index in indices.items() if axis in value.axes}
+    if not volume(indices):
+        return lanes.number(0, value.dtype)
+    fixed = {axis: lanes.value(at).node for axis, at in indices.items() if not _lanes_of(at)}
+    if fixed:
+        places = tuple(k for k, axis in enumerate(value.axes) if axis in fixed)
+        rest = [axis for axis in value.axes if axis not in fixed]
+        arguments = [value.node, *(fixed[value.axes[k]] for k in places)]
+        value = lanes.emit("row" if rest else "item", arguments, (places,), rest)
     gathered: dict[Axis, Value] = {}
     for axis, index in indices.items():
-        if axis not in value.axes:
+        if axis in fixed:
             continue
-        if axis.size == 0:
-            return lanes.number(0, value.dtype)
         viewed = _view(lanes, value, axis, index) if isinstance(index, Affine) else None
         if viewed:
             value = viewed
@@ -34,11 +42,17 @@ def read(lanes: Lanes, value: Value, indices: Mapping[Axis, Scalar], columns_fir
     )
 
 
+def _lanes_of(index: Scalar) -> Collection[Axis]:
+    return index.axes if isinstance(index, Value) else index.lanes()
+
+
 def _view(lanes: Lanes, value: Value, axis: Axis, index: Affine) -> Value | None:
     low, high = index.extent()
     before, after = max(-low, 0), max(high + 1 - axis.size, 0)
-    if before + after > axis.size + volume(index.terms):
+    if before + after > 2 * axis.size + volume(index.lanes()):
         return None
+    if (before or after) and value.node.depth and axis.size > 4 * volume(index.lanes()):
+        return None  # it would be padded at every step of a loop
     if before or after:  # as in a stencil, whose branch keeps the outer lanes from counting
         value, axis = lanes.padded(value, axis, before, after)
     start, steps, moving = index.constant + before, index.lanes(), index.moving()
@@ -96,9 +110,22 @@ def flat_index(lanes: Lanes, indices: Mapping[Axis, Scalar], order: Sequence[Axi
     return flat or lanes.value(Affine(0))
 
 
+def positions_in(
+    lanes: Lanes, axes: Sequence[Axis], indices: Mapping[Axis, Scalar], order: Sequence[Axis]
+) -> list[Node]:
+    """An index for each of `axes`, aligned to `order`. As in `flat_index`, one may be its own."""
+    own = (lanes.value(indices.get(axis) or Affine(0, {axis: 1})) for axis in axes)
+    return [lanes.aligned(each, order) for each in own]
+
+
 def _gather(lanes: Lanes, value: Value, indices: dict[Axis, Value], columns_first: bool) -> Value:
     varying = union(indices.values())
     picked = [axis for axis in value.axes if axis in indices or axis in varying]
+    order = natural_order(dict.fromkeys([*varying, *(a for a in value.axes if a not in indices)]))
+    if value.node.depth and len(value.axes) > 1 and 4 * volume(order) < value.node.size:
+        # `take` may have to copy its table, and this one is new at every step of a loop.
+        positions = positions_in(lanes, value.axes, indices, order)
+        return lanes.emit("pick", [value.node, *positions], (), order)
     flat = flat_index(lanes, indices, picked)
     place = value.axes.index(picked[0])
     before, after = (

@@ -2,6 +2,7 @@
 
 It is the oracle for the other back ends, so it trusts no proof and checks every index.
 An operation is a primitive, a read, a step of a loop, or one element filled, copied or added.
+It overwrites exactly the arrays that `ownership` says it may.
 """
 
 from __future__ import annotations
@@ -13,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from chad.interp.failures import failure_of
+from chad.interp.matrices import evaluate_algebra
 from chad.lang import ir
-from chad.lang.ownership import ownership
+from chad.lang.ownership import Ownership
 from chad.lang.primitives import PRIMITIVES
 from chad.lang.sweeps import SWEEPS
 
@@ -22,7 +24,7 @@ from chad.lang.sweeps import SWEEPS
 class Reference:
     def __init__(self, function: ir.Function) -> None:
         self.function = function
-        self.owned = ownership(function)
+        self.owned = Ownership(function.body)
 
     def __call__(self, arguments: Sequence[Any]) -> list[Any]:
         return self.counted(arguments)[0]
@@ -63,8 +65,18 @@ class _Run:
         results = self.each(block.results)
         for position, result in enumerate(results):
             if result.ndim and (block, position) not in self.owned.results:
-                self.operations += result.size
+                results[position] = self.copied(result)
         return results
+
+    def copied(self, array: Any) -> Any:
+        self.operations += array.size
+        return np.array(array)
+
+    def own(self, statement: ir.Statement, atom: ir.Atom) -> Any:
+        """A value that the statement may overwrite."""
+        value = self.values[atom]
+        taken = (statement, atom) in self.owned.taken
+        return value if taken or not atom.shape else self.copied(value)
 
     def written(self, array: Any) -> list[Any]:
         self.operations += array.size
@@ -90,7 +102,17 @@ class _Run:
                     raise failure_of(statement).error()
                 return [PRIMITIVES[op.primitive].evaluate(*arguments)]
             case ir.Index():
-                return [values[op.array][self.position(statement, values[op.array], op.indices)]]
+                part = values[op.array][self.position(statement, values[op.array], op.indices)]
+                return [self.copied(part) if statement in self.owned.copied_rows else part]
+            case ir.Update():
+                return [self.update(statement, op)]
+            case ir.Loop():
+                return self.steps(statement, op)
+            case ir.Algebra():
+                arrays = self.each(op.arrays)
+                self.operations += len(arrays[0]) ** 2 * max(arrays[-1].shape[1:], default=1)
+                self.operations += len(arrays[0]) ** 3 * (op.kind == "solve")
+                return [evaluate_algebra(op.kind, *arrays)]
             case ir.Add():
                 total = values[op.accumulator]
                 total[self.position(statement, total, op.indices)] += values[op.value]
@@ -107,7 +129,7 @@ class _Run:
                 array, shape = values[op.array], self.shape(op.shape)
                 if array.size != math.prod(shape):
                     raise failure_of(statement).error((array.size, math.prod(shape)))
-                return self.written(array.reshape(shape))
+                return [self.copied(array.reshape(shape))]
             case ir.Sweep():
                 kind, vectors = SWEEPS[op.kind], self.each(op.vectors)
                 if kind.selects and not vectors[0].size:
@@ -115,16 +137,44 @@ class _Run:
                 self.operations += vectors[0].size
                 return [kind.evaluate(*vectors, axis=0)]
             case ir.Open():
-                start = np.array(values[op.start])
-                return [start] if statement in self.owned.starts else self.written(start)
+                return [np.asarray(self.own(statement, op.start))]
             case ir.Close():
                 return [values[op.accumulator][()]]
             case ir.Assert() if not values[op.condition]:
                 raise failure_of(statement).error(self.each(op.details))
         return []
 
+    def update(self, statement: ir.Statement, op: ir.Update) -> Any:
+        array, value = self.own(statement, op.array), self.values[op.value]
+        lengths, place = iter(value.shape), list[Any]()
+        for index, span, size in zip(self.each(op.indices), op.spans, array.shape, strict=False):
+            length = next(lengths) if span else 1
+            if not 0 <= index <= size - length:
+                raise failure_of(statement).error((index, size))
+            place.append(slice(index, index + length) if span else index)
+        array[tuple(place)] = value
+        self.operations += value.size - 1
+        return array
+
+    def zeros(self, results: Iterable[ir.Var]) -> list[Any]:
+        return [np.zeros(self.shape(each.shape), each.dtype.numpy) for each in results]
+
+    def steps(self, statement: ir.Statement, op: ir.Loop) -> list[Any]:
+        states = [self.own(statement, start) for start in op.starts]
+        outputs = self.zeros(statement.results[len(states) :])
+        index = 0
+        while index < self.values[op.bound] if op.bound else states[0]:
+            self.values.update(zip(ir.bound_by(op), (np.int64(index), *states), strict=True))
+            self.operations += 1
+            results = self.block(op.body)
+            states = results[: len(states)]
+            for output, value in zip(outputs, results[len(states) :], strict=True):
+                output[index] = value
+            index += 1
+        return states + outputs
+
     def loop(self, statement: ir.Statement, op: ir.For) -> list[Any]:
-        results = [np.zeros(self.shape(each.shape), each.dtype.numpy) for each in statement.results]
+        results = self.zeros(statement.results)
         for index in range(self.values[op.bound]):
             self.values[op.index] = np.int64(index)
             self.operations += 1

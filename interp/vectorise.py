@@ -11,22 +11,19 @@ a capacity that the caller chooses, and a check that reports `Overflow` if that 
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from chad.interp import loops
+from chad.interp import array_forms, factorising, loops, sequential, updates
 from chad.interp.failures import failure_of
-from chad.interp.graph import Region
+from chad.interp.graph import Node, Region
 from chad.interp.lanes import Affine, Axis, Lanes, Scalar, Value, sizes, union
 from chad.interp.reading import read
 from chad.interp.writing import Accumulator, Write
 from chad.lang import ir
 from chad.lang.ir import BOOL, I64, Atom, Statement
-from chad.lang.sweeps import SWEEPS
+from chad.lang.ownership import Ownership
 
 
 @dataclass(frozen=True)
@@ -49,15 +46,22 @@ class _DoomedError(Exception):
 
 
 class Vectoriser:
-    def __init__(self, choices: Choices) -> None:
+    def __init__(self, choices: Choices, ownership: Ownership) -> None:
         self.choices = choices
+        self.ownership = ownership
         self.lanes = Lanes(choices.careful)
         self.values: dict[Atom, Scalar] = {}
         self.accumulators: dict[Atom, Accumulator] = {}
         self.masks: list[Value] = []
         # Lanes that `loops.flattened` has replaced: where each flat position lies on each of them.
         self.moves: list[dict[Axis, Value]] = []
-        self.repeats = 0
+        # Conditions under which the code here runs at all. Only checks need them: those that a
+        # `repeat` does not change are lifted out of it, though it may take no step.
+        self.guards: list[Value] = []
+        self.keeping: dict[Atom, int] = {}  # see Note [Keeping] in `sequential`
+        self.state_lanes: dict[Hashable, set[int]] = {}
+        self.limits: dict[Node, int] = {}  # of integers that are not affine
+        self.notes: dict[Statement, str] = {}  # for `--explain`
         self.kept: dict[Statement, int] = {}  # by loop, the most elements that outlive it
 
     def function(
@@ -136,13 +140,13 @@ class Vectoriser:
     def check(self, failed: Value, report: object, details: Sequence[Scalar] = ()) -> None:
         lanes = self.lanes
         if failed.known() is not False:
-            failed = lanes.all_of([*self.masks, failed])
+            failed = lanes.all_of([*self.guards, *self.masks, failed])
         if failed.known() is False:
             return
         values = [failed, *map(lanes.value, details)]
         failed_node, *shown = (lanes.aligned(each, union(values)) for each in values)
         lanes.graph.check(failed_node, report, shown)
-        if failed.node.op == "constant" and not self.repeats:
+        if failed.node.op == "constant" and not lanes.repeats:
             raise _DoomedError
 
     def check_indices(
@@ -169,6 +173,23 @@ class Vectoriser:
         self.masks.pop()
 
     @contextmanager
+    def guarded(self, runs: Value) -> Iterator[None]:
+        self.guards.append(runs)
+        yield
+        self.guards.pop()
+
+    def kept_from(self, version: Atom) -> int:
+        """The first of the masks whose dead lanes the maker of this array must leave alone."""
+        return self.keeping.get(version, len(self.masks))
+
+    def keep(self, block: ir.Block, position: int, origin: Atom | None, level: int) -> bool:
+        """If that result is `origin` updated in place, have its writes masked from `level` on."""
+        thread = self.ownership.thread(block, position)
+        if in_place := thread[-1:] == [origin]:
+            self.keeping.update(dict.fromkeys(thread[:-1], level))
+        return in_place
+
+    @contextmanager
     def unmasked(self) -> Iterator[None]:
         """For code that dead lanes cannot reach. Accumulators count masks, so the number stays."""
         outer, self.masks = self.masks, [self.lanes.number(True, BOOL)] * len(self.masks)
@@ -185,16 +206,17 @@ class Vectoriser:
         lanes = self.lanes
         if isinstance(length, Affine):
             return max(length.extent()[1], 0)
+        if length.node in self.limits:
+            return max(self.limits[length.node], 0)
         masks = [
             mask
-            for mask in self.masks
+            for mask in (*self.guards, *self.masks)
             if length.node.op != "constant" or mask.node.op == "constant"
         ]
         live = lanes.apply("where", lanes.all_of(masks), length, Affine(0))
         if live.node.op == "constant":
             return int(live.node.value.max(initial=0))
-        flat = lanes.reshaped(live.node, [live.node.size])
-        needed = lanes.emit("sweep", [flat], ("max", 0), ())
+        needed = lanes.reduced("max", live)
         capacity = self.choices.capacities.get(key, 1)
         lanes.graph.check(
             lanes.apply("greater", needed, Affine(capacity)).node, Overflow(key), [needed.node]
@@ -237,31 +259,31 @@ class Vectoriser:
             case ir.For():
                 return loops.lower(self, statement, op)
             case ir.If():
-                return self.branch(op)
+                return self.branch(statement, op)
+            case ir.Loop():
+                return sequential.lower(self, statement, op)
+            case ir.Update():
+                return updates.lower(self, statement, op)
+            case ir.Algebra():
+                return [factorising.lower(self, statement.results[0], op)]
             case ir.Fill():
                 return [replace(self.value(op.value), dimensions=self.axes_for(op.shape))]
             case ir.Stack():
-                return [self.stack([self.value(each) for each in op.elements])]
+                return [array_forms.stack(self, [self.value(each) for each in op.elements])]
             case ir.Reshape():
-                return [self.reshape(statement, op)]
+                return [array_forms.reshape(self, statement, op)]
             case ir.Sweep():
-                return [self.sweep(statement, op)]
+                return [array_forms.sweep(self, statement, op)]
             case ir.Open():
                 start = self.value(op.start)
                 first = None if start.equals(0) else Value(start.node, start.axes)
-                opened = Accumulator(
-                    start.dtype, start.dimensions, tuple(lanes.open), len(self.masks), first
-                )
+                level = self.kept_from(statement.results[0])
+                opened = Accumulator(start.dtype, start.dimensions, tuple(lanes.open), level, first)
                 self.accumulators[statement.results[0]] = opened
             case ir.Add():
                 self.add(statement, op)
             case ir.Close():
-                closed = self.accumulators.pop(op.accumulator)
-                return [
-                    replace(
-                        closed.total or lanes.number(0, closed.dtype), dimensions=closed.dimensions
-                    )
-                ]
+                return [self.accumulators.pop(op.accumulator).result(lanes)]
             case ir.Assert():
                 failed = lanes.apply("logical_not", self.get(op.condition))
                 self.check(failed, failure_of(statement), [self.get(each) for each in op.details])
@@ -281,20 +303,32 @@ class Vectoriser:
     def apply(self, primitive: str, *operands: Scalar) -> Scalar:
         affine = [each for each in operands if isinstance(each, Affine)]
         result = _affine(self.lanes, primitive, affine) if len(affine) == len(operands) else None
-        return result or self.lanes.apply(primitive, *operands)
+        if result is None:
+            result = self.lanes.apply(primitive, *operands)
+            if primitive in ("min", "max") and len(affine) == 2:
+                extreme = min if primitive == "min" else max
+                self.limits[result.node] = extreme(each.extent()[1] for each in affine)
+        return result
 
-    def branch(self, op: ir.If) -> Sequence[Scalar]:
+    def branch(self, statement: Statement, op: ir.If) -> Sequence[Scalar]:
         lanes, test = self.lanes, self.value(op.condition)
+        origins = [self.ownership.origin(result) for result in statement.results]
+        for block in ir.blocks(op):
+            for position, result in enumerate(statement.results):
+                self.keep(block, position, origins[position], self.kept_from(result))
         if (known := test.known()) is not None:
             return self.block(op.then if known else op.otherwise)
         sides = []
         for mask, block in ((test, op.then), (lanes.apply("logical_not", test), op.otherwise)):
             with self.masked(mask):
                 sides.append([lanes.value(each) for each in self.block(block)])
+            # The second side goes on writing where the first left off.
+            self.values.update((a, b) for a, b in zip(origins, sides[-1], strict=True) if a)
         results = []
-        for pair in zip(*sides, strict=True):
+        for origin, pair in zip(origins, zip(*sides, strict=True), strict=True):
             dimensions, values = self.side_by_side(pair)
-            results.append(replace(lanes.apply("where", test, *values), dimensions=dimensions))
+            chosen = values[1] if origin else lanes.apply("where", test, *values)
+            results.append(replace(chosen, dimensions=dimensions))
         return results
 
     def side_by_side(self, arrays: Sequence[Value]) -> tuple[tuple[Axis, ...], list[Value]]:
@@ -303,75 +337,6 @@ class Vectoriser:
             self.new_axis(max(sizes(column)), inner=k + 1) for k, column in enumerate(columns)
         )
         return dimensions, [self.lanes.fitted(each, dimensions) for each in arrays]
-
-    def stack(self, elements: Sequence[Value]) -> Value:
-        lanes, first = self.lanes, self.new_axis(len(elements))
-        dimensions, values = self.side_by_side(elements)
-        if len(values) == 1:
-            return replace(values[0], dimensions=(first, *dimensions))
-        order = union(sorted(values, key=lambda each: -len(each.axes)))
-        stacked = lanes.emit(
-            "stack", [lanes.spread(each, order) for each in values], (), [first, *order]
-        )
-        return replace(stacked, dimensions=(first, *dimensions))
-
-    def reshape(self, statement: Statement, op: ir.Reshape) -> Value:
-        lanes, array = self.lanes, self.value(op.array)
-        old, new = ([self.length(size) for size in shape] for shape in (op.array.shape, op.shape))
-        counts = [self.fold("multiply", [Affine(1), *each]) for each in (old, new)]
-        if op.checked:
-            self.check(lanes.value(self.apply("not_equal", *counts)), failure_of(statement), counts)
-        dimensions = self.axes_for(op.shape)
-        unpadded = old + new == [Affine(axis.size) for axis in (*array.dimensions, *dimensions)]
-        if unpadded and counts[0] == counts[1]:
-            outer = [axis for axis in array.axes if axis not in array.dimensions]
-            node = lanes.reshaped(
-                lanes.spread(array, [*outer, *array.dimensions]), sizes([*outer, *dimensions])
-            )
-            return Value(node, (*outer, *dimensions), dimensions)
-        flat: Scalar = Affine(0)
-        for axis, length in zip(dimensions, new, strict=True):
-            flat = self.apply("add", self.apply("multiply", flat, length), Affine(0, {axis: 1}))
-        indices = {}
-        for axis, length in reversed(list(zip(array.dimensions, old, strict=True))):
-            divisor = self.apply("max", length, Affine(1))
-            flat, indices[axis] = (
-                self.apply(each, flat, divisor) for each in ("floor_divide", "remainder")
-            )
-        return replace(
-            self.read(array, indices) if all(sizes(dimensions)) else lanes.number(0, array.dtype),
-            dimensions=dimensions,
-        )
-
-    def fold(self, primitive: str, operands: Sequence[Scalar]) -> Scalar:
-        result = operands[0]
-        for operand in operands[1:]:
-            result = self.apply(primitive, result, operand)
-        return result
-
-    def sweep(self, statement: Statement, op: ir.Sweep) -> Value:
-        lanes, kind, length = self.lanes, SWEEPS[op.kind], self.length(op.vectors[0].shape[0])
-        if op.checked:
-            self.check(lanes.value(self.apply("less", length, Affine(1))), failure_of(statement))
-        (axis,), vectors = self.side_by_side([self.value(each) for each in op.vectors])
-        dtype, dimensions = statement.results[0].dtype, () if kind.reduces else (axis,)
-        padding = lanes.number(_padding(kind.padding, vectors[0].dtype), vectors[0].dtype)
-        if not axis.size:
-            return replace(lanes.number(0, dtype) if kind.gives else padding, dimensions=dimensions)
-        vectors = [
-            lanes.apply("where", self.within(Affine(0, {axis: 1}), length), each, padding)
-            for each in vectors
-        ]
-        order = list(dict.fromkeys([*union(vectors), axis]))
-        axes = [each for each in order if each is not axis or not kind.reduces]
-        swept = lanes.emit(
-            "sweep",
-            [lanes.spread(each, order) for each in vectors],
-            (op.kind, order.index(axis)),
-            axes,
-            dtype,
-        )
-        return replace(swept, dimensions=dimensions)
 
     def add(self, statement: Statement, op: ir.Add) -> None:
         target, indices = self.accumulators[op.accumulator], [self.get(each) for each in op.indices]
@@ -389,15 +354,6 @@ class Vectoriser:
         Write(lanes, target, inner, masks, self.choices.columns_first, in_bounds).add(
             indices, value
         )
-
-
-def _padding(padding: int | str, dtype: ir.DType) -> object:
-    if isinstance(padding, int):
-        return padding
-    if dtype.is_float:
-        return {"least": -math.inf, "greatest": math.inf, "last": math.nan}[padding]
-    limits = np.iinfo(dtype.numpy)
-    return limits.min if padding == "least" else limits.max
 
 
 def _affine(lanes: Lanes, primitive: str, operands: list[Affine]) -> Scalar | None:

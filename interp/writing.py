@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 
 from chad.interp.contraction import total
 from chad.interp.lanes import Affine, Axis, Lanes, Scalar, Value, sizes, union, volume
-from chad.interp.reading import SHORT_ROW, flat_index, read
-from chad.lang.ir import DType
+from chad.interp.reading import SHORT_ROW, flat_index, positions_in, read
+from chad.lang.ir import BOOL, DType
 
 _LONGEST_ONE_HOT = 32
 _MOST_SHIFTS = 64
@@ -33,6 +33,9 @@ class Accumulator:
             self.total = self.carried(order)
         return self.total
 
+    def result(self, lanes: Lanes) -> Value:
+        return replace(self.total or lanes.number(0, self.dtype), dimensions=self.dimensions)
+
 
 @dataclass(frozen=True)
 class Write:
@@ -45,9 +48,10 @@ class Write:
 
     def add(self, indices: Mapping[Axis, Scalar], value: Value) -> None:
         """The value has the target's own axes where there is no index."""
-        if self._shifted(indices, value):
+        if not volume(indices) or self._shifted(indices, value):
             return
-        lanes, indices, masks = self.lanes, dict(indices), list(self.masks)
+        lanes, masks = self.lanes, list(self.masks)
+        indices = {axis: lanes.clamped(index, axis.size) for axis, index in indices.items()}
         for axis, index in list(indices.items()):
             fixed = self._varying(index).isdisjoint(self.inner)
             if fixed and not self._is_slice(index) and axis.size <= _LONGEST_ONE_HOT:
@@ -155,7 +159,7 @@ class Write:
         moving = [axis for axis in order if axis in offsets]
         arguments = [
             lanes.spread(base, order),
-            lanes.aligned(value, [part for _, part, _ in placed]),
+            lanes.aligned(value, [part for _, part, _ in placed]) if value.axes else value.node,
             *map(offsets.__getitem__, moving),
         ]
         attributes = (
@@ -200,11 +204,42 @@ class Write:
             return [*groups[0], *groups[1]], [volume(each) for each in groups]
 
         (order, matrix), (term_order, term_matrix) = arranged(picked), arranged(flat.axes)
-        base = lanes.reshaped(lanes.spread(self._base(order)[0], order), matrix)
+        before = self._base(order)[0]
+        if (
+            before.node.depth
+            and list(before.axes) != order
+            and 4 * volume(term_order) < before.node.size
+        ):
+            # Rearranging the total at every step of a loop would cost more than the adds.
+            put(lanes, target, indices, value, lanes.number(True, BOOL), adds=True)
+            return
+        base = lanes.reshaped(lanes.spread(before, order), matrix)
         terms = lanes.reshaped(lanes.spread(value, term_order), term_matrix)
         positions = lanes.reshaped(flat.node, [flat.node.size])
         scattered = lanes.graph.emit("scatter", [base, positions, terms], (last,), matrix)
         target.total = Value(lanes.reshaped(scattered, sizes(order)), tuple(order))
+
+
+def put(
+    lanes: Lanes,
+    target: Accumulator,
+    indices: Mapping[Axis, Scalar],
+    value: Value,
+    mask: Value,
+    adds: bool,
+) -> None:
+    """Set, or add to, the elements at `indices` where the mask holds and they are in bounds."""
+    varying = union([value, mask, *map(lanes.value, indices.values())])
+    array = target.result(lanes)
+    new = [lane for lane in target.lanes if lane in varying and lane not in array.axes]
+    axes = list(dict.fromkeys([*new, *array.axes, *array.dimensions]))
+    order = list(dict.fromkeys([*varying, *(axis for axis in axes if axis not in indices)]))
+    arguments = [
+        lanes.spread(array, axes),
+        *(lanes.aligned(each, order) for each in (value, mask)),
+        *positions_in(lanes, axes, indices, order),
+    ]
+    target.total = lanes.emit("put", arguments, (adds,), axes)
 
 
 def _covering(axis: Axis, index: Affine) -> Axis | None:

@@ -196,4 +196,5 @@ class _Check:
             result = function.call(context, arguments, {})
             return checked([Claim(type_.result, result, f"the result of {what}")])[0]
 
-        return Function(function.name, call)
+        sizes = [self.names[name] for name in types.names_in(type_) if name in self.names]
+        return Function(function.name, call, lambda: [function, *sizes])

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from chad.lang import ir
+from chad.lang.algebra import ALGEBRA
 from chad.lang.folding import fold
 from chad.lang.ir import FALSE, I64, ONE, TRUE, ZERO, Atom, Const, DType, Statement, Var, constant
 from chad.lang.primitives import COMPARISONS, PRIMITIVES
@@ -135,7 +136,7 @@ class Builder(ScopeStack):
         if not indices:
             return array
         source, indices = self.operation(array), tuple(indices)
-        if isinstance(source, ir.Index):
+        if isinstance(source, ir.Index) and source.array not in self.superseded:
             return self.index(source.array, source.indices + indices)
         if isinstance(source, ir.Fill) and self.within(indices, array.shape, here=True):
             return self.fill(source.shape[len(indices) :], source.value)
@@ -177,6 +178,36 @@ class Builder(ScopeStack):
         checked = entry.selects and not self.within([ZERO], vectors[0].shape)
         op = ir.Sweep(kind, vectors, checked)
         return self._emit(op, entry.gives or vectors[0].dtype, shape)
+
+    def algebra(self, kind: str, *arrays: Atom) -> Atom:
+        shape = () if ALGEBRA[kind].reduces else arrays[-1].shape
+        return self._emit(ir.Algebra(kind, arrays), arrays[0].dtype, shape)
+
+    def update(
+        self, array: Atom, indices: Sequence[Atom], spans: Sequence[bool], value: Atom
+    ) -> Atom:
+        if not indices:
+            return value
+        checked = not all(
+            span or self.within([index], (size,))
+            for index, span, size in zip(indices, spans, array.shape, strict=False)
+        )
+        op = ir.Update(array, tuple(indices), tuple(spans), value, checked)
+        return self._emit(op, array.dtype, array.shape)
+
+    def part(
+        self, array: Atom, indices: Sequence[Atom], spans: Sequence[bool], like: Shape
+    ) -> Atom:
+        """What an update with these indices, and a value of that shape, would replace."""
+
+        def element(at: Shape) -> Atom:
+            offsets = iter(at)
+            pairs = zip(indices, spans, strict=True)
+            return self.index(
+                array, [self.apply("add", k, next(offsets)) if span else k for k, span in pairs]
+            )
+
+        return self.array(like[: sum(spans)], element)
 
     def array(self, shape: Sequence[Atom], element: Callable[[Shape], Atom]) -> Atom:
         """`for i < shape[0], j < shape[1], ... { element((i, j, ...)) }`"""
@@ -276,8 +307,7 @@ class Builder(ScopeStack):
 
     def begin_loop(self, bound: Atom, name: ir.Name | None = None) -> OpenLoop:
         index, bound = Var(I64, name=name), self.as_bound(bound)
-        scope = Scope(self.scope.depth + 1, self.scope.floor)
-        self._homes[index] = scope
+        scope = self.new_scope([index])
         self.ranges.declare_index(index, bound)
         return OpenLoop(bound, index, scope)
 
@@ -290,11 +320,14 @@ class Builder(ScopeStack):
         body = loop.scope.block(value for value, _ in rest)
         if rest or not all(each.pure for each in body.statements):
             results = tuple(
-                Var(value.dtype, () if sums else self._stacked_shape(loop, body, value))
+                Var(
+                    value.dtype,
+                    () if sums else self.stacked_shape(loop.bound, [loop.index], body, value),
+                )
                 for value, sums in rest
             )
             op = ir.For(loop.bound, loop.index, body, tuple(sums for _, sums in rest))
-            placed = self._place_compound(Statement(results, op, self.location))
+            placed = self.place_compound(Statement(results, op, self.location))
             found.update(zip(rest, placed, strict=True))
         return [found[key] for key in wanted]
 
@@ -315,20 +348,22 @@ class Builder(ScopeStack):
                 return self.index(op.array, outer)
         return None
 
-    def _stacked_shape(self, loop: OpenLoop, body: ir.Block, value: Atom) -> Shape:
-        return (loop.bound, *(self._lift_size(loop, body, size) for size in value.shape))
+    def stacked_shape(
+        self, bound: Atom, varying: Sequence[Var], body: ir.Block, value: Atom
+    ) -> Shape:
+        """The shape of a loop's array of `value`. Its sizes may not depend on `varying`."""
 
-    def _lift_size(self, loop: OpenLoop, body: ir.Block, size: Atom) -> Atom:
-        """A size that is the same in every iteration, but can fail and so stayed in the loop."""
-        if self.visible(size):
-            return size
-        from chad.lang.rebuild import Replay  # which is itself written with a builder
+        def lifted(size: Atom) -> Atom:
+            # It is the same in every iteration, but can fail and so stayed in the loop.
+            from chad.lang.rebuild import Replay  # which is itself written with a builder
 
-        steps = ir.Block(tuple(body.needed_for([size])), (size,))
-        if loop.index in steps.free:
-            raise RaggedError
-        runs = self.apply("greater", loop.bound, ZERO)
-        return self.choose(runs, lambda: Replay(self, effects=False).block(steps)[0], lambda: ZERO)
+            steps = ir.Block(tuple(body.needed_for([size])), (size,))
+            if not steps.free.isdisjoint(varying):
+                raise RaggedError
+            runs, replay = self.apply("greater", bound, ZERO), Replay(self, effects=False)
+            return self.choose(runs, lambda: replay.block(steps)[0], lambda: ZERO)
+
+        return (bound, *(size if self.visible(size) else lifted(size) for size in value.shape))
 
     # Branches
 
@@ -361,7 +396,7 @@ class Builder(ScopeStack):
         )
         if results or not all(each.pure for each in then.statements + otherwise.statements):
             op = ir.If(condition, then, otherwise)
-            placed = self._place_compound(Statement(tuple(results.values()), op, self.location))
+            placed = self.place_compound(Statement(tuple(results.values()), op, self.location))
             found.update(zip(results, placed, strict=True))
         return [found[pair] for pair in pairs]
 

@@ -10,15 +10,15 @@ from collections import ChainMap
 from dataclasses import dataclass
 from functools import partial
 
-from chad.lang import arrays, ascription, coercion, ir, syntax, types
+from chad.lang import adjoints, arrays, ascription, coercion, ir, matches, sequences, syntax, types
 from chad.lang.accumulators import Accumulators, Step
 from chad.lang.ascription import OPERATORS, Claim
+from chad.lang.builder import Builder
 from chad.lang.errors import counted, suggestion
-from chad.lang.library import BUILTINS, NONE, NUMBERS
-from chad.lang.modules import Module
+from chad.lang.library import BUILTINS, HELPERS, NONE, NUMBERS
+from chad.lang.modules import Module, free_names
 from chad.lang.values import (
     UNIT,
-    Absent,
     Accumulator,
     Compound,
     Context,
@@ -48,15 +48,21 @@ class Environment:
         """A copy that later `let`s in the enclosing blocks do not change."""
         return Environment(self.module, ChainMap(dict(self.names)))
 
+    def read_by(self, node: syntax.Node) -> list[Value]:
+        return [self.names[name] for name in free_names(self.module, node) if name in self.names]
+
 
 class Elaborator:
     def __init__(self, context: Context, prelude: Module) -> None:
         self.context = context
-        self.builder = context.builder
         self.prelude = prelude
         self.accumulators = Accumulators(context)
         self._chains: dict[tuple[int, syntax.Node], int] = {}
         self._depth = 0
+
+    @property
+    def builder(self) -> Builder:
+        return self.context.builder
 
     def evaluate(self, node: syntax.Node, scope: Environment, summed: bool = False) -> Value:
         """`summed` says that the value's elements are the terms of a sum."""
@@ -109,9 +115,15 @@ class Elaborator:
                 items = tuple(self.evaluate(entry.value, scope) for entry in node.entries)
                 return Compound("record", items, tuple(entry.name for entry in node.entries))
             case syntax.Lambda():
-                return Function(
-                    "fn", partial(self._call_lambda, node, scope.frozen(), context.real)
-                )
+                closure = scope.frozen()
+                call = partial(self._call_lambda, node, closure, context.real)
+                return Function("fn", call, partial(closure.read_by, node))
+            case syntax.Fold():
+                return self._fold(node, scope)
+            case syntax.Update():
+                array = self.evaluate(node.target.array, scope)
+                place = self._subscripts(node.target, scope)
+                return sequences.update(context, array, place, self.evaluate(node.value, scope))
             case syntax.For():
                 return self._for(node, 0, scope, summed)
             case syntax.If():
@@ -139,6 +151,8 @@ class Elaborator:
             return value
         if home := scope.module.definition_homes.get(name):
             return Function(name, partial(self.call_definition, home, home.definitions[name]))
+        if scope.module is self.prelude and name in HELPERS:
+            return HELPERS[name]
         if not self._in_library(name):
             self.context.fail(f"`{name}` cannot be used as a value")
         return self._from_library(name)
@@ -167,6 +181,11 @@ class Elaborator:
         elif parts or not is_unit(value):
             self._locate(pattern, scope)
             self.context.fail(f"cannot unpack {describe(value)} into {counted(len(parts), 'part')}")
+
+    def _bound(self, pattern: syntax.Pattern, value: Value, outer: Environment) -> Environment:
+        scope = outer.child()
+        self._bind(pattern, value, scope)
+        return scope
 
     def _let(self, node: syntax.Let, scope: Environment) -> None:
         value = self.evaluate(node.value, scope)
@@ -338,15 +357,27 @@ class Elaborator:
         return result
 
     def run_body(self, definition: syntax.Definition, scope: Environment) -> Value:
+        context, outer = self.context, self.builder.location
         result = self.evaluate(definition.body, scope)
-        if definition.result is None:
+        if definition.result:
+            self._locate(definition.body.value or definition, scope)
+            claim = Claim(definition.result, result, f"the result of `{definition.name}`")
+            (result,) = ascription.ascribe(context, [claim], scope.child().names)
+            self.builder.location = outer
+        if (adjoint := scope.module.adjoints.get(definition.name)) is None:
             return result
-        outer = self.builder.location
-        self._locate(definition.body.value or definition, scope)
-        claim = Claim(definition.result, result, f"the result of `{definition.name}`")
-        (result,) = ascription.ascribe(self.context, [claim], scope.child().names)
-        self.builder.location = outer
-        return result
+
+        def rule(values: list[Value]) -> Value:
+            inner = scope.child()
+            for pattern, value in zip(adjoint.patterns, values, strict=True):
+                self._bind(pattern, value, inner)
+            self._locate(adjoint.body.value or adjoint, inner)
+            return self.evaluate(adjoint.body, inner)
+
+        parameters = definition.parameters
+        arguments = [scope.names[each.name] for each in parameters]
+        sizes = [scope.names[name] for each in parameters for name in types.size_names(each.type)]
+        return adjoints.attach(context, definition.name, arguments, sizes, result, rule)
 
     # Loops and branches
 
@@ -376,51 +407,31 @@ class Elaborator:
         return coercion.branch(self.context, test, side, what)
 
     def _match(self, node: syntax.Match, scope: Environment) -> Value:
-        context, subject = self.context, self.evaluate(node.subject, scope)
-        if (
-            not isinstance(subject, Compound)
-            or subject.kind not in types.CONSTRUCTORS
-            or subject.rank
-        ):
-            context.fail(f"`match` needs a Maybe or an Either, not {describe(subject)}")
-        arms = self._arms(node, types.CONSTRUCTORS[subject.kind], scope)
-        tag, payloads = subject.items[0], (*subject.items[1:], UNIT)
-
-        def side(first: bool) -> Value:
-            arm, inner = arms[not first], scope.child()
-            if arm.pattern:
-                self._bind(arm.pattern, payloads[not first], inner)
+        def evaluate(arm: syntax.Arm, payload: Value) -> Value:
+            inner = self._bound(arm.pattern, payload, scope) if arm.pattern else scope
             return self.evaluate(arm.value, inner)
 
-        for position in (0, 1):
-            if isinstance(payloads[position], Absent) and arms[position].pattern:
-                return side(position == 1)  # never taken, and nothing gives its payload a type
-        return coercion.branch(
-            context, coercion.condition(context, tag), side, "the arms of a `match`"
-        )
+        return matches.match(self.context, node, self.evaluate(node.subject, scope), evaluate)
 
-    def _arms(
-        self, node: syntax.Match, names: tuple[str, str], scope: Environment
-    ) -> list[syntax.Arm]:
-        arms: dict[str, syntax.Arm] = {}
-        for arm in node.arms:
-            self._locate(arm, scope)
-            if arm.constructor not in (*names, "_"):
-                self.context.fail(
-                    f"expected `{names[0]}`, `{names[1]}` or `_`, not `{arm.constructor}`"
-                )
-            if (arm.pattern is None) != (arm.constructor in ("None", "_")):
-                needs = "has no payload" if arm.pattern else "needs a pattern for its payload"
-                self.context.fail(f"`{arm.constructor}` {needs}")
-            if arm.constructor in arms and arms[arm.constructor].constructor != "_":
-                self.context.fail(f"`{arm.constructor}` is matched twice")
-            for name in names if arm.constructor == "_" else [arm.constructor]:
-                arms.setdefault(name, arm)
-        self._locate(node, scope)
-        for name in names:
-            if name not in arms:
-                self.context.fail(f"this `match` does not cover `{name}`")
-        return [arms[name] for name in names]
+    def _fold(self, node: syntax.Fold, scope: Environment) -> Value:
+        context, over, start = self.context, node.over, self.evaluate(node.start, scope)
+
+        def step(state: Value, index: ir.Atom) -> tuple[Value, Value | None]:
+            inner = self._bound(node.pattern, state, scope)
+            if isinstance(over, syntax.Keyword):
+                self._bind(syntax.Bind(over.location, over.name), Tensor(index), inner)
+            value = self.evaluate(node.body, inner)
+            return sequences.scan_pair(context, value) if node.scans else (value, None)
+
+        def holds(state: Value) -> ir.Atom:
+            test = self.evaluate(over, self._bound(node.pattern, state, scope))
+            return coercion.condition(context, test)
+
+        if not isinstance(over, syntax.Keyword):
+            return sequences.fold(context, start, holds, step)[0]
+        bound = coercion.integer(context, self.evaluate(over.value, scope), "a bound")
+        results = sequences.fold(context, start, bound, step)
+        return tuple_of(results) if node.scans else results[0]
 
     # Accumulators
 

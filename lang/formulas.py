@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from chad.lang.ir import Atom, Const, constant
+from chad.lang.ir import Atom, Const, Name, adopt_name, constant
 
 if TYPE_CHECKING:
     from chad.lang.builder import Builder
@@ -32,8 +32,9 @@ class Term:
     def __neg__(self) -> Term:
         return call("negative", self)
 
-    def __getitem__(self, index: Term) -> Term:
-        return Term(self.builder, self.builder.index(self.atom, (index.atom,)))
+    def __getitem__(self, at: Term | tuple[Term, ...]) -> Term:
+        indices = [each.atom for each in (at if isinstance(at, tuple) else (at,))]
+        return Term(self.builder, self.builder.index(self.atom, indices))
 
     @property
     def known(self) -> bool:
@@ -49,10 +50,16 @@ class Term:
             return self / divisor
         return scale(self, 1 / divisor)
 
-    def each(self, element: Callable[[Term], Term]) -> Term:
-        """The vector of `element(i)`, as long as this one."""
+    def named(self, text: str) -> Term:
+        adopt_name(self.atom, Name(text))
+        return self
+
+    def shaped(self, element: Callable[..., Term]) -> Term:
+        """The array of `element(i, j, ...)`, with the shape of this one."""
         builder = self.builder
-        built = builder.array(self.atom.shape[:1], lambda at: element(Term(builder, at[0])).atom)
+        built = builder.array(
+            self.atom.shape, lambda at: element(*(Term(builder, each) for each in at)).atom
+        )
         return Term(builder, built)
 
     def total(self, element: Callable[[Term], Term]) -> Term:

@@ -16,7 +16,7 @@ from chad.lang.builder import Builder
 from chad.lang.elaborate import Elaborator, Environment
 from chad.lang.errors import CompileError, Location, Source
 from chad.lang.ir import F32, F64, I64, REAL, Atom, DType, Var
-from chad.lang.library import BUILTINS, NUMBERS
+from chad.lang.library import BUILTINS, HELPERS, NUMBERS
 from chad.lang.modules import Loader, Module
 from chad.lang.values import (
     UNIT,
@@ -56,7 +56,7 @@ def deep_recursion(location: Location) -> Iterator[None]:
 @cache
 def _prelude() -> Module:
     text = resources.files("chad.lang").joinpath("prelude.ad").read_text(encoding="utf-8")
-    return Loader({*BUILTINS, *NUMBERS}).read(Source("prelude.ad", text), Path())
+    return Loader({*BUILTINS, *HELPERS, *NUMBERS}).read(Source("prelude.ad", text), Path())
 
 
 @cache
@@ -139,10 +139,14 @@ def elaborate(module: Module, name: str, real: DType = F64) -> types.Program:
     builder, value = _elaborate(module, definition, real)
     if holds_function(value):
         raise CompileError(f"`{name}` cannot be an entry: it gives a function", definition.location)
-    value = _without_absent(builder, value, ())
     parameters = tuple(replace(each, type=_with_real(each.type, real)) for each in parameters)
-    function = builder.finish(atoms(value))
-    return types.Program(name, definition.location, parameters, _type_of(value, 0), function)
+    return types.Program(name, definition.location, parameters, *finish(builder, value))
+
+
+def finish(builder: Builder, value: Value) -> tuple[types.Type, ir.Function]:
+    """The type of the value, and the function that gives it."""
+    value = _without_absent(builder, value, ())
+    return type_of(value), builder.finish(atoms(value))
 
 
 def _elaborate(module: Module, definition: syntax.Definition, real: DType) -> tuple[Builder, Value]:
@@ -152,6 +156,7 @@ def _elaborate(module: Module, definition: syntax.Definition, real: DType) -> tu
         while True:
             before = dict(hints)
             context, names = _enter(definition, real, hints)
+            context.builder.location = definition.location
             scope = Environment(module, ChainMap(names))
             value = Elaborator(context, _prelude()).run_body(definition, scope)
             if hints == before:
@@ -264,10 +269,10 @@ def _without_absent(builder: Builder, value: Value, outer: tuple[Atom, ...]) -> 
     return value
 
 
-def _type_of(value: Value, outer_axes: int) -> types.Type:
+def type_of(value: Value, outer_axes: int = 0) -> types.Type:
     element: types.Type
     if isinstance(value, Compound):
-        items = tuple(_type_of(item, value.rank) for item in payloads(value))
+        items = tuple(type_of(item, value.rank) for item in payloads(value))
         element = types.Struct(value.kind, items, value.labels)
     else:
         assert isinstance(value, Tensor)

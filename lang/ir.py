@@ -4,10 +4,15 @@
                           | Index(array, indices)          an element or a row
                           | Fill(shape, scalar) | Stack(elements) | Reshape(array, shape)
                           | Sweep(kind, vectors)           max, cumsum, argsort, ...
+                          | Algebra(kind, arrays)          cholesky, solve, ...
+                          | Update(array, indices, value)  a copy with a part replaced
                           | For(bound, index, block)       each result is stacked or summed
+                          | Loop(bound, index, states, starts, block)
                           | If(condition, block, block)
                           | Open(start) | Add(accumulator, indices, value) | Close(accumulator)
                           | Assert(condition, message)
+                          | Derivative(inputs, at, block)            until it is expanded
+                          | Ruled(values, arguments, rule)           until no derivative is left
 
 Every variable is bound once. An array's shape is a tuple of integer atoms that are in scope
 where the array is; the length of an axis is its atom or 0, whichever is greater. An accumulator
@@ -16,101 +21,37 @@ is opened and closed in one block, and in between only `Add` may name it, from a
 
 from __future__ import annotations
 
-import enum
-import itertools
-import weakref
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, TypeVar
 
-import numpy as np
-
+from chad.lang.atoms import (
+    BOOL as BOOL,
+    F32 as F32,
+    F64 as F64,
+    FALSE as FALSE,
+    I32 as I32,
+    I64 as I64,
+    ONE as ONE,
+    REAL as REAL,
+    TRUE as TRUE,
+    ZERO as ZERO,
+    Atom as Atom,
+    Const as Const,
+    DType as DType,
+    Name as Name,
+    Var as Var,
+    adopt_name as adopt_name,
+    constant as constant,
+    equals as equals,
+    floats as floats,
+    in_order as in_order,
+    variables as variables,
+)
 from chad.lang.errors import NOWHERE, Location
 
-
-class DType(enum.Enum):
-    F64 = "f64"
-    F32 = "f32"
-    # Stands for either float in a program that is checked or printed. It computes as f64.
-    REAL = "real"
-    I64 = "i64"
-    I32 = "i32"
-    BOOL = "bool"
-
-    def __init__(self, text: str) -> None:
-        self.is_float = text in ("f64", "f32", "real")
-        self.is_integer = text in ("i64", "i32")
-        spelled = {"f32": "float32", "i64": "int64", "i32": "int32", "bool": "bool"}
-        self.numpy: np.dtype[Any] = np.dtype(spelled.get(text, "float64"))
-
-    def __str__(self) -> str:
-        return self.value
-
-
-F64, F32, REAL, I64, I32, BOOL = DType
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Name:
-    """What the printer calls a variable. Copies of a variable share one `Name`."""
-
-    text: str
-    written: bool = False  # by the user, rather than made up
-    cotangent_of: Name | None = None
-
-
-@dataclass(eq=False, slots=True)
-class Var:
-    dtype: DType
-    shape: tuple[Atom, ...] = ()
-    name: Name | None = None
-    serial: int = field(default_factory=itertools.count().__next__)
-
-    def __repr__(self) -> str:
-        return f"{self.name.text if self.name else 'v'}%{self.serial}"
-
-
-@dataclass(frozen=True, eq=False)
-class Const:
-    """Made only by `constant`, so equal constants are one object and `is` compares atoms."""
-
-    value: Any
-    dtype: DType
-    shape: ClassVar[tuple[Atom, ...]] = ()
-
-    def __repr__(self) -> str:
-        return repr(self.value)
-
-
-Atom = Var | Const
-
-_constants: weakref.WeakValueDictionary[tuple[str, str], Const] = weakref.WeakValueDictionary()
-
-
-def constant(value: Any, dtype: DType = I64) -> Const:
-    if dtype.is_integer:
-        half = 1 << (63 if dtype is I64 else 31)
-        value = (int(value) + half) % (2 * half) - half
-    elif dtype is F32:
-        with np.errstate(over="ignore"):
-            value = float(np.float32(value))
-    else:
-        value = float(value) if dtype.is_float else bool(value)
-    return _constants.setdefault((repr(value), dtype.value), Const(value, dtype))
-
-
-ZERO, ONE, TRUE, FALSE = constant(0), constant(1), constant(True, BOOL), constant(False, BOOL)
-
-
-def equals(atom: Atom, value: float) -> bool:
-    return isinstance(atom, Const) and bool(atom.value == value)
-
-
-def adopt_name(atom: Atom, name: Name | None) -> None:
-    """Name a variable, unless it already has as good a name."""
-    if name and isinstance(atom, Var) and (not atom.name or name.written > atom.name.written):
-        atom.name = name
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,6 +95,25 @@ class Sweep:
 
 
 @dataclass(frozen=True, slots=True)
+class Algebra:
+    """Linear algebra on a square matrix, and perhaps a right-hand side. See `algebra.ALGEBRA`."""
+
+    kind: str
+    arrays: tuple[Atom, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    """Where `spans[k]`, index k starts a slice, whose length is that of an axis of the value."""
+
+    array: Atom
+    indices: tuple[Atom, ...]
+    spans: tuple[bool, ...]
+    value: Atom
+    checked: bool = True  # of the single indices; an assert has checked the slices
+
+
+@dataclass(frozen=True, slots=True)
 class For:
     """Independent iterations. Result k is the sum of the scalars yielded if `summed[k]`."""
 
@@ -161,6 +121,21 @@ class For:
     index: Var
     body: Block
     summed: tuple[bool, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    """Steps in order. The body gives the next states, then values that are stacked.
+
+    Without a bound it is a `while`: it runs as long as its first state holds, stacks nothing and
+    does not use its index.
+    """
+
+    bound: Atom | None
+    index: Var
+    states: tuple[Var, ...]
+    starts: tuple[Atom, ...]
+    body: Block
 
 
 @dataclass(frozen=True, slots=True)
@@ -200,14 +175,57 @@ class Assert:
 
 
 @dataclass(frozen=True, slots=True)
+class Derivative:
+    """Gives the body's results with `inputs` bound to `at`, and then derivatives.
+
+    The body ends with `seed_count` seeds, which are not given. Forwards they are the tangents of
+    the inputs, and one follows for each float result. In reverse they are the cotangents of the
+    float results, whose sizes they may need, and one follows for each input.
+    """
+
+    forward: bool
+    inputs: tuple[Var, ...]
+    at: tuple[Atom, ...]
+    seed_count: int
+    body: Block
+
+    def split(self, results: Sequence[_Item]) -> tuple[Sequence[_Item], Sequence[_Item]]:
+        """What stands for the body's results, as values and seeds."""
+        count = len(results) - self.seed_count
+        return results[:count], results[count:]
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """An `adjoint`. It is elaborated on demand, since it may call the function that it is for.
+
+    `function` takes what a `Ruled` has captured, its arguments, its values and their cotangents,
+    and gives the cotangents of the arguments.
+    """
+
+    name: str
+    function: Callable[[], Function]
+
+
+@dataclass(frozen=True, slots=True)
+class Ruled:
+    """Gives `values`, whose derivative is that of the rule and not that of their own statements."""
+
+    values: tuple[Atom, ...]
+    arguments: tuple[Atom, ...]
+    captured: tuple[Atom, ...]
+    rule: Rule
+
+
+@dataclass(frozen=True, slots=True)
 class Copy:
     """Only in the drafts that passes hand to `rebuild`, which removes it."""
 
     value: Atom
 
 
-Operation = (
-    Apply | Index | Fill | Stack | Reshape | Sweep | For | If | Open | Add | Close | Assert | Copy
+Operation = (Apply | Index | Fill | Stack | Reshape | Sweep | Algebra | Update) | (
+    For | Loop | If | Open | Add | Close | Assert | Derivative | Ruled | Copy
 )
 
 _OPERANDS: dict[type, Callable[[Any], tuple[Atom, ...]]] = {
@@ -217,7 +235,12 @@ _OPERANDS: dict[type, Callable[[Any], tuple[Atom, ...]]] = {
     Stack: lambda op: op.elements,
     Reshape: lambda op: (op.array, *op.shape),
     Sweep: lambda op: op.vectors,
+    Algebra: lambda op: op.arrays,
+    Update: lambda op: (op.array, *op.indices, op.value),
     For: lambda op: (op.bound,),
+    Loop: lambda op: (op.bound, *op.starts) if op.bound else op.starts,
+    Derivative: lambda op: op.at,
+    Ruled: lambda op: (*op.values, *op.arguments, *op.captured),
     If: lambda op: (op.condition,),
     Open: lambda op: (op.start,),
     Add: lambda op: (op.accumulator, *op.indices, op.value),
@@ -227,24 +250,27 @@ _OPERANDS: dict[type, Callable[[Any], tuple[Atom, ...]]] = {
 }
 
 
+_WITH_BODY = (For, Loop, Derivative)
+
+
 def operands(op: Operation) -> tuple[Atom, ...]:
     """What an operation reads itself, leaving out its blocks."""
     return _OPERANDS[type(op)](op)
 
 
 def blocks(op: Operation) -> tuple[Block, ...]:
-    if isinstance(op, For):
+    if isinstance(op, _WITH_BODY):
         return (op.body,)
     return (op.then, op.otherwise) if isinstance(op, If) else ()
 
 
-def variables(atoms: Iterable[Atom]) -> set[Var]:
-    return {atom for atom in atoms if isinstance(atom, Var)}
-
-
-def in_order(found: Iterable[Var]) -> list[Var]:
-    """Sets of variables iterate by address; output must not depend on that."""
-    return sorted(found, key=lambda variable: variable.serial)
+def bound_by(op: Operation) -> tuple[Var, ...]:
+    """The variables that an operation binds in its block."""
+    if isinstance(op, For):
+        return (op.index,)
+    if isinstance(op, Loop):
+        return (op.index, *op.states)
+    return op.inputs if isinstance(op, Derivative) else ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -262,9 +288,21 @@ class Statement:
         for result in self.results:
             if result.shape:
                 found |= variables(result.shape).difference(self.results)
-        if isinstance(self.op, For):
-            found.discard(self.op.index)
+        found.difference_update(bound_by(self.op))
         return found
+
+    @cached_property
+    def wants(self) -> set[Var]:
+        """The arrays from outside that it would take over if it could. See `ownership`."""
+        op = self.op
+        if isinstance(op, If):
+            inner = [each for child in self.children() for each in child.wants]
+            wanted = self.free.intersection([*inner, *op.then.results, *op.otherwise.results])
+        elif isinstance(op, Update | Open):
+            wanted = variables(operands(op)[:1])
+        else:
+            wanted = variables(op.starts if isinstance(op, Loop) else ())
+        return {each for each in wanted if each.shape}
 
     @cached_property
     def writes(self) -> set[Var]:
@@ -285,15 +323,18 @@ class Statement:
     @cached_property
     def can_fail(self) -> bool:
         op = self.op
-        if isinstance(op, Index | Add | Reshape | Sweep):
+        if isinstance(op, Index | Add | Reshape | Sweep | Update):
             return op.checked
+        if isinstance(op, Loop) and op.bound is None:
+            return True  # by never ending
         if isinstance(op, Apply):
             return is_partial(op)
         return isinstance(op, Assert) or any(each.can_fail for each in self.children())
 
     @cached_property
     def loops(self) -> bool:
-        return isinstance(self.op, For | Sweep) or any(each.loops for each in self.children())
+        own = isinstance(self.op, For | Loop | Sweep | Algebra | Derivative)
+        return own or any(each.loops for each in self.children())
 
     def children(self) -> Iterator[Statement]:
         for block in blocks(self.op):
@@ -305,7 +346,7 @@ class Statement:
         after = tuple(map(change, before))
         if after == before:
             return self
-        if isinstance(op, For):
+        if isinstance(op, _WITH_BODY):
             return replace(self, op=replace(op, body=after[0]))
         assert isinstance(op, If)
         return replace(self, op=If(op.condition, *after))

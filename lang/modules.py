@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from chad.lang import syntax, types
-from chad.lang.errors import CompileError, Error, Location, Source, suggestion
+from chad.lang.errors import CompileError, Error, Location, Source, counted, suggestion
 from chad.lang.ir import DType
 from chad.lang.parser import parse
 
-_Item = TypeVar("_Item", syntax.Definition, syntax.Alias)
+_Item = TypeVar("_Item", syntax.Definition, syntax.Alias, syntax.Adjoint)
 
 
 @dataclass(eq=False)
@@ -26,6 +26,7 @@ class Module:
     source: Source
     definitions: dict[str, syntax.Definition] = field(default_factory=dict)
     aliases: dict[str, syntax.Alias] = field(default_factory=dict)
+    adjoints: dict[str, syntax.Adjoint] = field(default_factory=dict)
     # Where each visible definition and alias comes from.
     definition_homes: dict[str, Module] = field(default_factory=dict)
     alias_homes: dict[str, Module] = field(default_factory=dict)
@@ -109,6 +110,8 @@ class Loader:
                 _declare(module.definitions, item)
             elif isinstance(item, syntax.Alias):
                 _declare(module.aliases, item)
+            elif isinstance(item, syntax.Adjoint):
+                _declare(module.adjoints, item)
         for item in imports:
             other = self.load(folder / item.path, item.location)
             _take_names(module.definition_homes, other.definitions, other, item)
@@ -128,6 +131,8 @@ class Loader:
             name: {use.name: use for use in _Names(module, self._library).of(definition)}
             for name, definition in module.definitions.items()
         }
+        for adjoint in module.adjoints.values():  # which may call anything, their own def too
+            _Names(module, self._library).check_adjoint(adjoint)
         try:
             graphlib.TopologicalSorter(uses).prepare()
         except graphlib.CycleError as fault:
@@ -152,6 +157,11 @@ def _take_names(
             raise CompileError(f"imports clash: `{name}` is defined in both {files}", at.location)
 
 
+def free_names(module: Module, node: syntax.Node) -> list[str]:
+    """The names that an expression may read from around it."""
+    return [each.name for each in _Names(module, (), everything=True)._walk(node, ChainMap())]
+
+
 _Scope = ChainMap[str, None]
 
 
@@ -161,6 +171,7 @@ class _Names:
 
     module: Module
     library: Collection[str]
+    everything: bool = False  # find every name that is not bound inside, and refuse none
 
     def of(self, definition: syntax.Definition) -> Iterator[syntax.Identifier]:
         scope: _Scope = ChainMap(dict.fromkeys(each.name for each in definition.parameters))
@@ -168,6 +179,22 @@ class _Names:
         if definition.result:
             self._bind_sizes([definition.result], scope.new_child())
         return self._walk(definition.body, scope)
+
+    def check_adjoint(self, adjoint: syntax.Adjoint) -> None:
+        name, known = adjoint.name, self.module.definitions
+        if name not in known:
+            message = f"this `adjoint` needs a def `{name}` in its file{suggestion(name, known)}"
+            raise CompileError(message, adjoint.location)
+        parameters = known[name].parameters
+        if len(adjoint.patterns) != len(parameters) + 2:
+            message = (
+                f"the `adjoint` of `{name}` must name its {counted(len(parameters), 'parameter')},"
+                " then the result and the result's cotangent"
+            )
+            raise CompileError(message, adjoint.location)
+        names = [name for each in parameters for name in types.size_names(each.type)]
+        names += [name for each in adjoint.patterns for name in syntax.pattern_names(each)]
+        list(self._under(names, adjoint.body, ChainMap()))
 
     def _bind_sizes(self, annotations: list[types.Type], scope: _Scope) -> None:
         scope.update(dict.fromkeys(name for each in annotations for name in types.size_names(each)))
@@ -186,7 +213,7 @@ class _Names:
             scope = outer
             match node:
                 case syntax.Identifier(name=name) if name not in scope:
-                    if name in self.module.definition_homes:
+                    if self.everything or name in self.module.definition_homes:
                         yield node
                     elif name not in self.library:
                         known = [*scope, *self.module.definition_homes, *self.library]
@@ -196,7 +223,7 @@ class _Names:
                 case syntax.Field(owner=syntax.Identifier(name="std"), label=name) if (
                     "std" not in scope
                 ):
-                    if name not in self.library:
+                    if name not in self.library and not self.everything:
                         message = f"the library has no `{name}`{suggestion(name, self.library)}"
                         raise CompileError(message, node.location)
                 case syntax.Block():
@@ -204,7 +231,10 @@ class _Names:
                     for statement in syntax.children(node):
                         yield from self._walk(statement, scope)
                         if isinstance(statement, syntax.Let):
-                            if statement.type:
+                            if statement.type and self.everything:
+                                names = types.names_in(self.module.expand(statement.type))
+                                yield from (syntax.Identifier(node.location, n) for n in names)
+                            elif statement.type:
                                 self._bind_sizes([self.module.expand(statement.type)], scope)
                             scope.update(dict.fromkeys(syntax.pattern_names(statement.pattern)))
                 case syntax.For():
@@ -213,6 +243,15 @@ class _Names:
                         yield from self._walk(each.value, scope)
                         scope[each.name] = None
                     yield from self._walk(node.body, scope)
+                case syntax.Fold():
+                    names = syntax.pattern_names(node.pattern)
+                    pending.append(node.start)
+                    if isinstance(node.over, syntax.Keyword):
+                        pending.append(node.over)
+                        names.append(node.over.name)
+                    else:
+                        yield from self._under(names, node.over, scope)
+                    yield from self._under(names, node.body, scope)
                 case syntax.Accum():
                     pending += node.starts
                     yield from self._under([each.name for each in node.starts], node.body, scope)

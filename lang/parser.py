@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 from typing import Any
 
@@ -19,13 +19,6 @@ _TOKEN_WORDS = {
     "NUMBER": "a number",
     "STRING": "a string",
     "POSITION": "a number",
-}
-_NOT_YET = {
-    "fold": "loop",
-    "while_": "loop",
-    "scan": "scan",
-    "update": "with",
-    "adjoint": "adjoint",
 }
 
 
@@ -53,8 +46,6 @@ def parse(source: Source) -> list[syntax.Node]:
             built.pop(id(each)) if isinstance(each, lark.Tree) else each for each in node.children
         ]
         at = Location(source, getattr(node.meta, "line", 1), getattr(node.meta, "column", 1))
-        if node.data in _NOT_YET:
-            raise CompileError(f"`{_NOT_YET[node.data]}` is reserved, and not supported yet", at)
         built[id(node)] = _RULES[node.data](at, *items)
     return list(built[id(tree)])
 
@@ -204,5 +195,12 @@ _RULES: dict[str, Callable[..., Any]] = {
     "accum": lambda at, *items: syntax.Accum(at, _distinct(items[:-1], "accumulator"), items[-1]),
     "match": lambda at, subject, *arms: syntax.Match(at, subject, arms),
     "if_": syntax.If,
+    "fold": syntax.Fold,
+    "while_": syntax.Fold,
+    "scan": partial(syntax.Fold, scans=True),
+    "update": lambda at, array, indices, value: syntax.Update(
+        at, syntax.Subscript(at, array, indices), value
+    ),
+    "adjoint": lambda at, name, *rest: syntax.Adjoint(_at_token(at, name), str(name), *rest),
     "arm": lambda at, name, pattern, value: syntax.Arm(at, str(name), pattern, value),
 }

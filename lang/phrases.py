@@ -159,7 +159,7 @@ def loop(
 ) -> Phrase:
     """`summed_by` is how `sum` is spelled here, if the loop is a sum."""
     own = Loop(
-        (sentence(f"{index} < ", Phrase(bound.at(SUM), ATOM, bound.mentions)),),
+        (sentence(f"{index} < ", tight(bound, SUM)),),
         tuple(lines),
         value,
         bool(summed_by),
@@ -183,6 +183,32 @@ def loop(
             text(f"{summed_by}(", built.document, ")"), ATOM, built.mentions - {index}, own
         )
     return Phrase(built.document, BRACED, built.mentions - {index}, own)
+
+
+def tight(phrase: Phrase, level: int) -> Phrase:
+    """In brackets, unless it binds at least as tightly as `level`."""
+    return Phrase(phrase.at(level), ATOM, phrase.mentions)
+
+
+def fold(
+    keyword: str,
+    pattern: Phrase,
+    start: Phrase,
+    over: Phrase,
+    lines: Sequence[Phrase],
+    value: Phrase | None,
+) -> Phrase:
+    """`loop` or `scan`"""
+    gap = group(SPACE)
+    head = text(
+        f"{keyword} ", indent(indent(pattern.document, " =", gap, start.at(OR), gap, over.document))
+    )
+    return block(Phrase(head, mentions=_mentions([start, over])), lines, value)
+
+
+def update(array: Phrase, places: Sequence[Phrase], value: Phrase) -> Phrase:
+    target = subscript(sentence(tight(array, OR), " with ", level=ATOM), places)
+    return sentence(target, " = ", tight(value, OR))
 
 
 def definition(

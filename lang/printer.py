@@ -8,68 +8,21 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, count
+from itertools import compress
 
 from chad.lang import ir, phrases
 from chad.lang.ir import F64, I64, Atom, Block, Const, Statement, Var
 from chad.lang.layout import SPACE, filled, group, indent, text
-from chad.lang.naming import default_name
+from chad.lang.naming import Namer, default_name
+from chad.lang.ownership import Ownership
 from chad.lang.phrases import Phrase, sentence
 from chad.lang.primitives import CASTS, PRIMITIVES, is_trivial
 
 _WIDEST_INLINED = 72  # for a value that has a name to go by instead
 _WIDEST_UNNAMED = 160
 _WIDEST_REPEATED = 28
-_INDEX_NAMES = "ijklpqrs"
-
-
-class Namer:
-    """Hands out names that hide nothing that is in scope."""
-
-    def __init__(self, reserved: Collection[str], fixed: Collection[str]) -> None:
-        self._fixed = fixed  # the signature's, which may hide names of the library
-        self._taken = {*reserved, *fixed}
-        self._scopes: list[list[str]] = [[]]
-        self._chosen: dict[ir.Name, str] = {}
-        self._next_number: Counter[str] = Counter()
-
-    def library(self, name: str) -> str:
-        return f"std.{name}" if name in self._fixed else name
-
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        self._scopes.append([])
-        numbers = self._next_number
-        self._next_number = Counter()
-        yield
-        self._next_number = numbers
-        self._taken.difference_update(self._scopes.pop())
-
-    def _spelling(self, name: ir.Name) -> str:
-        if name.cotangent_of:
-            return "d_" + self._spelling(name.cotangent_of)
-        return self._chosen.get(name, name.text)
-
-    def fresh(self, name: ir.Name, alternatives: Iterable[str] = ()) -> str:
-        stem = self._spelling(name)
-        gap = "_" if stem[-1].isdigit() else ""
-        numbered = (f"{stem}{gap}{number}" for number in count(2 + self._next_number[stem]))
-        chosen = next(
-            each for each in chain([stem], alternatives, numbered) if each not in self._taken
-        )
-        self._next_number[stem] += chosen != stem
-        self._taken.add(chosen)
-        self._scopes[-1].append(chosen)
-        self._chosen.setdefault(name, chosen)
-        return chosen
-
-    def index(self, name: ir.Name | None) -> str:
-        return self.fresh(
-            ir.Name(name.text if name else "i"), () if name and len(name.text) > 1 else _INDEX_NAMES
-        )
 
 
 @dataclass
@@ -92,21 +45,42 @@ class Printer:
         self._starting: set[Atom] = set()
         self._uses: Counter[Atom] = Counter()
         self._in_loops: set[Atom] = set()  # used in a loop that they are not made in
+        self._pinned: set[Atom] = set()  # to be written where they are made
+        self._overwritten = {array for _, array in Ownership(body).taken}
         self._count_uses(body)
 
     def _count_uses(self, block: Block) -> None:
         self._uses.update(block.results)
+        self._pin_reads(block)
         for statement in block.statements:
             op = statement.op
             self._uses.update([op.condition] if isinstance(op, ir.Assert) else ir.operands(op))
             for inner in ir.blocks(op):
                 self._count_uses(inner)
-            if isinstance(op, ir.For):
+            if isinstance(op, ir.For | ir.Loop):
                 self._in_loops |= op.body.free
+            elif isinstance(op, ir.Update):  # a slice spells its start and its value twice
+                self._uses.update([*compress(op.indices, op.spans), *[op.value] * any(op.spans)])
             elif isinstance(op, ir.Fill):  # printed as a loop
                 self._in_loops.update([op.value, *op.shape[1:]])
             elif isinstance(op, ir.Open):
                 self._starting.add(op.start)
+
+    def _pin_reads(self, block: Block) -> None:
+        """A read that was written after its array is overwritten would make that a copy."""
+        reads: set[Atom] = set()
+        crossing: set[Atom] = set()
+        for statement in block.statements:
+            overwrites = not self._overwritten.isdisjoint(statement.wants)
+            self._pinned |= crossing & statement.free
+            if overwrites:
+                for inner in ir.blocks(statement.op):
+                    self._pinned |= reads & inner.free
+                crossing |= reads
+                reads = set()
+            elif any(each in self._overwritten or each in reads for each in statement.free):
+                reads.update(statement.results)
+        self._pinned |= crossing.intersection(block.results)
 
     def keep_named(self, atoms: Iterable[Atom]) -> None:
         """These will be read under a loop that the IR does not show."""
@@ -162,6 +136,8 @@ class Printer:
         adding = _Adding()
         for statement in block.statements:
             op, own = statement.op, ir.in_order(statement.writes & block.definitions.keys())
+            if adding.lines and not own and not self._overwritten.isdisjoint(statement.wants):
+                lines += self._accum(adding) if not isinstance(op, ir.Open) else []
             if isinstance(op, ir.Open):
                 self._starts[statement.results[0]] = self.phrase(op.start)
                 self._phrases[statement.results[0]] = phrases.variable(
@@ -201,7 +177,9 @@ class Printer:
 
     def _inlines(self, statement: Statement, value: Phrase) -> bool:
         op, result = statement.op, statement.results[0]
-        if len(statement.results) > 1 or not statement.pure:
+        if len(statement.results) > 1 or not statement.pure or result in self._pinned:
+            return False
+        if isinstance(op, ir.Update | ir.Loop):
             return False
         written = bool(result.name and result.name.written)
         once = self._uses[result] == 1 and result not in self._in_loops
@@ -232,6 +210,12 @@ class Printer:
             names.append(self._phrases[result])
             if isinstance(op, ir.For) and op.summed[position] and len(op.summed) > 1:
                 after.append(_let(names[-1:], self._call("sum", names[-1])))
+        if isinstance(op, ir.Loop) and (outputs := names[len(op.states) :]):
+            whole = outputs[0]
+            if len(outputs) > 1:
+                whole = phrases.variable(self.namer.fresh(ir.Name("steps")))
+                after.append(_let(outputs, self._call("unzip", whole)))
+            names = [_packed(names[: len(op.states)]), whole]
         return names, after
 
     def _accum(
@@ -280,6 +264,12 @@ class Printer:
                 return self._call("reshape", self.phrase(op.array), *map(self._size, op.shape))
             case ir.Sweep():
                 return self._call(op.kind, *self._each(op.vectors))
+            case ir.Algebra():
+                return self._call(op.kind, *self._each(op.arrays))
+            case ir.Update():
+                return self._update(op)
+            case ir.Loop():
+                return self._loop(op)
             case ir.For():
                 return self._for(op)
             case ir.If():
@@ -339,6 +329,44 @@ class Printer:
         loop = phrases.loop(index, self.phrase(op.bound), lines, value, summed_by)
         return self._call("unzip", loop) if len(op.summed) > 1 else loop
 
+    def _loop(self, op: ir.Loop) -> Phrase:
+        start, count = _packed(self._each(op.starts)), len(op.states)
+        with self.namer.scope():
+            for state in op.states:
+                name = self.namer.fresh(state.name or ir.Name("state"))
+                self._phrases[state] = phrases.variable(name)
+            if op.bound:
+                index = self._phrases[op.index] = phrases.variable(self.namer.index(op.index.name))
+                bound = self.phrase(op.bound)
+                over = sentence("for ", index, " < ", phrases.tight(bound, phrases.SUM))
+            else:
+                over = sentence("while ", self.phrase(op.states[0]))
+            value: Phrase | None
+            if len(op.body.results) == count:
+                keyword, (lines, value) = "loop", self._nested(op.body)
+            else:
+                keyword, lines = "scan", self.block(op.body)
+                results = self._each(op.body.results)
+                value = phrases.tuple_of([_packed(results[:count]), _packed(results[count:])])
+        return phrases.fold(keyword, _packed(self._each(op.states)), start, over, lines, value)
+
+    def _update(self, op: ir.Update) -> Phrase:
+        axes, places = iter(enumerate(op.value.shape)), []
+        for index, span, size in zip(op.indices, op.spans, op.array.shape, strict=False):
+            place = self.phrase(index)
+            axis, length = next(axes) if span else (0, ir.ONE)
+            if span and length is size and index is ir.ZERO:
+                place = Phrase(":")
+            elif span:
+                extent = self._size(length)
+                if isinstance(length, Var):
+                    extent = self._call(
+                        "size", self.phrase(op.value), *[Phrase(str(axis))] * bool(axis)
+                    )
+                place = sentence(place, ":", phrases.infix(place, "+", extent))
+            places.append(place)
+        return phrases.update(self.phrase(op.array), places, self.phrase(op.value))
+
     def _if(self, op: ir.If) -> Phrase:
         test, then, otherwise = (
             self.phrase(op.condition),
@@ -361,6 +389,9 @@ class Printer:
 
 
 def _let(names: Sequence[Phrase], value: Phrase) -> Phrase:
-    pattern = phrases.packed(names)
-    assert pattern is not None
+    pattern = _packed(names)
     return replace(sentence("let ", pattern, " = ", value), binds=(pattern, value))
+
+
+def _packed(items: Sequence[Phrase]) -> Phrase:
+    return phrases.tuple_of(items) if len(items) > 1 else items[0]

@@ -11,9 +11,10 @@ from chad.lang import ir, phrases, syntax, types
 from chad.lang.frontend import library_names
 from chad.lang.ir import Atom, Var
 from chad.lang.layout import SPACE, render
+from chad.lang.naming import Namer
 from chad.lang.parser import keywords
 from chad.lang.phrases import Phrase, sentence
-from chad.lang.printer import Namer, Printer
+from chad.lang.printer import Printer
 from chad.lang.types import Program, Type
 
 # From the phrase for a value to the phrase for one leaf of it.

@@ -14,6 +14,7 @@ from typing import assert_never
 from chad.lang import ir
 from chad.lang.builder import Builder
 from chad.lang.ir import Atom, Var
+from chad.lang.regions import Differentiand, Steps, ruled
 
 
 def rebuild(function: ir.Function) -> ir.Function:
@@ -86,6 +87,18 @@ class Replay:
                 return [builder.reshape(self(op.array), self.each(op.shape))]
             case ir.Sweep():
                 return [builder.sweep(op.kind, *self.each(op.vectors))]
+            case ir.Algebra():
+                return [builder.algebra(op.kind, *self.each(op.arrays))]
+            case ir.Update():
+                indices = self.each(op.indices)
+                return [builder.update(self(op.array), indices, op.spans, self(op.value))]
+            case ir.Loop():
+                return self._steps(op)
+            case ir.Derivative():
+                return self.derivative(op)
+            case ir.Ruled():
+                values, arguments = self.each(op.values), self.each(op.arguments)
+                return ruled(builder, values, arguments, self.each(op.captured), op.rule)
             case ir.Open():
                 self.opened.add(statement.results[0])
                 return [builder.open(self(op.start))]
@@ -113,3 +126,25 @@ class Replay:
             yields = self.block(op.body)
         builder.location = statement.location
         return builder.end_loop(loop, yields, op.summed)
+
+    def begin_steps(self, op: ir.Loop) -> Steps:
+        """The loop with its index and states bound, ready for its body."""
+        steps = Steps(self.builder, op.bound and self(op.bound), op.index.name)
+        self.values[op.index] = steps.index
+        for state, start in zip(op.states, self.each(op.starts), strict=True):
+            self.values[state] = steps.carry(start, state.name)
+        return steps
+
+    def _steps(self, op: ir.Loop) -> list[Atom]:
+        steps = self.begin_steps(op)
+        with self.builder.inside(steps.scope):
+            results = self.block(op.body)
+        return steps.finish(results[: len(op.states)], results[len(op.states) :])
+
+    def derivative(self, op: ir.Derivative) -> list[Atom]:
+        function = Differentiand(self.builder, self.each(op.at))
+        for old, new in zip(op.inputs, function.inputs, strict=True):
+            self.bind(old, new)
+        with self.builder.inside(function.scope):
+            values, seeds = op.split(self.block(op.body))
+        return function.finish(values, op.forward, seeds)

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 
 from chad.lang.errors import NOWHERE
-from chad.lang.ir import Atom, Block, For, Operation, Statement, Var, blocks
+from chad.lang.ir import Atom, Block, Operation, Statement, Var, blocks, bound_by
 from chad.lang.ranges import Fact, Ranges
 
 
@@ -36,6 +36,8 @@ class ScopeStack:
         self.ranges = Ranges()
         self.location = NOWHERE  # given to each statement emitted
         self.definitions: dict[Atom, Statement] = {}
+        # Arrays that a statement so far may overwrite. A new read of one would cost a copy.
+        self.superseded: set[Atom] = set()
         self._open = [Scope(0, 0)]
         self._homes: dict[Atom, Scope] = {}
         self._reusable: dict[Hashable, Var] = {}
@@ -53,6 +55,15 @@ class ScopeStack:
         """Whether the atom is bound in one of the open blocks."""
         home = self._homes.get(atom)
         return home is None or (home.depth < len(self._open) and self._open[home.depth] is home)
+
+    def new_scope(self, bound: Iterable[Var]) -> Scope:
+        """A child of the current block, in which these variables are bound."""
+        scope = Scope(self.scope.depth + 1, self.scope.floor)
+        self.declare(bound, scope)
+        return scope
+
+    def declare(self, bound: Iterable[Var], scope: Scope) -> None:
+        self._homes.update(dict.fromkeys(bound, scope))
 
     @contextmanager
     def inside(self, scope: Scope) -> Iterator[None]:
@@ -80,6 +91,7 @@ class ScopeStack:
             depth = self.depth_of(statement.free)
             scope = self._open[depth if _is_bookkeeping(statement) else max(depth, scope.floor)]
         scope.statements.append(statement)
+        self.superseded |= statement.wants
         for result in statement.results:
             self._homes[result] = scope
             self.definitions[result] = statement
@@ -87,7 +99,7 @@ class ScopeStack:
             self._reusable[key] = scope.reusable[key] = statement.results[0]
         return scope
 
-    def _place_compound(self, statement: Statement) -> tuple[Var, ...]:
+    def place_compound(self, statement: Statement) -> tuple[Var, ...]:
         """Place a loop or a branch, unless one that is the same up to names is in scope."""
         if not statement.pure:
             self._place(statement)
@@ -119,8 +131,8 @@ def _alike(a: object, b: object, renamed: dict[Var, Var]) -> bool:
     if isinstance(a, Statement) and isinstance(b, Statement):
         renamed.update(zip(a.results, b.results, strict=False))
         return _alike(a.op, b.op, renamed)
-    if isinstance(a, For) and isinstance(b, For):
-        renamed[a.index] = b.index
+    if isinstance(a, Operation) and isinstance(b, Operation):
+        renamed.update(zip(bound_by(a), bound_by(b), strict=False))
     if isinstance(a, Block | Operation):
         return all(
             _alike(getattr(a, each.name), getattr(b, each.name), renamed) for each in fields(a)

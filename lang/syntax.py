@@ -120,6 +120,25 @@ class For(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Fold(Node):
+    """`loop` or `scan`. `over` is a range, or else the condition of a `while`."""
+
+    pattern: Pattern
+    start: Node
+    over: Node
+    body: Block
+    scans: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Update(Node):
+    """`target` is the part that is replaced."""
+
+    target: Subscript
+    value: Node
+
+
+@dataclass(frozen=True, eq=False)
 class Accum(Node):
     starts: tuple[Keyword, ...]
     body: Block
@@ -180,6 +199,13 @@ class Definition(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Adjoint(Node):
+    name: str
+    patterns: tuple[Pattern, ...]
+    body: Block
+
+
+@dataclass(frozen=True, eq=False)
 class Alias(Node):
     name: str
     type: Type
@@ -205,3 +231,14 @@ def children(node: Node) -> list[Node]:
             if isinstance(each, Node)
         ]
     return found
+
+
+def identifiers(root: Node) -> list[str]:
+    """Every name that is read anywhere inside."""
+    pending, found = [root], dict[str, None]()
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Identifier):
+            found[node.name] = None
+        pending += children(node)
+    return list(found)

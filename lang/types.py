@@ -139,6 +139,15 @@ def size_names(type_: Type) -> list[str]:
     return [size.name for size in sizes_in(type_) if isinstance(size, syntax.Identifier)]
 
 
+def names_in(type_: Type) -> list[str]:
+    """All the names in its sizes, those in a function's signature too."""
+    found = [name for size in sizes_in(type_) for name in syntax.identifiers(size)]
+    for part in parts(type_):
+        if isinstance(part, Signature):
+            found += [name for each in (*part.parameters, part.result) for name in names_in(each)]
+    return found
+
+
 def holds_float(type_: Type) -> bool:
     return any(isinstance(part, Scalar) and part.dtype.is_float for part in parts(type_))
 

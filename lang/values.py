@@ -9,7 +9,7 @@ That gives what unification would, without type variables in the IR.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NoReturn
@@ -57,6 +57,7 @@ class Absent:
 class Function:
     name: str
     call: Callable[[Context, list[Value], dict[str, Value]], Value]
+    captures: Callable[[], Iterable[Value]] = tuple  # what a call may read beside its arguments
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ class Context:
     # Sizes that only a payload shows, which are 0 when it is absent.
     hidden_sizes: set[Atom] = field(default_factory=set)
     sizes: set[Atom] = field(default_factory=set)  # atoms known to be lengths of axes
+
+    in_adjoint: bool = False
 
     def fail(self, message: str) -> NoReturn:
         raise CompileError(message, self.builder.location)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import assert_never
 
 from chad.lang import ir
+from chad.lang.algebra import ALGEBRA
 from chad.lang.ir import BOOL, I64, Atom, DType, Var
 from chad.lang.primitives import PRIMITIVES
 from chad.lang.sweeps import SWEEPS
@@ -103,6 +104,30 @@ class _Verifier:
                 for (dtype, rank), summed in yields:
                     _require(not summed or (rank == 0 and dtype is not BOOL), "bad sum", op)
                 return [(dtype, 0 if summed else rank + 1) for (dtype, rank), summed in yields]
+            case ir.Algebra():
+                ranks = [len(each.shape) for each in op.arrays]
+                _require(ranks in ([2], [2, 1], [2, 2]), "not matrices", op)
+                return [(op.arrays[0].dtype, 0 if ALGEBRA[op.kind].reduces else ranks[-1])]
+            case ir.Update():
+                dtype, rank = self.element(op.array, op.indices)
+                _require((dtype, rank + sum(op.spans)) == _type(op.value), "wrong value", op)
+                return [_type(op.array)]
+            case ir.Loop():
+                states, given = list(map(_type, op.states)), self.block(op.body, ir.bound_by(op))
+                _require(states == list(map(_type, op.starts)), "wrong starts", op)
+                _require(states == given[: len(states)], "a state changes its type", op)
+                if op.bound is None:
+                    _require(states[:1] == [(BOOL, 0)] and given == states, "bad while", op)
+                return [*states, *((dtype, rank + 1) for dtype, rank in given[len(states) :])]
+            case ir.Derivative():
+                _require(not op.body.writes, "a differentiated function adds", op)
+                inputs = list(map(_type, op.inputs))
+                values, seeds = op.split(self.block(op.body, op.inputs))
+                sides = (inputs, [each for each in values if each[0].is_float])
+                _require(seeds == sides[not op.forward], "wrong seeds", op)
+                return [*values, *sides[op.forward]]
+            case ir.Ruled():
+                return list(map(_type, op.values))
             case ir.If():
                 _require(_type(op.condition) == (BOOL, 0), "not a condition", op)
                 then = self.block(op.then)

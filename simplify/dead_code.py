@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, zip_longest
 
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Function, Statement
@@ -28,9 +28,11 @@ def _needed(statement: Statement, live: set[Atom]) -> Statement | None:
     if live.isdisjoint(results) and live.isdisjoint(statement.writes) and not statement.asserts:
         return None
     live.update([size for result in results if result in live for size in result.shape])
+    if isinstance(op, ir.Loop):
+        return _needed_steps(statement, op, live)
     live.update(ir.operands(op))
     if not isinstance(op, ir.For | ir.If):
-        return statement
+        return statement.map_blocks(lambda block: _sweep(block, block.results, live))
     used = [result in live for result in results]
     swept = statement.map_blocks(
         lambda block: _sweep(block, list(compress(block.results, used)), live)
@@ -41,3 +43,27 @@ def _needed(statement: Statement, live: set[Atom]) -> Statement | None:
     if isinstance(op, ir.For):
         op = replace(op, summed=tuple(compress(op.summed, used)))
     return Statement(tuple(compress(results, used)), op, statement.location)
+
+
+def _needed_steps(statement: Statement, op: ir.Loop, live: set[Atom]) -> Statement:
+    """A state is needed if its last value is, or if a step needs it for something else that is."""
+    live.add(op.bound or op.states[0])
+
+    def wanted() -> list[bool]:
+        pairs = zip_longest(statement.results, op.states)
+        return [result in live or state in live for result, state in pairs]
+
+    while True:
+        used = wanted()
+        body = _sweep(op.body, list(compress(op.body.results, used)), live)
+        if used == wanted():
+            break
+    states, starts = tuple(compress(op.states, used)), tuple(compress(op.starts, used))
+    results = tuple(compress(statement.results, used))
+    live.update(starts)
+    if body is op.body:
+        return statement
+    if op.bound and not states:
+        independent = ir.For(op.bound, op.index, body, (False,) * len(results))
+        return Statement(results, independent, statement.location)
+    return Statement(results, ir.Loop(op.bound, op.index, states, starts, body), statement.location)

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from chad.lang import ir
+from chad.lang.builder import Builder
 from chad.lang.ir import Atom, Block, Statement, Var
+
+_Result = TypeVar("_Result")
 
 
 def each_block(block: Block, change: Callable[[Block], Block]) -> Block:
@@ -41,6 +45,14 @@ def stacked(model: ir.For, value: Atom) -> Var:
     return Var(
         value.dtype, (model.bound, *value.shape), value.name if isinstance(value, Var) else None
     )
+
+
+def drafted(like: Statement, emit: Callable[[Builder], _Result]) -> tuple[list[Statement], _Result]:
+    """The statements that `emit` gives a builder of its own, which knows nothing of their block."""
+    builder = Builder()
+    builder.location = like.location
+    result = emit(builder)
+    return builder.scope.statements, result
 
 
 def zeros(dtype: ir.DType, shape: Sequence[Atom], like: Statement) -> Statement:

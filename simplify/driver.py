@@ -15,11 +15,13 @@ from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.fusion import fuse_loops
 from chad.simplify.hoisting import hoist_invariants
 from chad.simplify.inlining import inline_elements
+from chad.simplify.states import drop_fixed_states
 
 Rewrite = Callable[[Block], Block]
 Trace = Callable[[str, Function], None]
 
 REWRITES: tuple[Rewrite, ...] = (
+    drop_fixed_states,
     inline_elements,
     dissolve_accumulators,
     hoist_invariants,

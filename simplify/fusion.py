@@ -75,7 +75,8 @@ def _reorder(
     overtakes = any(each.asserts for each in after) or (
         first.asserts and any(each.can_fail for each in before)
     )
-    if overtakes or not second.free.isdisjoint(made.difference(first.results)):
+    overwrites = any(not first.free.isdisjoint(each.wants) for each in before)
+    if overtakes or overwrites or not second.free.isdisjoint(made.difference(first.results)):
         return None
     return before, after
 

@@ -14,7 +14,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from chad.lang import ir
-from chad.lang.ir import ZERO, Atom, Block, Statement, Var
+from chad.lang.ir import ZERO, Block, Statement, Var
 from chad.lang.primitives import is_heavy
 from chad.simplify.drafting import each_statement, loop_like, read, stacked, zeros
 
@@ -34,19 +34,17 @@ class _Split:
 
 def _hoist(statement: Statement) -> list[Statement]:
     loop = statement.op
-    if not isinstance(loop, ir.For):
+    if not isinstance(loop, ir.For | ir.Loop):
         return [statement]
-    split = _split(loop.body, {loop.index, *statement.writes}, statement.free, tabled=False)
+    seeds = {*ir.bound_by(loop), *statement.writes}
+    split = _split(loop.body, seeds, statement.free, tabled=False)
     if split is None:
         return [statement]
     lifted = split.lifted
     needed = Block(tuple(lifted)).needed_for(split.handed_over)
     if any(each.can_fail for each in needed) or any(each.asserts for each in lifted):
-        lifted = _guarded(statement, loop.bound, split)
-    rest = loop_like(
-        statement, Block(tuple(split.kept), loop.body.results), statement.results, loop.summed
-    )
-    return [*lifted, rest]
+        lifted = _guarded(statement, split)
+    return [*lifted, statement.map_blocks(lambda body: body.with_statements(split.kept))]
 
 
 def _varying(block: Block, seeds: set[Var]) -> set[Var]:
@@ -99,8 +97,9 @@ def _tabulate(statement: Statement, loop: ir.For, inner: _Split | None, outer: _
     outer.kept.append(loop_like(statement, body, statement.results, loop.summed))
 
 
-def _guarded(loop: Statement, bound: Atom, split: _Split) -> list[Statement]:
-    runs = Var(ir.BOOL)
+def _guarded(loop: Statement, split: _Split) -> list[Statement]:
+    runs, first = Var(ir.BOOL), ir.operands(loop.op)[0]  # a bound, or the condition of a `while`
+    test = ir.Copy(first) if first.dtype is ir.BOOL else ir.Apply("greater", (first, ZERO))
     placeholders = [
         zeros(
             value.dtype,
@@ -115,6 +114,6 @@ def _guarded(loop: Statement, bound: Atom, split: _Split) -> list[Statement]:
     then = Block(tuple(split.lifted), tuple(split.handed_over))
     otherwise = Block(tuple(placeholders), tuple(each.results[0] for each in placeholders))
     return [
-        Statement((runs,), ir.Apply("greater", (bound, ZERO)), loop.location),
+        Statement((runs,), test, loop.location),
         Statement(tuple(split.handed_over), ir.If(runs, then, otherwise), loop.location),
     ]

@@ -6,7 +6,8 @@
     (if c { a } else { b })[i]       =>    if c { a[i] } else { b[i] }
 
 Only reads proved in bounds qualify, so no error is lost with the array. Each step removes a read
-of a built array. A table that hoisting made is read many times over, so it stays.
+of a built array. A table that hoisting made is read many times over, so it stays. Work does not
+move into a sequential loop, where it could not be vectorised, nor a read past an overwrite.
 """
 
 from __future__ import annotations
@@ -37,6 +38,11 @@ class _Inliner:
     makers: dict[Atom, tuple[Statement, int]] = field(default_factory=dict)
     arithmetic: dict[Atom, ir.Apply] = field(default_factory=dict)
     depths: dict[Atom, int] = field(default_factory=dict)
+    sequential: set[Var] = field(default_factory=set)  # the indices of `Loop`s
+    # When each array was made, and when a statement last wanted to overwrite it.
+    made_at: dict[Atom, int] = field(default_factory=dict)
+    overwritten_at: dict[Atom, int] = field(default_factory=dict)
+    clock: int = 0
 
     def block(self, block: Block, loops: tuple[Var, ...]) -> Block:
         return block.with_statements(
@@ -44,19 +50,22 @@ class _Inliner:
         )
 
     def statement(self, statement: Statement, loops: tuple[Var, ...]) -> list[Statement]:
-        op = statement.op
+        op, self.clock = statement.op, self.clock + 1
         self.depths.update(dict.fromkeys(statement.results, len(loops)))
+        self.made_at.update(dict.fromkeys(statement.results, self.clock))
+        if not isinstance(op, ir.If) or not statement.wants.isdisjoint(_wanted_inside(statement)):
+            self.overwritten_at.update(dict.fromkeys(statement.wants, self.clock))
         if isinstance(op, ir.Apply):
             self.arithmetic[statement.results[0]] = op
         elif isinstance(op, ir.Index) and op.array in self.makers:
             return self.inlined(statement, op, loops) or [statement]
-        elif isinstance(op, ir.For | ir.If):
-            inner = (*loops, op.index) if isinstance(op, ir.For) else loops
-            self.depths.update(dict.fromkeys(inner[len(loops) :], len(inner)))
+        elif ir.blocks(op):
+            inner = (*loops, op.index) if isinstance(op, ir.For | ir.Loop) else loops
+            self.depths.update(dict.fromkeys(ir.bound_by(op), len(inner)))
+            self.sequential.update([op.index] if isinstance(op, ir.Loop) else [])
             statement = statement.map_blocks(lambda child: self.block(child, inner))
-            self.makers.update(
-                (each, (statement, len(loops))) for each in statement.results if each.shape
-            )
+            arrays = statement.results if isinstance(op, ir.For | ir.If) else ()
+            self.makers.update((each, (statement, len(loops))) for each in arrays if each.shape)
         return [statement]
 
     def inlined(
@@ -64,12 +73,17 @@ class _Inliner:
     ) -> list[Statement] | None:
         assert isinstance(op.array, Var)
         maker, depth = self.makers[op.array]
+        made = self.made_at[op.array]
+        if any(self.overwritten_at.get(each, 0) >= made for each in maker.free):
+            return None
         if isinstance(maker.op, ir.If):
             return _read_in_branches(statement, op, maker, maker.op)
         if op.checked:
             return None
         steps: list[Statement] = []
-        repeating = set(loops[depth:])  # the loops that would run a step again for one element
+        repeating = set[Atom](
+            loops[depth:]
+        )  # the loops that would run a step again for one element
         array: Atom
         array, indices, alone = op.array, op.indices, self.uses[op.array] == 1
         while indices:
@@ -77,7 +91,7 @@ class _Inliner:
             position = maker.results.index(array)
             array, own = maker.op.body.results[position], _steps_for(maker.op, position)
             steps.append(read(maker.op.index, indices[0], (), statement))
-            repeating.discard(self.distinct_along(indices[0]))
+            repeating -= {self.distinct_along(indices[0])} - self.sequential
             indices = indices[1:]
             nested = own[-1] if own and indices and _only_makes(own[-1], array) else None
             work = own[:-1] if nested else own
@@ -101,6 +115,10 @@ class _Inliner:
             if not self.depths.get(outer, 0):
                 return self.distinct_along(inner)
         return index
+
+
+def _wanted_inside(branch: Statement) -> set[Var]:
+    return {array for each in branch.children() for array in each.wants}
 
 
 def _steps_for(loop: ir.For, position: int) -> list[Statement]:

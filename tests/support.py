@@ -10,6 +10,7 @@ import chad
 from chad import _arguments
 from chad._cli import _chad
 from chad._pipeline import runner
+from chad._results import assembler
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
@@ -101,7 +102,7 @@ def lowered(f, backend, *arguments, **target):
     run = runner(program.function, backend)
     if target:
         run.target = replace(run.target, **target)
-    return run, _arguments.flatten(program.parameters, arguments), f._assembler(program.result)
+    return run, _arguments.flatten(program.parameters, arguments), assembler(program.result)
 
 
 def operations(f, *arguments):

@@ -4,9 +4,19 @@ import random
 
 import pytest
 import random_programs
-from hypothesis import given, note, settings
-from hypothesis import strategies as st
-from support import SETTINGS, assert_close, check_gradient, define, float_positions, lowered
+from hypothesis import given, note, settings, strategies as st
+from random_loops import LoopGenerator
+from support import (
+    SETTINGS,
+    assert_close,
+    central_difference,
+    check_gradient,
+    define,
+    directions_for,
+    float_positions,
+    inner_product,
+    lowered,
+)
 
 import chad
 from chad.lang.verify import verify
@@ -27,7 +37,7 @@ def check_program(text, seed, backend):
     wanted = check_gradient(f, *arguments, backends=("reference", backend), tolerance=1e-8)
     wrt, accum = float_positions(arguments), SETTINGS[seed % len(SETTINGS)]
 
-    step = chad.value_and_grad(f, wrt, accum=accum)
+    step = chad.value_and_grad(f, wrt, accum=accum, checkpoint=seed % 3 == 0)
     run, leaves, assemble = lowered(
         step, backend, *arguments, budget=4
     )  # so that loops are chunked
@@ -39,13 +49,40 @@ def check_program(text, seed, backend):
     assert_close((printed["value"], tuple(printed["grad"].values())), wanted, 1e-8)
 
 
-@pytest.mark.parametrize(("backend", "examples"), [("numpy", 60), ("jax", 15)])
-def test_all_routes_agree(backend, examples):
+def check_modes(text, seed, backend):
+    """Forward against reverse, and second derivatives against symmetry and finite differences."""
+    f, arguments = chad.compile(define(text), backend=backend), random_programs.arguments(seed)
+    wrt, u, v = float_positions(arguments), *(directions_for(arguments, each) for each in (1, 2))
+    pushed = chad.jvp(f, wrt)
+    pushed._recipe.program(trace=verified)
+    pulled = chad.vjp(f, wrt)(*arguments, 0.7)[1]
+    assert_close(0.7 * pushed(*arguments, tuple(u.values()))[1], inner_product(pulled, u), 1e-8)
+
+    curvature, slope = chad.hvp(f, wrt), chad.grad(f, wrt)
+    along_u, along_v = (curvature(*arguments, tuple(each.values())) for each in (u, v))
+    assert_close(inner_product(along_u, v), inner_product(along_v, u), 1e-7)
+    difference = central_difference(lambda *at: inner_product(slope(*at), v), arguments, u)
+    assert_close(inner_product(along_u, v), difference, 1e-4)
+    twice = chad.vjp(slope, wrt)(*arguments, tuple(u.values()))[1]
+    assert_close(twice, along_u, 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("check_one", "generator", "depth", "backend", "examples"),
+    [
+        (check_program, random_programs.Generator, 3, "numpy", 40),
+        (check_program, random_programs.Generator, 3, "jax", 10),
+        (check_program, LoopGenerator, 2, "numpy", 30),
+        (check_program, LoopGenerator, 2, "jax", 8),
+        (check_modes, LoopGenerator, 2, "numpy", 15),
+    ],
+)
+def test_all_routes_agree(check_one, generator, depth, backend, examples):
     @seeded(examples)
     @given(SEEDS)
     def check(seed):
-        text = random_programs.Generator(random.Random(seed)).program(depth=3)
+        text = generator(random.Random(seed)).program(depth)
         note(text)
-        check_program(text, seed, backend)
+        check_one(text, seed, backend)
 
     check()

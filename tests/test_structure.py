@@ -5,7 +5,8 @@ import pytest
 from support import CASES, ROOT, SETTINGS, define, float_positions, graph_of, operations
 
 import chad
-from chad._pipeline import Recipe
+from chad._derivations import Derivation
+from chad._pipeline import Recipe, setting
 from chad.interp.graph import walk
 from chad.interp.numpy_kernels import VIEWS
 from chad.lang import ascription, frontend, ir, types
@@ -34,8 +35,9 @@ def test_every_pass_leaves_valid_ir(file, accum):
     for name, definition in module.definitions.items():
         wrt = tuple(each.name for each in definition.parameters if types.holds_float(each.type))
         if wrt and all(ascription.is_data(each.type) for each in definition.parameters):
-            Recipe(module, name, wrt, seeded=True, accum=accum).text(trace)
-    assert {"elaborate", "reverse"} <= set(stages)
+            derivation = Derivation("record", wrt, setting(accum, False), seeded=True)
+            Recipe(module, name, (derivation,)).text(trace)
+    assert {"elaborate", "derive"} <= set(stages)
 
 
 def test_verifier_refuses_a_variable_out_of_scope():
