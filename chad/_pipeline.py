@@ -50,6 +50,8 @@ class Recipe:
         def settled(program: Program, stage: str, last: bool, setting: Setting) -> Program:
             function = tidied(stage, last, program.function)
             function = expanded(function, setting, partial(tidied, "expand", last))
+            if last and (bare := without_rules(function)) is not function:
+                function = tidied("without rules", last, bare)  # the last derivative was dead code
             return replace(program, function=function)
 
         program = frontend.elaborate(self.module, self.name, real)

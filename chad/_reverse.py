@@ -212,7 +212,7 @@ class _Backward:
         for state in states:
             if state in saved:
                 fetch(state, saved[state])
-        known = versions.union(saved)
+        known = versions.union(saved, self.tapes.unread.intersection(block.definitions))
         rerun = {
             statement.op.accumulator
             for statement in block.statements

@@ -54,6 +54,7 @@ class Tapes:
     logs: dict[Atom, Atom] = field(default_factory=dict)
     twins: dict[Var, Var] = field(default_factory=dict)  # see `_while`
 
+    unread: set[Var] = field(default_factory=set)  # results that rehearsals give by the way
     _checked: bool = False  # whether an earlier run has passed the asserts here
 
     def record(self, block: Block) -> Block:
@@ -67,6 +68,8 @@ class Tapes:
             if statement.results and statement.results[0] in self.earlier:
                 whole.statements += self._log(statement)
             whole.extend(self._statement(statement))
+        for statement, sizes in whole.rehearsals.items():
+            self.unread.update(each for each in statement.results if each not in sizes)
         versions = {version for each in threads.values() for version in each}
         gone, lost = versions - {each[0] for each in threads.values()}, list[Var]()
         for statement in whole.statements if gone else ():
@@ -76,7 +79,7 @@ class Tapes:
                     gone.update(statement.results)
                 else:
                     lost += [each for each in statement.results if each not in versions]
-        return whole, lost
+        return whole, [each for each in lost if each not in self.unread]
 
     def _log(self, statement: Statement) -> list[Statement]:
         op, result = statement.op, statement.results[0]
@@ -145,7 +148,9 @@ class Tapes:
         states = op.states if isinstance(op, ir.Loop) else ()
         versions = {version for each in threads.values() for version in each}
         wanted = [
-            v for v in dict.fromkeys([*states, *_worth_saving(body), *lost]) if v not in versions
+            v
+            for v in dict.fromkeys([*states, *self._worth_saving(body), *lost])
+            if v not in versions
         ]
         saved: dict[Var, Tape] = {}
         for k, (value, result) in enumerate(zip(body.results, statement.results, strict=True)):
@@ -187,7 +192,7 @@ class Tapes:
                 value.dtype, tuple(sizes.get(size, size) for size in value.shape), value.name
             )
             for block, own in zip(blocks, lost, strict=True)
-            for value in (*(each for each in _worth_saving(block) if not each.shape), *own)
+            for value in (*(each for each in self._worth_saving(block) if not each.shape), *own)
             if value not in block.results
         }
         results = (*statement.results, *extra.values())
@@ -210,27 +215,26 @@ class Tapes:
         )
         return whole
 
+    def _worth_saving(self, block: Block) -> list[Var]:
+        found: dict[Var, None] = {}
+        for statement in block.statements:
+            op = statement.op
+            if (
+                statement.loops
+                or isinstance(op, ir.Close)
+                or (isinstance(op, ir.If) and _decides(statement))
+            ):
+                found.update(dict.fromkeys(statement.results))
+            elif isinstance(op, ir.Apply) and op.primitive in _DECISIONS:
+                for operand in op.arguments:
+                    maker = block.definitions.get(operand) if isinstance(operand, Var) else None
+                    if maker and operand.dtype.is_float and not isinstance(maker.op, ir.Index):
+                        found.update(dict.fromkeys(maker.results))
+        return [each for each in found if each not in self.unread]
+
 
 def _tape_name(value: Var, sequential: bool) -> ir.Name | None:
     return ir.Name(f"{value.name.text}_tape") if sequential and value.name else value.name
-
-
-def _worth_saving(block: Block) -> list[Var]:
-    found: dict[Var, None] = {}
-    for statement in block.statements:
-        op = statement.op
-        if (
-            statement.loops
-            or isinstance(op, ir.Close)
-            or (isinstance(op, ir.If) and _decides(statement))
-        ):
-            found.update(dict.fromkeys(statement.results))
-        elif isinstance(op, ir.Apply) and op.primitive in _DECISIONS:
-            for operand in op.arguments:
-                maker = block.definitions.get(operand) if isinstance(operand, Var) else None
-                if maker and operand.dtype.is_float and not isinstance(maker.op, ir.Index):
-                    found.update(dict.fromkeys(maker.results))
-    return list(found)
 
 
 def _decides(statement: Statement) -> bool:

@@ -2,6 +2,7 @@
 
 Compiled code cannot raise, so checks come back as a status beside the results. The quick graph
 only says that something failed; the careful one then finds which check, and on what values.
+A capacity that is too small is no fault, so both say which it is.
 JAX's global settings are left alone: 64-bit types are switched on around each call.
 """
 
@@ -18,6 +19,7 @@ from jax import lax
 from chad.interp.graph import Node, NotANumber, Region, owner, walk
 from chad.interp.jax_kernels import compute
 from chad.interp.plans import Executable, StoppedError, Target
+from chad.interp.vectorise import Overflow
 
 _barrier: Callable[[Any], Any] = lax.optimization_barrier
 # On a CPU, XLA would remove barriers before it fuses, which is what they are there to stop.
@@ -54,6 +56,8 @@ class _Program:
     def __init__(self, region: Region, careful: bool) -> None:
         self._region = region
         self._careful = careful
+        checks = (node for node in walk(region) if node.op == "check")
+        self._detailed = careful or any(isinstance(node.attributes[0], Overflow) for node in checks)
         self._inputs = [node for node in region.steps if node.op == "input"]
         self._positions = [node.attributes[0] for node in self._inputs]
         self._reports: list[object] = []
@@ -87,7 +91,7 @@ class _Program:
         results = [place and fetched[place].reshape(shape) for place, shape in self._places]
         fetched[...] = np.asarray(packed)
         if fetched[0]:
-            if not self._careful:
+            if not self._detailed:
                 raise StoppedError(NotANumber(), ())
             number, *details = np.asarray(others[-1])
             raise StoppedError(self._reports[number - 1], details)
@@ -100,7 +104,7 @@ class _Program:
         status = self._steps(
             self._region,
             values,
-            jnp.zeros(1 + _MOST_DETAILS, np.int64) if self._careful else jnp.array(False),
+            jnp.zeros(1 + _MOST_DETAILS, np.int64) if self._detailed else jnp.array(False),
         )
         small, large = [jnp.reshape(status.any(), 1).astype(self._packed_type)], []
         for node, (place, _) in zip(self._region.results, self._places, strict=True):
@@ -108,7 +112,7 @@ class _Program:
                 small.append(jnp.ravel(values[node]))
             else:
                 large.append(values[node])
-        return [jnp.concatenate(small), *large, *[status] * self._careful]
+        return [jnp.concatenate(small), *large, *[status] * self._detailed]
 
     def _steps(self, region: Region, values: dict[Node, Any], status: Any) -> Any:
         for node in region.steps:
@@ -152,10 +156,11 @@ class _Program:
 
     def _check(self, node: Node, operands: list[Any], status: Any) -> Any:
         (report,) = node.attributes
-        if not self._careful:
-            return status | jnp.any(
-                jnp.isnan(operands[0]) if isinstance(report, NotANumber) else operands[0]
-            )
+        if not (self._careful or isinstance(report, Overflow)):
+            failed = jnp.isnan(operands[0]) if isinstance(report, NotANumber) else operands[0]
+            report, operands = NotANumber(), [jnp.any(failed)]
+        if not self._detailed:
+            return status | operands[0]
         self._reports.append(report)
         failed, *details = (each.ravel() for each in jnp.broadcast_arrays(*operands))
         first = jnp.argmax(failed)

@@ -105,7 +105,9 @@ class Plan:
             careful = isinstance(report, NotANumber)
             self._careful_calls = _CAREFUL_CALLS * careful
             if isinstance(report, Overflow):
-                self._capacities[report.key] = 1 << (int(details[0]) - 1).bit_length()
+                # Each new capacity costs a new plan, so a size that is growing gets room to spare.
+                needed = int(details[0]) * (2 if report.key in self._capacities else 1)
+                self._capacities[report.key] = 1 << (needed - 1).bit_length()
                 self._executables = {}
 
     def graph(self, careful: bool = False) -> Region:

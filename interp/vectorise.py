@@ -25,6 +25,8 @@ from chad.lang import ir
 from chad.lang.ir import BOOL, I64, Atom, Statement
 from chad.lang.ownership import Ownership
 
+_FIRST_CAPACITY = 8  # in the outer loops only, since capacities multiply
+
 
 @dataclass(frozen=True)
 class Overflow:
@@ -217,7 +219,7 @@ class Vectoriser:
         if live.node.op == "constant":
             return int(live.node.value.max(initial=0))
         needed = lanes.reduced("max", live)
-        capacity = self.choices.capacities.get(key, 1)
+        capacity = self.choices.capacities.get(key, _FIRST_CAPACITY if len(lanes.open) < 3 else 1)
         lanes.graph.check(
             lanes.apply("greater", needed, Affine(capacity)).node, Overflow(key), [needed.node]
         )
