@@ -1,7 +1,5 @@
-"""What the compiler itself costs on the largest mixture: memory, time, and time from the shell."""
+"""What the compiler itself costs: on the largest mixture, and as programs grow."""
 
-import subprocess
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -11,38 +9,67 @@ import timing
 import chad
 
 MIXTURE = Path(__file__).parent / "programs" / "gmm.ad"
-_CHILD = """
-import resource, chad, peers
-step = chad.value_and_grad(chad.load({file!r}).by_index, (0, 1, 2, 3), backend={backend!r})
-step(*peers.inputs("gmm", 1000, 64, 100)[1])
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-"""
 
 
-def python(*arguments):
-    command = [sys.executable, *map(str, arguments)]
-    folder = Path(peers.__file__).parent
-    return subprocess.run(command, check=True, capture_output=True, cwd=folder).stdout
+def mixture_gradient(backend="numpy"):
+    return chad.value_and_grad(chad.load(MIXTURE).by_index, (0, 1, 2, 3), backend=backend)
 
 
-def main():
+def run_mixture(backend):
+    mixture_gradient(backend)(*peers.inputs("gmm", 1000, 64, 100)[1])
+
+
+def mixture():
     timing.print_head("Mixture, n = 1000, d = 64, k = 100", "Figure")
     for backend in ("numpy", "jax"):
-        peak = int(python("-c", _CHILD.format(file=str(MIXTURE), backend=backend)))
-        mebibytes = peak >> (20 if sys.platform == "darwin" else 10)
-        timing.print_row(f"Peak memory of the process, {backend}", f"{mebibytes} MiB")
-    step = chad.value_and_grad(chad.load(MIXTURE).by_index, (0, 1, 2, 3))
+        peak = timing.peak_of_process(f"import limits; limits.run_mixture({backend!r})")
+        timing.print_row(f"Peak memory of the process, {backend}", f"{peak >> 20} MiB")
     calls = {
-        "Differentiate and simplify": step._recipe.program,
+        "Differentiate and simplify": mixture_gradient()._recipe.program,
         "`chad grad` from the shell": partial(
-            python, "-m", "chad", "grad", MIXTURE, "--entry", "by_index"
+            timing.python, "-m", "chad", "grad", MIXTURE, "--entry", "by_index"
         ),
     }
-    times = timing.interleaved(calls, rounds=7)
-    for name, benchmark in times.items():
+    for name, benchmark in timing.interleaved(calls, rounds=7).items():
         timing.print_row(name, f"{timing.milliseconds(benchmark)} ms")
-    timing.save("limits", times.values())
+        yield benchmark
+
+
+def scalar_statements(count):
+    lines = (f"let y = sin(y) * x[{k % 7}] + {k};" for k in range(count))
+    return f"let y = x[0]; {' '.join(lines)} y"
+
+
+def array_statements(count):
+    lines = (f"let y = tanh(y * x + {k});" for k in range(count))
+    return f"let y = x; {' '.join(lines)} sum(y)"
+
+
+def nested_branches(depth):
+    opening = (f"let y = sin(y) * x[{k % 7}]; if y < {k} {{" for k in range(depth))
+    return f"let y = x[0]; {' '.join(opening)} y {'* y } else { cos(y) }' * depth}"
+
+
+def compile_and_run(body):
+    model = chad.parse(f"def f(x: f64[n]) -> f64 {{ {body} }}")
+    step = chad.value_and_grad(model.f)
+    return step([0.5] * 7), step.source
+
+
+def growth():
+    timing.print_head("Parse, differentiate, run and print", "Sizes", "Times, ms", "Ratio")
+    for shape, size in ((scalar_statements, 500), (array_statements, 500), (nested_branches, 5)):
+        name = shape.__name__.replace("_", " ")
+        calls = {f"{name} {n}": partial(compile_and_run, shape(n)) for n in (size, 10 * size)}
+        small, large = times = timing.interleaved(calls, rounds=1).values()
+        timing.print_row(
+            name,
+            f"{size}, {10 * size}",
+            ", ".join(map(timing.milliseconds, times)),
+            f"{large.median() / small.median():.1f}",
+        )
+        yield from times
 
 
 if __name__ == "__main__":
-    main()
+    timing.save("limits", [*mixture(), *growth()])

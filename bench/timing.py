@@ -1,6 +1,9 @@
 """Time several calls in turns, so a noisy machine treats them alike. Keeps pyperf records."""
 
+import re
 import statistics
+import subprocess
+import sys
 import time
 import tracemalloc
 from pathlib import Path
@@ -26,8 +29,8 @@ def interleaved(calls, rounds):
     """A `pyperf.Benchmark` for each named call. Every round gives each call one turn."""
     loops = {}
     for name, call in calls.items():
-        call()  # compiles
-        loops[name] = max(1, int(_TURN_SECONDS / _turn(call, 3)))
+        slow = _turn(call, 1) > 1  # this call also compiles
+        loops[name] = max(1, int(_TURN_SECONDS / _turn(call, 1 if slow else 3)))
     values = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
@@ -55,6 +58,20 @@ def peak_bytes(call):
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def python(*arguments):
+    """What a fresh interpreter prints. It can import the modules of this folder."""
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, cwd=RESULTS.parent).stdout
+
+
+def peak_of_process(code):
+    """The most memory, in bytes, that a fresh interpreter has held once it has run the code."""
+    if sys.platform == "linux":  # where `ru_maxrss` starts at that of the parent
+        status = python("-c", f"{code}; print(open('/proc/self/status').read())")
+        return 1024 * int(re.search(rb"VmHWM:\s*(\d+)", status)[1])
+    return int(python("-c", f"{code}; import resource as r; print(r.getrusage(0).ru_maxrss)"))
 
 
 def milliseconds(benchmark):

@@ -208,8 +208,7 @@ class Graph:
                 smallest.attributes = ()
 
         for node in region.steps:
-            bases = node.arguments[: 1 if node.op in IN_PLACE else 0]
-            for base in node.arguments[1:] if node.op == "repeat" else bases:
+            for base in overwritten(node):
                 written.setdefault(owner(base), node)
             for each in reads(node):
                 use(each)
@@ -234,6 +233,11 @@ def owner(node: Node) -> Node:
     while node.op in VIEWS:
         node = node.arguments[0]
     return node
+
+
+def overwritten(node: Node) -> Sequence[Node]:
+    """The operands in whose place the node would put its results."""
+    return node.arguments[1:] if node.op == "repeat" else node.arguments[: node.op in IN_PLACE]
 
 
 def walk(region: Region) -> Iterable[Node]:

@@ -8,7 +8,8 @@ JAX's global settings are left alone: 64-bit types are switched on around each c
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,14 +17,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from chad.interp.graph import Node, NotANumber, Region, owner, walk
+from chad.interp.graph import Node, NotANumber, Region, walk
+from chad.interp.jax_barriers import (
+    KEEP_BARRIERS,
+    after,
+    compared_for_ties,
+    pinned,
+    read_before_writes,
+    writes_read_back,
+    written_once,
+)
 from chad.interp.jax_kernels import compute
 from chad.interp.plans import Executable, StoppedError, Target
 from chad.interp.vectorise import Overflow
-
-_barrier: Callable[[Any], Any] = lax.optimization_barrier
-# On a CPU, XLA would remove barriers before it fuses, which is what they are there to stop.
-_KEEP_BARRIERS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
 
 _Carry = tuple[Any, list[Any], Any]  # the count of steps, the states, and the status
 
@@ -41,15 +47,8 @@ def target() -> Target:
     return Target(prepare, columns_first=False, budget=budget)
 
 
-def _compared_for_ties(region: Region) -> set[Node]:
-    """The computed floats that a gradient of `max` or `min` tests for equality.
-
-    XLA would compute these again for the test, perhaps with a fused multiply-add that it did not
-    use the first time. Then no element would equal the maximum.
-    """
-    tests = (node for node in walk(region) if node.op == "map" and node.attributes[0] == "equal")
-    operands = (owner(each) for test in tests for each in test.arguments)
-    return {each for each in operands if each.op == "map" and each.dtype.is_float}
+def _write(node: Node, operands: Sequence[Any], array: Any) -> Any:
+    return compute(node, array, *operands)
 
 
 class _Program:
@@ -61,7 +60,10 @@ class _Program:
         self._inputs = [node for node in region.steps if node.op == "input"]
         self._positions = [node.attributes[0] for node in self._inputs]
         self._reports: list[object] = []
-        self._compared = _compared_for_ties(region)
+        compared = compared_for_ties(region)
+        self._read_back = writes_read_back(region)
+        self._read_first = read_before_writes(region)
+        self._pinned = compared.union(*self._read_first.values())
         # Small results of the commonest type travel as one array, with the quick status first.
         self._packed_type = (
             np.float32
@@ -76,7 +78,7 @@ class _Program:
             end += node.size * packed
         self._packed_size = end
         self._separate = [k for k, (place, _) in enumerate(self._places) if not place]
-        options = _KEEP_BARRIERS if self._compared and jax.default_backend() == "cpu" else None
+        options = KEEP_BARRIERS if compared and jax.default_backend() == "cpu" else None
         self._compiled = jax.jit(self._trace, compiler_options=options)
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
@@ -115,8 +117,15 @@ class _Program:
         return [jnp.concatenate(small), *large, *[status] * self._detailed]
 
     def _steps(self, region: Region, values: dict[Node, Any], status: Any) -> Any:
+        counter = values[region.parameters[0]] if region.parameters else None
         for node in region.steps:
             operands = [values[each] for each in node.arguments]
+            if earlier := self._read_first.get(node):
+                if any(each.op == "check" for each in earlier):
+                    status = pinned(status, counter)
+                # A `repeat` waits through its count, and a write through what it writes.
+                position, read = int(node.op != "repeat"), [values.get(e, status) for e in earlier]
+                operands[position] = after(operands[position], read, counter)
             if node.op == "check":
                 status = self._check(node, operands, status)
             elif node.op == "repeat":
@@ -125,10 +134,13 @@ class _Program:
                 values[node] = operands[0][node.attributes[0]]
             elif node.op == "constant":
                 values[node] = node.value
+            elif node in self._read_back:
+                write = partial(_write, node, operands[1:])
+                values[node] = written_once(write, operands[0], counter)
             elif node.op not in ("input", "parameter"):
                 values[node] = compute(node, *operands)
-                if node in self._compared:
-                    values[node] = _barrier(values[node])
+                if node in self._pinned:
+                    values[node] = pinned(values[node], counter)
         return status
 
     def _repeat(self, node: Node, operands: list[Any], values: dict[Node, Any], status: Any) -> Any:
@@ -149,7 +161,9 @@ class _Program:
             counter, states, status = carry
             return (states[0] if conditional else counter < operands[0]) & ~status.any()
 
-        first = (jnp.zeros((), np.int64), typed(operands[1:]), status)
+        # This is 0, and depends on whatever the count was made to wait for.
+        zero = jnp.minimum(jnp.abs(operands[0]), 0)
+        first = (zero, typed(operands[1:]), status)
         if conditional or count.op != "constant":
             return lax.while_loop(goes_on, step, first)[1:]
         return lax.scan(lambda carry, _: (step(carry), None), first, length=int(count.value))[0][1:]

@@ -99,12 +99,16 @@ class _Lowering:
     def _layouts(self, values: Sequence[Value]) -> list[tuple[Axis, ...]]:
         """The axes of each state, now that it is known to take these values too."""
         layouts, open_lanes = [], self.lanes.open
-        for state, start, value in zip(self.op.states, self.starts, values, strict=True):
+        for k, (state, value) in enumerate(zip(self.op.states, values, strict=True)):
             known = self.vectoriser.state_lanes.setdefault((state, len(open_lanes)), set())
-            known.update(k for k, lane in enumerate(open_lanes) if lane in value.axes)
-            layouts.append(
-                natural_order([*(open_lanes[k] for k in sorted(known)), *start.dimensions])
+            known.update(depth for depth, lane in enumerate(open_lanes) if lane in value.axes)
+            own, dimensions = (
+                [open_lanes[each] for each in sorted(known)],
+                self.starts[k].dimensions,
             )
+            # What is updated in place is read and written by rows, for all lanes at once.
+            in_place = len(self.vectoriser.ownership.thread(self.op.body, k)) > 1
+            layouts.append((*dimensions, *own) if in_place else natural_order([*own, *dimensions]))
         return layouts
 
     def _step(self, repeat: Repeat, states: list[Value], outputs: list[Accumulator]) -> list[Value]:
