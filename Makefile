@@ -31,4 +31,5 @@ bench: $(READY)
 $(READY): pyproject.toml uv.lock
 	test -x $(BIN)/uv || ($(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv)
 	$(BIN)/uv sync --quiet --frozen --inexact --python $(BIN)/python
+	$(BIN)/python -m compileall -q chad interp lang simplify
 	touch $@

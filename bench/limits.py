@@ -1,5 +1,6 @@
 """What the compiler itself costs: on the largest mixture, and as programs grow."""
 
+import compileall
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +25,8 @@ def mixture():
     for backend in ("numpy", "jax"):
         peak = timing.peak_of_process(f"import limits; limits.run_mixture({backend!r})")
         timing.print_row(f"Peak memory of the process, {backend}", f"{peak >> 20} MiB")
+    for folder in ("chad", "interp", "lang", "simplify"):  # as an installer would
+        compileall.compile_dir(Path(__file__).parent.parent / folder, quiet=1)
     calls = {
         "Differentiate and simplify": mixture_gradient()._recipe.program,
         "`chad grad` from the shell": partial(

@@ -15,7 +15,14 @@ import chad
 PROGRAMS = Path(__file__).parent / "programs"
 RANDOM = np.random.default_rng(7)
 LENGTHS = {"numpy": 1000, "jax": 20_000}
-WIDTHS = {"soft_edit": (8,), "under_for": (64,), "triangular": (8,), "pivoting": (8,), "insertion": (), "columns": (8,)}
+WIDTHS = {
+    "soft_edit": (8,),
+    "under_for": (64,),
+    "triangular": (8,),
+    "pivoting": (8,),
+    "insertion": (),
+    "columns": (8,),
+}
 
 
 def growth(rounds):

@@ -45,7 +45,7 @@ class _Commands(click.Group):
             ctx.exit(1)
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
-            if "jax" in sys.modules:  # which would wait at exit for its computation to end
+            if "jax" in sys.modules:  # which may be compiling, and would be waited for at exit
                 os._exit(_INTERRUPTED)
             ctx.exit(_INTERRUPTED)
 

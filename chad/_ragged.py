@@ -99,7 +99,8 @@ def in_loop(
         layout += steps
         for value in values:
             blanks.append(zeros(value.dtype, (total, *value.shape[len(shape) :]), plain))
-            blanks[-1].results[0].name = ir.Name(f"{value.name.text}_tape") if value.name else None
+            stem = value.name.text.removesuffix("_tape") if value.name else "saved"
+            blanks[-1].results[0].name = ir.Name(f"{stem}_tape")
             state, last = renamed(blanks[-1].results * 2)
             flats[value] = Flat(last, starts, len(shape))
             steps, following = drafted(plain, partial(_push, flats[value], state, value, op.index))

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from chad._activity import activity
+from chad._cells import Cell
 from chad._checkpoint import checkpointed
 from chad._cotangents import Cotangents, Frame, Setting, cotangent_name
 from chad._ragged import Flat
@@ -200,6 +201,8 @@ class _Backward:
             if isinstance(tape, Flat):
                 assert step is not None
                 primal.bind(value, tape.fetch(primal, self.builder, value, step))
+            elif isinstance(tape, Cell):
+                primal.bind(value, tape.fetch(self.builder, primal(tape.array)))
             elif isinstance(tape, int):
                 primal.bind(value, ends[tape])
             else:

@@ -24,6 +24,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from chad import _ragged
+from chad._cells import Cell, Cells
 from chad._counting import counted, rehearsal, renamed, without_asserts
 from chad._ragged import Flat, Recorded
 from chad.lang import ir
@@ -37,7 +38,7 @@ _DECISIONS = COMPARISONS | {"max", "min", "abs", "sign", "floor", "ceil", "round
 
 Threads = dict[int, list[Atom]]  # by the position of a result: its versions, the last first
 # Where a saved variable is: in a result of its statement, or in the next state at that position.
-Tape = Var | Flat | int
+Tape = Var | Flat | Cell | int
 
 
 @dataclass
@@ -55,6 +56,7 @@ class Tapes:
     twins: dict[Var, Var] = field(default_factory=dict)  # see `_while`
 
     unread: set[Var] = field(default_factory=set)  # results that rehearsals give by the way
+    _cells: Cells = field(default_factory=Cells)
     _checked: bool = False  # whether an earlier run has passed the asserts here
 
     def record(self, block: Block) -> Block:
@@ -79,6 +81,8 @@ class Tapes:
                     gone.update(statement.results)
                 else:
                     lost += [each for each in statement.results if each not in versions]
+                    for result in statement.results:
+                        result.name = default_name(statement, result)
         return whole, [each for each in lost if each not in self.unread]
 
     def _log(self, statement: Statement) -> list[Statement]:
@@ -142,7 +146,9 @@ class Tapes:
         )
 
     def _loop(self, statement: Statement, op: ir.For | ir.Loop, threads: Threads) -> Recorded:
+        outer, self._cells = self._cells, Cells()
         inside, lost = self._block(op.body, threads)
+        self._cells = outer
         body = Block(tuple(inside.statements), op.body.results)
         inner = {*ir.bound_by(op), *body.definitions}
         states = op.states if isinstance(op, ir.Loop) else ()
@@ -181,20 +187,21 @@ class Tapes:
     def _branch(self, statement: Statement, op: ir.If) -> Recorded:
         positions = [k for k, result in enumerate(statement.results) if result in self.earlier]
         threads = [{k: self.ownership.thread(side, k) for k in positions} for side in ir.blocks(op)]
+        cells = self._cells = self._cells if self._cells.depth else Cells()
+        cells.depth += 1
         sides, lost = zip(*map(self._block, ir.blocks(op), threads), strict=True)
         whole, sizes = _ragged.in_branch(statement, sides, lost)
-        blocks = [
-            Block(tuple(side.statements), block.results)
-            for side, block in zip(sides, ir.blocks(op), strict=True)
-        ]
-        extra = {
-            value: Var(
-                value.dtype, tuple(sizes.get(size, size) for size in value.shape), value.name
-            )
-            for block, own in zip(blocks, lost, strict=True)
-            for value in (*(each for each in self._worth_saving(block) if not each.shape), *own)
-            if value not in block.results
-        }
+        blocks, stored, extra = list[Block](), dict[Var, Tape](), dict[Var, Var]()
+        for side, plain, own in zip(sides, ir.blocks(op), lost, strict=True):
+            worthy = self._worth_saving(Block(tuple(side.statements)))
+            for value in dict.fromkeys([*(each for each in worthy if not each.shape), *own]):
+                if value not in plain.results and cells.takes(value):
+                    add, stored[value] = cells.store(value, statement)
+                    side.statements.append(add)
+                elif value not in plain.results:
+                    shape = tuple(sizes.get(size, size) for size in value.shape)
+                    extra[value] = Var(value.dtype, shape, value.name)
+            blocks.append(Block(tuple(side.statements), plain.results))
         results = (*statement.results, *extra.values())
         for position, block in enumerate(blocks):
             blanks = {
@@ -203,16 +210,16 @@ class Tapes:
                 if value not in block.definitions
             }
             values = (blanks[each].results[0] if each in blanks else each for each in extra)
-            side = Block((*block.statements, *blanks.values()), (*block.results, *values))
-            blocks[position], self.threads[side] = side, threads[position]
-            self.saved[side] = {
-                value: result
-                for value, result in zip(side.results, results, strict=True)
+            taped = Block((*block.statements, *blanks.values()), (*block.results, *values))
+            blocks[position], self.threads[taped] = taped, threads[position]
+            self.saved[taped] = {
+                value: tape
+                for value, tape in (*zip(taped.results, results, strict=True), *stored.items())
                 if isinstance(value, Var) and value in block.definitions
             }
-        whole.statements.append(
-            Statement(results, ir.If(op.condition, *blocks), statement.location)
-        )
+        cells.depth -= 1
+        nest = Statement(results, ir.If(op.condition, *blocks), statement.location)
+        whole.statements += [nest] if cells.depth else cells.around(nest)
         return whole
 
     def _worth_saving(self, block: Block) -> list[Var]:
@@ -234,7 +241,9 @@ class Tapes:
 
 
 def _tape_name(value: Var, sequential: bool) -> ir.Name | None:
-    return ir.Name(f"{value.name.text}_tape") if sequential and value.name else value.name
+    if not (sequential and value.name):
+        return value.name
+    return ir.Name(f"{value.name.text.removesuffix('_tape')}_tape")
 
 
 def _decides(statement: Statement) -> bool:

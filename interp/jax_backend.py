@@ -27,18 +27,23 @@ from chad.interp.jax_barriers import (
     writes_read_back,
     written_once,
 )
+from chad.interp.jax_interrupts import interruptibly, is_long, is_set
 from chad.interp.jax_kernels import compute
 from chad.interp.plans import Executable, StoppedError, Target
 from chad.interp.vectorise import Overflow
 
 _Carry = tuple[Any, list[Any], Any]  # the count of steps, the states, and the status
 
+_FLAG = "interrupted"  # stands beside the nodes, for the flag of `jax_interrupts`
 _MOST_DETAILS = 3
 _LARGEST_PACKED = 1 << 14  # elements; fetching a result costs microseconds whatever its size
 
 
 def prepare(region: Region, careful: bool) -> Executable:
-    return _Program(region, careful).run
+    program = _Program(region, careful)
+    if program.long:
+        return lambda arguments: interruptibly(partial(program.run, arguments))
+    return program.run
 
 
 def target() -> Target:
@@ -55,6 +60,7 @@ class _Program:
     def __init__(self, region: Region, careful: bool) -> None:
         self._region = region
         self._careful = careful
+        self.long = any(is_long(node) for node in region.steps if node.op == "repeat")
         checks = (node for node in walk(region) if node.op == "check")
         self._detailed = careful or any(isinstance(node.attributes[0], Overflow) for node in checks)
         self._inputs = [node for node in region.steps if node.op == "input"]
@@ -81,8 +87,8 @@ class _Program:
         options = KEEP_BARRIERS if compared and jax.default_backend() == "cpu" else None
         self._compiled = jax.jit(self._trace, compiler_options=options)
 
-    def run(self, arguments: Sequence[Any]) -> list[Any]:
-        inputs = [arguments[position] for position in self._positions]
+    def run(self, arguments: Sequence[Any], *flag: Any) -> list[Any]:
+        inputs = [*[arguments[position] for position in self._positions], *flag]
         if jax.enable_x64.value:
             packed, *others = self._compiled(*inputs)
         else:
@@ -102,7 +108,7 @@ class _Program:
         return results
 
     def _trace(self, *inputs: Any) -> list[Any]:
-        values = dict(zip(self._inputs, inputs, strict=True))
+        values: dict[Any, Any] = dict(zip([*self._inputs, _FLAG], inputs, strict=False))
         status = self._steps(
             self._region,
             values,
@@ -143,7 +149,7 @@ class _Program:
                     values[node] = pinned(values[node], counter)
         return status
 
-    def _repeat(self, node: Node, operands: list[Any], values: dict[Node, Any], status: Any) -> Any:
+    def _repeat(self, node: Node, operands: list[Any], values: dict[Any, Any], status: Any) -> Any:
         (conditional, body), count = node.attributes, node.arguments[0]
 
         def typed(states: Sequence[Any]) -> list[Any]:
@@ -159,12 +165,13 @@ class _Program:
         def goes_on(carry: _Carry) -> Any:
             # After a failed check the values mean nothing, and the loop might never end.
             counter, states, status = carry
-            return (states[0] if conditional else counter < operands[0]) & ~status.any()
+            stopped = status.any() | is_set(values[_FLAG], counter)
+            return (states[0] if conditional else counter < operands[0]) & ~stopped
 
         # This is 0, and depends on whatever the count was made to wait for.
         zero = jnp.minimum(jnp.abs(operands[0]), 0)
         first = (zero, typed(operands[1:]), status)
-        if conditional or count.op != "constant":
+        if is_long(node):
             return lax.while_loop(goes_on, step, first)[1:]
         return lax.scan(lambda carry, _: (step(carry), None), first, length=int(count.value))[0][1:]
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from chad.lang.formulas import Term, call, scale, where
+from chad.lang.ir import Var
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,8 @@ def _algebra(kind: str, *arrays: Term) -> Term:
 
 
 def _transposed(a: Term) -> Term:
-    return a.shaped(lambda i, j: a[j, i])
+    name = a.atom.name if isinstance(a.atom, Var) else None
+    return a.shaped(lambda i, j: a[j, i]).named(f"{name.text}_t" if name else "transposed")
 
 
 def _product(a: Term, b: Term) -> Term:
@@ -41,7 +43,9 @@ def _symmetric(a: Term) -> Term:
 
 def _lower_half(a: Term) -> Term:
     """The lower triangle, with its diagonal halved."""
-    return a.shaped(lambda i, j: where(i < j, 0, where(j < i, a[i, j], 0.5 * a[i, j])))
+    return a.shaped(lambda i, j: where(i < j, 0, where(j < i, a[i, j], 0.5 * a[i, j]))).named(
+        "half"
+    )
 
 
 def _both_sides(kind: str, triangle: Term, a: Term) -> Term:
@@ -50,8 +54,8 @@ def _both_sides(kind: str, triangle: Term, a: Term) -> Term:
 
 
 def _cholesky_pullback(d: Term, factor: Term, a: Term) -> tuple[Term]:
-    upper, lower = _transposed(factor), _used("solve_lower", d)
-    return (_symmetric(_both_sides("solve_upper", upper, _lower_half(_product(upper, lower)))),)
+    upper = _transposed(factor)
+    return (_symmetric(_both_sides("solve_upper", upper, _lower_half(_product(upper, d)))),)
 
 
 def _cholesky_pushforward(d: Term, factor: Term, a: Term) -> Term:

@@ -7,7 +7,7 @@ common subexpressions and lifts what a loop does not change (see `scopes`).
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 from chad.lang import ir
@@ -136,7 +136,7 @@ class Builder(ScopeStack):
         if not indices:
             return array
         source, indices = self.operation(array), tuple(indices)
-        if isinstance(source, ir.Index) and source.array not in self.superseded:
+        if isinstance(source, ir.Index) and not self.outlives(array, source.array):
             return self.index(source.array, source.indices + indices)
         if isinstance(source, ir.Fill) and self.within(indices, array.shape, here=True):
             return self.fill(source.shape[len(indices) :], source.value)
@@ -193,7 +193,10 @@ class Builder(ScopeStack):
             for index, span, size in zip(indices, spans, array.shape, strict=False)
         )
         op = ir.Update(array, tuple(indices), tuple(spans), value, checked)
-        return self._emit(op, array.dtype, array.shape)
+        result = self._emit(op, array.dtype, array.shape)
+        if isinstance(array, Var) and array.name:
+            ir.adopt_name(result, replace(array.name, written=False))
+        return result
 
     def part(
         self, array: Atom, indices: Sequence[Atom], spans: Sequence[bool], like: Shape

@@ -23,7 +23,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, TypeVar
 
 from chad.lang.atoms import (
@@ -49,6 +48,7 @@ from chad.lang.atoms import (
     in_order as in_order,
     variables as variables,
 )
+from chad.lang.caching import cached
 from chad.lang.errors import NOWHERE, Location
 
 _Item = TypeVar("_Item")
@@ -279,7 +279,7 @@ class Statement:
     op: Operation
     location: Location = NOWHERE
 
-    @cached_property
+    @cached
     def free(self) -> set[Var]:
         """What must be bound before this statement, the sizes of its results included."""
         found = variables(operands(self.op))
@@ -291,7 +291,7 @@ class Statement:
         found.difference_update(bound_by(self.op))
         return found
 
-    @cached_property
+    @cached
     def wants(self) -> set[Var]:
         """The arrays from outside that it would take over if it could. See `ownership`."""
         op = self.op
@@ -304,23 +304,23 @@ class Statement:
             wanted = variables(op.starts if isinstance(op, Loop) else ())
         return {each for each in wanted if each.shape}
 
-    @cached_property
+    @cached
     def writes(self) -> set[Var]:
         """The accumulators from outside that this statement adds to."""
         if isinstance(self.op, Add):
             return {self.op.accumulator}
         return {each for block in blocks(self.op) for each in block.writes}
 
-    @cached_property
+    @cached
     def asserts(self) -> bool:
         return isinstance(self.op, Assert) or any(each.asserts for each in self.children())
 
-    @cached_property
+    @cached
     def pure(self) -> bool:
         """Whether it may be merged with its twin, or dropped when its results are unused."""
         return not (isinstance(self.op, Open | Close) or self.writes or self.asserts)
 
-    @cached_property
+    @cached
     def can_fail(self) -> bool:
         op = self.op
         if isinstance(op, Index | Add | Reshape | Sweep | Update):
@@ -331,7 +331,7 @@ class Statement:
             return is_partial(op)
         return isinstance(op, Assert) or any(each.can_fail for each in self.children())
 
-    @cached_property
+    @cached
     def loops(self) -> bool:
         own = isinstance(self.op, For | Loop | Sweep | Algebra | Derivative)
         return own or any(each.loops for each in self.children())
@@ -369,18 +369,18 @@ class Block:
     statements: tuple[Statement, ...]
     results: tuple[Atom, ...] = ()
 
-    @cached_property
+    @cached
     def definitions(self) -> dict[Var, Statement]:
         return {result: each for each in self.statements for result in each.results}
 
-    @cached_property
+    @cached
     def free(self) -> set[Var]:
         found = variables(self.results)
         for statement in self.statements:
             found |= statement.free
         return found.difference(self.definitions)
 
-    @cached_property
+    @cached
     def writes(self) -> set[Var]:
         written = {each for statement in self.statements for each in statement.writes}
         return written.difference(self.definitions)
@@ -415,6 +415,6 @@ class Function:
     parameters: tuple[Var, ...]
     body: Block
 
-    @cached_property
+    @cached
     def sizes(self) -> list[Var]:
         return in_order(variables(size for each in self.parameters for size in each.shape))

@@ -58,6 +58,8 @@ def _word(statement: ir.Statement, result: ir.Var) -> str:
         return f"{name}_{subject.text if subject else 'value'}"
     if isinstance(op, ir.Algebra):
         return {"cholesky": "factor", "logdet": "log_determinant"}.get(op.kind, "solution")
+    if isinstance(op, ir.Index) and isinstance(op.array, ir.Var) and op.array.name:
+        return f"{op.array.name.text}_{'row' if result.shape else 'at'}"
     if isinstance(op, ir.Update):
         return op.array.name.text if isinstance(op.array, ir.Var) and op.array.name else "updated"
     position = statement.results.index(result)

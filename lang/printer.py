@@ -46,7 +46,8 @@ class Printer:
         self._uses: Counter[Atom] = Counter()
         self._in_loops: set[Atom] = set()  # used in a loop that they are not made in
         self._pinned: set[Atom] = set()  # to be written where they are made
-        self._overwritten = {array for _, array in Ownership(body).taken}
+        self._ownership = Ownership(body)
+        self._overwritten = {array for _, array in self._ownership.taken}
         self._count_uses(body)
 
     def _count_uses(self, block: Block) -> None:
@@ -73,6 +74,8 @@ class Printer:
         for statement in block.statements:
             overwrites = not self._overwritten.isdisjoint(statement.wants)
             self._pinned |= crossing & statement.free
+            if isinstance(statement.op, ir.Open):  # whose start is written with its first add
+                self._pinned |= reads & statement.free
             if overwrites:
                 for inner in ir.blocks(statement.op):
                     self._pinned |= reads & inner.free
@@ -136,8 +139,9 @@ class Printer:
         adding = _Adding()
         for statement in block.statements:
             op, own = statement.op, ir.in_order(statement.writes & block.definitions.keys())
-            if adding.lines and not own and not self._overwritten.isdisjoint(statement.wants):
-                lines += self._accum(adding) if not isinstance(op, ir.Open) else []
+            lost = sentence(*self._each(statement.wants & self._overwritten)).mentions
+            if not (own or lost.isdisjoint(sentence(*adding.lines).mentions if lost else ())):
+                lines += self._accum(adding)
             if isinstance(op, ir.Open):
                 self._starts[statement.results[0]] = self.phrase(op.start)
                 self._phrases[statement.results[0]] = phrases.variable(
@@ -199,7 +203,14 @@ class Printer:
         return inlined
 
     def _name(self, statement: Statement, result: Var) -> str:
-        return self.namer.fresh(default_name(statement, result))
+        return self._next_version(self._ownership.origin(result), default_name(statement, result))
+
+    def _next_version(self, origin: Atom | None, name: ir.Name) -> str:
+        """An array that is updated in place keeps its name, since the old one is not read again."""
+        if isinstance(origin, Var) and origin.name and origin.name.text == name.text:
+            if isinstance(spelled := self.phrase(origin).document, str):
+                return spelled
+        return self.namer.fresh(name)
 
     def _bind(self, statement: Statement) -> tuple[list[Phrase], list[Phrase]]:
         """Names for the results, and the lines that add up those that are sums."""
@@ -269,7 +280,7 @@ class Printer:
             case ir.Update():
                 return self._update(op)
             case ir.Loop():
-                return self._loop(op)
+                return self._loop(statement, op)
             case ir.For():
                 return self._for(op)
             case ir.If():
@@ -329,11 +340,12 @@ class Printer:
         loop = phrases.loop(index, self.phrase(op.bound), lines, value, summed_by)
         return self._call("unzip", loop) if len(op.summed) > 1 else loop
 
-    def _loop(self, op: ir.Loop) -> Phrase:
+    def _loop(self, statement: Statement, op: ir.Loop) -> Phrase:
         start, count = _packed(self._each(op.starts)), len(op.states)
         with self.namer.scope():
-            for state in op.states:
-                name = self.namer.fresh(state.name or ir.Name("state"))
+            for state, result in zip(op.states, statement.results, strict=False):
+                origin = self._ownership.origin(result)
+                name = self._next_version(origin, state.name or ir.Name("state"))
                 self._phrases[state] = phrases.variable(name)
             if op.bound:
                 index = self._phrases[op.index] = phrases.variable(self.namer.index(op.index.name))

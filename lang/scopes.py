@@ -36,8 +36,8 @@ class ScopeStack:
         self.ranges = Ranges()
         self.location = NOWHERE  # given to each statement emitted
         self.definitions: dict[Atom, Statement] = {}
-        # Arrays that a statement so far may overwrite. A new read of one would cost a copy.
-        self.superseded: set[Atom] = set()
+        # For each array that a statement may overwrite, the serial number of that one's result.
+        self._superseded: dict[Atom, int] = {}
         self._open = [Scope(0, 0)]
         self._homes: dict[Atom, Scope] = {}
         self._reusable: dict[Hashable, Var] = {}
@@ -55,6 +55,10 @@ class ScopeStack:
         """Whether the atom is bound in one of the open blocks."""
         home = self._homes.get(atom)
         return home is None or (home.depth < len(self._open) and self._open[home.depth] is home)
+
+    def outlives(self, row: Atom, array: Atom) -> bool:
+        """Whether a write came after the row was read, so that reading again would cost a copy."""
+        return isinstance(row, Var) and row.serial < self._superseded.get(array, -1)
 
     def new_scope(self, bound: Iterable[Var]) -> Scope:
         """A child of the current block, in which these variables are bound."""
@@ -91,7 +95,8 @@ class ScopeStack:
             depth = self.depth_of(statement.free)
             scope = self._open[depth if _is_bookkeeping(statement) else max(depth, scope.floor)]
         scope.statements.append(statement)
-        self.superseded |= statement.wants
+        for array in statement.wants if statement.results else ():
+            self._superseded[array] = statement.results[0].serial
         for result in statement.results:
             self._homes[result] = scope
             self.definitions[result] = statement

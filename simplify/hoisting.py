@@ -11,7 +11,9 @@ The builder already lifts what cannot fail and needs no table. What can fail mov
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import compress
 
 from chad.lang import ir
 from chad.lang.ir import ZERO, Block, Statement, Var
@@ -74,10 +76,36 @@ def _split(block: Block, seeds: set[Var], outside: set[Var], tabled: bool) -> _S
             elif not isinstance(op, ir.Open):
                 split.handed_over += statement.results
         elif isinstance(op, ir.For) and ir.variables([op.bound]) <= outside:
-            _tabulate(statement, op, _split(op.body, varying, outside, tabled=True), split)
+            if not _lift_results(statement, op, varying, outside, split):
+                _tabulate(statement, op, _split(op.body, varying, outside, tabled=True), split)
         else:
             split.kept.append(statement)
     return split if split.handed_over else None
+
+
+def _lift_results(
+    statement: Statement, loop: ir.For, varying: set[Var], outside: set[Var], outer: _Split
+) -> bool:
+    """Lift those results of a loop that do not vary, as a value beside its tangent does not."""
+    if len(statement.results) < 2:
+        return False
+    inner, pairs = (
+        _varying(loop.body, varying),
+        zip(loop.body.results, statement.results, strict=True),
+    )
+    fixed = [value not in inner and ir.variables(each.shape) <= outside for value, each in pairs]
+    if not any(fixed):
+        return False
+
+    def part(statements: Iterable[Statement], chosen: list[bool]) -> Statement:
+        body = Block(tuple(statements), tuple(compress(loop.body.results, chosen)))
+        results, summed = list(compress(statement.results, chosen)), compress(loop.summed, chosen)
+        return loop_like(statement, body, results, list(summed))
+
+    outer.lifted.append(part(loop.body.needed_for(compress(loop.body.results, fixed)), fixed))
+    outer.handed_over += outer.lifted[-1].results
+    outer.kept.append(part(loop.body.statements, [not each for each in fixed]))
+    return True
 
 
 def _tabulate(statement: Statement, loop: ir.For, inner: _Split | None, outer: _Split) -> None:

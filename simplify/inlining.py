@@ -21,6 +21,8 @@ from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.primitives import is_trivial
 from chad.simplify.drafting import read
 
+_MOST_STEPS = 120  # each link of a chain copies all before it, so this keeps the pass linear
+
 
 def inline_elements(body: Block) -> Block:
     uses: Counter[Atom] = Counter(body.results)
@@ -43,11 +45,11 @@ class _Inliner:
     made_at: dict[Atom, int] = field(default_factory=dict)
     overwritten_at: dict[Atom, int] = field(default_factory=dict)
     clock: int = 0
+    spent: set[Statement] = field(default_factory=set)  # makers whose only read has been inlined
 
     def block(self, block: Block, loops: tuple[Var, ...]) -> Block:
-        return block.with_statements(
-            new for old in block.statements for new in self.statement(old, loops)
-        )
+        changed = [new for old in block.statements for new in self.statement(old, loops)]
+        return block.with_statements(each for each in changed if each not in self.spent)
 
     def statement(self, statement: Statement, loops: tuple[Var, ...]) -> list[Statement]:
         op, self.clock = statement.op, self.clock + 1
@@ -80,6 +82,7 @@ class _Inliner:
             return _read_in_branches(statement, op, maker, maker.op)
         if op.checked:
             return None
+        whole = maker
         steps: list[Statement] = []
         repeating = set[Atom](
             loops[depth:]
@@ -100,9 +103,13 @@ class _Inliner:
             if nested and len(maker.results) > 1:
                 alone = alone and not _shares(maker.op, position, [nested])
             steps += work
+            if len(steps) > _MOST_STEPS:
+                return None
             if nested is None:
                 break
             maker = nested
+        if self.uses[op.array] == len(whole.results) == 1 and whole.pure:
+            self.spent.add(whole)
         if (name := op.array.name) and not _is_view(steps):
             ir.adopt_name(statement.results[0], replace(name, written=False))
         return [*steps, read(statement.results[0], array, indices, statement)]

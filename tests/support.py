@@ -83,7 +83,7 @@ def inner_product(gradients, directions):
 
 
 def check_gradient(f, *arguments, backends=BACKENDS, tolerance=1e-9):
-    """The one harness: the reference against finite differences, the others against it."""
+    """The one harness: both modes against finite differences, the other back ends against them."""
     wrt, directions = float_positions(arguments), directions_for(arguments)
     plain = chad.compile(f, backend="reference")
     wanted = chad.value_and_grad(plain, wrt)(*arguments)
@@ -91,9 +91,22 @@ def check_gradient(f, *arguments, backends=BACKENDS, tolerance=1e-9):
     assert_close(
         inner_product(wanted[1], directions), central_difference(plain, arguments, directions), 1e-5
     )
+    pushed = chad.jvp(plain, wrt)(*arguments, tuple(directions.values()))[1]
+    assert_close(pushed, inner_product(wanted[1], directions), 1e-8)
     for backend in backends[1:]:
         assert_close(chad.value_and_grad(f, wrt, backend=backend)(*arguments), wanted, tolerance)
     return wanted
+
+
+def check_printed(f, *arguments):
+    """The printed gradient gives what the compiled one does."""
+    step = chad.value_and_grad(f, float_positions(arguments))
+    printed = define(step.source)(*arguments)
+    assert_close((printed["value"], tuple(printed["grad"].values())), step(*arguments))
+
+
+def normal(*shape):
+    return np.random.default_rng(sum(shape)).normal(size=shape)
 
 
 def lowered(f, backend, *arguments, **target):

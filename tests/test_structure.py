@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import CASES, ROOT, SETTINGS, define, float_positions, graph_of, operations
+from support import CASES, ROOT, SETTINGS, define, float_positions, graph_of, normal, operations
 
 import chad
 from chad._derivations import Derivation
@@ -13,10 +13,6 @@ from chad.lang import ascription, frontend, ir, types
 from chad.lang.verify import InvalidIRError, verify
 
 RANDOM = np.random.default_rng(0)
-
-
-def normal(*shape):
-    return RANDOM.normal(size=shape)
 
 
 def mixture(n, d, k):
