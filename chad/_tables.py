@@ -40,6 +40,8 @@ def read_table(source: Source, suffix: str, rank: int | None, notes: list[str]) 
         else:
             rows.append(values)
         width = len(cells)
+    if not width:
+        raise InputError("this file is empty; write `[]` for an empty array", Location(source))
     if rank in (0, 1) and (width <= 1 or len(rows) == 1):
         flat = [value for row in rows for value in row]
         return flat[0] if rank == 0 and len(flat) == 1 else flat

@@ -119,3 +119,11 @@ def test_demo_value_is_the_mixture_likelihood():
     wanted = -logsumexp(norm.logpdf(x[:, None], means).sum(-1) - np.log(3), axis=1).sum()
     assert_close(json.loads(result.stdout)["value"], wanted)
     assert "skipped a header" in result.stderr
+
+
+def test_empty_table_is_refused(tmp_path):
+    (tmp_path / "f.ad").write_text("def f(x: f64[n]) { sum(x) }")
+    (tmp_path / "x.csv").write_text("\n")
+    result = command("run", tmp_path / "f.ad", f"x=@{tmp_path / 'x.csv'}")
+    assert result.exit_code == 1
+    assert "x.csv:1:1: error: this file is empty" in result.stderr
