@@ -213,3 +213,8 @@ def test_deep_branches_grow_the_gradient_linearly():
     check_gradient(nested(8), np.array([1.5, 1.4, 1.3]))
     short, long = (len(chad.grad(nested(depth)).source.split()) for depth in (5, 50))
     assert long < 13 * short
+
+
+def test_rules_are_erased_when_the_only_derivative_is_unused():
+    f = define(RULES + "def f(x: f64) { let unused = grad(sin, x); grow(x) }")
+    assert_close(chad.compile(f, backend="reference")(1.0), np.e)

@@ -29,6 +29,7 @@ import chad
 from chad.interp.graph import walk
 from chad.interp.jax_backend import _Program
 from chad.lang.ownership import Ownership
+from chad.lang.verify import verify
 
 SEQUENTIAL = chad.load(ROOT / "bench/programs/sequential.ad")
 WIDTHS = {
@@ -284,3 +285,15 @@ def test_interrupt_stops_jax_itself(loop):
     for thread in set(threading.enumerate()) - before:
         thread.join(60)
         assert not thread.is_alive()
+
+
+def test_ragged_updates_under_a_while_under_a_loop():
+    f = define("""def f(x: f64[3]) {
+      sum(sin(grad(fn(v) { sum(sin(loop v = v for i < 3 {
+        (loop (k, v) = (0, v) while k < 3 and (k == 0 or v[k] > 0.137) {
+          (k + 1, loop v = v for j < 3 { v with [:2 - j] = sin(v[i] + v[:2 - j]) })
+        }).1
+      })) }, x)))
+    }""")
+    chad.grad(f)._recipe.program(trace=lambda stage, function: verify(function))
+    check_gradient(f, normal(3), backends=("reference", "numpy"))
