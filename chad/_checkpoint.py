@@ -53,7 +53,7 @@ def _fills_a_table(op: ir.Loop, ownership: Ownership) -> bool:
     for statement in op.body.walk():
         if not varying.isdisjoint(statement.free):
             varying.update(statement.results)
-    threaded = any(len(ownership.thread(op.body, k)) > 1 for k in range(len(op.states)))
+    threaded = any(ownership.updates_in_place(op.body, k) for k in range(len(op.states)))
     return threaded and any(
         isinstance(each.op, ir.Update) and not varying.isdisjoint(each.op.indices)
         for each in op.body.walk()

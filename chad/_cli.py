@@ -17,7 +17,7 @@ from chad._cotangents import SETTINGS, Setting
 from chad._derivations import Derivation
 from chad._explain import explanation
 from chad._function import Function
-from chad._gradient import check_wrt, needs_cotangent, unused_name
+from chad._gradient import check_wrt, needs_cotangent
 from chad._pipeline import BACKENDS, Recipe, setting
 from chad._results import to_arrays, to_json
 from chad.lang import frontend, syntax, types
@@ -205,8 +205,8 @@ def run(
     if differentiate:
         recipe = _differentiated(recipe, wrt, seeded=cotangent is not None)
         result_type = frontend.result_type(recipe.module, recipe.name)
+        names += recipe.derivations[-1].added_names(definition.parameters)
         if cotangent is not None:
-            names.append(unused_name("ct", definition.parameters))
             values[names[-1]] = _read_argument("--cotangent", cotangent, result_type)
         elif needs_cotangent(result_type):
             message = f"`{recipe.name}` gives {result_type}, not a float, so it needs --cotangent"

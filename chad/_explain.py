@@ -45,7 +45,7 @@ def _copy(
     if isinstance(op, ir.Loop):
         # A state that each step makes anew costs its size anyway.
         position = op.starts.index(array)
-        if len(ownership.thread(op.body, position)) < 2:
+        if not ownership.updates_in_place(op.body, position):
             return None
         what = "this loop starts by copying"
     elif isinstance(op, ir.Update):

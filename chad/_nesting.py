@@ -25,7 +25,7 @@ def expanded(
 ) -> Function:
     """`tidy` runs after each round."""
     rounds = 0
-    while first := pending(function.body):
+    while first := _pending(function.body):
         if (rounds := rounds + 1) > _MOST_ROUNDS:
             message = "this derivative never ends: an `adjoint` differentiates its own function"
             raise CompileError(message, first.location)
@@ -47,7 +47,7 @@ def without_rules(function: Function) -> Function:
     return function if draft is function.body else rebuild(Function(function.parameters, draft))
 
 
-def pending(block: Block) -> Statement | None:
+def _pending(block: Block) -> Statement | None:
     return next((each for each in block.walk() if isinstance(each.op, ir.Derivative)), None)
 
 
@@ -57,7 +57,7 @@ class _Expander(Replay):
         self.setting = setting
 
     def derivative(self, op: ir.Derivative) -> list[Atom]:
-        if pending(op.body):
+        if _pending(op.body):
             return super().derivative(op)
         builder, (outputs, seeds) = self.builder, op.split(op.body.results)
         values: dict[Atom, Atom] = {each: self(each) for each in op.body.free}

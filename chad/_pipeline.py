@@ -9,7 +9,7 @@ from typing import Any
 
 from chad._cotangents import SETTINGS, Setting
 from chad._derivations import Derivation
-from chad._nesting import expanded, pending, without_rules
+from chad._nesting import expanded, without_rules
 from chad.interp import numpy_backend
 from chad.interp.plans import Planner
 from chad.interp.reference import Reference
@@ -40,26 +40,22 @@ class Recipe:
     def program(self, real: ir.DType = ir.F64, trace: Trace | None = None) -> Program:
         """`trace` sees the function after every pass."""
 
-        def tidied(stage: str, last: bool, function: ir.Function) -> ir.Function:
+        def tidied(stage: str, function: ir.Function) -> ir.Function:
             if trace:
                 trace(stage, function)
-            if last and not pending(function.body):
-                function = without_rules(function)
             return simplify(function, trace=trace) if self.simplify else remove_dead_code(function)
 
-        def settled(program: Program, stage: str, last: bool, setting: Setting) -> Program:
-            function = tidied(stage, last, program.function)
-            function = expanded(function, setting, partial(tidied, "expand", last))
-            if last and (bare := without_rules(function)) is not function:
-                function = tidied("without rules", last, bare)  # the last derivative was dead code
-            return replace(program, function=function)
+        def settled(program: Program, stage: str, setting: Setting) -> Program:
+            function = tidied(stage, program.function)
+            return replace(program, function=expanded(function, setting, partial(tidied, "expand")))
 
         program = frontend.elaborate(self.module, self.name, real)
         with frontend.deep_recursion(program.location):
-            program = settled(program, "elaborate", not self.derivations, self.inner)
-            for count, derivation in enumerate(self.derivations, 1):
-                last = count == len(self.derivations)
-                program = settled(derivation.of(program), "derive", last, derivation.setting)
+            program = settled(program, "elaborate", self.inner)
+            for derivation in self.derivations:
+                program = settled(derivation.of(program), "derive", derivation.setting)
+            if (bare := without_rules(program.function)) is not program.function:
+                program = replace(program, function=tidied("without rules", bare))
         return program
 
     def any_program(self, trace: Trace | None = None) -> Program:

@@ -16,6 +16,7 @@ from chad.lang import ir
 from chad.lang.builder import Builder
 from chad.lang.formulas import Term
 from chad.lang.ir import Atom, Block, Statement, Var
+from chad.lang.naming import tape_name
 from chad.simplify.drafting import drafted, read, zeros
 
 
@@ -99,8 +100,7 @@ def in_loop(
         layout += steps
         for value in values:
             blanks.append(zeros(value.dtype, (total, *value.shape[len(shape) :]), plain))
-            stem = value.name.text.removesuffix("_tape") if value.name else "saved"
-            blanks[-1].results[0].name = ir.Name(f"{stem}_tape")
+            blanks[-1].results[0].name = tape_name(value.name or ir.Name("saved"))
             state, last = renamed(blanks[-1].results * 2)
             flats[value] = Flat(last, starts, len(shape))
             steps, following = drafted(plain, partial(_push, flats[value], state, value, op.index))
@@ -137,6 +137,17 @@ def _push(flat: Flat, state: Var, value: Var, step: Var, builder: Builder) -> At
     return builder.update(state, [builder.index(flat.starts, [step])], [True], merged)
 
 
+def also_giving(side: Block, extra: dict[Var, Var], branch: Statement) -> Block:
+    """A side that gives each key of `extra` for its result, or zeros if the other side makes it."""
+    blanks = {
+        value: zeros(result.dtype, result.shape, branch)
+        for value, result in extra.items()
+        if value not in side.definitions
+    }
+    values = (blanks[each].results[0] if each in blanks else each for each in extra)
+    return Block((*side.statements, *blanks.values()), (*side.results, *values))
+
+
 def in_branch(
     plain: Statement, sides: Sequence[Recorded], saved: Sequence[Sequence[Var]]
 ) -> tuple[Recorded, dict[Atom, Var]]:
@@ -157,9 +168,7 @@ def in_branch(
         return Recorded([], [plain]), {}
     blocks = []
     for side, block, own in zip(sides, ir.blocks(op), found, strict=True):
-        blanks = {v: zeros(v.dtype, v.shape, plain) for v in tables if v not in own}
-        given = (blanks[each].results[0] if each in blanks else each for each in tables)
-        blocks.append(Block((*side.measuring, *blanks.values()), (*block.results, *given)))
+        blocks.append(also_giving(Block(tuple(side.measuring), block.results), tables, plain))
         side.look_up(own, ())
     results = list(tables.values())
     measuring = Statement((*plain.results, *results), ir.If(op.condition, *blocks), plain.location)

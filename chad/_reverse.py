@@ -15,7 +15,7 @@ from chad._cells import Cell
 from chad._checkpoint import checkpointed
 from chad._cotangents import Cotangents, Frame, Setting, cotangent_name
 from chad._ragged import Flat
-from chad._tapes import Tape, Tapes
+from chad._tapes import Tape, Tapes, versions_of
 from chad.lang import ir
 from chad.lang.algebra import ALGEBRA
 from chad.lang.builder import Builder
@@ -92,7 +92,7 @@ class _Backward:
             self.statement(statement)
 
     def versions(self, block: Block) -> set[Atom]:
-        return {each for thread in self.tapes.threads.get(block, {}).values() for each in thread}
+        return versions_of(self.tapes.threads.get(block, {}))
 
     def statement(self, statement: Statement) -> None:
         builder, op, add = self.builder, statement.op, self.cotangents.add

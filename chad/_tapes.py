@@ -29,10 +29,10 @@ from chad._counting import counted, rehearsal, renamed, without_asserts
 from chad._ragged import Flat, Recorded
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
-from chad.lang.naming import default_name
+from chad.lang.naming import default_name, tape_name
 from chad.lang.ownership import Ownership
 from chad.lang.primitives import COMPARISONS
-from chad.simplify.drafting import drafted, read, zeros
+from chad.simplify.drafting import drafted, read
 
 _DECISIONS = COMPARISONS | {"max", "min", "abs", "sign", "floor", "ceil", "round", "i64", "i32"}
 
@@ -54,7 +54,6 @@ class Tapes:
     earlier: dict[Atom, Atom] = field(default_factory=dict)
     logs: dict[Atom, Atom] = field(default_factory=dict)
     twins: dict[Var, Var] = field(default_factory=dict)  # see `_while`
-
     unread: set[Var] = field(default_factory=set)  # results that rehearsals give by the way
     _cells: Cells = field(default_factory=Cells)
     _checked: bool = False  # whether an earlier run has passed the asserts here
@@ -72,7 +71,7 @@ class Tapes:
             whole.extend(self._statement(statement))
         for statement, sizes in whole.rehearsals.items():
             self.unread.update(each for each in statement.results if each not in sizes)
-        versions = {version for each in threads.values() for version in each}
+        versions = versions_of(threads)
         gone, lost = versions - {each[0] for each in threads.values()}, list[Var]()
         for statement in whole.statements if gone else ():
             if not gone.isdisjoint(statement.free):
@@ -152,7 +151,7 @@ class Tapes:
         body = Block(tuple(inside.statements), op.body.results)
         inner = {*ir.bound_by(op), *body.definitions}
         states = op.states if isinstance(op, ir.Loop) else ()
-        versions = {version for each in threads.values() for version in each}
+        versions = versions_of(threads)
         wanted = [
             v
             for v in dict.fromkeys([*states, *self._worth_saving(body), *lost])
@@ -204,13 +203,7 @@ class Tapes:
             blocks.append(Block(tuple(side.statements), plain.results))
         results = (*statement.results, *extra.values())
         for position, block in enumerate(blocks):
-            blanks = {
-                value: zeros(result.dtype, result.shape, statement)
-                for value, result in extra.items()
-                if value not in block.definitions
-            }
-            values = (blanks[each].results[0] if each in blanks else each for each in extra)
-            taped = Block((*block.statements, *blanks.values()), (*block.results, *values))
+            taped = _ragged.also_giving(block, extra, statement)
             blocks[position], self.threads[taped] = taped, threads[position]
             self.saved[taped] = {
                 value: tape
@@ -240,10 +233,12 @@ class Tapes:
         return [each for each in found if each not in self.unread]
 
 
+def versions_of(threads: Threads) -> set[Atom]:
+    return {version for thread in threads.values() for version in thread}
+
+
 def _tape_name(value: Var, sequential: bool) -> ir.Name | None:
-    if not (sequential and value.name):
-        return value.name
-    return ir.Name(f"{value.name.text.removesuffix('_tape')}_tape")
+    return tape_name(value.name) if sequential and value.name else value.name
 
 
 def _decides(statement: Statement) -> bool:

@@ -3,7 +3,7 @@
     input, constant, iota, parameter
     map(primitive)                       on operands that `align` has made broadcastable
     align, reshape, broadcast, slice, row, window, diagonal   views
-    copy, detach, pad, stack, item, take, pick                moves
+    copy, pad, stack, item, take, pick                        moves
     sum, sweep, contract                                      reductions
     cholesky, lu, lu_logdet, lu_solve, triangular             on batches of matrices
     update, scatter, put                 add into (or set) part of the first operand
@@ -204,7 +204,7 @@ class Graph:
             smallest = min(chain, key=lambda each: each.size, default=view)
             if smallest.size < view.size:
                 sources[smallest] = replace(smallest)
-                smallest.op, smallest.arguments = "detach", (sources[smallest],)
+                smallest.op, smallest.arguments = "copy", (sources[smallest],)
                 smallest.attributes = ()
 
         for node in region.steps:

@@ -224,7 +224,6 @@ _KERNELS: dict[str, Callable[..., Any]] = {
     "item": _row,
     "pick": _pick,
     "put": _put,
-    "detach": lambda node, array: array,
     "cholesky": _cholesky,
     "lu": lambda node, a: lax.linalg.lu(a),
     "lu_logdet": lambda node, lu: jnp.log(jnp.abs(jnp.diagonal(lu[0], 0, -2, -1))).sum(-1),

@@ -80,6 +80,11 @@ class Affine:
             max(span, 0) for span in spans
         )
 
+    def is_below(self, size: int) -> bool:
+        """Whether it is always an index into an axis of that size."""
+        low, high = self.extent()
+        return low >= 0 and high < size
+
     def lanes(self) -> dict[Axis, int]:
         return {axis: step for axis, step in self.terms.items() if not axis.counter}
 
@@ -89,6 +94,10 @@ class Affine:
 
 
 Scalar = Value | Affine
+
+
+def lanes_of(index: Scalar) -> set[Axis]:
+    return set(index.axes if isinstance(index, Value) else index.lanes())
 
 
 def sizes(axes: Iterable[Axis]) -> list[int]:
@@ -316,10 +325,7 @@ class Lanes:
 
     def clamped(self, index: Scalar, size: int) -> Scalar:
         """An index that is the same in every lane, as an affine one below `size`. Others stay."""
-        if isinstance(index, Affine):
-            if index.lanes() or (index.extent()[0] >= 0 and index.extent()[1] < size):
-                return index
-        elif index.axes:
+        if lanes_of(index) or (isinstance(index, Affine) and index.is_below(size)):
             return index
         inside = self.apply("min", self.apply("max", index, Affine(0)), Affine(size - 1)).node
         if inside.op == "constant":

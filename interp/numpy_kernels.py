@@ -266,7 +266,7 @@ _MAKERS: dict[str, Callable[..., Kernel]] = {
     "triangular": lambda node, *flags: lambda a, b: matrices.triangular(a, b, *flags),
     "window": _window,
     "diagonal": lambda node, first, second: lambda array: array.diagonal(0, first, second),
-    **dict.fromkeys(["copy", "detach"], lambda node: lambda array, out=None: _filled(out, array)),
+    "copy": lambda node: lambda array, out=None: _filled(out, array),
     "pad": _pad,
     "stack": lambda node: lambda *arrays, out=None: np.stack(arrays, out=out),
     "take": lambda node, axis: lambda table, at, out=None: table.take(at, axis, out, "clip"),

@@ -6,11 +6,21 @@ element or a zero.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from chad.interp.graph import Node
-from chad.interp.lanes import Affine, Axis, Lanes, Scalar, Value, natural_order, union, volume
+from chad.interp.lanes import (
+    Affine,
+    Axis,
+    Lanes,
+    Scalar,
+    Value,
+    lanes_of,
+    natural_order,
+    union,
+    volume,
+)
 
 SHORT_ROW = 4
 
@@ -20,7 +30,7 @@ def read(lanes: Lanes, value: Value, indices: Mapping[Axis, Scalar], columns_fir
     indices = {axis: index for axis, index in indices.items() if axis in value.axes}
     if not volume(indices):
         return lanes.number(0, value.dtype)
-    fixed = {axis: lanes.value(at).node for axis, at in indices.items() if not _lanes_of(at)}
+    fixed = {axis: lanes.value(at).node for axis, at in indices.items() if not lanes_of(at)}
     if fixed:
         places = tuple(k for k, axis in enumerate(value.axes) if axis in fixed)
         rest = [axis for axis in value.axes if axis not in fixed]
@@ -40,10 +50,6 @@ def read(lanes: Lanes, value: Value, indices: Mapping[Axis, Scalar], columns_fir
         if gathered
         else Value(value.node, value.axes)
     )
-
-
-def _lanes_of(index: Scalar) -> Collection[Axis]:
-    return index.axes if isinstance(index, Value) else index.lanes()
 
 
 def _view(lanes: Lanes, value: Value, axis: Axis, index: Affine) -> Value | None:

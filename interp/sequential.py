@@ -107,7 +107,7 @@ class _Lowering:
                 self.starts[k].dimensions,
             )
             # What is updated in place is read and written by rows, for all lanes at once.
-            in_place = len(self.vectoriser.ownership.thread(self.op.body, k)) > 1
+            in_place = self.vectoriser.ownership.updates_in_place(self.op.body, k)
             layouts.append((*dimensions, *own) if in_place else natural_order([*own, *dimensions]))
         return layouts
 

@@ -55,5 +55,4 @@ def lower(vectoriser: Vectoriser, statement: Statement, op: ir.Update) -> Sequen
 
 
 def _fits(axis: Axis, index: Affine, slices: Sequence[Axis]) -> bool:
-    low, high = index.extent()
-    return low >= 0 and high < axis.size and all(lane in slices for lane in index.lanes())
+    return index.is_below(axis.size) and all(lane in slices for lane in index.lanes())

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from chad.interp.contraction import total
-from chad.interp.lanes import Affine, Axis, Lanes, Scalar, Value, sizes, union, volume
+from chad.interp.lanes import Affine, Axis, Lanes, Scalar, Value, lanes_of, sizes, union, volume
 from chad.interp.reading import SHORT_ROW, flat_index, positions_in, read
 from chad.lang.ir import BOOL, DType
 
@@ -53,10 +53,10 @@ class Write:
         lanes, masks = self.lanes, list(self.masks)
         indices = {axis: lanes.clamped(index, axis.size) for axis, index in indices.items()}
         for axis, index in list(indices.items()):
-            fixed = self._varying(index).isdisjoint(self.inner)
+            fixed = lanes_of(index).isdisjoint(self.inner)
             if fixed and not self._is_slice(index) and axis.size <= _LONGEST_ONE_HOT:
                 masks.append(lanes.apply("equal", Affine(0, {axis: 1}), indices.pop(axis)))
-        varying = [self._varying(index) for index in indices.values()]
+        varying = [lanes_of(index) for index in indices.values()]
         sliced = {
             axis: index
             for axis, index in indices.items()
@@ -76,18 +76,14 @@ class Write:
         else:
             self._scatter(rest, value)
 
-    def _varying(self, index: Scalar) -> set[Axis]:
-        return set(index.axes if isinstance(index, Value) else index.lanes())
-
     def _is_slice(self, index: Scalar, axis: Axis | None = None) -> bool:
         if (
             not isinstance(index, Affine)
             or len(index.lanes()) > 1
-            or not self._varying(index) <= set(self.inner)
+            or not lanes_of(index) <= set(self.inner)
         ):
             return False
-        low, high = index.extent()
-        return not (axis and index.moving().terms) or (low >= 0 and high < axis.size)
+        return not (axis and index.moving().terms) or index.is_below(axis.size)
 
     def _shifted(self, indices: Mapping[Axis, Scalar], value: Value) -> bool:
         """A window, as in `d_image[i + a]`, is one slice for each position of its short lane."""

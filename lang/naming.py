@@ -45,6 +45,10 @@ def default_name(statement: ir.Statement, result: ir.Var) -> ir.Name:
     return result.name or ir.Name(_word(statement, result))
 
 
+def tape_name(name: ir.Name) -> ir.Name:
+    return ir.Name(f"{name.text.removesuffix('_tape')}_tape")
+
+
 def _word(statement: ir.Statement, result: ir.Var) -> str:
     op = statement.op
     if isinstance(op, ir.Apply | ir.Sweep):

@@ -48,6 +48,10 @@ class Ownership:
             versions.append(self._earlier[versions[-1]])
         return [] if versions[-1] in block.definitions else versions
 
+    def updates_in_place(self, body: Block, position: int) -> bool:
+        """Whether that result is an array from outside, overwritten at least once."""
+        return len(self.thread(body, position)) > 1
+
     def origin(self, result: Atom) -> Atom | None:
         """The array that was taken over to make this one."""
         return self._earlier.get(result)

@@ -103,9 +103,9 @@ def tuple_of(items: Sequence[Phrase]) -> Phrase:
     return listing("(", items, ",)" if len(items) == 1 else ")")
 
 
-def packed(items: Sequence[Phrase]) -> Phrase | None:
-    """Several values as one: nothing, the value itself, or a tuple."""
-    return tuple_of(items) if len(items) > 1 else next(iter(items), None)
+def packed(items: Sequence[Phrase]) -> Phrase:
+    """Values as one: the value itself, or a tuple of several."""
+    return tuple_of(items) if len(items) > 1 else items[0]
 
 
 def record_of(labels: Sequence[str], items: Sequence[Phrase]) -> Phrase:

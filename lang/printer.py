@@ -226,7 +226,7 @@ class Printer:
             if len(outputs) > 1:
                 whole = phrases.variable(self.namer.fresh(ir.Name("steps")))
                 after.append(_let(outputs, self._call("unzip", whole)))
-            names = [_packed(names[: len(op.states)]), whole]
+            names = [phrases.packed(names[: len(op.states)]), whole]
         return names, after
 
     def _accum(
@@ -246,14 +246,15 @@ class Printer:
         whole = phrases.block(head, adding.lines, value)
         adding.accumulators, adding.lines = {}, []
         results, after = self._bind(giving) if giving else ([], [])
-        given = phrases.packed(results)
-        return [_let([*names, *([given] if given else [])], whole), *after]
+        given = [phrases.packed(results)] if results else []
+        return [_let([*names, *given], whole), *after]
 
     def _nested(self, block: Block) -> tuple[list[Phrase], Phrase | None]:
         with self.namer.scope():
             lines = self.block(block)
             results = self._each(block.results)
-        value, last = phrases.packed(results), lines[-1].binds if lines else None
+        value = phrases.packed(results) if results else None
+        last = lines[-1].binds if lines else None
         if last and last[0] == value:  # let x = e; x
             return lines[:-1], last[1]
         return lines, value
@@ -341,7 +342,7 @@ class Printer:
         return self._call("unzip", loop) if len(op.summed) > 1 else loop
 
     def _loop(self, statement: Statement, op: ir.Loop) -> Phrase:
-        start, count = _packed(self._each(op.starts)), len(op.states)
+        start, count = phrases.packed(self._each(op.starts)), len(op.states)
         with self.namer.scope():
             for state, result in zip(op.states, statement.results, strict=False):
                 origin = self._ownership.origin(result)
@@ -359,8 +360,12 @@ class Printer:
             else:
                 keyword, lines = "scan", self.block(op.body)
                 results = self._each(op.body.results)
-                value = phrases.tuple_of([_packed(results[:count]), _packed(results[count:])])
-        return phrases.fold(keyword, _packed(self._each(op.states)), start, over, lines, value)
+                value = phrases.tuple_of(
+                    [phrases.packed(results[:count]), phrases.packed(results[count:])]
+                )
+        return phrases.fold(
+            keyword, phrases.packed(self._each(op.states)), start, over, lines, value
+        )
 
     def _update(self, op: ir.Update) -> Phrase:
         axes, places = iter(enumerate(op.value.shape)), []
@@ -401,9 +406,5 @@ class Printer:
 
 
 def _let(names: Sequence[Phrase], value: Phrase) -> Phrase:
-    pattern = _packed(names)
+    pattern = phrases.packed(names)
     return replace(sentence("let ", pattern, " = ", value), binds=(pattern, value))
-
-
-def _packed(items: Sequence[Phrase]) -> Phrase:
-    return phrases.tuple_of(items) if len(items) > 1 else items[0]

@@ -84,9 +84,8 @@ class _Inliner:
             return None
         whole = maker
         steps: list[Statement] = []
-        repeating = set[Atom](
-            loops[depth:]
-        )  # the loops that would run a step again for one element
+        # The loops that would run a step again for one element.
+        repeating = set[Atom](loops[depth:])
         array: Atom
         array, indices, alone = op.array, op.indices, self.uses[op.array] == 1
         while indices:
