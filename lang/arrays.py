@@ -83,6 +83,13 @@ def broadcast(context: Context, shapes: Sequence[Shape]) -> Shape:
     return tuple(result)
 
 
+def require_stretches(context: Context, given: Shape, shape: Shape) -> None:
+    """Check that an array of the `given` shape can be broadcast over `shape`, which stays."""
+    for own, size in zip(reversed(given), reversed(shape), strict=False):
+        if own is not ONE:
+            coercion.require_same_size(context, size, own, "array sizes do not match")
+
+
 def stretched(shape: Shape, at: Shape) -> Shape:
     """Where an array of `shape` is read at position `at` of a broadcast."""
     trailing = at[len(at) - len(shape) :]
@@ -292,9 +299,7 @@ def add_into(
         context.fail(
             f"cannot add {describe(value)} to {describe(Tensor(ir.Var(place.dtype, shape)))}"
         )
-    for own, size in zip(reversed(value.atom.shape), reversed(shape), strict=False):
-        if own is not ONE:
-            coercion.require_same_size(context, size, own, "array sizes do not match")
+    require_stretches(context, value.atom.shape, shape)
 
     def add(at: Shape) -> Value:
         term = builder.cast(builder.index(value.atom, stretched(value.atom.shape, at)), place.dtype)

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from chad.lang import arrays, coercion, ir
 from chad.lang.builder import RaggedError
-from chad.lang.ir import ONE, ZERO, Atom
+from chad.lang.ir import ZERO, Atom
 from chad.lang.regions import Steps
 from chad.lang.values import (
     UNIT,
@@ -109,9 +109,7 @@ def update(
     shape, given = shape_of(old), shape_of(value)
     if len(given) > len(shape):
         context.fail(f"cannot put {describe(value)} in place of {describe(old)}")
-    for own, size in zip(reversed(given), reversed(shape), strict=False):
-        if own is not ONE:
-            coercion.require_same_size(context, size, own, "array sizes do not match")
+    arrays.require_stretches(context, given, shape)
     if given != shape:
         value = _spread(context, value, shape, lambda at: arrays.stretched(given, at))
     what = "the old and the new elements of `with`"
