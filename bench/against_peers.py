@@ -24,7 +24,7 @@ SPELLINGS = [
     "by_coordinate",
     "by_arrays",
 ]
-RIVALS = {"numpy": "PyTorch", "jax": "JAX"}
+RIVALS = {"auto": "the faster", "numpy": "PyTorch", "jax": "JAX"}
 
 
 def contenders(workload, options, with_torch):
@@ -36,13 +36,14 @@ def contenders(workload, options, with_torch):
     expected = jax.tree.leaves(calls["JAX", ""]())
     model = chad.load(PROGRAMS / f"{workload[0]}.ad")
     # Like the peer, the jax back end starts from arrays that are on the device already.
-    given = {"numpy": arguments, "jax": [jax.numpy.asarray(each) for each in arguments]}
+    placed = [jax.numpy.asarray(each) for each in arguments]
     for spelling in (each for each in options.spellings if hasattr(model, each)):
         for backend in options.backends:
             step = chad.value_and_grad(
                 getattr(model, spelling), tuple(range(active)), backend=backend
             )
-            calls[backend, spelling] = partial(step, *given[backend])
+            calls[backend, spelling] = partial(step, *(placed if backend == "jax" else arguments))
+            calls[backend, spelling]()  # from its second call on, `auto` runs native code
             for found, wanted in zip(
                 jax.tree.leaves(calls[backend, spelling]()), expected, strict=True
             ):
@@ -63,7 +64,11 @@ def main():
     if not with_torch:
         print("PyTorch is not installed, so it is skipped.")
     timing.print_head(
-        "Workload", "Spelling", "PyTorch, ms", "JAX, ms", "numpy / PyTorch", "jax / JAX"
+        "Workload",
+        "Spelling",
+        "PyTorch, ms",
+        "JAX, ms",
+        *(f"{each} / {RIVALS[each]}" for each in options.backends),
     )
     ratios, records = defaultdict(lambda: defaultdict(dict)), []
     for workload in (
@@ -76,13 +81,15 @@ def main():
         }
         times = dict(zip(calls, timing.interleaved(named, options.rounds).values(), strict=True))
         records += times.values()
+        peer_times = [each for (_, spelling), each in times.items() if not spelling]
+        times["the faster", ""] = min(peer_times, key=lambda each: each.median())
         for spelling in dict.fromkeys(spelling for _, spelling in calls if spelling):
             cells = [
                 timing.milliseconds(times[rival, ""]) if (rival, "") in times else ""
-                for rival in RIVALS.values()
+                for rival in ("PyTorch", "JAX")
             ]
-            for backend, rival in RIVALS.items():
-                ours, theirs = times.get((backend, spelling)), times.get((rival, ""))
+            for backend in options.backends:
+                ours, theirs = times.get((backend, spelling)), times.get((RIVALS[backend], ""))
                 if ours and theirs:
                     ratios[backend][title][spelling] = ours.median() / theirs.median()
                     cells.append(f"{ratios[backend][title][spelling]:.2f}")

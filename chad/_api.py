@@ -44,16 +44,25 @@ def parse(text: str) -> Module:
     return Module(frontend.load(Source("<text>", text.removeprefix("\ufeff"))))
 
 
-def compile(f: Function, *, backend: str | None = None, simplify: bool | None = None) -> Function:
-    """`f` on another back end: "auto", "reference", "numpy" or "jax"."""
+def compile(
+    f: Function,
+    *,
+    backend: str | None = None,
+    threads: int | None = None,
+    simplify: bool | None = None,
+) -> Function:
+    """`f` on another back end: "auto", "reference", "numpy", "jax" or "native"."""
     recipe = _recipe(f)
     recipe = recipe if simplify is None else replace(recipe, simplify=simplify)
-    return Function(recipe, backend or f._backend, f._names)
+    return Function(
+        recipe, backend or f._backend, f._names, f._threads if threads is None else threads
+    )
 
 
 class _Options(TypedDict, total=False):
     has_aux: bool
     backend: str | None
+    threads: int | None
     accum: str
     checkpoint: bool
     simplify: bool
@@ -68,6 +77,8 @@ def grad(f: Function, wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
     has_aux: `f` gives `(result, extra)`. The extra is not differentiated, and comes back with
         the value where there is one, else as `(derivative, extra)`.
     backend: that of `f`, unless it is given.
+    threads: the most that native code uses. Likewise that of `f`, else CHAD_THREADS, else one for
+        each CPU that the process may use.
     accum: "all", "let", "case" or "none". The answer is the same, and only "all" is sure to cost
         a small multiple of `f`.
     checkpoint: long loops take memory for the square root of their length, and run once more.
@@ -121,6 +132,7 @@ def _derivative(
     *,
     has_aux: bool = False,
     backend: str | None = None,
+    threads: int | None = None,
     accum: str = "all",
     checkpoint: bool = False,
     simplify: bool = True,
@@ -151,7 +163,8 @@ def _derivative(
         recipe, derivations=(*recipe.derivations, derivation), simplify=simplify, inner=inner
     )
     added = derivation.added_names(signature.parameters)
-    return Function(recipe, backend or f._backend, [*f._names, *added])
+    threads = f._threads if threads is None else threads
+    return Function(recipe, backend or f._backend, [*f._names, *added], threads)
 
 
 def _names_of(signature: syntax.Definition | types.Program, wrt: Wrt) -> tuple[str, ...]:

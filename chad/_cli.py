@@ -15,7 +15,7 @@ import click
 from chad import _files
 from chad._cotangents import SETTINGS, Setting
 from chad._derivations import Derivation
-from chad._explain import explanation
+from chad._explain import explanation, vectorised
 from chad._function import Function
 from chad._gradient import check_wrt, needs_cotangent
 from chad._pipeline import BACKENDS, Recipe, setting
@@ -132,7 +132,8 @@ def grad(
     recipe = _differentiated(recipe, wrt, seeded=False)
     text = recipe.text()
     if explain:
-        _say(explanation(recipe.any_program().function, {}))
+        function = recipe.any_program().function
+        _say(explanation(function, vectorised(function, {})))
     if output:
         _files.save(output, text.encode())
     else:
@@ -164,6 +165,12 @@ def grad(
     help="What runs it.",
 )
 @click.option(
+    "--threads",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="For native code.  [default: CHAD_THREADS, else one for each CPU it may use]",
+)
+@click.option(
     "-o",
     "--output",
     type=_PATH,
@@ -183,6 +190,7 @@ def run(
     differentiate: bool,
     cotangent: str | None,
     backend: str,
+    threads: int | None,
     output: Path | None,
 ) -> None:
     """Run FILE and print its result as JSON.
@@ -211,7 +219,7 @@ def run(
         elif needs_cotangent(result_type):
             message = f"`{recipe.name}` gives {result_type}, not a float, so it needs --cotangent"
             raise InputError(message, definition.location)
-    function = Function(recipe, backend, names)
+    function = Function(recipe, backend, names, threads)
     if explain:
         _say(function._explanation(values))
     _write_result(function(**values), output)

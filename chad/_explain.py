@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from chad.lang import ir
 from chad.lang.errors import Location
@@ -10,10 +10,16 @@ from chad.lang.ir import Block, Statement
 from chad.lang.ownership import Copied, Ownership
 
 
-def explanation(function: ir.Function, notes: Mapping[Statement, str] | None) -> list[str]:
-    """`notes` are the vectoriser's, or None if it is not used."""
+def vectorised(
+    function: ir.Function, notes: Mapping[Statement, str] | None
+) -> list[tuple[Location, str]]:
+    """`notes` are the vectoriser's, or None on the reference back end."""
+    return list(_loops(function.body, notes, under_for=False))
+
+
+def explanation(function: ir.Function, loops: Iterable[tuple[Location, str]]) -> list[str]:
     ownership = Ownership(function.body)
-    found = list(_loops(function.body, notes, under_for=False))
+    found = list(loops)
     found += filter(None, (_copy(each, ownership, function) for each in ownership.copies))
     ordered = sorted(dict.fromkeys(found), key=lambda note: (note[0].line, note[0].column))
     return [f"{location}: note: {text}" for location, text in ordered]

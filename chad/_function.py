@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from chad import _arguments
-from chad._explain import explanation
-from chad._pipeline import BACKENDS, Recipe, Runner, check_choice, runner
+from chad._explain import explanation, vectorised
+from chad._pipeline import BACKENDS, Recipe, Runner, check_choice, check_threads, runner
 from chad._results import Assembler, assembler
+from chad.interp.automatic import Automatic
+from chad.interp.failures import OUT_OF_MEMORY
 from chad.interp.plans import Planner
 from chad.interp.reference import Reference
 from chad.lang import frontend, types
@@ -22,11 +24,17 @@ from chad.lang.ir import DType
 _SHORTCUTS_KEPT = 16
 
 
-@dataclass(frozen=True)
 class _Compiled:
-    program: types.Program
-    run: Reference | Planner
-    assemble: Assembler
+    """A program, and the back ends that have run it."""
+
+    def __init__(self, program: types.Program, threads: int | None) -> None:
+        self.program = program
+        self.assemble = assembler(program.result)
+        self.runner = cache(partial(runner, program.function, threads=threads))
+
+    @cached_property
+    def automatic(self) -> Automatic:
+        return Automatic(self.program.function)
 
 
 class Function:
@@ -35,15 +43,25 @@ class Function:
     Get one from `chad.load`, `chad.parse`, `chad.compile` or a derivative such as `chad.grad`.
     """
 
-    def __init__(self, recipe: Recipe, backend: str = "auto", names: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        backend: str = "auto",
+        names: Sequence[str] = (),
+        threads: int | None = None,
+    ) -> None:
         check_choice("backend", backend, BACKENDS)
+        check_threads(threads)
         self._recipe = recipe
+        self._threads = threads
         self._backend = backend
         self._definition = recipe.module.definitions[recipe.name]
         # Of the parameters, to which a derivative may have added.
         self._names = list(names) or [each.name for each in self._definition.parameters]
         self._compiled: dict[DType, _Compiled] = {}
-        self._shortcuts: dict[Hashable, tuple[Runner, Assembler, list[int]]] = {}
+        self._shortcuts: dict[Hashable, tuple[Runner, Assembler]] = {}
+        # The latest native entry, which checks the arguments itself. See Note [Guards].
+        self._direct: tuple[Callable[..., Any], Assembler] | None = None
         self.__name__ = recipe.name
         for derivation in recipe.derivations:
             self.__name__ = derivation.name(self.__name__)
@@ -59,41 +77,57 @@ class Function:
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         if named or len(arguments) != len(self._names):
             arguments = self._in_order(arguments, named)
+        if (direct := self._direct) and (results := direct[0](*arguments)) is not None:
+            return direct[1](results)
         leaves: list[Any] = []
         key = _outline(arguments, leaves)
         try:
             if (shortcut := self._shortcuts.get(key)) is None:
                 return self._checked_call(arguments, key, leaves)
-            run, assemble, scalars = shortcut
-            for position in scalars:
-                leaves[position] = np.asarray(leaves[position])
+            run, assemble = shortcut
             return assemble(run(leaves))
         except MemoryError:
-            raise RunError(
-                "there is not enough memory for this call", self._definition.location
-            ) from None
+            raise RunError(OUT_OF_MEMORY, self._definition.location) from None
 
     def _checked_call(self, arguments: Sequence[Any], key: Hashable, given: list[Any]) -> Any:
         compiled, leaves = self._prepared(arguments)
-        if isinstance(compiled.run, Reference):
-            with frontend.deep_recursion(self._definition.location):
-                return compiled.assemble(compiled.run(leaves))
-        plan = compiled.run.plan(leaves)
-        if key and _pass_unchanged(given, leaves, compiled):
+        backend = compiled.automatic.choose(leaves) if self._backend == "auto" else self._backend
+        with frontend.deep_recursion(self._definition.location):
+            run = compiled.runner(backend)
+            if isinstance(run, Reference):
+                return compiled.assemble(run(leaves))
+        plan = run.plan(leaves) if isinstance(run, Planner) else run
+        lasts = backend == self._backend or backend != "numpy"
+        if key and lasts and _pass_unchanged(given, leaves, compiled):
             if len(self._shortcuts) >= _SHORTCUTS_KEPT:
                 self._shortcuts.clear()
-            scalars = [k for k, leaf in enumerate(given) if not _arguments.is_array(leaf)]
-            self._shortcuts[key] = (plan, compiled.assemble, scalars)
+            if isinstance(run, Planner):
+                shortcut = _with_array_scalars(plan, given)
+            elif entry := run.shortcut(given):
+                shortcut = partial(_entered, entry, run)
+                if all(map(operator.is_, given, arguments)):
+                    self._direct = (entry, compiled.assemble)
+            else:
+                shortcut = run
+            self._shortcuts[key] = (shortcut, compiled.assemble)
         return compiled.assemble(plan(leaves))
 
     def _explanation(self, named: dict[str, Any]) -> list[str]:
         """How a call with these arguments runs. See `_explain`."""
         compiled, leaves = self._prepared(self._in_order((), named))
-        if isinstance(compiled.run, Reference):
-            return explanation(compiled.program.function, None)
-        plan = compiled.run.plan(leaves)
-        plan.graph()
-        return explanation(compiled.program.function, plan.notes)
+        backend, function, first = self._backend, compiled.program.function, []
+        if backend == "auto":
+            backend = compiled.automatic.choose(leaves, counts=False)
+            first = [f"{self._definition.location}: note: `auto` picks {backend} for this call"]
+        run = compiled.runner(backend)
+        if isinstance(run, Reference):
+            notes = vectorised(function, None)
+        elif isinstance(run, Planner):
+            (plan := run.plan(leaves)).graph()
+            notes = vectorised(function, plan.notes)
+        else:
+            notes = run.notes(leaves)
+        return first + explanation(function, notes)
 
     def _prepared(self, arguments: Sequence[Any]) -> tuple[_Compiled, list[Any]]:
         parameters = frontend.entry_parameters(self._definition)
@@ -102,10 +136,7 @@ class Function:
 
     def _compile(self, real: DType) -> _Compiled:
         if real not in self._compiled:
-            program = self._recipe.program(real)
-            with frontend.deep_recursion(program.location):
-                run = runner(program.function, self._backend)
-            self._compiled[real] = _Compiled(program, run, assembler(program.result))
+            self._compiled[real] = _Compiled(self._recipe.program(real), self._threads)
         return self._compiled[real]
 
     def _in_order(self, arguments: Sequence[Any], named: dict[str, Any]) -> tuple[Any, ...]:
@@ -129,6 +160,22 @@ class Function:
             if name not in named:
                 raise InputError(f"no value is given for `{name}`", places.get(name, at))
         return (*arguments, *(named[name] for name in rest))
+
+
+def _with_array_scalars(run: Runner, given: list[Any]) -> Runner:
+    scalars = [k for k, leaf in enumerate(given) if not _arguments.is_array(leaf)]
+
+    def converting(leaves: Any) -> list[Any]:
+        for position in scalars:
+            leaves[position] = np.asarray(leaves[position])
+        return run(leaves)
+
+    return converting if scalars else run
+
+
+def _entered(entry: Callable[..., Any], otherwise: Runner, leaves: Sequence[Any]) -> list[Any]:
+    results = entry(*leaves)
+    return otherwise(leaves) if results is None else results
 
 
 def _outline(values: Any, leaves: list[Any]) -> Hashable:

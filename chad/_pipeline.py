@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from chad._cotangents import SETTINGS, Setting
 from chad._derivations import Derivation
@@ -22,9 +24,13 @@ from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.driver import Trace, simplify
 from chad.simplify.presentation import present, without_implied_asserts
 
-BACKENDS = ("auto", "reference", "numpy", "jax")
+if TYPE_CHECKING:
+    from chad.interp.native.backend import Native
+
+BACKENDS = ("auto", "reference", "numpy", "jax", "native")
 
 Runner = Callable[[Sequence[Any]], list[Any]]
+Backend: TypeAlias = "Reference | Planner | Native"
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,23 @@ def setting(accum: str, checkpoint: bool) -> Setting:
     return replace(SETTINGS[accum], checkpoint=checkpoint)
 
 
-def runner(function: ir.Function, backend: str) -> Reference | Planner:
+def check_threads(threads: object, name: str = "`threads`") -> None:
+    if threads is not None and not (isinstance(threads, Integral) and int(threads) > 0):
+        raise Error(f"{name} must be a whole number above 0, not {threads!r}")
+
+
+def default_threads() -> int:
+    if text := os.environ.get("CHAD_THREADS", "").strip():
+        check_threads(int(text) if text.isdecimal() else text, "CHAD_THREADS")
+        return int(text)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def runner(function: ir.Function, backend: str, threads: int | None = None) -> Backend:
+    if backend == "native":
+        from chad.interp.native.backend import Native  # LLVM is slow to import
+
+        return Native(function, int(threads or default_threads()))
     if backend == "reference":
         return Reference(function)
     if backend == "jax":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -27,12 +28,15 @@ def _assembler(type_: types.Type, positions: Iterator[int]) -> Assembler:
     if not isinstance(type_, types.Struct):
         position = next(positions)
         return (
-            (lambda leaves: leaves[position])
+            itemgetter(position)
             if isinstance(type_, types.Array)
             else lambda leaves: leaves[position][()]
         )
     tag = next(positions) if types.is_tagged(type_.kind) else 0
     items, labels = [_assembler(item, positions) for item in type_.items], type_.labels
+    if type_.kind == "tuple" and len(items) == 2:  # as a value and its gradient are
+        first, second = items
+        return lambda leaves: (first(leaves), second(leaves))
     return {
         "unit": lambda leaves: None,
         "tuple": lambda leaves: tuple([item(leaves) for item in items]),

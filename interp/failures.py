@@ -9,6 +9,9 @@ from typing import Any
 from chad.lang import ir
 from chad.lang.errors import Location, RunError
 
+OUT_OF_BOUNDS = ("index out of bounds", "{} on an axis of size {}")
+OUT_OF_MEMORY = "there is not enough memory for this call"
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -25,7 +28,7 @@ def failure_of(statement: ir.Statement) -> Failure:
     op, at = statement.op, statement.location
     match op:
         case ir.Index() | ir.Add() | ir.Update():
-            return Failure(at, "index out of bounds", "{} on an axis of size {}")
+            return Failure(at, *OUT_OF_BOUNDS)
         case ir.Reshape():
             return Failure(at, "`reshape` cannot change an array's size", "{} against {}")
         case ir.Sweep():

@@ -14,7 +14,7 @@ from chad._results import assembler
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
-BACKENDS = ("reference", "numpy", "jax")
+BACKENDS = ("reference", "numpy", "jax", "native")
 SETTINGS = ("all", "let", "case", "none")
 
 

@@ -1,0 +1,1 @@
+"""The native back end: from the IR to object code through LLVM. `backend` has the stages."""

@@ -1,0 +1,451 @@
+"""Write LLVM's assembly language as Python arithmetic on values that are scalars or vectors.
+
+llvmlite's own builder takes several times as long as LLVM needs to parse the text, and does not
+mix scalars with vectors, which is most of what this back end does.
+"""
+
+from __future__ import annotations
+
+import operator
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+DOUBLE, FLOAT, I64, I32, I8, I1, POINTER = "double", "float", "i64", "i32", "i8", "i1", "ptr"
+BYTES = {DOUBLE: 8, FLOAT: 4, I64: 8, I32: 4, I8: 1, I1: 1, POINTER: 8}
+
+_FOLDS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
+_FLOAT_TESTS = {"lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge", "eq": "oeq", "ne": "une"}
+_RARELY = '!prof !{!"branch_weights", i32 1, i32 10000}'
+
+
+@dataclass(frozen=True)
+class Host:
+    """The processor that code is made for."""
+
+    triple: str
+    processor: str
+    features: str
+    vector_bytes: int
+    vector_registers: int
+
+    def lanes(self, element: str) -> int:
+        return self.vector_bytes // BYTES[element]
+
+
+def type_of(element: str, lanes: int = 1) -> str:
+    return element if lanes == 1 else f"<{lanes} x {element}>"
+
+
+def _arithmetic(name: str, reflected: bool = False) -> Callable[[Value, Operand], Value]:
+    if reflected:
+        return lambda self, other: self.like(other).combine(name, self)
+    return lambda self, other: self.combine(name, self.like(other))
+
+
+def _comparison(test: str) -> Callable[[Value, Operand], Value]:
+    return lambda self, other: self.compare(test, other)
+
+
+class Value:
+    __slots__ = ("_text", "code", "element", "known", "lanes")
+
+    def __init__(
+        self, code: Routine, element: str, lanes: int, text: str, known: float | None = None
+    ) -> None:
+        self.code, self.element, self.lanes, self._text = code, element, lanes, text
+        self.known = known  # the number, if it is a constant
+
+    def __str__(self) -> str:
+        return self._text
+
+    @property
+    def type(self) -> str:
+        return type_of(self.element, self.lanes)
+
+    @property
+    def typed(self) -> str:
+        return f"{self.type} {self}"
+
+    @property
+    def is_float(self) -> bool:
+        return self.element in (DOUBLE, FLOAT)
+
+    @property
+    def suffix(self) -> str:
+        """How the name of an intrinsic spells this type."""
+        name = {DOUBLE: "f64", FLOAT: "f32"}.get(self.element, self.element)
+        return name if self.lanes == 1 else f"v{self.lanes}{name}"
+
+    def like(self, other: Operand) -> Value:
+        return other if isinstance(other, Value) else self.code.number(other, self.element)
+
+    def made(self, text: str, element: str = "", lanes: int = 0) -> Value:
+        return self.code.value(element or self.element, lanes or self.lanes, text)
+
+    def spread(self, lanes: int) -> Value:
+        if self.lanes == lanes:
+            return self
+        assert self.lanes == 1
+        if self.known is not None:
+            return Value(self.code, self.element, lanes, f"splat ({self.typed})", self.known)
+        vector = type_of(self.element, lanes)
+        first = self.made(f"insertelement {vector} poison, {self.typed}, i32 0", lanes=lanes)
+        return first.shuffled([0] * lanes)
+
+    def shuffled(self, order: Sequence[int]) -> Value:
+        picks = f"<{len(order)} x i32> <{', '.join(f'i32 {each}' for each in order)}>"
+        text = f"shufflevector {self.typed}, {self.type} poison, {picks}"
+        return self.made(text, lanes=len(order))
+
+    def lane(self, position: int | Value) -> Value:
+        if self.lanes == 1:
+            return self
+        return self.made(f"extractelement {self.typed}, i64 {position}", lanes=1)
+
+    def combine(self, name: str, other: Value) -> Value:
+        if name == "urem" and self.known is not None and other.known:
+            return self.like(self.known % other.known)
+        if self.element == I64 and name in _FOLDS and (folded := _folded(name, self, other)):
+            return folded
+        a, b = matched(self, other)
+        if self.is_float:
+            name = f"f{name} contract" if self.code.fuses else f"f{name}"
+        return a.made(f"{name} {a.typed}, {b}")
+
+    def compare(self, test: str, other: Operand) -> Value:
+        a, b = matched(self, self.like(other))
+        if test in _FLOAT_TESTS and (self.is_float or test not in ("eq", "ne")):
+            test = _FLOAT_TESTS[test] if self.is_float else f"s{test}"
+        return a.made(f"{'fcmp' if self.is_float else 'icmp'} {test} {a.typed}, {b}", I1)
+
+    __add__, __radd__ = _arithmetic("add"), _arithmetic("add", True)
+    __sub__, __rsub__ = _arithmetic("sub"), _arithmetic("sub", True)
+    __mul__, __rmul__ = _arithmetic("mul"), _arithmetic("mul", True)
+    __truediv__, __rtruediv__ = _arithmetic("div"), _arithmetic("div", True)
+    __floordiv__, __mod__ = _arithmetic("udiv"), _arithmetic("urem")
+    __and__, __or__, __xor__ = _arithmetic("and"), _arithmetic("or"), _arithmetic("xor")
+    __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("lshr")
+    __lt__, __le__ = _comparison("lt"), _comparison("le")
+    __gt__, __ge__ = _comparison("gt"), _comparison("ge")
+    equals, differs, below = _comparison("eq"), _comparison("ne"), _comparison("ult")
+
+    def __neg__(self) -> Value:
+        return self.made(f"fneg {self.typed}") if self.is_float else 0 - self
+
+    def __invert__(self) -> Value:
+        return self ^ -1
+
+    def __abs__(self) -> Value:
+        return self.intrinsic("fabs") if self.is_float else (self < 0).pick(-self, self)
+
+    def pick(self, yes: Operand, no: Operand) -> Value:
+        model = next((each for each in (yes, no) if isinstance(each, Value)), self.code.number(0))
+        _, a, b = matched(self, model.like(yes), model.like(no))
+        return a.made(f"select {self.typed}, {a.typed}, {b.typed}")
+
+    def at_most(self, limit: Operand) -> Value:
+        """A NaN stays."""
+        return (self > limit).pick(limit, self)
+
+    def at_least(self, limit: Operand) -> Value:
+        limit = self.like(limit)
+        if self.known is not None and limit.known is not None:
+            return self if self.known >= limit.known else limit
+        return (self < limit).pick(limit, self)
+
+    def cast(self, instruction: str, element: str) -> Value:
+        return self.made(f"{instruction} {self.typed} to {type_of(element, self.lanes)}", element)
+
+    def intrinsic(self, name: str, *others: Operand) -> Value:
+        operands = matched(self, *map(self.like, others))
+        return self.code.call(f"llvm.{name}.{operands[0].suffix}", operands[0], *operands)
+
+    def reduced(self, name: str) -> Value:
+        """All the lanes combined, in any fixed order."""
+        if self.lanes == 1:
+            return self
+        start = [self.like(-0.0)] if self.is_float else []
+        name = f"llvm.vector.reduce.{'f' * self.is_float}{name}.{self.suffix}"
+        flags = "reassoc contract" * self.is_float
+        return self.code.call(name, self.element, *start, self, flags=flags)
+
+    # Pointers
+
+    def at(self, offset: Operand, element: str = I64) -> Value:
+        offset = offset if isinstance(offset, Value) else self.code.number(offset)
+        if offset.known == 0:
+            return self
+        stored = I8 if element == I1 else element
+        return self.made(f"getelementptr {stored}, ptr {self}, {offset.typed}")
+
+    def load(self, element: str = I64, lanes: int = 1, fixed: bool = False) -> Value:
+        """`fixed` promises that nothing writes there."""
+        if element == I1:
+            return self.load(I8, lanes).differs(0)
+        text = f"load {type_of(element, lanes)}, ptr {self}, align {BYTES[element]}"
+        return self.made(text + ", !invariant.load !{}" * fixed, element, lanes)
+
+    def store(self, value: Operand) -> None:
+        value = value if isinstance(value, Value) else self.code.number(value)
+        value = value.cast("zext", I8) if value.element == I1 else value
+        self.code.emit(f"store {value.typed}, ptr {self}, align {BYTES[value.element]}")
+
+    def load_atomic(self) -> Value:
+        return self.made(f"load atomic i64, ptr {self} seq_cst, align 8", I64)
+
+    def atomic(self, operation: str, operand: Operand) -> Value:
+        """Gives the old value."""
+        return self.made(f"atomicrmw {operation} ptr {self}, i64 {operand} seq_cst", I64)
+
+
+Operand = Value | float
+
+
+class Ramp(Value):
+    """Integers that rise by `step` from lane to lane. They stay scalars for as long as they can."""
+
+    __slots__ = ("base", "step")
+
+    def __init__(self, base: Value, step: Value, lanes: int) -> None:
+        super().__init__(base.code, I64, lanes, "")
+        self.base, self.step = base, step
+
+    def __str__(self) -> str:
+        counting = f"<{', '.join(f'i64 {each}' for each in range(self.lanes))}>"
+        return str(Value(self.code, I64, self.lanes, counting) * self.step + self.base)
+
+    def lane(self, position: int | Value) -> Value:
+        return self.base + self.step * position
+
+
+def _folded(name: str, a: Value, b: Value) -> Value | None:
+    if a.known is not None and b.known is not None and a.lanes == b.lanes == 1:
+        return a.like((_FOLDS[name](a.known, b.known) + 2**63) % 2**64 - 2**63)
+    if name != "sub" and (a.known is not None or isinstance(b, Ramp)):
+        a, b = b, a
+    if b.lanes == 1 and b.known == (name == "mul"):
+        return a
+    if name == "mul" and b.known == 0:
+        return b
+    lanes = max(a.lanes, b.lanes)
+    if lanes == 1 or not all(isinstance(each, Ramp) or each.lanes == 1 for each in (a, b)):
+        return None
+    if name == "mul":
+        return Ramp(a.base * b, a.step * b, lanes) if isinstance(a, Ramp) and b.lanes == 1 else None
+    first, second = (each.step if isinstance(each, Ramp) else a.like(0) for each in (a, b))
+    return Ramp(a.lane(0).combine(name, b.lane(0)), first.combine(name, second), lanes)
+
+
+def matched(*values: Value) -> list[Value]:
+    lanes = max(each.lanes for each in values)
+    return [each.spread(lanes) for each in values]
+
+
+def gathered(lanes: Sequence[Value]) -> Value:
+    if len(lanes) == 1:
+        return lanes[0]
+    vector = Value(lanes[0].code, lanes[0].element, len(lanes), "poison")
+    for position, each in enumerate(lanes):
+        vector = vector.made(f"insertelement {vector.typed}, {each.typed}, i32 {position}")
+    return vector
+
+
+class Cell:
+    """A variable. LLVM keeps it in registers."""
+
+    def __init__(self, code: Routine, element: str, lanes: int = 1) -> None:
+        self.element, self.lanes = element, lanes
+        self._place = code.reserve(type_of(element, lanes))
+
+    @property
+    def value(self) -> Value:
+        text = f"load {type_of(self.element, self.lanes)}, ptr {self._place}"
+        return self._place.made(text, self.element, self.lanes)
+
+    def set(self, value: Operand) -> None:
+        code = self._place.code
+        value = value if isinstance(value, Value) else code.number(value, self.element)
+        code.emit(f"store {value.spread(self.lanes).typed}, ptr {self._place}")
+
+
+@dataclass
+class Module:
+    host: Host
+    routines: dict[str, Routine] = field(default_factory=dict)
+    declarations: dict[str, str] = field(default_factory=dict)
+
+    def text(self) -> str:
+        outside = [text for name, text in self.declarations.items() if name not in self.routines]
+        return "\n".join([*outside, *(each.text() for each in self.routines.values())])
+
+
+class Routine:
+    """One function. A parameter or the result is an element type, or a value of the type."""
+
+    def __init__(
+        self,
+        module: Module,
+        name: str,
+        result: str | Value,
+        parameters: Sequence[str | Value],
+        private: bool = False,
+    ) -> None:
+        module.routines[name] = self
+        self.module, self.name, self.private = module, name, private
+        self.result = result if isinstance(result, str) else result.type
+        self.parameters = [
+            Value(self, *_form(each), f"%p{position}") for position, each in enumerate(parameters)
+        ]
+        self.attributes = "nounwind"
+        self.fuses = False  # whether a multiply and an add may become one
+        self._entry: list[str] = []
+        self._lines: list[str] = []
+        self._count = 0
+
+    def text(self) -> str:
+        parameters = ", ".join(each.typed for each in self.parameters)
+        head = f"define {'internal ' * self.private}{self.result} @{self.name}({parameters})"
+        return "\n".join([f"{head} {self.attributes} {{", *self._entry, *self._lines, "}"])
+
+    def emit(self, line: str) -> None:
+        self._lines.append(line)
+
+    def _fresh(self) -> str:
+        self._count += 1
+        return f"v{self._count}"
+
+    def value(self, element: str, lanes: int, text: str) -> Value:
+        name = f"%{self._fresh()}"
+        self._lines.append(f"{name} = {text}")
+        return Value(self, element, lanes, name)
+
+    def number(self, number: float, element: str = I64) -> Value:
+        if element in (DOUBLE, FLOAT):
+            number = struct.unpack("f", struct.pack("f", number))[0] if element == FLOAT else number
+            text = f"0x{struct.pack('>d', number).hex()}"
+        else:
+            number = int(number) & 1 if element == I1 else int(number)
+            text = "null" if element == POINTER else str(number)
+        return Value(self, element, 1, text, number)
+
+    def symbol(self, name: str) -> Value:
+        return Value(self, POINTER, 1, f"@{name}")
+
+    def external(self, name: str) -> Value:
+        self.module.declarations[name] = f"@{name} = external global i8"
+        return self.symbol(name)
+
+    def variable(self, name: str, words: int) -> Value:
+        """Zeros to begin with, shared by the whole module."""
+        declaration = f"@{name} = internal global [{words} x i64] zeroinitializer, align 64"
+        self.module.declarations[name] = declaration
+        return self.symbol(name)
+
+    def reserve(self, element: str, count: Operand = 1, align: int = 0) -> Value:
+        """Room on the stack, for as long as the routine runs."""
+        name, aligned = f"%{self._fresh()}", f", align {align}" if align else ""
+        self._entry.append(f"{name} = alloca {element}, i64 {count}{aligned}")
+        return Value(self, POINTER, 1, name)
+
+    def cell(self, start: Operand) -> Cell:
+        start = start if isinstance(start, Value) else self.number(start)
+        cell = Cell(self, start.element, start.lanes)
+        cell.set(start)
+        return cell
+
+    def call(
+        self,
+        callee: str | Value,
+        result: str | Value,
+        *arguments: Operand,
+        flags: str = "",
+        attributes: str = "nounwind",
+        fresh: bool = False,
+    ) -> Value:
+        """A Python number is an i64. `fresh` promises that nothing else points at the result."""
+        given = [each if isinstance(each, Value) else self.number(each) for each in arguments]
+        element, lanes = _form(result)
+        gives = type_of(element, lanes)
+        if isinstance(callee, str):
+            takes = ", ".join(each.type for each in given)
+            declaration = f"declare {'noalias ' * fresh}{gives} @{callee}({takes}) {attributes}"
+            self.module.declarations.setdefault(callee, declaration)
+            callee = self.symbol(callee)
+        text = f"call {flags} {gives} {callee}({', '.join(each.typed for each in given)})"
+        if gives == "void":
+            self.emit(text)
+            return callee
+        return self.value(element, lanes, text)
+
+    def copy(self, target: Value, source: Value, size: Value) -> None:
+        """That many bytes. The two may overlap."""
+        self.call("llvm.memmove.p0.p0.i64", "void", target, source, size, self.number(0, I1))
+
+    # Control
+
+    def _begin(self, label: str) -> None:
+        self.emit(f"{label}:")
+
+    def give(self, result: Operand | None = None) -> None:
+        if result is not None and not isinstance(result, Value):
+            result = self.number(result, self.result)
+        self.emit("ret void" if result is None else f"ret {result.typed}")
+        self._begin(self._fresh())
+
+    def finish(self, result: Operand | None = None) -> None:
+        self.give(result)
+        self.emit("unreachable")
+
+    def branch(
+        self, condition: Value, then: Callable[[], object], otherwise: Callable[[], object]
+    ) -> None:
+        labels, after = (self._fresh(), self._fresh()), self._fresh()
+        self.emit(f"br {condition.typed}, label %{labels[0]}, label %{labels[1]}")
+        for label, side in zip(labels, (then, otherwise), strict=True):
+            self._begin(label)
+            side()
+            self.emit(f"br label %{after}")
+        self._begin(after)
+
+    @contextmanager
+    def when(self, condition: Value, rarely: bool = False) -> Iterator[None]:
+        inside, after = self._fresh(), self._fresh()
+        self.emit(f"br {condition.typed}, label %{inside}, label %{after}{f', {_RARELY}' * rarely}")
+        self._begin(inside)
+        yield
+        self.emit(f"br label %{after}")
+        self._begin(after)
+
+    @contextmanager
+    def repeat(self, unroll: bool = False) -> Iterator[Callable[[Value], None]]:
+        """Yields a function that leaves the loop unless its condition holds."""
+        top, after = self._fresh(), self._fresh()
+
+        def go_on_if(condition: Value) -> None:
+            following = self._fresh()
+            self.emit(f"br {condition.typed}, label %{following}, label %{after}")
+            self._begin(following)
+
+        self.emit(f"br label %{top}")
+        self._begin(top)
+        yield go_on_if
+        self.module.declarations["!0"] = '!0 = distinct !{!0, !{!"llvm.loop.unroll.disable"}}'
+        self.emit(f"br label %{top}{'' if unroll else ', !llvm.loop !0'}")
+        self._begin(after)
+
+    @contextmanager
+    def count(
+        self, stop: Operand, start: Operand = 0, step: Operand = 1, unroll: bool = False
+    ) -> Iterator[Value]:
+        counter = self.cell(start)
+        with self.repeat(unroll) as go_on_if:
+            index = counter.value
+            go_on_if(index < stop)
+            yield index
+            counter.set(index.made(f"add nsw {index.typed}, {step}"))
+
+
+def _form(model: str | Value) -> tuple[str, int]:
+    return (model, 1) if isinstance(model, str) else (model.element, model.lanes)

@@ -1,0 +1,214 @@
+"""Run a function as native code: a kernel for each class of sizes, and an entry for each call.
+
+lowering      small sizes become constants, and short loops are unrolled
+blocking      matrix products are taken out of their loops, a tile at a time
+schedule      each `for` gets lanes, threads or neither
+kernel        LLVM's assembly, through `statements`, `loops` and `tasks`
+host, cache   object code
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from chad.interp.failures import Failure
+from chad.interp.native import cache, kernel, notes, runtime
+from chad.interp.native.host import Loaded, object_code, this_host
+from chad.interp.native.runtime import blas, calls
+from chad.interp.native.runtime.workers import MOST_THREADS
+from chad.interp.native.size_classes import SizeClass
+from chad.interp.native.statements import WRAPPED
+from chad.interp.plans import static_parameters
+from chad.interp.reference import Reference
+from chad.interp.sizes import given_sizes
+from chad.lang import ir
+from chad.lang.errors import NOWHERE, Location
+from chad.lang.frontend import deep_recursion
+
+_KERNELS_KEPT = 64
+_ENTRIES_KEPT = 64
+_COMPILING = threading.RLock()
+
+
+@dataclass(frozen=True)
+class _Code:
+    loaded: Loaded
+    failures: list[Failure]
+    threaded: bool
+    uses_blas: bool
+
+
+class Native:
+    def __init__(self, function: ir.Function, threads: int) -> None:
+        self.function, self.threads = function, min(threads, MOST_THREADS)
+        self._static = static_parameters(function)
+        self._pinned = _pinned(function, self._static)
+        self._text, self._locations = _spelled(function)
+        self._code = lru_cache(_KERNELS_KEPT)(self._compile)
+        self._entries: dict[Hashable, calls.Entry] = {}
+
+    def __call__(self, arguments: Sequence[Any]) -> list[Any]:
+        leaves = list(map(_plain, self.function.parameters, arguments))
+        results: list[Any] | None = self.entry(leaves)(*leaves)
+        if results is None:  # see `wrapping`
+            with deep_recursion(NOWHERE):
+                typed = map(
+                    np.asarray, leaves, (each.dtype.numpy for each in self.function.parameters)
+                )
+                return Reference(self.function)(list(typed))
+        return results
+
+    def shortcut(self, given: Sequence[Any]) -> calls.Entry | None:
+        """For a caller's own values, which have passed the checks, if they need no conversion."""
+        for parameter, value in zip(self.function.parameters, given, strict=True):
+            plain = _plain(parameter, value)
+            if not (plain is value or type(value) in (np.float64, np.int64, np.int32)):
+                return None
+        return self.entry(given)
+
+    def entry(self, leaves: Sequence[Any]) -> calls.Entry:
+        """See Note [Guards]."""
+        guards = [
+            calls.guard(leaf, *_range(parameter, leaf, parameter in self._pinned))
+            for parameter, leaf in zip(self.function.parameters, leaves, strict=True)
+        ]
+        key = tuple(map(tuple, guards))
+        if (found := self._entries.get(key)) is None:
+            if len(self._entries) >= _ENTRIES_KEPT:
+                self._entries.clear()
+            found = self._entries[key] = self._new_entry(
+                tuple(self._classes(leaves).items()), guards
+            )
+        return found
+
+    def notes(self, arguments: Sequence[Any]) -> list[tuple[Location, str]]:
+        with deep_recursion(NOWHERE):
+            plan = kernel.scheduled(self.function, self._classes(arguments), this_host())
+            return notes.of(self.function, plan.function, plan.schedule, self.threads)
+
+    def _classes(self, leaves: Sequence[Any]) -> dict[ir.Atom, SizeClass]:
+        sizes = given_sizes(self.function, self._static, leaves)
+        return {size: SizeClass.of(value) for size, value in sizes.items()}
+
+    def _new_entry(
+        self, classes: tuple[tuple[ir.Atom, SizeClass], ...], guards: list[list[int]]
+    ) -> calls.Entry:
+        with _COMPILING:
+            code = self._code(classes)
+            addresses = runtime.SYMBOLS["chad.invoke"], code.loaded.addresses[kernel.NAME]
+
+        def on_failure(number: int, *details: int) -> None:
+            if (failure := code.failures[number - 1]) != WRAPPED:
+                raise failure.error(details)
+
+        threads, count = self.threads if code.threaded else 1, len(self.function.body.results)
+        enter = calls.entry(*addresses, threads, guards, count, on_failure)
+        return _with_one_blas_thread(enter) if code.uses_blas else enter
+
+    def _compile(self, classes: tuple[tuple[ir.Atom, SizeClass], ...]) -> _Code:
+        host, places = this_host(), {each: at for at, each in enumerate(self._locations)}
+
+        def make() -> cache.Entry:
+            with deep_recursion(NOWHERE):
+                made = kernel.written(kernel.scheduled(self.function, dict(classes), host))
+            failures = [
+                (places[each.location], each.message, each.template) for each in made.failures
+            ]
+            facts = (
+                failures,
+                sorted(made.libraries),
+                bool(made.schedule.threaded or made.libraries),
+            )
+            return facts, object_code(made.module.text(), host)
+
+        description = f"{self._text} {[each for _, each in classes]}"
+        (failures, libraries, threaded), code = cache.cached(description, host, make)
+        for name in ("core", *libraries):
+            runtime.load(name)
+        found = [Failure(self._locations[place], *words) for place, *words in failures]
+        return _Code(
+            Loaded(code, runtime.SYMBOLS, [kernel.NAME]), found, threaded, "blas" in libraries
+        )
+
+
+def _with_one_blas_thread(enter: calls.Entry) -> calls.Entry:
+    def held(*leaves: Any) -> Any:
+        with blas.ONE_THREAD:
+            return enter(*leaves)
+
+    return held
+
+
+def _plain(parameter: ir.Var, value: Any) -> Any:
+    """A Python scalar, or a contiguous and aligned array whose dtype is NumPy's own object."""
+    if not parameter.shape:
+        return value if type(value) in (float, int, bool) else np.asarray(value).item()
+    dtype, array = parameter.dtype.numpy, np.asarray(value)
+    if not (array.flags.c_contiguous and array.flags.aligned):
+        array = array.copy()
+    return array if array.dtype is dtype else array.view(dtype)
+
+
+def _pinned(function: ir.Function, static: Sequence[int]) -> set[ir.Var]:
+    """The integers on whose values the choice of a kernel, or the check of a call, depends."""
+    body = function.body
+    implied = [
+        each for each in body.statements if isinstance(each.op, ir.Assert) and each.op.implied
+    ]
+    steps = implied + body.needed_for(read for each in implied for read in each.free)
+    return ir.Block(tuple(steps)).free.union(function.parameters[each] for each in static)
+
+
+def _range(parameter: ir.Var, leaf: Any, pinned: bool) -> tuple[int, int]:
+    if parameter.shape or parameter.dtype.is_float:
+        return 0, 0
+    if pinned or parameter.dtype is ir.BOOL:
+        return int(leaf), int(leaf)
+    limits = np.iinfo(parameter.dtype.numpy)
+    return limits.min, limits.max
+
+
+def _spelled(function: ir.Function) -> tuple[str, list[Location]]:
+    """A text that only functions with the same code share, and the locations that it numbers."""
+    numbers: dict[object, int] = {}
+    locations, words = {NOWHERE: 0}, []
+    pending: list[Any] = [function.body, function.parameters]
+    while pending:
+        match item := pending.pop():
+            case ir.Var() if item not in numbers:
+                numbers[item] = len(numbers)
+                words.append(f"new {item.dtype}")
+                pending.append(item.shape)
+            case ir.Var():
+                words.append(f"%{numbers[item]}")
+            case ir.Const():
+                words.append(f"{item.value!r}:{item.dtype}")
+            case Location():
+                words.append(f"@{locations.setdefault(item, len(locations))}")
+            case tuple():
+                words.append(f"({len(item)}")
+                pending += item[::-1]
+            case str() | bool() | None:
+                words.append(ascii(item))
+            case _:
+                words.append(type(item).__name__)
+                pending += [getattr(item, each.name) for each in fields(item)][::-1]
+    return " ".join(words), list(locations)
+
+
+def _after_fork() -> None:
+    _COMPILING.release()
+    runtime.after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_COMPILING.acquire, after_in_parent=_COMPILING.release, after_in_child=_after_fork
+    )

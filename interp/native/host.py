@@ -1,0 +1,66 @@
+"""This machine's processor, and LLVM's optimiser, code generator and loader."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from chad.interp.native.assembly import Host as Host
+
+
+@functools.cache
+def this_host() -> Host:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple = llvm.get_process_triple()
+    try:
+        features = llvm.get_host_cpu_features()
+    except RuntimeError:  # some systems do not tell, and the processor's name has to do
+        features = llvm.FeatureMap()
+    width = 64 if features.get("avx512f") else 32 if features.get("avx") else 16
+    registers = 16 if triple.startswith("x86") and width < 64 else 32
+    return Host(triple, llvm.get_host_cpu_name(), features.flatten(), width, registers)
+
+
+def _machine(host: Host) -> Any:
+    return llvm.Target.from_triple(host.triple).create_target_machine(
+        host.processor, host.features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+def object_code(text: str, host: Host) -> bytes:
+    machine = _machine(host)
+    head = f'target triple = "{host.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+    with llvm.create_context() as context, llvm.parse_assembly(head + text, context) as module:
+        module.verify()
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        # Our own lanes know which loops are independent, and may be those of an outer loop.
+        options.loop_vectorization = options.loop_interleaving = options.slp_vectorization = False
+        passes = llvm.create_pass_builder(machine, options)
+        passes.getModulePassManager().run(module, passes)
+        return bytes(machine.emit_object(module))
+
+
+@functools.cache
+def _linker() -> Any:
+    # The older linker may put code too far from its constants, and then it aborts the process.
+    return llvm.create_lljit_compiler(use_jit_link=True)
+
+
+class Loaded:
+    """Object code in memory, for as long as this lives. It may also call the C library."""
+
+    _numbers = itertools.count()
+
+    def __init__(self, code: bytes, imports: Mapping[str, int], exports: Sequence[str]) -> None:
+        library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name, address in imports.items():
+            library.import_symbol(name, address)
+        for name in exports:
+            library.export_symbol(name)
+        self._tracker = library.link(_linker(), f"chad.{next(self._numbers)}")
+        self.addresses = {name: int(self._tracker[name]) for name in exports}

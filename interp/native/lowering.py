@@ -1,0 +1,218 @@
+"""Specialise a function to its small sizes, and reduce it to the forms that have code of their own.
+
+Short loops are unrolled, so that their arrays become scalars. What is left has no `Sweep` but a
+long `max` or `min`, no `Algebra` but that of a large matrix, no `digamma` or `polygamma`, and no
+`Add` of a whole array. The loops that stand for them get lanes and threads like any others.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from importlib import resources
+
+from chad.interp.failures import OUT_OF_BOUNDS, failure_of
+from chad.lang import frontend, ir
+from chad.lang.builder import Builder
+from chad.lang.errors import Source
+from chad.lang.ir import ONE, ZERO, Atom, Const, Statement, Var, constant
+from chad.lang.rebuild import Replay
+from chad.lang.regions import Steps
+from chad.lang.sweeps import SWEEPS
+from chad.simplify.dead_code import remove_dead_code
+from chad.simplify.drafting import each_statement
+
+_LONGEST_UNROLLED = 4
+_MOST_UNROLLED = 400  # statements, from one loop
+_LARGEST_INLINE_MATRIX = 16
+_STEPS = {
+    "prod": "multiply",
+    "cumprod": "multiply",
+    "cumsum": "add",
+    "any": "logical_or",
+    "all": "logical_and",
+}
+
+
+def lowered(function: ir.Function, known: Mapping[Atom, Atom]) -> ir.Function:
+    parameters = [
+        Var(each.dtype, tuple(known.get(size, size) for size in each.shape), each.name)
+        if each.shape
+        else each
+        for each in function.parameters
+    ]
+    values: dict[Atom, Atom] = dict(zip(function.parameters, parameters, strict=True))
+    values.update(known)
+    builder = Builder(parameters)
+    results = _Lowering(builder, values=values).block(function.body)
+    return remove_dead_code(builder.finish(results))
+
+
+@functools.cache
+def _routine(file: str, name: str, dtype: ir.DType) -> ir.Function:
+    text = (resources.files(__package__) / f"{file}.ad").read_text("utf-8")
+    module = frontend.load(Source(f"<{file}>", f"{text}type Number = {dtype};"))
+    return remove_dead_code(frontend.elaborate(module, name).function)
+
+
+class _Lowering(Replay):
+    def _emit(self, statement: Statement) -> Sequence[Atom]:
+        op = statement.op
+        match op:
+            case ir.For() | ir.Loop() if self._unrolled_weight(statement, set()) <= _MOST_UNROLLED:
+                return self._unroll(op)
+            case ir.Sweep():
+                return [self._sweep(statement, op.kind, self.each(op.vectors))]
+            case ir.Algebra():
+                return [self._algebra(statement, op.kind, self.each(op.arrays))]
+            case ir.Apply(primitive="digamma" | "polygamma"):
+                wide = [self.builder.cast(each, ir.F64) for each in self.each(op.arguments)]
+                result = self._call(statement, "gamma", op.primitive, wide)
+                return [self.builder.cast(result, statement.results[0].dtype)]
+            case ir.Add() if op.value.shape:
+                self._add_elements(self._accumulator(op.accumulator), self.each(op.indices), op)
+                return []
+        return super()._emit(statement)
+
+    def _call(self, statement: Statement, file: str, name: str, given: Sequence[Atom]) -> Atom:
+        function = _routine(file, name, given[0].dtype)
+        values: dict[Atom, Atom] = dict(zip(function.parameters, given, strict=True))
+        for parameter, argument in zip(function.parameters, given, strict=True):
+            values.update(
+                zip(parameter.shape, map(self.builder.length, argument.shape), strict=True)
+            )
+        body = each_statement(
+            function.body, lambda each: [replace(each, location=statement.location)]
+        )
+        return _Lowering(self.builder, values=values).block(body)[0]
+
+    def _add_elements(self, accumulator: Var, indices: list[Atom], op: ir.Add) -> None:
+        builder, value = self.builder, self(op.value)
+        if not builder.within(indices, accumulator.shape):
+            # Even an empty row must be there.
+            for index, size in zip(indices, accumulator.shape, strict=False):
+                length = builder.length(size)
+                inside = builder.apply("less", index, length)
+                inside = builder.apply(
+                    "logical_and", inside, builder.apply("less_equal", ZERO, index)
+                )
+                builder.require(inside, *OUT_OF_BOUNDS, (index, length))
+
+        def add(at: tuple[Atom, ...]) -> None:
+            if len(at) == len(value.shape):
+                return builder.add(accumulator, [*indices, *at], builder.index(value, at))
+            size = accumulator.shape[len(indices) + len(at)]
+            if isinstance(size, Const) and size.value <= _LONGEST_UNROLLED and len(value.shape) < 3:
+                for position in range(size.value):
+                    add((*at, constant(position)))
+                return None
+            loop = builder.begin_loop(size)
+            with builder.inside(loop.scope):
+                add((*at, loop.index))
+            builder.end_loop(loop, [], [])
+            return None
+
+        add(())
+
+    # Unrolling
+
+    def _unrolled_weight(self, statement: Statement, fixed: set[Atom]) -> float:
+        """`fixed` collects what unrolling would make constant."""
+        op = statement.op
+
+        def is_fixed(atom: Atom) -> bool:
+            return atom in fixed or isinstance(self(atom), Const)
+
+        if isinstance(op, ir.Apply) and all(map(is_fixed, op.arguments)):
+            fixed.update(statement.results)
+            return 0
+        steps = 1
+        if isinstance(op, ir.For | ir.Loop):
+            if op.bound is None or not is_fixed(op.bound):
+                return float("inf")
+            bound = self(op.bound)
+            steps = bound.value if isinstance(bound, Const) else _LONGEST_UNROLLED
+            if not 0 < steps <= _LONGEST_UNROLLED:
+                return float("inf")
+            fixed.add(op.index)
+        return 1 + steps * sum(self._unrolled_weight(each, fixed) for each in statement.children())
+
+    def _unroll(self, op: ir.For | ir.Loop) -> list[Atom]:
+        builder, location, bound = self.builder, self.builder.location, self(op.bound or ZERO)
+        assert isinstance(bound, Const)
+        states = self.each(op.starts) if isinstance(op, ir.Loop) else []
+        rows = []
+        for position in range(bound.value):
+            self.values.update(zip(ir.bound_by(op), (constant(position), *states), strict=True))
+            results = self.block(op.body)
+            states = results[: len(states)]
+            rows.append(results[len(states) :])
+            # The next copy has constants of its own.
+            for statement in op.body.walk():
+                for variable in (*statement.results, *ir.bound_by(statement.op)):
+                    self.values.pop(variable, None)
+        for variable in ir.bound_by(op):
+            del self.values[variable]
+        builder.location = location
+        summed = op.summed if isinstance(op, ir.For) else [False] * len(rows[0])
+        return states + [
+            builder.fold("add_terms", column) if sums else builder.stack(column)
+            for column, sums in zip(zip(*rows, strict=True), summed, strict=True)
+        ]
+
+    # Whole vectors and matrices
+
+    def _sweep(self, statement: Statement, kind: str, vectors: list[Atom]) -> Atom:
+        builder, (size,) = self.builder, vectors[0].shape
+        if kind == "argsort":
+            return self._call(statement, "sorting", kind, vectors)
+        short = isinstance(size, Const) and 0 < size.value <= _LONGEST_UNROLLED
+        if kind in ("max", "min") and not short:
+            return builder.sweep(kind, *vectors)
+        if SWEEPS[kind].selects:
+            builder.require(builder.apply("greater", size, ZERO), failure_of(statement).message)
+            states = [builder.index(vectors[0], [ZERO]), ZERO]
+        else:
+            states = [constant(kind in ("prod", "cumprod", "all"), vectors[0].dtype)]
+        if isinstance(size, Const) and short:
+            partials = []
+            for position in map(constant, range(size.value)):
+                states = _sweep_step(builder, kind, states, vectors, position)
+                partials.append(states[0])
+            states += [] if SWEEPS[kind].reduces else [builder.stack(partials)]
+        else:
+            steps = Steps(builder, size)
+            states = [steps.carry(each) for each in states]
+            with builder.inside(steps.scope):
+                states = _sweep_step(builder, kind, states, vectors, steps.index)
+            states = steps.finish(states, [] if SWEEPS[kind].reduces else states)
+        return states[-1]
+
+    def _algebra(self, statement: Statement, kind: str, arrays: list[Atom]) -> Atom:
+        builder, size = self.builder, arrays[0].shape[0]
+        if not (isinstance(size, Const) and 0 < size.value <= _LARGEST_INLINE_MATRIX):
+            return builder.algebra(kind, *arrays)
+        if len(arrays[-1].shape) == 2:
+            return self._call(statement, "matrices", kind, arrays)
+        column = builder.array((size, ONE), lambda at: builder.index(arrays[1], at[:1]))
+        solved = self._call(statement, "matrices", kind, [arrays[0], column])
+        return builder.array((size,), lambda at: builder.index(solved, [*at, ZERO]))
+
+
+def _sweep_step(
+    builder: Builder, kind: str, states: list[Atom], vectors: list[Atom], index: Atom
+) -> list[Atom]:
+    apply, best = builder.apply, states[0]
+    element, *others = (builder.index(each, [index]) for each in vectors)
+    if kind in _STEPS:
+        return [apply(_STEPS[kind], best, element)]
+    if kind == "recurrence":
+        return [apply("add", apply("scale", element, best), *others)]
+    if kind in ("max", "min"):
+        return [element if element is best else apply(kind, best, element)]
+    wins = apply("greater" if kind == "argmax" else "less", element, best)
+    if best.dtype.is_float:  # the first NaN wins
+        first_nan = apply("logical_and", apply("isnan", element), apply("equal", best, best))
+        wins = apply("logical_or", wins, first_nan)
+    return [apply("where", wins, element, best), apply("where", wins, index, states[1])]

@@ -1,0 +1,188 @@
+"""Elementary functions as straight-line vector code, each within 4 ulp.
+
+Each reduces its argument to a small range, where a Taylor series with enough terms is exact to
+rounding. Only `sin` and `cos` of a huge argument go to the C library.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from chad.interp.native.assembly import DOUBLE, FLOAT, I32, I64, Routine, Value, gathered, matched
+
+_PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494459")
+_LOG_2 = Fraction("0.69314718055994530941723212145817656807550013436")
+_LARGEST_ANGLE = 1e6  # so that the number of half turns has at most 20 bits
+
+
+@dataclass(frozen=True)
+class _Format:
+    integer: str
+    fraction_bits: int
+    bias: int
+    exp_terms: int
+    log_terms: int
+    sin_terms: int
+
+    @property
+    def shifter(self) -> float:
+        """Adding it rounds a small float to an integer, which is then in the lowest bits."""
+        return 1.5 * 2.0**self.fraction_bits
+
+
+_FORMATS = {DOUBLE: _Format(I64, 52, 1023, 12, 10, 10), FLOAT: _Format(I32, 23, 127, 6, 4, 6)}
+
+
+def _pieces(number: Fraction, bits: int, count: int) -> list[float]:
+    """Floats that sum to it. All but the last are so short that a small multiple is exact."""
+    pieces = []
+    for _ in range(count - 1):
+        unit = Fraction(2) ** (math.frexp(number)[1] - bits)
+        pieces.append(round(number / unit) * unit)
+        number -= pieces[-1]
+    return [float(each) for each in (*pieces, number)]
+
+
+def _fused(a: Value, b: Value | float, c: Value | float) -> Value:
+    return a.intrinsic("fmuladd", b, c)
+
+
+def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    """By Estrin's scheme, whose chains are short. The first coefficient is the constant."""
+    terms = [x.like(each) for each in coefficients]
+    while len(terms) > 1:
+        pairs = [_fused(x, high, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
+        terms, x = pairs + terms[2 * len(pairs) :], x * x
+    return terms[0]
+
+
+def _bits(x: Value) -> Value:
+    return x.cast("bitcast", _FORMATS[x.element].integer)
+
+
+def _log_2(x: Value) -> list[float]:
+    return _pieces(_LOG_2, _FORMATS[x.element].fraction_bits - 11, 2)
+
+
+def _split_exponential(x: Value) -> tuple[Value, Value]:
+    """k as a shifted float, and p, such that exp(x) = 2^k (1 + p)."""
+    form = _FORMATS[x.element]
+    shifted = _fused(x, float(1 / _LOG_2), form.shifter)
+    for piece in _log_2(x):
+        x = _fused(shifted - form.shifter, -piece, x)
+    series = [1 / math.factorial(power + 2) for power in range(form.exp_terms)]
+    return shifted, _fused(x * x, _polynomial(x, series), x)
+
+
+def _power_of_two(exponent: Value, element: str) -> Value:
+    form = _FORMATS[element]
+    return ((exponent + form.bias) << form.fraction_bits).cast("bitcast", element)
+
+
+def _exp(x: Value) -> Value:
+    form = _FORMATS[x.element]
+    reach = (form.bias + form.fraction_bits + 2) * math.log(2)
+    shifted, p = _split_exponential(x.at_least(-reach).at_most(reach))
+    # In two factors, so that the result may overflow or be subnormal.
+    half = _bits(shifted) >> 1
+    first, second = (_power_of_two(each, x.element) for each in (half, _bits(shifted) - half))
+    return _fused(p, first, first) * second
+
+
+def _moderate_expm1(x: Value) -> Value:
+    shifted, p = _split_exponential(x)
+    power = _power_of_two(_bits(shifted), x.element)
+    return _fused(p, power, power - 1)
+
+
+def _expm1(x: Value) -> Value:
+    return (abs(x) < 40).pick(_moderate_expm1(x), _exp(x) - 1).intrinsic("copysign", x)
+
+
+def _tanh(x: Value) -> Value:
+    grown = _moderate_expm1(2 * abs(x).at_most(20))
+    return (grown / (grown + 2)).intrinsic("copysign", x)
+
+
+def _log(x: Value) -> Value:
+    """With x = 2^k (1 + f) and s = f / (2 + f), it is k log 2 + 2 (s + s^3 / 3 + ...)."""
+    form = _FORMATS[x.element]
+    tiny, lift = x < 2.0 ** (1 - form.bias), form.fraction_bits + 2
+    root = _bits(x.like(math.sqrt(0.5)))
+    moved = _bits(tiny.pick(x * 2.0**lift, x)) + (_bits(x.like(1)) - root)
+    f = ((moved & (1 << form.fraction_bits) - 1) + root).cast("bitcast", x.element) - 1
+    shifted = ((moved >> form.fraction_bits) | _bits(x.like(form.shifter))).cast(
+        "bitcast", x.element
+    )
+    k = shifted - tiny.pick(x.like(form.shifter + form.bias + lift), form.shifter + form.bias)
+    s, (high, low) = f / (f + 2), _log_2(x)
+    tail = _polynomial(s * s, [2 / (2 * power + 3) for power in range(form.log_terms)])
+    small = _fused(s, _fused(s * s, tail, -f), k * low)
+    special = x.equals(0).pick(-math.inf, (x < 0).pick(math.nan, x))
+    return ((x > 0) & (x < math.inf)).pick(_fused(k, high, f) + small, special)
+
+
+def _log1p(x: Value) -> Value:
+    whole = 1 + x
+    lost = ((whole > 0) & (whole < math.inf)).pick((x - (whole - 1)) / whole, 0)
+    return (_log(whole) + lost).intrinsic("copysign", x)
+
+
+def _wave(name: str, x: Value) -> Value:
+    """sin(x) = ±sin(x - k pi), and cos(x) = ±sin(x - (k - 1/2) pi)."""
+    wide = abs(x if x.element == DOUBLE else x.cast("fpext", DOUBLE))
+    shifter, phase = _FORMATS[DOUBLE].shifter, 0.5 * (name == "cos")
+    shifted = _fused(wide, float(1 / _PI), phase) + shifter
+    turns, rest = shifted - shifter - phase, wide
+    for piece in _pieces(_PI, 32, 4 if x.element == DOUBLE else 2):
+        rest = _fused(turns, -piece, rest)
+    rest = (_bits(rest) ^ (_bits(shifted) << 63)).cast("bitcast", DOUBLE)
+    rest = rest if x.element == DOUBLE else rest.cast("fptrunc", FLOAT)
+    terms = range(_FORMATS[x.element].sin_terms)
+    series = [(-1) ** (power + 1) / math.factorial(2 * power + 3) for power in terms]
+    near = _fused(rest * rest * rest, _polynomial(rest * rest, series), rest)
+    if name == "sin":
+        near = (_bits(near) ^ _bits(x) ^ _bits(abs(x))).cast("bitcast", x.element)
+    result, huge = x.code.cell(near), wide > _LARGEST_ANGLE
+    with x.code.when(huge.reduced("or"), rarely=True):
+        result.set(huge.pick(from_c(name, x), near))
+    return result.value
+
+
+INLINE: dict[str, Callable[[Value], Value]] = {
+    "exp": _exp,
+    "expm1": _expm1,
+    "log": _log,
+    "log1p": _log1p,
+    "tanh": _tanh,
+    "sin": lambda x: _wave("sin", x),
+    "cos": lambda x: _wave("cos", x),
+}
+FROM_C = ("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "erf", "lgamma")
+
+
+def inline(name: str, x: Value) -> Value:
+    """A routine of its own, which LLVM inlines, so that no caller's multiply fuses with it."""
+    full_name, module = f"{name}.{x.suffix}", x.code.module
+    if full_name not in module.routines:
+        code = Routine(module, full_name, x, [x], private=True)
+        code.attributes += " inlinehint"
+        code.finish(INLINE[name](code.parameters[0]))
+    return x.code.call(full_name, x, x)
+
+
+def from_c(name: str, *operands: Value) -> Value:
+    """The C library's function, a lane at a time."""
+    given = matched(*operands)
+    code, element = given[0].code, given[0].element
+    name += "f" * (element == FLOAT)
+    pure = "nounwind willreturn memory(none)"
+    return gathered(
+        [
+            code.call(name, element, *(each.lane(lane) for each in given), attributes=pure)
+            for lane in range(given[0].lanes)
+        ]
+    )

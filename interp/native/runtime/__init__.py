@@ -1,0 +1,57 @@
+"""What compiled programs call. It is written in LLVM's assembly too, so no C compiler is needed.
+
+Each library is compiled on first use, cached like a program, and never unloaded.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+
+from chad.interp.native import cache
+from chad.interp.native.assembly import DOUBLE, FLOAT, Module
+from chad.interp.native.host import Host, Loaded, object_code, this_host
+from chad.interp.native.runtime import blas, calls, factors, products, workers, workspace
+
+LIBRARIES: dict[str, list[Callable[[Module], None]]] = {
+    "core": [workspace.write, workers.write, calls.write],
+    **{
+        f"{name}.{element}": [functools.partial(write, element=element)]
+        for name, write in (("products", products.write), ("factors", factors.write))
+        for element in (DOUBLE, FLOAT)
+    },
+}
+
+
+SYMBOLS: dict[str, int] = {}
+_LOADED: dict[str, Loaded | None] = {}
+
+
+def compiled(name: str, host: Host) -> cache.Entry:
+    """The names that a library defines, and its code."""
+    module = Module(host)
+    for write in LIBRARIES[name]:
+        write(module)
+    names = [each.name for each in module.routines.values() if not each.private]
+    return names, object_code(module.text(), host)
+
+
+def load(name: str) -> None:
+    """Add what it defines to `SYMBOLS`. The caller holds the compiler's lock."""
+    if name in _LOADED:
+        return
+    if name == "blas":
+        SYMBOLS.update(blas.symbols())
+        _LOADED[name] = None
+        return
+    SYMBOLS.update(calls.symbols() if name == "core" else {})
+    names, code = cache.cached(name, this_host(), lambda: compiled(name, this_host()))
+    _LOADED[name] = loaded = Loaded(code, SYMBOLS, names)
+    SYMBOLS.update(loaded.addresses)
+
+
+def after_fork() -> None:
+    """The child has no workers."""
+    if "core" in _LOADED:
+        ctypes.PYFUNCTYPE(None)(SYMBOLS["chad.after_fork"])()

@@ -1,0 +1,255 @@
+"""C += sign * A B, for matrices with any strides, on as many threads as the workspace has.
+
+Large products go to BLAS. For thin ones, its copying of both operands costs about as much as the
+arithmetic. They go to a kernel of our own, which copies only B, a panel at a time, and keeps a few
+rows of C in registers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from chad.interp.native import scalars
+from chad.interp.native.assembly import I1, I64, POINTER, Module, Routine, Value
+from chad.interp.native.runtime import blas, workers
+from chad.interp.native.runtime.workspace import Workspace
+
+_VECTORS = 3  # across a panel
+_DEPTH = 256  # of a panel, which stays in the first cache
+_ROWS = 128  # of A, which stay in the second
+_SHARE_WORK = 1 << 18  # multiplications that are worth a thread
+_SLICE_WORK = 1 << 31  # and that are done between two looks for Ctrl-C
+
+
+@dataclass(frozen=True)
+class Matrix:
+    pointer: Value
+    down: Value
+    across: Value
+    element: str
+
+    def at(self, row: Value | int, column: Value | int) -> Value:
+        return self.pointer.at(self.down * row + self.across * column, self.element)
+
+    def part(self, row: Value | int, column: Value | int) -> Matrix:
+        return Matrix(self.at(row, column), self.down, self.across, self.element)
+
+    @property
+    def transposed(self) -> Matrix:
+        return Matrix(self.pointer, self.across, self.down, self.element)
+
+
+@dataclass(frozen=True)
+class Product:
+    """With `careful`, zero times anything is zero. `routine` is BLAS's, or null."""
+
+    m: Value
+    n: Value
+    k: Value
+    a: Matrix
+    b: Matrix
+    c: Matrix
+    sign: Value
+    careful: Value
+    routine: Value
+
+    def stored(self) -> Value:
+        matrices = [
+            x for each in (self.a, self.b, self.c) for x in (each.pointer, each.down, each.across)
+        ]
+        words = [self.m, self.n, self.k, *matrices, self.sign, self.careful, self.routine]
+        place = self.m.code.reserve(I64, len(words))
+        for position, word in enumerate(words):
+            place.at(position).store(word)
+        return place
+
+    @classmethod
+    def read(cls, place: Value, element: str) -> Product:
+        kinds = [I64] * 3 + [POINTER, I64, I64] * 3 + [element, I1, POINTER]
+        m, n, k, *rest = (place.at(position).load(kind) for position, kind in enumerate(kinds))
+        a, b, c = (Matrix(rest[at], rest[at + 1], rest[at + 2], element) for at in (0, 3, 6))
+        return cls(m, n, k, a, b, c, *rest[9:])
+
+    def rows(self, start: Value, stop: Value) -> Product:
+        a, c = self.a.part(start, 0), self.c.part(start, 0)
+        return Product(stop - start, self.n, self.k, a, self.b, c, *self._options)
+
+    @property
+    def transposed(self) -> Product:
+        a, b, c = self.b.transposed, self.a.transposed, self.c.transposed
+        return Product(self.n, self.m, self.k, a, b, c, *self._options)
+
+    @property
+    def _options(self) -> tuple[Value, Value, Value]:
+        return self.sign, self.careful, self.routine
+
+
+def multiply(workspace: Value, product: Product) -> Value:
+    """Gives whether it was interrupted."""
+    name = f"chad.multiply.{product.a.element}"
+    return workspace.code.call(name, I1, workspace, product.stored())
+
+
+def write(module: Module, element: str) -> None:
+    task = workers.new_task(module, "share")
+    workspace, data, share, shares = task.parameters
+    whole = Product.read(data, element)
+    start, stop = workers.share_of(whole.m, share, shares, 4)
+    step = (task.number(_SLICE_WORK) // (whole.n * whole.k)).at_least(_ROWS)
+    with task.count(stop, start, step) as row:
+        with task.when(row > start), task.when(workers.should_stop(workspace)):
+            task.give(True)
+        part = whole.rows(row, (row + step).at_most(stop))
+        task.call("one", "void", _either(part.c.across.equals(1), part, part.transposed))
+    task.finish(False)
+
+    code = Routine(module, f"chad.multiply.{element}", I1, [POINTER, POINTER])
+    workspace, whole = code.parameters[0], Product.read(code.parameters[1], element)
+    with code.when((whole.m <= 0) | (whole.n <= 0) | (whole.k <= 0)):
+        code.give(False)
+    # Rows that overlap, as those of a convolution's gradient do, are for one thread.
+    apart = _apart(whole.c, whole.m, whole.n) | _apart(whole.c.transposed, whole.n, whole.m)
+    most = apart.pick(Workspace(workspace)["threads"], 1)
+    shares = (whole.m * whole.n * whole.k // _SHARE_WORK).at_most(most).at_least(1)
+    data = _either(whole.m >= whole.n, whole, whole.transposed)
+    code.finish(workers.launch(workspace, task, data, shares))
+    _one(module, element)
+
+
+def _either(condition: Value, first: Product, second: Product) -> Value:
+    return condition.pick(first.stored(), second.stored())
+
+
+def _apart(matrix: Matrix, rows: Value, columns: Value) -> Value:
+    return abs(matrix.down) > abs(matrix.across) * (columns - 1)
+
+
+def _one(module: Module, element: str) -> None:
+    code = Routine(module, "one", "void", [POINTER], private=True)
+    p = Product.read(code.parameters[0], element)
+    with code.when(p.careful), code.when(~(_finite(p.a, p.m, p.k) & _finite(p.b, p.k, p.n))):
+        with code.count(p.m) as i, code.count(p.n) as j, code.count(p.k) as k:
+            term = scalars.OPERATIONS["scale"](
+                p.a.at(i, k).load(element), p.b.at(k, j).load(element)
+            )
+            p.c.at(i, j).store(p.c.at(i, j).load(element) + p.sign * term)
+        code.give()
+    with code.when(p.routine.differs(0)):
+        _by_blas(code, p)
+    _by_panels(code, p)
+    code.finish()
+
+
+def _finite(matrix: Matrix, rows: Value, columns: Value) -> Value:
+    code, flip = rows.code, abs(matrix.across) > abs(matrix.down)
+    outer, inner = flip.pick(matrix.across, matrix.down), flip.pick(matrix.down, matrix.across)
+    walked, found = (
+        Matrix(matrix.pointer, outer, inner, matrix.element),
+        code.cell(code.number(1, I1)),
+    )
+    with code.count(flip.pick(columns, rows)) as i, code.count(flip.pick(rows, columns)) as j:
+        found.set(found.value & (abs(walked.at(i, j).load(matrix.element)) < float("inf")))
+    return found.value
+
+
+def _by_blas(code: Routine, p: Product) -> None:
+    """Returns from the routine if BLAS takes these strides. It goes by columns: C^T += B^T A^T."""
+    forms, fits = [], p.c.across.equals(1) & (p.c.down >= p.n)
+    for matrix, rows, columns in ((p.b, p.k, p.n), (p.a, p.m, p.k)):
+        plain = matrix.across.equals(1) & (matrix.down >= columns)
+        fits &= plain | matrix.down.equals(1) & (matrix.across >= rows)
+        letter = plain.pick(code.number(ord("N"), "i8"), ord("T"))
+        forms.append((letter, plain.pick(matrix.down, matrix.across)))
+    (b_form, b_step), (a_form, a_step) = forms
+    for size in (p.m, p.n, p.k, a_step, b_step, p.c.down):
+        fits &= size <= blas.LARGEST_SIZE
+    with code.when(fits):
+        operands = (p.b.pointer, b_step, p.a.pointer, a_step, p.sign.like(1), p.c.pointer, p.c.down)
+        blas.call(p.routine, b_form, a_form, p.n, p.m, p.k, p.sign, *operands)
+        code.give()
+
+
+@contextmanager
+def _pieces(count: Value, most: int) -> Iterator[tuple[Value, Value]]:
+    with count.code.count(count, step=most) as start:
+        yield start, (count - start).at_most(most)
+
+
+def _by_panels(code: Routine, p: Product) -> None:
+    host, element = code.module.host, p.a.element
+    lanes = host.lanes(element)
+    panel = code.reserve(element, _DEPTH * _VECTORS * lanes, align=64)
+    with (
+        _pieces(p.m, _ROWS) as (i, rows),
+        _pieces(p.k, _DEPTH) as (k, depth),
+        _pieces(p.n, _VECTORS * lanes) as (j, columns),
+    ):
+        for vectors in range(1, _VECTORS + 1):
+            with code.when(((columns + (lanes - 1)) // lanes).equals(vectors)):
+                a, b, c = p.a.part(i, k), p.b.part(k, j), p.c.part(i, j)
+                part = Product(rows, columns, depth, a, b, c, p.sign, p.careful, p.routine)
+                name = _panel_routine(code.module, element, vectors)
+                code.call(name, "void", part.stored(), panel)
+
+
+def _panel_routine(module: Module, element: str, vectors: int) -> str:
+    code = Routine(module, f"panel.{vectors}", "void", [POINTER, POINTER], private=True)
+    code.attributes += " noinline"
+    p, panel = Product.read(code.parameters[0], element), code.parameters[1]
+    lanes, height = module.host.lanes(element), module.host.vector_registers // 4
+    packed = Matrix(panel, code.number(vectors * lanes), code.number(1), element)
+    _pack(p, packed, vectors * lanes)
+    with _pieces(p.m, height) as (top, rows):
+        zero = p.sign.like(0).spread(lanes)
+        sums = [[code.cell(zero) for _ in range(vectors)] for _ in range(height)]
+        # Past the last row, it is computed again and dropped.
+        own = [p.a.part(top + (rows - 1).at_most(row), 0) for row in range(height)]
+        with code.count(p.k, unroll=True) as k:
+            right = [packed.at(k, lanes * v).load(element, lanes) for v in range(vectors)]
+            for row, cells in zip(own, sums, strict=True):
+                left = row.at(0, k).load(element).spread(lanes)
+                for cell, vector in zip(cells, right, strict=True):
+                    cell.set(left.intrinsic("fmuladd", vector, cell.value))
+        _add_block(p, top, rows, [[cell.value for cell in cells] for cells in sums])
+    code.finish()
+    return code.name
+
+
+def _pack(p: Product, packed: Matrix, width: int) -> None:
+    code, element = p.m.code, p.a.element
+
+    def by_vectors() -> None:
+        with code.count(p.k) as k:
+            packed.at(k, 0).store(p.b.at(k, 0).load(element, width))
+
+    def by_elements() -> None:
+        columns = [p.b.part(0, (p.n - 1).at_most(column)) for column in range(width)]
+        with code.count(p.k) as k:
+            for position, column in enumerate(columns):
+                packed.at(k, position).store(column.at(k, 0).load(element))
+
+    code.branch(p.b.across.equals(1) & p.n.equals(width), by_vectors, by_elements)
+
+
+def _add_block(p: Product, top: Value, rows: Value, sums: Sequence[Sequence[Value]]) -> None:
+    code, element, lanes = top.code, p.a.element, sums[0][0].lanes
+    width = lanes * len(sums[0])
+
+    def by_vectors() -> None:
+        for row, vectors in enumerate(sums):
+            with code.when(rows > row):
+                for position, vector in enumerate(vectors):
+                    place = p.c.at(top + row, 0).at(position * lanes, element)
+                    place.store(vector.intrinsic("fmuladd", p.sign, place.load(element, lanes)))
+
+    def by_elements() -> None:
+        block = code.reserve(element, len(sums) * width, align=64)
+        for position, vector in enumerate(each for vectors in sums for each in vectors):
+            block.at(position * lanes, element).store(vector)
+        with code.count(rows) as row, code.count(p.n) as column:
+            place, term = p.c.at(top + row, column), block.at(row * width + column, element)
+            place.store(term.load(element).intrinsic("fmuladd", p.sign, place.load(element)))
+
+    code.branch(p.c.across.equals(1) & p.n.equals(width), by_vectors, by_elements)

@@ -1,0 +1,227 @@
+"""The pool of threads, and Ctrl-C.
+
+Note [Shares]
+A job is a task and a number of shares. Each share has its own sums, so a result does not depend on
+which thread ran it. Workers and the caller claim shares until none is left. If the workers are
+busy with another job, asleep, or lost in a `fork`, the caller runs them all, with the same result.
+Of several failures, that of the first share is reported.
+
+A task is `(workspace, its own data, share, shares)`, and gives whether it has failed.
+"""
+
+from __future__ import annotations
+
+from chad.interp.native.assembly import I1, I32, I64, POINTER, Module, Routine, Value
+from chad.interp.native.runtime.workspace import INTERRUPTED, REPORT, Record, Workspace
+
+MOST_THREADS = 256
+_SPINS = 10_000  # a few tenths of a millisecond, to bridge the gap between two calls
+_NAP_MICROSECONDS = 50
+
+
+class _Board(Record):
+    FIELDS = (
+        "busy",
+        "workers",
+        "task",
+        "data",
+        "shares",
+        "unclaimed",
+        "unfinished",
+        "failed",
+        "nap",
+    )
+
+
+class _Worker(Record):
+    FIELDS = ("asleep", "bell", "workspace", *REPORT)  # the report is of the share with its number
+
+
+def _board(code: Routine) -> _Board:
+    return _Board(code.variable("board", len(_Board.FIELDS)))
+
+
+def _worker(code: Routine, number: Value) -> _Worker:
+    words = len(_Worker.FIELDS)
+    return _Worker(code.variable("workers", MOST_THREADS * words).at(number * words))
+
+
+def launch(workspace: Value, task: Routine, data: Value, shares: Value) -> Value:
+    code = workspace.code
+    return code.call("chad.launch", I1, workspace, code.symbol(task.name), data, shares)
+
+
+def new_task(module: Module, name: str) -> Routine:
+    return Routine(module, name, I1, [POINTER, POINTER, I64, I64], private=True)
+
+
+def should_stop(workspace: Value) -> Value:
+    attributes = "cold nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)"
+    return workspace.code.call("chad.should_stop", I1, workspace, attributes=attributes)
+
+
+def share_of(count: Value, share: Value, shares: Value, unit: int) -> tuple[Value, Value]:
+    """Its start and stop. Only the last ends with part of a unit."""
+    units = (count + (unit - 1)) // unit
+    each, extra = units // shares, units % shares
+    start, stop = (((k * each + k.at_most(extra)) * unit) for k in (share, share + 1))
+    return start.below(count).pick(start, count), stop.below(count).pick(stop, count)
+
+
+def write(module: Module) -> None:
+    for write_routine in (_should_stop, _run_share, _launch, _work, _hire):
+        write_routine(module)
+    code = Routine(module, "chad.after_fork", "void", [])
+    board = _board(code)
+    board["busy"] = board["workers"] = board["unclaimed"] = board["nap"] = 0
+    code.finish()
+
+
+def _pause(code: Routine) -> None:
+    if code.module.host.triple.startswith("x86"):
+        code.call("llvm.x86.sse2.pause", "void")
+    elif code.module.host.triple.startswith(("aarch64", "arm64")):
+        code.emit('call void asm sideeffect "isb", ""()')
+
+
+def _should_stop(module: Module) -> None:
+    code = Routine(module, "chad.should_stop", I1, [POINTER])
+    workspace = Workspace(code.parameters[0])
+    with code.when(workspace["stop"].differs(0)):
+        with code.when(workspace.link("stop").load_atomic() < workspace["share"]):
+            workspace["failure"] = INTERRUPTED
+            code.give(True)
+    with code.when(workspace["python"].differs(0)):
+        code.call("PyEval_RestoreThread", "void", workspace.link("python"))
+        raised = code.call("PyErr_CheckSignals", I32).differs(0)
+        code.call("PyEval_SaveThread", POINTER)
+        with code.when(raised):
+            workspace["raised"] = 1
+            workspace["failure"] = INTERRUPTED
+            code.give(True)
+    code.finish(False)
+
+
+def _run_share(module: Module) -> None:
+    code = Routine(module, "run_share", "void", [POINTER, I64], private=True)
+    workspace, share, board = Workspace(code.parameters[0]), code.parameters[1], _board(code)
+    workspace["stop"], workspace["share"] = board.place("failed"), share
+    with code.when(board.place("failed").load_atomic() > share):
+        arguments = (workspace.pointer, board.link("data"), share, board["shares"])
+        with code.when(code.call(board.link("task"), I1, *arguments)):
+            for name in REPORT:
+                _worker(code, share)[name] = workspace[name]
+            board.place("failed").atomic("min", workspace["raised"].equals(0).pick(share, -1))
+    workspace["stop"] = 0
+    board.place("unfinished").atomic("sub", 1)
+    code.finish()
+
+
+def _claim_shares(code: Routine, workspace: Value) -> None:
+    board = _board(code)
+    with code.repeat() as go_on_if:
+        left = board.place("unclaimed").atomic("sub", 1)
+        go_on_if(left > 0)
+        code.call("run_share", "void", workspace, board["shares"] - left)
+
+
+def _launch(module: Module) -> None:
+    code = Routine(module, "chad.launch", I1, [POINTER, POINTER, POINTER, I64])
+    own, task, data, shares = code.parameters
+    workspace, board = Workspace(own), _board(code)
+    with code.when(shares.equals(1)):
+        code.give(code.call(task, I1, own, data, 0, 1))
+    threads = workspace["threads"]
+    workspace["threads"] = 1
+    with code.when(board.place("busy").atomic("xchg", 1).equals(1)):
+        with code.count(shares) as share, code.when(code.call(task, I1, own, data, share, shares)):
+            code.give(True)
+        workspace["threads"] = threads
+        code.give(False)
+
+    board["task"], board["data"], board["shares"] = task, data, shares
+    board["unfinished"] = board["failed"] = shares
+    board.place("unclaimed").atomic("xchg", shares - 1)
+    with code.count(board.place("workers").load_atomic().at_most(shares - 1)) as number:
+        worker = _worker(code, number)
+        with code.when(worker.place("asleep").atomic("xchg", 0).equals(1)):
+            code.call("PyThread_release_lock", "void", worker.link("bell"))
+    code.call("run_share", "void", own, 0)
+    _claim_shares(code, own)
+    _wait(code, workspace)
+    failed = board["failed"]
+    with code.when(failed.below(shares)):
+        for name in REPORT:
+            workspace[name] = _worker(code, failed)[name]
+    workspace["threads"] = threads
+    board.place("busy").atomic("xchg", 0)
+    code.finish(failed < shares)
+
+
+def _wait(code: Routine, workspace: Workspace) -> None:
+    board, spins = _board(code), code.cell(0)
+    with code.repeat() as go_on_if:
+        go_on_if(board.place("unfinished").load_atomic() > 0)
+        spins.set(spins.value + 1)
+        _pause(code)
+        with code.when(spins.value > _SPINS):
+            # The lock is always held, so this sleeps, on every system.
+            nap = (board.link("nap"), _NAP_MICROSECONDS, code.number(0, I32))
+            code.call("PyThread_acquire_lock_timed", I32, *nap)
+            with code.when((spins.value & 255).equals(0) & workspace["raised"].equals(0)):
+                with code.when(should_stop(workspace.pointer)):
+                    board.place("failed").atomic("min", -1)
+
+
+def _work(module: Module) -> None:
+    code = Routine(module, "work", "void", [POINTER], private=True)
+    worker, board, spins = _Worker(code.parameters[0]), _board(code), code.cell(0)
+    workspace = Workspace(worker.link("workspace"))
+    with code.repeat():
+        with code.when(board.place("unclaimed").load_atomic() > 0):
+            workspace["threads"] = 1
+            _claim_shares(code, workspace.pointer)
+            code.call("chad.tidy", "void", workspace.pointer)
+            spins.set(0)
+        _pause(code)
+        spins.set(spins.value + 1)
+        with code.when(spins.value > _SPINS):
+            worker.place("asleep").atomic("xchg", 1)
+            sleeps = code.cell(board.place("unclaimed").load_atomic() <= 0)
+            with code.when(~sleeps.value):  # unless the bell was rung just now
+                sleeps.set(worker.place("asleep").atomic("xchg", 0).equals(0))
+            with code.when(sleeps.value):
+                _acquire(worker.link("bell"))
+            spins.set(0)
+    code.finish()
+
+
+def _acquire(lock: Value) -> None:
+    lock.code.call("PyThread_acquire_lock", I32, lock, lock.code.number(1, I32))
+
+
+def _held_lock(code: Routine) -> Value:
+    """If there is no memory for it, the routine gives up."""
+    lock = code.call("PyThread_allocate_lock", POINTER)
+    with code.when(lock.equals(0)):
+        code.give()
+    _acquire(lock)
+    return lock
+
+
+def _hire(module: Module) -> None:
+    """Start workers until there are that many, or as many as the system allows. Needs the GIL."""
+    code = Routine(module, "chad.hire", "void", [I64])
+    board = _board(code)
+    with code.when(board["nap"].equals(0)):
+        board["nap"] = _held_lock(code)
+    with code.count(code.parameters[0], board["workers"]) as number:
+        worker, workspace = _worker(code, number), code.call("calloc", POINTER, Workspace.WORDS, 8)
+        with code.when(workspace.equals(0)):
+            code.give()
+        worker["asleep"], worker["bell"], worker["workspace"] = 0, _held_lock(code), workspace
+        started = code.call("PyThread_start_new_thread", I32, code.symbol("work"), worker.pointer)
+        with code.when(started.equals(-1)):
+            code.give()
+        board.place("workers").atomic("add", 1)
+    code.finish()

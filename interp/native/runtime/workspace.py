@@ -1,0 +1,137 @@
+"""What one running thread owns: its spare blocks of memory, and the report of a failure.
+
+Note [Blocks]
+An array that is not on the stack has a block. A dead array's block goes on a list for its size,
+and the next array of that size takes it. So `malloc` runs in the first iteration of the first
+call, and later calls find their pages mapped. Sizes rise in quarters of a power of two.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+from chad.interp.native.assembly import I1, I64, POINTER, Module, Operand, Routine, Value
+
+MOST_DETAILS = 4
+INTERRUPTED = -1  # a failure with no report of its own
+_SIZES = 256
+_KEPT_BYTES = 256 << 20  # between calls
+_HUGE_PAGE = 2 << 20
+_LINE = 64
+
+
+class Record:
+    """Named words in memory."""
+
+    FIELDS: Sequence[str] = ()
+
+    def __init__(self, pointer: Value) -> None:
+        self.pointer = pointer
+
+    def place(self, name: str) -> Value:
+        return self.pointer.at(self.FIELDS.index(name))
+
+    def link(self, name: str) -> Value:
+        return self.place(name).load(POINTER)
+
+    def __getitem__(self, name: str) -> Value:
+        return self.place(name).load()
+
+    def __setitem__(self, name: str, value: Operand) -> None:
+        self.place(name).store(value)
+
+
+REPORT = ("failure", *(f"detail {each}" for each in range(MOST_DETAILS)))
+
+
+class Workspace(Record):
+    FIELDS = (
+        *REPORT,
+        "next",  # among those that no call is using
+        "python",  # the thread's state while it does without the GIL, or null on a worker
+        "raised",  # whether Python has an exception waiting
+        "threads",
+        "stop",  # where the job says which share has failed, or null
+        "share",
+        "blocks",  # all of them
+        "bytes",
+        "spare",  # the first of a list for each size
+    )
+    WORDS = len(FIELDS) + _SIZES
+
+
+class _Header(Record):
+    FIELDS = ("next spare", "size", "next", "allocation")
+
+    @classmethod
+    def of(cls, block: Value) -> _Header:
+        return cls(block.at(-len(cls.FIELDS)))
+
+
+def take(workspace: Value, size: Value) -> Value:
+    """A block of that many bytes, or null."""
+    attributes = "nounwind willreturn memory(inaccessiblemem: readwrite)"
+    call = workspace.code.call
+    return call("chad.take", POINTER, workspace, size, attributes=attributes, fresh=True)
+
+
+def give_back(workspace: Value, block: Value) -> None:
+    attributes = "nounwind willreturn memory(argmem: readwrite, inaccessiblemem: readwrite)"
+    workspace.code.call("chad.give_back", "void", workspace, block, attributes=attributes)
+
+
+def write(module: Module) -> None:
+    _take(module)
+    code = Routine(module, "chad.give_back", "void", [POINTER, POINTER])
+    workspace, block = Workspace(code.parameters[0]), code.parameters[1]
+    spare = workspace.place("spare").at(_Header.of(block)["size"])
+    _Header.of(block)["next spare"] = spare.load(POINTER)
+    spare.store(block)
+    code.finish()
+    _tidy(module)
+
+
+def _take(module: Module) -> None:
+    code = Routine(module, "chad.take", POINTER, [POINTER, I64])
+    workspace, below = Workspace(code.parameters[0]), code.parameters[1].at_least(_LINE) - 1
+    shift = 61 - code.call("llvm.ctlz.i64", I64, below, code.number(1, I1))
+    quarters = below >> shift
+    size = 4 * shift + quarters
+    spare = workspace.place("spare").at(size)
+    found = spare.load(POINTER)
+    with code.when(found.differs(0)):
+        spare.store(_Header.of(found).link("next spare"))
+        code.give(found)
+
+    # Large blocks would all start at one place in a page, and so share the sets of the cache.
+    length = (quarters + 1) << shift
+    stagger = (length > 1 << 16).pick((workspace["bytes"] // _LINE * 5 & 63) * _LINE, 0)
+    allocation = code.call("malloc", POINTER, length + stagger + 2 * _LINE)
+    with code.when(allocation.equals(0)):
+        code.give(allocation)
+    start = allocation.cast("ptrtoint", I64)
+    if sys.platform == "linux":
+        with code.when(length >= _HUGE_PAGE):
+            code.call("madvise", "i32", start & -(1 << 16), length, code.number(14, "i32"))
+    block = ((start + stagger + 2 * _LINE) & -_LINE).cast("inttoptr", POINTER)
+    header = _Header.of(block)
+    header["size"], header["next"], header["allocation"] = size, workspace["blocks"], allocation
+    workspace["blocks"], workspace["bytes"] = block, workspace["bytes"] + (length & -4096) + _LINE
+    code.finish(block)
+
+
+def _tidy(module: Module) -> None:
+    """After a call. One that failed has not given its blocks back."""
+    code = Routine(module, "chad.tidy", "void", [POINTER])
+    workspace = Workspace(code.parameters[0])
+    with code.when(workspace["failure"].differs(0) | (workspace["bytes"] > _KEPT_BYTES)):
+        with code.repeat() as go_on_if:
+            header = _Header.of(workspace.link("blocks"))
+            go_on_if(workspace["blocks"].differs(0))
+            workspace["blocks"] = header["next"]
+            code.call("free", "void", header.link("allocation"))
+        with code.count(_SIZES) as size:
+            workspace.place("spare").at(size).store(0)
+        workspace["bytes"] = workspace["failure"] = 0
+    code.finish()

@@ -1,0 +1,219 @@
+"""Find the matrix products in a nest of loops.
+
+A site is `C += ±A * B`, or a sum of such terms. It is a matrix product if, of the loops around it,
+one moves only A and C, one only B and C, and one only A and B. It is a sum that can be taken first
+if one loop moves only A, while another leaves A alone. The vectoriser finds contractions by the
+same rule, but on its own graph, where the loops are axes already.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from chad.interp.sizes import Estimates
+from chad.lang import ir
+from chad.lang.ir import Atom, Block, Statement, Var
+from chad.lang.primitives import PRODUCTS
+
+_SHORTEST_AXIS = 6
+_LEAST_WORK = 20_000  # multiplications that are worth rearranging loops for
+_LEAST_CALL = 1000  # and that are worth a call
+_ARITHMETIC = ("add", "add_terms", "subtract", "negative", "multiply", "product")
+
+Indices = frozenset[Var]
+
+
+@dataclass(frozen=True)
+class Term:
+    """`steps` lead from the operands to the value: a product, then any negations."""
+
+    steps: tuple[Statement, ...]
+
+    @classmethod
+    def of(cls, value: Atom, definitions: Mapping[Var, Statement]) -> Term | None:
+        steps: list[Statement] = []
+        while isinstance(value, Var) and value.dtype.is_float and value in definitions:
+            steps.insert(0, definitions[value])
+            op = steps[0].op
+            if isinstance(op, ir.Apply) and op.primitive in PRODUCTS:
+                return cls(tuple(steps))
+            if not (isinstance(op, ir.Apply) and op.primitive == "negative"):
+                break
+            value = op.arguments[0]
+        return None
+
+    @property
+    def operands(self) -> tuple[Atom, ...]:
+        return ir.operands(self.steps[0].op)
+
+    @property
+    def sign(self) -> int:
+        return 1 if len(self.steps) % 2 else -1
+
+    @property
+    def careful(self) -> bool:
+        return isinstance(op := self.steps[0].op, ir.Apply) and op.primitive == "scale"
+
+
+@dataclass(frozen=True)
+class Site:
+    term: Term
+    axes: tuple[Var, ...]  # loop indices, the outermost first
+    work: float
+    summed_first: Var | None = None  # the one that moves a single operand
+
+
+class Dependence:
+    """Which loop indices each value depends on, and on which of them not in a straight line."""
+
+    def __init__(self, body: Block) -> None:
+        self._on: dict[Atom, Indices] = {}
+        self._bent: dict[Atom, Indices] = {}
+        self._block(body, frozenset())
+
+    def on(self, *atoms: Atom) -> Indices:
+        return frozenset().union(*(self._on.get(each, ()) for each in atoms))
+
+    def bent(self, *atoms: Atom) -> Indices:
+        return frozenset().union(*(self._bent.get(each, ()) for each in atoms))
+
+    def _block(self, block: Block, around: Indices) -> None:
+        for statement in block.statements:
+            op, inside = statement.op, around
+            on = bent = around if isinstance(op, ir.Open) else self.on(*statement.free)
+            if is_arithmetic(statement):
+                first, *others = ir.operands(op)
+                multiplies = others and isinstance(op, ir.Apply) and op.primitive in PRODUCTS
+                crossed = multiplies and self.on(first) and self.on(*others)
+                bent = on if crossed else self.bent(first, *others)
+            self._on.update(dict.fromkeys(statement.results, on))
+            self._bent.update(dict.fromkeys(statement.results, bent))
+            if isinstance(op, ir.For):
+                self._on[op.index], inside = frozenset([op.index]), around | {op.index}
+            elif isinstance(op, ir.Loop):
+                self._on.update(dict.fromkeys(op.states, on))
+                self._bent.update(dict.fromkeys(op.states, on))
+            for inner in ir.blocks(op):
+                self._block(inner, inside)
+
+
+def is_arithmetic(statement: Statement) -> bool:
+    op = statement.op
+    integer = isinstance(op, ir.Apply) and statement.results[0].dtype is ir.I64
+    return integer and isinstance(op, ir.Apply) and op.primitive in _ARITHMETIC
+
+
+class Sites:
+    """`found` is keyed by the `Add`, or by the result of the sum."""
+
+    def __init__(self, body: Block, sizes: Estimates) -> None:
+        self.dependence = Dependence(body)
+        self.found: dict[Statement | Var, Site] = {}
+        self._sizes = sizes
+        self._block(body, ())
+
+    def _block(self, block: Block, loops: tuple[ir.For, ...]) -> None:
+        for statement in block.statements:
+            op, dependence = statement.op, self.dependence
+            for inner in ir.blocks(op):
+                self._block(inner, (*loops, op) if isinstance(op, ir.For) else ())
+            if len(loops) >= 3 and isinstance(op, ir.Add) and not op.checked:
+                moves, barred = (
+                    dependence.on(op.accumulator, *op.indices),
+                    dependence.bent(*op.indices),
+                )
+                self._consider(
+                    statement, Term.of(op.value, loops[-1].body.definitions), loops, moves, barred
+                )
+            elif len(loops) >= 2 and isinstance(op, ir.For):
+                moves = frozenset(each.index for each in loops)
+                for result, value, summed in zip(
+                    statement.results, op.body.results, op.summed, strict=True
+                ):
+                    if summed:
+                        term = Term.of(value, op.body.definitions)
+                        self._consider(result, term, (*loops, op), moves, frozenset())
+
+    def _consider(
+        self,
+        key: Statement | Var,
+        term: Term | None,
+        loops: Sequence[ir.For],
+        c: Indices,
+        barred: Indices,
+    ) -> None:
+        if term is None:
+            return
+        a, b = (self.dependence.on(each) for each in term.operands)
+        # A loop whose index reaches a later bound cannot change places with that loop.
+        barred |= self.dependence.on(*(each.bound for each in loops))
+        usable = [
+            each
+            for each in loops
+            if each.index not in barred and self._sizes(each.bound) >= _SHORTEST_AXIS
+        ]
+        choices = [((a & c) - b, (b & c) - a, (a & b) - c)]
+        if not term.careful:
+            choices += [(a - b - c, (b & c) - a, a & b), (b - a - c, (a & c) - b, a & b)]
+        for position, roles in enumerate(choices):
+            chosen = [self._longest(usable, role) for role in roles]
+            axes = [each for each in loops if any(each is other for other in chosen)]
+            work = self._sizes.count(each.bound for each in axes)
+            if len(axes) == 3 and work >= _LEAST_WORK:
+                first = chosen[0].index if position and chosen[0] else None
+                self.found[key] = Site(term, tuple(each.index for each in axes), work, first)
+                return
+
+    def _longest(self, loops: Iterable[ir.For], among: Indices) -> ir.For | None:
+        fitting = [each for each in loops if each.index in among]
+        return max(reversed(fitting), key=lambda each: self._sizes(each.bound), default=None)
+
+
+def chain(statement: Statement) -> tuple[list[Statement], list[Statement], Statement]:
+    """The loops that each end in the next, their other statements, and the last of all.
+
+    It stops at a loop whose bound they compute.
+    """
+    loops, steps, made = [], [], set[Atom]()
+    while isinstance(op := statement.op, ir.For) and op.body.statements and op.bound not in made:
+        loops.append(statement)
+        made.update(op.body.definitions, [op.index])
+        *others, statement = op.body.statements
+        steps += others
+    return loops, steps, statement
+
+
+@dataclass(frozen=True)
+class Nest:
+    """A matrix product that is a statement of its own."""
+
+    axes: tuple[ir.For, ...]  # m, n and k
+    steps: tuple[Statement, ...]  # that compute positions
+    parts: tuple[tuple[Atom, tuple[Atom, ...]], ...]  # the array and the indices, of A, B and C
+    term: Term
+
+    @classmethod
+    def of(cls, statement: Statement, dependence: Dependence, sizes: Estimates) -> Nest | None:
+        loops, steps, last = chain(statement)
+        add, made = last.op, Block(tuple(steps)).definitions
+        if len(loops) != 3 or not isinstance(add, ir.Add) or statement.can_fail:
+            return None
+        term = Term.of(add.value, made)
+        if term is None or any(each.results for each in loops):
+            return None
+        reads = [made[each] for each in term.operands if isinstance(each, Var) and each in made]
+        parts = [(op.array, op.indices) for each in reads if isinstance(op := each.op, ir.Index)]
+        parts.append((add.accumulator, add.indices))
+        positions = tuple(each for each in steps if each not in (*reads, *term.steps))
+        if len(parts) != 3 or not all(map(is_arithmetic, positions)):
+            return None
+        own = {each.op.index: each.op for each in loops if isinstance(each.op, ir.For)}
+        a, b, c = (dependence.on(*indices).intersection(own) for _, indices in parts)
+        roles = ((a & c) - b, (b & c) - a, (a & b) - c)
+        if not all(roles) or any(dependence.bent(*indices) & own.keys() for _, indices in parts):
+            return None
+        axes = tuple(own[index] for role in roles for index in role)
+        if sizes.count(each.bound for each in axes) < _LEAST_CALL:
+            return None
+        return cls(axes, positions, tuple(parts), term)

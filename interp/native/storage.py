@@ -1,0 +1,117 @@
+"""Which variables are one piece of memory, and when each piece dies. It builds on `Ownership`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from chad.lang import ir
+from chad.lang.ir import Atom, Block, Statement, Var
+from chad.lang.ownership import Ownership
+from chad.simplify.drafting import each_block
+
+
+def with_own_fills(body: Block) -> Block:
+    """A `Fill` for each statement that overwrites one, since filling costs less than copying."""
+    fills = {each.results[0]: each for each in body.walk() if isinstance(each.op, ir.Fill)}
+
+    def own(block: Block) -> Block:
+        statements = []
+        for statement in block.statements:
+            op = statement.op
+
+            def fresh(start: Atom, like: Statement = statement) -> Atom:
+                if not (isinstance(start, Var) and start in fills):
+                    return start
+                copy = Var(start.dtype, start.shape)
+                statements.append(Statement((copy,), fills[start].op, like.location))
+                return copy
+
+            if isinstance(op, ir.Open):
+                statement = replace(statement, op=ir.Open(fresh(op.start)))
+            elif isinstance(op, ir.Loop):
+                statement = replace(statement, op=replace(op, starts=tuple(map(fresh, op.starts))))
+            statements.append(statement)
+        return block.with_statements(statements)
+
+    return each_block(body, own)
+
+
+class Storage:
+    def __init__(self, body: Block) -> None:
+        self.owned = Ownership(body)
+        self._roots: dict[Atom, Atom] = {}
+        self._passed_on = {array for _, array in self.owned.taken}
+        self._passed_on.update(block.results[position] for block, position in self.owned.results)
+        self._block(body)
+
+    def is_passed_on(self, array: Atom) -> bool:
+        """Whether a statement takes it over, or a block gives it away."""
+        return array in self._passed_on
+
+    def root(self, array: Atom) -> Atom:
+        """The first variable in the same memory."""
+        return self._roots.get(array, array)
+
+    def takes(self, statement: Statement, array: Atom) -> bool:
+        return (statement, array) in self.owned.taken
+
+    def given_back(self, block: Block, position: int) -> Atom | None:
+        """The root of that result, unless the block must copy it."""
+        return (
+            self.root(block.results[position]) if (block, position) in self.owned.results else None
+        )
+
+    def stays(self, loop: ir.Loop, position: int) -> bool:
+        """Whether that state is in the same memory at every step."""
+        return self.given_back(loop.body, position) is loop.states[position]
+
+    def shared_root(self, branch: ir.If, position: int) -> Atom | None:
+        """The root of that result, if both sides leave it in one piece of memory."""
+        first, second = (self.given_back(side, position) for side in ir.blocks(branch))
+        return first if first is second else None
+
+    def _block(self, block: Block) -> None:
+        for statement in block.statements:
+            op, results = statement.op, statement.results
+            for inner in ir.blocks(op):
+                self._block(inner)
+            sources: list[Atom | None] = []
+            if isinstance(op, ir.Close):
+                sources = [op.accumulator]
+            elif isinstance(op, ir.Open | ir.Update):
+                sources = [each for each in ir.operands(op)[:1] if self.takes(statement, each)]
+            elif isinstance(op, ir.Loop):
+                sources = [
+                    start if self.takes(statement, start) and self.stays(op, position) else None
+                    for position, start in enumerate(op.starts)
+                ]
+            elif isinstance(op, ir.If):
+                sources = [self.shared_root(op, position) for position in range(len(results))]
+            for result, source in zip(results, sources, strict=False):
+                if source and result.shape:
+                    self._roots[result] = self.root(source)
+
+    def deaths(self, block: Block) -> dict[Statement, list[Var]]:
+        """The variables that each statement is the last to need, itself or through a row."""
+        last: dict[Var, Statement] = {}
+        parents: dict[Var, Atom] = {}
+
+        def with_parents(found: set[Var]) -> set[Var]:
+            more = found
+            while more := ir.variables(parents[each] for each in more if each in parents):
+                found = found | more
+            return found
+
+        for statement in block.statements:
+            last.update(
+                dict.fromkeys(with_parents(statement.free).union(statement.results), statement)
+            )
+            op = statement.op
+            if isinstance(op, ir.Index) and statement.results[0].shape:
+                if statement not in self.owned.copied_rows:
+                    parents[statement.results[0]] = op.array
+        dying: dict[Statement, list[Var]] = {}
+        for variable in ir.in_order(last.keys() - with_parents(ir.variables(block.results))):
+            if variable.shape:
+                dying.setdefault(last[variable], []).append(variable)
+        return dying
