@@ -1,6 +1,5 @@
 """Sequential programs: growth with length, checkpoints, and two models beside hand-written JAX."""
 
-import argparse
 from functools import partial
 from pathlib import Path
 
@@ -104,14 +103,5 @@ def checkpoints(rounds):
         yield from times
 
 
-def main():
-    parts = {each.__name__: each for each in (growth, against_jax, checkpoints)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", default=list(parts), choices=parts)
-    parser.add_argument("--rounds", type=int, default=5)
-    options = parser.parse_args()
-    timing.save("loops", [each for name in options.only for each in parts[name](options.rounds)])
-
-
 if __name__ == "__main__":
-    main()
+    timing.main("loops", __doc__, growth, against_jax, checkpoints)

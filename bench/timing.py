@@ -1,5 +1,6 @@
 """Time several calls in turns, so a noisy machine treats them alike. Keeps pyperf records."""
 
+import argparse
 import re
 import statistics
 import subprocess
@@ -48,6 +49,16 @@ def save(name, benchmarks):
     """For `python -m pyperf stats` and `compare_to`."""
     RESULTS.mkdir(exist_ok=True)
     pyperf.BenchmarkSuite(list(benchmarks)).dump(str(RESULTS / f"{name}.json"), replace=True)
+
+
+def main(name, description, *parts):
+    """Each part takes a number of rounds, prints its table, and gives its benchmarks."""
+    named = {each.__name__: each for each in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--only", nargs="+", default=list(named), choices=named)
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    save(name, [each for part in options.only for each in named[part](options.rounds)])
 
 
 def peak_bytes(call):

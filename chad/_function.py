@@ -91,7 +91,9 @@ class Function:
 
     def _checked_call(self, arguments: Sequence[Any], key: Hashable, given: list[Any]) -> Any:
         compiled, leaves = self._prepared(arguments)
-        backend = compiled.automatic.choose(leaves) if self._backend == "auto" else self._backend
+        backend = (
+            compiled.automatic.choose(leaves, given) if self._backend == "auto" else self._backend
+        )
         with frontend.deep_recursion(self._definition.location):
             run = compiled.runner(backend)
             if isinstance(run, Reference):
@@ -117,7 +119,7 @@ class Function:
         compiled, leaves = self._prepared(self._in_order((), named))
         backend, function, first = self._backend, compiled.program.function, []
         if backend == "auto":
-            backend = compiled.automatic.choose(leaves, counts=False)
+            backend = compiled.automatic.choose(leaves, (), counts=False)
             first = [f"{self._definition.location}: note: `auto` picks {backend} for this call"]
         run = compiled.runner(backend)
         if isinstance(run, Reference):

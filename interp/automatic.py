@@ -21,16 +21,19 @@ _NUMPY_CALL = 1.5e-6
 _NUMPY_ELEMENT = 1e-9
 
 
+def is_jax_array(value: object) -> bool:
+    return (jax := sys.modules.get("jax")) is not None and isinstance(value, jax.Array)
+
+
 class Automatic:
     def __init__(self, function: ir.Function) -> None:
         self._function = function
         self._static = static_parameters(function)
         self._seen: set[Hashable] = set()
 
-    def choose(self, arguments: Sequence[Any], counts: bool = True) -> str:
-        """`counts` is whether the call is going to be made."""
-        jax = sys.modules.get("jax")
-        if jax and any(isinstance(each, jax.Array) for each in arguments):
+    def choose(self, arguments: Sequence[Any], given: Sequence[Any], counts: bool = True) -> str:
+        """`given` are the values before any conversion. `counts` is whether the call is made."""
+        if any(map(is_jax_array, (*given, *arguments))):
             return "jax"
         sizes = given_sizes(self._function, self._static, arguments)
         key = tuple(map(SizeClass.of, sizes.values()))

@@ -20,9 +20,9 @@ UNARY = (
 BINARY = ("({} + {})", "({} - {})", "({} * {})", "({} * {})", "({} / (2 + sin({})))", "max({}, {})")
 
 
-def arguments(seed):
+def arguments(seed, largest=5):
     random = np.random.default_rng(seed)
-    n, m = random.integers(1, 6, size=2)
+    n, m = random.integers(1, largest + 1, size=2)
     floats = [random.normal(size=shape) for shape in ((), n, m, (n, m))]
     return (*floats, random.integers(n, size=m), random.integers(m + 1, size=n))
 
@@ -241,3 +241,40 @@ class Generator:
         indexed = self.pick([len(shape), self.random.randint(0, len(shape))])
         term = self.value(scope.deeper(), shape[indexed:])
         return f"{self.place(scope, name, shape[:indexed])} {self.pick(('+=', '-='))} {term};"
+
+
+class ProductGenerator(Generator):
+    """Mostly matrix products, with other work between them, by index and by arrays."""
+
+    def shape(self):
+        return tuple(self.pick("nm") for _ in range(self.pick((1, 2, 2))))
+
+    def scalar_forms(self):
+        return [self.layers] * 6 + [self.dot] * 3 + [self.binary, self.unary, self.let]
+
+    def dot(self, scope, shape):
+        name, size = self.name("i"), self.pick("nm")
+        inner = scope.deeper(indices=(name, size))
+        return f"sum(for {name} < {size} {{ {self.factor(inner)} * {self.factor(inner)} }})"
+
+    def factor(self, scope):
+        """It reads the newest index, and one other."""
+        (new, size), (old, other) = scope.indices[-1], self.pick(scope.indices)
+        reads = [f"a[{new} % n, {old} % m]"]
+        for name, shape in scope.values:
+            reads += [f"{name}[{new}, {old}]"] * 6 * (shape == (size, other))
+            reads += [f"{name}[{old}, {new}]"] * 6 * (shape == (other, size))
+            reads += [f"{name}[{new}]"] * 9 * (shape == (size,) and name.startswith("v"))
+        any_scalar = self.scalar(replace(scope, depth=0))
+        forms = ["{}", "{}", "{}", "sin({})", f"({{}} - {any_scalar})"]
+        return self.pick(forms).format(self.pick(reads))
+
+    def layers(self, scope, shape):
+        i, j, row, outer, inner = *map(self.name, "iiv"), self.pick("nm"), self.pick("nm")
+        body = scope.deeper(indices=(i, outer))
+        element = self.dot(replace(body, indices=(*body.indices, (j, inner))), ())
+        rest = replace(body, values=(*body.values, (row, (inner,))))
+        uses = [f"sum({row} ** 2)", f"logsumexp({row})", f"{self.scalar(rest)} * {row}[0]"]
+        made = f"let {row} = for {j} < {inner} {{ {self.pick(UNARY).format(element)} }};"
+        each = f"for {i} < {outer} {{ {made} {self.pick(uses)} }}"
+        return self.pick([f"mean({each})", f"mean({each})", f"logsumexp({each})"])

@@ -241,7 +241,7 @@ def test_explain(tmp_path):
       let w = loop w = z for i < n { w with [i] = sin(w[0]) };
       y * w
     }""")
-    result = command("run", tmp_path / "f.ad", "--explain", "x=[0, 0]")
+    result = command("run", tmp_path / "f.ad", "--explain", "x=[0, 0]", "--backend", "numpy")
     assert result.stdout.startswith("[0.0")
     assert [line.split("f.ad:")[1] for line in result.stderr.splitlines()] == [
         "2:15: note: this `for` is vectorised",

@@ -5,6 +5,7 @@ import random
 import pytest
 import random_programs
 from hypothesis import given, note, settings, strategies as st
+from native_support import run_as_if
 from random_loops import LoopGenerator
 from support import (
     SETTINGS,
@@ -38,15 +39,26 @@ def check_program(text, seed, backend):
     wrt, accum = float_positions(arguments), SETTINGS[seed % len(SETTINGS)]
 
     step = chad.value_and_grad(f, wrt, accum=accum, checkpoint=seed % 3 == 0)
-    run, leaves, assemble = lowered(
-        step, backend, *arguments, budget=4
-    )  # so that loops are chunked
+    chunked = {} if backend == "native" else {"budget": 4}
+    run, leaves, assemble = lowered(step, backend, *arguments, **chunked)
     assert_close(assemble(run(leaves)), wanted, 1e-8)
     if backend == "jax":
         return
-    assert_close(chad.value_and_grad(f, wrt, accum=accum, simplify=False)(*arguments), wanted, 1e-8)
+    unsimplified = chad.value_and_grad(f, wrt, accum=accum, backend=backend, simplify=False)
+    assert_close(unsimplified(*arguments), wanted, 1e-8)
     printed = define(step._recipe.text(trace=verified))(*arguments)
     assert_close((printed["value"], tuple(printed["grad"].values())), wanted, 1e-8)
+
+
+def check_native(text, seed, backend):
+    """At sizes that fill lanes and leave some over, with tiles and threads, for every width."""
+    choices = random.Random(seed)
+    f, arguments = define(text), random_programs.arguments(seed, choices.choice([5, 12, 22]))
+    hints = {size: choices.choice([None, 40, 100, 500, 5000]) for size in range(23)}
+    options = {"accum": choices.choice([*SETTINGS, "all", "all"]), "checkpoint": seed % 5 == 0}
+    step = chad.value_and_grad(f, float_positions(arguments), backend="numpy", **options)
+    found = run_as_if(step, arguments, hints.get, choices.choice([16, 32, 64]))
+    assert_close(found, step(*arguments), 1e-7)
 
 
 def check_modes(text, seed, backend):
@@ -74,6 +86,10 @@ def check_modes(text, seed, backend):
         (check_program, random_programs.Generator, 3, "jax", 10),
         (check_program, LoopGenerator, 2, "numpy", 30),
         (check_program, LoopGenerator, 2, "jax", 8),
+        (check_program, LoopGenerator, 2, "native", 8),
+        (check_native, LoopGenerator, 2, "native", 20),
+        (check_native, random_programs.Generator, 3, "native", 15),
+        (check_native, random_programs.ProductGenerator, 2, "native", 15),
         (check_modes, LoopGenerator, 2, "numpy", 15),
     ],
 )

@@ -48,6 +48,7 @@ class _Code:
 class Native:
     def __init__(self, function: ir.Function, threads: int) -> None:
         self.function, self.threads = function, min(threads, MOST_THREADS)
+        self.host, self.classify = this_host(), SizeClass.of
         self._static = static_parameters(function)
         self._pinned = _pinned(function, self._static)
         self._text, self._locations = _spelled(function)
@@ -90,12 +91,12 @@ class Native:
 
     def notes(self, arguments: Sequence[Any]) -> list[tuple[Location, str]]:
         with deep_recursion(NOWHERE):
-            plan = kernel.scheduled(self.function, self._classes(arguments), this_host())
+            plan = kernel.scheduled(self.function, self._classes(arguments), self.host)
             return notes.of(self.function, plan.function, plan.schedule, self.threads)
 
     def _classes(self, leaves: Sequence[Any]) -> dict[ir.Atom, SizeClass]:
         sizes = given_sizes(self.function, self._static, leaves)
-        return {size: SizeClass.of(value) for size, value in sizes.items()}
+        return {size: self.classify(value) for size, value in sizes.items()}
 
     def _new_entry(
         self, classes: tuple[tuple[ir.Atom, SizeClass], ...], guards: list[list[int]]
@@ -113,7 +114,7 @@ class Native:
         return _with_one_blas_thread(enter) if code.uses_blas else enter
 
     def _compile(self, classes: tuple[tuple[ir.Atom, SizeClass], ...]) -> _Code:
-        host, places = this_host(), {each: at for at, each in enumerate(self._locations)}
+        host, places = self.host, {each: at for at, each in enumerate(self._locations)}
 
         def make() -> cache.Entry:
             with deep_recursion(NOWHERE):

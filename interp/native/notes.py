@@ -22,6 +22,11 @@ def of(
     return found
 
 
+def _named(loop: ir.For) -> str:
+    name = loop.index.name
+    return f"this `for {name.text}`" if name and name.written else "a `for` here"
+
+
 def _notes(
     block: ir.Block, schedule: Schedule, threads: int, around: int | None
 ) -> Iterator[tuple[Location, str]]:
@@ -43,6 +48,6 @@ def _notes(
             how = f"in {lanes.widths[0]} lanes" if lanes else "one step at a time"
             how += f", {shared}" * (statement in schedule.threaded and threads > 1)
             why = schedule.obstacles.get(statement)
-            yield at, f"this `for` runs {how}{f'; it has no lanes, since {why}' if why else ''}"
+            yield at, f"{_named(op)} runs {how}{f'; it has no lanes, since {why}' if why else ''}"
         for inner in ir.blocks(op):
             yield from _notes(inner, schedule, threads, at.line if lanes else around)

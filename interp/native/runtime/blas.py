@@ -74,6 +74,9 @@ class _OneThread:
     def _set(self, counts: list[int]) -> None:
         for library, count in zip(_libraries(), counts, strict=True):
             library.set_num_threads(count)
+            # Newer threadpoolctl ignores all other threads until the one that set a limit lets go.
+            if hasattr(library, "clear_controlling_thread"):
+                library.clear_controlling_thread()
 
     def after_fork(self) -> None:
         """The calls of other threads are gone."""

@@ -81,7 +81,7 @@ def _pause(code: Routine) -> None:
     if code.module.host.triple.startswith("x86"):
         code.call("llvm.x86.sse2.pause", "void")
     elif code.module.host.triple.startswith(("aarch64", "arm64")):
-        code.emit('call void asm sideeffect "isb", ""()')
+        code.call("llvm.aarch64.isb", "void", code.number(15, I32))
 
 
 def _should_stop(module: Module) -> None:
