@@ -119,6 +119,7 @@ def threads(rounds):
     print(f"\nTwo threads on the largest mixture: {one.median() / two.median():.2f} times one")
     # The baseline has the inputs, and has compiled and run a small mixture.
     start = "import native; step = native.mixture(); native.mixture(('gmm', 100, 3, 3))()"
+    timing.python("-c", f"{start}; step()")  # so that neither process has to compile
     base, peak = (timing.peak_of_process(start + last) for last in ("", "; step()"))
     print(f"Its gradient, with its results, adds {(peak - base) / 1e6:.0f} MB to the peak")
     return times
@@ -128,18 +129,19 @@ def overheads(rounds):
     step = chad.grad(chad.parse("def f(x: f64[n]) -> f64 { sum(x * x) }").f)
     times = timing.interleaved({"trivial": partial(step, np.ones(3))}, rounds)
     print(f"\nA warm call of a trivial gradient: {1e6 * times['trivial'].median():.1f} µs")
-    timing.print_head("First call of the mixture's gradient, in a new process", "Seconds")
-    first = "import native, time; step = native.mixture(('gmm', 1000, 10, 25)); {};"
-    first += " start = time.perf_counter(); step(); print(time.perf_counter() - start)"
-    seconds = {"With an empty cache": [], "From the cache": []}
-    for _ in range(rounds):
-        with tempfile.TemporaryDirectory() as folder:
-            for found in seconds.values():
-                found.append(
-                    float(timing.python("-c", first.format(f"native.use_cache({folder!r})")))
-                )
-    for title, found in seconds.items():
-        timing.print_row(title, f"{statistics.median(found):.3f}")
+    timing.print_head("First call in a new process", "With an empty cache, s", "From the cache, s")
+    first = "import native, time; step = native.mixture({}); {};"
+    first += " from time import perf_counter as now; t = now(); step(); u = now(); step()"
+    first += "; print(2 * u - t - now())"  # less the time that it runs for
+    for workload in (each for each in peers.WORKLOADS if each[0] == "gmm"):
+        seconds = [[], []]
+        for _ in range(rounds):
+            with tempfile.TemporaryDirectory() as folder:
+                code = first.format(workload, f"native.use_cache({folder!r})")
+                for found in seconds:
+                    found.append(float(timing.python("-c", code)))
+        medians = (f"{statistics.median(each):.3f}" for each in seconds)
+        timing.print_row(" ".join(map(str, workload)), *medians)
     return times.values()
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from chad import _arguments
+from chad import _arguments, _stored
 from chad._explain import explanation, vectorised
-from chad._pipeline import BACKENDS, Recipe, Runner, check_choice, check_threads, runner
+from chad._pipeline import BACKENDS, Backend, Recipe, Runner, check_choice, check_threads, runner
 from chad._results import Assembler, assembler
 from chad.interp.automatic import Automatic
 from chad.interp.failures import OUT_OF_MEMORY
@@ -27,10 +27,20 @@ _SHORTCUTS_KEPT = 16
 class _Compiled:
     """A program, and the back ends that have run it."""
 
-    def __init__(self, program: types.Program, threads: int | None) -> None:
-        self.program = program
-        self.assemble = assembler(program.result)
-        self.runner = cache(partial(runner, program.function, threads=threads))
+    def __init__(self, recipe: Recipe, real: DType, backend: str, threads: int | None) -> None:
+        self._key = _stored.key_of(recipe, real) if backend in ("auto", "native") else ""
+        stored = _stored.load(self._key) if self._key else None
+        self._is_stored, self._threads = bool(stored), threads
+        self.program = stored or recipe.program(real)
+        self.assemble = assembler(self.program.result)
+        self._runners: dict[str, Backend] = {}
+
+    def runner(self, backend: str) -> Backend:
+        if backend not in self._runners:
+            self._runners[backend] = runner(self.program.function, backend, self._threads)
+            if backend == "native" and not self._is_stored:
+                _stored.save(self._key, self.program)
+        return self._runners[backend]
 
     @cached_property
     def automatic(self) -> Automatic:
@@ -138,7 +148,7 @@ class Function:
 
     def _compile(self, real: DType) -> _Compiled:
         if real not in self._compiled:
-            self._compiled[real] = _Compiled(self._recipe.program(real), self._threads)
+            self._compiled[real] = _Compiled(self._recipe, real, self._backend, self._threads)
         return self._compiled[real]
 
     def _in_order(self, arguments: Sequence[Any], named: dict[str, Any]) -> tuple[Any, ...]:

@@ -24,18 +24,19 @@ from chad.simplify.drafting import read
 _MOST_STEPS = 120  # each link of a chain copies all before it, so this keeps the pass linear
 
 
-def inline_elements(body: Block) -> Block:
+def inline_elements(body: Block, views_only: bool = False) -> Block:
     uses: Counter[Atom] = Counter(body.results)
     for statement in body.walk():
         uses.update(ir.operands(statement.op))
         for block in ir.blocks(statement.op):
             uses.update(block.results)
-    return _Inliner(uses).block(body, ())
+    return _Inliner(uses, views_only).block(body, ())
 
 
 @dataclass
 class _Inliner:
     uses: Counter[Atom]
+    views_only: bool
     # Each array's maker as it now stands, and the number of loops around that.
     makers: dict[Atom, tuple[Statement, int]] = field(default_factory=dict)
     arithmetic: dict[Atom, ir.Apply] = field(default_factory=dict)
@@ -87,7 +88,11 @@ class _Inliner:
         # The loops that would run a step again for one element.
         repeating = set[Atom](loops[depth:])
         array: Atom
-        array, indices, alone = op.array, op.indices, self.uses[op.array] == 1
+        array, indices, alone = (
+            op.array,
+            op.indices,
+            self.uses[op.array] == 1 and not self.views_only,
+        )
         while indices:
             assert isinstance(maker.op, ir.For) and isinstance(array, Var)
             position = maker.results.index(array)

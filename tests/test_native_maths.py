@@ -50,7 +50,7 @@ def test_within_four_ulp(name, dtype):
 
 
 def test_every_primitive_has_code():
-    assert PRIMITIVES.keys() - scalars.OPERATIONS.keys() == {"digamma", "polygamma"}
+    assert PRIMITIVES.keys() - {*scalars.OPERATIONS, *maths.INLINE} == {"digamma", "polygamma"}
 
 
 def check_elementwise(kind, expressions, values, tolerance=0):

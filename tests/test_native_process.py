@@ -13,7 +13,9 @@ import threadpoolctl
 from support import assert_close, define, normal
 
 import chad
-from chad.interp.native import backend, cache
+from chad._pipeline import Recipe
+from chad.interp import cache
+from chad.interp.native import backend
 
 WORK = "def f(a: f64[n, n]) { sum(tanh(a @ a)) + sum(for i < n, j < n { sin(a[i, j] * a[j, 0]) }) }"
 
@@ -59,8 +61,8 @@ def test_cache_is_by_program_and_class_of_sizes(compilations):
 )
 def test_corrupt_cache_costs_a_compilation(damage, compilations):
     run()
-    (entry,) = cache.folder().iterdir()
-    entry.write_bytes(damage(entry.read_bytes()))
+    for entry in cache.folder().iterdir():
+        entry.write_bytes(damage(entry.read_bytes()))
     assert [run(), run(), len(compilations)] == [2, 2, 2]
 
 
@@ -70,15 +72,27 @@ def test_unusable_cache_costs_a_compilation(compilations):
 
 
 def test_cache_drops_only_its_own_oldest_files(compilations, monkeypatch):
-    run(2)
-    (old,) = cache.folder().iterdir()
-    os.utime(old, (0, 0))
-    run(3)
-    (cache.folder() / "notes.txt").write_text("x" * 100_000)
-    monkeypatch.setattr(cache, "_MOST_BYTES", old.stat().st_size * 3 // 2)
-    cache._prune(cache.folder())
-    assert not old.exists()
-    assert len(list(cache.folder().iterdir())) == 2
+    cache.write("old", b"x" * 1000)
+    os.utime(*cache.folder().iterdir(), (0, 0))
+    cache.write("new", b"y" * 1000)
+    (cache.folder() / "notes.txt").write_text("x" * 5000)
+    monkeypatch.setattr(cache, "_MOST_BYTES", 1500)
+    cache.write("0", b"")
+    assert (cache.read("old"), cache.read("new")) == (None, b"y" * 1000)
+    assert (cache.folder() / "notes.txt").exists()
+
+
+def test_a_cached_gradient_is_not_derived_again_until_an_import_changes(
+    compilations, tmp_path, monkeypatch
+):
+    def slope(power, **options):
+        (tmp_path / "inner.ad").write_text(f"def g(x: f64) {{ x ** {power} }}")
+        (tmp_path / "f.ad").write_text('import "inner.ad"; def f(x: f64, y: f64) { g(x) * y }')
+        return chad.grad(chad.load(tmp_path / "f.ad").f, backend="native", **options)(2.0, 1.0)
+
+    assert [slope(2), slope(3), slope(3, wrt="y")] == [4, 12, 8]
+    monkeypatch.delattr(Recipe, "program")
+    assert [slope(2), slope(3), len(compilations)] == [4, 12, 3]
 
 
 def test_calls_from_several_threads():

@@ -4,7 +4,7 @@ lowering      small sizes become constants, and short loops are unrolled
 blocking      matrix products are taken out of their loops, a tile at a time
 schedule      each `for` gets lanes, threads or neither
 kernel        LLVM's assembly, through `statements`, `loops` and `tasks`
-host, cache   object code
+host          object code
 """
 
 from __future__ import annotations
@@ -19,8 +19,8 @@ from typing import Any
 import numpy as np
 
 from chad.interp.failures import Failure
-from chad.interp.native import cache, kernel, notes, runtime
-from chad.interp.native.host import Loaded, object_code, this_host
+from chad.interp.native import kernel, notes, runtime
+from chad.interp.native.host import Compiled, Loaded, cached, object_code, this_host
 from chad.interp.native.runtime import blas, calls
 from chad.interp.native.runtime.workers import MOST_THREADS
 from chad.interp.native.size_classes import SizeClass
@@ -116,7 +116,7 @@ class Native:
     def _compile(self, classes: tuple[tuple[ir.Atom, SizeClass], ...]) -> _Code:
         host, places = self.host, {each: at for at, each in enumerate(self._locations)}
 
-        def make() -> cache.Entry:
+        def make() -> Compiled:
             with deep_recursion(NOWHERE):
                 made = kernel.written(kernel.scheduled(self.function, dict(classes), host))
             failures = [
@@ -130,7 +130,7 @@ class Native:
             return facts, object_code(made.module.text(), host)
 
         description = f"{self._text} {[each for _, each in classes]}"
-        (failures, libraries, threaded), code = cache.cached(description, host, make)
+        (failures, libraries, threaded), code = cached(description, host, make)
         for name in ("core", *libraries):
             runtime.load(name)
         found = [Failure(self._locations[place], *words) for place, *words in failures]

@@ -37,7 +37,7 @@ def blocked(function: ir.Function, given: Mapping[Atom, float]) -> ir.Function:
         return function
     function = fold(ir.Function(function.parameters, _Blocker(sites, sizes).run(function.body)))
     for _ in range(_MOST_ROUNDS):  # each removes one layer of the views that swapping left
-        if (draft := inline_elements(function.body)) is function.body:
+        if (draft := inline_elements(function.body, views_only=True)) is function.body:
             break
         function = fold(ir.Function(function.parameters, draft))
     return function

@@ -23,6 +23,7 @@ from chad.lang.ir import Atom, Statement, Var
 _SMALL_ELEMENTS = 256
 _STACK_WORDS = 16 << 10
 _LARGEST_COUNT = 2.0**46
+_IMPOSSIBLE_BYTES = 1 << 60
 _FUEL = 1 << 22  # steps between two looks for Ctrl-C
 
 
@@ -149,9 +150,9 @@ class Frame:
         count = math.prod(math.inf if each.known is None else max(each.known, 1) for each in shape)
         if not shape or (self._fits_stack(count) and not pooled):
             return self.on_stack(shape, element)
-        self.out_of_memory_if(self.exact_count(shape) > _LARGEST_COUNT)
         elements = math.prod(shape, start=self.code.number(self.lanes))
-        block = take(self.workspace, elements * BYTES[element])
+        too_many = self.exact_count(shape) > _LARGEST_COUNT
+        block = take(self.workspace, too_many.pick(_IMPOSSIBLE_BYTES, elements * BYTES[element]))
         self.out_of_memory_if(block.equals(0))
         return replace(self.at_pointer(block, shape, element), pooled=True)
 

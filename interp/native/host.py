@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 
+from chad.interp import cache
 from chad.interp.native.assembly import Host as Host
+
+Compiled = tuple[Any, bytes]  # what JSON can hold, and object code
 
 
 @functools.cache
@@ -32,17 +37,37 @@ def _machine(host: Host) -> Any:
     )
 
 
-def object_code(text: str, host: Host) -> bytes:
+def cached(description: object, host: Host, make: Callable[[], Compiled]) -> Compiled:
+    key = cache.key_of(llvmlite.__version__, host, description)
+    if (stored := cache.read(key)) is None:
+        facts, code = make()
+        cache.write(key, stored := json.dumps(facts).encode() + b"\n" + code)
+    line, _, code = stored.partition(b"\n")
+    return json.loads(line), code
+
+
+def object_code(text: str, host: Host, tuned: bool = False) -> bytes:
+    """`tuned` text is as it should run, and only needs its variables put in registers."""
     machine = _machine(host)
     head = f'target triple = "{host.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     with llvm.create_context() as context, llvm.parse_assembly(head + text, context) as module:
         module.verify()
         options = llvm.create_pipeline_tuning_options(speed_level=2)
         # Our own lanes know which loops are independent, and may be those of an outer loop.
-        options.loop_vectorization = options.loop_interleaving = options.slp_vectorization = False
+        options.loop_vectorization = options.loop_interleaving = False
+        options.slp_vectorization = True  # for small matrices, whose loops are unrolled
         passes = llvm.create_pass_builder(machine, options)
-        passes.getModulePassManager().run(module, passes)
+        (_few_passes() if tuned else passes.getModulePassManager()).run(module, passes)
         return bytes(machine.emit_object(module))
+
+
+def _few_passes() -> Any:
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    return passes
 
 
 @functools.cache

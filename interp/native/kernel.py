@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from chad.interp.native import scalars
+from chad.interp.native.ahead import computed_ahead
 from chad.interp.native.assembly import (
     DOUBLE,
     FLOAT,
@@ -32,6 +33,7 @@ from chad.interp.sizes import Estimates
 from chad.lang import ir
 from chad.lang.errors import NOWHERE
 from chad.lang.ir import Atom
+from chad.simplify.driver import fold
 
 NAME = "kernel"
 
@@ -49,6 +51,9 @@ def scheduled(function: ir.Function, classes: Mapping[Atom, SizeClass], host: Ho
     }
     estimates = {size: each.typical for size, each in classes.items()}
     function = blocked(lowered(function, known), estimates)
+    draft = computed_ahead(function.body, Estimates(function.body, estimates))
+    if draft is not function.body:
+        function = fold(ir.Function(function.parameters, draft))
     body = with_own_fills(function.body)
     schedule = Schedule(body, Estimates(body, estimates), host)
     bits = {size: each.bits for size, each in classes.items()}

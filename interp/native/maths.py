@@ -92,6 +92,12 @@ def _exp(x: Value) -> Value:
     return _fused(p, first, first) * second
 
 
+def _moderate_exp(x: Value) -> Value:
+    shifted, p = _split_exponential(x)
+    power = _power_of_two(_bits(shifted), x.element)
+    return _fused(p, power, power)
+
+
 def _moderate_expm1(x: Value) -> Value:
     shifted, p = _split_exponential(x)
     power = _power_of_two(_bits(shifted), x.element)
@@ -107,28 +113,40 @@ def _tanh(x: Value) -> Value:
     return (grown / (grown + 2)).intrinsic("copysign", x)
 
 
-def _log(x: Value) -> Value:
-    """With x = 2^k (1 + f) and s = f / (2 + f), it is k log 2 + 2 (s + s^3 / 3 + ...)."""
-    form = _FORMATS[x.element]
-    tiny, lift = x < 2.0 ** (1 - form.bias), form.fraction_bits + 2
-    root = _bits(x.like(math.sqrt(0.5)))
-    moved = _bits(tiny.pick(x * 2.0**lift, x)) + (_bits(x.like(1)) - root)
-    f = ((moved & (1 << form.fraction_bits) - 1) + root).cast("bitcast", x.element) - 1
-    shifted = ((moved >> form.fraction_bits) | _bits(x.like(form.shifter))).cast(
-        "bitcast", x.element
-    )
-    k = shifted - tiny.pick(x.like(form.shifter + form.bias + lift), form.shifter + form.bias)
-    s, (high, low) = f / (f + 2), _log_2(x)
+def _normal_log(x: Value, lift: Value) -> Value:
+    """Of x / 2^lift. With x = 2^k (1 + f) and s = f / (2 + f), log(1 + f) = 2 (s + s^3/3 + ...)."""
+    form, root = _FORMATS[x.element], _bits(x.like(math.sqrt(0.5)))
+    moved = _bits(x) + (_bits(x.like(1)) - root)
+    near_one = ((moved & (1 << form.fraction_bits) - 1) + root).cast("bitcast", x.element)
+    shifted = (moved >> form.fraction_bits) | _bits(x.like(form.shifter))
+    k = shifted.cast("bitcast", x.element) - (lift + (form.shifter + form.bias))
+    f, (high, low) = near_one - 1, _log_2(x)
+    s = f / (near_one + 1)
     tail = _polynomial(s * s, [2 / (2 * power + 3) for power in range(form.log_terms)])
-    small = _fused(s, _fused(s * s, tail, -f), k * low)
+    return _fused(k, high, f) + _fused(s, _fused(s * s, tail, -f), k * low)
+
+
+def _is_tiny(x: Value) -> Value:
+    return x < 2.0 ** (1 - _FORMATS[x.element].bias)
+
+
+def _log(x: Value) -> Value:
+    tiny, lift = _is_tiny(x), _FORMATS[x.element].fraction_bits + 2
+    usual = _normal_log(tiny.pick(x * 2.0**lift, x), tiny.pick(x.like(lift), 0))
     special = x.equals(0).pick(-math.inf, (x < 0).pick(math.nan, x))
-    return ((x > 0) & (x < math.inf)).pick(_fused(k, high, f) + small, special)
+    return ((x > 0) & (x < math.inf)).pick(usual, special)
 
 
 def _log1p(x: Value) -> Value:
     whole = 1 + x
     lost = ((whole > 0) & (whole < math.inf)).pick((x - (whole - 1)) / whole, 0)
     return (_log(whole) + lost).intrinsic("copysign", x)
+
+
+def _small_sin(x: Value) -> Value:
+    terms = range(_FORMATS[x.element].sin_terms)
+    series = [(-1) ** (power + 1) / math.factorial(2 * power + 3) for power in terms]
+    return _fused(x * x * x, _polynomial(x * x, series), x)
 
 
 def _wave(name: str, x: Value) -> Value:
@@ -141,9 +159,7 @@ def _wave(name: str, x: Value) -> Value:
         rest = _fused(turns, -piece, rest)
     rest = (_bits(rest) ^ (_bits(shifted) << 63)).cast("bitcast", DOUBLE)
     rest = rest if x.element == DOUBLE else rest.cast("fptrunc", FLOAT)
-    terms = range(_FORMATS[x.element].sin_terms)
-    series = [(-1) ** (power + 1) / math.factorial(2 * power + 3) for power in terms]
-    near = _fused(rest * rest * rest, _polynomial(rest * rest, series), rest)
+    near = _small_sin(rest)
     if name == "sin":
         near = (_bits(near) ^ _bits(x) ^ _bits(abs(x))).cast("bitcast", x.element)
     result, huge = x.code.cell(near), wide > _LARGEST_ANGLE
@@ -161,16 +177,32 @@ INLINE: dict[str, Callable[[Value], Value]] = {
     "sin": lambda x: _wave("sin", x),
     "cos": lambda x: _wave("cos", x),
 }
+# A scalar is usually in a chain, where a branch costs less than the steps that it saves.
+_USUALLY: dict[str, tuple[Callable[[Value], Value], Callable[[Value], Value]]] = {
+    "exp": (lambda x: abs(x) < (_FORMATS[x.element].bias - 2) * math.log(2), _moderate_exp),
+    "log": (lambda x: ~_is_tiny(x) & (x < math.inf), lambda x: _normal_log(x, x.like(0))),
+    "sin": (lambda x: (abs(x) < math.pi / 2) & x.differs(0), _small_sin),
+}
+_RARELY_ELSE = ("exp", "log")
 FROM_C = ("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "erf", "lgamma")
 
 
-def inline(name: str, x: Value) -> Value:
-    """A routine of its own, which LLVM inlines, so that no caller's multiply fuses with it."""
-    full_name, module = f"{name}.{x.suffix}", x.code.module
+def call(name: str, x: Value, inlined: bool) -> Value:
+    """Each is a routine of its own, so that no multiply of the caller's fuses with it."""
+    full_name, module = f"{name}.{x.suffix}{'.inlined' * inlined}", x.code.module
     if full_name not in module.routines:
         code = Routine(module, full_name, x, [x], private=True)
-        code.attributes += " inlinehint"
-        code.finish(INLINE[name](code.parameters[0]))
+        code.attributes += " alwaysinline" if inlined else " noinline"
+        (given,) = code.parameters
+        if x.lanes == 1 and name in _USUALLY:
+            is_usual, shortcut = _USUALLY[name]
+            with code.when(is_usual(given)):
+                code.give(shortcut(given))
+        code.finish(
+            call(name, given, False)
+            if inlined and x.lanes == 1 and name in _RARELY_ELSE
+            else INLINE[name](given)
+        )
     return x.code.call(full_name, x, x)
 
 

@@ -132,7 +132,6 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "sqrt": lambda x: x.intrinsic("sqrt"),
     "isnan": lambda x: x.differs(x),
     "stop_gradient": lambda x: x,
-    **{name: partial(maths.inline, name) for name in maths.INLINE},
     **{name: partial(maths.from_c, name) for name in maths.FROM_C},
     **{dtype.value: partial(_cast, element) for dtype, element in ELEMENTS.items()},
 }

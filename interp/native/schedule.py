@@ -36,6 +36,8 @@ _LATENCY = 4.0  # of one term of a sum
 _LOOP_ENTRY = 4.0
 _ACROSS_LANES = 3.5
 _LARGEST_WIDE_BODY = 300  # statements; each is compiled once for each register of lanes
+_CODE_PRICE = 3e-5  # the part of the running time that one more compiled statement must save
+_ROUTINE_WEIGHT, _LOOP_WEIGHT = 10, 10  # in statements
 _WHILE_STEPS = 32
 _BLAS_AXIS = 200
 _DIVISIONS = ("floor_divide", "remainder")
@@ -59,12 +61,30 @@ class Schedule:
         self.obstacles: dict[Statement, str] = {}
         self.cycles: dict[Statement, float] = {}  # of each loop outside any lanes
         self._dependence = Dependence(body)
+        self._frequencies: dict[Statement, float] = {}
+        self._count(body, 1)
+        # The first choice is for speed alone, and shows where more code would not pay.
+        self._total = 0.0
+        self._total = self._best(body)
+        self.lanes.clear()
         self._best(body)
         self._choose_threads(body)
 
     def uses_blas(self, nest: Nest) -> bool:
         """The shortest axis is the number of times that each packed element is used."""
         return min(self.sizes(each.bound) for each in nest.axes) >= _BLAS_AXIS
+
+    def is_hot(self, statement: Statement) -> bool:
+        """Whether a call there would show in the total."""
+        return self._frequencies[statement] * _CALL > self._total / 20
+
+    def _count(self, block: Block, times: float) -> None:
+        for statement in block.statements:
+            self._frequencies[statement], op = times, statement.op
+            for inner in ir.blocks(op):
+                self._count(
+                    inner, times * (self.steps(op) if isinstance(op, ir.For | ir.Loop) else 1)
+                )
 
     def is_ragged(self, loop: ir.For) -> bool:
         """Whether the loops inside it grow or shrink with its index."""
@@ -80,7 +100,8 @@ class Schedule:
         for statement in block.statements:
             op = statement.op
             if isinstance(op, ir.For):
-                total += self.cycles.setdefault(statement, self._choose_lanes(statement, op))
+                self.cycles[statement] = self._choose_lanes(statement, op)
+                total += self.cycles[statement]
             elif isinstance(op, ir.Loop):
                 total += _LOOP_ENTRY + self.steps(op) * max(self._best(op.body) + 1, _LATENCY)
             elif isinstance(op, ir.If):
@@ -114,7 +135,9 @@ class Schedule:
                 cycles += width * row if len(result.shape) > 1 else 0.5 * width / register
             return max(cycles, _LATENCY * any(loop.summed))
 
-        chosen = None
+        chosen, score = None, 0.9 * best
+        weight = len(inside) + _ROUTINE_WEIGHT * sum(map(is_heavy, inside)) + _LOOP_WEIGHT
+        price = _CODE_PRICE * weight * self._total / max(self._frequencies[statement], 1)
         for widths, masked in self._options(loop, register, len(inside)):
             cycles, left = _LOOP_ENTRY + _ACROSS_LANES * sum(loop.summed), count
             for width in widths:
@@ -125,8 +148,13 @@ class Schedule:
                 left -= whole * width
                 cycles += whole * at(width) + 1
             cycles += 1.5 * at(widths[-1]) * min(left, 1) if masked else left * step
-            if cycles < 0.9 * best if chosen is None else cycles < 0.97 * best:
-                best, chosen = cycles, Lanes(widths, masked, variance)
+            copies = sum(1 + width / register for width in widths) + masked
+            if cycles + price * copies < score:
+                best, chosen, score = (
+                    cycles,
+                    Lanes(widths, masked, variance),
+                    cycles + price * copies,
+                )
         if chosen:
             for each in inside:
                 self.lanes.pop(each, None)

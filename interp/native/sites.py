@@ -158,6 +158,8 @@ class Sites:
             choices += [(a - b - c, (b & c) - a, a & b), (b - a - c, (a & c) - b, a & b)]
         for position, roles in enumerate(choices):
             chosen = [self._longest(usable, role) for role in roles]
+            if position:  # the sum needs no long axis here, and a near one needs less moving
+                chosen[2] = next((each for each in usable[::-1] if each.index in roles[2]), None)
             axes = [each for each in loops if any(each is other for other in chosen)]
             work = self._sizes.count(each.bound for each in axes)
             if len(axes) == 3 and work >= _LEAST_WORK:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from chad.interp.failures import Failure, failure_of
-from chad.interp.native import scalars
+from chad.interp.native import maths, scalars
 from chad.interp.native.assembly import I1, POINTER, Cell, Ramp, Value, matched
 from chad.interp.native.frame import Frame
 from chad.interp.native.memory import View
@@ -103,6 +103,8 @@ class Statements(Frame):
 
     def _apply(self, statement: Statement, op: ir.Apply) -> Value:
         operands = [self.scalar(each) for each in op.arguments]
+        if op.primitive in maths.INLINE:
+            return maths.call(op.primitive, operands[0], self.kernel.schedule.is_hot(statement))
         if statement.can_fail:
             wrong = operands[1] < 0 if op.primitive == "power" else operands[1].equals(0)
             self.fail_if(wrong, failure_of(statement))

@@ -9,9 +9,8 @@ import ctypes
 import functools
 from collections.abc import Callable
 
-from chad.interp.native import cache
 from chad.interp.native.assembly import DOUBLE, FLOAT, Module
-from chad.interp.native.host import Host, Loaded, object_code, this_host
+from chad.interp.native.host import Compiled, Host, Loaded, cached, object_code, this_host
 from chad.interp.native.runtime import blas, calls, factors, products, workers, workspace
 
 LIBRARIES: dict[str, list[Callable[[Module], None]]] = {
@@ -28,13 +27,13 @@ SYMBOLS: dict[str, int] = {}
 _LOADED: dict[str, Loaded | None] = {}
 
 
-def compiled(name: str, host: Host) -> cache.Entry:
+def compiled(name: str, host: Host) -> Compiled:
     """The names that a library defines, and its code."""
     module = Module(host)
     for write in LIBRARIES[name]:
         write(module)
     names = [each.name for each in module.routines.values() if not each.private]
-    return names, object_code(module.text(), host)
+    return names, object_code(module.text(), host, tuned=True)
 
 
 def load(name: str) -> None:
@@ -46,7 +45,7 @@ def load(name: str) -> None:
         _LOADED[name] = None
         return
     SYMBOLS.update(calls.symbols() if name == "core" else {})
-    names, code = cache.cached(name, this_host(), lambda: compiled(name, this_host()))
+    names, code = cached(name, this_host(), lambda: compiled(name, this_host()))
     _LOADED[name] = loaded = Loaded(code, SYMBOLS, names)
     SYMBOLS.update(loaded.addresses)
 

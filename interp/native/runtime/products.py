@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from chad.interp.native import scalars
-from chad.interp.native.assembly import I1, I64, POINTER, Module, Routine, Value
+from chad.interp.native.assembly import I1, I64, POINTER, Module, Routine, Value, gathered
 from chad.interp.native.runtime import blas, workers
 from chad.interp.native.runtime.workspace import Workspace
 
@@ -181,11 +181,15 @@ def _by_panels(code: Routine, p: Product) -> None:
     host, element = code.module.host, p.a.element
     lanes = host.lanes(element)
     panel = code.reserve(element, _DEPTH * _VECTORS * lanes, align=64)
+    done = code.cell(0)
     with (
         _pieces(p.m, _ROWS) as (i, rows),
         _pieces(p.k, _DEPTH) as (k, depth),
-        _pieces(p.n, _VECTORS * lanes) as (j, columns),
+        code.repeat() as go_on_if,
     ):
+        j, left = done.value, p.n - done.value
+        done.set((left > 0).pick(j + (columns := _panel_width(left, lanes)), 0))
+        go_on_if(left > 0)
         for vectors in range(1, _VECTORS + 1):
             with code.when(((columns + (lanes - 1)) // lanes).equals(vectors)):
                 a, b, c = p.a.part(i, k), p.b.part(k, j), p.c.part(i, j)
@@ -194,13 +198,20 @@ def _by_panels(code: Routine, p: Product) -> None:
                 code.call(name, "void", part.stored(), panel)
 
 
+def _panel_width(left: Value, lanes: int) -> Value:
+    """A panel of one vector is slow, so the last four vectors make two panels of two."""
+    most = _VECTORS * lanes
+    return ((left > most) & (left <= most + lanes)).pick(2 * lanes, left.at_most(most))
+
+
 def _panel_routine(module: Module, element: str, vectors: int) -> str:
     code = Routine(module, f"panel.{vectors}", "void", [POINTER, POINTER], private=True)
     code.attributes += " noinline"
     p, panel = Product.read(code.parameters[0], element), code.parameters[1]
     lanes, height = module.host.lanes(element), module.host.vector_registers // 4
     packed = Matrix(panel, code.number(vectors * lanes), code.number(1), element)
-    _pack(p, packed, vectors * lanes)
+    starts = _vector_starts(p, lanes, vectors)
+    _pack(p, packed, starts, lanes)
     with _pieces(p.m, height) as (top, rows):
         zero = p.sign.like(0).spread(lanes)
         sums = [[code.cell(zero) for _ in range(vectors)] for _ in range(height)]
@@ -212,44 +223,59 @@ def _panel_routine(module: Module, element: str, vectors: int) -> str:
                 left = row.at(0, k).load(element).spread(lanes)
                 for cell, vector in zip(cells, right, strict=True):
                     cell.set(left.intrinsic("fmuladd", vector, cell.value))
-        _add_block(p, top, rows, [[cell.value for cell in cells] for cells in sums])
+        _add_rows(
+            p.rows(top, top + rows), starts, [[cell.value for cell in cells] for cells in sums]
+        )
     code.finish()
     return code.name
 
 
-def _pack(p: Product, packed: Matrix, width: int) -> None:
+def _vector_starts(p: Product, lanes: int, vectors: int) -> list[Value]:
+    """The last vector ends with the panel, and may repeat columns of the one before."""
+    last = (p.n - lanes).at_least(0)
+    return [*(p.n.like(lanes * each) for each in range(vectors - 1)), last]
+
+
+def _pack(p: Product, packed: Matrix, starts: Sequence[Value], lanes: int) -> None:
     code, element = p.m.code, p.a.element
 
     def by_vectors() -> None:
         with code.count(p.k) as k:
-            packed.at(k, 0).store(p.b.at(k, 0).load(element, width))
+            for position, start in enumerate(starts):
+                vector = p.b.at(k, 0).at(start, element).load(element, lanes)
+                packed.at(k, position * lanes).store(vector)
 
     def by_elements() -> None:
-        columns = [p.b.part(0, (p.n - 1).at_most(column)) for column in range(width)]
-        with code.count(p.k) as k:
-            for position, column in enumerate(columns):
-                packed.at(k, position).store(column.at(k, 0).load(element))
+        for position, start in enumerate(starts):
+            columns = [p.b.part(0, (start + each).at_most(p.n - 1)) for each in range(lanes)]
+            with code.count(p.k) as k:
+                vector = gathered([each.at(k, 0).load(element) for each in columns])
+                packed.at(k, position * lanes).store(vector)
 
-    code.branch(p.b.across.equals(1) & p.n.equals(width), by_vectors, by_elements)
+    code.branch(p.b.across.equals(1) & (p.n >= lanes), by_vectors, by_elements)
 
 
-def _add_block(p: Product, top: Value, rows: Value, sums: Sequence[Sequence[Value]]) -> None:
-    code, element, lanes = top.code, p.a.element, sums[0][0].lanes
-    width = lanes * len(sums[0])
+def _add_rows(p: Product, starts: Sequence[Value], sums: Sequence[Sequence[Value]]) -> None:
+    code, element, lanes = p.m.code, p.a.element, sums[0][0].lanes
 
     def by_vectors() -> None:
         for row, vectors in enumerate(sums):
-            with code.when(rows > row):
-                for position, vector in enumerate(vectors):
-                    place = p.c.at(top + row, 0).at(position * lanes, element)
-                    place.store(vector.intrinsic("fmuladd", p.sign, place.load(element, lanes)))
+            with code.when(p.m > row):
+                places = [p.c.at(row, 0).at(start, element) for start in starts]
+                before = [place.load(element, lanes) for place in places]
+                for place, old, vector in zip(places, before, vectors, strict=True):
+                    place.store(vector.intrinsic("fmuladd", p.sign, old))
 
     def by_elements() -> None:
-        block = code.reserve(element, len(sums) * width, align=64)
-        for position, vector in enumerate(each for vectors in sums for each in vectors):
-            block.at(position * lanes, element).store(vector)
-        with code.count(rows) as row, code.count(p.n) as column:
-            place, term = p.c.at(top + row, column), block.at(row * width + column, element)
-            place.store(term.load(element).intrinsic("fmuladd", p.sign, place.load(element)))
+        width = lanes * len(starts)
+        block = Matrix(
+            code.reserve(element, len(sums) * width), p.n.like(width), p.n.like(1), element
+        )
+        for row, vectors in enumerate(sums):
+            for start, vector in zip(starts, vectors, strict=True):
+                block.at(row, start).store(vector)
+        with code.count(p.m) as i, code.count(p.n) as j:
+            term, place = block.at(i, j).load(element), p.c.at(i, j)
+            place.store(term.intrinsic("fmuladd", p.sign, place.load(element)))
 
-    code.branch(p.c.across.equals(1) & p.n.equals(width), by_vectors, by_elements)
+    code.branch(p.c.across.equals(1) & (p.n >= lanes), by_vectors, by_elements)

@@ -1,6 +1,6 @@
-"""Object code on disk. Whatever goes wrong here costs a compilation and nothing else.
+"""Compiled things on disk. Whatever goes wrong here costs a compilation and nothing else.
 
-An entry is the SHA-256 of its key and its contents, then one line of JSON, then the code.
+An entry is the SHA-256 of its key and its contents, and then the contents.
 """
 
 from __future__ import annotations
@@ -8,59 +8,57 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
-import json
+import importlib
 import os
+import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-import llvmlite
-import platformdirs
-
-import chad.interp
-import chad.lang
-import chad.simplify
-from chad.interp.native.host import Host
-
-Entry = tuple[Any, bytes]  # what JSON can hold, and object code
-
+_PACKAGES = ("chad", "chad.lang", "chad.simplify", "chad.interp")
 _SUFFIX = ".chad-code"
 _MOST_BYTES = 256 << 20
 _DIGEST_BYTES = 32
 
 
 def folder() -> Path:
-    return Path(os.environ.get("CHAD_CACHE_DIR") or platformdirs.user_cache_dir("chad", False))
+    if chosen := os.environ.get("CHAD_CACHE_DIR"):
+        return Path(chosen)
+    import platformdirs
+
+    return Path(platformdirs.user_cache_dir("chad", appauthor=False))
 
 
 @functools.cache
 def _compiler_version() -> str:
     """Of the source itself, since a checkout changes without its version number."""
-    digest = hashlib.sha256(llvmlite.__version__.encode())
-    for home in (*chad.interp.__path__, *chad.lang.__path__, *chad.simplify.__path__):
-        for file in sorted([*Path(home).rglob("*.py"), *Path(home).rglob("*.ad")]):
+    homes = [Path(home) for name in _PACKAGES for home in importlib.import_module(name).__path__]
+    digest = hashlib.sha256(sys.version.encode())
+    for file in sorted({each for home in homes for each in home.rglob("*.*")}):
+        if file.suffix in (".py", ".ad", ".lark"):
             digest.update(file.read_bytes())
     return digest.hexdigest()
 
 
-def cached(description: str, host: Host, make: Callable[[], Entry]) -> Entry:
-    key = hashlib.sha256(ascii((_compiler_version(), host, description)).encode()).hexdigest()
-    path = folder() / f"{key}{_SUFFIX}"
+def key_of(*description: object) -> str:
+    return hashlib.sha256(ascii((_compiler_version(), description)).encode()).hexdigest()
+
+
+def read(key: str) -> bytes | None:
     with contextlib.suppress(OSError):
+        path = folder() / f"{key}{_SUFFIX}"
         stored = path.read_bytes()
-        if stored[:_DIGEST_BYTES] == _digest(key, stored[_DIGEST_BYTES:]):
+        if stored[:_DIGEST_BYTES] == _digest(key, contents := stored[_DIGEST_BYTES:]):
             with contextlib.suppress(OSError):
-                path.touch()  # the least recently used go first
-            facts, _, code = stored[_DIGEST_BYTES:].partition(b"\n")
-            return json.loads(facts), code
-    facts, code = make()
-    contents = json.dumps(facts).encode() + b"\n" + code
+                os.utime(path)  # the least recently used go first
+            return contents
+    return None
+
+
+def write(key: str, contents: bytes) -> None:
     with contextlib.suppress(OSError):
-        _write(path, _digest(key, contents) + contents)
+        _write(folder() / f"{key}{_SUFFIX}", _digest(key, contents) + contents)
         if key.startswith("0"):  # one write in sixteen, since it reads the whole folder
-            _prune(path.parent)
-    return facts, code
+            _prune(folder())
 
 
 def _digest(key: str, contents: bytes) -> bytes:
