@@ -13,7 +13,7 @@ import chad
 
 PROGRAMS = Path(__file__).parent / "programs"
 RANDOM = np.random.default_rng(7)
-LENGTHS = {"numpy": 1000, "jax": 20_000}
+LENGTHS = {"numpy": 1000, "jax": 20_000, "native": 20_000}
 WIDTHS = {
     "soft_edit": (8,),
     "under_for": (64,),
@@ -58,7 +58,7 @@ def against_jax(rounds):
     model, normal = chad.load(PROGRAMS / "models.ad"), RANDOM.normal
     network = [normal(size=(64, 64)), normal(size=(512, 64, 64)), normal(size=(64, 64)) / 8]
     points = [np.array([0.1, 0.7, -2.0]), normal(size=1000), normal(size=1000)]
-    timing.print_head("Value and gradient", "JAX, ms", "numpy / JAX", "jax / JAX")
+    timing.print_head("Value and gradient", "JAX, ms", "native / JAX", "numpy / JAX", "jax / JAX")
     for name, peer, arguments, active in (
         ("recurrent", recurrent, network, 3),
         ("process_by_cholesky", process, points, 1),
@@ -66,7 +66,7 @@ def against_jax(rounds):
     ):
         calls = {f"{name} JAX": peers.with_jax(peer, arguments, active)}
         wanted = jax.tree.leaves(calls[f"{name} JAX"]())
-        for backend, place in (("numpy", np.asarray), ("jax", jnp.asarray)):
+        for backend, place in (("native", np.asarray), ("numpy", np.asarray), ("jax", jnp.asarray)):
             step = chad.value_and_grad(getattr(model, name), tuple(range(active)), backend=backend)
             call = calls[f"{name} {backend}"] = partial(step, *map(place, arguments))
             for pair in zip(jax.tree.leaves(call()), wanted, strict=True):
@@ -89,6 +89,7 @@ def checkpoints(rounds):
         calls = {f"ring {backend} {each}": ring(backend, each) for each in (False, True)}
         times = list(timing.interleaved(calls, min(rounds, 3)).values())
         for checkpoint, benchmark in zip((False, True), times, strict=True):
+            ring(backend, checkpoint, 100)()  # fills the cache of native code
             # The baseline is the same program at 100 steps, so that compiling is not counted.
             base, peak = (
                 timing.peak_of_process(f"import loops; loops.ring{(backend, checkpoint, steps)}()")

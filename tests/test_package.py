@@ -36,7 +36,10 @@ def test_imports_only_go_down(layer):
 
 
 def test_import_loads_no_slow_library():
-    assert python("-c", "import sys, chad; print({'jax', 'scipy'} & set(sys.modules))") == "set()\n"
+    assert (
+        python("-c", "import sys, chad; print({'jax', 'scipy', 'llvmlite'} & set(sys.modules))")
+        == "set()\n"
+    )
 
 
 def test_wheel_runs_elsewhere(tmp_path):
@@ -49,7 +52,7 @@ def test_wheel_runs_elsewhere(tmp_path):
     with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
         wheel.extractall(site)
     assert [each.name for each in site.iterdir() if each.suffix != ".dist-info"] == ["chad"]
-    (tmp_path / "f.ad").write_text("def f(x: f64) { sigmoid(x) }")
+    (tmp_path / "f.ad").write_text("def f(x: f64) { sigmoid(x) + 0 * sort([x, 1])[0] }")
     # Without `site`, the editable install of the checkout is out of reach.
     paths = os.pathsep.join([str(site), sysconfig.get_path("purelib")])
     found = python(
@@ -60,6 +63,7 @@ def test_wheel_runs_elsewhere(tmp_path):
         "f.ad",
         "--grad",
         "x=0",
+        "--backend=native",
         cwd=tmp_path,
         env={**os.environ, "PYTHONPATH": paths},
     )

@@ -118,7 +118,7 @@ class Native:
 
         def make() -> Compiled:
             with deep_recursion(NOWHERE):
-                made = kernel.written(kernel.scheduled(self.function, dict(classes), host))
+                made = kernel.written(plan := kernel.scheduled(self.function, dict(classes), host))
             failures = [
                 (places[each.location], each.message, each.template) for each in made.failures
             ]
@@ -127,7 +127,7 @@ class Native:
                 sorted(made.libraries),
                 bool(made.schedule.threaded or made.libraries),
             )
-            return facts, object_code(made.module.text(), host)
+            return facts, object_code(made.module.text(), host, plan.effort)
 
         description = f"{self._text} {[each for _, each in classes]}"
         (failures, libraries, threaded), code = cached(description, host, make)

@@ -51,7 +51,7 @@ class Frame:
         self.held: set[Atom] = set()  # the arrays whose blocks are ours to give back
         self.destinations: dict[Atom, View] = {}  # where some arrays are to be made
         self._stack_words = 0
-        self._fuel = code.cell(_FUEL)
+        self._fuel = code.cell(Workspace(self.workspace)["raised"] + _FUEL)  # unknown to LLVM
         code.fuses = True
 
     # Values

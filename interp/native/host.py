@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import itertools
 import json
@@ -31,9 +32,16 @@ def this_host() -> Host:
     return Host(triple, llvm.get_host_cpu_name(), features.flatten(), width, registers)
 
 
-def _machine(host: Host) -> Any:
+class Effort(enum.IntEnum):
+    LEAST = 0  # takes linear time, and keeps no value in a register for long
+    REGISTERS = 1  # for text that is already as it should run
+    USUAL = 2
+    PACKING = 3  # also packs unrolled scalar code into vectors, which can take long
+
+
+def _machine(host: Host, effort: Effort) -> Any:
     return llvm.Target.from_triple(host.triple).create_target_machine(
-        host.processor, host.features, opt=2, reloc="pic", codemodel="small"
+        host.processor, host.features, opt=2 if effort else 0, reloc="pic", codemodel="small"
     )
 
 
@@ -46,18 +54,18 @@ def cached(description: object, host: Host, make: Callable[[], Compiled]) -> Com
     return json.loads(line), code
 
 
-def object_code(text: str, host: Host, tuned: bool = False) -> bytes:
-    """`tuned` text is as it should run, and only needs its variables put in registers."""
-    machine = _machine(host)
+def object_code(text: str, host: Host, effort: Effort = Effort.USUAL) -> bytes:
+    machine = _machine(host, effort)
     head = f'target triple = "{host.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     with llvm.create_context() as context, llvm.parse_assembly(head + text, context) as module:
         module.verify()
         options = llvm.create_pipeline_tuning_options(speed_level=2)
         # Our own lanes know which loops are independent, and may be those of an outer loop.
         options.loop_vectorization = options.loop_interleaving = False
-        options.slp_vectorization = True  # for small matrices, whose loops are unrolled
+        options.slp_vectorization = effort is Effort.PACKING
         passes = llvm.create_pass_builder(machine, options)
-        (_few_passes() if tuned else passes.getModulePassManager()).run(module, passes)
+        chosen = _few_passes() if effort < Effort.USUAL else passes.getModulePassManager()
+        chosen.run(module, passes)
         return bytes(machine.emit_object(module))
 
 

@@ -20,6 +20,7 @@ from chad.interp.native.assembly import (
 )
 from chad.interp.native.blocking import blocked
 from chad.interp.native.frame import Kernel
+from chad.interp.native.host import Effort
 from chad.interp.native.lowering import lowered
 from chad.interp.native.memory import View
 from chad.interp.native.runtime import calls
@@ -36,6 +37,7 @@ from chad.lang.ir import Atom
 from chad.simplify.driver import fold
 
 NAME = "kernel"
+_MOST_SCALARS = 4000  # in one block; finding registers for them takes time for their square
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,17 @@ class Scheduled:
     function: ir.Function
     schedule: Schedule
     bits: Mapping[Atom, int]
+
+    @property
+    def effort(self) -> Effort:
+        body = self.function.body
+        blocks = [body, *(inner for each in body.walk() for inner in ir.blocks(each.op))]
+        scalars_in = (sum(not each.shape for each in block.definitions) for block in blocks)
+        if max(scalars_in) > _MOST_SCALARS:
+            return Effort.LEAST
+        states = (state for each in body.walk() for state in ir.bound_by(each.op))
+        small_matrices = any(each.shape and not ir.variables(each.shape) for each in states)
+        return Effort.PACKING if small_matrices else Effort.USUAL
 
 
 def scheduled(function: ir.Function, classes: Mapping[Atom, SizeClass], host: Host) -> Scheduled:

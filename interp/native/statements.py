@@ -18,6 +18,7 @@ from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.primitives import is_heavy
 
 WRAPPED = Failure(NOWHERE, "a size has wrapped around")  # see `wrapping`
+_LONGEST_RUN = 200  # statements with no branch; LLVM takes time for the square of that
 _CHECKED = {"add": "sadd", "add_terms": "sadd", "multiply": "smul", "product": "smul"}
 
 Results = Sequence[Value | View]
@@ -31,8 +32,11 @@ class Statements(Frame):
     def block(self, block: Block, given: Sequence[Atom] = ()) -> Iterator[None]:
         """Its results can be used inside. It owns the `given` arrays, if they are held."""
         own, dying = {*given, *block.definitions}, self.storage.deaths(block)
-        for statement in block.statements:
+        for position, statement in enumerate(block.statements, 1):
             self.location = statement.location
+            if position % _LONGEST_RUN == 0:
+                self.spend(_LONGEST_RUN)
+                self.look_for_interrupt()
             for result, value in zip(statement.results, self._statement(statement), strict=True):
                 self.bind(result, value)
             self.release(each for each in dying.get(statement, ()) if each in own)

@@ -10,7 +10,7 @@ import functools
 from collections.abc import Callable
 
 from chad.interp.native.assembly import DOUBLE, FLOAT, Module
-from chad.interp.native.host import Compiled, Host, Loaded, cached, object_code, this_host
+from chad.interp.native.host import Compiled, Effort, Host, Loaded, cached, object_code, this_host
 from chad.interp.native.runtime import blas, calls, factors, products, workers, workspace
 
 LIBRARIES: dict[str, list[Callable[[Module], None]]] = {
@@ -33,7 +33,7 @@ def compiled(name: str, host: Host) -> Compiled:
     for write in LIBRARIES[name]:
         write(module)
     names = [each.name for each in module.routines.values() if not each.private]
-    return names, object_code(module.text(), host, tuned=True)
+    return names, object_code(module.text(), host, Effort.REGISTERS)
 
 
 def load(name: str) -> None:
