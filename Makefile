@@ -24,6 +24,7 @@ format: $(READY)
 bench: $(READY)
 	$(BIN)/python bench/against_peers.py
 	$(BIN)/python bench/native.py
+	$(BIN)/python bench/from_python.py
 	$(BIN)/python bench/accumulators.py
 	$(BIN)/python bench/loops.py
 	$(BIN)/python bench/limits.py

@@ -9,6 +9,7 @@ The names below are the whole public interface. Every submodule is private.
 from chad._api import (
     Module,
     compile,
+    function,
     grad,
     hessian,
     hvp,
@@ -34,6 +35,7 @@ __all__ = [
     "RunError",
     "Some",
     "compile",
+    "function",
     "grad",
     "hessian",
     "hvp",

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from chad._derivations import Derivation, Kind
 from chad._function import Function
 from chad._gradient import check_wrt, differentiated_part, needs_cotangent
 from chad._pipeline import Recipe, setting
 from chad.lang import frontend, modules, syntax, types
-from chad.lang.errors import CompileError, Error, Source, suggestion
+from chad.lang.errors import CompileError, Source, suggestion
 
 Wrt = str | int | Sequence[str | int]
 
@@ -45,18 +46,35 @@ def parse(text: str) -> Module:
 
 
 def compile(
-    f: Function,
+    f: Callable[..., Any],
     *,
     backend: str | None = None,
     threads: int | None = None,
     simplify: bool | None = None,
 ) -> Function:
-    """`f` on another back end: "auto", "reference", "numpy", "jax" or "native"."""
-    recipe = _recipe(f)
+    """Compile a Python function, or move a compiled one to another back end.
+
+    `backend` is "auto", "native", "numpy", "jax" or "reference".
+    """
+    if type(f) is not Function:
+        return _of_python(f, None, backend=backend, threads=threads, simplify=simplify)
+    recipe = f._recipe
     recipe = recipe if simplify is None else replace(recipe, simplify=simplify)
     return Function(
         recipe, backend or f._backend, f._names, f._threads if threads is None else threads
     )
+
+
+def function(
+    f: Callable[..., Any] | None = None,
+    /,
+    *,
+    backend: str | None = None,
+    threads: int | None = None,
+) -> Any:
+    """`compile` as a decorator: `@chad.function`, or `@chad.function(backend="native")`."""
+    decorate = partial(compile, backend=backend, threads=threads)
+    return decorate if f is None else decorate(f)
 
 
 class _Options(TypedDict, total=False):
@@ -68,9 +86,10 @@ class _Options(TypedDict, total=False):
     simplify: bool
 
 
-def grad(f: Function, wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
+def grad(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
     """The gradient of `f`, whose result must be a float, as a function of the same arguments.
 
+    `f` is a `def` of a .ad file, a plain Python function, or a derivative of either.
     `wrt` is a parameter's name or position, or a tuple of them, which gives a tuple of gradients.
     Every derivative takes these options:
 
@@ -87,44 +106,53 @@ def grad(f: Function, wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
     return _derivative(f, wrt, "grad", **options)
 
 
-def value_and_grad(f: Function, wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
+def value_and_grad(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
     """Like `grad`, but the function gives `(value, gradient)`."""
     return _derivative(f, wrt, "value_and_grad", **options)
 
 
-def vjp(f: Function, wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
+def vjp(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
     """Like `value_and_grad` for a result of any type: the last argument is its cotangent."""
     return _derivative(f, wrt, "value_and_grad", True, **options)
 
 
-def jvp(f: Function, wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
+def jvp(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
     """Forward mode: the last argument is a change in `wrt`, and it gives `(value, its change)`."""
     return _derivative(f, wrt, "jvp", **options)
 
 
-def hvp(f: Function, wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
+def hvp(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
     """The Hessian times the last argument, at a small multiple of the cost of `f`."""
     return _derivative(f, wrt, "hvp", **options)
 
 
-def jacobian(f: Function, wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
+def jacobian(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
     """All first derivatives, with the result's axes first. The sizes pick the cheaper mode."""
     return _derivative(f, wrt, "jacobian", **options)
 
 
-def hessian(f: Function, wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
+def hessian(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
     """All second derivatives of a float. A tuple for `wrt` gives a tuple of rows of blocks."""
     return _derivative(f, wrt, "hessian", **options)
 
 
-def _recipe(f: object) -> Recipe:
-    if not isinstance(f, Function):
-        raise Error(f"expected a `def` from `chad.load` or `chad.parse`, not a {type(f).__name__}")
-    return f._recipe
+def _of_python(
+    f: Callable[..., Any], step: tuple[str, Any, bool] | None, **options: Any
+) -> Function:
+    """An option that is None stays as it is."""
+    from chad._python import Options, PythonFunction, Step  # which programs in .ad never need
+
+    known = (
+        (f._function, f._steps, f._options) if isinstance(f, PythonFunction) else (f, (), Options())
+    )
+    changed = replace(
+        known[2], **{name: each for name, each in options.items() if each is not None}
+    )
+    return PythonFunction(known[0], (*known[1], *([Step(*step)] if step else [])), changed)
 
 
 def _derivative(
-    f: Function,
+    f: Callable[..., Any],
     wrt: Wrt,
     kind: Kind,
     seeded: bool = False,
@@ -137,15 +165,21 @@ def _derivative(
     checkpoint: bool = False,
     simplify: bool = True,
 ) -> Function:
-    recipe, chosen = _recipe(f), setting(accum, checkpoint)
+    chosen = setting(accum, checkpoint)
+    if type(f) is not Function:
+        step = ("vjp" if seeded else kind, tuple(wrt) if isinstance(wrt, list) else wrt, has_aux)
+        return _of_python(
+            f, step, backend=backend, threads=threads, setting=chosen, simplify=simplify
+        )
+    recipe = f._recipe
     signature: syntax.Definition | types.Program
     if recipe.derivations:
         signature = recipe.any_program()
         result = signature.result
     else:
-        signature = recipe.module.definitions[recipe.name]
+        signature = recipe.signature
         frontend.entry_parameters(signature)
-        result = frontend.result_type(recipe.module, recipe.name)
+        result = recipe.result_type()
     names = _names_of(signature, wrt)
     check_wrt(signature, names)
     name, at = signature.name, signature.location

@@ -15,6 +15,7 @@ import numpy as np
 from chad._variants import Left, Right, Some
 from chad.lang import syntax, types
 from chad.lang.errors import InputError, counted, suggestion
+from chad.lang.foreign import as_array, has_array
 from chad.lang.ir import BOOL, F32, F64, I64, REAL, DType
 from chad.lang.types import Type
 
@@ -34,6 +35,15 @@ _ARITHMETIC: dict[str, Callable[..., int]] = {
 
 def is_array(value: object) -> bool:
     return hasattr(value, "__array__") and hasattr(value, "shape") and hasattr(value, "dtype")
+
+
+def with_arrays(value: Any) -> Any:
+    """With a NumPy array for each that comes by `__array__` or DLPack, as PyTorch's do."""
+    if type(value) in (list, tuple) and not (value and type(value[0]) in (int, float, bool)):
+        return type(value)(map(with_arrays, value))
+    if type(value) is dict:
+        return {label: with_arrays(each) for label, each in value.items()}
+    return as_array(value) if has_array(value) else value
 
 
 def real_type(parameters: Sequence[syntax.Parameter], arguments: Sequence[Any]) -> DType:

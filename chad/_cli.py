@@ -207,12 +207,12 @@ def run(
         raise click.UsageError("-o takes a file that ends in .json or .npz")
     given = dict(map(_split_argument, arguments))
     recipe = _entry(file, entry, no_simplify, setting(accum, checkpoint))
-    definition = recipe.module.definitions[recipe.name]
+    definition = recipe.signature
     values = _read_arguments(definition, inputs, given)
     names = [each.name for each in definition.parameters]
     if differentiate:
         recipe = _differentiated(recipe, wrt, seeded=cotangent is not None)
-        result_type = frontend.result_type(recipe.module, recipe.name)
+        result_type = recipe.result_type()
         names += recipe.derivations[-1].added_names(definition.parameters)
         if cotangent is not None:
             values[names[-1]] = _read_argument("--cotangent", cotangent, result_type)
@@ -248,13 +248,13 @@ def _entry(file: Path, entry: str | None, no_simplify: bool, chosen: Setting) ->
 
 
 def _differentiated(recipe: Recipe, wrt: str | None, seeded: bool) -> Recipe:
-    definition = recipe.module.definitions[recipe.name]
+    definition = recipe.signature
     if wrt is None:
         names = [each.name for each in definition.parameters if types.holds_float(each.type)]
     else:
         names = list(dict.fromkeys(name.strip() for name in wrt.split(",")))
     check_wrt(definition, names)
-    seeded = seeded or needs_cotangent(frontend.result_type(recipe.module, recipe.name))
+    seeded = seeded or needs_cotangent(recipe.result_type())
     return replace(recipe, derivations=(Derivation("record", tuple(names), recipe.inner, seeded),))
 
 
@@ -266,7 +266,7 @@ def _split_argument(argument: str) -> tuple[str, str]:
 
 
 def _read_arguments(
-    definition: syntax.Definition, inputs: Sequence[Path], given: dict[str, str]
+    definition: syntax.Definition | types.Program, inputs: Sequence[Path], given: dict[str, str]
 ) -> dict[str, Any]:
     declared = {each.name: each.type for each in definition.parameters}
     values: dict[str, Any] = {}

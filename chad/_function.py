@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -38,7 +39,7 @@ class _Compiled:
     def runner(self, backend: str) -> Backend:
         if backend not in self._runners:
             self._runners[backend] = runner(self.program.function, backend, self._threads)
-            if backend == "native" and not self._is_stored:
+            if backend == "native" and self._key and not self._is_stored:
                 _stored.save(self._key, self.program)
         return self._runners[backend]
 
@@ -65,9 +66,10 @@ class Function:
         self._recipe = recipe
         self._threads = threads
         self._backend = backend
-        self._definition = recipe.module.definitions[recipe.name]
+        self._definition = recipe.signature
         # Of the parameters, to which a derivative may have added.
         self._names = list(names) or [each.name for each in self._definition.parameters]
+        self._assemble: Assembler | None = None  # in place of that of the result's type
         self._compiled: dict[DType, _Compiled] = {}
         self._shortcuts: dict[Hashable, tuple[Runner, Assembler]] = {}
         # The latest native entry, which checks the arguments itself. See Note [Guards].
@@ -83,6 +85,21 @@ class Function:
     def source(self) -> str:
         """This function as one self-contained .ad `def`."""
         return self._recipe.text()
+
+    def _when_read(self) -> Any:
+        """What stands for this in a Python function that is being compiled."""
+        from chad.lang.python import derivatives
+
+        recipe = self._recipe
+        assert not isinstance(recipe.module, types.Program)
+        found = derivatives.definition(recipe.module, recipe.name)
+        for each in recipe.derivations:
+            kind, wrt = (
+                "vjp" if each.seeded else each.kind,
+                each.wrt[0] if each.single else each.wrt,
+            )
+            found = derivatives.derived(kind, found, wrt, each.has_aux)
+        return found
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         if named or len(arguments) != len(self._names):
@@ -142,13 +159,17 @@ class Function:
         return first + explanation(function, notes)
 
     def _prepared(self, arguments: Sequence[Any]) -> tuple[_Compiled, list[Any]]:
-        parameters = frontend.entry_parameters(self._definition)
+        parameters, arguments = (
+            frontend.entry_parameters(self._definition),
+            _arguments.with_arrays(arguments),
+        )
         compiled = self._compile(_arguments.real_type(parameters, arguments[: len(parameters)]))
         return compiled, _arguments.flatten(compiled.program.parameters, arguments)
 
     def _compile(self, real: DType) -> _Compiled:
         if real not in self._compiled:
             self._compiled[real] = _Compiled(self._recipe, real, self._backend, self._threads)
+            self._compiled[real].assemble = self._assemble or self._compiled[real].assemble
         return self._compiled[real]
 
     def _in_order(self, arguments: Sequence[Any], named: dict[str, Any]) -> tuple[Any, ...]:
@@ -172,6 +193,30 @@ class Function:
             if name not in named:
                 raise InputError(f"no value is given for `{name}`", places.get(name, at))
         return (*arguments, *(named[name] for name in rest))
+
+
+def flat_function(
+    recipe: Recipe, backend: str, threads: int | None, assemble: Assembler
+) -> Function:
+    """Of the leaves of a program's parameters. `assemble` is given those of its result."""
+    program = recipe.signature
+    assert isinstance(program, types.Program) and not recipe.derivations
+    leaves = [(each, leaf) for each in program.parameters for leaf in types.leaves(each.type)]
+    parameters = tuple(
+        replace(
+            each,
+            name=each.name
+            if isinstance(each.type, types.Scalar | types.Array)
+            else f"{each.name}#{at}",
+            type=types.array_of(types.Scalar(leaf.dtype), leaf.sizes),
+        )
+        for at, (each, leaf) in enumerate(leaves)
+    )
+    function = Function(
+        replace(recipe, module=replace(program, parameters=parameters)), backend, (), threads
+    )
+    function._assemble = assemble
+    return function
 
 
 def _with_array_scalars(run: Runner, given: list[Any]) -> Runner:
@@ -208,7 +253,7 @@ def _outline(values: Any, leaves: list[Any]) -> Hashable:
             key.append(kind if kind is float else (kind, value))
         elif kind is not np.ndarray and (form := getattr(value, "aval", None)) and form.shape:
             key.append(form)  # of a JAX array, whose own `shape` and `dtype` are slow
-        elif kind is np.ndarray or _arguments.is_array(value):
+        elif isinstance(value, np.ndarray | np.generic) or hasattr(value, "aval"):
             shape, dtype = value.shape, value.dtype
             key.append(
                 (shape, dtype)

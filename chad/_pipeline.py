@@ -15,7 +15,7 @@ from chad._nesting import expanded, without_rules
 from chad.interp import numpy_backend
 from chad.interp.plans import Planner
 from chad.interp.reference import Reference
-from chad.lang import frontend, ir
+from chad.lang import frontend, ir, syntax, types
 from chad.lang.errors import CompileError, Error, suggestion
 from chad.lang.modules import Module
 from chad.lang.program_text import program_text
@@ -37,14 +37,30 @@ Backend: TypeAlias = "Reference | Planner | Native"
 class Recipe:
     """What to make of a definition."""
 
-    module: Module
+    module: Module | Program  # a program is one that needs no more elaborating
     name: str
     derivations: tuple[Derivation, ...] = ()  # each of the one before
     simplify: bool = True
     inner: Setting = SETTINGS["all"]  # for the derivatives that the program takes itself
 
-    def program(self, real: ir.DType = ir.F64, trace: Trace | None = None) -> Program:
-        """`trace` sees the function after every pass."""
+    @property
+    def signature(self) -> syntax.Definition | Program:
+        """Before any derivation."""
+        return (
+            self.module if isinstance(self.module, Program) else self.module.definitions[self.name]
+        )
+
+    def result_type(self) -> types.Type:
+        return (
+            self.module.result
+            if isinstance(self.module, Program)
+            else frontend.result_type(self.module, self.name)
+        )
+
+    def program(
+        self, real: ir.DType = ir.F64, trace: Trace | None = None, keep_rules: bool = False
+    ) -> Program:
+        """`trace` sees the function after every pass. `keep_rules` allows for more derivatives."""
 
         def tidied(stage: str, function: ir.Function) -> ir.Function:
             if trace:
@@ -55,17 +71,22 @@ class Recipe:
             function = tidied(stage, program.function)
             return replace(program, function=expanded(function, setting, partial(tidied, "expand")))
 
-        program = frontend.elaborate(self.module, self.name, real)
+        if isinstance(self.module, Program):  # the Python front end leaves abandoned tries behind
+            program = replace(self.module, function=remove_dead_code(self.module.function))
+        else:
+            program = frontend.elaborate(self.module, self.name, real)
         with frontend.deep_recursion(program.location):
             program = settled(program, "elaborate", self.inner)
             for derivation in self.derivations:
                 program = settled(derivation.of(program), "derive", derivation.setting)
-            if (bare := without_rules(program.function)) is not program.function:
+            if not keep_rules and (bare := without_rules(program.function)) is not program.function:
                 program = replace(program, function=tidied("without rules", bare))
         return program
 
     def any_program(self, trace: Trace | None = None) -> Program:
         """For both meanings of `real`, unless it meets a fixed type and so has only one."""
+        if isinstance(self.module, Program):
+            return self.program(trace=trace)
         takes_real = frontend.takes_real(self.module.definitions[self.name])
         try:
             return self.program(ir.REAL if takes_real else ir.F64, trace)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from chad._variants import Left, Right, Some
 from chad.lang import types
+
+if TYPE_CHECKING:
+    from chad.lang.python.trees import Tree
 
 Assembler = Callable[[Sequence[Any]], Any]
 
@@ -34,16 +38,65 @@ def _assembler(type_: types.Type, positions: Iterator[int]) -> Assembler:
         )
     tag = next(positions) if types.is_tagged(type_.kind) else 0
     items, labels = [_assembler(item, positions) for item in type_.items], type_.labels
-    if type_.kind == "tuple" and len(items) == 2:  # as a value and its gradient are
-        first, second = items
-        return lambda leaves: (first(leaves), second(leaves))
     return {
         "unit": lambda leaves: None,
-        "tuple": lambda leaves: tuple([item(leaves) for item in items]),
+        "tuple": _tuple_assembler(items),
         "record": lambda leaves: dict(zip(labels, [item(leaves) for item in items], strict=True)),
         "Maybe": lambda leaves: Some(items[0](leaves)) if leaves[tag] else None,
         "Either": lambda leaves: Left(items[0](leaves)) if leaves[tag] else Right(items[1](leaves)),
     }[type_.kind]
+
+
+def python_assembler(form: Tree, positions: Iterator[int] | None = None) -> Assembler:
+    """For the result of a Python function, with its own containers."""
+    positions = positions or itertools.count()
+    word, label = form.kind if isinstance(form.kind, tuple) else (form.kind, None)
+    if form.leaf:
+        position, weak = next(positions), form.leaf.weak
+        if word == "number":
+            return lambda leaves: leaves[position][()]
+        return (
+            (lambda leaves: _listed(leaves[position], label[1], weak))
+            if label[1]
+            else itemgetter(position)
+        )
+    items = [python_assembler(each, positions) for each in form.children]
+    if word == "static":
+        return lambda leaves: form.value
+    if word == "dict":
+        return lambda leaves: dict(zip(label, [item(leaves) for item in items], strict=True))
+    if word == "rows" or (word == "box" and label is dict):
+        return items[0]
+    if word == "box":
+        return lambda leaves: _instance(label, items[0](leaves))
+    return (
+        _tuple_assembler(items)
+        if label is tuple
+        else lambda leaves: label(*[item(leaves) for item in items])
+    )
+
+
+def _tuple_assembler(items: Sequence[Assembler]) -> Assembler:
+    if len(items) == 2:  # as a value and its gradient are
+        first, second = items
+        return lambda leaves: (first(leaves), second(leaves))
+    return lambda leaves: tuple([item(leaves) for item in items])
+
+
+def _listed(array: Any, depth: int, weak: bool) -> Any:
+    if weak:
+        return array.tolist()
+    return [_listed(row, depth - 1, weak) for row in array] if depth else array
+
+
+def _instance(kind: type, content: Any) -> Any:
+    """A dataclass gets its fields as they are: its own checks may not hold for a gradient."""
+    if not isinstance(content, dict):
+        return list(content)
+    made: Any = object.__new__(kind)
+    for name, value in content.items():
+        object.__setattr__(made, name, value)
+    return made
 
 
 def _rows(leaves: Sequence[Any], rank: int, element: Assembler) -> Any:
@@ -56,6 +109,8 @@ def _parts(value: Any) -> dict[str, Any] | None:
     """The named parts of a record or a sum type."""
     if isinstance(value, Some | Left | Right):
         return {type(value).__name__: value.value}
+    if dataclasses.is_dataclass(value):
+        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
     return value if isinstance(value, dict) else None
 
 
@@ -64,7 +119,7 @@ def to_json(value: Any) -> Any:
         return {name: to_json(part) for name, part in parts.items()}
     if isinstance(value, list | tuple):
         return [to_json(item) for item in value]
-    return None if value is None else value.tolist()
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def to_arrays(value: Any, path: str = "") -> dict[str, Any]:

@@ -19,6 +19,9 @@ from chad.lang.types import Program
 
 
 def key_of(recipe: Recipe, real: ir.DType) -> str:
+    """Empty for a program that has no text of its own."""
+    if isinstance(recipe.module, Program):
+        return ""
     modules: dict[Module, None] = {}
     pending = [recipe.module]
     while pending:

@@ -129,8 +129,8 @@ def jvp(context: Context, f: Call, x: Value, dx: Value) -> tuple[Value, Value]:
     return y, change_of(context, y, iter(results[len(atoms(y)) :]))
 
 
-def vjp(context: Context, f: Call, x: Value, ct: Value | None = None) -> tuple[Value, Value]:
-    """Without `ct`, the result must be one float."""
+def vjp(context: Context, f: Call, x: Value, ct: Value | Call | None = None) -> tuple[Value, Value]:
+    """Without `ct`, the result must be one float. It may be given as a function of the result."""
     builder, x = context.builder, _as_floats(context, x)
     function, y = _open(context, f, x)
     with builder.inside(function.scope):
@@ -140,7 +140,7 @@ def vjp(context: Context, f: Call, x: Value, ct: Value | None = None) -> tuple[V
                 context.fail(f"{problem}; use `vjp` or `jacobian`")
             y = coercion.convert(context, y, coercion.common_type(context, [y], floating=True))
             ct = Tensor(ir.constant(1, y.dtype), y.loose)
-        seeds = floats_of_change(context, y, ct, "the cotangent")
+        seeds = floats_of_change(context, y, ct(y) if callable(ct) else ct, "the cotangent")
     results = function.finish(atoms(y), False, seeds)
     return with_atoms(y, results), change_of(context, x, iter(results[len(atoms(y)) :]))
 

@@ -54,14 +54,14 @@ def deep_recursion(location: Location) -> Iterator[None]:
 
 
 @cache
-def _prelude() -> Module:
+def prelude() -> Module:
     text = resources.files("chad.lang").joinpath("prelude.ad").read_text(encoding="utf-8")
     return Loader({*BUILTINS, *HELPERS, *NUMBERS}).read(Source("prelude.ad", text), Path())
 
 
 @cache
 def library_names() -> frozenset[str]:
-    return frozenset({*BUILTINS, *NUMBERS, *_prelude().definitions})
+    return frozenset({*BUILTINS, *NUMBERS, *prelude().definitions})
 
 
 def load(origin: Path | Source) -> Module:
@@ -121,7 +121,7 @@ def _can_stand_in(type_: types.Type) -> bool:
     return ascription.is_data(type_)
 
 
-def entry_parameters(definition: syntax.Definition) -> tuple[syntax.Parameter, ...]:
+def entry_parameters(definition: syntax.Definition | types.Program) -> tuple[syntax.Parameter, ...]:
     for parameter in definition.parameters:
         if not ascription.is_data(parameter.type):
             message = (
@@ -158,7 +158,7 @@ def _elaborate(module: Module, definition: syntax.Definition, real: DType) -> tu
             context, names = _enter(definition, real, hints)
             context.builder.location = definition.location
             scope = Environment(module, ChainMap(names))
-            value = Elaborator(context, _prelude()).run_body(definition, scope)
+            value = Elaborator(context, prelude()).run_body(definition, scope)
             if hints == before:
                 break
     return context.builder, value

@@ -136,9 +136,9 @@ class Ranges:
         polynomial = self.polynomial(atom)
         if polynomial.degree == 0 or polynomial.terms == {(atom,): 1}:
             return True
-        return self._is_small(polynomial)
+        return self.is_small(polynomial)
 
-    def _is_small(self, polynomial: Polynomial) -> bool:
+    def is_small(self, polynomial: Polynomial) -> bool:
         # Sizes and loop indices count things in memory or steps in time, so they are far from 2^63.
         modest = all(abs(factor) < _SAFE_COEFFICIENT for factor in polynomial.terms.values())
         return modest and polynomial.degree <= 3 and polynomial.unknowns <= self._small
@@ -172,7 +172,7 @@ class Ranges:
             self._upper[result].append(Bound(left))
         else:
             return
-        if self._is_small(left) and self._is_small(right):
+        if self.is_small(left) and self.is_small(right):
             self._small.add(result)
 
     def assume(self, nonnegative: Polynomial, local: bool) -> Iterator[Fact]:

@@ -1,0 +1,272 @@
+"""A Python function, or a derivative of one, that is compiled for each signature that it meets."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from chad._cotangents import SETTINGS, Setting
+from chad._derivations import Derivation
+from chad._function import Function, flat_function
+from chad._pipeline import BACKENDS, Recipe, check_choice, check_threads
+from chad._results import Assembler, python_assembler
+from chad.lang.errors import CompileError, Error, InputError, Location, Source, suggestion
+from chad.lang.python import derivatives, entry, forms, source
+from chad.lang.python.entry import Reading
+
+_VARIANTS_KEPT = 16
+_GRADIENTS = ("grad", "value_and_grad", "vjp")
+
+
+@dataclass(frozen=True)
+class Step:
+    """One derivative. `kind` is the name of the function of the API."""
+
+    kind: str
+    wrt: Any
+    has_aux: bool
+
+
+@dataclass(frozen=True)
+class Options:
+    backend: str = "auto"
+    threads: int | None = None
+    setting: Setting = SETTINGS["all"]
+    simplify: bool = True
+
+
+@dataclass(frozen=True)
+class _Variant:
+    reading: Reading
+    function: Function  # of the leaves
+
+    def leaves(self, given: list[Any]) -> list[Any] | None:
+        """With those from outside, if it serves this call."""
+        reading = self.reading
+        for each in reading.inputs:
+            if not (found := each.leaves()):
+                return None
+            given = given + found
+        serves = (
+            all(entry.size_at(given, a) == entry.size_at(given, b) for a, b in reading.equal)
+            and all(given[at] == value for at, value in reading.frozen.items())
+            and all(each.holds() for each in reading.guards)
+        )
+        return given if serves else None
+
+
+class PythonFunction(Function):
+    def __init__(self, function: Any, steps: Sequence[Step], options: Options) -> None:
+        check_choice("backend", options.backend, BACKENDS)
+        check_threads(options.threads)
+        if not callable(function):
+            raise Error(f"expected a function, not a {type(function).__name__}")
+        self._function, self._steps, self._options = function, tuple(steps), options
+        self._backend, self._threads = options.backend, options.threads
+        self._signature, self._location = _signature_of(function), _location_of(function)
+        self._seeds = [
+            derivatives.SEEDED[each.kind] for each in steps if each.kind in derivatives.SEEDED
+        ]
+        self._variants: dict[Hashable, list[_Variant]] = {}
+        self._changing: set[Hashable] = set()
+        self._latest: entry.Call | None = None
+        self._quick: (
+            tuple[Callable[..., Any], Assembler, list[tuple[Callable[[], Any], Any]]] | None
+        ) = None
+        self.__name__ = self._title = str(getattr(function, "__name__", "function")).strip("<>")
+        self.__doc__ = getattr(function, "__doc__", None)
+        for step in steps:
+            self.__name__ += f"_{'grad' if step.kind in _GRADIENTS else step.kind}"
+        self._check_wrt()
+
+    def _check_wrt(self) -> None:
+        kinds = {each.kind for each in self._signature.parameters.values()}
+        if not self._steps or kinds & {
+            inspect.Parameter.VAR_POSITIONAL,
+            inspect.Parameter.VAR_KEYWORD,
+        }:
+            return
+        names, wrt = (
+            derivatives.parameter_names(self._read_as(self._steps[:-1])),
+            self._steps[-1].wrt,
+        )
+        for each in wrt if isinstance(wrt, tuple) else [wrt]:
+            if each not in (*names, *range(-len(names), len(names))):
+                problem = f"`{self._title}` has no parameter {each!r}{suggestion(str(each), names)}"
+                raise CompileError(problem, self._location)
+
+    def __repr__(self) -> str:
+        names = ", ".join([*self._signature.parameters, *self._seeds])
+        return f"<chad.Function {self.__name__}({names})>"
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def _read_as(self, steps: Sequence[Step]) -> Any:
+        found = self._function
+        for each in steps:
+            found = derivatives.derived(each.kind, found, each.wrt, each.has_aux)
+        return found
+
+    def _when_read(self) -> Any:
+        return self._read_as(self._steps)
+
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        if (quick := self._quick) and not named:
+            for get, value in quick[2]:
+                if get() is not value:
+                    break
+            else:
+                if (results := quick[0](*arguments)) is not None:
+                    return quick[1](results)
+        variant, leaves = self._variant(arguments, named)
+        reading, function = variant.reading, variant.function
+        for at in reading.written:
+            for other, leaf in enumerate(leaves):
+                if (
+                    other != at
+                    and isinstance(leaf, np.ndarray)
+                    and np.shares_memory(leaf, leaves[at])
+                ):
+                    problem = (
+                        "two arguments share memory that the function writes to; pass a `.copy()`"
+                    )
+                    raise InputError(problem, self._location)
+        result = function(*leaves)
+        plain = not (named or reading.frozen or reading.written)
+        if plain and function._direct and len(leaves) == len(arguments):
+            if all(a is b for a, b in zip(leaves, arguments, strict=True)) and not any(
+                each.summary for each in reading.guards
+            ):
+                self._quick = (
+                    *function._direct,
+                    [(each.get, each.get()) for each in reading.guards],
+                )
+        return result
+
+    def _call_of(self, arguments: Sequence[Any], named: dict[str, Any]) -> entry.Call:
+        given, named = list(arguments), dict(named)
+        try:
+            seeds = [
+                named.pop(name)
+                if name in named and name not in self._signature.parameters
+                else given.pop()
+                for name in self._seeds[::-1]
+            ]
+            bound = self._signature.bind(*given, **named)
+        except (TypeError, IndexError) as error:
+            raise InputError(f"wrong arguments for {self!r}: {error}", self._location) from None
+        bound.apply_defaults()
+        values, own = (
+            [*bound.args, *seeds[::-1], *bound.kwargs.values()],
+            list(self._signature.parameters),
+        )
+        names = [own[k] if k < len(own) else f"{own[-1]}{k}" for k in range(len(bound.args))]
+        names += [*self._seeds, *bound.kwargs]
+        leaves: list[Any] = []
+        try:
+            found = [
+                forms.of(value, name, self._location, leaves)
+                for value, name in zip(values, names, strict=True)
+            ]
+        except RecursionError:
+            raise InputError("an argument holds itself", self._location) from None
+        return entry.Call(
+            None, self._location, self.__name__, names, found, len(bound.kwargs), leaves
+        )
+
+    def _variant(
+        self, arguments: Sequence[Any], named: dict[str, Any]
+    ) -> tuple[_Variant, list[Any]]:
+        self._latest = call = self._call_of(arguments, named)
+        variants = self._variants.setdefault((*call.forms, *call.names), [])
+        for variant in variants:
+            if (leaves := variant.leaves(list(call.leaves))) is not None:
+                return variant, leaves
+        for variant in variants:
+            self._changing.update(
+                each.key
+                for each in variant.reading.guards
+                if isinstance(each.value, float) and not each.holds()
+            )
+        reading, options = (
+            entry.read(replace(call, function=self._when_read()), self._changing),
+            self._options,
+        )
+        recipe = Recipe(
+            reading.program, reading.program.name, (), options.simplify, options.setting
+        )
+        function = flat_function(
+            recipe, options.backend, options.threads, python_assembler(reading.result)
+        )
+        variants[:] = [_Variant(reading, function), *variants[: _VARIANTS_KEPT - 1]]
+        if len(self._variants) > 4 * _VARIANTS_KEPT:
+            del self._variants[next(iter(self._variants))]
+        return variants[0], [
+            *call.leaves,
+            *(leaf for each in reading.inputs for leaf in each.leaves()),
+        ]
+
+    def _explanation(self, named: dict[str, Any]) -> list[str]:
+        variant, leaves = self._variant((), named)
+        return variant.function._explanation(
+            dict(zip(variant.function._names, leaves, strict=True))
+        )
+
+    @property
+    def source(self) -> str:
+        """As one .ad `def`, for the types of the latest call."""
+        if self._latest is None:
+            problem = f"call `{self.__name__}` once first, since its types come from its arguments"
+            raise CompileError(problem, self._location)
+        return self._printable(self._latest).text()
+
+    def _printable(self, call: entry.Call) -> Recipe:
+        options, last = self._options, self._steps[-1] if self._steps else None
+        if last is None or last.kind not in _GRADIENTS:
+            program = entry.read(replace(call, function=self._when_read()), self._changing).program
+            return Recipe(program, program.name, (), options.simplify, options.setting)
+        inner = PythonFunction(self._function, self._steps[:-1], options)
+        names, found, leaves = list(call.names), list(call.forms), list(call.leaves)
+        if last.kind == "vjp":
+            at = len(names) - call.keywords - 1
+            start = sum(len(list(each.leaves())) for each in found[:at])
+            del leaves[start : start + len(list(found[at].leaves()))], names[at], found[at]
+        call = entry.Call(
+            inner._when_read(), call.location, inner.__name__, names, found, call.keywords, leaves
+        )
+        reading = entry.read(call, self._changing)
+        wrt = (
+            names.index(each) if isinstance(each, str) else each % len(names)
+            for each in (last.wrt if isinstance(last.wrt, tuple) else [last.wrt])
+        )
+        chosen = tuple(reading.parameters[each] for each in wrt)
+        derivation = Derivation(
+            "record", chosen, options.setting, last.kind == "vjp", has_aux=last.has_aux
+        )
+        return Recipe(
+            reading.program, reading.program.name, (derivation,), options.simplify, options.setting
+        )
+
+
+def _signature_of(function: Any) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):
+        return inspect.signature(lambda *x: None)
+
+
+def _location_of(function: Any) -> Location:
+    """It also reports at once that there is no source."""
+    while isinstance(function, functools.partial | MethodType):
+        function = function.func if isinstance(function, functools.partial) else function.__func__
+    if not inspect.isfunction(function):
+        return Location(Source(f"<{getattr(function, '__name__', type(function).__name__)}>"))
+    node, file = source.read(function, None)
+    return file.locate(node)

@@ -1,0 +1,188 @@
+"""Calls. A Python function is read where it is called, so none is left in the IR."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import functools
+import inspect
+from functools import partial
+from types import FunctionType, MethodType
+
+from chad.lang import ir
+from chad.lang.errors import suggestion
+from chad.lang.python import attributes, library, operators, source
+from chad.lang.python.branches import present
+from chad.lang.python.objects import UNBOUND, Builtin, Cell, Number, Object, Partial
+from chad.lang.python.scopes import Closure, Frame, assigned, cells_for
+from chad.lang.python.statements import Statements
+from chad.lang.python.trees import tuple_like
+
+_DEEPEST_CALLS = 60
+_LIBRARIES = ("numpy", "scipy", "jax", "torch", "random", "pandas", "builtins", "math", "time")
+
+
+class Reader(Statements):
+    depth = 0
+
+    def call_node(self, node: ast.Call, frame: Frame) -> Object:
+        function = self.evaluate(node.func, frame)
+        sums = library.is_sum(function)
+        if function is sum and len(node.args) == 1 and not node.keywords:
+            if isinstance(terms := node.args[0], ast.GeneratorExp | ast.ListComp):
+                return self._sum(terms, frame)
+        arguments, keywords = self.spread(node.args, frame, sums), dict[str, Object]()
+        for each in node.keywords:
+            value = self.evaluate(each.value, frame)
+            keywords.update({each.arg: value} if each.arg else self.entries(value))
+        self.locate(node, frame)
+        outer, self.calls = self.calls, hash((self.calls, node))
+        try:
+            return self.call(function, *arguments, **keywords)
+        finally:
+            self.calls = outer
+
+    def _sum(self, terms: ast.GeneratorExp | ast.ListComp, frame: Frame) -> Object:
+        if (terms, "of arrays") in self.choices:
+            return self.call(sum, self.evaluate(terms, frame))
+        total = Cell(0, "total")
+
+        def add(inner: Frame) -> None:
+            term = self.evaluate(terms.elt, inner, summed=True)
+            if not self.add_to(total, term):
+                if self.store.loops and total.serial < self.store.loops[-1].serial:
+                    self.store.choose((terms, "of arrays"))
+                self.store.overwrite(
+                    total, operators.binary(self, ast.Add(), self.store.read(total), term)
+                )
+
+        self.comprehend(terms.generators, frame, add)
+        return self.store.read(total)
+
+    def call(self, function: Object, /, *arguments: Object, **keywords: Object) -> Object:
+        function = library.find(self, function, arguments, keywords)
+        if isinstance(function, Builtin):
+            return function.call(self, *arguments, **keywords)
+        if isinstance(function, MethodType):
+            return self.call(function.__func__, function.__self__, *arguments, **keywords)
+        if isinstance(function, functools.partial):
+            held = (
+                attributes.get(self, self.outside, function, each)
+                for each in ("func", "args", "keywords")
+            )
+            inner, first, named = held
+            return self.call(inner, *first, *arguments, **{**self.entries(named), **keywords})
+        if isinstance(function, type) and (
+            hasattr(function, "_fields") or dataclasses.is_dataclass(function)
+        ):
+            return self._construct(function, arguments, keywords)
+        home = str(getattr(function, "__module__", None) or type(function).__module__)
+        if isinstance(function, FunctionType) and home.partition(".")[0] not in _LIBRARIES:
+            function = self._closure_of(function)
+        if isinstance(function, Closure):
+            return self._enter(function, arguments, keywords)
+        kind = getattr(function, "kind", type(function))
+        if (
+            isinstance(inspect.getattr_static(kind, "__call__", None), FunctionType)
+            and home.partition(".")[0] not in _LIBRARIES
+        ):
+            return self.call(kind.__call__, function, *arguments, **keywords)
+        if not callable(function):
+            self.wrong("only a function can be called", function)
+        self.fail(library.refusal(function))
+
+    def _closure_of(self, function: FunctionType) -> Closure:
+        node, file = source.read(function, self.builder.location if self.depth else None)
+        get = partial(attributes.get, self, self.outside, function)
+        get("__code__")
+        names = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
+        given = get("__defaults__") if function.__defaults__ else ()
+        defaults = dict(zip(names[len(names) - len(given) :], given, strict=True))
+        defaults |= self.entries(get("__kwdefaults__")) if function.__kwdefaults__ else {}
+        return Closure(node, function, file, None, defaults)
+
+    def _enter(
+        self, function: Closure, arguments: tuple[Object, ...], keywords: dict[str, Object]
+    ) -> Object:
+        node, location = function.node, self.builder.location
+        if self.depth >= _DEEPEST_CALLS:
+            for each in (*arguments, *keywords.values()):  # a constant may end the recursion
+                if isinstance(each, Number):
+                    self.freeze_sources(each.atom)
+            self.fail(f"calls nest more than {_DEEPEST_CALLS} deep; write recursion as a loop")
+        given = self._bound(function, list(arguments), dict(keywords))
+        body = (
+            node.body
+            if isinstance(node.body, list)
+            else [ast.copy_location(ast.Return(node.body), node.body)]
+        )
+        frame = Frame(
+            function.home, function.file, function.parent, cells_for([*given, *assigned(body)])
+        )
+        frame.exits.append(returned := Cell(ir.FALSE, "returned"))
+        for name, value in given.items():
+            frame.variables[name].content = value
+        self.depth += 1
+        try:
+            self.block(body, frame)
+        finally:
+            self.depth -= 1
+        result = self.store.sound(self.store.peek(frame.result))
+        if isinstance(result, Partial) and result.unbound:
+            result = (
+                result.value
+                if returned.content is ir.TRUE
+                else Partial(result.value, result.present, False)
+            )
+        self.builder.location = location
+        return None if result is UNBOUND else present(self, result, "the result")
+
+    def _bound(
+        self, function: Closure, arguments: list[Object], keywords: dict[str, Object]
+    ) -> dict[str, Object]:
+        wanted, title = function.node.args, getattr(function.node, "name", "lambda")
+        names = [each.arg for each in (*wanted.posonlyargs, *wanted.args)]
+        given, extra = dict(zip(names, arguments, strict=False)), tuple(arguments[len(names) :])
+        if extra and not wanted.vararg:
+            self.dead_end(f"`{title}` takes {len(names)} arguments, not {len(arguments)}")
+        for name in (*names[len(arguments) :], *(each.arg for each in wanted.kwonlyargs)):
+            if name not in keywords and name not in function.defaults:
+                self.dead_end(f"`{title}` is given no `{name}`")
+            given[name] = keywords.pop(name) if name in keywords else function.defaults[name]
+        if wanted.vararg:
+            given[wanted.vararg.arg] = extra
+        if wanted.kwarg:
+            given[wanted.kwarg.arg] = self.new_box(dict, keywords)
+        elif keywords:
+            name = next(iter(keywords))
+            self.dead_end(f"`{title}` has no parameter `{name}` left{suggestion(name, names)}")
+        return given
+
+    def _construct(
+        self, kind: type, arguments: tuple[Object, ...], keywords: dict[str, Object]
+    ) -> Object:
+        try:
+            bound = inspect.signature(kind).bind(*arguments, **keywords).arguments
+        except TypeError as error:
+            self.dead_end(f"wrong arguments for `{kind.__name__}`: {error}")
+        if fields := getattr(kind, "_fields", ()):
+            defaults = self.entries(attributes.get(self, self.outside, kind, "_field_defaults"))
+            return tuple_like(kind, [{**defaults, **bound}[each] for each in fields])
+        if getattr(kind, "__init__").__code__.co_filename != "<string>":  # noqa: B009
+            self.fail(
+                f"`{kind.__name__}` has an `__init__` of its own; make it outside the function"
+            )
+        values = {}
+        for each in dataclasses.fields(kind):
+            if each.name in bound:
+                values[each.name] = bound[each.name]
+            elif each.default_factory is not dataclasses.MISSING:
+                values[each.name] = self.call(each.default_factory)
+            elif each.default is not dataclasses.MISSING:
+                values[each.name] = self.outside.read(
+                    id(each), each.name, partial(getattr, each, "default")
+                )
+        box = self.new_box(kind, values)
+        if hasattr(kind, "__post_init__"):
+            self.call(kind.__post_init__, box)
+        return box

@@ -1,0 +1,214 @@
+"""Subscripts, operators and iteration for tuples, lists, dicts and ranges."""
+
+from __future__ import annotations
+
+from chad.lang import ir
+from chad.lang.ir import Atom
+from chad.lang.python import indexing, lists, trees
+from chad.lang.python.lists import Items
+from chad.lang.python.objects import Array, Box, Number, Object, Poison, Rows, number
+from chad.lang.python.run import Run
+
+LONGEST_UNROLLED = 5000
+
+
+def length(run: Run, content: Items) -> Atom:
+    return (
+        ir.constant(len(content))
+        if isinstance(content, tuple)
+        else run.builder.length(content.length)
+    )
+
+
+class Iterator:
+    """The kind of box that a generator or a `zip` is. It can be read once."""
+
+
+def iterator(run: Run, content: Items) -> Box:
+    return run.new_box(Iterator, content)
+
+
+def iterated(run: Run, value: Object) -> Items:
+    if isinstance(value, Box) and value.kind is Iterator:
+        content: Items = run.store.read(value.cell)
+        run.store.write(value.cell, Poison("this iterator has been used up; make it a `list`"))
+        return content
+    if isinstance(value, Array) or lists.is_list(value):
+        return lists.items(run, value)
+    if isinstance(value, Box) and value.kind is dict:
+        return tuple(run.store.read(value.cell))
+    if isinstance(value, range):
+        return counted(
+            run, ir.constant(value.start), ir.constant(value.stop), ir.constant(value.step)
+        )
+    if isinstance(value, Rows):
+        return value
+    if isinstance(value, tuple | str):
+        return tuple(value)
+    run.wrong("this needs something to loop over", value)
+
+
+def counted(run: Run, start: Atom, stop: Atom, step: Atom) -> Rows:
+    apply = run.builder.apply
+    run.builder.require(apply("not_equal", step, ir.ZERO), "the step of a `range` cannot be zero")
+    sign = apply("sign", step)
+    distance = apply("multiply", sign, apply("subtract", stop, start))
+    size = apply("abs", step)
+    count = apply("floor_divide", apply("add", distance, apply("subtract", size, ir.ONE)), size)
+    return Rows(count, lambda index: number(apply("add", start, apply("multiply", step, index))))
+
+
+def item_at(content: Items, run: Run, index: Atom) -> Object:
+    """Of a tuple whose items are alike, any one."""
+    if isinstance(content, Rows):
+        return content.item(index)
+    if isinstance(index, ir.Const):
+        return content[index.value]
+    shapes = {
+        tuple(
+            each.leaf.atom.shape
+            for each in trees.opened(trees.freeze(run, item)).nodes()
+            if each.leaf
+        )
+        for item in content
+    }
+    if len(shapes) != 1:
+        run.freeze_sources(index)
+        run.fail("the items differ in size or kind, so their index must be known while compiling")
+    return lists.Table.of(run, content).rows(run).item(index)
+
+
+def unrolled(run: Run, content: Items, what: str) -> tuple[Object, ...]:
+    if isinstance(content, tuple):
+        return content
+    count = run.known(Number(content.length), what)
+    if count > LONGEST_UNROLLED:
+        run.fail(f"{what} is over {LONGEST_UNROLLED}, which is too long to write out")
+    return tuple(content.item(ir.constant(each)) for each in range(count))
+
+
+def unpacked(run: Run, value: Object, count: int, star: int | None) -> list[Object]:
+    content = iterated(run, value)
+    if isinstance(content, Rows) and star is None:
+        run.same_size(content.length, ir.constant(count), "the number of items to unpack is wrong")
+        return [content.item(ir.constant(each)) for each in range(count)]
+    found = list(unrolled(run, content, "the number of items to unpack"))
+    if star is not None and len(found) >= count - 1:
+        end = star + len(found) - count + 1
+        found[star:end] = [run.new_box(list, tuple(found[star:end]))]
+    if len(found) != count:
+        run.dead_end(f"cannot unpack {len(found)} items into {count}")
+    return found
+
+
+def key_of(run: Run, key: Object) -> Object:
+    if isinstance(key, tuple):
+        return tuple(key_of(run, each) for each in key)
+    return run.known(key, "the key of a dict") if isinstance(key, Number | Array | Box) else key
+
+
+def _fixed_slice(run: Run, key: slice) -> slice:
+    ends = (key.start, key.stop, key.step)
+    return slice(
+        *(each if each is None else run.known(each, "a slice of a tuple") for each in ends)
+    )
+
+
+def _position(run: Run, content: Items, key: Object) -> Atom:
+    builder, size = run.builder, length(run, content)
+    index = indexing.wrapped(run, run.integer(key, "an index"), size)
+    if (
+        isinstance(index, ir.Const)
+        and isinstance(size, ir.Const)
+        and not 0 <= index.value < size.value
+    ):
+        run.dead_end(f"index out of bounds: {key} among {size.value} items")
+    if isinstance(content, Rows) and content.array is None:
+        inside = builder.apply(
+            "logical_and",
+            builder.apply("less_equal", ir.ZERO, index),
+            builder.apply("less", index, size),
+        )
+        builder.require(inside, "index out of bounds")
+    return index
+
+
+def get(run: Run, owner: Object, key: Object) -> Object:
+    if isinstance(owner, Box) and owner.kind is dict:
+        entries, key = run.store.read(owner.cell), key_of(run, key)
+        return entries[key] if key in entries else run.dead_end(f"this dict has no key {key!r}")
+    if isinstance(owner, Box) and (last := owner.cell.last) and type(key) is int and key == -1:
+        held = last.content
+        if run.store.loops and not (isinstance(held, Poison) and not held.choice):
+            return run.store.read(last)
+    if isinstance(owner, Array) and not (owner.lists and isinstance(key, slice)):
+        return indexing.read(run, indexing.place(run, owner, key))
+    if not (isinstance(owner, tuple | range | str | Rows) or lists.is_list(owner)):
+        run.wrong("only arrays, lists, tuples and dicts have items", owner)
+    content = iterated(run, owner)
+    if not isinstance(key, slice):
+        return item_at(content, run, _position(run, content, key))
+    if isinstance(content, tuple):
+        part: Items = content[_fixed_slice(run, key)]
+    else:
+        start, step, count = indexing.span(run, key, content.length)
+        apply, item = run.builder.apply, content.item
+        part = Rows(count, lambda index: item(apply("add", start, apply("multiply", step, index))))
+    return as_list(run, part) if lists.is_list(owner) else part
+
+
+def as_list(run: Run, content: Items) -> Box:
+    """A new list, of the items as they are now."""
+    if isinstance(content, Rows):
+        short = isinstance(content.length, ir.Const) and content.length.value <= 16
+        content = unrolled(run, content, "") if short else lists.Table.of(run, content).rows(run)
+    return run.new_box(list, content)
+
+
+def array_under(run: Run, owner: Object, key: Object) -> Array | None:
+    """The array that an assignment to this item writes to, if it is one."""
+    if isinstance(owner, Box) and owner.kind is list and not isinstance(key, slice):
+        content = run.store.sound(run.store.peek(owner.cell))
+        if (
+            isinstance(content, tuple)
+            and isinstance(key, Number)
+            and not isinstance(key.atom, ir.Const)
+        ):
+            if (owner.cell.key, "stacked") not in run.choices and all(
+                not isinstance(each, Array | Box | tuple) for each in content
+            ):
+                run.store.choose((owner.cell.key, "stacked"))
+        if isinstance(content, Rows):
+            content = run.store.read(owner.cell)
+            run.store.about_to_change(owner.cell)
+            owner = content.array
+            if owner is None:
+                run.fail("an item of this list cannot be replaced; use an array")
+    if isinstance(owner, Array) and owner.lists and len(owner.shape) > 1:
+        run.fail("a row of this list cannot be replaced; assign to its items, or use an array")
+    return owner if isinstance(owner, Array) else None
+
+
+def forget_last(run: Run, owner: Object) -> None:
+    if isinstance(owner, Box) and (last := owner.cell.last):
+        if not isinstance(last.content, Poison) or last.content.choice:
+            run.store.overwrite(last, Poison())
+
+
+def put(run: Run, owner: Object, key: Object, value: Object) -> None:
+    if array := array_under(run, owner, key):
+        indexing.write(run, indexing.place(run, array, key), value)
+        forget_last(run, owner)
+    elif isinstance(owner, Box) and owner.kind is dict:
+        run.store.write(owner.cell, {**run.store.read(owner.cell), key_of(run, key): value})
+    elif isinstance(owner, Box) and owner.kind is list:
+        content = list(unrolled(run, lists.items(run, owner), "the length of this list"))
+        if isinstance(key, slice):
+            content[_fixed_slice(run, key)] = unrolled(
+                run, iterated(run, value), "the length of this slice"
+            )
+        else:
+            content[run.known(Number(_position(run, tuple(content), key)), "this index")] = value
+        lists.replace_items(run, owner, tuple(content))
+    else:
+        run.wrong("only arrays, lists and dicts can be assigned to", owner)

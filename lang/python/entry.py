@@ -1,0 +1,301 @@
+"""Read a Python function for the forms of one call's arguments.
+
+Note [Sizes that are one]
+Each axis of an input has a size of its own, unless it is 0 or 1. But `y[i]` for `i < len(x)` is
+only proved in bounds, and its loop only fuses, if the two are one size. So sizes that the function
+brings together, and that are equal in this call, become one. A call in which they differ reads it
+again.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from chad.lang import frontend, ir, syntax, types
+from chad.lang.builder import Builder
+from chad.lang.errors import Location
+from chad.lang.ir import F64, I64, Atom, Var
+from chad.lang.parser import keywords
+from chad.lang.python import outside, trees
+from chad.lang.python.calls import Reader
+from chad.lang.python.forms import Form
+from chad.lang.python.objects import Cell, Number, Object, RestartError
+from chad.lang.python.outside import Guard, Input, Outside
+from chad.lang.python.run import spelled
+from chad.lang.values import UNIT, Compound, Context, Site, Tensor, Value, tuple_of
+
+Place = tuple[int, int | None]  # a leaf and one of its axes, or None for the integer itself
+
+
+@dataclass(frozen=True)
+class Call:
+    """The last `keywords` arguments go by name. `leaves` are those of the forms."""
+
+    function: Object
+    location: Location
+    name: str
+    names: Sequence[str]
+    forms: Sequence[Form]
+    keywords: int
+    leaves: Sequence[Object]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The program's leaves are those of the call, and then the `inputs`."""
+
+    program: types.Program
+    parameters: Sequence[str]  # the program's name for each argument, or "" if it has no leaves
+    result: trees.Tree
+    inputs: Sequence[Input]
+    guards: Sequence[Guard]
+    equal: Sequence[tuple[Place, Place]]
+    frozen: dict[int, int]  # the integers that are constants, by leaf
+    written: Sequence[int]  # the leaves that Python would have changed
+
+
+@dataclass
+class _Knowledge:
+    """What lasts from one try to the next."""
+
+    changing: set[Hashable]
+    choices: set[Hashable] = field(default_factory=set)
+    hints: dict[Site, ir.DType] = field(default_factory=dict)
+    inputs: dict[Hashable, Input] = field(default_factory=dict)
+    same: dict[Place, Place] = field(default_factory=dict)
+
+    def first(self, place: Place) -> Place:
+        while place in self.same:
+            place = self.same[place]
+        return place
+
+
+def read(call: Call, changing: set[Hashable]) -> Reading:
+    """`changing` has the keys of the floats from outside that are to be inputs."""
+    known = _Knowledge(changing)
+    with frontend.deep_recursion(call.location):
+        while True:
+            before = dict(known.hints), dict(known.same)
+            try:
+                reading = _Try(call, known).reading()
+            except RestartError:
+                continue
+            if before == (known.hints, known.same):
+                return reading
+
+
+class _Try:
+    def __init__(self, call: Call, known: _Knowledge) -> None:
+        self.call, self.known = call, known
+        inputs = known.inputs.values()
+        self.forms = [*call.forms, *(each.form for each in inputs)]
+        self.leaves = [*call.leaves, *(leaf for each in inputs for leaf in each.leaves())]
+        self.taken: set[str] = set()
+        self.names = [self._unused(each) for each in (*call.names, *(each.name for each in inputs))]
+        self.sizes: dict[Place, Var] = {}
+        self.variables: list[Var] = []
+        self.cells: dict[int, Cell] = {}
+        for name, form in zip(self.names, self.forms, strict=True):
+            if form.kind == "number" and form.dtype is I64 and form.weak:
+                self.sizes[len(self.variables), None] = Var(I64, name=ir.Name(name, True))
+            self.variables += [Var(I64)] * len(list(form.leaves()))
+        leaves = [leaf for form in self.forms for leaf in form.leaves()]
+        self.variables = [self._variable(*pair) for pair in enumerate(leaves)]
+        builder = Builder(self.variables)
+        builder.location = call.location
+        self.run = Reader(Context(builder, known.hints, Tensor(ir.constant(0, F64))), known.choices)
+        self.run.outside = Outside(self.run, known.inputs, known.changing)
+        self.run.long_axes = {size for each in self.variables for size in ir.variables(each.shape)}
+        self.run.context.sizes.update(self.sizes.values())
+
+    def _unused(self, wanted: str) -> str:
+        name = spelled(wanted)
+        name = next(
+            each
+            for k in itertools.count(1)
+            if (each := f"{name}{k if k > 1 else ''}") not in self.taken and each not in keywords()
+        )
+        self.taken.add(name)
+        return name
+
+    def _size(self, place: Place) -> Var:
+        if (first := self.known.first(place)) not in self.sizes:
+            self.sizes[first] = Var(
+                I64, name=ir.Name(self._unused("nmkdpqr"[len(self.sizes) % 7]), True)
+            )
+        return self.sizes[first]
+
+    def _variable(self, position: int, form: Form) -> Var:
+        assert form.dtype
+        shape = [
+            self._size((position, axis)) if size > 1 else ir.constant(size)
+            for axis, size in enumerate(form.sizes)
+        ]
+        return self.sizes.get((position, None)) or Var(form.dtype, tuple(shape))
+
+    def _value(self, form: Form, name: str, positions: Iterator[int]) -> Object:
+        run = self.run
+        if form.kind == "constant":
+            return form.constant.value
+        if not form.dtype:
+            items = [
+                self._value(item, f"{name}_{label}", positions)
+                for label, item in zip(form.labels, form.items, strict=True)
+            ]
+            assert isinstance(form.kind, type)
+            if issubclass(form.kind, tuple):
+                return trees.tuple_like(form.kind, items)
+            if issubclass(form.kind, list):
+                return run.new_box(list, tuple(items))
+            return run.new_box(
+                dict if issubclass(form.kind, dict) else form.kind,
+                dict(zip(form.labels, items, strict=True)),
+            )
+        variable = self.variables[position := next(positions)]
+        ir.adopt_name(variable, ir.Name(spelled(name), name in self.names))
+        if form.kind != "number":
+            array = run.new_array(variable, len(form.sizes) * (form.kind == "list"), form.weak)
+            array.cell.key, self.cells[position] = ("argument", position), array.cell
+            return run.new_box(list, run.rows_of(array)) if array.lists else array
+        if form.dtype.is_integer and ("frozen", position) in self.known.choices:
+            return (
+                self.leaves[position]
+                if form.weak
+                else Number(ir.constant(self.leaves[position], form.dtype))
+            )
+        if form.dtype.is_integer:
+            run.freezable[variable] = ("frozen", position)
+        return Number(variable, form.weak)
+
+    def _type(self, form: Form, variables: Iterator[Var]) -> types.Type | None:
+        at = self.call.location
+        if form.dtype:
+            sizes = [
+                syntax.Number(at, size.value)
+                if isinstance(size, ir.Const)
+                else syntax.Identifier(at, size.name.text if size.name else "")
+                for size in next(variables).shape
+            ]
+            return types.array_of(types.Scalar(form.dtype), tuple(sizes))
+        typed = {
+            label: found
+            for label, item in zip(form.labels, form.items, strict=True)
+            if (found := self._type(item, variables))
+        }
+        labels = _labels(list(typed))
+        return (
+            types.Struct("record" if labels else "tuple", tuple(typed.values()), labels)
+            if typed
+            else None
+        )
+
+    def reading(self) -> Reading:
+        call, run, positions = self.call, self.run, itertools.count()
+        values = [
+            self._value(form, name, positions)
+            for form, name in zip(self.forms, self.names, strict=True)
+        ]
+        for key, value in zip(self.known.inputs, values[len(call.forms) :], strict=True):
+            run.outside.values[key] = value
+            outside.lock(value)
+        count = len(call.forms) - call.keywords
+        named = dict(zip(call.names[count:], values[count:], strict=False))
+        found = run.call(call.function, *values[:count], **named)
+        result = trees.exported(run, found)
+        type_, function = frontend.finish(run.builder, _result(result) or UNIT)
+        self._join_sizes(function.body)
+
+        variables = iter(self.variables)
+        declared = [self._type(form, variables) for form in self.forms]
+        parameters = [
+            syntax.Parameter(call.location, name, each)
+            for name, each in zip(self.names, declared, strict=True)
+            if each
+        ]
+        frozen = [at for at in range(len(self.leaves)) if ("frozen", at) in self.known.choices]
+        return Reading(
+            types.Program(spelled(call.name), call.location, tuple(parameters), type_, function),
+            [name if each else "" for name, each in zip(self.names, declared, strict=True)],
+            result,
+            list(self.known.inputs.values()),
+            run.outside.guards,
+            list(self.known.same.items()),
+            {at: int(self.leaves[at]) for at in frozen},
+            [at for at, cell in self.cells.items() if cell in run.store.touched],
+        )
+
+    def _join_sizes(self, body: ir.Block) -> None:
+        """See Note [Sizes that are one]."""
+        sources: dict[Atom, frozenset[Place]] = {
+            size: frozenset([place]) for place, size in self.sizes.items()
+        }
+
+        def behind(*atoms: Atom) -> frozenset[Place]:
+            return frozenset().union(*(sources.get(each, ()) for each in atoms))
+
+        for statement in body.walk():
+            op, groups = statement.op, []
+            if isinstance(op, ir.Apply) and not statement.results[0].dtype.is_float:
+                sources[statement.results[0]] = behind(*op.arguments)
+            elif isinstance(op, ir.For | ir.Loop) and op.bound:
+                sources[op.index] = behind(op.bound)
+                groups = [sources[op.index]] * (
+                    self.run.builder.applied(op.bound, "min") is not None
+                )
+            elif isinstance(op, ir.Assert):
+                groups = [behind(op.condition)]
+            elif isinstance(op, ir.Index | ir.Add | ir.Update) and op.checked:
+                groups = [
+                    behind(*pair)
+                    for pair in zip(op.indices, ir.operands(op)[0].shape, strict=False)
+                ]
+            for group in groups:
+                for pair in itertools.combinations(
+                    sorted(group, key=lambda place: (place[1] is not None, place)), 2
+                ):
+                    first, second = sorted(
+                        map(self.known.first, pair), key=lambda place: (place[1] is not None, place)
+                    )
+                    if (
+                        first != second
+                        and second[1] is not None
+                        and size_at(self.leaves, first) == size_at(self.leaves, second)
+                    ):
+                        self.known.same[second] = first
+
+
+def size_at(leaves: Sequence[Object], place: Place) -> int:
+    leaf, axis = leaves[place[0]], place[1]
+    return int(leaf if axis is None else leaf.shape[axis])
+
+
+def _labels(keys: Sequence[Hashable]) -> tuple[str, ...]:
+    """The keys, if a record can have them."""
+    names = [
+        each
+        for each in keys
+        if isinstance(each, str) and each == spelled(each) and each not in keywords()
+    ]
+    return tuple(names) if len(names) == len(keys) else ()
+
+
+def _result(form: trees.Tree) -> Value | None:
+    if form.leaf:
+        return Tensor(form.leaf.atom)
+    word, label = form.kind if isinstance(form.kind, tuple) else (form.kind, None)
+    keys = label if word == "dict" else range(len(form.children))
+    items = {
+        key: found
+        for key, child in zip(keys, form.children, strict=True)
+        if (found := _result(child))
+    }
+    if word in ("box", "rows") or not items:
+        return items.get(0)
+    labels = _labels(list(items))
+    return (
+        Compound("record", tuple(items.values()), labels)
+        if labels
+        else tuple_of(list(items.values()))
+    )

@@ -1,0 +1,331 @@
+"""Expressions."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import FunctionType
+
+from chad.lang import ir
+from chad.lang.errors import suggestion
+from chad.lang.python import attributes, containers, lists, operators
+from chad.lang.python.branches import branch, choose, present
+from chad.lang.python.objects import Array, Box, Cell, Object, Partial, number
+from chad.lang.python.outside import MISSING, Outside
+from chad.lang.python.run import Run
+from chad.lang.python.scopes import Closure, Frame, assigned, cells_for
+from chad.lang.python.source import FunctionNode
+
+_ADVICE = {
+    ast.Set: "a set is not supported; use a tuple or a list",
+    ast.SetComp: "a set is not supported; use a list",
+    ast.JoinedStr: "an f-string of a computed number is not supported; format it outside",
+    ast.Yield: "`yield` is not supported; append to a list and return that",
+    ast.YieldFrom: "`yield` is not supported; append to a list and return that",
+}
+
+
+class Expressions(Run):
+    outside: Outside
+
+    def each_item(
+        self,
+        node: ast.AST,
+        target: ast.expr,
+        items: Object,
+        frame: Frame,
+        body: Callable[[], object],
+    ) -> None:
+        raise NotImplementedError
+
+    def assign(self, target: ast.expr, value: Object, frame: Frame) -> None:
+        raise NotImplementedError
+
+    def call_node(self, node: ast.Call, frame: Frame) -> Object:
+        raise NotImplementedError
+
+    def evaluate(self, node: ast.expr, frame: Frame, summed: bool = False) -> Object:
+        """`summed` says that the value is a term of a sum."""
+        outer = self.builder.location
+        self.locate(node, frame)
+        value = self._evaluate(node, frame, summed)
+        self.builder.location = outer
+        return value
+
+    def locate(self, node: ast.AST, frame: Frame) -> None:
+        if not frame.is_ours:  # else the user's call is to blame
+            self.builder.location = self.context.place = frame.file.locate(node)
+
+    def _evaluate(self, node: ast.expr, frame: Frame, summed: bool) -> Object:
+        match node:
+            case ast.Name():
+                return present(self, self.look_up(node.id, frame), node.id)
+            case ast.Constant(value=complex()):
+                self.fail("complex numbers are not supported; keep the two parts as floats")
+            case ast.Constant():
+                return node.value
+            case ast.BinOp():
+                return self._chain(node, frame, summed)
+            case ast.UnaryOp(op=ast.Not()):
+                return number(self.builder.apply("logical_not", self.test(node.operand, frame)))
+            case ast.UnaryOp():
+                return operators.unary(self, node.op, self.evaluate(node.operand, frame, summed))
+            case ast.Subscript():
+                owner, key = self.evaluate(node.value, frame), self.evaluate(node.slice, frame)
+                return present(self, containers.get(self, owner, key), "this item")
+            case ast.Call():
+                return self.call_node(node, frame)
+            case ast.Attribute():
+                found = attributes.get(
+                    self, self.outside, self.evaluate(node.value, frame), node.attr
+                )
+                return present(self, found, node.attr)
+            case ast.Slice():
+                ends = (node.lower, node.upper, node.step)
+                return slice(*(each and self.evaluate(each, frame) for each in ends))
+            case ast.Tuple():
+                return tuple(self.spread(node.elts, frame))
+            case ast.List():
+                return self.new_list(tuple(self.spread(node.elts, frame)))
+            case ast.Dict():
+                return self._dict(node, frame)
+            case ast.Compare():
+                return self._compare(node, frame)
+            case ast.BoolOp():
+                return self._either(
+                    node.values, isinstance(node.op, ast.And), partial(self.evaluate, frame=frame)
+                )
+            case ast.IfExp():
+                sides = (node.orelse, node.body)
+                return choose(
+                    self,
+                    self.test(node.test, frame),
+                    lambda holds: self.evaluate(sides[holds], frame, summed),
+                )
+            case ast.Lambda():
+                return self.closure(node, frame)
+            case ast.NamedExpr():
+                self.assign(node.target, value := self.evaluate(node.value, frame), frame)
+                return value
+            case ast.ListComp():
+                return self._collected(node, frame)
+            case ast.GeneratorExp():
+                return containers.iterator(self, lists.items(self, self._collected(node, frame)))
+            case ast.DictComp():
+                box = self.new_box(dict, {})
+                self.comprehend(
+                    node.generators,
+                    frame,
+                    lambda inner: containers.put(
+                        self, box, self.evaluate(node.key, inner), self.evaluate(node.value, inner)
+                    ),
+                )
+                return box
+            case ast.JoinedStr() if all(
+                getattr(each, "format_spec", None) is None for each in node.values
+            ):
+                parts = [
+                    self.evaluate(
+                        getattr(each, "value", each)
+                        if isinstance(each, ast.FormattedValue)
+                        else each,
+                        frame,
+                    )
+                    for each in node.values
+                ]
+                return "".join(
+                    each
+                    if isinstance(each, str)
+                    else str(self.known(each, "a number in an f-string"))
+                    for each in parts
+                )
+        self.fail(_ADVICE.get(type(node), "this kind of expression is not supported"))
+
+    def new_list(self, content: lists.Items) -> Box:
+        if (
+            isinstance(content, tuple)
+            and content
+            and (self.builder.location, "stacked") in self.choices
+        ):
+            content = lists.Table.of(self, content).rows(self)
+        return self.new_box(list, content)
+
+    def look_up(self, name: str, frame: Frame) -> Object:
+        if cell := frame.find(name):
+            return self.store.read(cell)
+        home: FunctionType = frame.home
+        if frame.is_ours:
+            return home.__globals__.get(name, getattr(builtins, name, None))
+        if name in home.__code__.co_freevars and home.__closure__:
+            held = home.__closure__[home.__code__.co_freevars.index(name)]
+            value = (
+                self.outside.read(id(held), name, partial(getattr, held, "cell_contents", MISSING))
+                if _is_set(held)
+                else MISSING
+            )
+        else:
+            space = home.__globals__
+            value = self.outside.read((id(space), name), name, partial(space.get, name, MISSING))
+            value = getattr(builtins, name, MISSING) if value is MISSING else value
+        if value is MISSING:
+            self.dead_end(
+                f"`{name}` is not defined{suggestion(name, [*frame.variables, *home.__globals__])}"
+            )
+        return value
+
+    def spread(self, nodes: Sequence[ast.expr], frame: Frame, summed: bool = False) -> list[Object]:
+        found: list[Object] = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                items = containers.iterated(self, self.evaluate(node.value, frame))
+                found += containers.unrolled(self, items, "the number of items after `*`")
+            else:
+                found.append(self.evaluate(node, frame, summed))
+        return found
+
+    def entries(self, value: Object) -> dict[Object, Object]:
+        if not (isinstance(value, Box) and value.kind is dict):
+            self.wrong("`**` needs a dict", value)
+        return dict(self.store.read(value.cell))
+
+    def _dict(self, node: ast.Dict, frame: Frame) -> Box:
+        found = {}
+        for key, value in zip(node.keys, node.values, strict=True):
+            if key is None:
+                found.update(self.entries(self.evaluate(value, frame)))
+            else:
+                label = containers.key_of(self, self.evaluate(key, frame))
+                found[label] = self.evaluate(value, frame)
+        return self.new_box(dict, found)
+
+    def closure(self, node: FunctionNode, frame: Frame) -> Closure:
+        given, positional = node.args, [*node.args.posonlyargs, *node.args.args]
+        pairs = [
+            *zip(positional[len(positional) - len(given.defaults) :], given.defaults, strict=True),
+            *zip(given.kwonlyargs, given.kw_defaults, strict=True),
+        ]
+        defaults = {each.arg: self.evaluate(value, frame) for each, value in pairs if value}
+        return Closure(node, frame.home, frame.file, frame, defaults)
+
+    # Operators
+
+    def _chain(self, node: ast.BinOp, frame: Frame, summed: bool) -> Object:
+        """Operators lean left, and a sum of thousands of terms must not take as many frames."""
+        links: list[tuple[ast.BinOp, bool]] = []
+        first: ast.expr = node
+        while isinstance(first, ast.BinOp):
+            summed = summed and isinstance(first.op, ast.Mult)
+            links.append((first, summed))
+            first = first.left
+        value = self.evaluate(first, frame, summed)
+        for link, in_sum in reversed(links):
+            right = self.evaluate(link.right, frame, in_sum)
+            self.locate(link, frame)
+            value = operators.binary(self, link.op, value, right, in_sum)
+            if isinstance(value, Box) and isinstance(content := value.cell.content, tuple):
+                value = self.new_list(content)
+        return value
+
+    def test(self, node: ast.expr, frame: Frame) -> ir.Atom:
+        if isinstance(node, ast.BoolOp):
+            goes_on = isinstance(node.op, ast.And)
+            return self.truth(
+                self._either(node.values, goes_on, lambda each: number(self.test(each, frame)))
+            )
+        value = self.evaluate(node, frame)
+        self.locate(node, frame)
+        return self.truth(value)
+
+    def _either(
+        self, nodes: Sequence[ast.expr], goes_on: bool, value_of: Callable[[ast.expr], Object]
+    ) -> Object:
+        first = value_of(nodes[0])
+        if len(nodes) == 1:
+            return first
+        return choose(
+            self,
+            self.truth(first),
+            lambda holds: self._either(nodes[1:], goes_on, value_of) if holds == goes_on else first,
+        )
+
+    def _compare(self, node: ast.Compare, frame: Frame) -> Object:
+        if isinstance(node.left, ast.Name) and isinstance(node.ops[0], ast.Is | ast.IsNot):
+            left = self.look_up(node.left.id, frame)
+            if (
+                isinstance(left, Partial)
+                and not left.unbound
+                and self.evaluate(node.comparators[0], frame) is None
+            ):
+                absent = self.builder.apply("logical_not", left.present)
+                return number(absent if isinstance(node.ops[0], ast.Is) else left.present)
+
+        def from_link(position: int, left: Object) -> Object:
+            right = self.evaluate(node.comparators[position], frame)
+            found = operators.compare(self, node.ops[position], left, right)
+            if position + 1 == len(node.ops):
+                return found
+            return choose(
+                self,
+                self.truth(found),
+                lambda holds: from_link(position + 1, right) if holds else False,
+            )
+
+        return from_link(0, self.evaluate(node.left, frame))
+
+    # Comprehensions
+
+    def comprehend(
+        self, loops: Sequence[ast.comprehension], frame: Frame, body: Callable[[Frame], object]
+    ) -> None:
+        inner = Frame(
+            frame.home, frame.file, frame, cells_for(assigned(each.target for each in loops))
+        )
+
+        def filtered(position: int, tests: Sequence[ast.expr]) -> None:
+            if tests:
+                branch(
+                    self,
+                    self.test(tests[0], inner),
+                    lambda holds: filtered(position, tests[1:]) if holds else None,
+                )
+            elif position == len(loops):
+                body(inner)
+            else:
+                loop = loops[position]
+                items = self.evaluate(loop.iter, inner if position else frame)
+                self.each_item(
+                    loop, loop.target, items, inner, partial(filtered, position + 1, loop.ifs)
+                )
+
+        filtered(0, ())
+
+    def _collected(self, node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> Box:
+        box = self.new_box(list, ())
+        self.comprehend(
+            node.generators,
+            frame,
+            lambda inner: lists.extend(self, box.cell, (self.evaluate(node.elt, inner),)),
+        )
+        self.locate(node, frame)
+        return self.new_list(self.store.read(box.cell))
+
+    def add_to(self, cell: Cell, term: Object) -> bool:
+        """Add to a variable without reading it, if it and the term are numbers in a loop."""
+        held = self.store.peek(cell)
+        if (
+            not self.store.loops
+            or isinstance(term, Array | Box | tuple)
+            or not operators.is_total(held)
+        ):
+            return False
+        operators.accumulate(self, cell, self.numeric(term))
+        return True
+
+
+def _is_set(cell: Object) -> bool:
+    try:
+        return cell.cell_contents is not MISSING
+    except ValueError:
+        return False

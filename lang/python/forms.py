@@ -1,0 +1,106 @@
+"""The types of Python values as a call sees them. A function is read once for each set of forms."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Hashable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from chad.lang.errors import InputError, Location
+from chad.lang.foreign import as_array, has_array
+from chad.lang.ir import DType
+from chad.lang.python.objects import Object
+from chad.lang.python.run import DTYPES
+
+_SHORTEST_DATA = 17  # a shorter list of numbers from outside is a list of constants
+
+
+class Form(NamedTuple):
+    """`kind` is "array", "list" (of numbers), "number", "constant", or a container's class."""
+
+    kind: str | type
+    dtype: DType | None = None
+    sizes: tuple[int, ...] = ()  # 0, 1, or 2 for any more
+    weak: bool = False
+    labels: tuple[Hashable, ...] = ()
+    items: tuple[Form, ...] = ()
+    constant: Object = None
+
+    def leaves(self) -> Iterator[Form]:
+        if self.dtype:
+            yield self
+        for item in self.items:
+            yield from item.leaves()
+
+
+class Identity:
+    """Stands for an object in a form, whatever its own `==` does."""
+
+    def __init__(self, value: Object) -> None:
+        self.value = value
+        method = (id(getattr(value, "__self__", value)), id(getattr(value, "__func__", value)))
+        self._key = (type(value), value) if isinstance(value, int | str) else method
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Identity) and self._key == other._key
+
+
+def is_dataclass(value: Object) -> bool:
+    return dataclasses.is_dataclass(value) and not isinstance(value, type)
+
+
+def _shape_of_list(value: Object) -> tuple[int, ...] | None:
+    """If it is a rectangular list of numbers, or of such lists."""
+    shape, level = list[int](), [value]
+    while level and all(type(each) is list for each in level):
+        if len(lengths := set(map(len, level))) > 1:
+            return None
+        shape += lengths
+        level = [item for each in level for item in each]
+    numbers = all(issubclass(kind, int | float | np.number) for kind in set(map(type, level)))
+    return tuple(shape) if shape and numbers else None
+
+
+def is_data(value: Object) -> bool:
+    """Whether a value from outside is to be an input."""
+    shape = _shape_of_list(value)
+    return (has_array(value) and not isinstance(value, np.generic)) or (
+        shape is not None and shape[0] >= _SHORTEST_DATA
+    )
+
+
+def parts_of(value: Object) -> Mapping[Hashable, Object] | None:
+    if isinstance(value, tuple | list):
+        return dict(enumerate(value))
+    if is_dataclass(value):
+        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    return value if isinstance(value, dict) else None
+
+
+def of(value: Object, name: str, at: Location, leaves: list[Object] | None = None) -> Form:
+    """`leaves` collects the numbers and the arrays."""
+    leaves = [] if leaves is None else leaves
+    if type(value) in (float, int):
+        leaves.append(value)
+        return Form("number", DType.F64 if type(value) is float else DType.I64, weak=True)
+    is_list = _shape_of_list(value) is not None
+    if is_list or has_array(value):
+        if isinstance(value, np.matrix | np.ma.MaskedArray):
+            raise InputError(f"`{name}` is a {type(value).__name__}; pass a plain array", at)
+        array = np.array(value) if is_list else as_array(value)
+        if (dtype := DTYPES.get(array.dtype.newbyteorder("="))) is None:
+            advice = "convert it to float64, float32, int64, int32 or bool with `.astype`"
+            raise InputError(f"`{name}` has elements of type {array.dtype}; {advice}", at)
+        leaves.append(array)
+        kind = "list" if is_list else "array" if array.shape else "number"
+        weak = is_list and dtype not in (DType.F32, DType.I32)
+        return Form(kind, dtype, tuple([min(each, 2) for each in array.shape]), weak)
+    if (parts := parts_of(value)) is None:
+        return Form("constant", constant=Identity(value))
+    items = tuple([of(each, name, at, leaves) for each in parts.values()])
+    return Form(type(value), labels=tuple(parts), items=items)

@@ -1,0 +1,97 @@
+"""Find what stands for a library's function, by identity, so that any import name will do."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from chad.lang.python import builtin_library, derivatives, numpy_library, numpy_written
+from chad.lang.python.objects import Builtin, Object
+from chad.lang.python.registry import FUNCTIONS, METHODS, PROPERTIES
+from chad.lang.python.run import Run
+
+_MODULES = (builtin_library, derivatives, numpy_library, numpy_written)  # which fill the tables
+_OPTIONAL = ("scipy.special", "scipy.linalg")
+_EXACT = ("math", "builtins")  # on constants, these are simply called
+_ADVICE = {
+    "random": "draw the random numbers outside, and pass them in",
+    "print": "return what you want to see",
+    "jax": "use NumPy here, and `chad.to_jax` outside",
+    "torch": "use NumPy here, and `chad.to_torch` outside",
+}
+
+
+@functools.cache
+def _names(loaded: tuple[bool, ...]) -> dict[int, tuple[str, Object]]:
+    """With each function, so that its id stays its own."""
+    found = {}
+    for name in FUNCTIONS:
+        home, _, own = name.rpartition(".")
+        if function := getattr(sys.modules.get(home), own, None):
+            found[id(function)] = (name, function)
+    return found
+
+
+def name_of(function: Object) -> str:
+    if getattr(function, "__self__", None) is np.add and function.__name__ == "at":
+        return "numpy.add.at"
+    return _names(tuple(each in sys.modules for each in _OPTIONAL)).get(id(function), ("",))[0]
+
+
+def is_sum(function: Object) -> bool:
+    return name_of(function) in ("numpy.sum", "numpy.mean")
+
+
+def find(
+    run: Run, function: Object, arguments: Sequence[Object], keywords: Mapping[str, Object]
+) -> Object:
+    if hasattr(type(function), "_when_read"):  # one of our own compiled functions
+        return find(run, function._when_read(), arguments, keywords)
+    name = name_of(function)
+    constants = all(
+        type(each) in (int, float, bool, str) for each in (*arguments, *keywords.values())
+    )
+    if (
+        constants
+        and (name or f"{getattr(function, '__module__', '')}.").partition(".")[0] in _EXACT
+    ):
+        if name or function.__module__ == "math":
+            with contextlib.suppress(ArithmeticError, TypeError, ValueError):
+                if type(value := function(*arguments, **keywords)) in (int, float, bool):
+                    return Builtin(name, lambda *_, **__: value)
+    return FUNCTIONS.get(name, function)
+
+
+def refusal(function: Object) -> str:
+    name = str(getattr(function, "__name__", type(function).__name__))
+    owner = getattr(function, "__self__", None)
+    home = str(getattr(function, "__module__", None) or type(owner or function).__module__)
+    advice = next(
+        (
+            text
+            for word, text in _ADVICE.items()
+            if word in (*home.split("."), name, home.strip("_"))
+        ),
+        "",
+    )
+    if advice:
+        return f"`{name}` is not supported; {advice}"
+    return f"`{name}` is not supported; write it with loops, or with the functions in the manual"
+
+
+def manual() -> str:
+    """The list in docs/python-subset.md."""
+    rows: dict[str, set[str]] = {}
+    for name in FUNCTIONS:
+        home, _, own = name.replace("add.at", "add at").rpartition(".")
+        rows.setdefault(f"`{home}`", set()).add(own.replace(" ", "."))
+    for kind, name in (*METHODS, *((np.ndarray, each) for each in PROPERTIES)):
+        rows.setdefault(f"Of `{kind.__name__}`", set()).add(f".{name}")
+    return "".join(
+        f"| {home} | `{' '.join(sorted(own))}` |\n"
+        for home, own in sorted(rows.items(), reverse=True)
+    )

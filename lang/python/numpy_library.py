@@ -1,0 +1,430 @@
+"""The NumPy functions that need the IR. `numpy_written` has those that Python itself can say."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from chad.lang import arrays, ir
+from chad.lang.ir import BOOL, F64, I32, I64, ONE, ZERO, Atom, DType
+from chad.lang.primitives import PRIMITIVES
+from chad.lang.python import containers, indexing, lists, numbers, operators
+from chad.lang.python.objects import Array, Axis, Box, Builtin, Number, Object, number
+from chad.lang.python.registry import PROPERTIES, builtin, define
+from chad.lang.python.run import DTYPES, Run
+from chad.lang.values import Shape
+
+_SAME = (
+    "add subtract multiply divide floor_divide remainder power negative abs sign floor ceil exp"
+    " expm1 log log1p sqrt sin cos tan sinh cosh tanh isnan less less_equal greater greater_equal"
+    " equal not_equal"
+)
+_RENAMED = {
+    **{f"numpy.{each}": each for each in _SAME.split()},
+    **{f"numpy.arc{each}": f"a{each}" for each in ("sin", "cos", "tan", "tan2")},
+    "numpy.fabs": "abs",
+    "numpy.rint": "round",
+    "numpy.maximum": "max",
+    "numpy.minimum": "min",
+    "scipy.special.erf": "erf",
+    "scipy.special.gammaln": "lgamma",
+    "scipy.special.digamma": "digamma",
+}
+
+
+def _elementwise(name: str, run: Run, /, *operands: Object) -> Object:
+    if len(operands) != PRIMITIVES[name].arity:
+        run.fail(f"`{name}` takes {PRIMITIVES[name].arity} here; assign its result, with no `out`")
+    return numbers.elementwise(run, name, *operands)
+
+
+def _logical(name: str, run: Run, a: Object, b: Object = None, /) -> Object:
+    given = (a,) if name == "logical_not" else (a, b)
+    return run.wrap(numbers.applied(run, name, *(run.as_bool(_atom(run, each)) for each in given)))
+
+
+def _atom(run: Run, value: Object) -> Atom:
+    return run.numeric(value, "NumPy").atom
+
+
+def _view(run: Run, value: Object) -> Array:
+    return (
+        value if isinstance(value, Array) and not value.lists else run.new_array(_atom(run, value))
+    )
+
+
+def _dtype(run: Run, dtype: Object, default: DType) -> DType:
+    try:
+        return default if dtype is None else DTYPES[np.dtype(dtype)]
+    except (KeyError, TypeError):
+        run.fail("this dtype is not supported; use float64, float32, int64, int32 or bool")
+
+
+def _cast(run: Run, atom: Atom, dtype: Object) -> Atom:
+    wanted = _dtype(run, dtype, atom.dtype)
+    return run.as_bool(atom) if wanted is BOOL else run.builder.cast(atom, wanted)
+
+
+def _several(run: Run, given: Object) -> tuple[Object, ...]:
+    if isinstance(given, tuple | Box | Array):
+        return containers.unrolled(run, containers.iterated(run, given), "the number of axes")
+    return (given,)
+
+
+def _shape(run: Run, given: Object) -> list[Atom]:
+    return [run.integer(each, "a size") for each in _several(run, given)]
+
+
+def _axes(run: Run, given: Object, rank: int) -> list[int]:
+    axes = [run.known(each, "`axis`") for each in _several(run, given)]
+    if not all(-rank <= each < rank for each in axes) or len({each % rank for each in axes}) < len(
+        axes
+    ):
+        run.dead_end(f"the axes {axes} do not fit an array with {rank}")
+    return [each % rank for each in axes]
+
+
+@builtin("numpy.where")
+def _where(run: Run, condition: Object, /, *sides: Object) -> Object:
+    test = run.as_bool(_atom(run, condition))
+    if not sides and len(test.shape) == 1:
+        return (run.wrap(lists.positions(run, test)),)
+    if len(sides) != 2:
+        run.fail("`where` takes a condition and two values, or one vector")
+    return run.wrap(numbers.selected(run, test, *(run.numeric(each) for each in sides)))
+
+
+# Making arrays
+
+
+@builtin("numpy.array numpy.copy array:copy")
+def _array(run: Run, a: Object, /, dtype: Object = None) -> Object:
+    return run.wrap(_cast(run, _atom(run, a), dtype))
+
+
+@builtin("numpy.asarray numpy.ascontiguousarray")
+def _asarray(run: Run, a: Object, /, dtype: Object = None) -> Object:
+    is_array = isinstance(a, Array) and not a.lists
+    return (
+        a
+        if is_array and _dtype(run, dtype, run.dtype(a)) is run.dtype(a)
+        else _array(run, a, dtype)
+    )
+
+
+@builtin("array:astype")
+def _astype(run: Run, a: Object, dtype: Object) -> Object:
+    return _array(run, a, dtype)
+
+
+@builtin("numpy.full")
+def _full(run: Run, shape: Object, fill_value: Object, dtype: Object = None) -> Object:
+    value = _cast(run, run.scalar(fill_value, "`full`").atom, dtype)
+    return run.wrap(run.builder.fill(_shape(run, shape), value))
+
+
+@builtin("numpy.full_like")
+def _full_like(run: Run, a: Object, fill_value: Object, dtype: Object = None) -> Object:
+    return _full(run, _property_shape(run, a), fill_value, dtype or _property_dtype(run, a))
+
+
+def _filled(value: float, run: Run, shape: Object, dtype: Object = None) -> Object:
+    return _full(run, shape, value, dtype)
+
+
+def _filled_like(value: float, run: Run, a: Object, dtype: Object = None) -> Object:
+    return _full_like(run, a, value, dtype)
+
+
+@builtin("numpy.arange")
+def _arange(
+    run: Run, first: Object, stop: Object = None, step: Object = 1, dtype: Object = None
+) -> Object:
+    given = [
+        run.scalar(each, "`arange`").atom
+        for each in ((0, first) if stop is None else (first, stop))
+    ]
+    given.append(run.scalar(step, "`arange`").atom)
+    builder, apply = run.builder, run.builder.apply
+    if not any(each.dtype.is_float for each in given):
+        return _array(
+            run, containers.counted(run, *(builder.cast(each, I64) for each in given)), dtype
+        )
+    start, end, stride = (builder.cast(each, F64) for each in given)
+    count = builder.cast(apply("ceil", apply("divide", apply("subtract", end, start), stride)), I64)
+    values = run.build(
+        [count], lambda at: apply("add", start, apply("multiply", builder.cast(at[0], F64), stride))
+    )
+    return run.wrap(_cast(run, values, dtype))
+
+
+# Shapes
+
+
+def _property_shape(run: Run, a: Object) -> Object:
+    return tuple(number(run.builder.length(each)) for each in _view(run, a).shape)
+
+
+def _property_dtype(run: Run, a: Object) -> Object:
+    return run.dtype(_view(run, a)).numpy
+
+
+@builtin("numpy.transpose array:transpose")
+def _transpose(run: Run, a: Object, /, *given: Object, axes: Object = None) -> Object:
+    view, chosen = _view(run, a), axes or (given[0] if len(given) == 1 else given)
+    rank = len(view.shape)
+    order = _axes(run, chosen, rank) if chosen else list(range(rank))[::-1]
+    if len(order) != rank:
+        run.dead_end("`transpose` must name each axis once")
+    return indexing.value_of(run, indexing.transposed(run, view, order))
+
+
+@builtin("numpy.moveaxis")
+def _moveaxis(run: Run, a: Object, source: Object, destination: Object) -> Object:
+    rank = len(_view(run, a).shape)
+    moved = dict(zip(_axes(run, destination, rank), _axes(run, source, rank), strict=False))
+    others = (each for each in range(rank) if each not in moved.values())
+    return _transpose(
+        run, a, tuple(moved[each] if each in moved else next(others) for each in range(rank))
+    )
+
+
+@builtin("numpy.expand_dims")
+def _expand_dims(run: Run, a: Object, axis: Object) -> Object:
+    view = _view(run, a)
+    rank = len(view.shape) + len(_several(run, axis))
+    new = _axes(run, axis, rank)
+    return containers.get(
+        run, view, tuple(None if each in new else slice(None) for each in range(rank))
+    )
+
+
+@builtin("numpy.squeeze array:squeeze")
+def _squeeze(run: Run, a: Object, axis: Object = None) -> Object:
+    view = _view(run, a)
+    gone = (
+        [k for k, size in enumerate(view.shape) if size is ONE]
+        if axis is None
+        else _axes(run, axis, len(view.shape))
+    )
+    for k, size in enumerate(view.shape):
+        if k in gone:
+            run.same_size(size, ONE, "only an axis of size 1 can be squeezed")
+        elif axis is None:
+            message = "this axis has a size of 1 that was not known while compiling; give `axis=`"
+            run.builder.require(run.builder.apply("not_equal", size, ONE), message)
+    return containers.get(
+        run, view, tuple(0 if k in gone else slice(None) for k in range(len(view.shape)))
+    )
+
+
+@builtin("numpy.reshape array:reshape")
+def _reshape(run: Run, a: Object, /, *sizes: Object) -> Object:
+    """NumPy gives a view if it can. See Note [Aliases]."""
+    view, shape = _view(run, a), _shape(run, sizes[0] if len(sizes) == 1 else sizes)
+    atom = run.elements(view)
+    if not shape:
+        return _item(run, a)
+    atom = atom if atom.shape else run.builder.stack([atom])
+    if [each for each in shape if each is not ONE] == [ir.constant(-1)]:  # keeps the size's name
+        shape = [each if each is ONE else run.builder.count(atom.shape) for each in shape]
+    result = run.new_array(lists.builtin(run, "reshape", atom, *shape))
+    result.cell.links.update((each, each.content) for each in (view.cell, *view.cell.links))
+    return result
+
+
+@builtin("numpy.ravel array:ravel")
+def _ravel(run: Run, a: Object, /) -> Object:
+    return a if isinstance(a, Array) and not a.lists and len(a.shape) == 1 else _reshape(run, a, -1)
+
+
+@builtin("array:flatten")
+def _flatten(run: Run, a: Object, /) -> Object:
+    return _array(run, _ravel(run, a))
+
+
+@builtin("numpy.broadcast_to")
+def _broadcast_to(run: Run, a: Object, shape: Object) -> Object:
+    view, sizes = _view(run, a), _shape(run, shape)
+    if (extra := len(sizes) - len(view.shape)) < 0:
+        run.dead_end("`broadcast_to` cannot drop an axis")
+    arrays.require_stretches(run.context, view.shape, tuple(sizes))
+    moves = [Axis(ZERO, None if size is ONE else extra + k) for k, size in enumerate(view.shape)]
+    return indexing.value_of(run, indexing.viewed(run, view, moves, sizes))
+
+
+@builtin("numpy.concatenate")
+def _concatenate(run: Run, pieces: Object, /, axis: Object = 0) -> Object:
+    content = containers.iterated(run, pieces)
+    if not isinstance(content, tuple):
+        return run.call(_concatenate_stacked, run.wrap(_atom(run, content)), axis)
+    given = [
+        Number(_atom(run, each if axis is not None else _ravel(run, each))) for each in content
+    ]
+    if not given:
+        run.dead_end("`concatenate` needs at least one array")
+    dtype, (along,) = numbers.promoted(given)[0], _axes(run, axis or 0, len(given[0].atom.shape))
+    atoms = (run.builder.cast(each.atom, dtype) for each in given)
+    return run.wrap(lists.builtin(run, "concat", *atoms, axis=ir.constant(along)))
+
+
+def _concatenate_stacked(stacked: Object, axis: Object) -> Object:
+    axis = axis % (stacked.ndim - 1)
+    sizes = stacked.shape[1:]
+    joined = (*sizes[:axis], len(stacked) * sizes[axis], *sizes[axis + 1 :])
+    return np.moveaxis(stacked, 0, axis).reshape(joined).copy()
+
+
+@builtin("array:item")
+def _item(run: Run, a: Object, /) -> Object:
+    atom = _atom(run, a)
+    run.same_size(run.builder.count(atom.shape), ONE, "this needs an array of one element")
+    return _as_python(run, run.builder.index(atom, [ZERO] * len(atom.shape)))
+
+
+@builtin("array:tolist")
+def _tolist(run: Run, a: Object, /) -> Object:
+    return _as_python(run, _atom(run, a))
+
+
+def _as_python(run: Run, atom: Atom) -> Object:
+    atom = run.builder.cast(
+        atom, F64 if atom.dtype.is_float else I64 if atom.dtype is I32 else atom.dtype
+    )
+    return (
+        run.new_box(list, run.rows_of(run.new_array(atom, len(atom.shape), True)))
+        if atom.shape
+        else number(atom)
+    )
+
+
+# Reductions
+
+
+def _summable(run: Run, a: Object, name: str) -> Atom:
+    atom = _atom(run, a)
+    if name in ("any", "all"):
+        return run.as_bool(atom)
+    return (
+        run.builder.cast(atom, I64)
+        if atom.dtype is I32 and name in ("sum", "prod", "cumsum", "cumprod")
+        else atom
+    )
+
+
+def _reduce(
+    name: str, run: Run, a: Object, /, axis: Object = None, *, keepdims: Object = False
+) -> Object:
+    atom, keep = _summable(run, a, name), ir.constant(run.known(keepdims, "`keepdims`"), BOOL)
+    name = {"max": "any", "min": "all"}.get(name, name) if atom.dtype is BOOL else name
+    if axis is None:
+        return run.wrap(lists.builtin(run, name, atom, keepdims=keep))
+    for each in sorted(_axes(run, axis, len(atom.shape)), reverse=True):
+        atom = lists.builtin(run, name, atom, axis=ir.constant(each), keepdims=keep)
+    return run.wrap(atom)
+
+
+def _along(name: str, run: Run, a: Object, /, axis: Object = None) -> Object:
+    flat = axis is None and name.startswith("cum")
+    atom = _summable(run, _ravel(run, a) if flat else a, name)
+    (along,) = _axes(run, -1 if axis is None else axis, len(atom.shape))
+    return run.wrap(lists.builtin(run, name, atom, axis=ir.constant(along)))
+
+
+# Products and linear algebra
+
+
+@builtin("numpy.matmul")
+def _matmul(run: Run, a: Object, b: Object, /) -> Object:
+    return operators.matmul(run, run.numeric(a), run.numeric(b))
+
+
+@builtin("numpy.einsum")
+def _einsum(run: Run, subscripts: Object, /, *operands: Object, optimize: Object = False) -> Object:
+    given = [Number(_atom(run, each)) for each in operands]
+    inputs, output = _labels(run, subscripts, [len(each.atom.shape) for each in given])
+    builder, dtype, sizes = run.builder, numbers.promoted(given)[0], dict[str, Atom]()
+    for labels, each in zip(inputs, given, strict=True):
+        for label, size in zip(labels, each.atom.shape, strict=True):
+            sizes[label] = arrays.broadcast(run.context, [(sizes.get(label, size),), (size,)])[0]
+    summed = [each for each in sizes if each not in output]
+    if dtype is BOOL or not set(output) <= sizes.keys() or len(set(output)) < len(output):
+        run.dead_end(f"`einsum` cannot give `{output}` of these operands")
+
+    def term(at: Shape) -> Atom:
+        where = dict(zip([*output, *summed], at, strict=True))
+        factors = (
+            builder.index(
+                each.atom, arrays.stretched(each.atom.shape, tuple(map(where.__getitem__, labels)))
+            )
+            for labels, each in zip(inputs, given, strict=True)
+        )
+        return builder.fold(
+            "product" if summed else "multiply", (builder.cast(each, dtype) for each in factors)
+        )
+
+    def element(outer: Shape) -> Atom:
+        return builder.total([sizes[each] for each in summed], lambda inner: term(outer + inner))
+
+    return run.wrap(builder.array([sizes[each] for each in output], element))
+
+
+def _labels(run: Run, subscripts: Object, ranks: Sequence[int]) -> tuple[list[str], str]:
+    """Digits stand for the axes of `...`."""
+    if not (
+        isinstance(subscripts, str) and re.fullmatch(r"[a-zA-Z., ]*(->[a-zA-Z. ]*)?", subscripts)
+    ):
+        run.fail("`einsum` takes its subscripts as a string, such as 'ij,j->i'")
+    left, arrow, right = subscripts.replace(" ", "").partition("->")
+    inputs, widest = [], ""
+    for labels, rank in zip(left.split(","), ranks, strict=False):
+        rest = "9876543210"[10 - rank + len(labels) - 3 :] if "..." in labels else ""
+        inputs.append(labels.replace("...", rest))
+        widest = max(widest, rest, key=len)
+    if list(map(len, inputs)) != list(ranks) or left.count(",") + 1 != len(ranks):
+        run.dead_end(f"the subscripts `{subscripts}` do not fit the operands of `einsum`")
+    once = "".join(sorted(each for each in left if each.isalpha() and left.count(each) == 1))
+    return inputs, (right if arrow else f"...{once}").replace("...", widest)
+
+
+def _algebra(name: str, run: Run, /, *operands: Object) -> Object:
+    given = [Number(_atom(run, each)) for each in operands]
+    dtype = numbers.promoted(given)[0]
+    atoms = (run.builder.cast(each.atom, dtype if dtype.is_float else F64) for each in given)
+    return run.wrap(lists.builtin(run, name, *atoms))
+
+
+# For `numpy_written`, which calls them as it would any function.
+cholesky, logdet, solve, solve_lower, solve_upper, stop_gradient = (
+    Builtin(name, partial(_algebra, name))
+    for name in ("cholesky", "logdet", "solve", "solve_lower", "solve_upper", "stop_gradient")
+)
+
+for _name, _primitive in _RENAMED.items():
+    define(_name, partial(_elementwise, _primitive))
+for _name in ("logical_and", "logical_or", "logical_not"):
+    define(f"numpy.{_name}", partial(_logical, _name))
+for _name in ("sum", "mean", "prod", "max", "min", "argmax", "argmin", "any", "all"):
+    define(f"numpy.{_name} array:{_name}", partial(_reduce, _name))
+for _name in ("max", "min"):
+    define(f"numpy.a{_name}", partial(_reduce, _name))
+for _name in ("cumsum", "cumprod", "argsort"):
+    define(f"numpy.{_name} array:{_name}", partial(_along, _name))
+define("numpy.sort", partial(_along, "sort"))
+for _name, _value in (("zeros", 0.0), ("empty", 0.0), ("ones", 1.0)):
+    define(f"numpy.{_name}", partial(_filled, _value))
+    define(f"numpy.{_name}_like", partial(_filled_like, _value))
+for _name in ("float64", "float32", "int64", "int32"):
+    define(f"numpy.{_name}", partial(_astype, dtype=_name))
+PROPERTIES.update(
+    shape=_property_shape,
+    dtype=_property_dtype,
+    T=_transpose,
+    ndim=lambda run, a: len(_view(run, a).shape),
+    size=lambda run, a: number(run.builder.count(_view(run, a).shape)),
+)
+for _name in ("shape", "ndim", "size"):
+    define(f"numpy.{_name}", PROPERTIES[_name])

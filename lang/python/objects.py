@@ -1,0 +1,140 @@
+"""What Python expressions evaluate to while a function is read.
+
+A value that is known while compiling is itself: a number, a string, a module, a function. A tuple
+is a tuple of values. All that can be changed, a variable too, keeps its contents in a `Cell`.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from chad.lang import ir
+from chad.lang.builder import Builder
+from chad.lang.errors import CompileError
+from chad.lang.ir import Atom
+from chad.lang.values import Shape
+
+Object = Any
+SERIALS = itertools.count()
+
+
+@dataclass(frozen=True)
+class Number:
+    """A `weak` one is Python's own, and takes the type of a NumPy value that it meets."""
+
+    atom: Atom
+    weak: bool = False
+
+
+def number(atom: Atom, weak: bool = True) -> Object:
+    return atom.value if weak and isinstance(atom, ir.Const) else Number(atom, weak)
+
+
+@dataclass(eq=False)
+class Cell:
+    content: Object
+    key: Hashable = None  # the same each time that the function is read
+    locked: str = ""  # why it may not be written
+    # The cells that may be the same memory, with what they held when this one was made.
+    links: dict[Cell, Object] = field(default_factory=dict)
+    widens: bool = False  # as a list of integers does when it is given a float
+    last: Cell | None = None  # of a list: its last item, which can be read while it grows
+    defined_in: object = None  # the loop whose present iteration has overwritten it
+    serial: int = field(default_factory=SERIALS.__next__)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Where a view lies along one axis of its memory: at `start`, plus `step` times its `own`."""
+
+    start: Atom
+    own: int | None = None
+    step: Atom = ir.ONE
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    """A view of a cell that holds an array of the IR.
+
+    Its first `lists` axes are Python lists, and if all are, its numbers may be `weak`.
+    """
+
+    cell: Cell
+    shape: Shape
+    axes: tuple[Axis, ...]
+    lists: int = 0
+    weak: bool = False
+
+    def locate(self, builder: Builder, at: Sequence[Atom]) -> list[Atom]:
+        return [
+            each.start
+            if each.own is None
+            else builder.apply(
+                "add", each.start, builder.apply("multiply", each.step, at[each.own])
+            )
+            for each in self.axes
+        ]
+
+
+def whole_axes(rank: int) -> tuple[Axis, ...]:
+    return tuple(Axis(ir.ZERO, own) for own in range(rank))
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    """A list, a dict or a dataclass. It holds a tuple or a dict of values, or else `Rows`."""
+
+    kind: type
+    cell: Cell
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Items whose number is not known while compiling."""
+
+    length: Atom
+    item: Callable[[Atom], Object]
+    array: Array | None = None  # that they are the rows of
+
+
+@dataclass(frozen=True, eq=False)
+class Builtin:
+    name: str
+    call: Callable[..., Object]  # takes the `Run` first
+    parameters: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Partial:
+    """A value that is there only if `present`. Else it is None, or `unbound`."""
+
+    value: Object
+    present: Atom
+    unbound: bool
+
+
+class Unbound:
+    pass
+
+
+UNBOUND = Unbound()
+
+
+@dataclass(frozen=True, eq=False)
+class Poison:
+    """Contents that we do not have. To read them is refused, or else makes that `choice`."""
+
+    message: str = ""
+    choice: Hashable = None
+    by: Cell | None = None
+
+
+class RestartError(Exception):
+    """The function must be read again, since a choice has been added."""
+
+
+class DeadEndError(CompileError):
+    """Python would raise here. Under a branch that is a check, and elsewhere a refusal."""

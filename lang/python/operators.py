@@ -1,0 +1,180 @@
+"""Python's operators on every kind of value."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import operator
+from collections.abc import Callable
+
+import numpy as np
+
+from chad.lang import arrays, ir
+from chad.lang.ir import BOOL
+from chad.lang.python import containers, lists, numbers
+from chad.lang.python.objects import Array, Box, Cell, Number, Object, Rows, number
+from chad.lang.python.run import Run
+from chad.lang.python.store import Summing, WrongModeError
+from chad.lang.values import Tensor, atoms
+
+_BINARY: dict[type, tuple[Callable[..., Object], str]] = {
+    ast.Add: (operator.add, "add"),
+    ast.Sub: (operator.sub, "subtract"),
+    ast.Mult: (operator.mul, "multiply"),
+    ast.Div: (operator.truediv, "divide"),
+    ast.FloorDiv: (operator.floordiv, "floor_divide"),
+    ast.Mod: (operator.mod, "remainder"),
+    ast.Pow: (operator.pow, "power"),
+    ast.MatMult: (operator.matmul, "@"),
+    ast.BitAnd: (operator.and_, "logical_and"),
+    ast.BitOr: (operator.or_, "logical_or"),
+    ast.BitXor: (operator.xor, "not_equal"),
+    ast.LShift: (operator.lshift, "<<"),
+    ast.RShift: (operator.rshift, ">>"),
+    ast.Lt: (operator.lt, "less"),
+    ast.LtE: (operator.le, "less_equal"),
+    ast.Gt: (operator.gt, "greater"),
+    ast.GtE: (operator.ge, "greater_equal"),
+    ast.Eq: (operator.eq, "equal"),
+    ast.NotEq: (operator.ne, "not_equal"),
+}
+_BITWISE = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.LShift, ast.RShift)
+_LARGEST_POWER = 1 << 12
+
+
+def is_known(value: Object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(is_known, value))
+    return not isinstance(value, Number | Array | Box | Rows)
+
+
+def _is_sequence(value: Object) -> bool:
+    return isinstance(value, tuple) or lists.is_list(value)
+
+
+def _is_numpy(value: Object) -> bool:
+    return isinstance(value, Array) and not value.lists
+
+
+def binary(run: Run, op: ast.AST, a: Object, b: Object, summed: bool = False) -> Object:
+    function, name = _BINARY[type(op)]
+    sequences = [each for each in (a, b) if _is_sequence(each)]
+    if sequences and not (_is_numpy(a) or _is_numpy(b)):
+        return _on_sequences(run, name, a, b)
+    if (
+        is_known(a)
+        and is_known(b)
+        and not (name == "power" and isinstance(b, int) and b > _LARGEST_POWER)
+    ):
+        with contextlib.suppress(ArithmeticError, TypeError, ValueError), np.errstate(all="ignore"):
+            if not isinstance(found := function(a, b), complex):
+                return found
+    operands = [run.numeric(each, "this operator") for each in (a, b)]
+    if name == "@":
+        return matmul(run, *operands)
+    if isinstance(op, _BITWISE) and (
+        name in ("<<", ">>") or any(each.atom.dtype is not BOOL for each in operands)
+    ):
+        run.fail("operators on the bits of integers are not supported; use `*`, `//` and `%`")
+    name = (
+        "product"
+        if summed and name == "multiply" and any(each.atom.dtype.is_float for each in operands)
+        else name
+    )
+    found = numbers.computed(run, name, operands, python=True)
+    return run.wrap(found.atom, found.weak)
+
+
+def matmul(run: Run, a: Number, b: Number) -> Object:
+    dtype, _ = numbers.promoted([a, b])
+    pair = (Tensor(run.builder.cast(each.atom, dtype)) for each in (a, b))
+    return run.wrap(atoms(arrays.matmul(run.context, *pair))[0])
+
+
+def _on_sequences(run: Run, name: str, a: Object, b: Object) -> Object:
+    both = _is_sequence(a) and _is_sequence(b) and isinstance(a, tuple) == isinstance(b, tuple)
+    if name == "add" and both:
+        content = lists.joined(run, *(containers.iterated(run, each) for each in (a, b)))
+    elif name == "multiply" and not (_is_sequence(a) and _is_sequence(b)):
+        a, b = (a, b) if _is_sequence(a) else (b, a)
+        if isinstance(a, tuple):
+            return a * run.known(b, "the number of times to repeat a tuple")
+        if run.scalar(b, "`*`").atom.dtype.is_float:
+            run.fail("a list cannot be multiplied by a float; make it an `np.array` first")
+        content = lists.repeated(run, containers.iterated(run, a), run.integer(b, "a count"))
+    elif name in ("equal", "not_equal") and isinstance(a, tuple) and isinstance(b, tuple):
+        pairs = zip(a, b, strict=False) if len(a) == len(b) else [(0, 1)]
+        tests = [run.truth(binary(run, ast.Eq(), *pair)) for pair in pairs]
+        same = run.builder.fold("logical_and", [ir.TRUE, *tests])
+        return number(same if name == "equal" else run.builder.apply("logical_not", same))
+    else:
+        run.fail("lists and tuples have no arithmetic; make them arrays with `np.array`")
+    return content if isinstance(a, tuple) else run.new_box(list, content)
+
+
+def unary(run: Run, op: ast.unaryop, value: Object) -> Object:
+    if isinstance(value, int | float):
+        return (
+            -value
+            if isinstance(op, ast.USub)
+            else +value
+            if isinstance(op, ast.UAdd)
+            else -1 - run.known(value, "`~`")
+        )
+    if _is_sequence(value):
+        run.fail("lists and tuples have no arithmetic; make them arrays with `np.array`")
+    found = run.numeric(value, "this operator")
+    if isinstance(op, ast.Invert):
+        if found.atom.dtype is not BOOL or found.weak:
+            run.fail("`~` is supported on NumPy's bools only; use `not`")
+        return run.wrap(run.builder.map("logical_not", found.atom))
+    if isinstance(op, ast.USub):
+        found = numbers.computed(run, "negative", [found], python=True)
+    return run.wrap(found.atom, found.weak)
+
+
+def compare(run: Run, op: ast.cmpop, a: Object, b: Object) -> Object:
+    if isinstance(op, ast.Is | ast.IsNot):
+        if not (is_known(a) and is_known(b)) and a is not None and b is not None:
+            run.fail("`is` can only compare with None; use `==`")
+        return (a is b) == isinstance(op, ast.Is)
+    if isinstance(op, ast.In | ast.NotIn):
+        if isinstance(a, str) and isinstance(b, str):
+            return (a in b) == isinstance(op, ast.In)
+        content = containers.iterated(run, b)
+        if isinstance(content, tuple):
+            tests = [run.truth(compare(run, ast.Eq(), a, each)) for each in content]
+            found = run.builder.fold("logical_or", [ir.FALSE, *tests])
+        else:
+            same = numbers.computed(run, "equal", [run.scalar(a, "`in`"), run.numeric(content)])
+            found = lists.builtin(run, "any", same.atom)
+        return number(found if isinstance(op, ast.In) else run.builder.apply("logical_not", found))
+    if isinstance(op, ast.Eq | ast.NotEq) and any(
+        each is None or isinstance(each, str) for each in (a, b)
+    ):
+        if not (_is_numpy(a) or _is_numpy(b)):
+            return (is_known(a) and is_known(b) and a == b) == isinstance(op, ast.Eq)
+    return binary(run, op, a, b)
+
+
+def is_total(held: Object) -> bool:
+    return (
+        isinstance(held, Summing)
+        or type(held) in (int, float)
+        or (isinstance(held, Number) and held.atom.dtype is not BOOL)
+        or isinstance(held, np.floating)
+    )
+
+
+def accumulate(run: Run, cell: Cell, term: Number) -> None:
+    held = run.store.peek(cell)
+    run.store.use(cell).added.append(term)
+    if not isinstance(held, Summing):
+        total = numbers.computed(run, "add", [run.numeric(held), term], python=True)
+        run.store.put(cell, number(total.atom, total.weak))
+        run.name(cell.content, cell.key)
+        return
+    accumulator = held.accumulator
+    if numbers.promoted([Number(accumulator, held.weak), term]) != (accumulator.dtype, held.weak):
+        raise WrongModeError(held.loop, cell)
+    run.builder.add(accumulator, (), run.builder.cast(term.atom, accumulator.dtype))

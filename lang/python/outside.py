@@ -1,0 +1,111 @@
+"""What a function reads from outside: its globals, its closure, and all that they lead to.
+
+An array becomes one more input, so changes to it are seen. Anything else is a constant, with a
+guard that each call checks. A float that has been seen to change becomes an input too.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import partial
+from types import MethodType
+
+from chad.lang.errors import NOWHERE, Error
+from chad.lang.python import forms
+from chad.lang.python.objects import Object
+from chad.lang.python.run import Run
+from chad.lang.python.trees import tuple_like
+
+MISSING = object()
+Getter = Callable[[], Object]
+_LOCKED = "this belongs to the program outside, and cannot be changed here; take a `.copy()`"
+
+
+@dataclass(frozen=True)
+class Guard:
+    """It holds if `get` gives the same object, or else one with the same `summary`."""
+
+    key: Hashable
+    get: Getter
+    value: Object
+    summary: Callable[[Object], object] | None = None
+
+    def holds(self) -> bool:
+        try:
+            now = self.get()
+        except (LookupError, AttributeError, ValueError, TypeError):
+            return False
+        if self.summary:
+            return bool(self.summary(now) == self.value)
+        alike = type(now) is type(self.value) and isinstance(now, int | float | str | MethodType)
+        return now is self.value or (alike and now == self.value and repr(now) == repr(self.value))
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    get: Getter
+    form: forms.Form
+
+    def leaves(self) -> list[Object]:
+        """Empty if it has another form by now."""
+        found: list[Object] = []
+        try:
+            return found if forms.of(self.get(), self.name, NOWHERE, found) == self.form else []
+        except (LookupError, AttributeError, TypeError, Error):
+            return []
+
+
+@dataclass
+class Outside:
+    """`inputs` lasts from one reading of a function to the next."""
+
+    run: Run
+    inputs: dict[Hashable, Input]
+    changing: set[Hashable]
+    values: dict[Hashable, Object] = field(default_factory=dict)
+    guards: list[Guard] = field(default_factory=list)
+
+    def read(self, key: Hashable, name: str, get: Getter) -> Object:
+        if key not in self.values:
+            self.values[key] = self._imported(key, name, get)
+        return self.values[key]
+
+    def _imported(self, key: Hashable, name: str, get: Getter) -> Object:
+        run, value = self.run, get()
+        if forms.is_data(value) or (key in self.changing and isinstance(value, float)):
+            self.inputs[key] = Input(name, get, forms.of(value, name, run.builder.location))
+            run.store.choose(("input", key))
+        if (parts := forms.parts_of(value)) is None or forms.is_dataclass(value):
+            self.guards.append(Guard(key, get, value))
+            return value
+        self.guards.append(Guard(key, get, _outline(value), _outline))
+        items = {
+            label: self.read((key, label), f"{name}_{label}", partial(_item, get, label))
+            for label in parts
+        }
+        if isinstance(value, tuple):
+            return tuple_like(type(value), list(items.values()))
+        box = run.new_box(
+            *((list, tuple(items.values())) if isinstance(value, list) else (dict, items))
+        )
+        lock(box)
+        return box
+
+
+def lock(value: Object) -> None:
+    """It was there before any loop or branch."""
+    if cell := getattr(value, "cell", None):
+        cell.locked, cell.serial = _LOCKED, -1
+        if getattr(cell.content, "array", None):
+            lock(cell.content.array)
+
+
+def _item(get: Getter, label: Hashable) -> Object:
+    return operator.getitem(get(), label)
+
+
+def _outline(value: Object) -> object:
+    return type(value), tuple(forms.parts_of(value) or ()), forms.is_data(value)

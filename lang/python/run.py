@@ -1,0 +1,235 @@
+"""What every step of reading one function shares, and the ways between its values and the IR's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Hashable, Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from chad.lang import arrays, coercion, ir
+from chad.lang.errors import CompileError
+from chad.lang.ir import BOOL, F64, I64, Atom, DType
+from chad.lang.python.objects import (
+    Array,
+    Box,
+    Builtin,
+    Cell,
+    DeadEndError,
+    Number,
+    Object,
+    Partial,
+    Poison,
+    Rows,
+    number,
+    whole_axes,
+)
+from chad.lang.python.store import Store
+from chad.lang.values import Context, Shape, Tensor
+
+DTYPES = {each.numpy: each for each in DType if each is not ir.REAL}
+
+
+def spelled(name: str) -> str:
+    """A Python name as one that .ad allows."""
+    plain = re.sub(r"\W", "_", name.encode("ascii", "replace").decode()).strip("_") or "value"
+    return f"_{plain}" if plain[0].isdigit() else plain
+
+
+class Run:
+    """`choices` say where the function has to be read in a slower or a less general way."""
+
+    def __init__(self, context: Context, choices: set[Hashable]) -> None:
+        self.context, self.builder, self.choices = context, context.builder, choices
+        self.store = Store(self.builder, choices)
+        self.long_axes: set[Atom] = set()  # sizes of the inputs, which are at least 2
+        self.freezable: dict[Atom, Hashable] = {}  # integer arguments, and their choices
+        self.calls = 0  # stands for the chain of calls that led here
+
+    def call(self, function: Object, /, *arguments: Object, **keywords: Object) -> Object:
+        raise NotImplementedError
+
+    def fail(self, message: str) -> NoReturn:
+        raise CompileError(message, self.builder.location)
+
+    def dead_end(self, message: str) -> NoReturn:
+        raise DeadEndError(message, self.builder.location)
+
+    def wrong(self, wanted: str, value: Object) -> NoReturn:
+        (self.dead_end if value is None else self.fail)(f"{wanted}, not {self.describe(value)}")
+
+    def describe(self, value: Object) -> str:
+        if isinstance(value, Number):
+            return {"f": "a float", "i": "an integer", "b": "a bool"}[value.atom.dtype.numpy.kind]
+        if isinstance(value, Array):
+            return "a list" if value.lists else f"a {len(value.shape)}-d array"
+        if isinstance(value, Box):
+            return f"a {value.kind.__name__}"
+        if isinstance(value, Builtin) or callable(value):
+            return "a function"
+        return (
+            "an iterator"
+            if isinstance(value, Rows)
+            else "None"
+            if value is None
+            else f"a {type(value).__name__}"
+        )
+
+    def same_size(self, a: Atom, b: Atom, problem: str) -> None:
+        coercion.require_same_size(self.context, a, b, problem)
+
+    def start_of(self, start: Atom, length: Atom) -> Atom:
+        """Of a slice to write to. An empty one may begin anywhere, which the IR does not allow."""
+        return self.builder.apply(
+            "where", self.builder.apply("greater", length, ir.ZERO), start, ir.ZERO
+        )
+
+    # From the IR
+
+    def new_array(self, atom: Atom, lists: int = 0, weak: bool = False) -> Array:
+        cell = Cell(atom, self.builder.location, widens=0 < lists == len(atom.shape))
+        return Array(cell, atom.shape, whole_axes(len(atom.shape)), lists, weak)
+
+    def wrap(self, atom: Atom, weak: bool = False) -> Object:
+        return self.new_array(atom) if atom.shape else number(atom, weak)
+
+    def new_box(self, kind: type, content: Object) -> Box:
+        cell = Cell(content, self.builder.location)
+        if kind is list:
+            known = isinstance(content, tuple) and content and not isinstance(content[-1], Partial)
+            cell.last = Cell(content[-1] if known else Poison(), (cell.key, "last"))
+        return Box(kind, cell)
+
+    def name(self, value: Object, text: Hashable) -> None:
+        """For the printed program."""
+        held = value.cell.content if isinstance(value, Array) else getattr(value, "atom", None)
+        if (
+            isinstance(text, str)
+            and text.isidentifier()
+            and text != "_"
+            and isinstance(held, ir.Var)
+        ):
+            ir.adopt_name(held, ir.Name(spelled(text), written=True))
+
+    def rows_of(self, array: Array) -> Rows:
+        return Rows(array.shape[0], lambda index: self.row(array, index), array)
+
+    def row(self, array: Array, index: Atom) -> Object:
+        from chad.lang.python import indexing  # which is written with this class
+
+        return indexing.picked(self, array, [index])
+
+    # To the IR
+
+    def dtype(self, array: Array) -> DType:
+        return self.store.held(array.cell).dtype
+
+    def elements(self, array: Array) -> Atom:
+        builder, axes, sizes = self.builder, list(array.axes), self.store.held(array.cell).shape
+        shape = list(array.shape)
+        # Whole axes at the end are a row, which needs no loop.
+        while (
+            axes
+            and shape
+            and axes[-1] == whole_axes(len(shape))[-1]
+            and shape[-1] is sizes[len(axes) - 1]
+        ):
+            del axes[-1], shape[-1]
+        head = Array(array.cell, tuple(shape), tuple(axes))
+        return builder.array(
+            shape, lambda at: self.store.part(array.cell, head.locate(builder, at))
+        )
+
+    def numeric(self, value: Object, what: str = "this") -> Number:
+        """A scalar, or with a shape the contents of an array or of nested lists."""
+        if isinstance(value, Number):
+            return value
+        if isinstance(value, Array):
+            return Number(self.elements(value))
+        if isinstance(value, np.generic) and value.dtype in DTYPES:
+            return Number(ir.constant(value, DTYPES[value.dtype]))
+        if isinstance(value, int | float):
+            fits = isinstance(value, int) and -(1 << 63) <= value < 1 << 63
+            if isinstance(value, int) and abs(value) >= 1 << 1023:
+                self.fail("this integer is too large even for a float")
+            dtype = BOOL if isinstance(value, bool) else I64 if fits else F64
+            return Number(ir.constant(value, dtype), weak=True)
+        if isinstance(value, Box) and value.kind is list:
+            value = self.store.read(value.cell)
+        if isinstance(value, Rows):
+            if value.array:
+                return Number(self.elements(value.array))
+            return Number(
+                self.build([value.length], lambda at: self.numeric(value.item(*at), what).atom)
+            )
+        if isinstance(value, tuple | range):
+            return Number(self.stack([self.numeric(each, what).atom for each in value]))
+        self.wrong(f"{what} needs numbers", value)
+
+    def build(self, shape: Sequence[Atom], element: Callable[[Shape], Atom]) -> Atom:
+        built = arrays.build(self.context, shape, lambda at: Tensor(element(at)))
+        assert isinstance(built, Tensor)
+        return built.atom
+
+    def stack(self, items: Sequence[Atom]) -> Atom:
+        if not items:
+            return self.builder.zeros([ir.ZERO], F64)
+        dtype = DTYPES[np.result_type(*{each.dtype.numpy for each in items})]
+        stacked = arrays.stack(
+            self.context, [Tensor(self.builder.cast(each, dtype)) for each in items]
+        )
+        assert isinstance(stacked, Tensor)
+        return stacked.atom
+
+    def scalar(self, value: Object, what: str) -> Number:
+        found = self.numeric(value, what)
+        if found.atom.shape:
+            self.wrong(f"{what} needs one number", value)
+        return found
+
+    def integer(self, value: Object, what: str) -> Atom:
+        found = self.scalar(value, what)
+        if found.atom.dtype.is_float or (found.atom.dtype is BOOL and not found.weak):
+            self.fail(
+                f"{what} must be an integer, not {self.describe(found)}; use `int(x)` or `//`"
+            )
+        return self.builder.cast(found.atom, I64)
+
+    def known(self, value: Object, what: str) -> int:
+        """An integer argument that it depends on becomes a constant, for each of its values."""
+        atom = self.integer(value, what)
+        if isinstance(atom, ir.Const):
+            return int(atom.value)
+        self.freeze_sources(atom)
+        self.fail(f"{what} must be known while compiling; write it as a constant")
+
+    def freeze_sources(self, atom: Atom) -> None:
+        pending, seen = [atom], set[Atom]()
+        while pending:
+            if isinstance(op := self.builder.operation(atom := pending.pop()), ir.Apply):
+                pending += set(op.arguments) - seen
+                seen.update(op.arguments)
+            elif atom in self.freezable:
+                self.store.choose(self.freezable[atom])
+
+    def truth(self, value: Object) -> Atom:
+        if isinstance(value, Box) and value.kind in (list, dict):
+            value = self.store.read(value.cell)
+        if isinstance(value, Rows) or (isinstance(value, Array) and value.lists):
+            length = value.length if isinstance(value, Rows) else value.shape[0]
+            return self.builder.apply("greater", length, ir.ZERO)
+        if isinstance(value, Array):
+            if any(size is not ir.ONE for size in value.shape):
+                self.fail(
+                    "an array is neither true nor false; use `np.where`, `.any()` or `.all()`"
+                )
+            value = Number(self.builder.index(self.elements(value), [ir.ZERO] * len(value.shape)))
+        if isinstance(value, Number):
+            return self.builder.decide(self.as_bool(value.atom))
+        return ir.constant(bool(value), BOOL)
+
+    def as_bool(self, atom: Atom) -> Atom:
+        if atom.dtype is BOOL:
+            return atom
+        return self.builder.map("not_equal", atom, self.builder.zeros(atom.shape, atom.dtype))

@@ -1,0 +1,219 @@
+"""Python functions that must be refused, at the line that is marked, with those words."""
+
+import math
+import random
+
+import numpy as np
+
+REFUSED = []
+TABLE = np.ones(6)
+COUNT = 0
+
+
+def refused(words):
+    def register(function):
+        REFUSED.append((function, words))
+        return function
+
+    return register
+
+
+@refused("`try`.*`if`")
+def catches(x):
+    try:  # here
+        return x[9]
+    except IndexError:
+        return x[0]
+
+
+@refused("`with`.*around the call")
+def manages(x):
+    with np.errstate(all="ignore"):  # here
+        return x[0]
+
+
+@refused("`print`.*return")
+def prints(x):
+    print(x)  # here
+    return x[0]
+
+
+@refused("draw the random numbers outside")
+def draws(x):
+    return x[0] + np.random.normal()  # here
+
+
+@refused("draw the random numbers outside")
+def draws_too(x):
+    return x[0] + random.random()  # here
+
+
+@refused("`eigh` is not supported")
+def unknown_function(x):
+    return np.linalg.eigh(np.outer(x, x))[0][0]  # here
+
+
+@refused("`.cumsun`.*did you mean `cumsum`")
+def unknown_method(x):
+    return x.cumsun()[0]  # here
+
+
+@refused("not supported.*'out'")
+def unknown_option(x):
+    return np.exp(x, out=x)[0]  # here
+
+
+@refused("`global`.*return")
+def counts(x):
+    global COUNT  # here
+    COUNT += 1
+    return x[0]
+
+
+@refused("outside.*copy")
+def changes_a_global(x):
+    TABLE[0] = x[0]  # here
+    return TABLE.sum()
+
+
+@refused("`yield`.*list")
+def generates(x):
+    yield x[0]  # here
+
+
+@refused("complex")
+def imaginary(x):
+    return abs(x[0] * 1j)  # here
+
+
+@refused("a set.*tuple")
+def sets(x):
+    return x[0] * len({1, 2})  # here
+
+
+@refused("recursion as a loop")
+def recurses(x):
+    return x[0] if x[0] > 9 else recurses(x + 1)  # here
+
+
+@refused("neither true nor false.*np.where")
+def tests_an_array(x):
+    if x > 0:  # here
+        return x[0]
+    return 0.0
+
+
+@refused("index must be an integer.*//")
+def halves(x):
+    return x[len(x) / 2]  # here
+
+
+@refused("`y` is not the same kind of value on both sides")
+def changes_rank(x):
+    y = x
+    if x[0] > 0:
+        y = x[0]
+    return np.sum(y)  # here
+
+
+@refused("share memory.*copy")
+def alias_by_branch(x):
+    a, b = x + 1, x + 2
+    c = a if x[0] > 0 else b
+    c[0] = 5
+    return a[0]  # here
+
+
+@refused("share memory.*copy")
+def alias_by_reshape(x):
+    a = x + 1
+    b = a.reshape(2, 3)
+    a[0] = 5
+    return b[0, 0]  # here
+
+
+@refused("share memory.*copy")
+def alias_by_loop(x):
+    old = new = x + 1
+    for v in x:
+        old = new = new * v
+    new[0] = 5
+    return old[0]  # here
+
+
+@refused("append a `.copy")
+def keeps_a_changing_array(x):
+    state, path = x.copy(), []
+    for v in x:  # here
+        state += v
+        path.append(state)
+    return np.sum(np.array(path))
+
+
+@refused("repeats only.*comprehension")
+def shares_rows(x):
+    rows = [[0.0] * len(x)] * len(x)  # here
+    rows[0][0] = x[0]
+    return rows[1][0]
+
+
+@refused("used up.*list")
+def reads_a_generator_twice(x):
+    squares = (v * v for v in x)
+    return max(squares) + sum(squares)  # here
+
+
+@refused("no arithmetic.*np.array")
+def subtracts_lists(x):
+    return sum([x[0]] - [x[1]])  # here
+
+
+@refused("bits.*//")
+def shifts(x):
+    return x[len(x) >> 1]  # here
+
+
+@refused("int64.*make it with floats")
+def adds_floats_to_integers(x):
+    total = np.zeros(len(x), int)
+    total += x  # here
+    return total.sum()
+
+
+@refused("does not fit 64 bits")
+def overflows(x):
+    product = 1
+    for k in range(1, 5 * len(x)):
+        product *= k  # here
+    return x[0] / product
+
+
+@refused("changes size")
+def grows(x):
+    while x.sum() < 9:  # here
+        x = np.append(x, 1.0)
+    return x.sum()
+
+
+@refused("`later` is read before")
+def unassigned(x):
+    if x[0] > 9:
+        later = 1.0
+    return x[0] * later  # here
+
+
+@refused("`maths` is not defined; did you mean `math`")
+def misspelled(x):
+    return math.sin(x[0]) + maths.cos(x[0])  # noqa: F821  # here
+
+
+@refused("out of bounds")
+def beyond_a_slice(x):
+    return x[:3][4]  # here
+
+
+@refused("ValueError.*too small")
+def raises(x):
+    if x[0] < 9:
+        raise ValueError("too small")  # here
+    return x[0]

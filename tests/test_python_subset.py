@@ -1,0 +1,84 @@
+"""Python functions give CPython's value and the right gradient, or are refused at their line."""
+
+import copy
+import dataclasses
+import inspect
+import re
+
+import numpy as np
+import pytest
+import python_arrays
+import python_loops
+from python_cases import CASES, X
+from python_refused import REFUSED
+from support import BACKENDS, ROOT, assert_close, define
+
+import chad
+from chad.lang.python import library
+from chad.lang.verify import verify
+
+assert python_arrays.MODEL and python_loops.horner  # they fill `CASES`
+
+
+def mapped(change, value, *others):
+    """Over the floats and arrays of floats of nested values."""
+    if dataclasses.is_dataclass(value):
+        return type(value)(**mapped(change, vars(value), *map(vars, others)))
+    if isinstance(value, dict):
+        return {key: mapped(change, *(each[key] for each in (value, *others))) for key in value}
+    if isinstance(value, list | tuple):
+        assert all(type(each) is type(value) for each in others)
+        items = [mapped(change, *each) for each in zip(value, *others, strict=True)]
+        return getattr(value, "_make", type(value))(items)
+    return change(value, *others) if np.asarray(value).dtype.kind == "f" else value
+
+
+def holds_float(value):
+    found = []
+    mapped(found.append, value) if not dataclasses.is_dataclass(value) else found.append(1)
+    return bool(found)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_against_python_and_differences(name):
+    function, arguments = CASES[name]
+    kept, random = copy.deepcopy(arguments), np.random.default_rng(0)
+    wrt = tuple(k for k, each in enumerate(arguments) if holds_float(each))
+    direction = mapped(lambda each: random.normal(size=np.shape(each))[()], arguments)
+
+    def moved(by):
+        return function(*mapped(lambda at, along: at + by * along, arguments, direction))
+
+    value, slope = moved(0), (moved(1e-6) - moved(-1e-6)) / 2e-6
+    assert_close(chad.compile(function)(*arguments), value)
+    for backend in BACKENDS:
+        step, terms = chad.value_and_grad(function, wrt, backend=backend), []
+        found, gradient = step(*arguments)
+        assert_close(found, value)
+        along = tuple(direction[each] for each in wrt)
+        mapped(lambda a, b, terms=terms: terms.append(np.sum(a * b)), along, gradient)
+        assert_close(sum(terms), slope, 1e-5)
+    mapped(np.testing.assert_array_equal, arguments, kept)
+    define(step._printable(step._latest).text(trace=lambda stage, program: verify(program)))
+
+
+def test_there_are_enough():
+    assert len(CASES) >= 60
+    assert len(REFUSED) >= 20
+
+
+@pytest.mark.parametrize(("function", "words"), REFUSED, ids=[each.__name__ for each, _ in REFUSED])
+def test_refused(function, words):
+    lines, first = inspect.getsourcelines(function)
+    (line,) = (first + k for k, each in enumerate(lines) if each.endswith("# here\n"))
+    with pytest.raises(chad.Error) as raised:
+        chad.grad(function)(X)
+    assert re.search(words, raised.value.message)
+    assert (raised.value.location.source.name, raised.value.location.line) == (
+        inspect.getfile(function),
+        line,
+    )
+
+
+def test_the_manual_lists_what_the_tables_hold():
+    assert library.manual() in (ROOT / "docs" / "python-subset.md").read_text()
