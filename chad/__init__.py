@@ -17,6 +17,8 @@ from chad._api import (
     jvp,
     load,
     parse,
+    to_jax,
+    to_torch,
     value_and_grad,
     vjp,
 )
@@ -43,6 +45,8 @@ __all__ = [
     "jvp",
     "load",
     "parse",
+    "to_jax",
+    "to_torch",
     "value_and_grad",
     "vjp",
 ]

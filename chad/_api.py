@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,7 +15,7 @@ from chad._function import Function
 from chad._gradient import check_wrt, differentiated_part, needs_cotangent
 from chad._pipeline import Recipe, setting
 from chad.lang import frontend, modules, syntax, types
-from chad.lang.errors import CompileError, Source, suggestion
+from chad.lang.errors import CompileError, Error, Source, suggestion
 
 Wrt = str | int | Sequence[str | int]
 
@@ -75,6 +76,22 @@ def function(
     """`compile` as a decorator: `@chad.function`, or `@chad.function(backend="native")`."""
     decorate = partial(compile, backend=backend, threads=threads)
     return decorate if f is None else decorate(f)
+
+
+def to_jax(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f` for JAX arrays. It works under `jit`, `grad`, `jvp` and `vmap`, in any combination."""
+    from chad import _foreign, _to_jax
+
+    return _foreign.wrapped(f, _to_jax.FRAMEWORK)
+
+
+def to_torch(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f` for PyTorch tensors, which autograd can differentiate to any order."""
+    if not importlib.util.find_spec("torch"):
+        raise Error("`to_torch` needs PyTorch; install it with `pip install torch`")
+    from chad import _foreign, _to_torch
+
+    return _foreign.wrapped(f, _to_torch.FRAMEWORK)
 
 
 class _Options(TypedDict, total=False):

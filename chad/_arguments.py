@@ -86,6 +86,28 @@ def flatten(parameters: Sequence[syntax.Parameter], arguments: Sequence[Any]) ->
     return [column.leaf() for own in columns for column in own]
 
 
+def sources(parameters: Sequence[syntax.Parameter], arguments: Sequence[Any]) -> list[Any]:
+    """For each leaf of checked arguments, the value that it came from, or nested lists of them."""
+
+    def found(reader: _Reader, type_: Type, value: Any) -> list[Any]:
+        leaves = types.leaves(type_)
+        if value is _ABSENT or not (isinstance(type_, types.Struct) or leaves[0].among_structs):
+            return [value] * len(leaves)
+        if isinstance(type_, types.Array):
+            inner = types.array_of(type_.element, type_.sizes[1:])
+            rows = [found(reader, inner, each) for each in value]
+            return [[row[at] for row in rows] for at in range(len(leaves))]
+        assert isinstance(type_, types.Struct)
+        tag, *items = reader.items(type_, value)
+        parts = [
+            each for pair in zip(type_.items, items, strict=True) for each in found(reader, *pair)
+        ]
+        return [tag] * types.is_tagged(type_.kind) + parts
+
+    pairs = zip(parameters, arguments, strict=True)
+    return [leaf for each, value in pairs for leaf in found(_Reader(each), each.type, value)]
+
+
 @dataclass(eq=False)
 class _Axis:
     """One pair of brackets in a type, and the length that the data shows for it, if any."""

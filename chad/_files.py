@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from chad._tables import read_table
+from chad.lang import types
 from chad.lang.errors import Error, InputError, Location, Source
 from chad.lang.modules import read_source
 
@@ -85,8 +86,11 @@ def read_named(path: Path, names: Collection[str]) -> dict[str, Any]:
     return {name: values[name] for name in names if name in values}
 
 
-def read_value(path: Path, rank: int | None, notes: list[str]) -> Any:
-    """`rank` is that of the array wanted, if one is. Anything skipped is added to `notes`."""
+def read_value(name: str, wanted: types.Type | None, notes: list[str]) -> Any:
+    """`wanted` is None for a Python function. Anything skipped is added to `notes`."""
+    path, leaves = Path(name), types.leaves(wanted) if wanted else []
+    plain = isinstance(wanted, types.Scalar | types.Array) and not leaves[0].among_structs
+    rank = len(leaves[0].sizes) if plain else None
     suffix = path.suffix.lower()
     if suffix == ".json":
         return parse_json(_text(path))

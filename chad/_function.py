@@ -141,9 +141,9 @@ class Function:
             self._shortcuts[key] = (shortcut, compiled.assemble)
         return compiled.assemble(plan(leaves))
 
-    def _explanation(self, named: dict[str, Any]) -> list[str]:
+    def _explanation(self, arguments: Sequence[Any], named: dict[str, Any]) -> list[str]:
         """How a call with these arguments runs. See `_explain`."""
-        compiled, leaves = self._prepared(self._in_order((), named))
+        compiled, leaves = self._prepared(self._in_order(arguments, named))
         backend, function, first = self._backend, compiled.program.function, []
         if backend == "auto":
             backend = compiled.automatic.choose(leaves, (), counts=False)

@@ -93,12 +93,15 @@ class Recipe:
         except CompileError:
             return self.program(frontend.only_real(self.module, self.name), trace)
 
+    def as_printed(self) -> Recipe:
+        """A gradient is printed as the program that gives `{value, grad}`."""
+        if not (self.derivations and self.derivations[-1].is_gradient):
+            return self
+        printed = replace(self.derivations[-1], kind="record")
+        return replace(self, derivations=(*self.derivations[:-1], printed))
+
     def text(self, trace: Trace | None = None) -> str:
-        recipe = self
-        if self.derivations and self.derivations[-1].is_gradient:
-            printed = replace(self.derivations[-1], kind="record")
-            recipe = replace(self, derivations=(*self.derivations[:-1], printed))
-        program = recipe.any_program(trace)
+        program = self.as_printed().any_program(trace)
         with frontend.deep_recursion(program.location):
             function = present(program.function, trace) if self.simplify else program.function
             return program_text(replace(program, function=without_implied_asserts(function)))

@@ -69,7 +69,8 @@ class PythonFunction(Function):
             raise Error(f"expected a function, not a {type(function).__name__}")
         self._function, self._steps, self._options = function, tuple(steps), options
         self._backend, self._threads = options.backend, options.threads
-        self._signature, self._location = _signature_of(function), _location_of(function)
+        self._signature: inspect.Signature = _signature_of(function)
+        self._location: Location = _location_of(function)
         self._seeds = [
             derivatives.SEEDED[each.kind] for each in steps if each.kind in derivatives.SEEDED
         ]
@@ -213,11 +214,9 @@ class PythonFunction(Function):
             *(leaf for each in reading.inputs for leaf in each.leaves()),
         ]
 
-    def _explanation(self, named: dict[str, Any]) -> list[str]:
-        variant, leaves = self._variant((), named)
-        return variant.function._explanation(
-            dict(zip(variant.function._names, leaves, strict=True))
-        )
+    def _explanation(self, arguments: Sequence[Any], named: dict[str, Any]) -> list[str]:
+        variant, leaves = self._variant(arguments, named)
+        return variant.function._explanation(leaves, {})
 
     @property
     def source(self) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from chad._nested import instance
 from chad._variants import Left, Right, Some
 from chad.lang import types
 
@@ -68,7 +69,7 @@ def python_assembler(form: Tree, positions: Iterator[int] | None = None) -> Asse
     if word == "rows" or (word == "box" and label is dict):
         return items[0]
     if word == "box":
-        return lambda leaves: _instance(label, items[0](leaves))
+        return lambda leaves: _boxed(label, items[0](leaves))
     return (
         _tuple_assembler(items)
         if label is tuple
@@ -84,19 +85,13 @@ def _tuple_assembler(items: Sequence[Assembler]) -> Assembler:
 
 
 def _listed(array: Any, depth: int, weak: bool) -> Any:
-    if weak:
+    if weak and isinstance(array, np.ndarray):
         return array.tolist()
     return [_listed(row, depth - 1, weak) for row in array] if depth else array
 
 
-def _instance(kind: type, content: Any) -> Any:
-    """A dataclass gets its fields as they are: its own checks may not hold for a gradient."""
-    if not isinstance(content, dict):
-        return list(content)
-    made: Any = object.__new__(kind)
-    for name, value in content.items():
-        object.__setattr__(made, name, value)
-    return made
+def _boxed(kind: type, content: Any) -> Any:
+    return instance(kind, content) if isinstance(content, dict) else list(content)
 
 
 def _rows(leaves: Sequence[Any], rank: int, element: Assembler) -> Any:

@@ -52,6 +52,16 @@ def target() -> Target:
     return Target(prepare, columns_first=False, budget=budget)
 
 
+def traced(region: Region, arguments: Sequence[Any]) -> tuple[Any, list[Any]]:
+    """Inside a trace of the caller's: whether a check failed, if there is any, and the results."""
+    program = _Program(region, careful=False)
+    values: dict[Any, Any] = {node: arguments[node.attributes[0]] for node in program._inputs}
+    values[_FLAG] = None
+    status = program._steps(region, values, program._no_failure())
+    checks = any(node.op == "check" for node in walk(region))
+    return status.any() if checks else None, [values[each] for each in region.results]
+
+
 def _write(node: Node, operands: Sequence[Any], array: Any) -> Any:
     return compute(node, array, *operands)
 
@@ -109,11 +119,7 @@ class _Program:
 
     def _trace(self, *inputs: Any) -> list[Any]:
         values: dict[Any, Any] = dict(zip([*self._inputs, _FLAG], inputs, strict=False))
-        status = self._steps(
-            self._region,
-            values,
-            jnp.zeros(1 + _MOST_DETAILS, np.int64) if self._detailed else jnp.array(False),
-        )
+        status = self._steps(self._region, values, self._no_failure())
         small, large = [jnp.reshape(status.any(), 1).astype(self._packed_type)], []
         for node, (place, _) in zip(self._region.results, self._places, strict=True):
             if place:
@@ -121,6 +127,9 @@ class _Program:
             else:
                 large.append(values[node])
         return [jnp.concatenate(small), *large, *[status] * self._detailed]
+
+    def _no_failure(self) -> Any:
+        return jnp.zeros(1 + _MOST_DETAILS, np.int64) if self._detailed else jnp.array(False)
 
     def _steps(self, region: Region, values: dict[Node, Any], status: Any) -> Any:
         counter = values[region.parameters[0]] if region.parameters else None
@@ -165,7 +174,9 @@ class _Program:
         def goes_on(carry: _Carry) -> Any:
             # After a failed check the values mean nothing, and the loop might never end.
             counter, states, status = carry
-            stopped = status.any() | is_set(values[_FLAG], counter)
+            stopped = status.any()
+            if values[_FLAG] is not None:
+                stopped |= is_set(values[_FLAG], counter)
             return (states[0] if conditional else counter < operands[0]) & ~stopped
 
         # This is 0, and depends on whatever the count was made to wait for.

@@ -26,7 +26,7 @@ KEEP_BARRIERS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
 def pinned(value: Any, counter: Any | None) -> Any:
     """The value, computed once. `counter` is that of the loop around it, if any."""
     if counter is None:
-        return lax.optimization_barrier(value)  # type: ignore[no-untyped-call]
+        return lax.optimization_barrier(value)
     number = jnp.asarray(value, np.int32 if value.dtype == bool else value.dtype)
     # XLA would turn a division by a stretched scalar into a product.
     ones = counter + lax.iota(np.int64, number.size).reshape(number.shape) >= 0

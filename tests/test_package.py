@@ -52,6 +52,7 @@ def test_wheel_runs_elsewhere(tmp_path):
     with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
         wheel.extractall(site)
     assert [each.name for each in site.iterdir() if each.suffix != ".dist-info"] == ["chad"]
+    assert (site / "chad/py.typed").exists()
     (tmp_path / "f.ad").write_text("def f(x: f64) { sigmoid(x) + 0 * sort([x, 1])[0] }")
     # Without `site`, the editable install of the checkout is out of reach.
     paths = os.pathsep.join([str(site), sysconfig.get_path("purelib")])
@@ -70,10 +71,13 @@ def test_wheel_runs_elsewhere(tmp_path):
     assert found == '{"value": 0.5, "grad": {"x": 0.25}}\n'
 
 
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", ROOT / "docs/python.md"], ids=lambda page: page.name
+    "page", [each for each in PAGES if "```python" in each.read_text()], ids=lambda page: page.name
 )
-def test_python_in_the_docs_runs(page):
+def test_python_in_the_docs_runs(page, tmp_path):
     snippets = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-    assert snippets
-    python("-c", "\n".join(snippets), cwd=ROOT)
+    (script := tmp_path / "snippets.py").write_text("\n".join(snippets))
+    python(script, cwd=ROOT)
