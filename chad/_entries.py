@@ -105,9 +105,11 @@ class Entry:
 class _PythonEntry(Entry):
     """Its types are those of its arguments."""
 
-    @property
-    def _python(self) -> PythonFunction:
-        return cast("PythonFunction", self.function)
+    def __init__(
+        self, function: Function, choices: Choices, say: Callable[[Sequence[str]], None]
+    ) -> None:
+        super().__init__(function, choices, say)
+        self._python = cast("PythonFunction", function)
 
     @property
     def location(self) -> Location:
