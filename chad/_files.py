@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 import io
 import json
 import os
+import re
 import stat
 import tempfile
 import zipfile
@@ -17,12 +19,12 @@ from typing import Any
 
 import numpy as np
 
-from chad._tables import read_table
-from chad.lang import types
+from chad._tables import Wanted, read_table
+from chad.lang import syntax, types
 from chad.lang.errors import Error, InputError, Location, Source
-from chad.lang.modules import read_source
+from chad.lang.ir import BOOL
 
-_TABLES = (".csv", ".tsv", ".txt")
+_TABLES = (".csv", ".tsv", ".txt", ".dat", ".tab", ".prn")
 
 
 def parse_json(source: Source) -> Any:
@@ -47,7 +49,22 @@ def parse_json(source: Source) -> Any:
 
 
 def _text(path: Path) -> Source:
-    return read_source(path, fault_type=InputError)
+    """Reads UTF-8, UTF-16 and UTF-32, with or without a byte order mark, or else Windows-1252."""
+    whole = Location(Source(str(path)))
+    try:
+        data = path.read_bytes()
+    except (OSError, ValueError) as fault:
+        reason = getattr(fault, "strerror", None) or fault
+        raise InputError(f"cannot read {path}: {reason}", whole) from None
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+    if "\0" in text:
+        problem = "this is not text, or it is damaged; from a spreadsheet, save it as CSV"
+        raise InputError(problem, whole)
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return Source(str(path), text.lstrip("\ufeff").removesuffix("\x1a"))  # DOS ends with Ctrl-Z
 
 
 @contextmanager
@@ -88,14 +105,15 @@ def read_named(path: Path, names: Collection[str]) -> dict[str, Any]:
 
 def read_value(name: str, wanted: types.Type | None, notes: list[str]) -> Any:
     """`wanted` is None for a Python function. Anything skipped is added to `notes`."""
-    path, leaves = Path(name), types.leaves(wanted) if wanted else []
-    plain = isinstance(wanted, types.Scalar | types.Array) and not leaves[0].among_structs
-    rank = len(leaves[0].sizes) if plain else None
+    path, picked = _path_and_columns(name)
     suffix = path.suffix.lower()
+    if suffix in _TABLES:
+        return read_table(_text(path), picked, _wanted_table(wanted), notes)
+    if picked is not None:
+        message = f"cannot pick `{picked}` from {path}; only a table has columns with names"
+        raise InputError(message, Location(Source(str(path))))
     if suffix == ".json":
         return parse_json(_text(path))
-    if suffix in _TABLES:
-        return read_table(_text(path), suffix, rank, notes)
     if suffix != ".npy":
         message = f"cannot tell what {path} is; expected .json, .npy, {', '.join(_TABLES)}"
         raise InputError(message, Location(Source(str(path))))
@@ -103,6 +121,31 @@ def read_value(name: str, wanted: types.Type | None, notes: list[str]) -> Any:
         if not isinstance(array, np.ndarray):
             raise ValueError("it holds several arrays; give it with --input")
         return array
+
+
+def _path_and_columns(name: str) -> tuple[Path, str | None]:
+    """Splits `data.csv:height,weight`. The file's name and a column's may both have colons."""
+    known = "|".join(map(re.escape, (*_TABLES, ".json", ".npy")))
+    ends = [match.end() for match in re.finditer(f"(?:{known})(?=:)", name, re.IGNORECASE)]
+    if not ends or os.path.exists(name):
+        return Path(name), None
+    end = next((each for each in ends if os.path.isfile(name[:each])), ends[0])
+    return Path(name[:end]), name[end + 1 :]
+
+
+def _wanted_table(wanted: types.Type | None) -> Wanted:
+    if wanted is None:
+        return Wanted()
+    leaves = types.leaves(wanted)
+    if not isinstance(wanted, types.Scalar | types.Array) or leaves[0].among_structs:
+        # Each row is a tuple, whose items may differ in type.
+        return Wanted(2 if isinstance(wanted, types.Array) else None, "O")
+    dtype, sizes = leaves[0].dtype, leaves[0].sizes
+    kind = "i" if dtype.is_integer else "b" if dtype is BOOL else "f"
+    columns = sizes[1] if len(sizes) == 2 else None
+    return Wanted(
+        len(sizes), kind, int(columns.value) if isinstance(columns, syntax.Number) else None
+    )
 
 
 def npz_bytes(arrays: dict[str, Any]) -> bytes:

@@ -1,85 +1,309 @@
-"""Plain tables of numbers: commas (.csv), tabs (.tsv) or spaces (.txt), with an optional header."""
+"""Tables of numbers as people save them. What is skipped is noted, and what is in doubt refused."""
 
 from __future__ import annotations
 
 import csv
 import re
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
-from chad.lang.errors import InputError, Location, Source, counted
+import numpy as np
 
-# Python's own `float` would also take `1_000` and digits of other scripts.
-_NUMBER = re.compile(
-    r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.ASCII | re.IGNORECASE
-)
-_INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
-_WORDS = {"true": True, "false": False}
-_DELIMITERS = {".csv": ",", ".tsv": "\t"}
+from chad import _table_numbers as numbers
+from chad._table_layout import Layout, find_layout, normalized
+from chad._table_rows import Row, Skipped, Splitter, find_splitter
+from chad.lang.errors import InputError, Location, Source, counted, printable, suggestion
+
+_BATCH_CELLS = 2048  # a batch that dies young costs the garbage collector little
+_NOTED_TITLES = 5
 
 
-def read_table(source: Source, suffix: str, rank: int | None, notes: list[str]) -> Any:
-    """Rows of numbers. For a vector, one row or one column will do; for a scalar, one cell."""
-    rows: list[list[Any]] = []
-    width = 0
-    for line, cells in _lines(source, suffix):
-        values = [_cell(cell) for cell in cells]
-        if width and len(cells) != width:
-            message = f"this row has {counted(len(cells), 'cell')}, but the first has {width}"
-            raise InputError(message, Location(source, line))
-        # A first row with a digit at the start of a cell is more likely bad data than a header.
-        if not width and not any(
-            value is not None or re.match(r"[+-]?\.?\d", cell)
-            for value, cell in zip(values, cells, strict=True)
-        ):
-            notes.append(
-                f"{source.name}:{line}: note: skipped a header of {counted(len(cells), 'column')}"
+@dataclass(frozen=True)
+class Wanted:
+    """What the parameter's type says of the table, as far as it is known."""
+
+    rank: int | None = None
+    kind: str = ""  # as for `_table_numbers.value`
+    columns: int | None = None
+
+
+def read_table(source: Source, picked: str | None, wanted: Wanted, notes: list[str]) -> Any:
+    """An array. For a vector, one row or one column will do; for a scalar, one cell.
+
+    `picked` has the names of the columns to read, with commas between them.
+    """
+    noted: list[tuple[int, str]] = []
+    layout = _layout(source, picked, wanted, noted)
+    reader = _Reader(layout, _positions(layout, picked, noted), picked is not None, noted)
+    table = reader.read(wanted.kind)
+    notes += [printable(f"{source.name}:{line}: note: {note}") for line, note in sorted(noted)]
+    if wanted.rank == 0 and table.size == 1:
+        table = table.reshape(())
+    elif wanted.rank in (0, 1, None) and (1 in table.shape or not table.size):
+        table = table.reshape(-1)
+    elif wanted.rank == 1:
+        problem = f"one column is wanted, but this table has {table.shape[1]}"
+        if layout.header and picked is None:
+            problem += f"; pick one, as in `@{source.name}:{layout.names[reader.positions[0]]}`"
+        raise InputError(problem, layout.splitter.locate(layout.body[0], reader.positions[1]))
+    return table.tolist() if wanted.kind == "O" else table
+
+
+def _layout(
+    source: Source, picked: str | None, wanted: Wanted, noted: list[tuple[int, str]]
+) -> Layout:
+    """Rows such as `1,5` are two integers or one decimal; the header or the type must say which."""
+    splitter = find_splitter(source)
+    if splitter.delimiter != "," or splitter.declared:
+        return find_layout(splitter, picked, wanted.columns)
+    try:
+        single = find_layout(Splitter(source, ";"), picked, wanted.columns)
+    except InputError:
+        return find_layout(splitter, picked, wanted.columns)
+    decimals = [row for row in single.body if "," in row.text and numbers.marks(row.text)]
+    if single.width > 1 or 2 * len(decimals) <= sum("," in row.text for row in single.body):
+        return find_layout(splitter, picked, wanted.columns)
+    layout = find_layout(splitter, picked, wanted.columns)
+    row = decimals[0]
+    if (header := layout.header) and "," in header.text and len(header.filled()) > 1:
+        return layout
+    shown = f"`{numbers.shortened(row.text.strip())}`"
+    named = bool(single.above) and single.above[-1].line + 1 == single.body[0].line
+    even = len({len(each.cells) for each in layout.body}) == 1
+    if wanted.kind == "i" or picked is not None:
+        is_one = picked is not None
+    elif wanted.rank is None:
+        is_one = named
+        if named and even:
+            raise InputError(
+                f"{shown} is ambiguous: it is one number with a decimal comma, or a row of several;"
+                " put `sep=;` on the first line for one, or `sep=,` for several",
+                splitter.locate(row, 0),
             )
-        elif None in values:
-            raise _not_a_number(source, line, cells, values.index(None), suffix)
-        else:
-            rows.append(values)
-        width = len(cells)
-    if not width:
-        raise InputError("this file is empty; write `[]` for an empty array", Location(source))
-    if rank in (0, 1) and (width <= 1 or len(rows) == 1):
-        flat = [value for row in rows for value in row]
-        return flat[0] if rank == 0 and len(flat) == 1 else flat
-    return rows
+    elif wanted.rank == 1:
+        is_one = named or len(single.body) > 1
+    else:
+        is_one = wanted.rank == 0 or wanted.columns == 1
+    if is_one:
+        noted.append((row.line, f"read {shown} as one number; `sep=,` on line 1 would split it"))
+    elif even and wanted.kind != "i" and (named or wanted.rank == 1):
+        noted.append((row.line, f"split {shown} at commas; `sep=;` on line 1 would keep it whole"))
+    return single if is_one else layout
 
 
-def _lines(source: Source, suffix: str) -> Iterator[tuple[int, list[str]]]:
-    delimiter = _DELIMITERS.get(suffix, "," if "," in source.text else "")
-    for number, line in enumerate(source.text.rstrip().split("\n"), 1):
+def _positions(layout: Layout, picked: str | None, noted: list[tuple[int, str]]) -> list[int]:
+    """The columns to read."""
+    if picked is not None:
+        return _picked_positions(layout, picked)
+    positions = list(range(layout.labelled, layout.width))
+    if layout.labelled:
+        noted.append((layout.body[0].line, "skipped the first column, which labels the rows"))
+    for at in list(positions[:-1]):
+        # Without a header, only a margin is sure to be no gap in the data.
+        spare = not layout.names[at] if layout.names else at == positions[0] and layout.body[1:]
+        if spare and not any("".join(row.cells[at : at + 1]).strip() for row in layout.body):
+            positions.remove(at)
+            noted.append((layout.body[0].line, f"skipped column {at + 1}, which is empty"))
+    return positions
+
+
+def _picked_positions(layout: Layout, picked: str) -> list[int]:
+    header, source = layout.header, layout.splitter.source
+    if header is None:
+        problem = (
+            f"cannot pick `{picked}`, as no header names the {counted(layout.width, 'column')}"
+        )
+        row = layout.above[-1] if layout.above else layout.body[0]
+        raise InputError(problem, Location(source, row.line))
+    parts = next(csv.reader([normalized(picked)])) or [""]
+    positions = []
+    while parts:
+        # A name may have commas in it, so the longest that the header has is taken.
+        joined = [normalized(",".join(parts[:count])) for count in range(1, len(parts) + 1)]
+        name = next((each for each in joined[::-1] if each in layout.names), joined[0])
+        if not name:
+            raise InputError("a column's name is missing after `:` or `,`", Location(source))
+        found = [at for at, each in enumerate(layout.names) if each == name]
+        if not found:
+            problem = f"there is no column `{name}`{_alternatives(name, layout.names)}"
+            raise InputError(problem, Location(source, header.line))
+        if len(found) > 1:
+            problem = f"columns {found[0] + 1} and {found[1] + 1} are both called `{name}`"
+            location = layout.splitter.locate(header, found[1])
+            raise InputError(f"{problem}; rename one", location)
+        positions += found
+        parts = parts[joined.index(name) + 1 :]
+    return positions
+
+
+def _alternatives(name: str, names: list[str]) -> str:
+    known = [each for each in names if each]
+    for each in known:
+        if each.casefold() == name.casefold():
+            return f"; did you mean `{each}`?"
+    listed = ", ".join(f"`{each}`" for each in known[:10]) + ", ..." * (len(known) > 10)
+    return suggestion(name, known) or f"; the header has {listed}"
+
+
+@dataclass
+class _Reader:
+    layout: Layout
+    positions: list[int]
+    picked: bool
+    noted: list[tuple[int, str]]
+    grouped: bool = False  # a thousands separator has been noted
+
+    def read(self, kind: str) -> Any:
+        layout, skipped = self.layout, Skipped()
+        if not kind and layout.body:
+            cells = layout.body[0].cells
+            kind = "b" * all(numbers.is_truth("".join(cells[at : at + 1])) for at in self.positions)
+        mark = self.decimal_mark()
+        parts = [self.values(rows, mark, kind) for rows in self.batches(skipped)]
+        self.note_skipped(skipped)
+        if not parts:
+            return np.zeros((0, len(self.positions)), bool if kind == "b" else float)
+        return np.concatenate(parts).reshape(-1, len(self.positions))
+
+    def fail(self, row: Row, position: int, problem: str) -> NoReturn:
+        names = self.layout.names
+        name = f" (`{names[position]}`)" if names and names[position] else ""
+        raise InputError(
+            f"in column {position + 1}{name}, {problem}",
+            self.layout.splitter.locate(row, position),
+        )
+
+    def batches(self, skipped: Skipped | None = None) -> Iterator[list[Row]]:
+        """The rows of data, each with a cell for every column."""
+        layout, width = self.layout, self.layout.width
+        after = layout.above[-1].line if layout.above else 0
+        read = set(self.positions)
+        spare = (
+            [] if self.picked else [at for at in range(layout.labelled, width) if at not in read]
+        )
+        size, batch = _BATCH_CELLS // max(width, 1) + 1, list[Row]()
+        for row in layout.splitter.rows(skipped):
+            if row.line <= after:
+                continue
+            cells = row.cells
+            if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
+                yield batch  # a fault in an earlier row comes first
+                self.refuse_ragged(row)
+            for at in spare:
+                if cells[at].strip():
+                    self.fail(row, at, "this cell is filled, but those above it are empty")
+            batch.append(row)
+            if len(batch) == size:
+                yield batch
+                batch = []
+        if batch:
+            yield batch
+
+    def refuse_ragged(self, row: Row) -> NoReturn:
+        layout = self.layout
+        if row.cells == [""]:
+            self.fail(row, 0, "the cell is empty")
+        count = max(len(row.filled()), min(len(row.cells), layout.width))
+        problem = f"this row has {counted(count, 'cell')}, but the table has {layout.width}"
+        if not any(map(numbers.is_value, row.judged())) or count == 1 < len(row.text.split()):
+            problem += "; start it with `#` if it is a remark"
+        raise InputError(
+            problem, layout.splitter.locate(row, layout.width * (count > layout.width))
+        )
+
+    def decimal_mark(self) -> str:
+        """That of the first number that can have only one: `1,5` tells, but `1,500` does not."""
+        splitter = self.layout.splitter
+        text, delimiter = splitter.source.text, splitter.delimiter
+        commas = '"' in text if delimiter == "," else "," in text
+        if not commas and (delimiter != ";" or "." not in text):
+            return "."
+        doubtful: dict[str, tuple[Row, int]] = {}
+        for rows in self.batches():
+            for row in rows:
+                for at in self.positions:
+                    if "," in (cell := row.cells[at]) or "." in cell:
+                        if len(marks := numbers.marks(cell)) == 1:
+                            return marks
+                        if marks:
+                            doubtful.setdefault("," if "," in cell else ".", (row, at))
+        if not doubtful:
+            return "."
+        others = {numbers.marks(cell) for row in self.layout.body for cell in row.judged()}
+        if len(told := others & {".", ","}) == 1:
+            return told.pop()
+        # A file has semicolons because its commas are decimal ones.
+        semicolons = delimiter == ";" and (splitter.declared or ";" in self.layout.body[0].text)
+        usual = "," if semicolons else "."
+        if unusual := doubtful.get("." if semicolons else ","):
+            row, at = unusual
+            cell = row.cells[at].strip()
+            whole = re.sub("[.,]", "", cell)
+            self.fail(
+                row,
+                at,
+                f"`{cell}` is ambiguous: it is {cell.replace(',', '.')} or {whole}; write `{cell}0`"
+                " for the first, or save the file without thousands separators",
+            )
+        return usual
+
+    def values(self, rows: list[Row], mark: str, kind: str) -> Any:
+        cells = [row.cells[at] for row in rows for at in self.positions]
+        if (plain := numbers.plain_numbers(cells, mark, kind)) is not None:
+            return plain
+        found = [self.value(row, at, mark, kind) for row in rows for at in self.positions]
+        return np.array(found, object if kind == "O" else None)
+
+    def value(self, row: Row, at: int, mark: str, kind: str) -> float:
+        cell, layout = row.cells[at], self.layout
         try:
-            cells = (
-                next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-                if delimiter
-                else line.split()
-            )
-        except csv.Error as fault:
-            raise InputError(f"cannot read this row: {fault}", Location(source, number)) from None
-        if line.strip():
-            yield number, [cell.strip() for cell in cells]
+            value = numbers.value(cell, mark, kind)
+        except numbers.CellError as fault:
+            self.fail(row, at, f"{fault}{self.remedy(at)}")
+        if not self.grouped and numbers.has_thousands(cell, mark):
+            self.grouped = True
+            self.noted.append((row.line, f"read `{cell.strip()}` as {value}, and others alike"))
+        if layout.splitter.delimiter == "," and " " in cell.strip():
+            self.fail(row, at, f"`{cell.strip()}` is ambiguous: it is one number or two")
+        return value
+
+    def remedy(self, position: int) -> str:
+        """For a column of text, how to read the others."""
+        layout = self.layout
+        numeric = [
+            at
+            for at in self.positions
+            if any(numbers.is_value("".join(row.cells[at : at + 1])) for row in layout.body)
+        ]
+        if self.picked or not layout.header or not numeric or position in numeric:
+            return ""
+        names = ",".join(layout.names[at] for at in numeric[:4])
+        return f"; pick columns by name, as in `@{layout.splitter.source.name}:{names}`"
+
+    def note_skipped(self, skipped: Skipped) -> None:
+        layout, header = self.layout, self.layout.header
+        others = [row for row in layout.above if not header or row.line != header.line]
+        if header and len(others) < len(layout.above):
+            columns = counted(layout.width - layout.labelled, "column")
+            self.noted.append((header.line, f"skipped a header of {columns}: {_shown(header)}"))
+        for row in others[:_NOTED_TITLES]:
+            what = "a row under the header" if header and row.line > header.line else "a title"
+            self.noted.append((row.line, f"skipped {what}: {_shown(row)}"))
+        for what, lines in (
+            ("more title row", [row.line for row in others[_NOTED_TITLES:]]),
+            ("comment line", [line for line, _ in skipped.comments]),
+            ("empty row", skipped.empty_rows),
+        ):
+            if lines:
+                last = f", the last on line {lines[-1]}" * (len(lines) > 1)
+                self.noted.append((lines[0], f"skipped {counted(len(lines), what)}{last}"))
+        if not layout.header and layout.width > 1 and len(layout.body) > 1:
+            first, second = layout.body[:2]
+            if first.filled() == [*map(str, range(layout.width))] and "." in second.text:
+                note = "read this row as data; start it with `#` if it only numbers the columns"
+                self.noted.append((first.line, note))
 
 
-def _cell(text: str) -> Any:
-    if _INTEGER.fullmatch(text):
-        return int(text)
-    return float(text) if _NUMBER.fullmatch(text) else _WORDS.get(text.lower())
-
-
-def _not_a_number(
-    source: Source, line: int, cells: list[str], position: int, suffix: str
-) -> InputError:
-    text, column = source.text.split("\n")[line - 1], 0
-    for cell in cells[:position]:
-        column = text.find(cell, column) + len(cell) + 1
-    cell = cells[position]
-    problem = f"`{cell}` is not a number" if cell else "the cell is empty"
-    if re.search(r"[;\t ]", cell) and suffix == ".csv":
-        problem += "; a .csv file needs commas between cells, and points in decimals"
-    return InputError(
-        f"in column {position + 1}, {problem}",
-        Location(source, line, max(text.find(cell, column), 0) + 1),
-    )
+def _shown(row: Row) -> str:
+    return f"`{numbers.shortened(' '.join(row.text.split()))}`"

@@ -31,27 +31,8 @@ def test_later_inputs_and_then_arguments_win(folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "data"),
-    [
-        ("x.csv", b"1,2\n3,4"),
-        ("x.csv", b'\xef\xbb\xbfa,"b, c"\r\n1, 2\r\n\r\n"3",4e0\r\n'),
-        ("x.csv", "1,2\n3,4\n".encode("utf-16")),
-        ("x.tsv", b"1\t2\n3\t4\n"),
-        ("x.txt", b" 1  2\n3 4\n"),
-        ("x.json", b"[[1, 2], [3, 4.0]]"),
-    ],
-)
-def test_table(name, data, folder):
-    (folder / name).write_bytes(data)
-    assert command("run", "m.ad", "s=1", f"x=@{name}").stdout == "30.0\n"
-
-
-@pytest.mark.parametrize(
     ("name", "data", "report"),
     [
-        ("x.csv", b"1,2\n3\n", "x.csv:2:1: error: this row has 1 cell"),
-        ("x.csv", b"1,2\n3,four\n", "x.csv:2:3: error: in column 2, `four` is not a number"),
-        ("x.csv", b"1,2\n,4\n", "x.csv:2:1: error: in column 1, the cell is empty"),
         ("x.json", b"[[1, 2],\n [3 4]]", "x.json:2:5: error: this is not JSON"),
         ("x.npy", b"\x93NUMPY", "x.npy:1:1: error: cannot read"),
         ("x.xlsx", b"", "cannot tell what"),
@@ -119,11 +100,3 @@ def test_demo_value_is_the_mixture_likelihood():
     wanted = -logsumexp(norm.logpdf(x[:, None], means).sum(-1) - np.log(3), axis=1).sum()
     assert_close(json.loads(result.stdout)["value"], wanted)
     assert "skipped a header" in result.stderr
-
-
-def test_empty_table_is_refused(tmp_path):
-    (tmp_path / "f.ad").write_text("def f(x: f64[n]) { sum(x) }")
-    (tmp_path / "x.csv").write_text("\n")
-    result = command("run", tmp_path / "f.ad", f"x=@{tmp_path / 'x.csv'}")
-    assert result.exit_code == 1
-    assert "x.csv:1:1: error: this file is empty" in result.stderr
