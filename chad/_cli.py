@@ -9,17 +9,17 @@ from typing import Any
 
 import click
 
-from chad import _files, _options
+import chad
+from chad import _files, _fitting_commands, _options
 from chad._entries import path_and_name
 from chad._explain import explanation, vectorised
+from chad._fmt_command import fmt
 from chad._gradient import needs_cotangent
-from chad._options import PATH
+from chad._options import INTERRUPTED, PATH
 from chad.lang import frontend
 from chad.lang.errors import (
     Error,
 )
-
-_INTERRUPTED = 130
 
 
 class _Commands(click.Group):
@@ -32,8 +32,8 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
             if "jax" in sys.modules:  # which may be compiling, and would be waited for at exit
-                os._exit(_INTERRUPTED)
-            ctx.exit(_INTERRUPTED)
+                os._exit(INTERRUPTED)
+            ctx.exit(INTERRUPTED)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -45,6 +45,13 @@ def _chad() -> None:
     Example:
       chad run model.ad --grad 'w=[0.5, 1.0]' x=@data.csv
     """
+
+
+_chad.add_command(fmt)
+
+
+_chad.add_command(_fitting_commands.fit)
+_chad.add_command(_fitting_commands.gradcheck)
 
 
 def main() -> None:
@@ -107,6 +114,7 @@ def run(
     wrt: str | None,
     explain: bool,
     differentiate: bool,
+    trap_nan: bool,
     cotangent: str | None,
     output: Path | None,
     **options: Any,
@@ -135,7 +143,7 @@ def run(
     arguments, named = entry.call()
     if explain:
         _options.say(function._explanation((*arguments, *seeds), named))
-    result = function(*arguments, *seeds, **named)
+    result = (chad.trap_nan(function) if trap_nan else function)(*arguments, *seeds, **named)
     if differentiate:
         result = {"value": result[0], "grad": dict(zip(names, result[1], strict=True))}
     _options.write_result(result, output)

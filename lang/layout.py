@@ -7,15 +7,23 @@ from dataclasses import dataclass
 
 WIDTH = 100
 _INDENT = 2
+_DEEPEST_MARGIN = 64  # so that deep nesting leaves room, and its text grows linearly
 
 
 @dataclass(frozen=True)
 class Break:
-    """A place for a new line: `flat` if its group fits on one line, else `broken` and a break."""
+    """A place for a new line: it is `flat` instead if its group fits on one line."""
 
     flat: str = " "
-    broken: str = ""
     forced: bool = False
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A comment, or without text a blank line. What follows it starts a new line."""
+
+    text: str = ""
+    trailing: bool = False  # it ends the last line that has text, instead of having its own
 
 
 @dataclass(frozen=True)
@@ -26,12 +34,14 @@ class Parts:
     indented: bool = False
 
 
-Document = str | Break | Parts
+Document = str | Break | Remark | Parts
 
 SPACE, NOTHING, NEW_LINE = Break(), Break(""), Break(forced=True)
 
 
 def width(document: Document) -> int:
+    if isinstance(document, Remark):
+        return 10 * WIDTH
     if isinstance(document, Break):
         return 10 * WIDTH if document.forced else len(document.flat)
     return len(document) if isinstance(document, str) else document.width
@@ -54,34 +64,31 @@ def join(separator: Document, items: Iterable[Document]) -> Parts:
     return text(*[part for item in items for part in (separator, item)][1:])
 
 
-def filled(items: Iterable[Document]) -> Parts:
-    """Items between commas, as many to a line as fit."""
-    return join(text(",", group(SPACE)), items)
-
-
-def bracketed(opening: str, items: Iterable[Document], closing: str) -> Parts:
-    return group(opening, indent(NOTHING, filled(items)), NOTHING, closing)
-
-
 def render(document: Document) -> str:
+    lines: list[str] = []
+    pending: list[tuple[int, bool, Document]] = [(0, False, document)]
     pieces: list[str] = []
     column = 0
-    pending: list[tuple[int, bool, Document]] = [(0, False, document)]
     while pending:
         margin, flat, item = pending.pop()
         if isinstance(item, Parts):
             if item.grouped and not flat:
                 room = WIDTH - column - item.width
                 flat = room >= 0 and _rest_fits(pending, room, whole=item.parts == (SPACE,))
-            margin += _INDENT * item.indented
+            margin = min(margin + _INDENT * item.indented, _DEEPEST_MARGIN)
             pending += [(margin, flat, part) for part in reversed(item.parts)]
-        elif isinstance(item, Break) and not flat:
-            pieces.append(f"{item.broken}\n{' ' * margin}")
-            column = margin
-        else:
+        elif isinstance(item, str) or (flat and isinstance(item, Break)):
             pieces.append(item if isinstance(item, str) else item.flat)
             column += len(pieces[-1])
-    return "".join(pieces)
+        else:
+            if line := "".join(pieces).rstrip(" "):
+                lines.append(line)
+            if isinstance(item, Remark) and item.trailing:
+                lines[-1] += f"  {item.text}"
+            elif isinstance(item, Remark):
+                lines.append(item.text and " " * margin + item.text)
+            pieces, column = [" " * margin], margin
+    return "\n".join([*lines, "".join(pieces)])
 
 
 def _rest_fits(pending: list[tuple[int, bool, Document]], room: int, whole: bool) -> bool:
@@ -90,8 +97,8 @@ def _rest_fits(pending: list[tuple[int, bool, Document]], room: int, whole: bool
         stack = [following]
         while stack:
             item = stack.pop()
-            if isinstance(item, Break):
-                return room >= len(item.broken)
+            if isinstance(item, Break | Remark):
+                return True
             if isinstance(item, Parts) and not whole:
                 stack += reversed(item.parts)
             else:

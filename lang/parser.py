@@ -23,8 +23,10 @@ _TOKEN_WORDS = {
 
 
 @cache
-def _parser() -> lark.Lark:
+def _parser(verbatim: bool = False) -> lark.Lark:
     grammar = resources.files("chad.lang").joinpath("grammar.lark").read_text(encoding="utf-8")
+    if verbatim:
+        return lark.Lark(grammar, parser="lalr", keep_all_tokens=True, maybe_placeholders=False)
     return lark.Lark(grammar, parser="lalr", propagate_positions=True)
 
 
@@ -34,11 +36,20 @@ def keywords() -> frozenset[str]:
     return frozenset(word for word in spellings if word.isalpha())
 
 
-def parse(source: Source) -> list[syntax.Node]:
+def _tree(parser: lark.Lark, source: Source) -> lark.ParseTree:
     try:
-        tree = _parser().parse(source.text)
+        return parser.parse(source.text)
     except lark.UnexpectedInput as fault:
         raise _syntax_error(source, fault) from None
+
+
+def verbatim_tree(source: Source) -> lark.ParseTree:
+    """The grammar's own tree, with every token as it was written, brackets and commas too."""
+    return _tree(_parser(verbatim=True), source)
+
+
+def parse(source: Source) -> list[syntax.Node]:
+    tree = _tree(_parser(), source)
     # Children come before parents here, so deep nesting takes no recursion.
     built: dict[int, Any] = {}
     for node in tree.iter_subtrees():

@@ -5,20 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from chad.lang.layout import (
-    NEW_LINE,
-    NOTHING,
-    SPACE,
-    Document,
-    Parts,
-    bracketed,
-    filled,
-    group,
-    indent,
-    join,
-    text,
-    width,
-)
+from chad.lang import style
+from chad.lang.layout import Document, text, width
 
 BRACED, OR, AND, NOT, COMPARISON, SUM, PRODUCT, UNARY, POWER, ATOM = range(10)
 
@@ -46,7 +34,7 @@ class Phrase:
     level: int = ATOM
     mentions: frozenset[str] = frozenset()  # the variables in it
     loop: Loop | None = None  # if it is one, so that an outer loop can share its head
-    is_branch: bool = False
+    clauses: tuple[Document, ...] = ()  # if it is an `if`, so that an `else` can lead into it
     binds: tuple[Phrase, Phrase] | None = None  # the pattern and the value, if it is a `let`
 
     @property
@@ -81,18 +69,16 @@ def prefix(symbol: str, operand: Phrase) -> Phrase:
 def infix(left: Phrase, symbol: str, right: Phrase) -> Phrase:
     level = _LEVELS[symbol]
     first = left.at(level + (level in (COMPARISON, POWER)))
-    tail = indent(
-        group(SPACE), text(f"{symbol} ", right.at(UNARY if level == POWER else level + 1))
-    )
+    tail = style.operation(symbol, right.at(UNARY if level == POWER else level + 1))
     return Phrase(text(first, tail), level, left.mentions | right.mentions)
 
 
+def _documents(phrases: Iterable[Phrase]) -> list[Document]:
+    return [each.document for each in phrases]
+
+
 def listing(opening: str, items: Sequence[Phrase], closing: str) -> Phrase:
-    if len(items) == 1 and (items[0].loop or items[0].width < 20):  # sum(for i < n {
-        document = text(opening, items[0].document, closing)
-    else:
-        document = bracketed(opening, (each.document for each in items), closing)
-    return Phrase(document, ATOM, _mentions(items))
+    return Phrase(style.listing(opening, _documents(items), closing), ATOM, _mentions(items))
 
 
 def call(function: str, *arguments: Phrase) -> Phrase:
@@ -100,7 +86,7 @@ def call(function: str, *arguments: Phrase) -> Phrase:
 
 
 def tuple_of(items: Sequence[Phrase]) -> Phrase:
-    return listing("(", items, ",)" if len(items) == 1 else ")")
+    return listing("(", [sentence(items[0], ",")] if len(items) == 1 else items, ")")
 
 
 def packed(items: Sequence[Phrase]) -> Phrase:
@@ -110,31 +96,23 @@ def packed(items: Sequence[Phrase]) -> Phrase:
 
 def record_of(labels: Sequence[str], items: Sequence[Phrase]) -> Phrase:
     entries = [text(f"{label}: ", item.document) for label, item in zip(labels, items, strict=True)]
-    return Phrase(bracketed("{", entries, "}"), ATOM, _mentions(items))
+    return Phrase(style.bracketed("{", entries, "}"), ATOM, _mentions(items))
 
 
 def subscript(array: Phrase, indices: Sequence[Phrase]) -> Phrase:
     if not indices:
         return array
-    inside = filled(each.document for each in indices)
-    return Phrase(
-        text(array.at(ATOM), "[", indent(inside), "]"), ATOM, _mentions([array, *indices])
-    )
+    inside = style.subscript(_documents(indices))
+    return Phrase(text(array.at(ATOM), inside), ATOM, _mentions([array, *indices]))
 
 
-def _braces(lines: Sequence[Phrase], value: Phrase | None) -> Parts:
-    items: list[Document] = [text(line.document, ";") for line in lines]
-    items += [value.document] if value else []
-    if not items:
-        return text("{}")
-    gap = NEW_LINE if len(items) > 1 else SPACE
-    return text("{", indent(gap, join(NEW_LINE, items)), gap, "}")
+def _body(lines: Sequence[Phrase], value: Phrase | None) -> list[Document]:
+    return [*(text(line.document, ";") for line in lines), *([value.document] if value else [])]
 
 
 def block(head: Phrase, lines: Sequence[Phrase], value: Phrase | None) -> Phrase:
-    return Phrase(
-        group(head.document, " ", _braces(lines, value)), BRACED, _mentions([head, *lines, value])
-    )
+    document = style.block(head.document, style.braces(_body(lines, value)))
+    return Phrase(document, BRACED, _mentions([head, *lines, value]))
 
 
 def branch(
@@ -142,16 +120,29 @@ def branch(
     then: tuple[Sequence[Phrase], Phrase | None],
     otherwise: tuple[Sequence[Phrase], Phrase | None],
 ) -> Phrase:
-    parts: list[Document] = ["if ", indent(test.at(OR)), " ", _braces(*then)]
+    clauses = [style.condition(test.at(OR), style.braces(_body(*then)))]
     lines, value = otherwise
     rest = [*lines, *([value] if value else [])]
-    if len(rest) == 1 and rest[0].is_branch and isinstance(rest[0].document, Parts):
-        parts += [" else ", *rest[0].document.parts]
+    if len(rest) == 1 and rest[0].clauses:
+        clauses += rest[0].clauses
     elif rest:
-        parts += [" else ", _braces(*otherwise)]
-    return Phrase(
-        group(*parts), BRACED, _mentions([test, *then[0], then[1], *rest]), is_branch=True
-    )
+        clauses.append(style.braces(_body(*otherwise)))
+    mentions = _mentions([test, *then[0], then[1], *rest])
+    return Phrase(style.branches(clauses), BRACED, mentions, clauses=tuple(clauses))
+
+
+def match(subject: Phrase, arms: Sequence[Phrase]) -> Phrase:
+    document = style.block(text("match ", subject.document), style.arms(_documents(arms)))
+    return Phrase(document, BRACED, _mentions([subject, *arms]))
+
+
+def accum(starts: Sequence[Phrase], lines: Sequence[Phrase], value: Phrase | None) -> Phrase:
+    head = Phrase(style.accumulators(_documents(starts)), mentions=_mentions(starts))
+    return block(head, lines, value)
+
+
+def assertion(test: Phrase, message: str) -> Phrase:
+    return sentence("assert ", test, style.reason(f'"{message}"'))
 
 
 def loop(
@@ -173,15 +164,10 @@ def loop(
         and index not in _mentions(inner.ranges)
     ):
         own = Loop(own.ranges + inner.ranges, inner.lines, inner.value, own.summed)
-    head = Phrase(
-        text("for ", indent(filled(each.document for each in own.ranges))),
-        mentions=_mentions(own.ranges),
-    )
+    head = Phrase(style.ranges(_documents(own.ranges)), mentions=_mentions(own.ranges))
     built = block(head, own.lines, own.value)
     if summed_by:
-        return Phrase(
-            text(f"{summed_by}(", built.document, ")"), ATOM, built.mentions - {index}, own
-        )
+        return Phrase(call(summed_by, built).document, ATOM, built.mentions - {index}, own)
     return Phrase(built.document, BRACED, built.mentions - {index}, own)
 
 
@@ -199,21 +185,17 @@ def fold(
     value: Phrase | None,
 ) -> Phrase:
     """`loop` or `scan`"""
-    gap = group(SPACE)
-    head = text(
-        f"{keyword} ", indent(indent(pattern.document, " =", gap, start.at(OR), gap, over.document))
-    )
+    head = style.fold(keyword, pattern.document, start.at(OR), over.document)
     return block(Phrase(head, mentions=_mentions([start, over])), lines, value)
 
 
 def update(array: Phrase, places: Sequence[Phrase], value: Phrase) -> Phrase:
-    target = subscript(sentence(tight(array, OR), " with ", level=ATOM), places)
-    return sentence(target, " = ", tight(value, OR))
+    change = style.change(style.subscript(_documents(places)), value.at(OR))
+    return Phrase(style.updated(array.at(OR), [change]), BRACED, _mentions([array, *places, value]))
 
 
 def definition(
-    name: str, parameters: Sequence[str], lines: Sequence[Phrase], value: Phrase
+    name: str, parameters: Sequence[Phrase], lines: Sequence[Phrase], value: Phrase
 ) -> Document:
-    head = group(f"def {name}(", indent(NOTHING, filled(parameters)), NOTHING, ") {")
-    items = [*(text(line.document, ";") for line in lines), value.document]
-    return text(head, indent(NEW_LINE, join(NEW_LINE, items)), NEW_LINE, "}\n")
+    head = style.bracketed(f"def {name}(", _documents(parameters), ")")
+    return style.file([style.block(head, style.braces(_body(lines, value), spread=True))])

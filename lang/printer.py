@@ -14,7 +14,6 @@ from itertools import compress
 
 from chad.lang import ir, phrases
 from chad.lang.ir import F64, I64, Atom, Block, Const, Statement, Var
-from chad.lang.layout import SPACE, filled, group, indent, text
 from chad.lang.naming import Namer, default_name
 from chad.lang.ownership import Ownership
 from chad.lang.phrases import Phrase, sentence
@@ -239,11 +238,7 @@ class Printer:
             for name, each in zip(names, adding.accumulators, strict=True)
         ]
         self._starts.update(zip(adding.accumulators, names, strict=True))
-        head = Phrase(
-            text("accum ", indent(indent(filled(each.document for each in starts)))),
-            mentions=sentence(*starts).mentions,
-        )
-        whole = phrases.block(head, adding.lines, value)
+        whole = phrases.accum(starts, adding.lines, value)
         adding.accumulators, adding.lines = {}, []
         results, after = self._bind(giving) if giving else ([], [])
         given = [phrases.packed(results)] if results else []
@@ -289,9 +284,7 @@ class Printer:
             case ir.Add():
                 return self._add(op)
         assert isinstance(op, ir.Assert)
-        return sentence(
-            "assert ", self.phrase(op.condition), ",", indent(group(SPACE), text(f'"{op.message}"'))
-        )
+        return phrases.assertion(self.phrase(op.condition), op.message)
 
     def _size(self, size: Atom) -> Phrase:
         return self.phrase(ir.ZERO if isinstance(size, Const) and size.value < 0 else size)

@@ -10,7 +10,7 @@ from functools import partial
 from chad.lang import ir, phrases, syntax, types
 from chad.lang.frontend import library_names
 from chad.lang.ir import Atom, Var
-from chad.lang.layout import SPACE, render
+from chad.lang.layout import render
 from chad.lang.naming import Namer
 from chad.lang.parser import keywords
 from chad.lang.phrases import Phrase, sentence
@@ -53,7 +53,7 @@ class _ProgramPrinter:
             self._unpack(phrases.variable(name), type_, iter(leaves[name]))
         lines = self.printer.block(program.function.body)
         value = self._pack(program.result, deque(program.function.body.results), [])
-        head = [f"{name}: {type_}" for name, type_ in declared]
+        head = [sentence(f"{name}: ", _type_phrase(type_)) for name, type_ in declared]
         return render(phrases.definition(program.name, head, self.lines + lines, value))
 
     # Parameters
@@ -85,9 +85,8 @@ class _ProgramPrinter:
         if isinstance(size, syntax.Identifier):
             self.inputs[atom] = phrases.variable(size.name)
         elif isinstance(atom, Var):
-            spelled = types.show_size(size)
             self.inputs[atom] = phrases.call(
-                self.namer.library("max"), Phrase(spelled), Phrase("0")
+                self.namer.library("max"), _size_phrase(size), Phrase("0")
             )
         return size
 
@@ -160,15 +159,8 @@ class _ProgramPrinter:
         with self.namer.scope():
             name = self.namer.fresh(ir.Name("payload")) if path else "_"
             present = path(phrases.variable(name)) if path else self.printer.phrase(ir.TRUE)
-        arms = sentence(
-            f"{types.CONSTRUCTORS[type_.kind][position]}({name}) => ",
-            present,
-            ",",
-            SPACE,
-            "_ => ",
-            absent,
-        )
-        return phrases.block(sentence("match ", value), [], arms)
+        arm = sentence(f"{types.CONSTRUCTORS[type_.kind][position]}({name}) => ", present)
+        return phrases.match(value, [arm, sentence("_ => ", absent)])
 
     # The result
 
@@ -197,6 +189,30 @@ class _ProgramPrinter:
         first, second = map(self.namer.library, types.CONSTRUCTORS[type_.kind])
         other = phrases.call(second, items[1]) if items[1:] else Phrase(second)
         return phrases.branch(tag[0], ([], phrases.call(first, items[0])), ([], other))
+
+
+def _type_phrase(type_: Type) -> Phrase:
+    if isinstance(type_, types.Array):
+        sizes = [_size_phrase(size) for size in type_.sizes]
+        return phrases.subscript(_type_phrase(type_.element), sizes)
+    if not isinstance(type_, types.Struct):
+        return Phrase(str(type_))
+    items = [_type_phrase(item) for item in type_.items]
+    if type_.kind in types.CONSTRUCTORS:
+        return phrases.listing(f"{type_.kind}<", items, ">")
+    return phrases.record_of(type_.labels, items) if type_.labels else phrases.tuple_of(items)
+
+
+def _size_phrase(size: types.Size) -> Phrase:
+    match size:
+        case syntax.Unary():
+            return phrases.prefix(size.operator, _size_phrase(size.operand))
+        case syntax.Binary():
+            return phrases.infix(_size_phrase(size.left), size.operator, _size_phrase(size.right))
+        case syntax.Call():
+            arguments = [_size_phrase(each) for each in size.arguments]
+            return phrases.call(types.show_size(size.function), *arguments)
+    return Phrase(types.show_size(size))
 
 
 def _through_field(label: object, path: _Path, value: Phrase) -> Phrase:
