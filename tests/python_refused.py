@@ -144,17 +144,46 @@ def alias_by_loop(x):
 @refused("append a `.copy")
 def keeps_a_changing_array(x):
     state, path = x.copy(), []
-    for v in x:  # here
-        state += v
+    for k in range(int(9 * x[0])):  # here
+        state += k
         path.append(state)
     return np.sum(np.array(path))
 
 
-@refused("repeats only.*comprehension")
-def shares_rows(x):
-    rows = [[0.0] * len(x)] * len(x)  # here
-    rows[0][0] = x[0]
-    return rows[1][0]
+@refused("changes what it runs over")
+def changes_under_a_generator(x):
+    a = x.copy()
+    for i, v in enumerate(a[j] for j in range(len(a) - 1)):  # here
+        a[i + 1] += v
+    return a[-1]
+
+
+@refused("right side changes the array")
+def changes_its_own_target(x):
+    def bumped():
+        x[0] += 1
+        return 2.0
+
+    x[0] += bumped()  # here
+    return x[0]
+
+
+@refused("share memory")
+def changes_under_a_diagonal(x):
+    a = np.outer(x, x)
+    diagonal = np.diag(a)
+    a[0, 0] = 7
+    return diagonal[0]  # here
+
+
+@refused("only compare numbers")
+def sorts_pairs(x):
+    return sorted(zip(x, -x, strict=True))[0][1]  # here
+
+
+@refused("no 64-bit integer")
+def truncates_a_huge_float(x):
+    return x[0] * int(1e30 * x[0])  # here
 
 
 @refused("used up.*list")
@@ -170,7 +199,7 @@ def subtracts_lists(x):
 
 @refused("bits.*//")
 def shifts(x):
-    return x[len(x) >> 1]  # here
+    return x[len(x) ^ 3]  # here
 
 
 @refused("int64.*make it with floats")

@@ -10,6 +10,7 @@ import pytest
 import python_arrays
 import python_loops
 from python_cases import CASES, X
+from python_corners import CORNERS
 from python_refused import REFUSED
 from support import BACKENDS, ROOT, assert_close, define
 
@@ -60,6 +61,39 @@ def test_against_python_and_differences(name):
         assert_close(sum(terms), slope, 1e-5)
     mapped(np.testing.assert_array_equal, arguments, kept)
     define(step._printable(step._latest).text(trace=lambda stage, program: verify(program)))
+
+
+@pytest.mark.parametrize("function", CORNERS, ids=lambda each: each.__name__)
+def test_corners_at_several_sizes(function):
+    compiled = chad.compile(function, backend="reference")
+    for size in (6, 4, 6):
+        for found, value in zip(compiled(X[:size]), function(X[:size].copy()), strict=True):
+            assert np.shape(found) == np.shape(value)
+            assert np.asarray(found).dtype == np.asarray(value).dtype
+            np.testing.assert_allclose(found, value, rtol=1e-9, atol=1e-12)
+
+
+def test_rows_that_are_one_list_cannot_be_changed():
+    def changes(rows):
+        rows[0][0] = 9.0
+        return rows[1][0]
+
+    compiled = chad.compile(changes, backend="reference")
+    assert compiled([[1.0, 2.0], [1.0, 2.0]]) == 1
+    with pytest.raises(chad.Error, match="separate lists"):
+        compiled([[1.0, 2.0]] * 2)
+
+
+def test_a_dataclass_keeps_what_is_no_field():
+    @dataclasses.dataclass
+    class Rod:
+        length: float
+        half = 0.0
+
+        def __post_init__(self):
+            self.half = self.length / 2
+
+    assert chad.compile(lambda rod: rod.half, backend="reference")(Rod(3.0)) == 1.5
 
 
 def test_there_are_enough():

@@ -5,6 +5,6 @@ A function gives what CPython and NumPy give, or it is refused. `entry` is the w
     objects, store     values, and the cells that hold all that can change
     trees, branches, loops      what comes of cells when control is not known while compiling
     statements, expressions, calls, indexing, containers, numbers      the language
-    library, numpy_*, derivatives                                      what can be called
+    library, *_library, numpy_*, special_written, derivatives          what can be called
     source, outside, forms                                             what comes from the caller
 """

@@ -42,6 +42,9 @@ def choose(run: Run, test: Atom, side: Callable[[bool], Object]) -> Object:
     return run.store.sound(result.content)
 
 
+AT_EACH_STEP = "at each step of a loop"
+
+
 def differs(cell: Cell, where: str) -> str:
     name = f"`{cell.key}`" if isinstance(cell.key, str) and cell.key.isidentifier() else "this"
     return f"{name} is not the same kind of value {where}; give it one type and number of axes"

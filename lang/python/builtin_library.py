@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import math
 from collections.abc import Iterable
 from functools import partial
@@ -13,10 +14,24 @@ import numpy as np
 from chad.lang import ir
 from chad.lang.ir import F64, I64, ONE, ZERO, Atom
 from chad.lang.python import containers, lists, numbers, operators
-from chad.lang.python.containers import iterated, iterator
-from chad.lang.python.objects import UNBOUND, Array, Box, Builtin, Number, Object, Rows, number
+from chad.lang.python.containers import iterated, iterator, source
+from chad.lang.python.objects import (
+    UNBOUND,
+    Array,
+    Box,
+    Builtin,
+    DictView,
+    Iterator,
+    Number,
+    Object,
+    Rows,
+    Source,
+    number,
+)
 from chad.lang.python.registry import builtin, define, written
-from chad.lang.python.run import Run
+from chad.lang.python.run import Run, special_method
+
+_LARGEST_FACTORIAL = 170  # that a float can hold
 
 # Numbers
 
@@ -33,6 +48,9 @@ def _math(name: str, run: Run, /, *operands: Object) -> Object:
 
 def _whole(name: str, run: Run, x: Object, /) -> Object:
     builder, atom = run.builder, run.scalar(x, f"`{name or 'int'}`").atom
+    if atom.dtype.is_float:
+        fits = builder.apply("less", builder.apply("abs", atom), ir.constant(2.0**63, atom.dtype))
+        builder.require(fits, "this float is no 64-bit integer; keep it a float, with `np.floor`")
     return number(
         builder.cast(builder.apply(name, atom) if name and atom.dtype.is_float else atom, I64)
     )
@@ -67,12 +85,18 @@ def _bool(run: Run, x: Object, /) -> Object:
 
 
 @builtin("builtins.round")
-def _round(run: Run, x: Object, /) -> Object:
-    return _whole("round", run, x)
+def _round(run: Run, x: Object, /, ndigits: Object = None) -> Object:
+    if ndigits is None:
+        return _whole("round", run, x)
+    if run.scalar(x, "`round`").weak:
+        run.fail("Python rounds to digits in decimal, which is not supported; use `np.round`")
+    return run.call(np.round, x, ndigits)
 
 
 @builtin("builtins.abs")
 def _abs(run: Run, x: Object, /) -> Object:
+    if method := special_method(x, "__abs__"):
+        return run.call(method, x)
     found = numbers.computed(run, "abs", [run.numeric(x, "`abs`")], python=True)
     return run.wrap(found.atom, found.weak)
 
@@ -123,12 +147,24 @@ def _extreme_by(largest: bool, items: Any, key: Any, default: Any) -> Any:
     return best
 
 
-@written("builtins.sum math.fsum")
+@written("builtins.sum")
 def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
     total = start
     for item in items:
         total = total + item
     return total
+
+
+@written("math.fsum")
+def _fsum(items: Iterable[Any], /) -> Any:
+    """Neumaier's sum, which keeps what each addition rounds away."""
+    total = lost = 0.0
+    for item in items:
+        term = float(item)
+        new = total + term
+        lost += (total - new) + term if abs(total) >= abs(term) else (term - new) + total
+        total = new
+    return total + lost if math.isfinite(total) else total
 
 
 @written("math.prod")
@@ -191,13 +227,23 @@ def _through_numpy(function: Any, run: Run, /, *operands: Object) -> Object:
     return number(run.scalar(run.call(function, *given), "").atom)
 
 
-_AS_IN_NUMPY = "log2 log10 asinh acosh atanh isfinite isinf radians degrees"
+_AS_IN_NUMPY = "log2 log10 asinh acosh atanh isfinite isinf radians degrees copysign cbrt exp2"
 for _name in _AS_IN_NUMPY.split():
     define(f"math.{_name}", partial(_through_numpy, getattr(np, _name)))
 
 
-@written("math.factorial")
-def _factorial(n: Any, /) -> Any:
+@builtin("math.factorial")
+def _factorial(run: Run, n: Object, /) -> Object:
+    """Only a constant can be beyond 64 bits, as the later terms of a series are."""
+    count = run.integer(n, "the argument of `factorial`")
+    fits = run.builder.decide(run.builder.apply("less_equal", count, ir.constant(20)))
+    if fits is not ir.TRUE and run.could_be_known(count):
+        if 0 <= (known := run.known(n, "the argument of `factorial`")) <= _LARGEST_FACTORIAL:
+            return math.factorial(known)
+    return run.call(_small_factorial, n)
+
+
+def _small_factorial(n: Any, /) -> Any:
     assert n >= 0, "the factorial of a negative number"
     return math.prod(range(1, n + 1))
 
@@ -207,7 +253,9 @@ def _factorial(n: Any, /) -> Any:
 
 @builtin("builtins.len")
 def _len(run: Run, x: Object, /) -> Object:
-    if isinstance(x, Box) and x.kind is containers.Iterator:
+    if method := special_method(x, "__len__"):
+        return run.call(method, x)
+    if isinstance(x, Box) and x.kind is Iterator:
         run.dead_end("an iterator has no `len`; make it a `list`")
     return number(containers.length(run, iterated(run, x)))
 
@@ -227,7 +275,11 @@ def _slice(run: Run, /, *ends: Object) -> Object:
 
 @builtin("builtins.zip")
 def _zip(run: Run, /, *given: Object, strict: Object = False) -> Object:
-    contents = [iterated(run, each) for each in given]
+    sources = [source(run, each) for each in given]
+    return iterator(run, lambda: _zipped(run, [each.items() for each in sources], strict), *sources)
+
+
+def _zipped(run: Run, contents: list[lists.Items], strict: Object) -> lists.Items:
     lengths = [containers.length(run, each) for each in contents]
     for other in lengths[1:] if strict else ():
         run.same_size(lengths[0], other, "the arguments of `zip` differ in length")
@@ -241,30 +293,41 @@ def _zip(run: Run, /, *given: Object, strict: Object = False) -> Object:
     rows = Rows(
         count, lambda index: tuple(containers.item_at(each, run, index) for each in contents)
     )
-    return iterator(run, containers.unrolled(run, rows, "the length of a `zip`") if fixed else rows)
+    return containers.unrolled(run, rows, "the length of a `zip`") if fixed else rows
 
 
 @builtin("builtins.enumerate")
 def _enumerate(run: Run, iterable: Object, start: Object = 0) -> Object:
-    content, first = iterated(run, iterable), run.integer(start, "`start`")
+    inner, first = source(run, iterable), run.integer(start, "`start`")
 
-    def pair(index: Atom) -> Object:
-        return number(run.builder.apply("add", first, index)), containers.item_at(
-            content, run, index
-        )
+    def pairs() -> lists.Items:
+        content = inner.items()
 
-    return iterator(run, _like(run, content, Rows(containers.length(run, content), pair)))
+        def pair(index: Atom) -> Object:
+            position = number(run.builder.apply("add", first, index))
+            return position, containers.item_at(content, run, index)
+
+        return _like(run, content, Rows(containers.length(run, content), pair))
+
+    return iterator(run, pairs, inner)
 
 
 @builtin("builtins.reversed")
 def _reversed(run: Run, sequence: Object, /) -> Object:
-    content, apply = iterated(run, sequence), run.builder.apply
-    if isinstance(content, tuple):
-        return iterator(run, content[::-1])
-    last = apply("subtract", content.length, ONE)
-    return iterator(
-        run, Rows(content.length, lambda index: content.item(apply("subtract", last, index)))
-    )
+    inner, apply = source(run, sequence), run.builder.apply
+
+    def backwards() -> lists.Items:
+        if isinstance(content := inner.items(), tuple):
+            return content[::-1]
+        last = apply("subtract", content.length, ONE)
+        return Rows(content.length, lambda index: content.item(apply("subtract", last, index)))
+
+    return iterator(run, backwards, inner)
+
+
+@builtin("builtins.iter")
+def _iter(run: Run, items: Object, /) -> Object:
+    return run.new_box(Iterator, source(run, items))
 
 
 def _like(run: Run, model: lists.Items, rows: Rows) -> lists.Items:
@@ -276,10 +339,26 @@ def _map(function: Any, /, *given: Any) -> Any:
     return (function(*items) for items in zip(*given, strict=False))
 
 
-@written("builtins.sorted")
-def _sorted(items: Any, /, *, reverse: bool = False) -> Any:
-    ordered = np.sort(np.array(list(items))).tolist()
-    return ordered[::-1] if reverse else ordered
+@builtin("builtins.sorted")
+def _sorted(run: Run, items: Object, /, *, key: Object = None, reverse: Object = False) -> Object:
+    listed = _list(run, items)
+    content, backwards = lists.items(run, listed), bool(run.known(reverse, "`reverse`"))
+    if isinstance(content, tuple):
+        keys = [each if key is None else run.call(key, each) for each in content]
+        # The first parts of tuples decide alone if they differ, as the names of `.items()` do.
+        heads = [each[0] if isinstance(each, tuple) and each else each for each in keys]
+        if operators.is_known(tuple(heads)) and len(set(heads)) == len(heads):
+            with contextlib.suppress(TypeError):
+                order = sorted(range(len(heads)), key=heads.__getitem__, reverse=backwards)
+                return run.new_box(list, tuple(content[each] for each in order))
+    return run.call(_sorted_by, listed, key, backwards)
+
+
+def _sorted_by(items: Any, key: Any, reverse: bool) -> Any:
+    keys = np.array(items if key is None else [key(each) for each in items])
+    if keys.ndim != 1:
+        raise TypeError("`sorted` can only compare numbers; give it a `key`")
+    return [items[each] for each in np.argsort(-keys if reverse else keys)]
 
 
 @builtin("builtins.list list:copy")
@@ -304,6 +383,8 @@ def _dict(run: Run, source: Object = (), /, **more: Object) -> Object:
 
 @builtin("builtins.isinstance")
 def _isinstance(run: Run, value: Object, kinds: Object, /) -> Object:
+    if isinstance(value, Rows):
+        return issubclass(range, kinds)
     if isinstance(value, Number):
         sample = value.atom.dtype.numpy.type(0)
         value = sample.item() if value.weak else sample
@@ -332,9 +413,8 @@ def _extend(run: Run, owner: Object, items: Object, /) -> None:
 
 @builtin("list:pop")
 def _pop(run: Run, owner: Object, index: Object = -1, /) -> Object:
-    item, content = containers.get(run, owner, index), list(_tuple(run, owner))
-    del content[run.known(index, "the index of `pop`")]
-    lists.replace_items(run, _own_list(run, owner), tuple(content))
+    item = containers.get(run, owner, index)
+    containers.delete(run, _own_list(run, owner), index)
     return item
 
 
@@ -351,7 +431,7 @@ def _get(run: Run, owner: Box, key: Object, default: Object = None, /) -> Object
 
 
 def _dict_view(name: str, run: Run, owner: Box, /) -> Object:
-    return tuple(getattr(run.store.read(owner.cell), name)())
+    return run.new_box(DictView, Source(lambda: tuple(getattr(run.store.read(owner.cell), name)())))
 
 
 for _name in ("keys", "values", "items"):

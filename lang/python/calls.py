@@ -6,20 +6,39 @@ import ast
 import dataclasses
 import functools
 import inspect
+import sys
+from abc import ABC, ABCMeta
 from functools import partial
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, SimpleNamespace
 
 from chad.lang import ir
 from chad.lang.errors import suggestion
-from chad.lang.python import attributes, library, operators, source
+from chad.lang.python import attributes, containers, library, operators, source
 from chad.lang.python.branches import present
-from chad.lang.python.objects import UNBOUND, Builtin, Cell, Number, Object, Partial
+from chad.lang.python.objects import UNBOUND, Builtin, Cell, DeadEndError, Number, Object, Partial
+from chad.lang.python.run import special_method
 from chad.lang.python.scopes import Closure, Frame, assigned, cells_for
 from chad.lang.python.statements import Statements
 from chad.lang.python.trees import tuple_like
 
 _DEEPEST_CALLS = 60
 _LIBRARIES = ("numpy", "scipy", "jax", "torch", "random", "pandas", "builtins", "math", "time")
+_CACHED = type(functools.cache(len))
+
+
+def _is_plain(kind: type) -> bool:
+    """Whether it is a class of the user's whose instances are no more than their attributes."""
+    magic = {"__new__", "__getattr__", "__getattribute__", "__setattr__", "__del__"}
+    return (
+        kind is not object
+        and type(kind) in (type, ABCMeta)
+        and all(
+            each.__module__.partition(".")[0] not in (*_LIBRARIES, *sys.stdlib_module_names)
+            and magic.isdisjoint(vars(each))
+            for each in kind.__mro__
+            if each not in (object, ABC)
+        )
+    )
 
 
 class Reader(Statements):
@@ -27,6 +46,8 @@ class Reader(Statements):
 
     def call_node(self, node: ast.Call, frame: Frame) -> Object:
         function = self.evaluate(node.func, frame)
+        if function is super and not node.args:
+            return self._super(frame)
         sums = library.is_sum(function)
         if function is sum and len(node.args) == 1 and not node.keywords:
             if isinstance(terms := node.args[0], ast.GeneratorExp | ast.ListComp):
@@ -41,6 +62,27 @@ class Reader(Statements):
             return self.call(function, *arguments, **keywords)
         finally:
             self.calls = outer
+
+    def _attribute(self, owner: Object, name: Object, *default: Object) -> Object:
+        if not isinstance(name, str):
+            self.wrong("`getattr` needs a string", name)
+        try:
+            return attributes.get(self, self.outside, owner, name)
+        except DeadEndError:
+            if not default:
+                raise
+            return default[0]
+
+    def _cached(self, function: Object, arguments: tuple[Object, ...]) -> Object:
+        """What a `functools.cache` holds belongs to the program outside."""
+        key = (id(function), repr(arguments))
+        return self.outside.read(key, function.__name__, partial(function, *arguments))
+
+    def _super(self, frame: Frame) -> attributes.Super:
+        while frame.parent:
+            frame = frame.parent
+        own = self.store.read(next(iter(frame.variables.values()), Cell(None)))
+        return attributes.Super(self.look_up("__class__", frame), own)
 
     def _sum(self, terms: ast.GeneratorExp | ast.ListComp, frame: Frame) -> Object:
         if (terms, "of arrays") in self.choices:
@@ -60,6 +102,8 @@ class Reader(Statements):
         return self.store.read(total)
 
     def call(self, function: Object, /, *arguments: Object, **keywords: Object) -> Object:
+        if function is getattr and len(arguments) in (2, 3):
+            return self._attribute(*arguments)
         function = library.find(self, function, arguments, keywords)
         if isinstance(function, Builtin):
             return function.call(self, *arguments, **keywords)
@@ -77,6 +121,15 @@ class Reader(Statements):
         ):
             return self._construct(function, arguments, keywords)
         home = str(getattr(function, "__module__", None) or type(function).__module__)
+        if isinstance(function, type) and (function is SimpleNamespace or _is_plain(function)):
+            box = self.new_box(function, keywords if function is SimpleNamespace else {})
+            if method := special_method(box, "__init__"):
+                self.call(method, box, *arguments, **keywords)
+            elif arguments:
+                self.dead_end(f"`{function.__name__}` takes no arguments")
+            return box
+        if isinstance(function, _CACHED) and not keywords:
+            return self._cached(function, containers.key_of(self, arguments))
         if isinstance(function, FunctionType) and home.partition(".")[0] not in _LIBRARIES:
             function = self._closure_of(function)
         if isinstance(function, Closure):
@@ -141,6 +194,8 @@ class Reader(Statements):
         self, function: Closure, arguments: list[Object], keywords: dict[str, Object]
     ) -> dict[str, Object]:
         wanted, title = function.node.args, getattr(function.node, "name", "lambda")
+        if str(function.home.__module__).startswith("chad.lang."):
+            title = title.strip("_")
         names = [each.arg for each in (*wanted.posonlyargs, *wanted.args)]
         given, extra = dict(zip(names, arguments, strict=False)), tuple(arguments[len(names) :])
         if extra and not wanted.vararg:

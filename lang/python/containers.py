@@ -2,12 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
+import numpy as np
+
 from chad.lang import ir
 from chad.lang.ir import Atom
 from chad.lang.python import indexing, lists, trees
 from chad.lang.python.lists import Items
-from chad.lang.python.objects import Array, Box, Number, Object, Poison, Rows, number
-from chad.lang.python.run import Run
+from chad.lang.python.objects import (
+    Array,
+    Box,
+    DictView,
+    Iterator,
+    Number,
+    Object,
+    Poison,
+    Rows,
+    Source,
+    number,
+)
+from chad.lang.python.run import Run, special_method
 
 LONGEST_UNROLLED = 5000
 
@@ -20,19 +35,26 @@ def length(run: Run, content: Items) -> Atom:
     )
 
 
-class Iterator:
-    """The kind of box that a generator or a `zip` is. It can be read once."""
+def iterator(run: Run, items: Callable[[], Items], *of: Source) -> Box:
+    return run.new_box(Iterator, Source(items, all(each.repeatable for each in of)))
 
 
-def iterator(run: Run, content: Items) -> Box:
-    return run.new_box(Iterator, content)
+def source(run: Run, value: Object) -> Source:
+    """As `iter` does, it takes over an iterator and reads no item yet."""
+    if method := special_method(value, "__iter__"):
+        return source(run, run.call(method, value))
+    if not (isinstance(value, Box) and value.kind in (Iterator, DictView)):
+        return Source(lambda: iterated(run, value))
+    found: Source = run.store.read(value.cell)
+    if value.kind is Iterator:
+        run.store.write(value.cell, Poison("this iterator has been used up; make it a `list`"))
+    return found
 
 
 def iterated(run: Run, value: Object) -> Items:
-    if isinstance(value, Box) and value.kind is Iterator:
-        content: Items = run.store.read(value.cell)
-        run.store.write(value.cell, Poison("this iterator has been used up; make it a `list`"))
-        return content
+    lazy = isinstance(value, Box) and value.kind in (Iterator, DictView)
+    if lazy or special_method(value, "__iter__"):
+        return source(run, value).items()
     if isinstance(value, Array) or lists.is_list(value):
         return lists.items(run, value)
     if isinstance(value, Box) and value.kind is dict:
@@ -104,7 +126,7 @@ def unpacked(run: Run, value: Object, count: int, star: int | None) -> list[Obje
 def key_of(run: Run, key: Object) -> Object:
     if isinstance(key, tuple):
         return tuple(key_of(run, each) for each in key)
-    return run.known(key, "the key of a dict") if isinstance(key, Number | Array | Box) else key
+    return run.known(key, "a key") if isinstance(key, Number | Array | Box) else key
 
 
 def _fixed_slice(run: Run, key: slice) -> slice:
@@ -134,6 +156,13 @@ def _position(run: Run, content: Items, key: Object) -> Atom:
 
 
 def get(run: Run, owner: Object, key: Object) -> Object:
+    if method := special_method(owner, "__getitem__"):
+        return run.call(method, owner, key)
+    if owner is np.r_ or owner is np.c_:
+        pieces = key if isinstance(key, tuple) else (key,)
+        if owner is np.c_:
+            return run.call(np.column_stack, pieces)
+        return run.call(np.concatenate, tuple(run.call(np.atleast_1d, each) for each in pieces))
     if isinstance(owner, Box) and owner.kind is dict:
         entries, key = run.store.read(owner.cell), key_of(run, key)
         return entries[key] if key in entries else run.dead_end(f"this dict has no key {key!r}")
@@ -175,15 +204,15 @@ def array_under(run: Run, owner: Object, key: Object) -> Array | None:
             and not isinstance(key.atom, ir.Const)
         ):
             if (owner.cell.key, "stacked") not in run.choices and all(
-                not isinstance(each, Array | Box | tuple) for each in content
+                map(lists.is_number, content)
             ):
                 run.store.choose((owner.cell.key, "stacked"))
         if isinstance(content, Rows):
             content = run.store.read(owner.cell)
+            if content.array is None or len(content.array.shape) > 1:
+                return None  # to replace a row is not to write to it
             run.store.about_to_change(owner.cell)
             owner = content.array
-            if owner is None:
-                run.fail("an item of this list cannot be replaced; use an array")
     if isinstance(owner, Array) and owner.lists and len(owner.shape) > 1:
         run.fail("a row of this list cannot be replaced; assign to its items, or use an array")
     return owner if isinstance(owner, Array) else None
@@ -196,7 +225,9 @@ def forget_last(run: Run, owner: Object) -> None:
 
 
 def put(run: Run, owner: Object, key: Object, value: Object) -> None:
-    if array := array_under(run, owner, key):
+    if method := special_method(owner, "__setitem__"):
+        run.call(method, owner, key, value)
+    elif array := array_under(run, owner, key):
         indexing.write(run, indexing.place(run, array, key), value)
         forget_last(run, owner)
     elif isinstance(owner, Box) and owner.kind is dict:
@@ -212,3 +243,20 @@ def put(run: Run, owner: Object, key: Object, value: Object) -> None:
         lists.replace_items(run, owner, tuple(content))
     else:
         run.wrong("only arrays, lists and dicts can be assigned to", owner)
+
+
+def delete(run: Run, owner: Object, key: Object) -> None:
+    if isinstance(owner, Box) and owner.kind is dict:
+        get(run, owner, key)
+        entries = dict(run.store.read(owner.cell))
+        del entries[key_of(run, key)]
+        run.store.write(owner.cell, entries)
+    elif isinstance(owner, Box) and owner.kind is list:
+        content = list(unrolled(run, lists.items(run, owner), "the length of this list"))
+        if isinstance(key, slice):
+            del content[_fixed_slice(run, key)]
+        else:
+            del content[run.known(Number(_position(run, tuple(content), key)), "this index")]
+        lists.replace_items(run, owner, tuple(content))
+    else:
+        run.wrong("only a whole list or a dict can lose an item", owner)

@@ -5,6 +5,9 @@ Each axis of an input has a size of its own, unless it is 0 or 1. But `y[i]` for
 only proved in bounds, and its loop only fuses, if the two are one size. So sizes that the function
 brings together, and that are equal in this call, become one. A call in which they differ reads it
 again.
+
+A function that cannot be read for all sizes, such as one whose array grows at each step, is read
+for the size that it has in this call, if that is small.
 """
 
 from __future__ import annotations
@@ -27,6 +30,8 @@ from chad.lang.python.run import spelled
 from chad.lang.values import UNIT, Compound, Context, Site, Tensor, Value, tuple_of
 
 Place = tuple[int, int | None]  # a leaf and one of its axes, or None for the integer itself
+FIXED = -1  # in place of a leaf: the place has no axis, but the size itself
+_LARGEST_FIXED = 1000
 
 
 @dataclass(frozen=True)
@@ -108,6 +113,10 @@ class _Try:
         self.run = Reader(Context(builder, known.hints, Tensor(ir.constant(0, F64))), known.choices)
         self.run.outside = Outside(self.run, known.inputs, known.changing)
         self.run.long_axes = {size for each in self.variables for size in ir.variables(each.shape)}
+        self.run.inputs = set(self.sizes.values())
+        for place, size in self.sizes.items():
+            if place[1] is not None and size_at(self.leaves, place) <= _LARGEST_FIXED:
+                self.run.freezable[size] = ("fixed", place)
         self.run.context.sizes.update(self.sizes.values())
 
     def _unused(self, wanted: str) -> str:
@@ -120,8 +129,14 @@ class _Try:
         self.taken.add(name)
         return name
 
-    def _size(self, place: Place) -> Var:
-        if (first := self.known.first(place)) not in self.sizes:
+    def _size(self, place: Place) -> Atom:
+        first = self.known.first(place)
+        if ("fixed", first) in self.known.choices or ("frozen", first[0]) in self.known.choices:
+            self.known.same[first] = (FIXED, size_at(self.leaves, first))
+            first = self.known.same[first]
+        if first[0] == FIXED:
+            return ir.constant(size_at(self.leaves, first))
+        if first not in self.sizes:
             self.sizes[first] = Var(
                 I64, name=ir.Name(self._unused("nmkdpqr"[len(self.sizes) % 7]), True)
             )
@@ -158,6 +173,8 @@ class _Try:
         if form.kind != "number":
             array = run.new_array(variable, len(form.sizes) * (form.kind == "list"), form.weak)
             array.cell.key, self.cells[position] = ("argument", position), array.cell
+            if form.shared:
+                array.cell.locked = f"some rows of `{name}` are one list; pass separate lists"
             return run.new_box(list, run.rows_of(array)) if array.lists else array
         if form.dtype.is_integer and ("frozen", position) in self.known.choices:
             return (
@@ -267,6 +284,8 @@ class _Try:
 
 
 def size_at(leaves: Sequence[Object], place: Place) -> int:
+    if place[0] == FIXED:
+        return place[1] or 0
     leaf, axis = leaves[place[0]], place[1]
     return int(leaf if axis is None else leaf.shape[axis])
 

@@ -12,7 +12,7 @@ from chad.lang import ir
 from chad.lang.errors import suggestion
 from chad.lang.python import attributes, containers, lists, operators
 from chad.lang.python.branches import branch, choose, present
-from chad.lang.python.objects import Array, Box, Cell, Object, Partial, number
+from chad.lang.python.objects import Array, Box, Cell, Iterator, Object, Partial, Source, number
 from chad.lang.python.outside import MISSING, Outside
 from chad.lang.python.run import Run
 from chad.lang.python.scopes import Closure, Frame, assigned, cells_for
@@ -112,7 +112,7 @@ class Expressions(Run):
             case ast.ListComp():
                 return self._collected(node, frame)
             case ast.GeneratorExp():
-                return containers.iterator(self, lists.items(self, self._collected(node, frame)))
+                return self._generator(node, frame)
             case ast.DictComp():
                 box = self.new_box(dict, {})
                 self.comprehend(
@@ -124,7 +124,8 @@ class Expressions(Run):
                 )
                 return box
             case ast.JoinedStr() if all(
-                getattr(each, "format_spec", None) is None for each in node.values
+                getattr(each, "format_spec", None) is None and getattr(each, "conversion", -1) < 0
+                for each in node.values
             ):
                 parts = [
                     self.evaluate(
@@ -224,7 +225,11 @@ class Expressions(Run):
             right = self.evaluate(link.right, frame, in_sum)
             self.locate(link, frame)
             value = operators.binary(self, link.op, value, right, in_sum)
-            if isinstance(value, Box) and isinstance(content := value.cell.content, tuple):
+            if (
+                isinstance(value, Box)
+                and value.kind is list
+                and isinstance(content := value.cell.content, tuple)
+            ):
                 value = self.new_list(content)
         return value
 
@@ -262,7 +267,11 @@ class Expressions(Run):
                 return number(absent if isinstance(node.ops[0], ast.Is) else left.present)
 
         def from_link(position: int, left: Object) -> Object:
-            right = self.evaluate(node.comparators[position], frame)
+            other = node.comparators[position]
+            if isinstance(other, ast.Set) and isinstance(node.ops[position], ast.In | ast.NotIn):
+                right = tuple(self.spread(other.elts, frame))
+            else:
+                right = self.evaluate(other, frame)
             found = operators.compare(self, node.ops[position], left, right)
             if position + 1 == len(node.ops):
                 return found
@@ -277,8 +286,13 @@ class Expressions(Run):
     # Comprehensions
 
     def comprehend(
-        self, loops: Sequence[ast.comprehension], frame: Frame, body: Callable[[Frame], object]
+        self,
+        loops: Sequence[ast.comprehension],
+        frame: Frame,
+        body: Callable[[Frame], object],
+        first: Object = None,
     ) -> None:
+        """`first` is what the outer loop runs over, if that has been evaluated."""
         inner = Frame(
             frame.home, frame.file, frame, cells_for(assigned(each.target for each in loops))
         )
@@ -294,19 +308,37 @@ class Expressions(Run):
                 body(inner)
             else:
                 loop = loops[position]
-                items = self.evaluate(loop.iter, inner if position else frame)
+                items = (
+                    self.evaluate(loop.iter, inner)
+                    if position
+                    else first or self.evaluate(loop.iter, frame)
+                )
                 self.each_item(
                     loop, loop.target, items, inner, partial(filtered, position + 1, loop.ifs)
                 )
 
         filtered(0, ())
 
-    def _collected(self, node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> Box:
+    def _generator(self, node: ast.GeneratorExp, frame: Frame) -> Box:
+        outer = containers.source(self, self.evaluate(node.generators[0].iter, frame))
+
+        def items() -> lists.Items:
+            location = self.builder.location
+            found = lists.items(self, self._collected(node, frame, self.new_box(Iterator, outer)))
+            self.builder.location = location
+            return found
+
+        return self.new_box(Iterator, Source(items, repeatable=False))
+
+    def _collected(
+        self, node: ast.ListComp | ast.GeneratorExp, frame: Frame, first: Object = None
+    ) -> Box:
         box = self.new_box(list, ())
         self.comprehend(
             node.generators,
             frame,
             lambda inner: lists.extend(self, box.cell, (self.evaluate(node.elt, inner),)),
+            first,
         )
         self.locate(node, frame)
         return self.new_list(self.store.read(box.cell))

@@ -27,6 +27,7 @@ class Form(NamedTuple):
     labels: tuple[Hashable, ...] = ()
     items: tuple[Form, ...] = ()
     constant: Object = None
+    shared: bool = False  # whether one list is several of its rows
 
     def leaves(self) -> Iterator[Form]:
         if self.dtype:
@@ -66,6 +67,12 @@ def _shape_of_list(value: Object) -> tuple[int, ...] | None:
     return tuple(shape) if shape and numbers else None
 
 
+def _repeats_a_row(rows: list[Object], rank: int) -> bool:
+    for _ in range(rank - 2):
+        rows = [item for each in rows for item in each]
+    return rank > 1 and len(set(map(id, rows))) < len(rows)
+
+
 def is_data(value: Object) -> bool:
     """Whether a value from outside is to be an input."""
     shape = _shape_of_list(value)
@@ -78,7 +85,8 @@ def parts_of(value: Object) -> Mapping[Hashable, Object] | None:
     if isinstance(value, tuple | list):
         return dict(enumerate(value))
     if is_dataclass(value):
-        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+        fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+        return fields | getattr(value, "__dict__", {})  # as `__post_init__` may have added
     return value if isinstance(value, dict) else None
 
 
@@ -99,7 +107,8 @@ def of(value: Object, name: str, at: Location, leaves: list[Object] | None = Non
         leaves.append(array)
         kind = "list" if is_list else "array" if array.shape else "number"
         weak = is_list and dtype not in (DType.F32, DType.I32)
-        return Form(kind, dtype, tuple([min(each, 2) for each in array.shape]), weak)
+        shared = is_list and _repeats_a_row(value, array.ndim)
+        return Form(kind, dtype, tuple([min(each, 2) for each in array.shape]), weak, shared=shared)
     if (parts := parts_of(value)) is None:
         return Form("constant", constant=Identity(value))
     items = tuple([of(each, name, at, leaves) for each in parts.values()])

@@ -162,6 +162,10 @@ def _expanded(run: Run, array: Array, key: Object) -> list[Object]:
     if spare < 0 or len(gaps) > 1:
         run.dead_end(f"there are too many indices for {run.describe(array)}")
     at = (*gaps, len(keys))[0]
+    picks = [k for k, each in enumerate(keys) if isinstance(each, _Mask | ir.Var | Const)]
+    gathers = any(isinstance(each, _Mask) or getattr(each, "shape", ()) for each in keys)
+    if gathers and not spare and picks[0] < at < picks[-1] and picks[0]:
+        run.fail("this `...` stands for no axis, and yet reorders the result; leave it out")
     keys[at : at + 1] = [slice(None)] * spare
     return keys
 

@@ -4,18 +4,38 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 import sys
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from chad.lang.python import builtin_library, derivatives, numpy_library, numpy_written
+from chad.lang.python import (
+    builtin_library,
+    derivatives,
+    numpy_library,
+    numpy_matrices,
+    numpy_statistics,
+    numpy_written,
+    special_written,
+    standard_library,
+)
 from chad.lang.python.objects import Builtin, Object
 from chad.lang.python.registry import FUNCTIONS, METHODS, PROPERTIES
 from chad.lang.python.run import Run
 
-_MODULES = (builtin_library, derivatives, numpy_library, numpy_written)  # which fill the tables
-_OPTIONAL = ("scipy.special", "scipy.linalg")
+# These fill the tables.
+_MODULES = (
+    builtin_library,
+    derivatives,
+    numpy_library,
+    numpy_matrices,
+    numpy_statistics,
+    numpy_written,
+    special_written,
+    standard_library,
+)
+_OPTIONAL = ("scipy.special", "scipy.linalg", "scipy.integrate")
 _EXACT = ("math", "builtins")  # on constants, these are simply called
 _ADVICE = {
     "random": "draw the random numbers outside, and pass them in",
@@ -37,8 +57,8 @@ def _names(loaded: tuple[bool, ...]) -> dict[int, tuple[str, Object]]:
 
 
 def name_of(function: Object) -> str:
-    if getattr(function, "__self__", None) is np.add and function.__name__ == "at":
-        return "numpy.add.at"
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        return f"numpy.{owner.__name__}.{function.__name__}"
     return _names(tuple(each in sys.modules for each in _OPTIONAL)).get(id(function), ("",))[0]
 
 
@@ -87,7 +107,7 @@ def manual() -> str:
     """The list in docs/python-subset.md."""
     rows: dict[str, set[str]] = {}
     for name in FUNCTIONS:
-        home, _, own = name.replace("add.at", "add at").rpartition(".")
+        home, _, own = re.sub(r"(?<!numpy)\.(at|outer)$", r" \1", name).rpartition(".")
         rows.setdefault(f"`{home}`", set()).add(own.replace(" ", "."))
     for kind, name in (*METHODS, *((np.ndarray, each) for each in PROPERTIES)):
         rows.setdefault(f"Of `{kind.__name__}`", set()).add(f".{name}")

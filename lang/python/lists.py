@@ -6,11 +6,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
+import numpy as np
+
 from chad.lang import arrays, ir
 from chad.lang.ir import I64, Atom
 from chad.lang.library import BUILTINS
 from chad.lang.python import trees
-from chad.lang.python.objects import UNBOUND, Array, Box, Cell, Object, Partial, Poison, Rows
+from chad.lang.python.objects import (
+    UNBOUND,
+    Array,
+    Box,
+    Cell,
+    Number,
+    Object,
+    Poison,
+    Rows,
+    is_optional,
+)
 from chad.lang.python.run import Run
 from chad.lang.values import Tensor, Value, atoms, tuple_of
 
@@ -32,13 +44,9 @@ def items(run: Run, value: Box | Array) -> Items:
 
 
 def _settled(run: Run, content: Items) -> Items:
-    if isinstance(content, tuple) and any(map(_is_optional, content)):
+    if isinstance(content, tuple) and any(map(is_optional, content)):
         return Table.of(run, content).rows(run)
     return content
-
-
-def _is_optional(item: Object) -> bool:
-    return item is UNBOUND or (isinstance(item, Partial) and item.unbound)
 
 
 def builtin(run: Run, name: str, *given: Atom, **options: Atom) -> Atom:
@@ -90,8 +98,8 @@ class Table:
         if isinstance(content, Rows):
             return cls._of_rows(run, content)
         there = [each for each in content if each is not UNBOUND]
-        flags = [each.present if _is_optional(each) else ir.TRUE for each in there]
-        frozen = [_frozen(run, each.value if _is_optional(each) else each) for each in there]
+        flags = [each.present if is_optional(each) else ir.TRUE for each in there]
+        frozen = [_frozen(run, each.value if is_optional(each) else each) for each in there]
         form = _common(run, [trees.opened(each) for each in frozen])
         rows = [trees.leaves(run, form, each) for each in frozen]
         columns = [run.stack(column) for column in zip(*rows, strict=True)]
@@ -215,18 +223,25 @@ def replace_items(run: Run, box: Box, content: Items) -> None:
         run.store.overwrite(box.cell.last, Poison())
 
 
+def is_number(item: Object) -> bool:
+    return isinstance(item, Number | int | float | np.number | np.bool_)
+
+
 def repeated(run: Run, content: Items, count: Atom) -> Items:
-    if (
-        isinstance(content, tuple)
-        and isinstance(count, ir.Const)
-        and count.value * len(content) <= 16
-    ):
-        return content * int(count.value)
-    if not (isinstance(content, tuple) and len(content) == 1) or isinstance(
-        content[0], Box | Array
-    ):
-        run.fail(
-            "`*` repeats only a list of one number; use a comprehension, or `np.array` to multiply"
-        )
-    element = run.scalar(content[0], "a repeated list")
-    return run.rows_of(run.new_array(run.builder.fill([count], element.atom), 1, element.weak))
+    builder = run.builder
+    if isinstance(content, tuple):
+        short = isinstance(count, ir.Const) and count.value * len(content) <= 16
+        if short or not (content and all(map(is_number, content))):
+            return content * run.known(Number(count), "the number of times to repeat this list")
+        if len(content) == 1:
+            element = run.scalar(content[0], "a repeated list")
+            return run.rows_of(run.new_array(builder.fill([count], element.atom), 1, element.weak))
+        content = Table.of(run, content).rows(run)
+    if not (content.array and len(content.array.shape) == 1):
+        run.fail("`*` would repeat the same rows; use a comprehension, or `np.array` to multiply")
+    size, item = builder.length(content.length), content.item
+    period = builder.apply("max", size, ir.ONE)
+    total = builder.apply("multiply", size, count)
+    return Table.of(run, Rows(total, lambda at: item(builder.apply("remainder", at, period)))).rows(
+        run
+    )

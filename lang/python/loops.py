@@ -20,7 +20,7 @@ from chad.lang import coercion, ir
 from chad.lang.builder import RaggedError
 from chad.lang.ir import ZERO, Atom
 from chad.lang.python import lists, trees
-from chad.lang.python.branches import differs
+from chad.lang.python.branches import AT_EACH_STEP, differs
 from chad.lang.python.numbers import promoted
 from chad.lang.python.objects import Cell, Number, Object, Poison, number
 from chad.lang.python.run import Run
@@ -228,7 +228,7 @@ class _Attempt:
             before = mode.form or self.starts[cell]
             try:
                 after = _only_older(
-                    trees.common(before, end, differs(cell, "at each step of a loop")),
+                    trees.common(before, end, differs(cell, AT_EACH_STEP)),
                     loop.older_than,
                 )
             except trees.MismatchError as mismatch:

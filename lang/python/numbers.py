@@ -50,8 +50,15 @@ def computed(run: Run, name: str, operands: Sequence[Number], python: bool = Fal
         if not (weak or primitive.gives or name == "divide"):
             run.fail("NumPy does not do this to bools; convert them with `.astype(float)`")
         dtype = I64
-    exponent = operands[-1].atom
-    inverts = weak and name == "power" and isinstance(exponent, ir.Const) and exponent.value < 0
+    inverts = False
+    if weak and name == "power" and dtype is I64:
+        builder, base = run.builder, operands[0].atom
+        exponent = builder.cast(operands[1].atom, I64)
+        # Python gives a float for a negative exponent, and the 1 of an exponent 0 is as good.
+        positive = builder.decide(builder.apply("greater", exponent, ir.ZERO))
+        inverts = positive is ir.FALSE and exponent is not ir.ZERO
+        if not inverts and isinstance(base, ir.Const) and base.value == -1:
+            operands = [operands[0], Number(builder.apply("abs", exponent), True)]
     if not dtype.is_float and (primitive.takes == "float" or inverts):
         dtype = F64
     atoms = [run.builder.cast(each.atom, dtype) for each in operands]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
@@ -25,7 +26,6 @@ _SAME = (
 _RENAMED = {
     **{f"numpy.{each}": each for each in _SAME.split()},
     **{f"numpy.arc{each}": f"a{each}" for each in ("sin", "cos", "tan", "tan2")},
-    "numpy.fabs": "abs",
     "numpy.rint": "round",
     "numpy.maximum": "max",
     "numpy.minimum": "min",
@@ -38,6 +38,8 @@ _RENAMED = {
 def _elementwise(name: str, run: Run, /, *operands: Object) -> Object:
     if len(operands) != PRIMITIVES[name].arity:
         run.fail(f"`{name}` takes {PRIMITIVES[name].arity} here; assign its result, with no `out`")
+    if name in ("floor", "ceil") and not _atom(run, operands[0]).dtype.is_float:
+        return _array(run, operands[0])
     return numbers.elementwise(run, name, *operands)
 
 
@@ -90,22 +92,31 @@ def _axes(run: Run, given: Object, rank: int) -> list[int]:
 @builtin("numpy.where")
 def _where(run: Run, condition: Object, /, *sides: Object) -> Object:
     test = run.as_bool(_atom(run, condition))
-    if not sides and len(test.shape) == 1:
-        return (run.wrap(lists.positions(run, test)),)
+    if not sides:
+        return run.call(np.nonzero, condition)
     if len(sides) != 2:
-        run.fail("`where` takes a condition and two values, or one vector")
+        run.fail("`where` takes a condition and two values, or the condition alone")
     return run.wrap(numbers.selected(run, test, *(run.numeric(each) for each in sides)))
+
+
+@builtin("numpy.flatnonzero")
+def _flatnonzero(run: Run, a: Object, /) -> Object:
+    return run.wrap(lists.positions(run, run.as_bool(_atom(run, _ravel(run, a)))))
 
 
 # Making arrays
 
 
 @builtin("numpy.array numpy.copy array:copy")
-def _array(run: Run, a: Object, /, dtype: Object = None) -> Object:
-    return run.wrap(_cast(run, _atom(run, a), dtype))
+def _array(
+    run: Run, a: Object, /, dtype: Object = None, *, copy: Object = True, ndmin: Object = 0
+) -> Object:
+    found = run.wrap(_cast(run, _atom(run, a), dtype)) if copy is True else _asarray(run, a, dtype)
+    missing = run.known(ndmin, "`ndmin`") - len(_view(run, found).shape) if ndmin else 0
+    return _expand_dims(run, found, tuple(range(missing))) if missing > 0 else found
 
 
-@builtin("numpy.asarray numpy.ascontiguousarray")
+@builtin("numpy.asarray numpy.asanyarray")
 def _asarray(run: Run, a: Object, /, dtype: Object = None) -> Object:
     is_array = isinstance(a, Array) and not a.lists
     return (
@@ -116,13 +127,28 @@ def _asarray(run: Run, a: Object, /, dtype: Object = None) -> Object:
 
 
 @builtin("array:astype")
-def _astype(run: Run, a: Object, dtype: Object) -> Object:
-    return _array(run, a, dtype)
+def _astype(run: Run, a: Object, dtype: Object, *, copy: Object = True) -> Object:
+    return _array(run, a, dtype, copy=copy)
+
+
+@builtin("numpy.ascontiguousarray")
+def _contiguous(run: Run, a: Object, /, dtype: Object = None) -> Object:
+    """NumPy copies or not by the layout, which we do not know."""
+    return _linked(run, _array(run, a, dtype, ndmin=1), a)
+
+
+def _linked(run: Run, result: Object, a: Object) -> Object:
+    """For a copy of ours where NumPy may give a view. See Note [Aliases]."""
+    if isinstance(result, Array) and isinstance(a, Array) and not a.lists:
+        result.cell.links.update((each, each.content) for each in (a.cell, *a.cell.links))
+    return result
 
 
 @builtin("numpy.full")
 def _full(run: Run, shape: Object, fill_value: Object, dtype: Object = None) -> Object:
-    value = _cast(run, run.scalar(fill_value, "`full`").atom, dtype)
+    value = _cast(run, _atom(run, fill_value), dtype)
+    if value.shape:
+        return _array(run, _broadcast_to(run, run.wrap(value), shape))
     return run.wrap(run.builder.fill(_shape(run, shape), value))
 
 
@@ -229,16 +255,21 @@ def _reshape(run: Run, a: Object, /, *sizes: Object) -> Object:
     if not shape:
         return _item(run, a)
     atom = atom if atom.shape else run.builder.stack([atom])
-    if [each for each in shape if each is not ONE] == [ir.constant(-1)]:  # keeps the size's name
-        shape = [each if each is ONE else run.builder.count(atom.shape) for each in shape]
-    result = run.new_array(lists.builtin(run, "reshape", atom, *shape))
-    result.cell.links.update((each, each.content) for each in (view.cell, *view.cell.links))
-    return result
+    named = Counter(each for each in shape if each not in (ONE, ir.constant(-1)))
+    if shape.count(ir.constant(-1)) == 1 and named <= Counter(atom.shape):
+        # With no division, the size that is left keeps its name, or is known to be 1.
+        left = run.builder.count(tuple((Counter(atom.shape) - named).elements()))
+        shape = [left if each is ir.constant(-1) else each for each in shape]
+    return _linked(run, run.new_array(lists.builtin(run, "reshape", atom, *shape)), a)
 
 
 @builtin("numpy.ravel array:ravel")
 def _ravel(run: Run, a: Object, /) -> Object:
-    return a if isinstance(a, Array) and not a.lists and len(a.shape) == 1 else _reshape(run, a, -1)
+    if isinstance(a, Array) and not a.lists and len(a.shape) == 1:
+        *fixed, last = a.axes
+        if last.own == 0 and last.step is ONE and all(each.own is None for each in fixed):
+            return a
+    return _reshape(run, a, -1)  # of a vector with gaps, NumPy makes a copy
 
 
 @builtin("array:flatten")
@@ -272,6 +303,8 @@ def _concatenate(run: Run, pieces: Object, /, axis: Object = 0) -> Object:
 
 
 def _concatenate_stacked(stacked: Object, axis: Object) -> Object:
+    if axis is None:
+        return stacked.flatten()
     axis = axis % (stacked.ndim - 1)
     sizes = stacked.shape[1:]
     joined = (*sizes[:axis], len(stacked) * sizes[axis], *sizes[axis + 1 :])
@@ -316,8 +349,19 @@ def _summable(run: Run, a: Object, name: str) -> Atom:
 
 
 def _reduce(
-    name: str, run: Run, a: Object, /, axis: Object = None, *, keepdims: Object = False
+    name: str,
+    run: Run,
+    a: Object,
+    /,
+    axis: Object = None,
+    *,
+    keepdims: Object = False,
+    dtype: Object = None,
 ) -> Object:
+    if dtype is not None:
+        return _array(
+            run, _reduce(name, run, _array(run, a, dtype), axis, keepdims=keepdims), dtype
+        )
     atom, keep = _summable(run, a, name), ir.constant(run.known(keepdims, "`keepdims`"), BOOL)
     name = {"max": "any", "min": "all"}.get(name, name) if atom.dtype is BOOL else name
     if axis is None:
@@ -327,9 +371,12 @@ def _reduce(
     return run.wrap(atom)
 
 
+def _sorting(name: str, run: Run, a: Object, /, axis: Object = -1, kind: Object = None) -> Object:
+    return _along(name, run, a, axis)
+
+
 def _along(name: str, run: Run, a: Object, /, axis: Object = None) -> Object:
-    flat = axis is None and name.startswith("cum")
-    atom = _summable(run, _ravel(run, a) if flat else a, name)
+    atom = _summable(run, _ravel(run, a) if axis is None else a, name)
     (along,) = _axes(run, -1 if axis is None else axis, len(atom.shape))
     return run.wrap(lists.builtin(run, name, atom, axis=ir.constant(along)))
 
@@ -369,7 +416,8 @@ def _einsum(run: Run, subscripts: Object, /, *operands: Object, optimize: Object
     def element(outer: Shape) -> Atom:
         return builder.total([sizes[each] for each in summed], lambda inner: term(outer + inner))
 
-    return run.wrap(builder.array([sizes[each] for each in output], element))
+    found = run.wrap(builder.array([sizes[each] for each in output], element))
+    return found if summed or operands[1:] else _linked(run, found, operands[0])
 
 
 def _labels(run: Run, subscripts: Object, ranks: Sequence[int]) -> tuple[list[str], str]:
@@ -402,6 +450,9 @@ cholesky, logdet, solve, solve_lower, solve_upper, stop_gradient = (
     Builtin(name, partial(_algebra, name))
     for name in ("cholesky", "logdet", "solve", "solve_lower", "solve_upper", "stop_gradient")
 )
+erf, lgamma = (Builtin(name, partial(_elementwise, name)) for name in ("erf", "lgamma"))
+linked = Builtin("linked", _linked)
+counted = Builtin("counted", lambda run, count: tuple(range(run.known(count, "this count"))))
 
 for _name, _primitive in _RENAMED.items():
     define(_name, partial(_elementwise, _primitive))
@@ -411,18 +462,21 @@ for _name in ("sum", "mean", "prod", "max", "min", "argmax", "argmin", "any", "a
     define(f"numpy.{_name} array:{_name}", partial(_reduce, _name))
 for _name in ("max", "min"):
     define(f"numpy.a{_name}", partial(_reduce, _name))
-for _name in ("cumsum", "cumprod", "argsort"):
+for _name in ("cumsum", "cumprod"):
     define(f"numpy.{_name} array:{_name}", partial(_along, _name))
-define("numpy.sort", partial(_along, "sort"))
+define("numpy.sort", partial(_sorting, "sort"))
+define("numpy.argsort array:argsort", partial(_sorting, "argsort"))
 for _name, _value in (("zeros", 0.0), ("empty", 0.0), ("ones", 1.0)):
     define(f"numpy.{_name}", partial(_filled, _value))
     define(f"numpy.{_name}_like", partial(_filled_like, _value))
 for _name in ("float64", "float32", "int64", "int32"):
-    define(f"numpy.{_name}", partial(_astype, dtype=_name))
+    define(f"numpy.{_name}", partial(_asarray, dtype=_name))
 PROPERTIES.update(
     shape=_property_shape,
     dtype=_property_dtype,
     T=_transpose,
+    mT=lambda run, a: _moveaxis(run, a, -1, -2),
+    real=lambda run, a: a,
     ndim=lambda run, a: len(_view(run, a).shape),
     size=lambda run, a: number(run.builder.count(_view(run, a).shape)),
 )

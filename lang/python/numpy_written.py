@@ -1,9 +1,9 @@
-"""NumPy's and SciPy's functions in the Python subset itself. They are read, and never called."""
+"""NumPy's functions in the Python subset itself. They are read, and never called."""
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,12 +17,83 @@ def _floats(x: Any) -> Any:
     return np.asarray(x) / 1
 
 
+def _listless(x: Any) -> Any:
+    """A Python number stays one, so that it takes the type of what it meets."""
+    return np.array(x) if isinstance(x, (list, tuple)) else x
+
+
 # Element by element
 
 
 @written("numpy.square")
 def _square(x: Any, /) -> Any:
     return np.asarray(x) ** 2
+
+
+@written("numpy.fabs")
+def _fabs(x: Any, /) -> Any:
+    return np.abs(_floats(x))
+
+
+@written("numpy.real numpy.conj array:conj")
+def _real(x: Any, /) -> Any:
+    return _ir.linked(np.array(x), x)
+
+
+@written("numpy.reciprocal")
+def _reciprocal(x: Any, /) -> Any:
+    assert np.asarray(x).dtype.kind == "f", "`reciprocal` of integers rounds; use `1 / x`"
+    return np.divide(1, x)
+
+
+@written("numpy.cbrt")
+def _cbrt(x: Any, /) -> Any:
+    return np.sign(x) * np.abs(x) ** (1 / 3)
+
+
+@written("numpy.sinc")
+def _sinc(x: Any, /) -> Any:
+    angle = math.pi * _floats(x)
+    small = np.abs(angle) < 1e-3
+    safe = np.where(small, 1, angle)
+    return np.where(small, 1 - angle**2 / 6 + angle**4 / 120, np.sin(safe) / safe)
+
+
+@written("numpy.trunc numpy.fix")
+def _trunc(x: Any, /) -> Any:
+    return np.where(np.less(x, 0), np.ceil(x), np.floor(x))
+
+
+@written("numpy.copysign")
+def _copysign(x: Any, y: Any, /) -> Any:
+    size, model = np.fabs(np.where(True, x, y)), _ir.stop_gradient(y)
+    return np.where((model < 0) | (1 / model < 0), -size, size)  # -0.0 counts
+
+
+@written("numpy.heaviside")
+def _heaviside(x: Any, middle: Any, /) -> Any:
+    return np.where(np.equal(x, 0), middle, (np.sign(_floats(x)) + 1) / 2)
+
+
+@written("numpy.fmod")
+def _fmod(x: Any, y: Any, /) -> Any:
+    size = np.remainder(np.abs(x), abs(_listless(y)))
+    return np.where(np.less(x, 0), -size, size)
+
+
+@written("numpy.fmax")
+def _fmax(a: Any, b: Any, /) -> Any:
+    return np.where(np.isnan(a), b, np.where(np.isnan(b), a, np.maximum(a, b)))
+
+
+@written("numpy.fmin")
+def _fmin(a: Any, b: Any, /) -> Any:
+    return np.where(np.isnan(a), b, np.where(np.isnan(b), a, np.minimum(a, b)))
+
+
+@written("numpy.logical_xor")
+def _logical_xor(a: Any, b: Any, /) -> Any:
+    return np.logical_not(a) != np.logical_not(b)
 
 
 @written("numpy.log2")
@@ -62,7 +133,9 @@ def _isinf(x: Any, /) -> Any:
 
 @written("numpy.hypot")
 def _hypot(a: Any, b: Any, /) -> Any:
-    unit = _ir.stop_gradient(np.maximum(np.abs(a), np.abs(b)))  # keeps the squares in range
+    unit = _ir.stop_gradient(
+        np.maximum(abs(_listless(a)), abs(_listless(b)))
+    )  # keeps the squares in range
     unit = np.where((unit > 0) & (unit < math.inf), unit, 1)
     return unit * np.sqrt((a / unit) ** 2 + (b / unit) ** 2)
 
@@ -99,48 +172,15 @@ def _clip(a: Any, /, a_min: Any = None, a_max: Any = None, min: Any = None, max:
 
 @written("numpy.round numpy.around array:round")
 def _round(a: Any, /, decimals: Any = 0) -> Any:
-    return np.rint(np.multiply(a, 10.0**decimals)) / 10.0**decimals
-
-
-@written("scipy.special.expit")
-def _expit(x: Any, /) -> Any:
-    x = _floats(x)
-    decay = np.exp(np.where(x > 0, -x, x))
-    return np.where(x > 0, 1, decay) / (1 + decay)
-
-
-@written("scipy.special.logit")
-def _logit(p: Any, /) -> Any:
-    return np.log(p) - np.log1p(np.negative(p))
-
-
-@written("scipy.special.xlogy")
-def _xlogy(x: Any, y: Any, /) -> Any:
-    return x * np.log(np.where(np.equal(x, 0) & np.less_equal(y, 0), 1, y))
+    if decimals < 0:
+        found = np.rint(np.divide(a, 10.0**-decimals)) * 10.0**-decimals
+    else:
+        found = np.rint(np.multiply(a, 10.0**decimals)) / 10.0**decimals
+    kind = np.asarray(a).dtype
+    return found if kind.kind == "f" else np.where(decimals < 0, found.astype(kind), a)
 
 
 # Reductions
-
-
-@written("scipy.special.logsumexp")
-def _logsumexp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    top = _ir.stop_gradient(np.max(a, axis, keepdims=True))
-    shift = np.where(np.isfinite(top), top, 0)
-    return np.sum(shift, axis, keepdims=keepdims) + np.log(
-        np.sum(np.exp(a - shift), axis, keepdims=keepdims)
-    )
-
-
-@written("scipy.special.softmax")
-def _softmax(x: Any, axis: Any = None) -> Any:
-    weights = np.exp(x - _ir.stop_gradient(np.max(x, axis, keepdims=True)))
-    return weights / np.sum(weights, axis, keepdims=True)
-
-
-@written("scipy.special.log_softmax")
-def _log_softmax(x: Any, axis: Any = None) -> Any:
-    shifted = x - _ir.stop_gradient(np.max(x, axis, keepdims=True))
-    return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))
 
 
 @written("numpy.var array:var")
@@ -169,15 +209,12 @@ def _count_nonzero(a: Any, /, axis: Any = None) -> Any:
     return np.sum(np.not_equal(a, 0), axis)
 
 
-@written("numpy.trace array:trace")
-def _trace(a: Any, /) -> Any:
-    return sum(a[i, i] for i in range(min(a.shape[0], a.shape[1])))
-
-
-@written("numpy.trapezoid")
-def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:
-    y = np.asarray(y)
-    return np.sum((dx if x is None else np.diff(x)) * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
+@written("numpy.trapezoid scipy.integrate.trapezoid")
+def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    y = np.moveaxis(y, axis, -1)
+    if x is not None:
+        dx = np.diff(x if np.ndim(x) == 1 else np.moveaxis(x, axis, -1))
+    return np.sum(dx * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
 
 
 @written("numpy.polyval")
@@ -237,7 +274,9 @@ def _swapaxes(a: Any, axis1: Any, axis2: Any, /) -> Any:
 def _flip(a: Any, /, axis: Any = None) -> Any:
     if axis is None:
         return np.asarray(a)[(slice(None, None, -1),) * np.ndim(a)]
-    return np.moveaxis(np.moveaxis(a, axis, 0)[::-1], 0, axis)
+    for each in axis if isinstance(axis, (tuple, list)) else (axis,):
+        a = np.moveaxis(np.moveaxis(a, each, 0)[::-1], 0, each)
+    return a
 
 
 @written("numpy.take array:take")
@@ -251,10 +290,11 @@ def _take(a: Any, indices: Any, axis: Any = None) -> Any:
 def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     if axis is None:
         return np.roll(np.ravel(a), shift, 0).reshape(np.shape(a)).copy()
-    if isinstance(axis, tuple):
+    if isinstance(axis, (tuple, list)):
         for position, each in enumerate(axis):
-            a = np.roll(a, shift[position] if isinstance(shift, tuple) else shift, each)
+            a = np.roll(a, shift[position] if np.ndim(shift) else shift, each)
         return a
+    shift = np.sum(shift) if np.ndim(shift) else shift
     size = np.shape(a)[axis]
     return np.take(a, (np.arange(size) - shift) % max(size, 1), axis)
 
@@ -262,13 +302,17 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
 @written("numpy.repeat array:repeat")
 def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     size = np.size(a) if axis is None else np.shape(a)[axis]
+    if np.ndim(repeats):
+        ends = np.cumsum(np.broadcast_to(repeats, (size,)))
+        return np.take(a, np.searchsorted(ends, np.arange(ends[-1]), "right"), axis)
     return np.take(a, np.arange(size * int(repeats)) // max(repeats, 1), axis)
 
 
 @written("numpy.tile")
 def _tile(a: Any, reps: Any) -> Any:
     reps = tuple(reps) if isinstance(reps, (tuple, list)) else (reps,)
-    a = np.asarray(a)[(None,) * max(len(reps) - np.ndim(a), 0)]
+    a = np.atleast_1d(a)
+    a = a[(None,) * max(len(reps) - np.ndim(a), 0)]
     for back, count in enumerate(reps[::-1]):
         size = a.shape[-1 - back]
         a = np.take(a, np.arange(size * count) % max(size, 1), -1 - back)
@@ -276,33 +320,163 @@ def _tile(a: Any, reps: Any) -> Any:
 
 
 @written("numpy.diff")
-def _diff(a: Any, /, n: Any = 1, axis: Any = -1) -> Any:
+def _diff(a: Any, /, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
     a = np.moveaxis(a, axis, 0)
+    if prepend is not None and n:
+        a = np.concatenate((_as_end(prepend, a, axis), a))
+    if append is not None and n:
+        a = np.concatenate((a, _as_end(append, a, axis)))
     for _ in (0,) * n:
-        a = a[1:] - a[:-1]
+        a = a[1:] != a[:-1] if a.dtype == np.bool_ else a[1:] - a[:-1]
     return np.moveaxis(a, 0, axis)
+
+
+def _as_end(end: Any, a: Any, axis: Any) -> Any:
+    return np.moveaxis(end, axis, 0) if np.ndim(end) else np.full((1, *a.shape[1:]), end)
+
+
+def _for_axis(given: Any, axis: Any) -> Any:
+    """What `pad` is told for before and after."""
+    if np.ndim(given) == 2:
+        given = given[axis if len(given) > 1 else 0]
+    return (given[0], given[-1]) if np.ndim(given) else (given, given)
 
 
 @written("numpy.pad")
 def _pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Any:
-    assert mode == "constant", "`pad` supports only constants; use `np.concatenate`"
-    before, after = pad_width if isinstance(pad_width, tuple) else (pad_width, pad_width)
-    padded = np.full([before + each + after for each in array.shape], constant_values, array.dtype)
-    padded[tuple([slice(before, before + each) for each in array.shape])] = array
-    return padded
+    array = np.asarray(array)
+    for axis in _ir.counted(array.ndim):
+        before, after = _for_axis(pad_width, axis)
+        array = np.moveaxis(array, axis, 0)
+        size = len(array)
+        at = np.arange(before + size + after) - before
+        if mode == "constant":
+            first, last = _for_axis(constant_values, axis)
+            head = np.full((before, *array.shape[1:]), first, array.dtype)
+            array = np.concatenate(
+                (head, array, np.full((after, *array.shape[1:]), last, array.dtype))
+            )
+        elif mode == "edge":
+            array = array[np.clip(at, 0, size - 1)]
+        elif mode == "wrap":
+            array = array[at % size]
+        elif mode in ("reflect", "symmetric"):
+            repeats = int(mode == "symmetric")
+            period = max(2 * (size - 1 + repeats), 1)
+            array = array[np.minimum(at % period, period - repeats - at % period)]
+        else:
+            raise ValueError("this mode of `pad` is not supported; use `np.concatenate`")
+        array = np.moveaxis(array, 0, axis)
+    return array
 
 
 @written("numpy.linspace")
-def _linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Any:
-    steps = np.arange(num)
-    spaced = start + steps * ((stop - start) / max(num - 1 if endpoint else num, 1))
-    return np.where((steps == num - 1) & (steps > 0), stop, spaced) if endpoint else spaced
+def _linspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, *, dtype: Any = None
+) -> Any:
+    assert num >= 0, "`linspace` needs a count that is not negative"
+    span = _listless(stop) - _listless(start)
+    steps = np.arange(num)[(slice(None),) + (None,) * np.ndim(span)]
+    spaced = start + steps.astype(_floats(span).dtype) * (
+        span / max(num - 1 if endpoint else num, 1)
+    )
+    if endpoint:
+        spaced = np.where((steps == num - 1) & (steps > 0), stop, spaced)
+    if dtype is None:
+        return spaced
+    return (spaced if np.zeros((), dtype).dtype.kind == "f" else np.floor(spaced)).astype(dtype)
 
 
 @written("numpy.meshgrid")
-def _meshgrid(x: Any, y: Any, /, *, indexing: str = "xy") -> Any:
-    pair = np.outer(x, np.ones(len(y), int)), np.outer(np.ones(len(x), int), y)
-    return pair if indexing == "ij" else (pair[0].T, pair[1].T)
+def _meshgrid(*axes: Any, indexing: str = "xy") -> Any:
+    shape = tuple([np.size(each) for each in axes])
+    grids = [
+        np.broadcast_to(
+            np.ravel(each)[(slice(None),) + (None,) * (len(axes) - 1 - k)], shape
+        ).copy()
+        for k, each in enumerate(axes)
+    ]
+    swapped = indexing == "xy" and len(axes) > 1
+    return tuple([np.swapaxes(each, 0, 1) if swapped else each for each in grids])
+
+
+@written("numpy.logspace")
+def _logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
+    return float(base) ** np.linspace(start, stop, num, endpoint)
+
+
+@written("numpy.ix_")
+def _ix(*axes: Any) -> Any:
+    picks = [
+        np.flatnonzero(each) if np.asarray(each).dtype == np.bool_ else np.asarray(each)
+        for each in axes
+    ]
+    return tuple(
+        [
+            each[(None,) * k + (slice(None),) + (None,) * (len(axes) - 1 - k)]
+            for k, each in enumerate(picks)
+        ]
+    )
+
+
+@written("numpy.apply_along_axis")
+def _apply_along_axis(func1d: Any, axis: Any, arr: Any, *rest: Any) -> Any:
+    if np.ndim(arr) != 2:
+        raise TypeError("`apply_along_axis` needs a matrix; use a comprehension")
+    found = np.array([func1d(each, *rest) for each in np.moveaxis(arr, axis, 1)])
+    return found if axis % 2 else np.moveaxis(found, 0, -1)
+
+
+@written("numpy.flipud")
+def _flipud(a: Any, /) -> Any:
+    return np.flip(a, 0)
+
+
+@written("numpy.fliplr")
+def _fliplr(a: Any, /) -> Any:
+    return np.flip(a, 1)
+
+
+@written("numpy.split")
+def _split(a: Any, indices_or_sections: Any, /, axis: Any = 0) -> Any:
+    a, cuts = np.moveaxis(a, axis, 0), indices_or_sections
+    if not np.ndim(cuts):
+        assert len(a) % cuts == 0, "`split` does not give equal parts"
+        cuts = [k * (len(a) // cuts) for k in _ir.counted(cuts)[1:]]
+    ends = (None, *cuts, None)
+    return [np.moveaxis(a[ends[k] : ends[k + 1]], 0, axis) for k in _ir.counted(len(ends) - 1)]
+
+
+@written("numpy.insert")
+def _insert(arr: Any, obj: Any, values: Any) -> Any:
+    flat, at = np.ravel(arr), int(obj)
+    return np.concatenate((flat[:at], np.ravel(values).astype(flat.dtype), flat[at:]))
+
+
+@written("numpy.delete")
+def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    size = np.size(arr) if axis is None else np.shape(arr)[axis]
+    if not isinstance(obj, slice) and not np.ndim(obj):
+        kept = np.arange(size - 1)
+        return np.take(arr, kept + (kept >= np.arange(size)[obj]), axis)
+    wanted = np.ones(size, bool)
+    wanted[obj if isinstance(obj, slice) else np.asarray(obj)] = False
+    return np.take(arr, np.flatnonzero(wanted), axis)
+
+
+@written("array:sort")
+def _sort(a: Any, /, axis: Any = -1) -> None:
+    a[...] = np.sort(a, axis)
+
+
+@written("numpy.fromiter")
+def _fromiter(items: Any, /, dtype: Any) -> Any:
+    return np.array(list(items), dtype)
+
+
+@written("numpy.isscalar")
+def _isscalar(value: Any, /) -> Any:
+    return isinstance(value, (int, float, str, np.generic))
 
 
 @written("array:fill")
@@ -316,121 +490,3 @@ def _add_at(a: Any, indices: Any, b: Any, /) -> None:
     terms = np.broadcast_to(b, (len(positions[0]), *a.shape[len(positions) :]))
     for k in range(len(positions[0])):
         a[tuple([int(each[k]) for each in positions])] += terms[k]
-
-
-# Matrices
-
-
-@written("numpy.eye numpy.identity")
-def _eye(n: Any, m: Any = None, /, k: Any = 0, dtype: Any = float) -> Any:
-    return (np.arange(n)[:, None] + k == np.arange(n if m is None else m)).astype(dtype)
-
-
-@written("numpy.diag")
-def _diag(v: Any, /) -> Any:
-    v = np.asarray(v)
-    if v.ndim == 1:
-        return np.where(np.eye(len(v), dtype=bool), v, 0)
-    return np.array([v[i, i] for i in range(min(v.shape[0], v.shape[1]))])
-
-
-@written("numpy.tril")
-def _tril(m: Any, k: Any = 0) -> Any:
-    return np.where(np.arange(m.shape[-2])[:, None] + k >= np.arange(m.shape[-1]), m, 0)
-
-
-@written("numpy.triu")
-def _triu(m: Any, k: Any = 0) -> Any:
-    return np.where(np.arange(m.shape[-2])[:, None] + k <= np.arange(m.shape[-1]), m, 0)
-
-
-@written("numpy.dot array:dot")
-def _dot(a: Any, b: Any, /) -> Any:
-    if np.ndim(a) == 0 or np.ndim(b) == 0:
-        return np.multiply(a, b)
-    if np.ndim(b) > 2 and np.ndim(a) > 1:
-        raise TypeError("`dot` of a stack of matrices; use `@` or `np.einsum`")
-    return np.matmul(a, b)
-
-
-@written("numpy.inner")
-def _inner(a: Any, b: Any, /) -> Any:
-    return np.dot(a, np.transpose(b))
-
-
-@written("numpy.vdot")
-def _vdot(a: Any, b: Any, /) -> Any:
-    return np.ravel(a) @ np.ravel(b)
-
-
-@written("numpy.outer")
-def _outer(a: Any, b: Any, /) -> Any:
-    return np.ravel(a)[:, None] * np.ravel(b)
-
-
-@written("numpy.cross")
-def _cross(a: Any, b: Any, /) -> Any:
-    a, b = np.asarray(a), np.asarray(b)
-    assert a.shape[-1] == 3 and b.shape[-1] == 3, "`cross` needs vectors of 3"
-    return a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]]
-
-
-@written("numpy.linalg.norm scipy.linalg.norm")
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    x = _floats(x)
-    of_matrix = x.ndim == 2 if axis is None else isinstance(axis, tuple)
-    if ord is None or ord == "fro" or (ord == 2 and not of_matrix):
-        return np.sqrt(np.sum(x**2, axis, keepdims=keepdims))
-    if of_matrix or ord == 0:
-        raise TypeError("of a matrix, only the Frobenius norm; and of a vector, not order 0")
-    if abs(ord) == math.inf:
-        return (np.max if ord > 0 else np.min)(np.abs(x), axis, keepdims=keepdims)
-    return np.sum(np.abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
-
-
-@written("numpy.linalg.solve scipy.linalg.solve")
-def _solve(a: Any, b: Any, /) -> Any:
-    return _ir.solve(a, b)
-
-
-@written("numpy.linalg.inv scipy.linalg.inv")
-def _inv(a: Any, /) -> Any:
-    return _ir.solve(a, np.eye(len(a), dtype=_floats(a).dtype))
-
-
-@written("scipy.linalg.solve_triangular")
-def _solve_triangular(a: Any, b: Any, *, lower: bool = False) -> Any:
-    return _ir.solve_lower(a, b) if lower else _ir.solve_upper(a, b)
-
-
-@written("numpy.linalg.cholesky")
-def _cholesky(a: Any, /) -> Any:
-    """NumPy reads the lower triangle only."""
-    a = np.asarray(a)
-    return _ir.cholesky(np.where(np.arange(len(a))[:, None] >= np.arange(len(a)), a, a.T))
-
-
-class SlogdetResult(NamedTuple):
-    sign: Any
-    logabsdet: Any
-
-
-@written("numpy.linalg.slogdet")
-def _slogdet(a: Any, /) -> Any:
-    """The sign takes an elimination of its own, which is dropped unless it is used."""
-    rest = _ir.stop_gradient(a)
-    rows, sign = np.arange(len(rest)), np.ones((), rest.dtype)
-    for k in range(len(rest)):
-        best = np.argmax(np.where(rows >= k, np.abs(rest[:, k]), -1))
-        top = rest[best]
-        sign = sign * np.sign(top[k]) * (1 if best == k else -1)
-        rest = np.where((rows == best)[:, None], rest[k], rest)
-        rest = rest - np.outer(rest[:, k] / np.where(top[k] == 0, 1, top[k]), top)
-    return SlogdetResult(sign, _ir.logdet(a))
-
-
-@written("numpy.linalg.det scipy.linalg.det")
-def _det(a: Any, /) -> Any:
-    sign, logarithm = np.linalg.slogdet(a)
-    assert sign != 0, "`det` of a singular matrix is not supported; expand it by cofactors"
-    return sign * np.exp(logarithm)

@@ -100,6 +100,22 @@ class Rows:
     array: Array | None = None  # that they are the rows of
 
 
+class Iterator:
+    """The kind of box that a generator or a `zip` is. It holds a `Source`, and is read once."""
+
+
+class DictView:
+    """The kind of box that `.keys()` and its kin give. It holds a `Source`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Python finds items only as they are needed, so we find them where they are used."""
+
+    items: Callable[[], tuple[Object, ...] | Rows]
+    repeatable: bool = True  # to ask again gives the later items as Python would find them
+
+
 @dataclass(frozen=True, eq=False)
 class Builtin:
     name: str
@@ -121,6 +137,11 @@ class Unbound:
 
 
 UNBOUND = Unbound()
+
+
+def is_optional(item: Object) -> bool:
+    """Whether an item of a list is there on some paths only."""
+    return item is UNBOUND or (isinstance(item, Partial) and item.unbound)
 
 
 @dataclass(frozen=True, eq=False)

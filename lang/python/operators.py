@@ -13,7 +13,7 @@ from chad.lang import arrays, ir
 from chad.lang.ir import BOOL
 from chad.lang.python import containers, lists, numbers
 from chad.lang.python.objects import Array, Box, Cell, Number, Object, Rows, number
-from chad.lang.python.run import Run
+from chad.lang.python.run import Run, special_method
 from chad.lang.python.store import Summing, WrongModeError
 from chad.lang.values import Tensor, atoms
 
@@ -39,6 +39,8 @@ _BINARY: dict[type, tuple[Callable[..., Object], str]] = {
     ast.NotEq: (operator.ne, "not_equal"),
 }
 _BITWISE = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.LShift, ast.RShift)
+_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_UNARY = {ast.USub: "__neg__", ast.UAdd: "__pos__", ast.Invert: "__invert__"}
 _LARGEST_POWER = 1 << 12
 
 
@@ -56,8 +58,29 @@ def _is_numpy(value: Object) -> bool:
     return isinstance(value, Array) and not value.lists
 
 
+def method_name(op: ast.AST, prefix: str = "") -> str:
+    """The prefix is "i" for in place, and "r" for the operands the other way round."""
+    word = _BINARY[type(op)][0].__name__.strip("_")
+    return f"__{_MIRRORED[word]}__" if prefix and word in _MIRRORED else f"__{prefix}{word}__"
+
+
 def binary(run: Run, op: ast.AST, a: Object, b: Object, summed: bool = False) -> Object:
     function, name = _BINARY[type(op)]
+    for own, other, prefix in ((a, b, ""), (b, a, "r")):
+        if method := special_method(own, method_name(op, prefix)):
+            if prefix and _is_numpy(other):
+                run.fail("NumPy would make an array of objects here; swap the operands")
+            if (found := run.call(method, own, other)) is not NotImplemented:
+                return found
+    if isinstance(op, ast.NotEq) and any(special_method(each, "__eq__") for each in (a, b)):
+        return number(run.builder.apply("logical_not", run.truth(binary(run, ast.Eq(), a, b))))
+    if isinstance(op, ast.BitOr) and all(
+        isinstance(each, Box) and each.kind is dict for each in (a, b)
+    ):
+        return run.new_box(dict, run.store.read(a.cell) | run.store.read(b.cell))
+    if isinstance(a, str) and name == "remainder":
+        with contextlib.suppress(TypeError, ValueError):
+            return a % containers.key_of(run, b)
     sequences = [each for each in (a, b) if _is_sequence(each)]
     if sequences and not (_is_numpy(a) or _is_numpy(b)):
         return _on_sequences(run, name, a, b)
@@ -72,6 +95,8 @@ def binary(run: Run, op: ast.AST, a: Object, b: Object, summed: bool = False) ->
     operands = [run.numeric(each, "this operator") for each in (a, b)]
     if name == "@":
         return matmul(run, *operands)
+    if isinstance(op, _BITWISE) and (found := _by_arithmetic(run, op, a, b)) is not None:
+        return found
     if isinstance(op, _BITWISE) and (
         name in ("<<", ">>") or any(each.atom.dtype is not BOOL for each in operands)
     ):
@@ -83,6 +108,19 @@ def binary(run: Run, op: ast.AST, a: Object, b: Object, summed: bool = False) ->
     )
     found = numbers.computed(run, name, operands, python=True)
     return run.wrap(found.atom, found.weak)
+
+
+def _by_arithmetic(run: Run, op: ast.AST, a: Object, b: Object) -> Object:
+    """Shifts, and a mask of the low bits. None for any other operation on bits."""
+    left, right = run.numeric(a), run.numeric(b)
+    if not (left.atom.dtype.is_integer and right.atom.dtype.is_integer):
+        return None
+    if isinstance(op, ast.LShift | ast.RShift) and right.weak:
+        by = ast.Mult() if isinstance(op, ast.LShift) else ast.FloorDiv()
+        return binary(run, by, a, binary(run, ast.Pow(), 2, b))
+    if isinstance(op, ast.BitAnd) and type(b) is int and b >= 0 and not b & (b + 1):
+        return binary(run, ast.Mod(), a, b + 1)
+    return None
 
 
 def matmul(run: Run, a: Number, b: Number) -> Object:
@@ -113,6 +151,8 @@ def _on_sequences(run: Run, name: str, a: Object, b: Object) -> Object:
 
 
 def unary(run: Run, op: ast.unaryop, value: Object) -> Object:
+    if method := special_method(value, _UNARY[type(op)]):
+        return run.call(method, value)
     if isinstance(value, int | float):
         return (
             -value
@@ -141,6 +181,11 @@ def compare(run: Run, op: ast.cmpop, a: Object, b: Object) -> Object:
     if isinstance(op, ast.In | ast.NotIn):
         if isinstance(a, str) and isinstance(b, str):
             return (a in b) == isinstance(op, ast.In)
+        if method := special_method(b, "__contains__"):
+            found = run.truth(run.call(method, b, a))
+            return number(
+                found if isinstance(op, ast.In) else run.builder.apply("logical_not", found)
+            )
         content = containers.iterated(run, b)
         if isinstance(content, tuple):
             tests = [run.truth(compare(run, ast.Eq(), a, each)) for each in content]

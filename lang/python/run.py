@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import re
+import sys
 from collections.abc import Callable, Hashable, Sequence
+from types import FunctionType
 from typing import NoReturn
 
 import numpy as np
@@ -17,11 +20,13 @@ from chad.lang.python.objects import (
     Builtin,
     Cell,
     DeadEndError,
+    DictView,
     Number,
     Object,
     Partial,
     Poison,
     Rows,
+    is_optional,
     number,
     whole_axes,
 )
@@ -37,6 +42,18 @@ def spelled(name: str) -> str:
     return f"_{plain}" if plain[0].isdigit() else plain
 
 
+def special_method(value: Object, name: str) -> FunctionType | None:
+    """One such as `__add__`, if the user's class has it."""
+    kind = value.kind if isinstance(value, Box) else type(value)
+    if kind in (int, float, Number, Array, tuple, list):
+        return None
+    found = inspect.getattr_static(kind, name, None)
+    if not isinstance(found, FunctionType) or found.__code__.co_filename == "<string>":
+        return None
+    home = str(found.__module__).partition(".")[0]
+    return None if home in sys.stdlib_module_names or home in ("chad", "numpy") else found
+
+
 class Run:
     """`choices` say where the function has to be read in a slower or a less general way."""
 
@@ -44,7 +61,10 @@ class Run:
         self.context, self.builder, self.choices = context, context.builder, choices
         self.store = Store(self.builder, choices)
         self.long_axes: set[Atom] = set()  # sizes of the inputs, which are at least 2
-        self.freezable: dict[Atom, Hashable] = {}  # integer arguments, and their choices
+        self.freezable: dict[Atom, Hashable] = {}  # input integers and sizes, and their choices
+        self.inputs: set[Atom] = set()  # the integer arguments and the sizes
+        self.counters: set[Atom] = set()  # the indices of the loops that could be written out
+        self.written_out = 0  # the steps of loops that could not stay loops
         self.calls = 0  # stands for the chain of calls that led here
 
     def call(self, function: Object, /, *arguments: Object, **keywords: Object) -> Object:
@@ -197,25 +217,42 @@ class Run:
         return self.builder.cast(found.atom, I64)
 
     def known(self, value: Object, what: str) -> int:
-        """An integer argument that it depends on becomes a constant, for each of its values."""
+        """An input integer or size that it depends on becomes a constant, for each value."""
         atom = self.integer(value, what)
         if isinstance(atom, ir.Const):
             return int(atom.value)
         self.freeze_sources(atom)
         self.fail(f"{what} must be known while compiling; write it as a constant")
 
-    def freeze_sources(self, atom: Atom) -> None:
-        pending, seen = [atom], set[Atom]()
+    def sources(self, atom: Atom) -> list[Atom]:
+        """The variables that its arithmetic starts from."""
+        pending, seen, found = [atom], set[Atom](), list[Atom]()
         while pending:
             if isinstance(op := self.builder.operation(atom := pending.pop()), ir.Apply):
-                pending += set(op.arguments) - seen
+                pending += [each for each in dict.fromkeys(op.arguments) if each not in seen]
                 seen.update(op.arguments)
-            elif atom in self.freezable:
-                self.store.choose(self.freezable[atom])
+            elif isinstance(atom, ir.Var):
+                found.append(atom)
+        return found
+
+    def could_be_known(self, atom: Atom) -> bool:
+        return all(each in self.inputs or each in self.counters for each in self.sources(atom))
+
+    def freeze_sources(self, atom: Atom) -> None:
+        for each in self.sources(atom):
+            if each in self.freezable:
+                self.store.choose(self.freezable[each])
 
     def truth(self, value: Object) -> Atom:
+        if method := special_method(value, "__bool__") or special_method(value, "__len__"):
+            return self.truth(self.call(method, value))
+        if isinstance(value, Box) and value.kind is DictView:
+            value = self.store.read(value.cell).items()
         if isinstance(value, Box) and value.kind in (list, dict):
             value = self.store.read(value.cell)
+            if isinstance(value, tuple) and any(isinstance(each, Partial) for each in value):
+                flags = (each.present if is_optional(each) else ir.TRUE for each in value)
+                return self.builder.fold("logical_or", flags)
         if isinstance(value, Rows) or (isinstance(value, Array) and value.lists):
             length = value.length if isinstance(value, Rows) else value.shape[0]
             return self.builder.apply("greater", length, ir.ZERO)

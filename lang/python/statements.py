@@ -15,10 +15,10 @@ from chad.lang import ir
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom
 from chad.lang.python import attributes, containers, indexing, lists, loops, operators
-from chad.lang.python.branches import branch, choose
+from chad.lang.python.branches import AT_EACH_STEP, branch, choose
 from chad.lang.python.expressions import Expressions
 from chad.lang.python.objects import UNBOUND, Array, Box, Cell, Number, Object, Rows, number
-from chad.lang.python.run import spelled
+from chad.lang.python.run import special_method, spelled
 from chad.lang.python.scopes import Frame, own_nodes
 
 _ADVICE = {
@@ -121,7 +121,8 @@ class Statements(Expressions):
                 )
                 self.builder.require(self.test(node.test, frame), str(said))
             case ast.Raise():
-                self.dead_end(ast.unparse(node))
+                ours = frame.is_ours and isinstance(node.exc, ast.Call) and node.exc.args[0]
+                self.dead_end(str(ast.literal_eval(ours)) if ours else ast.unparse(node))
             case ast.FunctionDef():
                 function: Object = self.closure(node, frame)
                 for decorator in reversed(node.decorator_list):
@@ -132,6 +133,9 @@ class Statements(Expressions):
             case ast.Delete() if all(isinstance(each, ast.Name) for each in node.targets):
                 for target in node.targets:
                     self.assign(target, UNBOUND, frame)
+            case ast.Delete(targets=[ast.Subscript() as item]):
+                owner = self.evaluate(item.value, frame)
+                containers.delete(self, owner, self.evaluate(item.slice, frame))
             case ast.Pass() | ast.Nonlocal():
                 pass
             case _:
@@ -197,7 +201,10 @@ class Statements(Expressions):
             return operators.unary(self, ast.USub(), value) if isinstance(op, ast.Sub) else value
 
         def change_part(part: indexing.Place, whole: bool) -> None:
+            before = part.view.cell.content
             value = self.evaluate(right, frame, adds)
+            if part.view.cell.content is not before and (part.selection or not whole):
+                self.fail("the right side changes the array on the left; use two statements")
             given = self.numeric(value, "this operator")
             if adds and given.atom.dtype is not ir.BOOL and indexing.can_add(self, part, given):
                 indexing.add(self, part, self.numeric(term(self.wrap(given.atom, given.weak))))
@@ -215,6 +222,10 @@ class Statements(Expressions):
                 change_part(indexing.Place(old), whole=True)
                 return old
             value = self.evaluate(right, frame, adds) if value is UNBOUND else value
+            if in_place and (method := special_method(old, operators.method_name(op, "i"))):
+                return self.call(method, old, value)
+            if in_place and isinstance(old, Box) and old.kind is dict:
+                self.fail("this operator cannot change a dict; use `.update`")
             if in_place and isinstance(old, Box) and old.kind is list and isinstance(op, ast.Add):
                 lists.extend(self, old.cell, containers.iterated(self, value))
                 return old
@@ -266,37 +277,81 @@ class Statements(Expressions):
         body: Callable[[], object],
         stops: list[Cell],
     ) -> None:
-        content, key = containers.iterated(self, items), self._key(node, frame)
-        watched = items.cell if isinstance(items, Box) and items.kind is list else None
+        source, key = containers.source(self, items), self._key(node, frame)
+        with self.store.watching() as watched:
+            content = source.items()
+        pending = list(content) if isinstance(content, tuple) else []
 
         def step(item: Object) -> None:
-            before = watched and watched.content
+            before = {each: each.content for each in watched}
             self.assign(target, item, frame)
             body()
-            if watched and watched.content is not before:
-                self.fail("this loop changes the list that it runs over; loop over a `.copy()`")
+            if all(each.content is held for each, held in before.items()):
+                return
+            self.locate(target, frame)
+            now = source.items() if source.repeatable and pending else None
+            if not (isinstance(now, tuple) and len(now) == len(pending)):
+                self.fail("this loop changes what it runs over; loop over a `list(...)` of it")
 
-        if (
-            isinstance(content, Rows)
-            and (key, "unrolled") not in self.choices
-            and content.length not in (ir.ZERO, ir.ONE)
-        ):
-            try:
-                self._rolled(
-                    key, content, step, stops, target.id if isinstance(target, ast.Name) else ""
-                )
-            except CompileError:
-                # With its index known, the body may index a tuple, or change a type.
-                self.freeze_sources(content.length)
-                if (
-                    isinstance(content.length, ir.Const)
-                    and content.length.value <= containers.LONGEST_UNROLLED
-                ):
-                    self.store.choose((key, "unrolled"))
-                raise
+        if isinstance(content, Rows):
+            self._over_rows(key, content, step, stops, getattr(target, "id", ""))
             return
-        for item in containers.unrolled(self, content, "the length of this loop"):
-            self._unless_left(self._goes_on(stops), stops, partial(step, item))
+        held = {each: each.content for each in watched}
+
+        def advance(position: int) -> None:
+            if any(each.content is not before for each, before in held.items()):
+                held.update({each: each.content for each in watched})
+                pending[:] = containers.unrolled(self, source.items(), "the length of this loop")
+            step(pending[position])
+
+        for position in range(len(pending)):
+            self._unless_left(self._goes_on(stops), stops, partial(advance, position))
+
+    def _over_rows(
+        self, key: object, rows: Rows, step: Callable[[Object], None], stops: list[Cell], name: str
+    ) -> None:
+        """As a loop if it can be, else as a first step and a loop, else step by step."""
+        builder, length = self.builder, rows.length
+        fixed = isinstance(length, ir.Const)
+        if length in (ir.ZERO, ir.ONE) or (fixed and (key, "unrolled") in self.choices):
+            for item in containers.unrolled(self, rows, "the length of this loop"):
+                self._count_written_out()
+                self._unless_left(self._goes_on(stops), stops, partial(step, item))
+            return
+        # A length that follows an outer index is often 0 at first.
+        peels = all(each in self.inputs or builder.operation(each) for each in self.sources(length))
+        try:
+            if peels and (key, "peeled") in self.choices:
+                problem = "this loop takes no step, but its first makes a number an array"
+                builder.require(
+                    builder.apply("greater", length, ir.ZERO), f"{problem}; start from `np.zeros`"
+                )
+                step(rows.item(ir.ZERO))
+                rest = Rows(
+                    builder.apply("subtract", length, ir.ONE),
+                    lambda index: rows.item(builder.apply("add", index, ir.ONE)),
+                )
+                self._unless_left(
+                    self._goes_on(stops), stops, partial(self._rolled, key, rest, step, stops, name)
+                )
+            else:
+                self._rolled(key, rows, step, stops, name)
+        except CompileError as error:
+            if peels and AT_EACH_STEP in error.message and (key, "peeled") not in self.choices:
+                self.store.choose((key, "peeled"))  # as for `total = 0`, and then arrays
+            # With its index known, the body may index a tuple, or change a size.
+            self.freeze_sources(length)
+            if isinstance(length, ir.Const) and length.value <= containers.LONGEST_UNROLLED:
+                self.store.choose((key, "unrolled"))
+            raise
+
+    def _count_written_out(self) -> None:
+        self.written_out += 1
+        if self.written_out > 2 * containers.LONGEST_UNROLLED:
+            self.fail(
+                "a list or an array changes size in this loop, or a tuple is indexed by it,"
+                " and it is too long to write out; fill an array that is made beforehand"
+            )
 
     def _key(self, node: ast.AST, frame: Frame) -> object:
         return node, self.calls
@@ -310,12 +365,18 @@ class Statements(Expressions):
         name: str,
     ) -> None:
         builder = self.builder
+
+        def visit(index: Atom) -> None:
+            if self.could_be_known(content.length):
+                self.counters.add(index)
+            step(content.item(index))
+
         if not stops:
             loops.repeat(
                 self,
                 key,
                 content.length,
-                lambda index: step(content.item(index)),
+                visit,
                 spelled(name) if name.strip("_") else "",
             )
             return
@@ -331,12 +392,17 @@ class Statements(Expressions):
             self.store.overwrite(counter, number(builder.apply("add", index, ir.ONE)))
             step(content.item(index) if isinstance(index, ir.Var) else content.item(ir.Var(ir.I64)))
 
-        self._while(key, more, advance, stops)
+        self._while(key, more(), more, advance, stops)
 
     def _while(
-        self, key: object, test: Callable[[], Atom], body: Callable[[], object], stops: list[Cell]
+        self,
+        key: object,
+        first: Atom,
+        test: Callable[[], Atom],
+        body: Callable[[], object],
+        stops: list[Cell],
     ) -> None:
-        if (first := test()) is ir.FALSE:
+        if first is ir.FALSE:
             return
         running = Cell(first)
 
@@ -351,6 +417,29 @@ class Statements(Expressions):
 
         self.choices.update((key, each.key) for each in stops)
         loops.repeat(self, key, running, step)
+
+    def _while_node(
+        self, key: object, test: Callable[[], Atom], body: Callable[[], object], stops: list[Cell]
+    ) -> None:
+        """If it cannot stay a loop, it is written out for as long as its condition is known."""
+        first, written = test(), (key, "unrolled") in self.choices
+        while written and first is ir.TRUE:
+            self._count_written_out()
+            body()
+            if (goes_on := self._goes_on(stops)) is not ir.TRUE:
+                self._unless_left(
+                    goes_on, stops, lambda: self._while(key, test(), test, body, stops)
+                )
+                return
+            first = test()
+        try:
+            self._while(key, first, test, body, stops)
+        except CompileError:
+            if not written:
+                self.freeze_sources(first)
+                if first is ir.TRUE:
+                    self.store.choose((key, "unrolled"))
+            raise
 
     def _loop(self, node: ast.For | ast.While, frame: Frame) -> None:
         left = Cell(ir.FALSE, "left")
@@ -368,6 +457,8 @@ class Statements(Expressions):
             self.locate(node, frame)
             self._over(node, node.target, items, frame, body, stops)
         else:
-            self._while(self._key(node, frame), partial(self.test, node.test, frame), body, stops)
+            self._while_node(
+                self._key(node, frame), partial(self.test, node.test, frame), body, stops
+            )
         if node.orelse:
             self._unless_left(self._goes_on(stops), stops, partial(self.block, node.orelse, frame))

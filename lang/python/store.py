@@ -73,6 +73,7 @@ class Store:
         self.regions: list[Region] = []
         self.loops: list[Region] = []
         self.touched: set[Cell] = set()  # all that have been written
+        self._watchers: list[set[Cell]] = []
 
     def fail(self, message: str) -> NoReturn:
         raise CompileError(message, self.builder.location)
@@ -96,6 +97,17 @@ class Store:
             for cell, before in region.before.items():
                 changes[cell] = (cell.content, cell.defined_in)
                 cell.content, cell.defined_in = before
+
+    @contextmanager
+    def watching(self) -> Iterator[set[Cell]]:
+        """On the way out it holds the older cells that have been read."""
+        serial, seen = next(SERIALS), set[Cell]()
+        self._watchers.append(seen)
+        try:
+            yield seen
+        finally:
+            self._watchers.pop()
+            seen -= {each for each in seen if each.serial > serial}
 
     def put(self, cell: Cell, content: Object) -> None:
         """With no note of it."""
@@ -147,6 +159,8 @@ class Store:
         """It may give `Poison`."""
         self._in_plain_mode(cell)
         self.use(cell, pattern).read = True
+        for seen in self._watchers:
+            seen.add(cell)
         return self.peek(cell)
 
     def read(self, cell: Cell, pattern: Pattern | None = None) -> Object:

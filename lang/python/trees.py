@@ -67,9 +67,9 @@ def _memory(cell: Cell) -> frozenset[Cell]:
     return frozenset([cell, *cell.links])
 
 
-def freeze(run: Run, value: Object) -> Tree:
+def freeze(run: Run, value: Object, is_result: bool = False) -> Tree:
     def branches(kind: Hashable, items: Sequence[Object], cells: frozenset[Cell]) -> Tree:
-        return Tree(kind, value, None, tuple(freeze(run, each) for each in items), cells)
+        return Tree(kind, value, None, tuple(freeze(run, each, is_result) for each in items), cells)
 
     none = frozenset[Cell]()
     if isinstance(value, Array | Box) and isinstance(stale := run.store.peek(value.cell), Poison):
@@ -85,7 +85,11 @@ def freeze(run: Run, value: Object) -> Tree:
                 kind, value, Number(run.elements(value), value.weak), (), _memory(value.cell)
             )
         case Box():
-            return branches(("box", value.kind), [run.store.look(value.cell)], _memory(value.cell))
+            content = run.store.look(value.cell)
+            if is_result and isinstance(content, Rows) and not content.array:
+                count = run.known(Number(content.length), "the length of this list")
+                content = tuple(content.item(ir.constant(each)) for each in range(count))
+            return branches(("box", value.kind), [content], _memory(value.cell))
         case Rows(array=Array() as array):
             return branches("rows", [array], none)
         case tuple():
@@ -121,7 +125,7 @@ def opened(tree: Tree) -> Tree:
 
 def exported(run: Run, value: Object) -> Tree:
     """The form of a result."""
-    form = opened(freeze(run, value))
+    form = opened(freeze(run, value, is_result=True))
     pending = [form]
     while pending:
         node = pending.pop()
