@@ -7,10 +7,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from chad._table_numbers import is_spoiled, is_value
 from chad._table_rows import SPACES, Row, Skipped, Splitter
 from chad.lang.errors import InputError, Location, counted
+
+# What a row of units has for a column of names or dates.
+_UNIT_OF_TEXT = re.compile(r"-+|[(\[].*|units?|text|utc|(yy|dd|mm|hh)[-ymdhs/:. ]*", re.IGNORECASE)
 
 
 @dataclass
@@ -54,8 +58,8 @@ def find_layout(splitter: Splitter, picked: str | None, columns: int | None) -> 
     fitting = [row for row in candidates if least <= len(row.filled()) <= most]
     if picked is not None:
         fitting.sort(key=lambda row: -_mentions(row, picked))
-    elif len(above) > 1 and fitting[:1] == above[-1:] and _is_units(above[-1]):
-        fitting = fitting[1:] + fitting[:1]
+    elif fitting[:2] == above[:-3:-1] and len(above) > 1 and _is_units(*fitting[:2]):
+        del fitting[0]
     if above and not any(row.line == above[-1].line for row in fitting):
         if _is_short_header(layout, picked, columns):
             layout.header, layout.labelled = above[-1], True
@@ -81,8 +85,10 @@ def _mentions(row: Row, picked: str) -> int:
     return sum(f",{name.replace(', ', ',')}," in asked for name in _names(row) if name)
 
 
-def _is_units(row: Row) -> bool:
-    return all(len(cell) <= 4 or cell[0] in "([" for cell in row.judged())
+def _is_units(row: Row, above: Row) -> bool:
+    short = 4 if len(above.judged()) > 1 else 0  # a single cell above is more likely a title
+    cells = row.judged()
+    return not _is_data(above) and all(len(cell) <= short or cell[0] in "([" for cell in cells)
 
 
 def _regrouped(splitter: Splitter, row: Row, width: int) -> Row:
@@ -131,10 +137,32 @@ def _start(splitter: Splitter, rows: list[Row], picked: str | None) -> int:
         if fits(at) and _is_header_of_numbers(rows[at], rows[at + 1 :], picked):
             return first(lambda each: _is_data(rows[each]), at + 1, len(rows))
     # Above a header, a row with a number in it is a title, such as `Sample rate,100`.
-    headers = [at for at in range(sure) if fits(at) and not _is_data(rows[at])]
-    if headers:
-        return first(lambda at: _is_data(rows[at]), headers[-1] + 1, sure)
-    return first(lambda at: _is_data(rows[at]) and fits(at), 0, sure)
+    whole = first(lambda at: is_surely_data(at) and fits(at), sure, len(rows))
+    headers = [at for at in range(whole) if fits(at) and not _is_data(rows[at])]
+    if not headers:
+        start = first(lambda at: _is_data(rows[at]) and fits(at), 0, sure)
+        gaps = [below.line - row.line > 1 for row, below in pairwise(rows[start : start + 3])]
+        return sure if start + 1 == sure and gaps == [True, False] else start
+    if picked is not None:
+        headers = [max(headers, key=lambda at: (_mentions(rows[at], picked), at))]
+    model = rows[patterns.index(usual)]
+    start = first(lambda at: _is_data(rows[at]), headers[-1] + 1, whole)
+    under = headers[0] + 1
+    return first(lambda at: _lacks_its_numbers(rows[at], model, picked), under, start)
+
+
+def _lacks_its_numbers(row: Row, model: Row, picked: str | None) -> bool:
+    """Whether a row under the header is data with no numbers, such as `Ann,NA`, and not units."""
+    if len(row.cells) != len(model.cells):
+        return False
+    pairs = [(own.strip(), each.strip()) for own, each in zip(row.cells, model.cells, strict=True)]
+    labels = [own for own, each in pairs if each and not is_value(each)]
+    if not labels or not all(labels) or any(map(_UNIT_OF_TEXT.fullmatch, labels)):
+        return False
+    # Only a name that is picked shows for sure that the header is above this row.
+    return picked is not None or all(
+        not own or is_spoiled(own) for own, each in pairs if is_value(each)
+    )
 
 
 def _is_header_of_numbers(row: Row, below: list[Row], picked: str | None) -> bool:
@@ -206,5 +234,7 @@ def _unfit_header(layout: Layout) -> list[Row]:
     )
     if splitter.delimiter == "," and count < layout.width:
         problem += "; a number with a comma in it needs quotes, or semicolons between cells"
-    data = next(each for each in layout.body if len(each.filled()) == layout.width)
+    data = next(
+        (each for each in layout.body if len(each.filled()) == layout.width), layout.body[0]
+    )
     raise InputError(problem, splitter.locate(data, min(count, layout.width)))

@@ -55,7 +55,7 @@ class Splitter:
 
     def rows(self, skipped: Skipped | None = None) -> Iterator[Row]:
         skipped = skipped or Skipped()
-        lines = enumerate(_lines(self.source.text), 1)
+        lines = enumerate(lines_of(self.source.text), 1)
         if self.declared:
             next(line for _, line in lines if line.strip())
         delimiter, padding = self.delimiter, self.delimiter + " \t"
@@ -130,9 +130,8 @@ class Splitter:
         return Location(self.source, row.line, start + 1)
 
 
-def _lines(text: str) -> Iterator[str]:
+def lines_of(text: str, start: int = 0) -> Iterator[str]:
     """A block at a time, as a list of all the lines would take several times the file's size."""
-    start = 0
     while (end := text.find("\n", start + 65536)) >= 0:
         yield from text[start:end].split("\n")
         start = end + 1
@@ -166,7 +165,7 @@ def find_splitter(source: Source) -> Splitter:
     if not merit(best)[0]:  # one column, or no numbers at all
         last = {each: rows[-1].cells for each, rows in samples.items() if rows}
         best = next((each for each in ("\t", ";", ",") if len(last.get(each, ())) > 1), ";")
-    elif best == "\t" and _aligned_by_tabs(split["\t"], split[SPACES]):
+    elif best == "\t" and _aligned_by_tabs(samples["\t"], split["\t"], split[SPACES]):
         best = SPACES
     return Splitter(source, best)
 
@@ -184,10 +183,11 @@ def _is_clean(row: Row, delimiter: str) -> bool:
     return all(map(is_value, cells))
 
 
-def _aligned_by_tabs(by_tabs: list[Row], by_spaces: list[Row]) -> bool:
+def _aligned_by_tabs(rows: list[Row], by_tabs: list[Row], by_spaces: list[Row]) -> bool:
     """Whether runs of tabs only line the columns up, and so hold no empty cells."""
     return (
         any("\t\t" in row.text.strip() for row in by_tabs)
         and len({len(row.cells) for row in by_tabs}) > 1
         and len({len(row.cells) for row in by_spaces}) == 1
+        and all(len(row.judged()) <= len(by_spaces[0].cells) for row in rows)
     )

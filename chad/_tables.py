@@ -6,13 +6,14 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NoReturn
 
 import numpy as np
 
 from chad import _table_numbers as numbers
 from chad._table_layout import Layout, find_layout, normalized
-from chad._table_rows import Row, Skipped, Splitter, find_splitter
+from chad._table_rows import SPACES, Row, Skipped, Splitter, find_splitter, lines_of
 from chad.lang.errors import InputError, Location, Source, counted, printable, suggestion
 
 _BATCH_CELLS = 2048  # a batch that dies young costs the garbage collector little
@@ -71,9 +72,10 @@ def _layout(
     shown = f"`{numbers.shortened(row.text.strip())}`"
     named = bool(single.above) and single.above[-1].line + 1 == single.body[0].line
     even = len({len(each.cells) for each in layout.body}) == 1
+    padded = any(re.search(r",0\d", each.text) for each in decimals)  # as no integer is
     if wanted.kind == "i" or picked is not None:
         is_one = picked is not None
-    elif wanted.rank is None:
+    elif wanted.rank is None or (wanted.rank == 2 and named and padded and not wanted.columns):
         is_one = named
         if named and even:
             raise InputError(
@@ -102,7 +104,11 @@ def _positions(layout: Layout, picked: str | None, noted: list[tuple[int, str]])
     for at in list(positions[:-1]):
         # Without a header, only a margin is sure to be no gap in the data.
         spare = not layout.names[at] if layout.names else at == positions[0] and layout.body[1:]
-        if spare and not any("".join(row.cells[at : at + 1]).strip() for row in layout.body):
+        if (
+            spare
+            and layout.body
+            and not any("".join(row.cells[at : at + 1]).strip() for row in layout.body)
+        ):
             positions.remove(at)
             noted.append((layout.body[0].line, f"skipped column {at + 1}, which is empty"))
     return positions
@@ -160,11 +166,52 @@ class _Reader:
             cells = layout.body[0].cells
             kind = "b" * all(numbers.is_truth("".join(cells[at : at + 1])) for at in self.positions)
         mark = self.decimal_mark()
-        parts = [self.values(rows, mark, kind) for rows in self.batches(skipped)]
+        if (plain := self.plain_table(mark, kind)) is not None:
+            layout.splitter.sample(skipped)  # all that is skipped is above the data
+            self.note_skipped(skipped)
+            return plain
+        parts, gaps, last = [], list[int](), 0
+        for rows in self.batches(skipped):
+            parts.append(self.values(rows, mark, kind))
+            if layout.width == 1:
+                for row in rows:
+                    gaps += range(last + 1, row.line) if last and row.line > last + 1 else ()
+                    last = row.line
+        # In a single column, this is also how a spreadsheet saves an empty cell.
+        noted = {*skipped.empty_rows, *(line for line, _ in skipped.comments)}
+        skipped.empty_rows += (line for line in gaps if line not in noted)
         self.note_skipped(skipped)
         if not parts:
             return np.zeros((0, len(self.positions)), bool if kind == "b" else float)
         return np.concatenate(parts).reshape(-1, len(self.positions))
+
+    def plain_table(self, mark: str, kind: str) -> Any:
+        """The quick way, for data with only plain numbers and delimiters in it. Else None."""
+        layout = self.layout
+        text, delimiter = layout.splitter.source.text, layout.splitter.delimiter
+        kept = self.picked or len(self.positions) + layout.labelled == layout.width
+        if not layout.body or not kept or kind in ("b", "O") or delimiter == mark:
+            return None
+        start = sum(len(line) + 1 for line in islice(lines_of(text), layout.body[0].line - 1))
+        plain = re.compile(f"[-+0-9eEnNaA \n{mark}{re.escape(delimiter)}]*")
+        if not plain.fullmatch(text, start) or (layout.width == 1 and text.find("\n\n", start) > 0):
+            return None
+        whole = kind != "f" and not re.compile(f"[{mark}eEnN]").search(text, start)
+        if not whole and (kind == "i" or (not kind and len(self.positions) < layout.width)):
+            return None  # the columns that are read may still be integers
+        lines = lines_of(text, start)
+        try:
+            table = np.loadtxt(
+                lines if mark == "." else (line.replace(",", ".") for line in lines),
+                np.int64 if whole else np.float64,
+                delimiter=None if delimiter == SPACES else delimiter,
+                ndmin=2,
+            )
+        except (ValueError, OverflowError):
+            return None
+        if table.shape[1] != layout.width or np.isinf(table).any():
+            return None
+        return table if self.positions == [*range(layout.width)] else table.take(self.positions, 1)
 
     def fail(self, row: Row, position: int, problem: str) -> NoReturn:
         names = self.layout.names
@@ -188,7 +235,8 @@ class _Reader:
                 continue
             cells = row.cells
             if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
-                yield batch  # a fault in an earlier row comes first
+                if batch:
+                    yield batch  # a fault in an earlier row comes first
                 self.refuse_ragged(row)
             for at in spare:
                 if cells[at].strip():
@@ -260,7 +308,7 @@ class _Reader:
         try:
             value = numbers.value(cell, mark, kind)
         except numbers.CellError as fault:
-            self.fail(row, at, f"{fault}{self.remedy(at)}")
+            self.fail(row, at, f"{fault}{self.remedy(row, at)}")
         if not self.grouped and numbers.has_thousands(cell, mark):
             self.grouped = True
             self.noted.append((row.line, f"read `{cell.strip()}` as {value}, and others alike"))
@@ -268,9 +316,12 @@ class _Reader:
             self.fail(row, at, f"`{cell.strip()}` is ambiguous: it is one number or two")
         return value
 
-    def remedy(self, position: int) -> str:
-        """For a column of text, how to read the others."""
+    def remedy(self, faulty: Row, position: int) -> str:
+        """How to leave out a row or a column of text."""
         layout = self.layout
+        cells = faulty.judged()
+        if len(layout.body) > 1 and len(cells) > 1 and not any(map(numbers.is_value, cells)):
+            return "; start the row with `#` if it is not data"
         numeric = [
             at
             for at in self.positions
@@ -293,7 +344,7 @@ class _Reader:
         for what, lines in (
             ("more title row", [row.line for row in others[_NOTED_TITLES:]]),
             ("comment line", [line for line, _ in skipped.comments]),
-            ("empty row", skipped.empty_rows),
+            ("empty row", sorted(skipped.empty_rows)),
         ):
             if lines:
                 last = f", the last on line {lines[-1]}" * (len(lines) > 1)

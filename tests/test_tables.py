@@ -45,6 +45,8 @@ def value(result):
         "a\tb\r\n1,5\t-2\r\n3\t40,25\r\n".encode("utf-16"),
         "a\tb\n1.5\t-2\n3\t40.25\n".encode("utf-16-le"),
         '"1,5",-2\n3,"40,25"\n',
+        "Run 3\n\n1.5 -2\n3 40.25\n",
+        "2024\na,b\n1.5,-2\n3,40.25\n",
         "1,5 -2\n3 40,25\n",
         "1.5,\t-2\n3,\t40.25\n",
         "1.5\t\t-2\n3\t40.25\n",
@@ -112,6 +114,7 @@ def test_nan_spelled_out_is_a_value(run):
         ("# made today\n# a,b\n1.5 -2\n3 40.25\n", ":a,b"),
         ("a,b\nm,kg\n1.5,-2\n3,40.25\n", ":a,b"),
         ('"size, cm","t:\nlate"\n1.5,-2\n3,40.25\n', ":size, cm,t: late"),
+        ("day,a,b\nyyyy-mm-dd,m,kg\n2024-01-01,1.5,-2\n2024-01-02,3,40.25\n", ":a,b"),
         ("land,2019,2020\nA,1.5,-2\nB,3,40.25\n", ":2019,2020"),
         ("a b\n1 1.5 -2\n2 3 40.25\n", ":a,b"),
         ("c,c,a,b\n0,0,1.5,-2\n0,0,3,40.25\n", ":a,b"),
@@ -132,6 +135,11 @@ def test_columns_by_name(data, picked, run):
         ("one,2\n3,4\n", "", "1:1: error: in column 1, `one` is not a number"),
         ("a,b\nNA,NA\n3,4\n", "", "2:1: error: in column 1 (`a`), `NA` is not a number; write NaN"),
         ("1,2\n#N/A,4\n", "", "2:1: error: in column 1, `#N/A` is not"),
+        ("n,a\nAnn,\nBo,2\n", ":a", "2:5: error: in column 2 (`a`), the cell is empty"),
+        ("n,a\nAnn,lost\nBo,2\n", ":a", "2:5: error: in column 2 (`a`), `lost` is not"),
+        (",a\nAnn,NA\nBo,2\n", "", "2:5: error: in column 2 (`a`), `NA` is not"),
+        ("a\tb\tc\n1\t\t3\n4\t5\n", "", "2:3: error: in column 2 (`b`), the cell is empty"),
+        ("mass\n1,50\n2,05\n", "", "2:1: error: `1,50` is ambiguous"),
         ("1,2\n,4\n", "", "2:1: error: in column 1, the cell is empty"),
         ("1,2,\n3,4,5\n", "", "1:5: error: in column 3, the cell is empty"),
         ("1\t\t3\n4\t5\t\n", "", "1:3: error: in column 2, the cell is empty"),
@@ -182,6 +190,10 @@ def test_all_that_is_skipped_is_noted(run):
         "x.csv:5: note: skipped the first column, which labels the rows",
         "x.csv:6: note: skipped 1 empty row",
     ]
+
+
+def test_a_gap_in_a_single_column_is_noted(run):
+    assert run("\n1\n\n2\n\n", VECTOR).stderr == "x.csv:3: note: skipped 1 empty row\n"
 
 
 def test_rows_past_the_first_are_read_as_carefully(run):
