@@ -76,6 +76,17 @@ def lists_and_dicts(x):
     )
 
 
+@corner
+def appends_before_a_break(x):
+    found = []
+    for i in range(len(x)):
+        for j in range(1, len(x)):
+            if x[i] > 0:
+                break
+            found.append(x[i] * x[j])
+    return (sum(found),)
+
+
 class Pair(NamedTuple):
     a: float
     b: float

@@ -13,9 +13,19 @@ from types import FunctionType, MethodType, SimpleNamespace
 
 from chad.lang import ir
 from chad.lang.errors import suggestion
-from chad.lang.python import attributes, containers, library, operators, source
+from chad.lang.python import attributes, containers, library, lists, operators, source
 from chad.lang.python.branches import present
-from chad.lang.python.objects import UNBOUND, Builtin, Cell, DeadEndError, Number, Object, Partial
+from chad.lang.python.objects import (
+    UNBOUND,
+    Box,
+    Builtin,
+    Cell,
+    DeadEndError,
+    Number,
+    Object,
+    Partial,
+    Rows,
+)
 from chad.lang.python.run import special_method
 from chad.lang.python.scopes import Closure, Frame, assigned, cells_for
 from chad.lang.python.statements import Statements
@@ -84,9 +94,21 @@ class Reader(Statements):
         own = self.store.read(next(iter(frame.variables.values()), Cell(None)))
         return attributes.Super(self.look_up("__class__", frame), own)
 
+    def _sum_of_arrays(self, terms: Box) -> Object:
+        """One by one they would be the state of a sequential loop."""
+        content = containers.iterated(self, terms)
+        array = content.array if isinstance(content, Rows) else None
+        if not (array and array.lists == 1 < len(array.shape) and self.dtype(array).is_float):
+            return self.call(sum, terms)
+        if array.shape[0] is ir.ZERO or self.follows_an_index(array.shape[0]):
+            return self.call(sum, terms)
+        some = self.builder.apply("greater", array.shape[0], ir.ZERO)
+        self.builder.require(some, "a `sum` of no arrays is the number 0; give it a `start`")
+        return self.wrap(lists.builtin(self, "sum", self.elements(array), axis=ir.ZERO))
+
     def _sum(self, terms: ast.GeneratorExp | ast.ListComp, frame: Frame) -> Object:
         if (terms, "of arrays") in self.choices:
-            return self.call(sum, self.evaluate(terms, frame))
+            return self._sum_of_arrays(self._collected(terms, frame))
         total = Cell(0, "total")
 
         def add(inner: Frame) -> None:

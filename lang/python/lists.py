@@ -165,7 +165,7 @@ class Appended:
     """What one iteration of a loop appends to a list."""
 
     def __init__(self, run: Run, content: Items) -> None:
-        self._run, self._table = run, Table.of(run, content or (0.0,))
+        self._run, self._table = run, Table.of(run, run.store.sound(content) or (0.0,))
         present = self._table.present if content else run.builder.fill([ir.ONE], ir.FALSE)
         self.atoms = [*self._table.columns, *([present] if present else [])]
         self._is_one = isinstance(content, tuple) and len(content) <= 1

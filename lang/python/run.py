@@ -235,6 +235,11 @@ class Run:
                 found.append(atom)
         return found
 
+    def follows_an_index(self, length: Atom) -> bool:
+        """Such a length, as that of a triangle's row, is often 0 at first."""
+        operation = self.builder.operation
+        return not all(each in self.inputs or operation(each) for each in self.sources(length))
+
     def could_be_known(self, atom: Atom) -> bool:
         return all(each in self.inputs or each in self.counters for each in self.sources(atom))
 

@@ -318,8 +318,7 @@ class Statements(Expressions):
                 self._count_written_out()
                 self._unless_left(self._goes_on(stops), stops, partial(step, item))
             return
-        # A length that follows an outer index is often 0 at first.
-        peels = all(each in self.inputs or builder.operation(each) for each in self.sources(length))
+        peels = not self.follows_an_index(length)
         try:
             if peels and (key, "peeled") in self.choices:
                 problem = "this loop takes no step, but its first makes a number an array"
