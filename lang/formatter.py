@@ -139,20 +139,19 @@ class _Formatter:
 
     def _list(self, nodes: Sequence[_Node], is_tuple: bool) -> tuple[list[Document], list[Remark]]:
         """The items between two brackets, and the comments after them."""
-        rows: list[list[Document]] = []
-        commented = False
+        rows: list[tuple[list[Remark], list[Document]]] = []
         for node in _without_commas(nodes[1:-1]):
             remarks = self._remarks(node)
             if remarks or not rows or self._comments.breaks_before(_start(node)):
-                rows.append([])
-            commented |= bool(remarks)
-            rows[-1].append(_after(remarks, self._form(node)))
+                rows.append((remarks, []))
+            rows[-1][1].append(self._form(node))
         if is_tuple and len(nodes) == 4:  # one item and the comma that makes it a tuple
-            rows = [[text(rows[0][0], ",")]]
+            rows = [(remarks, [text(*items, ",")]) for remarks, items in rows]
         last = self._remarks(nodes[-1])
-        if rows and (commented or last):  # a comment is about a line, so the lines stay
+        # A comment is about a line, so a list that has one keeps its lines.
+        if rows and (last or any(remarks for remarks, _ in rows)):
             return [style.rows(rows)], last
-        return [item for row in rows for item in row], last
+        return [item for _, items in rows for item in items], last
 
     def _enclosed(
         self, lead: str, nodes: Sequence[_Node], enclose: _Enclose, is_tuple: bool = False
@@ -283,7 +282,7 @@ class _Formatter:
 
     def _branches(self, node: _Node) -> Document:
         clauses: list[Document] = []
-        before_else = []
+        before_else: list[list[Remark]] = []
         while _rule(node) == "if_":
             _, test, body, *rest = node.children
             clauses.append(style.condition(self._item(test), self._braces(body)))

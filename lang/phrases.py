@@ -120,7 +120,7 @@ def branch(
     then: tuple[Sequence[Phrase], Phrase | None],
     otherwise: tuple[Sequence[Phrase], Phrase | None],
 ) -> Phrase:
-    clauses = [style.condition(test.at(OR), style.braces(_body(*then)))]
+    clauses: list[Document] = [style.condition(test.at(OR), style.braces(_body(*then)))]
     lines, value = otherwise
     rest = [*lines, *([value] if value else [])]
     if len(rest) == 1 and rest[0].clauses:

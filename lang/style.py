@@ -41,9 +41,9 @@ def _filled(items: Sequence[Document]) -> Parts:
     return join(text(",", SPACE if tall else _GAP), items)
 
 
-def rows(items: Sequence[Sequence[Document]]) -> Parts:
-    """Items between commas, with a new line for each row."""
-    return join(text(",", NEW_LINE), [_filled(row) for row in items])
+def rows(lines: Sequence[tuple[Sequence[Document], Sequence[Document]]]) -> Parts:
+    """Items between commas, with a new line for each row. A row is its comments and its items."""
+    return join(text(",", NEW_LINE), [text(*above, _filled(items)) for above, items in lines])
 
 
 def bracketed(
