@@ -15,11 +15,13 @@ test: $(READY)
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/chad fmt --check bench examples interp lang tests
 	$(BIN)/mypy
 
 format: $(READY)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+	$(BIN)/chad fmt bench examples interp lang tests
 
 bench: $(READY)
 	$(BIN)/python bench/against_peers.py
