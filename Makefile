@@ -6,8 +6,7 @@ READY := .venv/.ready
 
 demo: $(READY)
 	$(BIN)/chad grad examples/mixture.ad --wrt logits,means,log_scales
-	$(BIN)/chad run examples/mixture.ad --grad --wrt logits,means,log_scales --backend numpy \
-		--input examples/mixture_start.json x=@examples/iris.csv
+	$(BIN)/python examples/mixture.py
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto
@@ -27,6 +26,7 @@ bench: $(READY)
 	$(BIN)/python bench/against_peers.py
 	$(BIN)/python bench/native.py
 	$(BIN)/python bench/from_python.py
+	$(BIN)/python bench/fitting.py
 	$(BIN)/python bench/accumulators.py
 	$(BIN)/python bench/loops.py
 	$(BIN)/python bench/limits.py

@@ -58,7 +58,8 @@ def main(name, description, *parts):
     parser.add_argument("--only", nargs="+", default=list(named), choices=named)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    save(name, [each for part in options.only for each in named[part](options.rounds)])
+    if found := [each for part in options.only for each in named[part](options.rounds)]:
+        save(name, found)
 
 
 def peak_bytes(call):

@@ -6,6 +6,9 @@
 The names below are the whole public interface. Every submodule is private.
 """
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from chad._api import (
     Module,
     compile,
@@ -26,10 +29,40 @@ from chad._function import Function
 from chad._variants import Left, Right, Some
 from chad.lang.errors import CompileError, Error, InputError, RunError
 
+if _TYPE_CHECKING:
+    from chad._adam import Adam
+    from chad._fit import Fit, fit
+    from chad._gradcheck import GradientCheck, gradcheck
+    from chad._trap import trap_nan
+
+# These are loaded on first use, to keep the import quick.
+_LATER = {
+    "Adam": "_adam",
+    "Fit": "_fit",
+    "fit": "_fit",
+    "GradientCheck": "_gradcheck",
+    "gradcheck": "_gradcheck",
+    "trap_nan": "_trap",
+}
+
+if not _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LATER:
+            raise AttributeError(f"module 'chad' has no attribute {name!r}")
+        return getattr(_import_module(f"chad.{_LATER[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return list(__all__)
+
+
 __all__ = [
+    "Adam",
     "CompileError",
     "Error",
+    "Fit",
     "Function",
+    "GradientCheck",
     "InputError",
     "Left",
     "Module",
@@ -37,8 +70,10 @@ __all__ = [
     "RunError",
     "Some",
     "compile",
+    "fit",
     "function",
     "grad",
+    "gradcheck",
     "hessian",
     "hvp",
     "jacobian",
@@ -47,6 +82,7 @@ __all__ = [
     "parse",
     "to_jax",
     "to_torch",
+    "trap_nan",
     "value_and_grad",
     "vjp",
 ]

@@ -94,7 +94,7 @@ def to_torch(f: Callable[..., Any]) -> Callable[..., Any]:
     return _foreign.wrapped(f, _to_torch.FRAMEWORK)
 
 
-class _Options(TypedDict, total=False):
+class Options(TypedDict, total=False):
     has_aux: bool
     backend: str | None
     threads: int | None
@@ -103,7 +103,7 @@ class _Options(TypedDict, total=False):
     simplify: bool
 
 
-def grad(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
+def grad(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[Options]) -> Function:
     """The gradient of `f`, whose result must be a float, as a function of the same arguments.
 
     `f` is a `def` of a .ad file, a plain Python function, or a derivative of either.
@@ -123,44 +123,65 @@ def grad(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[_Options]) -> Fu
     return _derivative(f, wrt, "grad", **options)
 
 
-def value_and_grad(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
+def value_and_grad(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[Options]) -> Function:
     """Like `grad`, but the function gives `(value, gradient)`."""
     return _derivative(f, wrt, "value_and_grad", **options)
 
 
-def vjp(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
+def vjp(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[Options]) -> Function:
     """Like `value_and_grad` for a result of any type: the last argument is its cotangent."""
     return _derivative(f, wrt, "value_and_grad", True, **options)
 
 
-def jvp(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
+def jvp(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[Options]) -> Function:
     """Forward mode: the last argument is a change in `wrt`, and it gives `(value, its change)`."""
     return _derivative(f, wrt, "jvp", **options)
 
 
-def hvp(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
+def hvp(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[Options]) -> Function:
     """The Hessian times the last argument, at a small multiple of the cost of `f`."""
     return _derivative(f, wrt, "hvp", **options)
 
 
-def jacobian(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
+def jacobian(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[Options]) -> Function:
     """All first derivatives, with the result's axes first. The sizes pick the cheaper mode."""
     return _derivative(f, wrt, "jacobian", **options)
 
 
-def hessian(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[_Options]) -> Function:
+def hessian(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[Options]) -> Function:
     """All second derivatives of a float. A tuple for `wrt` gives a tuple of rows of blocks."""
     return _derivative(f, wrt, "hessian", **options)
+
+
+def configured(f: Callable[..., Any], options: Options) -> Function:
+    """`f` itself, with options for the derivatives that are taken of its flat program."""
+    if unknown := options.keys() - Options.__annotations__.keys():
+        name = min(unknown)
+        raise Error(f"there is no option `{name}`{suggestion(name, Options.__annotations__)}")
+    if isinstance(f, Function) and options.keys() <= {"has_aux"}:
+        return f
+    chosen = setting(options.get("accum", "all"), options.get("checkpoint", False))
+    moved = compile(
+        f,
+        backend=options.get("backend"),
+        threads=options.get("threads"),
+        simplify=options.get("simplify"),
+    )
+    if type(moved) is not Function:
+        return _of_python(moved, None, setting=chosen)
+    return Function(
+        replace(moved._recipe, inner=chosen), moved._backend, moved._names, moved._threads
+    )
 
 
 def _of_python(
     f: Callable[..., Any], step: tuple[str, Any, bool] | None, **options: Any
 ) -> Function:
     """An option that is None stays as it is."""
-    from chad._python import Options, PythonFunction, Step  # which programs in .ad never need
+    from chad._python import Options as Chosen, PythonFunction, Step  # .ad never needs them
 
     known = (
-        (f._function, f._steps, f._options) if isinstance(f, PythonFunction) else (f, (), Options())
+        (f._function, f._steps, f._options) if isinstance(f, PythonFunction) else (f, (), Chosen())
     )
     changed = replace(
         known[2], **{name: each for name, each in options.items() if each is not None}

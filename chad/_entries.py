@@ -56,7 +56,8 @@ class Entry:
     def read(self, inputs: Sequence[Path], given: dict[str, str]) -> None:
         declared = self.declared()
         for path in inputs:
-            self.values |= _files.read_named(path, declared.keys() - given.keys())
+            wanted = {name: each for name, each in declared.items() if name not in given}
+            self.values |= _files.read_named(path, wanted)
         for name, text in given.items():
             self.values[name] = self.value_of(name, text, declared.get(name))
 

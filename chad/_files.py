@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import codecs
+import functools
 import io
+import itertools
 import json
 import os
 import re
@@ -11,7 +13,7 @@ import stat
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
@@ -24,6 +26,8 @@ from chad.lang import syntax, types
 from chad.lang.errors import Error, InputError, Location, Source
 from chad.lang.ir import BOOL
 
+FIT_KEYS = ("value", "params", "steps", "gradient_norm", "converged")
+_MOST_GAPS = 1 << 16  # items without a key in one list, so that a huge number costs nothing
 _TABLES = (".csv", ".tsv", ".txt", ".dat", ".tab", ".prn")
 
 
@@ -89,18 +93,61 @@ def _numpy_file(path: Path) -> Iterator[Any]:
         raise InputError(f"cannot read {path}: {reason}", Location(Source(str(path)))) from None
 
 
-def read_named(path: Path, names: Collection[str]) -> dict[str, Any]:
-    """The values for these names in a JSON object or an .npz file. Other keys are ignored."""
+def read_named(path: Path, wanted: Mapping[str, types.Type | None]) -> dict[str, Any]:
+    """The values for these names in a JSON object or an .npz file. Other keys are ignored.
+
+    Of a saved fit only the parameters are read, so that its `steps` is never taken for one.
+    """
     if path.suffix.lower() == ".npz":
         with _numpy_file(path) as archive:
             if isinstance(archive, np.ndarray):
                 raise ValueError("it holds one array without a name")
-            return {name: archive[name] for name in names if name in archive}
+            paths = _tree_of(archive.files)
+            paths = paths["params"] if _is_fit(paths) else paths
+            return {
+                name: _nested(archive, paths[name], wanted[name])
+                for name in wanted
+                if name in paths
+            }
     source = _text(path)
     values = parse_json(source)
     if not isinstance(values, dict):
         raise InputError("expected a JSON object with a key for each parameter", Location(source))
-    return {name: values[name] for name in names if name in values}
+    values = values["params"] if _is_fit(values) else values
+    return {name: values[name] for name in wanted if name in values}
+
+
+def _is_fit(values: dict[str, Any]) -> bool:
+    return values.keys() >= set(FIT_KEYS) and isinstance(values["params"], dict)
+
+
+def _tree_of(keys: list[str]) -> dict[str, Any]:
+    """Nested dicts of keys such as `layers.0.w`, which is how `to_arrays` names its arrays."""
+    tree: dict[str, Any] = {}
+    for key in sorted(keys, reverse=True):  # so that `a` wins over `a.b`
+        *outer, last = key.split(".")
+        functools.reduce(lambda part, label: part.setdefault(label, {}), outer, tree)[last] = key
+    return tree
+
+
+def _nested(archive: Any, paths: Any, type_: types.Type | None) -> Any:
+    """What holds no array has no key, and its type says what it was."""
+    if isinstance(paths, str):
+        return archive[paths]
+    is_list = all(map(str.isdecimal, paths))
+    labels = (
+        [str(k) for k in range(1 + max(map(int, paths), default=-1))] if is_list else list(paths)
+    )
+    items: dict[str, types.Type | None] = dict.fromkeys(labels[: len(paths) + _MOST_GAPS])
+    if isinstance(type_, types.Array):
+        items = dict.fromkeys(items, types.array_of(type_.element, type_.sizes[1:]))
+    elif isinstance(type_, types.Struct) and not types.is_tagged(type_.kind):
+        is_list = type_.kind == "tuple"
+        items |= zip(type_.labels or map(str, itertools.count()), type_.items, strict=False)
+    elif not paths:
+        return None
+    parts = {label: _nested(archive, paths.get(label, {}), each) for label, each in items.items()}
+    return list(parts.values()) if is_list else parts
 
 
 def read_value(name: str, wanted: types.Type | None, notes: list[str]) -> Any:
@@ -156,6 +203,15 @@ def npz_bytes(arrays: dict[str, Any]) -> bytes:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
     return buffer.getvalue()
+
+
+def check_writable(path: Path) -> None:
+    folder = path.resolve().parent
+    if path.is_dir() or not (
+        folder.is_dir() and (path.is_char_device() or os.access(folder, os.W_OK))
+    ):
+        problem = "it is a folder" if path.is_dir() else "its folder is missing or read-only"
+        raise Error(f"cannot write {path}: {problem}", Location(Source(str(path))))
 
 
 def save(path: Path, data: bytes) -> None:

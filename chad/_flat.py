@@ -1,4 +1,4 @@
-"""A program from arrays to arrays, with the derivatives that another framework asks of it."""
+"""A program from arrays to arrays, with the derivatives that are asked of it."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from chad._function import Function, flat_function
 from chad._pipeline import Recipe
+from chad.interp.automatic import is_jax_array
 from chad.interp.reference import Reference
 from chad.lang import arrays, derivatives, frontend, ir, syntax, types
 from chad.lang.builder import Builder
-from chad.lang.errors import InputError
+from chad.lang.errors import InputError, Location
 from chad.lang.ir import Atom, DType, Var
 from chad.lang.rebuild import Replay
 from chad.lang.values import Context, Tensor, Value, atoms, tuple_of
@@ -29,7 +30,7 @@ class Flat:
         self.function, self.backend, self._threads = self.program.function, backend, threads
         self.float_results = _floats(self.function.body.results)
         self.tangent_of: tuple[Flat, Positions] | None = None
-        self._recipe = replace(recipe, module=self.program, derivations=())
+        self.recipe = replace(recipe, module=self.program, derivations=())
         self._derived: dict[Hashable, Flat] = {}
         self._compiled: dict[str, Function] = {}
 
@@ -37,10 +38,11 @@ class Flat:
         return self.program.name
 
     def compiled(self, backend: str) -> Function:
-        """It gives a list of arrays. Not for `auto`, whose first call differs in the last bit."""
+        """It gives a list of arrays. `auto` is native, so that all calls round alike."""
+        backend = "native" if backend == "auto" else backend
         if backend not in self._compiled:
-            program = _program(self.program, "", self.function)
-            recipe = replace(self._recipe, module=program)
+            program = program_of(self.program.name, self.program.location, self.function)
+            recipe = replace(self.recipe, module=program)
             self._compiled[backend] = flat_function(recipe, backend, self._threads, list)
         return self._compiled[backend]
 
@@ -83,19 +85,30 @@ class Flat:
 
         return self._derivative("vjp", active, ir.floats(self.function.body.results), build)
 
+    def with_gradient(self, active: Positions) -> Flat:
+        """It gives the first result, which is a float, and then its gradient in those leaves."""
+
+        def build(context: Context, x: Value, _: Value) -> Value:
+            whole = self._of(context, active)
+            return tuple_of(derivatives.vjp(context, lambda at: Tensor(atoms(whole(at))[0]), x))
+
+        return self._derivative("grad", active, [], build)
+
     def mapped(self, batched: Positions) -> Flat:
         """Those leaves, and all the results, get one more first axis."""
-        if (key := ("batch", batched)) not in self._derived:
+
+        def make() -> ir.Function:
             count, inner = Var(ir.I64), self.function.parameters
             wider = {inner[at]: Var(inner[at].dtype, (count, *inner[at].shape)) for at in batched}
-            context = self._context([wider.get(each, each) for each in inner])
+            context = self.context([wider.get(each, each) for each in inner])
 
             def row(index: Atom) -> Value:
                 rows = {old: context.builder.index(new, [index]) for old, new in wider.items()}
-                return _tensors(self._replayed(context, dict(rows.items())))
+                return tensors(self.replayed(context, dict(rows.items())))
 
-            self._add(key, context, arrays.build_axis(context, count, row))
-        return self._derived[key]
+            return context.builder.finish(atoms(arrays.build_axis(context, count, row)))
+
+        return self.derived("batch", batched, make)
 
     def _derivative(
         self,
@@ -104,24 +117,25 @@ class Flat:
         like: Sequence[Atom],
         build: Callable[[Context, Value, Value], Value],
     ) -> Flat:
-        if (key := (kind, active)) not in self._derived:
+        def make() -> ir.Function:
             parameters, sizes = self.function.parameters, set(self.function.sizes)
 
             def size_like(size: Atom) -> Atom:
                 return size if size in sizes or isinstance(size, ir.Const) else Var(ir.I64)
 
             seeds = [Var(each.dtype, tuple(map(size_like, each.shape))) for each in like]
-            context = self._context([*parameters, *seeds])
-            x = _tensors([parameters[at] for at in active])
-            self._add(key, context, build(context, x, _tensors(seeds)))
-        return self._derived[key]
+            context = self.context([*parameters, *seeds])
+            x = tensors([parameters[at] for at in active])
+            return context.builder.finish(atoms(build(context, x, tensors(seeds))))
 
-    def _context(self, parameters: Sequence[Var]) -> Context:
+        return self.derived(kind, active, make)
+
+    def context(self, parameters: Sequence[Var]) -> Context:
         builder = Builder(parameters)
         builder.location = self.program.location
         return Context(builder, {}, Tensor(ir.constant(0, ir.F64)))
 
-    def _replayed(self, context: Context, values: dict[Atom, Atom]) -> list[Atom]:
+    def replayed(self, context: Context, values: dict[Atom, Atom]) -> list[Atom]:
         with frontend.deep_recursion(self.program.location):
             results = Replay(context.builder, values=values).block(self.function.body)
         context.builder.location = self.program.location
@@ -129,34 +143,40 @@ class Flat:
 
     def _of(self, context: Context, active: Positions) -> Callable[[Value], Value]:
         inputs: list[Atom] = [self.function.parameters[at] for at in active]
-        return lambda x: _tensors(
-            ir.floats(self._replayed(context, dict(zip(inputs, atoms(x), strict=True))))
+        return lambda x: tensors(
+            ir.floats(self.replayed(context, dict(zip(inputs, atoms(x), strict=True))))
         )
 
-    def _add(self, key: tuple[str, Positions], context: Context, result: Value) -> None:
-        program = _program(self.program, f"_{key[0]}", context.builder.finish(atoms(result)))
-        self._derived[key] = Flat(
-            replace(self._recipe, module=program), self.backend, self._threads
-        )
+    def derived(self, name: str, key: Hashable, make: Callable[[], ir.Function]) -> Flat:
+        """Another program with the same options. It is made once for each name and key."""
+        if (name, key) not in self._derived:
+            recipe = replace(
+                self.recipe, module=program_of(f"{self}_{name}", self.program.location, make())
+            )
+            self._derived[name, key] = Flat(recipe, self.backend, self._threads)
+        return self._derived[name, key]
+
+    def backend_for(self, leaves: Sequence[object]) -> str:
+        return "jax" if self.backend == "auto" and any(map(is_jax_array, leaves)) else self.backend
 
 
 def _floats(leaves: Sequence[Atom]) -> Positions:
     return tuple(at for at, each in enumerate(leaves) if each.dtype.is_float)
 
 
-def _tensors(leaves: Sequence[Atom]) -> Value:
+def tensors(leaves: Sequence[Atom]) -> Value:
     return tuple_of([*map(Tensor, leaves)])
 
 
-def _program(like: types.Program, suffix: str, function: ir.Function) -> types.Program:
+def program_of(name: str, at: Location, function: ir.Function) -> types.Program:
     """With a parameter for each leaf, of any size: the caller's own types have been checked."""
 
     def type_of(leaf: Atom) -> types.Type:
         return types.array_of(types.Scalar(leaf.dtype), (None,) * len(leaf.shape))
 
     parameters = tuple(
-        syntax.Parameter(like.location, f"leaf{at}", type_of(each))
-        for at, each in enumerate(function.parameters)
+        syntax.Parameter(at, f"leaf{k}", type_of(each))
+        for k, each in enumerate(function.parameters)
     )
     result = types.Struct("tuple", tuple(map(type_of, function.body.results)))
-    return types.Program(like.name + suffix, like.location, parameters, result, function)
+    return types.Program(name, at, parameters, result, function)

@@ -7,23 +7,21 @@ caller's own value, so that the framework can follow it.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from chad import _api, _arguments
+from chad._bound import Bound, bind
 from chad._flat import Flat
 from chad._function import Function
 from chad._nested import map_leaves
 from chad._python import PythonFunction
-from chad._results import Assembler, assembler, python_assembler
-from chad.lang import frontend, ir, types
+from chad.lang import types
 from chad.lang.errors import InputError, Location
 from chad.lang.python import forms
-
-_FLATS_KEPT = 64
 
 
 @dataclass(frozen=True)
@@ -37,27 +35,24 @@ class Framework:
 
 def wrapped(f: Callable[..., Any], framework: Framework) -> Callable[..., Any]:
     function = f if isinstance(f, Function) else _api.compile(f)
-    flats: dict[Hashable, Flat] = {}
 
     @functools.wraps(f, assigned=("__name__", "__doc__"), updated=())
     def call(*arguments: Any, **named: Any) -> Any:
-        if len(flats) > _FLATS_KEPT:
-            flats.clear()
-        opening = _Opening(framework, flats)
+        opening = _Opening(framework)
         given, by_name = map_leaves(opening.stand_in, (arguments, named))
-        flat, leaves, assemble = (
+        bound, leaves = (
             opening.python(function, given, by_name)
             if isinstance(function, PythonFunction)
             else opening.definition(function, function._in_order(given, by_name))
         )
-        return assemble(framework.run(flat, leaves))
+        return bound.assemble(framework.run(bound.flat, leaves))
 
     return call
 
 
 class _Opening:
-    def __init__(self, framework: Framework, flats: dict[Hashable, Flat]) -> None:
-        self._framework, self._flats = framework, flats
+    def __init__(self, framework: Framework) -> None:
+        self._framework = framework
         self._originals: dict[int, tuple[Any, Any]] = {}  # each stand-in is kept, for its `id`
 
     def stand_in(self, value: Any) -> Any:
@@ -84,39 +79,27 @@ class _Opening:
             raise InputError(problem, at)
 
     def python(
-        self, f: PythonFunction, arguments: Sequence[Any], named: dict[str, Any]
-    ) -> tuple[Flat, list[Any], Assembler]:
-        variant, leaves = f._variant(arguments, named)
-        reading, end = variant.reading, len(leaves)
-        for at in reading.frozen:
-            self._require_known(leaves[at], f._location)
+        self, f: Function, arguments: Sequence[Any], named: dict[str, Any]
+    ) -> tuple[Bound, list[Any]]:
+        bound = bind(f, arguments, named)
+        assert bound.reading
+        for at in bound.reading.frozen:
+            self._require_known(bound.leaves[at], bound.location)
         outside: list[Any] = []  # a tensor in a closure has a gradient too
-        for each in reading.inputs:
-            forms.of(map_leaves(self.stand_in, each.get()), each.name, f._location, outside)
-        leaves[end - len(outside) :] = outside
-        if (key := variant.function) not in self._flats:
-            self._flats[key] = Flat(key._recipe, f._backend, f._threads)
-        return self._flats[key], [*map(self._original, leaves)], python_assembler(reading.result)
+        for each in bound.reading.inputs:
+            forms.of(map_leaves(self.stand_in, each.get()), each.name, bound.location, outside)
+        leaves = bound.leaves[: len(bound.leaves) - len(outside)] + outside
+        return bound, [*map(self._original, leaves)]
 
-    def definition(
-        self, f: Function, arguments: Sequence[Any]
-    ) -> tuple[Flat, list[Any], Assembler]:
-        declared, arguments = (
-            frontend.entry_parameters(f._definition),
-            _arguments.with_arrays(arguments),
-        )
+    def definition(self, f: Function, arguments: Sequence[Any]) -> tuple[Bound, list[Any]]:
+        declared = f._definition.parameters
         sizes = {name for each in declared for name in types.names_in(each.type)}
         for parameter, value in zip(declared, arguments, strict=False):
             if parameter.name in sizes:
                 self._require_known(value, parameter.location)
-        real: ir.DType = _arguments.real_type(declared, arguments[: len(declared)])
-        if real not in self._flats:
-            self._flats[real] = Flat(f._recipe, f._backend, f._threads, real)
-        program = self._flats[real].program
-        checked = _arguments.flatten(program.parameters, arguments)
-        sources = _arguments.sources(program.parameters, arguments)
-        leaves = [self._leaf(*pair) for pair in zip(sources, checked, strict=True)]
-        return self._flats[real], leaves, assembler(program.result)
+        bound = bind(f, arguments, {})
+        sources = _arguments.sources(bound.flat.program.parameters, arguments)
+        return bound, [self._leaf(*pair) for pair in zip(sources, bound.leaves, strict=True)]
 
     def _leaf(self, source: Any, checked: Any) -> Any:
         if isinstance(source, list | tuple) and source:

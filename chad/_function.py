@@ -71,6 +71,7 @@ class Function:
         self._names = list(names) or [each.name for each in self._definition.parameters]
         self._assemble: Assembler | None = None  # in place of that of the result's type
         self._compiled: dict[DType, _Compiled] = {}
+        self._flats: dict[DType, Any] = {}  # for `_bound`
         self._shortcuts: dict[Hashable, tuple[Runner, Assembler]] = {}
         # The latest native entry, which checks the arguments itself. See Note [Guards].
         self._direct: tuple[Callable[..., Any], Assembler] | None = None
@@ -85,6 +86,14 @@ class Function:
     def source(self) -> str:
         """This function as one self-contained .ad `def`."""
         return self._recipe.text()
+
+    def _undifferentiated(self) -> Function:
+        recipe = self._recipe
+        return Function(replace(recipe, derivations=())) if recipe.derivations else self
+
+    def _seed_count(self) -> int:
+        """How many tangents and cotangents it takes."""
+        return len(self._names) - len(self._definition.parameters)
 
     def _when_read(self) -> Any:
         """What stands for this in a Python function that is being compiled."""

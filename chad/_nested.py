@@ -15,8 +15,8 @@ def map_leaves(change: Callable[..., Any], value: Any, *others: Any) -> Any:
     if (parts := parts_of(value)) is None:
         return change(value, *others)
     beside = [parts_of(each) or dict(enumerate(each)) for each in others] if parts else []
-    return like(
-        value,
+    return container(
+        type(value),
         {
             label: map_leaves(change, part, *(each[label] for each in beside))
             for label, part in parts.items()
@@ -24,10 +24,10 @@ def map_leaves(change: Callable[..., Any], value: Any, *others: Any) -> Any:
     )
 
 
-def like(value: Any, parts: dict[Any, Any]) -> Any:
-    if isinstance(value, tuple | list):
-        return getattr(value, "_make", type(value))(parts.values())
-    return parts if isinstance(value, dict) else instance(type(value), parts)
+def container(kind: type, parts: dict[Any, Any]) -> Any:
+    if issubclass(kind, tuple | list):
+        return getattr(kind, "_make", kind)(parts.values())
+    return parts if issubclass(kind, dict) else instance(kind, parts)
 
 
 def instance(kind: type, fields: dict[str, Any]) -> Any:

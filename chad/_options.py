@@ -16,6 +16,7 @@ from chad._results import to_arrays, to_json
 from chad.lang.errors import printable
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+INTERRUPTED = 130
 PATH = click.Path(path_type=Path, readable=False)
 
 
@@ -68,6 +69,7 @@ running = _all_of(
         metavar="N",
         help="For native code.  [default: CHAD_THREADS, else one for each CPU it may use]",
     ),
+    click.option("--trap-nan", is_flag=True, help="Stop at the line that makes a NaN."),
 )
 cotangent = click.option(
     "--cotangent", metavar="JSON|@FILE", help="The cotangent of a result that is not one float."
@@ -98,7 +100,7 @@ def entry_of(
     no_simplify: bool,
     **choices: Any,
 ) -> _entries.Entry:
-    """From the options of `program` and `running`, apart from `--wrt` and `--explain`."""
+    """From the options of `program` and `running`, but `--wrt`, `--explain` and `--trap-nan`."""
     given = dict(map(_split_argument, arguments))
     found = _entries.load(file, entry, _entries.Choices(simplify=not no_simplify, **choices), say)
     found.read(inputs, given)

@@ -115,6 +115,12 @@ class PythonFunction(Function):
             found = derivatives.derived(each.kind, found, each.wrt, each.has_aux)
         return found
 
+    def _undifferentiated(self) -> Function:
+        return PythonFunction(self._function, (), self._options) if self._steps else self
+
+    def _seed_count(self) -> int:
+        return len(self._seeds)
+
     def _when_read(self) -> Any:
         return self._read_as(self._steps)
 
@@ -128,17 +134,9 @@ class PythonFunction(Function):
                     return quick[1](results)
         variant, leaves = self._variant(arguments, named)
         reading, function = variant.reading, variant.function
-        for at in reading.written:
-            for other, leaf in enumerate(leaves):
-                if (
-                    other != at
-                    and isinstance(leaf, np.ndarray)
-                    and np.shares_memory(leaf, leaves[at])
-                ):
-                    problem = (
-                        "two arguments share memory that the function writes to; pass a `.copy()`"
-                    )
-                    raise InputError(problem, self._location)
+        if reading.changes_arguments and _shares(reading, leaves, (arguments, named)):
+            problem = "two arguments share memory, and the function writes to one; pass a `.copy()`"
+            raise InputError(problem, self._location)
         result = function(*leaves)
         plain = not (named or reading.frozen or reading.written)
         if plain and function._direct and len(leaves) == len(arguments):
@@ -252,6 +250,24 @@ class PythonFunction(Function):
         return Recipe(
             reading.program, reading.program.name, (derivation,), options.simplify, options.setting
         )
+
+
+def _shares(reading: Reading, leaves: Sequence[Any], arguments: Any) -> bool:
+    """Whether Python might see a write through one argument in another, or in a global."""
+    outside = [each.get() for each in (*reading.inputs, *reading.guards)]
+    seen, pending = set(map(id, outside)), [arguments]
+    while pending:
+        value = pending.pop()
+        if (parts := forms.parts_of(value)) and not isinstance(value, tuple):
+            if id(value) in seen:
+                return True
+            seen.add(id(value))
+        pending += (parts or {}).values()
+    return any(
+        other != at and isinstance(leaf, np.ndarray) and np.shares_memory(leaf, leaves[at])
+        for at in reading.written
+        for other, leaf in enumerate(leaves)
+    )
 
 
 def _signature_of(function: Any) -> inspect.Signature:

@@ -18,7 +18,6 @@ from jax.interpreters import ad, batching, mlir
 
 from chad._flat import Flat, Positions
 from chad._foreign import Framework
-from chad._pipeline import Recipe
 from chad.interp import jax_backend
 from chad.interp.plans import Planner
 
@@ -65,7 +64,7 @@ def _results(*leaves: Any, flat: Flat, known: Known) -> list[Any]:
 
 
 def _on_host(flat: Flat, dtypes: Sequence[Any], *leaves: Any) -> list[Any]:
-    compiled = flat.compiled("native" if flat.backend in ("auto", "jax") else flat.backend)
+    compiled = flat.compiled("auto" if flat.backend == "jax" else flat.backend)
     return [
         np.asarray(*pair) for pair in zip(compiled(*map(np.asarray, leaves)), dtypes, strict=True)
     ]
@@ -93,7 +92,7 @@ def _lowered(on_cpu: bool, context: Any, *operands: Any, flat: Flat, known: Know
         return jax.pure_callback(partial(_on_host, flat, dtypes), wanted, *leaves)
 
     def inline(*leaves: Any) -> Any:
-        function = Recipe(flat.program, flat.program.name).program().function
+        function = flat.recipe.program().function
         planner = Planner(function, jax_backend.target())
         if not set(planner.static) <= dict(known).keys():
             return calling_back(*leaves)

@@ -18,7 +18,7 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
     def forward(flat: Flat, *leaves: Any) -> tuple[Any, ...]:
         arrays = [each.numpy(force=True) if torch.is_tensor(each) else each for each in leaves]
         device = next((each.device for each in leaves if torch.is_tensor(each)), None)
-        results = flat.compiled(flat.backend.replace("auto", "native"))(*arrays)
+        results = flat.compiled(flat.backend)(*arrays)
         return tuple(torch.from_numpy(np.asarray(each)).to(device) for each in results)
 
     @staticmethod

@@ -31,13 +31,9 @@ class Reference:
 
     def counted(self, arguments: Sequence[Any]) -> tuple[list[Any], int]:
         """The results, and the number of operations that they took."""
-        run = _Run(self)
-        for parameter, argument in zip(self.function.parameters, arguments, strict=True):
-            run.values.update(zip(parameter.shape, map(np.int64, np.shape(argument)), strict=True))
-            run.values[parameter] = np.asarray(argument)[()]
+        run = Run(self)
         with np.errstate(all="ignore"):
-            results = run.block(self.function.body)
-        return [np.array(result) for result in results], run.operations
+            return run.function(self.function, arguments), run.operations
 
 
 class _Values(dict[ir.Atom, Any]):
@@ -46,11 +42,17 @@ class _Values(dict[ir.Atom, Any]):
         return self.setdefault(atom, atom.dtype.numpy.type(atom.value))
 
 
-class _Run:
+class Run:
     def __init__(self, reference: Reference) -> None:
         self.owned = reference.owned
         self.values = _Values()
         self.operations = 0
+
+    def function(self, function: ir.Function, arguments: Sequence[Any]) -> list[Any]:
+        for parameter, argument in zip(function.parameters, arguments, strict=True):
+            self.values.update(zip(parameter.shape, map(np.int64, np.shape(argument)), strict=True))
+            self.values[parameter] = np.asarray(argument)[()]
+        return [np.array(result) for result in self.block(function.body)]
 
     def each(self, atoms: Iterable[ir.Atom]) -> list[Any]:
         return [self.values[atom] for atom in atoms]

@@ -57,7 +57,7 @@ def test_an_integer_has_no_gradient():
 
 
 def test_source_from_the_prompt_and_from_a_notebook(monkeypatch):
-    text, names = "def f(x):\n    return x ** 3\n", {"__name__": "__main__"}
+    text, names = "def f(x):\n    return x ** 3\n", {}
     exec(compile(text, "<stdin>", "exec"), names)
     with pytest.raises(chad.Error, match="source"):
         chad.grad(names["f"])
@@ -76,6 +76,20 @@ def test_arguments_that_share_written_memory_are_refused():
     assert chad.compile(f)(x, x.copy()) == 0
     with pytest.raises(chad.InputError, match="share memory"):
         chad.compile(f)(x, x)
+
+
+def test_a_container_that_is_passed_twice_and_written_is_refused():
+    def f(a, b):
+        a[0] = 5.0
+        return b[0] + outside[0]
+
+    for each in ([1.0], {0: 1.0}):
+        outside = each
+        other = outside.copy()
+        assert chad.compile(f)(other, other.copy()) == 2
+        for arguments in ((other, other), (outside, other)):
+            with pytest.raises(chad.InputError, match="share memory"):
+                chad.compile(f)(*arguments)
 
 
 class Layer(NamedTuple):

@@ -142,7 +142,7 @@ class Reader(Statements):
             hasattr(function, "_fields") or dataclasses.is_dataclass(function)
         ):
             return self._construct(function, arguments, keywords)
-        home = str(getattr(function, "__module__", None) or type(function).__module__)
+        home = str(getattr(function, "__module__", None) or "")
         if isinstance(function, type) and (function is SimpleNamespace or _is_plain(function)):
             box = self.new_box(function, keywords if function is SimpleNamespace else {})
             if method := special_method(box, "__init__"):

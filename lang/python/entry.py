@@ -59,6 +59,7 @@ class Reading:
     equal: Sequence[tuple[Place, Place]]
     frozen: dict[int, int]  # the integers that are constants, by leaf
     written: Sequence[int]  # the leaves that Python would have changed
+    changes_arguments: bool  # their arrays or their containers
 
 
 @dataclass
@@ -102,6 +103,7 @@ class _Try:
         self.sizes: dict[Place, Var] = {}
         self.variables: list[Var] = []
         self.cells: dict[int, Cell] = {}
+        self.boxes: list[Cell] = []
         for name, form in zip(self.names, self.forms, strict=True):
             if form.kind == "number" and form.dtype is I64 and form.weak:
                 self.sizes[len(self.variables), None] = Var(I64, name=ir.Name(name, True))
@@ -163,8 +165,8 @@ class _Try:
             if issubclass(form.kind, tuple):
                 return trees.tuple_like(form.kind, items)
             if issubclass(form.kind, list):
-                return run.new_box(list, tuple(items))
-            return run.new_box(
+                return self._box(list, tuple(items))
+            return self._box(
                 dict if issubclass(form.kind, dict) else form.kind,
                 dict(zip(form.labels, items, strict=True)),
             )
@@ -175,7 +177,7 @@ class _Try:
             array.cell.key, self.cells[position] = ("argument", position), array.cell
             if form.shared:
                 array.cell.locked = f"some rows of `{name}` are one list; pass separate lists"
-            return run.new_box(list, run.rows_of(array)) if array.lists else array
+            return self._box(list, run.rows_of(array)) if array.lists else array
         if form.dtype.is_integer and ("frozen", position) in self.known.choices:
             return (
                 self.leaves[position]
@@ -185,6 +187,11 @@ class _Try:
         if form.dtype.is_integer:
             run.freezable[variable] = ("frozen", position)
         return Number(variable, form.weak)
+
+    def _box(self, kind: type, content: Object) -> Object:
+        box = self.run.new_box(kind, content)
+        self.boxes.append(box.cell)
+        return box
 
     def _type(self, form: Form, variables: Iterator[Var]) -> types.Type | None:
         at = self.call.location
@@ -241,6 +248,7 @@ class _Try:
             list(self.known.same.items()),
             {at: int(self.leaves[at]) for at in frozen},
             [at for at, cell in self.cells.items() if cell in run.store.touched],
+            not run.store.touched.isdisjoint([*self.cells.values(), *self.boxes]),
         )
 
     def _join_sizes(self, body: ir.Block) -> None:
