@@ -14,19 +14,20 @@ test: $(READY)
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/chad fmt --check bench examples interp lang tests
+	$(BIN)/chad fmt --check bench chad examples interp lang tests
 	$(BIN)/mypy
 
 format: $(READY)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
-	$(BIN)/chad fmt bench examples interp lang tests
+	$(BIN)/chad fmt bench chad examples interp lang tests
 
 bench: $(READY)
 	$(BIN)/python bench/against_peers.py
 	$(BIN)/python bench/native.py
 	$(BIN)/python bench/from_python.py
 	$(BIN)/python bench/fitting.py
+	$(BIN)/python bench/gradbench.py
 	$(BIN)/python bench/accumulators.py
 	$(BIN)/python bench/loops.py
 	$(BIN)/python bench/limits.py

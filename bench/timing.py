@@ -26,14 +26,15 @@ def _turn(call, loops):
     return statistics.median(times)
 
 
-def interleaved(calls, rounds):
-    """A `pyperf.Benchmark` for each named call. Every round gives each call one turn."""
+def interleaved(calls, rounds, between=lambda: None):
+    """A `pyperf.Benchmark` for each named call. Every round gives a turn to each, and `between`."""
     loops = {}
     for name, call in calls.items():
         slow = _turn(call, 1) > 1  # this call also compiles
         loops[name] = max(1, int(_TURN_SECONDS / _turn(call, 1 if slow else 3)))
     values = {name: [] for name in calls}
     for _ in range(rounds):
+        between()
         for name, call in calls.items():
             time.sleep(_SETTLE_SECONDS)
             if loops[name] > 1:
@@ -72,10 +73,12 @@ def peak_bytes(call):
         tracemalloc.stop()
 
 
-def python(*arguments):
+def python(*arguments, **options):
     """What a fresh interpreter prints. It can import the modules of this folder."""
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, check=True, capture_output=True, cwd=RESULTS.parent).stdout
+    return subprocess.run(
+        command, check=True, capture_output=True, cwd=RESULTS.parent, **options
+    ).stdout
 
 
 def peak_of_process(code):

@@ -147,3 +147,19 @@ def run(
     if differentiate:
         result = {"value": result[0], "grad": dict(zip(names, result[1], strict=True))}
     _options.write_result(result, output)
+
+
+@_chad.command()
+@_options.backend
+def gradbench(backend: str, threads: int | None) -> None:
+    """Speak the GradBench protocol on standard input and output.
+
+    \b
+    Example:
+      echo '{"id": 0, "kind": "evaluate", "module": "hello", "function": "double", "input": 3}' |
+        chad gradbench
+    """
+    from chad._gradbench.protocol import Tool
+
+    for answer in Tool(backend, threads).serve(click.get_binary_stream("stdin")):
+        click.echo(answer)

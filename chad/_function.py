@@ -175,6 +175,12 @@ class Function:
         compiled = self._compile(_arguments.real_type(parameters, arguments[: len(parameters)]))
         return compiled, _arguments.flatten(compiled.program.parameters, arguments)
 
+    def _converted(self, arguments: Sequence[Any]) -> list[Any]:
+        """The arguments, checked, with arrays for their lists."""
+        compiled, leaves = self._prepared(arguments)
+        declared = types.Struct("tuple", tuple(each.type for each in compiled.program.parameters))
+        return list(assembler(declared)(leaves))
+
     def _compile(self, real: DType) -> _Compiled:
         if real not in self._compiled:
             self._compiled[real] = _Compiled(self._recipe, real, self._backend, self._threads)

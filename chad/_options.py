@@ -55,7 +55,7 @@ program = _all_of(
     click.option("--checkpoint", is_flag=True, help="Use less memory for long loops."),
     click.option("--explain", is_flag=True, help="Say how each loop runs, and what is copied."),
 )
-running = _all_of(
+backend: Callable[[Any], Any] = _all_of(
     click.option(
         "--backend",
         type=click.Choice(BACKENDS),
@@ -69,7 +69,9 @@ running = _all_of(
         metavar="N",
         help="For native code.  [default: CHAD_THREADS, else one for each CPU it may use]",
     ),
-    click.option("--trap-nan", is_flag=True, help="Stop at the line that makes a NaN."),
+)
+running: Callable[[Any], Any] = _all_of(
+    backend, click.option("--trap-nan", is_flag=True, help="Stop at the line that makes a NaN.")
 )
 cotangent = click.option(
     "--cotangent", metavar="JSON|@FILE", help="The cotangent of a result that is not one float."

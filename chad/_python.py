@@ -254,7 +254,7 @@ class PythonFunction(Function):
 
 def _shares(reading: Reading, leaves: Sequence[Any], arguments: Any) -> bool:
     """Whether Python might see a write through one argument in another, or in a global."""
-    outside = [each.get() for each in (*reading.inputs, *reading.guards)]
+    outside = [each.get() for each in reading.inputs] + [each.get() for each in reading.guards]
     seen, pending = set(map(id, outside)), [arguments]
     while pending:
         value = pending.pop()

@@ -1,0 +1,1 @@
+"""The twelve problems of GradBench as .ad programs, and the protocol that serves them."""
