@@ -1,4 +1,4 @@
-"""The GradBench problems on one thread. GRADBENCH_MANUAL names the folder of the C++ executables."""
+"""The GradBench problems on one thread. GRADBENCH_MANUAL names the folder of its C++ tool."""
 
 import json
 import os

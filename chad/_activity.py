@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import product
 
 from chad.lang import ir
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.primitives import PRIMITIVES
+from chad.simplify.variation import carried, reachable
 
 
 def activity(body: Block, inputs: Iterable[Atom]) -> set[Atom]:
@@ -22,8 +23,8 @@ def activity(body: Block, inputs: Iterable[Atom]) -> set[Atom]:
             if isinstance(source, Var) and source.dtype.is_float and target.dtype.is_float:
                 uses[source].append(target)
                 sources[target].append(source)
-    varied = _reachable(inputs, uses)
-    active = varied & _reachable(body.results, sources)
+    varied = reachable(inputs, uses)
+    active = varied & reachable(body.results, sources)
     for statement, op in ruled:
         if not (active.isdisjoint(statement.results) or varied.isdisjoint(op.captured)):
             message = (
@@ -45,19 +46,4 @@ def _flows(statement: Statement) -> Iterator[tuple[Atom, Var]]:
         yield from product((*op.arguments, *op.captured), results)
     elif not ir.blocks(op):
         yield from product(ir.operands(op), results)
-    for block in ir.blocks(op):
-        yield from zip(block.results, results, strict=True)
-    if isinstance(op, ir.Loop):
-        yield from zip(op.starts, results, strict=False)
-        yield from zip(op.starts, op.states, strict=True)
-        yield from zip(op.body.results, op.states, strict=False)
-
-
-def _reachable(roots: Iterable[Atom], edges: Mapping[Atom, list[Atom]]) -> set[Atom]:
-    found = set(roots)
-    pending = list(found)
-    while pending:
-        new = set(edges.get(pending.pop(), ())) - found
-        found |= new
-        pending += new
-    return found
+    yield from carried(statement)

@@ -161,5 +161,5 @@ def gradbench(backend: str, threads: int | None) -> None:
     """
     from chad._gradbench.protocol import Tool
 
-    for answer in Tool(backend, threads).serve(click.get_binary_stream("stdin")):
+    for answer in Tool(backend, threads).serve(sys.stdin.buffer):
         click.echo(answer)

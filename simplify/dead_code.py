@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import compress, zip_longest
 
@@ -12,6 +12,13 @@ from chad.lang.ir import Atom, Block, Function, Statement
 
 def remove_dead_code(function: Function) -> Function:
     return Function(function.parameters, _sweep(function.body, function.body.results, set()))
+
+
+def slice_of(statement: Statement, results: Iterable[Atom]) -> Statement:
+    """Only what gives these results of its own."""
+    found = _needed(statement, set(results))
+    assert found
+    return found
 
 
 def _sweep(block: Block, results: Sequence[Atom], live: set[Atom]) -> Block:

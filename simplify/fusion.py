@@ -9,7 +9,11 @@ what the first saved for the second disappears. Each step leaves one loop fewer.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 from chad.lang import ir
+from chad.lang.errors import Location
 from chad.lang.ir import Block, Statement
 from chad.simplify.drafting import each_block, each_statement, loop_like, read
 
@@ -18,16 +22,35 @@ _LARGEST_BODY = 400
 _FURTHEST = 400
 
 
+_Gains = Callable[[Statement, Statement], bool]
+
+
 def fuse_loops(body: Block) -> Block:
-    return each_block(body, _fuse_in)
+    return each_block(body, partial(_fuse_in, lambda a, b: not b.free.isdisjoint(a.results)))
 
 
-def _fuse_in(block: Block) -> Block:
+def fuse_repeats(body: Block) -> Block:
+    """Merge a loop with an earlier one whose inner loops it runs again, so that they run once.
+
+    A backward sweep does that where it could not save them, as in a branch.
+    """
+
+    def inner_loops(loop: Statement) -> set[Location]:
+        return {each.location for each in loop.children() if each.results and each.loops}
+
+    def repeats(first: Statement, second: Statement) -> bool:
+        twins = first.pure and first.location == second.location
+        return twins and not inner_loops(first).isdisjoint(inner_loops(second))
+
+    return each_block(body, partial(_fuse_in, repeats))
+
+
+def _fuse_in(gains: _Gains, block: Block) -> Block:
     done: list[Statement] = []
     for statement in block.statements:
         later: list[Statement] = []
         while isinstance(statement.op, ir.For) and (
-            fused := _fuse_with_earlier(done, statement, statement.op)
+            fused := _fuse_with_earlier(done, statement, statement.op, gains)
         ):
             statement, moved = fused
             later = moved + later
@@ -36,14 +59,14 @@ def _fuse_in(block: Block) -> Block:
 
 
 def _fuse_with_earlier(
-    done: list[Statement], second: Statement, loop: ir.For
+    done: list[Statement], second: Statement, loop: ir.For, gains: _Gains
 ) -> tuple[Statement, list[Statement]] | None:
     """Takes the first loop, and what must now follow the merged one, out of `done`."""
     for position in reversed(range(max(0, len(done) - _FURTHEST), len(done))):
         first = done[position]
         if not (isinstance(first.op, ir.For) and first.op.bound is loop.bound):
             continue
-        if second.free.isdisjoint(first.results):
+        if not gains(first, second):
             continue
         if len(first.op.body.statements) + len(loop.body.statements) > _LARGEST_BODY:
             continue

@@ -11,14 +11,14 @@ The builder already lifts what cannot fail and needs no table. What can fail mov
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from itertools import compress
+from dataclasses import dataclass, field, replace
 
 from chad.lang import ir
 from chad.lang.ir import ZERO, Block, Statement, Var
 from chad.lang.primitives import is_heavy
+from chad.simplify.dead_code import slice_of
 from chad.simplify.drafting import each_statement, loop_like, read, stacked, zeros
+from chad.simplify.variation import reached
 
 
 def hoist_invariants(body: Block) -> Block:
@@ -49,7 +49,7 @@ def _hoist(statement: Statement) -> list[Statement]:
     return [*lifted, statement.map_blocks(lambda body: body.with_statements(split.kept))]
 
 
-def _varying(block: Block, seeds: set[Var]) -> set[Var]:
+def _varying(block: Block, seeds: set[Var], outside: set[Var]) -> set[Var]:
     """What depends on the seeds. An accumulator does if any statement that adds to it does."""
     varying = set(seeds)
     while True:
@@ -57,16 +57,27 @@ def _varying(block: Block, seeds: set[Var]) -> set[Var]:
         for statement in block.statements:
             if not varying.isdisjoint(statement.free):
                 again = again or not statement.writes <= varying
-                varying.update(statement.results, statement.writes)
+                fixed = _fixed_results(statement, varying, outside)
+                varying.update(statement.writes, set(statement.results) - fixed)
         if not again:
             return varying
+
+
+def _fixed_results(statement: Statement, varying: set[Var], outside: set[Var]) -> set[Var]:
+    """Those that do not vary although others may, as a value beside its tangent does not."""
+    divisible = isinstance(statement.op, ir.For | ir.Loop | ir.If) and not statement.asserts
+    if len(statement.results) < 2 or not divisible:
+        return set()
+    moving = reached(statement, varying & statement.free)
+    return {v for v in statement.results if v not in moving and ir.variables(v.shape) <= outside}
 
 
 def _split(block: Block, seeds: set[Var], outside: set[Var], tabled: bool) -> _Split | None:
     if tabled:  # a table must be rectangular, so its sizes come from outside the outer loop
         ragged = (each for each in block.definitions if not ir.variables(each.shape) <= outside)
         seeds = seeds.union(ragged)
-    varying, split = _varying(block, seeds), _Split()
+    varying, split = _varying(block, seeds, outside), _Split()
+    used = ir.variables(block.results).union(*(each.free for each in block.statements))
     for statement in block.statements:
         op = statement.op
         if varying.isdisjoint(statement.free) and varying.isdisjoint(statement.results):
@@ -75,37 +86,25 @@ def _split(block: Block, seeds: set[Var], outside: set[Var], tabled: bool) -> _S
                 split.kept.append(statement)
             elif not isinstance(op, ir.Open):
                 split.handed_over += statement.results
+        elif _lift_results(statement, used.intersection(statement.results) - varying, split):
+            continue
         elif isinstance(op, ir.For) and ir.variables([op.bound]) <= outside:
-            if not _lift_results(statement, op, varying, outside, split):
-                _tabulate(statement, op, _split(op.body, varying, outside, tabled=True), split)
+            _tabulate(statement, op, _split(op.body, varying, outside, tabled=True), split)
         else:
             split.kept.append(statement)
     return split if split.handed_over else None
 
 
-def _lift_results(
-    statement: Statement, loop: ir.For, varying: set[Var], outside: set[Var], outer: _Split
-) -> bool:
-    """Lift those results of a loop that do not vary, as a value beside its tangent does not."""
-    if len(statement.results) < 2:
+def _lift_results(statement: Statement, fixed: set[Var], split: _Split) -> bool:
+    """Whether they were worth lifting. Later statements that are may need them in any case."""
+    if not fixed:
         return False
-    inner, pairs = (
-        _varying(loop.body, varying),
-        zip(loop.body.results, statement.results, strict=True),
-    )
-    fixed = [value not in inner and ir.variables(each.shape) <= outside for value, each in pairs]
-    if not any(fixed):
-        return False
-
-    def part(statements: Iterable[Statement], chosen: list[bool]) -> Statement:
-        body = Block(tuple(statements), tuple(compress(loop.body.results, chosen)))
-        results, summed = list(compress(statement.results, chosen)), compress(loop.summed, chosen)
-        return loop_like(statement, body, results, list(summed))
-
-    outer.lifted.append(part(loop.body.needed_for(compress(loop.body.results, fixed)), fixed))
-    outer.handed_over += outer.lifted[-1].results
-    outer.kept.append(part(loop.body.statements, [not each for each in fixed]))
-    return True
+    split.lifted.append(part := slice_of(statement, fixed))
+    if is_heavy(part):
+        split.handed_over += ir.in_order(fixed)
+        results = tuple(Var(v.dtype, v.shape) if v in fixed else v for v in statement.results)
+        split.kept.append(replace(statement, results=results))
+    return is_heavy(part)
 
 
 def _tabulate(statement: Statement, loop: ir.For, inner: _Split | None, outer: _Split) -> None:

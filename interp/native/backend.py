@@ -1,7 +1,10 @@
 """Run a function as native code: a kernel for each class of sizes, and an entry for each call.
 
 lowering      small sizes become constants, and short loops are unrolled
+powers        a polynomial's powers come one from the next
 blocking      matrix products are taken out of their loops, a tile at a time
+joining       the pieces of a long array are made where they end up
+tuning        adds to one place are merged, and rows that are read often are copied
 schedule      each `for` gets lanes, threads or neither
 kernel        LLVM's assembly, through `statements`, `loops` and `tasks`
 host          object code

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from chad.interp.failures import OUT_OF_MEMORY, Failure, failure_of
 from chad.interp.native import scalars
 from chad.interp.native.assembly import BYTES, DOUBLE, I1, I8, Module, Ramp, Routine, Value
+from chad.interp.native.joining import Place, Places
 from chad.interp.native.memory import View
 from chad.interp.native.runtime import workers
 from chad.interp.native.runtime.workspace import REPORT, Workspace, give_back, take
@@ -34,6 +35,7 @@ class Kernel:
     module: Module
     schedule: Schedule
     storage: Storage
+    places: Places
     risky: set[Statement]  # see `wrapping`
     failures: dict[Failure, int] = field(default_factory=dict)  # numbered from 1
     libraries: set[str] = field(default_factory=set)
@@ -50,6 +52,7 @@ class Frame:
         self.variance: Variance | None = None
         self.held: set[Atom] = set()  # the arrays whose blocks are ours to give back
         self.destinations: dict[Atom, View] = {}  # where some arrays are to be made
+        self.placed: set[Atom] = set()  # those that have been made in their `Place`
         self._stack_words = 0
         self._fuel = code.cell(Workspace(self.workspace)["raised"] + _FUEL)  # unknown to LLVM
         code.fuses = True
@@ -159,7 +162,23 @@ class Frame:
     def allocate(self, variable: Var) -> View:
         if variable in self.destinations:
             return self.destinations.pop(variable)
-        return self.fresh(self.lengths(variable.shape), scalars.ELEMENTS[variable.dtype])
+        shape, place = self.lengths(variable.shape), self.kernel.places.found.get(variable)
+        if place and ir.variables([place.start, *place.whole.shape]) <= self.values.keys():
+            self.placed.add(variable)
+            return self._in_place(place, shape)
+        return self.fresh(shape, scalars.ELEMENTS[variable.dtype])
+
+    def _in_place(self, place: Place, shape: tuple[Value, ...]) -> View:
+        whole = self.destinations[place.whole] = self.allocate(place.whole)
+        start, failure = self.scalar(place.start), failure_of(place.user)
+        part = replace(whole.part([start][: len(whole.shape)]), shape=shape)
+        if isinstance(place.user.op, ir.Reshape):
+            wrong = self.exact_count(shape).differs(self.exact_count(whole.shape))
+            self.fail_if(wrong, failure, (part.count, whole.count))
+        else:
+            wrong = (start < 0) | (start > whole.shape[0] - shape[0])
+            self.fail_if(wrong, failure, (start, whole.shape[0]))
+        return part
 
     def bind(self, variable: Var, value: Value | View) -> None:
         self.values[variable] = value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from chad.interp.native import scalars
@@ -21,22 +21,27 @@ from chad.interp.native.assembly import (
 from chad.interp.native.blocking import blocked
 from chad.interp.native.frame import Kernel
 from chad.interp.native.host import Effort
+from chad.interp.native.joining import Places, in_pieces, sizes_first
 from chad.interp.native.lowering import lowered
 from chad.interp.native.memory import View
+from chad.interp.native.powers import with_power_tables
 from chad.interp.native.runtime import calls
 from chad.interp.native.runtime.workspace import Workspace
 from chad.interp.native.schedule import Schedule
 from chad.interp.native.size_classes import SizeClass
 from chad.interp.native.storage import Storage, with_own_fills
 from chad.interp.native.tasks import Tasks
+from chad.interp.native.tuning import with_merged_adds, with_own_rows
 from chad.interp.native.wrapping import risky_statements
 from chad.interp.sizes import Estimates
 from chad.lang import ir
 from chad.lang.errors import NOWHERE
 from chad.lang.ir import Atom
+from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.driver import fold
 
 NAME = "kernel"
+_MOST_EARLY = 1 << 28  # elements
 _MOST_SCALARS = 4000  # in one block; finding registers for them takes time for their square
 
 
@@ -63,11 +68,17 @@ def scheduled(function: ir.Function, classes: Mapping[Atom, SizeClass], host: Ho
         size: ir.constant(each.low, size.dtype) for size, each in classes.items() if each.is_exact
     }
     estimates = {size: each.typical for size, each in classes.items()}
-    function = blocked(lowered(function, known), estimates)
-    draft = computed_ahead(function.body, Estimates(function.body, estimates))
-    if draft is not function.body:
-        function = fold(ir.Function(function.parameters, draft))
-    body = with_own_fills(function.body)
+    function = lowered(function, known)
+
+    def after(rewrite: Callable[[ir.Block, Estimates], ir.Block]) -> ir.Function:
+        draft = rewrite(function.body, Estimates(function.body, estimates))
+        return function if draft is function.body else fold(ir.Function(function.parameters, draft))
+
+    function = blocked(after(with_power_tables), estimates)
+    function = after(in_pieces)
+    function = after(computed_ahead)
+    body = with_own_rows(with_merged_adds(function.body), Estimates(function.body, estimates))
+    body = remove_dead_code(ir.Function(function.parameters, with_own_fills(body))).body
     schedule = Schedule(body, Estimates(body, estimates), host)
     bits = {size: each.bits for size, each in classes.items()}
     return Scheduled(ir.Function(function.parameters, body), schedule, bits)
@@ -76,7 +87,7 @@ def scheduled(function: ir.Function, classes: Mapping[Atom, SizeClass], host: Ho
 def written(plan: Scheduled) -> Kernel:
     function, body = plan.function, plan.function.body
     risky = risky_statements(body, plan.bits)
-    kernel = Kernel(Module(plan.schedule.host), plan.schedule, Storage(body), risky)
+    kernel = Kernel(Module(plan.schedule.host), plan.schedule, Storage(body), Places(body), risky)
     code = Routine(kernel.module, NAME, I1, [POINTER, POINTER, POINTER])
     frame, workspace = Tasks(kernel, code), Workspace(code.parameters[0])
     _read_inputs(frame, function)
@@ -90,11 +101,21 @@ def written(plan: Scheduled) -> Kernel:
         frame.out_of_memory_if(data.equals(0))
         return frame.at_pointer(data, shape, element)
 
+    given = set(frame.values)
+    with frame.block(ir.Block(tuple(sizes_first(body)))):
+        pass
+
+    def is_early(result: Atom) -> bool:
+        """An assert may be there to refuse a size that the program computes."""
+        sizes, estimates = ir.variables(result.shape), plan.schedule.sizes
+        modest = all(map(estimates.knows, sizes)) and estimates.count(result.shape) < _MOST_EARLY
+        return sizes <= (frame.values.keys() if modest else given)
+
     # NumPy's arrays need the GIL. Those of known sizes come first, and are written in place.
     early = {
         position: new_result(position)
         for position, result in enumerate(body.results)
-        if ir.variables(result.shape) <= frame.values.keys()
+        if is_early(result)
     }
     for position, view in early.items():
         if view.shape:

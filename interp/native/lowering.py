@@ -8,6 +8,8 @@ long `max` or `min`, no `Algebra` but that of a large matrix, no `digamma` or `p
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib import resources
@@ -17,14 +19,19 @@ from chad.lang import frontend, ir
 from chad.lang.builder import Builder
 from chad.lang.errors import Source
 from chad.lang.ir import ONE, ZERO, Atom, Const, Statement, Var, constant
+from chad.lang.primitives import is_trivial
 from chad.lang.rebuild import Replay
 from chad.lang.regions import Steps
 from chad.lang.sweeps import SWEEPS
 from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.drafting import each_statement
+from chad.simplify.driver import simplify
+from chad.simplify.fusion import fuse_repeats
 
 _LONGEST_UNROLLED = 4
-_MOST_UNROLLED = 400  # statements, from one loop
+_LONGEST_PIECED = 16  # for a loop whose index picks its branches, as that of a `concat` does
+_LARGEST_SCATTERED = 16  # elements of an array that a branch gives as scalars
+_MOST_UNROLLED = 600  # statements, from one loop
 _LARGEST_INLINE_MATRIX = 16
 _STEPS = {
     "prod": "multiply",
@@ -44,9 +51,18 @@ def lowered(function: ir.Function, known: Mapping[Atom, Atom]) -> ir.Function:
     ]
     values: dict[Atom, Atom] = dict(zip(function.parameters, parameters, strict=True))
     values.update(known)
+    if any(isinstance(each.op, ir.If) and each.loops for each in function.body.walk()):
+        # The sizes may settle a branch, and so bring together loops that it kept apart.
+        function = simplify(_replayed(Replay, function, parameters, values), [fuse_repeats])
+        values = {}
+    return _replayed(_Lowering, function, parameters, values)
+
+
+def _replayed(
+    kind: type[Replay], function: ir.Function, parameters: Sequence[Var], values: dict[Atom, Atom]
+) -> ir.Function:
     builder = Builder(parameters)
-    results = _Lowering(builder, values=values).block(function.body)
-    return remove_dead_code(builder.finish(results))
+    return remove_dead_code(builder.finish(kind(builder, values=values).block(function.body)))
 
 
 @functools.cache
@@ -62,6 +78,8 @@ class _Lowering(Replay):
         match op:
             case ir.For() | ir.Loop() if self._unrolled_weight(statement, set()) <= _MOST_UNROLLED:
                 return self._unroll(op)
+            case ir.If() if any(map(self._is_small, statement.results)):
+                return self._branch_of_scalars(statement, op)
             case ir.Sweep():
                 return [self._sweep(statement, op.kind, self.each(op.vectors))]
             case ir.Algebra():
@@ -115,6 +133,39 @@ class _Lowering(Replay):
 
         add(())
 
+    # Small arrays
+
+    def _is_small(self, array: Atom) -> bool:
+        sizes = [each.value if isinstance(each, Const) else 0 for each in self.each(array.shape)]
+        return bool(sizes) and min(sizes) > 0 and math.prod(sizes) <= _LARGEST_SCATTERED
+
+    def _branch_of_scalars(self, statement: Statement, op: ir.If) -> list[Atom]:
+        """Scalars stay in registers, and can differ between lanes."""
+        builder = self.builder
+        shapes = [
+            [size.value for size in self.each(each.shape) if isinstance(size, Const)]
+            * self._is_small(each)
+            for each in statement.results
+        ]
+
+        def side(holds: bool) -> list[Atom]:
+            results = self.block(op.then if holds else op.otherwise)
+            return [
+                builder.index(result, [*map(constant, at)])
+                for result, shape in zip(results, shapes, strict=True)
+                for at in itertools.product(*map(range, shape))
+            ]
+
+        def stacked(shape: list[int]) -> Atom:
+            return (
+                builder.stack([stacked(shape[1:]) for _ in range(shape[0])])
+                if shape
+                else next(found)
+            )
+
+        found = iter(builder.branch(self(op.condition), side))
+        return [*map(stacked, shapes)]
+
     # Unrolling
 
     def _unrolled_weight(self, statement: Statement, fixed: set[Atom]) -> float:
@@ -133,10 +184,28 @@ class _Lowering(Replay):
                 return float("inf")
             bound = self(op.bound)
             steps = bound.value if isinstance(bound, Const) else _LONGEST_UNROLLED
-            if not 0 < steps <= _LONGEST_UNROLLED:
+            if not 0 < steps <= _LONGEST_PIECED:
                 return float("inf")
             fixed.add(op.index)
-        return 1 + steps * sum(self._unrolled_weight(each, fixed) for each in statement.children())
+        inside = list(statement.children())
+        weight = steps * sum(self._unrolled_weight(each, fixed) for each in inside)
+        if isinstance(op, ir.If) and is_fixed(op.condition):
+            return weight / 2  # one side is left
+        if steps > _LONGEST_UNROLLED:
+            picks = any(
+                isinstance(each.op, ir.If) and each.op.condition in fixed for each in inside
+            )
+            moves = all(
+                is_trivial(each) or ir.blocks(each.op) for each in ir.Block((statement,)).walk()
+            )
+            if not (picks and moves) or any(each.loops for each in inside):
+                return float("inf")
+        picked = (
+            isinstance(op, ir.Index)
+            and op.array.dtype.is_integer
+            and all(map(is_fixed, op.indices))
+        )
+        return 0 if picked else 1 + weight  # a list of positions is mostly known by then
 
     def _unroll(self, op: ir.For | ir.Loop) -> list[Atom]:
         builder, location, bound = self.builder, self.builder.location, self(op.bound or ZERO)
@@ -170,6 +239,11 @@ class _Lowering(Replay):
         short = isinstance(size, Const) and 0 < size.value <= _LONGEST_UNROLLED
         if kind in ("max", "min") and not short:
             return builder.sweep(kind, *vectors)
+        if kind in ("argmax", "argmin") and not (
+            isinstance(size, Const) and size.value <= _LONGEST_PIECED
+        ):
+            builder.require(builder.apply("greater", size, ZERO), failure_of(statement).message)
+            return _first_extreme(builder, kind.removeprefix("arg"), vectors[0])
         if SWEEPS[kind].selects:
             builder.require(builder.apply("greater", size, ZERO), failure_of(statement).message)
             states = [builder.index(vectors[0], [ZERO]), ZERO]
@@ -198,6 +272,20 @@ class _Lowering(Replay):
         column = builder.array((size, ONE), lambda at: builder.index(arrays[1], at[:1]))
         solved = self._call(statement, "matrices", kind, [arrays[0], column])
         return builder.array((size,), lambda at: builder.index(solved, [*at, ZERO]))
+
+
+def _first_extreme(builder: Builder, kind: str, vector: Atom) -> Atom:
+    """In passes that have lanes, which a loop that keeps the best so far has not."""
+    best, apply = builder.sweep(kind, vector), builder.apply
+
+    def position(at: tuple[Atom, ...]) -> Atom:
+        element = builder.index(vector, at)
+        wins = apply("equal", element, best)
+        if element.dtype.is_float:
+            wins = apply("logical_or", wins, apply("isnan", element))
+        return apply("where", wins, at[0], vector.shape[0])
+
+    return builder.sweep("min", builder.array(vector.shape, position))
 
 
 def _sweep_step(

@@ -55,16 +55,32 @@ def _divided(a: Value, b: Value) -> tuple[Value, Value]:
         return b.equals(0).pick(a / b, whole), rest
     if b.known is not None and b.known > 0 and int(b.known).bit_count() == 1:
         return a.combine("ashr", a.like(int(b.known).bit_length() - 1)), a & b.known - 1
-    a, b = matched(a, b)
+    is_constant, (a, b) = b.known is not None, matched(a, b)
     quotient, remainder = a.code.cell(a.like(0).spread(a.lanes)), a.code.cell(a)
-    # Division is slow, and an index that wraps around seldom needs it.
-    with a.code.when(((a < 0) | (a >= b)).reduced("or")):
+
+    def exactly() -> None:
         safe = b.equals(-1).pick(1, b)  # the least integer over -1 would trap
         towards_zero = b.equals(-1).pick(-a, a.combine("sdiv", safe))
         left = a.combine("srem", safe)
         behind = left.differs(0) & ((left ^ b) < 0)
         quotient.set(behind.pick(towards_zero - 1, towards_zero))
         remainder.set(behind.pick(left + b, left))
+
+    def in_floats() -> None:
+        """Their division has lanes, and is exact here. A small integer is the low bits of 2^52."""
+        shift = a.code.number(2.0**52, DOUBLE)
+        bits = shift.cast("bitcast", I64)
+        x, y = ((each | bits).cast("bitcast", DOUBLE) - shift for each in (a, b))
+        whole = (x / y).intrinsic("floor")
+        for cell, value in ((quotient, whole), (remainder, x - whole * y)):
+            cell.set((value + shift).cast("bitcast", I64) ^ bits)
+
+    # Division is slow, and an index that wraps around seldom needs it.
+    with a.code.when(((a < 0) | (a >= b)).reduced("or")):
+        if is_constant or a.element != I64:
+            exactly()
+        else:
+            a.code.branch((~(a | b).below(a.like(1 << 51))).reduced("or"), exactly, in_floats)
     return quotient.value, remainder.value
 
 

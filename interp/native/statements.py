@@ -87,7 +87,9 @@ class Statements(Frame):
                 total = self.hand_over(op.accumulator)
                 return [total if results[0].shape else total.load()]
             case ir.Fill():
-                self.fill(array := self.allocate(results[0]), self.scalar(op.value))
+                array = self.allocate(results[0])
+                if results[0] not in self.kernel.places.unfilled:
+                    self.fill(array, self.scalar(op.value))
                 return [array]
             case ir.Stack():
                 array = self.allocate(results[0])
@@ -155,13 +157,19 @@ class Statements(Frame):
             else:
                 write([*at, starts[len(at)]], source)
 
-        if value:
-            write([], value)
-        else:
+        if not value:
             self.put(array.part(starts), op.value)
+        elif op.value not in self.placed:
+            write([], value)
+        if value and (blank := self.kernel.places.blanks.get(statement)):
+            end = starts[0] + value.shape[0]
+            rest = replace(array.part([end]), shape=(array.shape[0] - end, *array.shape[1:]))
+            self.fill(rest, self.scalar(blank))
         return array
 
     def _reshape(self, statement: Statement, op: ir.Reshape) -> View:
+        if op.array in self.placed:
+            return self.allocate(statement.results[0])
         source, shape = self.view(op.array), self.lengths(op.shape)
         reshaped, (result,) = replace(source, shape=shape, pooled=False), statement.results
         # Checked even if proved, since a count that wraps around would pass the proof.

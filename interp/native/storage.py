@@ -28,6 +28,8 @@ def with_own_fills(body: Block) -> Block:
 
             if isinstance(op, ir.Open):
                 statement = replace(statement, op=ir.Open(fresh(op.start)))
+            elif isinstance(op, ir.Update):
+                statement = replace(statement, op=replace(op, array=fresh(op.array)))
             elif isinstance(op, ir.Loop):
                 statement = replace(statement, op=replace(op, starts=tuple(map(fresh, op.starts))))
             statements.append(statement)

@@ -145,13 +145,21 @@ def _one(module: Module, element: str) -> None:
 def _finite(matrix: Matrix, rows: Value, columns: Value) -> Value:
     code, flip = rows.code, abs(matrix.across) > abs(matrix.down)
     outer, inner = flip.pick(matrix.across, matrix.down), flip.pick(matrix.down, matrix.across)
-    walked, found = (
-        Matrix(matrix.pointer, outer, inner, matrix.element),
-        code.cell(code.number(1, I1)),
+    walked, element = Matrix(matrix.pointer, outer, inner, matrix.element), matrix.element
+    lines, length, lanes = (
+        flip.pick(columns, rows),
+        flip.pick(rows, columns),
+        code.module.host.lanes(element),
     )
-    with code.count(flip.pick(columns, rows)) as i, code.count(flip.pick(rows, columns)) as j:
-        found.set(found.value & (abs(walked.at(i, j).load(matrix.element)) < float("inf")))
-    return found.value
+    whole = inner.equals(1).pick(length & -lanes, 0)
+    found = [code.cell(code.number(1, I1).spread(width)) for width in (lanes, 1)]
+    with code.count(lines) as i:
+        for cell, start, stop in zip(found, (0, whole), (whole, length), strict=True):
+            with code.count(stop, start, cell.lanes) as j:
+                cell.set(
+                    cell.value & (abs(walked.at(i, j).load(element, cell.lanes)) < float("inf"))
+                )
+    return found[0].value.reduced("and") & found[1].value
 
 
 def _by_blas(code: Routine, p: Product) -> None:
