@@ -121,7 +121,7 @@ class Loops(Statements):
         with self.code.count(stop, start, step, unroll=short and is_leaf) as index:
             yield index
             if looks:
-                self.spend(1 + len(inside) // 4)
+                self.spend((1 + len(inside) // 4) * step)
                 self.look_for_interrupt()
 
     def _steps(self, statement: Statement, loop: ir.Loop) -> Results:
