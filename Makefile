@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint format bench
+.PHONY: demo test lint format bench bench-gpu
 
 demo: $(READY)
 	$(BIN)/chad grad examples/mixture.ad --wrt logits,means,log_scales
@@ -31,6 +31,13 @@ bench: $(READY)
 	$(BIN)/python bench/accumulators.py
 	$(BIN)/python bench/loops.py
 	$(BIN)/python bench/limits.py
+
+# JAX would take most of the GPU's memory at once, and leave PyTorch none.
+bench-gpu: export XLA_PYTHON_CLIENT_PREALLOCATE = false
+bench-gpu: $(READY)
+	$(BIN)/uv sync --quiet --frozen --inexact --extra cuda --python $(BIN)/python
+	$(BIN)/python bench/against_peers.py --gpu --backends jax --spellings by_index
+	$(BIN)/python bench/against_peers.py --gpu --backends jax --spellings by_index --f32
 
 # --inexact leaves PyTorch alone if it was installed for the benchmarks.
 $(READY): pyproject.toml uv.lock

@@ -27,14 +27,27 @@ SPELLINGS = [
 RIVALS = {"auto": "the faster", "numpy": "PyTorch", "jax": "JAX"}
 
 
+def finished(step, *arguments):
+    return jax.block_until_ready(step(*arguments))
+
+
 def contenders(workload, options, with_torch):
     """Each call to time, by (who, spelling). Ours are checked against JAX's answer first."""
     objective, arguments, active = peers.inputs(*workload)
+    tolerance = 1e-3 if options.f32 else 1e-9
+    if options.f32:
+        arguments = [
+            each.astype(np.float32) if each.dtype.kind == "f" else each for each in arguments
+        ]
     calls = {("JAX", ""): peers.with_jax(objective, arguments, active)}
     if with_torch:
-        calls["PyTorch", ""] = peers.with_torch(objective, arguments, active)
+        calls["PyTorch", ""] = peers.with_torch(
+            objective, arguments, active, "cuda" if options.gpu else "cpu"
+        )
     expected = jax.tree.leaves(calls["JAX", ""]())
-    model = chad.load(PROGRAMS / f"{workload[0]}.ad")
+    model = chad.parse(
+        (PROGRAMS / f"{workload[0]}.ad").read_text().replace("f64", "f32" if options.f32 else "f64")
+    )
     # Like the peer, the jax back end starts from arrays that are on the device already.
     placed = [jax.numpy.asarray(each) for each in arguments]
     for spelling in (each for each in options.spellings if hasattr(model, each)):
@@ -42,13 +55,15 @@ def contenders(workload, options, with_torch):
             step = chad.value_and_grad(
                 getattr(model, spelling), tuple(range(active)), backend=backend
             )
-            calls[backend, spelling] = partial(step, *(placed if backend == "jax" else arguments))
+            calls[backend, spelling] = (
+                partial(finished, step, *placed) if backend == "jax" else partial(step, *arguments)
+            )
             calls[backend, spelling]()  # from its second call on, `auto` runs native code
             for found, wanted in zip(
                 jax.tree.leaves(calls[backend, spelling]()), expected, strict=True
             ):
                 np.testing.assert_allclose(
-                    found, wanted, rtol=1e-8, atol=1e-9 * np.abs(wanted).max()
+                    found, wanted, rtol=10 * tolerance, atol=tolerance * np.abs(wanted).max()
                 )
     return calls
 
@@ -59,10 +74,18 @@ def main():
     parser.add_argument("--spellings", nargs="+", default=SPELLINGS)
     parser.add_argument("--backends", nargs="+", default=list(RIVALS), choices=RIVALS)
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--gpu", action="store_true", help="larger workloads, on an NVIDIA GPU")
+    parser.add_argument("--f32", action="store_true")
     options = parser.parse_args()
+    if options.gpu and jax.default_backend() != "gpu":
+        parser.error("JAX finds no GPU")
+    print(jax.devices()[0].device_kind, "in f32" if options.f32 else "in f64")
     with_torch = importlib.util.find_spec("torch") is not None
+    with_torch = with_torch and (
+        not options.gpu or importlib.import_module("torch").cuda.is_available()
+    )
     if not with_torch:
-        print("PyTorch is not installed, so it is skipped.")
+        print("PyTorch is not installed for this device, so it is skipped.")
     timing.print_head(
         "Workload",
         "Spelling",
@@ -72,7 +95,9 @@ def main():
     )
     ratios, records = defaultdict(lambda: defaultdict(dict)), []
     for workload in (
-        each for each in peers.WORKLOADS if not options.only or each[0] in options.only
+        each
+        for each in (peers.FOR_GPU if options.gpu else peers.WORKLOADS)
+        if not options.only or each[0] in options.only
     ):
         title = " ".join(map(str, workload))
         calls = contenders(workload, options, with_torch)

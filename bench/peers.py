@@ -14,6 +14,14 @@ WORKLOADS = [
     ("lowrank", 1024, 2048, 32),
     ("springs", 100_000, 1_000_000),
 ]
+FOR_GPU = [
+    ("gmm", 100_000, 10, 25),
+    ("gmm", 1_000_000, 2, 50),
+    ("gmm", 50_000, 64, 100),
+    ("mlp", 16384, 784, 2048, 10),
+    ("lowrank", 8192, 16384, 32),
+    ("springs", 1_000_000, 20_000_000),
+]
 
 
 def logsumexp(xp, a):
@@ -102,18 +110,22 @@ def with_jax(objective, args, active):
     import jax
 
     jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_default_matmul_precision", "highest")  # as ours and PyTorch's is
     step = jax.jit(jax.value_and_grad(lambda *a: objective(jax.numpy, *a), tuple(range(active))))
     placed = [jax.numpy.asarray(a) for a in args]
     return lambda: jax.block_until_ready(step(*placed))
 
 
-def with_torch(objective, args, active):
+def with_torch(objective, args, active, device="cpu"):
     import torch
 
-    placed = [torch.tensor(a, requires_grad=i < active) for i, a in enumerate(args)]
+    placed = [torch.tensor(a, device=device, requires_grad=i < active) for i, a in enumerate(args)]
 
     def step():
         value = objective(torch, *placed)
-        return value, torch.autograd.grad(value, placed[:active])
+        gradient = torch.autograd.grad(value, placed[:active])
+        if device != "cpu":
+            torch.cuda.synchronize()
+        return value, gradient
 
     return step

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import importlib.util
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
+from chad._cotangents import Setting
 from chad._derivations import Derivation, Kind
 from chad._function import Function
 from chad._gradient import check_wrt, differentiated_part, needs_cotangent
-from chad._pipeline import Recipe, setting
+from chad._pipeline import Placement, Recipe, setting
 from chad.lang import frontend, modules, syntax, types
 from chad.lang.errors import CompileError, Error, Source, suggestion
 
@@ -46,36 +47,76 @@ def parse(text: str) -> Module:
     return Module(frontend.load(Source("<text>", text.removeprefix("\ufeff"))))
 
 
-def compile(
-    f: Callable[..., Any],
-    *,
-    backend: str | None = None,
-    threads: int | None = None,
-    simplify: bool | None = None,
-) -> Function:
-    """Compile a Python function, or move a compiled one to another back end.
+class Running(TypedDict, total=False):
+    backend: str | None
+    threads: int | None
+    device: str | None
+    shard: Wrt | None
+    tf32: bool | None
+    simplify: bool | None
 
-    `backend` is "auto", "native", "numpy", "jax" or "reference".
+
+def compile(f: Callable[..., Any], **options: Unpack[Running]) -> Function:
+    """Compile a Python function, or give a compiled one other options.
+
+    backend: "auto", "native", "numpy", "jax" or "reference".
+    threads: the most that native code uses. By default CHAD_THREADS, else one for each CPU that
+        the process may use.
+    device: "cpu" or "gpu".
+    shard: the parameters whose first axis is split over all the devices.
+    tf32: lets a GPU multiply f32 matrices faster, with 10 bits of precision.
+    simplify: False leaves the simplifier out.
     """
+    _check_options(options, Running)
+    backend, threads, simplify = (
+        options.get("backend"),
+        options.get("threads"),
+        options.get("simplify"),
+    )
     if type(f) is not Function:
-        return _of_python(f, None, backend=backend, threads=threads, simplify=simplify)
-    recipe = f._recipe
+        from chad._python import Options as Chosen, PythonFunction  # .ad never needs them
+
+        own = (
+            (f._function, f._steps, f._options)
+            if isinstance(f, PythonFunction)
+            else (f, (), Chosen())
+        )
+        given: dict[str, Any] = {"backend": backend, "threads": threads, "simplify": simplify}
+        chosen = replace(own[2], **{name: each for name, each in given.items() if each is not None})
+        return PythonFunction(
+            own[0], own[1], replace(chosen, placement=_placement(chosen.placement, options))
+        )
+    placement = _placement(f._recipe.placement, options)
+    placement = replace(placement, shard=_names_of(f._definition, placement.shard))
+    recipe = replace(f._recipe, placement=placement)
     recipe = recipe if simplify is None else replace(recipe, simplify=simplify)
     return Function(
         recipe, backend or f._backend, f._names, f._threads if threads is None else threads
     )
 
 
-def function(
-    f: Callable[..., Any] | None = None,
-    /,
-    *,
-    backend: str | None = None,
-    threads: int | None = None,
-) -> Any:
+def _check_options(options: Mapping[str, object], kind: type) -> None:
+    for name in options.keys() - kind.__annotations__.keys():
+        raise Error(f"there is no option `{name}`{suggestion(name, kind.__annotations__)}")
+
+
+def _placement(before: Placement, options: Running) -> Placement:
+    shard, tf32 = options.get("shard"), options.get("tf32")
+    names = (
+        before.shard
+        if shard is None
+        else (shard,)
+        if isinstance(shard, str | int)
+        else tuple(shard)
+    )
+    return Placement(
+        options.get("device") or before.device, names, before.tf32 if tf32 is None else tf32
+    )
+
+
+def function(f: Callable[..., Any] | None = None, /, **options: Unpack[Running]) -> Any:
     """`compile` as a decorator: `@chad.function`, or `@chad.function(backend="native")`."""
-    decorate = partial(compile, backend=backend, threads=threads)
-    return decorate if f is None else decorate(f)
+    return partial(compile, **options) if f is None else compile(f, **options)
 
 
 def to_jax(f: Callable[..., Any]) -> Callable[..., Any]:
@@ -94,13 +135,10 @@ def to_torch(f: Callable[..., Any]) -> Callable[..., Any]:
     return _foreign.wrapped(f, _to_torch.FRAMEWORK)
 
 
-class Options(TypedDict, total=False):
+class Options(Running, total=False):
     has_aux: bool
-    backend: str | None
-    threads: int | None
     accum: str
     checkpoint: bool
-    simplify: bool
 
 
 def grad(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[Options]) -> Function:
@@ -108,17 +146,13 @@ def grad(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[Options]) -> Fun
 
     `f` is a `def` of a .ad file, a plain Python function, or a derivative of either.
     `wrt` is a parameter's name or position, or a tuple of them, which gives a tuple of gradients.
-    Every derivative takes these options:
+    Every derivative takes the options of `compile`, which default to those of `f`, and these:
 
     has_aux: `f` gives `(result, extra)`. The extra is not differentiated, and comes back with
         the value where there is one, else as `(derivative, extra)`.
-    backend: that of `f`, unless it is given.
-    threads: the most that native code uses. Likewise that of `f`, else CHAD_THREADS, else one for
-        each CPU that the process may use.
     accum: "all", "let", "case" or "none". The answer is the same, and only "all" is sure to cost
         a small multiple of `f`.
     checkpoint: long loops take memory for the square root of their length, and run once more.
-    simplify: False leaves the simplifier out.
     """
     return _derivative(f, wrt, "grad", **options)
 
@@ -154,61 +188,34 @@ def hessian(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[Options]) -> 
 
 
 def configured(f: Callable[..., Any], options: Options) -> Function:
-    """`f` itself, with options for the derivatives that are taken of its flat program."""
-    if unknown := options.keys() - Options.__annotations__.keys():
-        name = min(unknown)
-        raise Error(f"there is no option `{name}`{suggestion(name, Options.__annotations__)}")
+    """`f` itself, with options for the derivatives that are taken of it."""
+    _check_options(options, Options)
     if isinstance(f, Function) and options.keys() <= {"has_aux"}:
         return f
-    chosen = setting(options.get("accum", "all"), options.get("checkpoint", False))
-    moved = compile(
-        f,
-        backend=options.get("backend"),
-        threads=options.get("threads"),
-        simplify=options.get("simplify"),
-    )
-    if type(moved) is not Function:
-        return _of_python(moved, None, setting=chosen)
-    return Function(
-        replace(moved._recipe, inner=chosen), moved._backend, moved._names, moved._threads
-    )
+    running: Any = {name: each for name, each in options.items() if name in Running.__annotations__}
+    moved, chosen = compile(f, **running), _setting(options)
+    if not options.keys() & {"accum", "checkpoint"}:
+        return moved
+    return moved._with_setting(chosen)
 
 
-def _of_python(
-    f: Callable[..., Any], step: tuple[str, Any, bool] | None, **options: Any
-) -> Function:
-    """An option that is None stays as it is."""
-    from chad._python import Options as Chosen, PythonFunction, Step  # .ad never needs them
-
-    known = (
-        (f._function, f._steps, f._options) if isinstance(f, PythonFunction) else (f, (), Chosen())
-    )
-    changed = replace(
-        known[2], **{name: each for name, each in options.items() if each is not None}
-    )
-    return PythonFunction(known[0], (*known[1], *([Step(*step)] if step else [])), changed)
+def _setting(options: Options) -> Setting:
+    return setting(options.get("accum", "all"), options.get("checkpoint", False))
 
 
 def _derivative(
-    f: Callable[..., Any],
-    wrt: Wrt,
-    kind: Kind,
-    seeded: bool = False,
-    /,
-    *,
-    has_aux: bool = False,
-    backend: str | None = None,
-    threads: int | None = None,
-    accum: str = "all",
-    checkpoint: bool = False,
-    simplify: bool = True,
+    f: Callable[..., Any], wrt: Wrt, kind: Kind, seeded: bool = False, /, **options: Unpack[Options]
 ) -> Function:
-    chosen = setting(accum, checkpoint)
+    chosen, has_aux = _setting(options), options.get("has_aux", False)
+    f = configured(f, options)
     if type(f) is not Function:
-        step = ("vjp" if seeded else kind, tuple(wrt) if isinstance(wrt, list) else wrt, has_aux)
-        return _of_python(
-            f, step, backend=backend, threads=threads, setting=chosen, simplify=simplify
+        from chad._python import PythonFunction, Step
+
+        assert isinstance(f, PythonFunction)
+        step = Step(
+            "vjp" if seeded else kind, tuple(wrt) if isinstance(wrt, list) else wrt, has_aux
         )
+        return PythonFunction(f._function, (*f._steps, step), replace(f._options, setting=chosen))
     recipe = f._recipe
     signature: syntax.Definition | types.Program
     if recipe.derivations:
@@ -231,12 +238,9 @@ def _derivative(
             raise CompileError(f"{message} or {hint}", at)
     derivation = Derivation(kind, names, chosen, seeded, not isinstance(wrt, tuple | list), has_aux)
     inner = recipe.inner if recipe.derivations else chosen
-    recipe = replace(
-        recipe, derivations=(*recipe.derivations, derivation), simplify=simplify, inner=inner
-    )
+    recipe = replace(recipe, derivations=(*recipe.derivations, derivation), inner=inner)
     added = derivation.added_names(signature.parameters)
-    threads = f._threads if threads is None else threads
-    return Function(recipe, backend or f._backend, [*f._names, *added], threads)
+    return Function(recipe, f._backend, [*f._names, *added], f._threads)
 
 
 def _names_of(signature: syntax.Definition | types.Program, wrt: Wrt) -> tuple[str, ...]:
@@ -246,6 +250,9 @@ def _names_of(signature: syntax.Definition | types.Program, wrt: Wrt) -> tuple[s
             each = names[each]
         if not isinstance(each, str):
             message = f"`{signature.name}` has no parameter at position {each!r}"
+            raise CompileError(message, signature.location)
+        if each not in names:
+            message = f"`{signature.name}` has no parameter `{each}`{suggestion(each, names)}"
             raise CompileError(message, signature.location)
         chosen.append(each)
     return tuple(chosen)

@@ -6,6 +6,7 @@ Values come from Python or from JSON. A fault is located at its parameter, and s
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -255,7 +256,12 @@ class _Reader:
             self.fail(f"has {counted(array.ndim, 'axis', 'axes')}")
         for axis, length in zip(axes, array.shape, strict=False):
             self.measure(axis, length)
-        return array if array.dtype == dtype.numpy else self.converted(np.asarray(array), dtype)
+        if array.dtype == dtype.numpy:
+            return array
+        if hasattr(array, "aval") and np.can_cast(array.dtype, dtype.numpy) and array.dtype != bool:
+            with sys.modules["jax"].enable_x64(True):  # where it is
+                return array.astype(dtype.numpy)
+        return self.converted(np.asarray(array), dtype)
 
     def from_lists(self, value: Any, dtype: DType, rank: int) -> Any:
         shape, level = [], [value]

@@ -32,6 +32,7 @@ class Bound:
     leaves: list[Any]
     assemble: Assembler  # of the result
     parameters: dict[str, Parameter]
+    split: Sequence[int]  # the leaves that `shard` names
     by_name: int = 0  # how many of the last parameters can only be given by name
     reading: Reading | None = None  # of a Python function
 
@@ -99,7 +100,9 @@ def bind(f: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any])
         places = range(start, start := start + len(types.leaves(each.type)))
         parameters[each.name] = Parameter(places, assembler(each.type))
     leaves = _arguments.flatten(flat.program.parameters, arguments)
-    return Bound(flat, leaves, assembler(flat.program.result), parameters)
+    return Bound(
+        flat, leaves, assembler(flat.program.result), parameters, function._split(flat.program)
+    )
 
 
 def _flat(f: Function, real: ir.DType) -> Flat:
@@ -117,7 +120,8 @@ def _of_python(f: PythonFunction, arguments: Sequence[Any], named: dict[str, Any
         parameters[name] = Parameter(places, partial(_value_of, form))
     assemble = python_assembler(variant.reading.result)
     flat = _flat(variant.function, ir.F64)
-    return Bound(flat, leaves, assemble, parameters, call.keywords, variant.reading)
+    split = variant.function._split(flat.program)
+    return Bound(flat, leaves, assemble, parameters, split, call.keywords, variant.reading)
 
 
 def _value_of(form: forms.Form, leaves: Sequence[Any] | Iterator[Any]) -> Any:

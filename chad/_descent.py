@@ -21,6 +21,7 @@ from chad.lang.regions import Steps
 
 _MOST_STEPS = 1024  # in one call
 _CALL_SECONDS = 0.1  # Ctrl-C loses the steps of one call
+_UNTIMED_STEPS = 32
 _ROWS_DRAWN = 1 << 16
 _SHORTEST_MEMORY = 10  # steps, of the mean by which minibatches are judged
 _GOING, _CONVERGED, _NOT_FINITE = range(3)
@@ -134,7 +135,13 @@ def descend(objective: Objective, adam: Adam, steps: int, tolerance: float, seed
     gradient = sample.flat.with_gradient(active)
     program = gradient.derived("adam", over, lambda: _program(gradient, active, over))
     run, size = program.compiled(objective.backend), len(active)
-    x, whole = objective.start, [objective.whole.leaves[at] for at in over]
+    x, whole = objective.start, [objective.data[at] for at in over]
+    leaves = [sample.leaves[at] if at in over else each for at, each in enumerate(objective.data)]
+    # Processes that run one program must cut it into the same calls, which clocks would not.
+    timed = not any(
+        getattr(each, "sharding", None) and not each.sharding.is_fully_addressable
+        for each in leaves + whole
+    )
     rows = _Rows(objective.rows, objective.batch, seed)
     zeros = [np.zeros(each.shape, each.dtype) for each in x]
     arrays, progress = [*x, *zeros, *zeros, *x], _Progress(0.0, 0.0, 0.0, math.inf, 0.0, 0.0)
@@ -148,7 +155,7 @@ def descend(objective: Objective, adam: Adam, steps: int, tolerance: float, seed
             began = time.perf_counter()
             try:
                 taken, losses, *found = run(
-                    *sample.leaves,
+                    *leaves,
                     *arrays,
                     *progress,
                     *whole,
@@ -162,7 +169,8 @@ def descend(objective: Objective, adam: Adam, steps: int, tolerance: float, seed
                     raise
                 count //= 2  # so as to keep the steps before the one that fails
                 continue
-            count = math.ceil(count * min(4, _CALL_SECONDS / (time.perf_counter() - began)))
+            growth = min(4, _CALL_SECONDS / (time.perf_counter() - began))
+            count = math.ceil(count * growth) if timed else _UNTIMED_STEPS
             arrays, progress = found[: 4 * size], _Progress(*map(float, found[4 * size :]))
             rows.offset += int(taken) * rows.batch
             objective.steps = int(progress.steps) - (not over or progress.outcome != _GOING)

@@ -17,7 +17,7 @@ import numpy as np
 from chad import _api, _files
 from chad._function import Function
 from chad._gradient import needs_cotangent
-from chad._pipeline import Recipe, setting
+from chad._pipeline import Recipe
 from chad.lang import frontend, types
 from chad.lang.errors import CompileError, InputError, Location, Source, suggestion
 from chad.lang.modules import read_source
@@ -35,6 +35,9 @@ class Choices:
     simplify: bool = True
     backend: str = "auto"
     threads: int | None = None
+    device: str | None = None
+    shard: tuple[str, ...] = ()
+    tf32: bool = False
 
 
 class Entry:
@@ -97,7 +100,9 @@ class Entry:
     def gradient(self, wrt: tuple[str, ...], seeded: bool) -> Function:
         """It gives the value and a tuple. If `seeded`, it takes a cotangent last."""
         derive = _api.vjp if seeded else _api.value_and_grad
-        return derive(self.function, wrt, **vars(self.choices))
+        return derive(
+            self.function, wrt, accum=self.choices.accum, checkpoint=self.choices.checkpoint
+        )
 
     def printed_gradient(self, wrt: tuple[str, ...]) -> Recipe:
         return self.gradient(wrt, needs_cotangent(self.result_type()))._recipe.as_printed()
@@ -190,23 +195,16 @@ def load(
     file: Path, name: str | None, choices: Choices, say: Callable[[Sequence[str]], None]
 ) -> Entry:
     file, attached = path_and_name(file)
-    chosen = setting(choices.accum, choices.checkpoint)
     if file.suffix == ".py":
-        from chad._python import PythonFunction
-
         found = _python_function(file, attached or name)
-        function = _api.compile(
-            found, backend=choices.backend, threads=choices.threads, simplify=choices.simplify
-        )
-        return (_PythonEntry if isinstance(function, PythonFunction) else Entry)(
-            function, choices, say
-        )
-    module = frontend.load(file)
-    homes = module.definition_homes
-    name = _chosen(name, list(module.definitions), homes, "def", module.source)
-    frontend.entry_parameters(homes[name].definitions[name])
-    recipe = Recipe(homes[name], name, simplify=choices.simplify, inner=chosen)
-    return Entry(Function(recipe, choices.backend, (), choices.threads), choices, say)
+    else:
+        module = frontend.load(file)
+        homes = module.definition_homes
+        name = _chosen(name, list(module.definitions), homes, "def", module.source)
+        frontend.entry_parameters(homes[name].definitions[name])
+        found = Function(Recipe(homes[name], name))
+    function = _api.configured(found, cast(_api.Options, vars(choices)))
+    return (Entry if type(function) is Function else _PythonEntry)(function, choices, say)
 
 
 def _chosen(name: str | None, own: list[str], known: Any, kind: str, source: Source) -> str:

@@ -30,7 +30,8 @@ class Flat:
         self.function, self.backend, self._threads = self.program.function, backend, threads
         self.float_results = _floats(self.function.body.results)
         self.tangent_of: tuple[Flat, Positions] | None = None
-        self.recipe = replace(recipe, module=self.program, derivations=())
+        placement = replace(recipe.placement, shard=())  # its leaves have no names, and come placed
+        self.recipe = replace(recipe, module=self.program, derivations=(), placement=placement)
         self._derived: dict[Hashable, Flat] = {}
         self._compiled: dict[str, Function] = {}
 

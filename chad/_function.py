@@ -11,10 +11,20 @@ from typing import Any
 import numpy as np
 
 from chad import _arguments, _stored
+from chad._cotangents import Setting
 from chad._explain import explanation, vectorised
-from chad._pipeline import BACKENDS, Backend, Recipe, Runner, check_choice, check_threads, runner
+from chad._pipeline import (
+    BACKENDS,
+    Backend,
+    Recipe,
+    Runner,
+    check_choice,
+    check_threads,
+    runner,
+    situation_of,
+)
 from chad._results import Assembler, assembler
-from chad.interp.automatic import Automatic
+from chad.interp.automatic import Automatic, is_jax_array
 from chad.interp.failures import OUT_OF_MEMORY
 from chad.interp.plans import Planner
 from chad.interp.reference import Reference
@@ -34,14 +44,17 @@ class _Compiled:
         self._is_stored, self._threads = bool(stored), threads
         self.program = stored or recipe.program(real)
         self.assemble = assembler(self.program.result)
-        self._runners: dict[str, Backend] = {}
+        self._placement, self._runners = recipe.placement, dict[Hashable, Backend]()
 
-    def runner(self, backend: str) -> Backend:
-        if backend not in self._runners:
-            self._runners[backend] = runner(self.program.function, backend, self._threads)
+    def runner(self, backend: str, leaves: Sequence[Any]) -> Backend:
+        situation = situation_of(backend, leaves, self._placement)
+        if (key := (backend, situation)) not in self._runners:
+            if len(self._runners) >= _SHORTCUTS_KEPT:
+                self._runners.clear()
+            self._runners[key] = runner(self.program.function, backend, self._threads, situation)
             if backend == "native" and self._key and not self._is_stored:
                 _stored.save(self._key, self.program)
-        return self._runners[backend]
+        return self._runners[key]
 
     @cached_property
     def automatic(self) -> Automatic:
@@ -65,7 +78,7 @@ class Function:
         check_threads(threads)
         self._recipe = recipe
         self._threads = threads
-        self._backend = backend
+        self._backend = recipe.placement.backend(backend)
         self._definition = recipe.signature
         # Of the parameters, to which a derivative may have added.
         self._names = list(names) or [each.name for each in self._definition.parameters]
@@ -86,6 +99,11 @@ class Function:
     def source(self) -> str:
         """This function as one self-contained .ad `def`."""
         return self._recipe.text()
+
+    def _with_setting(self, setting: Setting) -> Function:
+        return Function(
+            replace(self._recipe, inner=setting), self._backend, self._names, self._threads
+        )
 
     def _undifferentiated(self) -> Function:
         recipe = self._recipe
@@ -130,8 +148,15 @@ class Function:
         backend = (
             compiled.automatic.choose(leaves, given) if self._backend == "auto" else self._backend
         )
+        placement = self._recipe.placement
+        if backend == "jax" and (placement.device or placement.shard):
+            stays = any(map(is_jax_array, leaves))
+            leaves = placement.place(leaves, self._split(compiled.program))
+            if not stays:
+                results = compiled.runner(backend, leaves)(leaves)
+                return compiled.assemble([np.array(each) for each in results])
         with frontend.deep_recursion(self._definition.location):
-            run = compiled.runner(backend)
+            run = compiled.runner(backend, leaves)
             if isinstance(run, Reference):
                 return compiled.assemble(run(leaves))
         plan = run.plan(leaves) if isinstance(run, Planner) else run
@@ -150,6 +175,17 @@ class Function:
             self._shortcuts[key] = (shortcut, compiled.assemble)
         return compiled.assemble(plan(leaves))
 
+    def _split(self, program: types.Program) -> list[int]:
+        """The positions of the leaves that `shard` names."""
+        leaves = [(each, leaf) for each in program.parameters for leaf in types.leaves(each.type)]
+        found = []
+        for name in self._recipe.placement.shard:
+            own = [at for at, (each, _) in enumerate(leaves) if each.name.partition("#")[0] == name]
+            if not any(leaves[at][1].sizes for at in own):
+                raise InputError(f"`{name}` has no axis to shard", program.location)
+            found += [at for at in own if leaves[at][1].sizes]
+        return found
+
     def _explanation(self, arguments: Sequence[Any], named: dict[str, Any]) -> list[str]:
         """How a call with these arguments runs. See `_explain`."""
         compiled, leaves = self._prepared(self._in_order(arguments, named))
@@ -157,7 +193,7 @@ class Function:
         if backend == "auto":
             backend = compiled.automatic.choose(leaves, (), counts=False)
             first = [f"{self._definition.location}: note: `auto` picks {backend} for this call"]
-        run = compiled.runner(backend)
+        run = compiled.runner(backend, leaves)
         if isinstance(run, Reference):
             notes = vectorised(function, None)
         elif isinstance(run, Planner):
@@ -267,7 +303,9 @@ def _outline(values: Any, leaves: list[Any]) -> Hashable:
         if kind is float or kind is int or kind is bool:
             key.append(kind if kind is float else (kind, value))
         elif kind is not np.ndarray and (form := getattr(value, "aval", None)) and form.shape:
-            key.append(form)  # of a JAX array, whose own `shape` and `dtype` are slow
+            key.append(
+                (form, value.sharding)
+            )  # of a JAX array, whose own `shape` and `dtype` are slow
         elif isinstance(value, np.ndarray | np.generic) or hasattr(value, "aval"):
             shape, dtype = value.shape, value.dtype
             key.append(

@@ -52,6 +52,9 @@ class Objective:
         self.active = whole.differentiated(names)
         self.backend = whole.flat.backend_for(whole.leaves)
         self.start = [np.array(whole.leaves[at]) for at in self.active]
+        self.data = whole.leaves  # where the back end runs
+        if self.backend == "jax":
+            self.data = whole.flat.recipe.placement.place(whole.leaves, whole.split)
         self.sample, self.over, self.rows, self.batch = whole, tuple[int, ...](), 0, 0
         self.best, self.value, self.norm, self.steps = self.start, math.nan, math.nan, 0
         self.candidates: list[Sequence[Any]] = []  # points whose loss is still to be found
@@ -97,7 +100,9 @@ class Objective:
     def evaluate(self, point: Sequence[Any]) -> tuple[float, float, list[Any]]:
         """The loss on all rows, the norm of its gradient, and that gradient."""
         run = self.whole.flat.with_gradient(self.active).compiled(self.backend)
-        value, *slopes = map(np.asarray, run(*self.leaves_at(point)))
+        given = dict(zip(self.active, point, strict=True))
+        results = run(*(given.get(at, each) for at, each in enumerate(self.data)))
+        value, *slopes = map(np.asarray, results)
         with np.errstate(over="ignore"):
             norm = math.hypot(
                 *(float(np.sqrt(np.sum(np.square(each, dtype=float)))) for each in slopes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,8 +12,9 @@ import click
 
 from chad import _entries, _files
 from chad._cotangents import SETTINGS
-from chad._pipeline import BACKENDS
+from chad._pipeline import BACKENDS, DEVICES
 from chad._results import to_arrays, to_json
+from chad.interp import cache
 from chad.lang.errors import printable
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -27,6 +29,10 @@ def _all_of(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
         return command
 
     return decorate
+
+
+def _names(context: click.Context, option: click.Parameter, text: str | None) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(",")) if text else ()
 
 
 program = _all_of(
@@ -71,7 +77,20 @@ backend: Callable[[Any], Any] = _all_of(
     ),
 )
 running: Callable[[Any], Any] = _all_of(
-    backend, click.option("--trap-nan", is_flag=True, help="Stop at the line that makes a NaN.")
+    backend,
+    click.option(
+        "--device", type=click.Choice(DEVICES), help="Where it runs. A GPU needs the jax back end."
+    ),
+    click.option(
+        "--shard",
+        metavar="X,Y",
+        callback=_names,
+        help="Split these parameters' first axis over all devices.",
+    ),
+    click.option(
+        "--tf32", is_flag=True, help="Let a GPU multiply f32 matrices with less precision."
+    ),
+    click.option("--trap-nan", is_flag=True, help="Stop at the line that makes a NaN."),
 )
 cotangent = click.option(
     "--cotangent", metavar="JSON|@FILE", help="The cotangent of a result that is not one float."
@@ -104,9 +123,16 @@ def entry_of(
 ) -> _entries.Entry:
     """From the options of `program` and `running`, but `--wrt`, `--explain` and `--trap-nan`."""
     given = dict(map(_split_argument, arguments))
+    _keep_jax_code()
     found = _entries.load(file, entry, _entries.Choices(simplify=not no_simplify, **choices), say)
     found.read(inputs, given)
     return found
+
+
+def _keep_jax_code() -> None:
+    """In JAX's own cache, unless that is set up already. The process is ours, unlike a script's."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache.folder() / "jax"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 
 
 def _split_argument(argument: str) -> tuple[str, str]:

@@ -28,9 +28,34 @@ if TYPE_CHECKING:
     from chad.interp.native.backend import Native
 
 BACKENDS = ("auto", "reference", "numpy", "jax", "native")
+DEVICES = ("cpu", "gpu")
 
 Runner = Callable[[Sequence[Any]], list[Any]]
 Backend: TypeAlias = "Reference | Planner | Native"
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where the jax back end runs. `shard` has the parameters whose first axis is split."""
+
+    device: str | None = None
+    shard: tuple[str | int, ...] = ()
+    tf32: bool = False
+
+    def __post_init__(self) -> None:
+        if self.device is not None:
+            check_choice("device", self.device, DEVICES)
+
+    def backend(self, chosen: str) -> str:
+        needs = "a GPU" if self.device == "gpu" else "`shard`" if self.shard else ""
+        if needs and chosen not in ("auto", "jax"):
+            raise Error(f"{needs} needs the jax back end, not {chosen}")
+        return "jax" if needs else chosen
+
+    def place(self, leaves: Sequence[Any], split: Sequence[int]) -> list[Any]:
+        from chad.interp.jax_devices import placed
+
+        return placed(leaves, split, self.device)
 
 
 @dataclass(frozen=True)
@@ -42,6 +67,7 @@ class Recipe:
     derivations: tuple[Derivation, ...] = ()  # each of the one before
     simplify: bool = True
     inner: Setting = SETTINGS["all"]  # for the derivatives that the program takes itself
+    placement: Placement = Placement()
 
     @property
     def signature(self) -> syntax.Definition | Program:
@@ -132,7 +158,18 @@ def default_threads() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def runner(function: ir.Function, backend: str, threads: int | None = None) -> Backend:
+def situation_of(backend: str, leaves: Sequence[Any], placement: Placement) -> Any:
+    """What a back end's runner is made for, besides its program."""
+    if backend != "jax":
+        return None
+    from chad.interp.jax_backend import Situation
+
+    return Situation.of(leaves, placement.tf32)
+
+
+def runner(
+    function: ir.Function, backend: str, threads: int | None = None, situation: Any = None
+) -> Backend:
     if backend == "native":
         from chad.interp.native.backend import Native  # LLVM is slow to import
 
@@ -142,5 +179,5 @@ def runner(function: ir.Function, backend: str, threads: int | None = None) -> B
     if backend == "jax":
         from chad.interp import jax_backend  # JAX takes most of a second to import
 
-        return Planner(function, jax_backend.target())
+        return Planner(function, jax_backend.target(situation or jax_backend.Situation.of(())))
     return Planner(function, numpy_backend.TARGET)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import MethodType
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from chad._cotangents import SETTINGS, Setting
 from chad._derivations import Derivation
 from chad._function import Function, flat_function
-from chad._pipeline import BACKENDS, Recipe, check_choice, check_threads
+from chad._pipeline import BACKENDS, Placement, Recipe, check_choice, check_threads
 from chad._results import Assembler, python_assembler
 from chad.lang.errors import CompileError, Error, InputError, Location, Source, suggestion
 from chad.lang.python import derivatives, entry, forms, source
@@ -39,6 +39,7 @@ class Options:
     threads: int | None = None
     setting: Setting = SETTINGS["all"]
     simplify: bool = True
+    placement: Placement = field(default_factory=Placement)
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class PythonFunction(Function):
         if not callable(function):
             raise Error(f"expected a function, not a {type(function).__name__}")
         self._function, self._steps, self._options = function, tuple(steps), options
-        self._backend, self._threads = options.backend, options.threads
+        self._backend, self._threads = options.placement.backend(options.backend), options.threads
         self._signature: inspect.Signature = _signature_of(function)
         self._location: Location = _location_of(function)
         self._seeds = [
@@ -114,6 +115,9 @@ class PythonFunction(Function):
         for each in steps:
             found = derivatives.derived(each.kind, found, each.wrt, each.has_aux)
         return found
+
+    def _with_setting(self, setting: Setting) -> Function:
+        return PythonFunction(self._function, self._steps, replace(self._options, setting=setting))
 
     def _undifferentiated(self) -> Function:
         return PythonFunction(self._function, (), self._options) if self._steps else self
@@ -198,9 +202,9 @@ class PythonFunction(Function):
             entry.read(replace(call, function=self._when_read()), self._changing),
             self._options,
         )
-        recipe = Recipe(
-            reading.program, reading.program.name, (), options.simplify, options.setting
-        )
+        shard = tuple(self._name_in(reading, call, each) for each in options.placement.shard)
+        placement, program = replace(options.placement, shard=shard), reading.program
+        recipe = Recipe(program, program.name, (), options.simplify, options.setting, placement)
         function = flat_function(
             recipe, options.backend, options.threads, python_assembler(reading.result)
         )
@@ -211,6 +215,13 @@ class PythonFunction(Function):
             *call.leaves,
             *(leaf for each in reading.inputs for leaf in each.leaves()),
         ]
+
+    def _name_in(self, reading: Reading, call: entry.Call, parameter: str | int) -> str:
+        if parameter not in (*call.names, *range(-len(call.names), len(call.names))):
+            problem = f"`{self._title}` has no parameter `{parameter}`"
+            raise CompileError(problem + suggestion(str(parameter), call.names), self._location)
+        position = call.names.index(parameter) if isinstance(parameter, str) else parameter
+        return reading.parameters[position % len(call.names)] or call.names[position]
 
     def _explanation(self, arguments: Sequence[Any], named: dict[str, Any]) -> list[str]:
         variant, leaves = self._variant(arguments, named)

@@ -32,11 +32,7 @@ def _assembler(type_: types.Type, positions: Iterator[int]) -> Assembler:
         return lambda leaves: _rows([leaves[each] for each in own], rank, element)
     if not isinstance(type_, types.Struct):
         position = next(positions)
-        return (
-            itemgetter(position)
-            if isinstance(type_, types.Array)
-            else lambda leaves: leaves[position][()]
-        )
+        return itemgetter(position) if isinstance(type_, types.Array) else _scalar(position)
     tag = next(positions) if types.is_tagged(type_.kind) else 0
     items, labels = [_assembler(item, positions) for item in type_.items], type_.labels
     return {
@@ -55,7 +51,7 @@ def python_assembler(form: Tree, positions: Iterator[int] | None = None) -> Asse
     if form.leaf:
         position, weak = next(positions), form.leaf.weak
         if word == "number":
-            return lambda leaves: leaves[position][()]
+            return _scalar(position)
         return (
             (lambda leaves: _listed(leaves[position], label[1], weak))
             if label[1]
@@ -75,6 +71,11 @@ def python_assembler(form: Tree, positions: Iterator[int] | None = None) -> Asse
         if label is tuple
         else lambda leaves: label(*[item(leaves) for item in items])
     )
+
+
+def _scalar(position: int) -> Assembler:
+    """Those of other frameworks stay arrays."""
+    return lambda leaves: leaf[()] if type(leaf := leaves[position]) is np.ndarray else leaf
 
 
 def _tuple_assembler(items: Sequence[Assembler]) -> Assembler:

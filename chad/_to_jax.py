@@ -1,25 +1,29 @@
 """A `Flat` as a JAX primitive, whose derivatives and batches are more of the same.
 
-On the CPU, compiled JAX code calls back into our own back ends. On other devices, or if the back
-end is jax, the primitive becomes JAX operations.
+On the CPU, compiled JAX code calls back into our own back ends. On other devices, on several, or
+if the back end is jax, the primitive becomes JAX operations.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+from jax.sharding import AxisType, NamedSharding, PartitionSpec, auto_axes
 
 from chad._flat import Flat, Positions
 from chad._foreign import Framework
-from chad.interp import jax_backend
+from chad.interp import jax_backend, jax_devices
+from chad.interp.jax_tracing import Tracer
 from chad.interp.plans import Planner
+from chad.interp.vectorise import Overflow
+from chad.lang import ir
 
 Known = tuple[tuple[int, int], ...]  # the scalar integers that are not traced, by position
 
@@ -38,7 +42,27 @@ def _run(flat: Flat, leaves: list[Any]) -> Sequence[Any]:
         jnp.asarray(leaf, _dtype_in_jax(each))
         for leaf, each in zip(leaves, parameters, strict=True)
     ]
-    return _bind(flat, known, arrays)
+    shardings = [jax.typeof(each).sharding for each in arrays]
+    mesh = next(
+        (each.mesh for each in shardings if AxisType.Explicit in each.mesh.axis_types), None
+    )
+    if mesh is None:
+        return _bind(flat, known, arrays)
+    # With explicit sharding we must say how results are split: each axis as the inputs have it.
+    split = {
+        cast(ir.Atom, size): each.spec[axis]
+        for parameter, each in zip(parameters, shardings, strict=True)
+        for axis, size in enumerate(parameter.shape[: len(each.spec)])
+        if each.spec[axis] and isinstance(size, ir.Var)
+    }
+    results = [
+        NamedSharding(mesh, PartitionSpec(*map(split.get, each.shape[:1])))
+        for each in flat.function.body.results
+    ]
+    found: list[Any] = auto_axes(lambda *given: _bind(flat, known, given), out_sharding=results)(
+        *arrays
+    )
+    return found
 
 
 def _bind(flat: Flat, known: Known, leaves: Sequence[Any]) -> list[Any]:
@@ -86,37 +110,55 @@ def _eagerly(*leaves: Any, flat: Flat, known: Known) -> list[Any]:
 
 def _lowered(on_cpu: bool, context: Any, *operands: Any, flat: Flat, known: Known) -> Any:
     wanted = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in context.avals_out]
-    dtypes = [each.dtype for each in wanted]
+    count = getattr(context.module_context.axis_context, "num_devices", 1)
 
     def calling_back(*leaves: Any) -> Any:
-        return jax.pure_callback(partial(_on_host, flat, dtypes), wanted, *leaves)
+        return jax.pure_callback(
+            partial(_on_host, flat, [each.dtype for each in wanted]), wanted, *leaves
+        )
 
     def inline(*leaves: Any) -> Any:
-        function = flat.recipe.program().function
-        planner = Planner(function, jax_backend.target())
-        if not set(planner.static) <= dict(known).keys():
+        # XLA has yet to say what is split, so any first axis may be.
+        split = frozenset(each.shape[0] for each in leaves if each.shape and count > 1)
+        device = jax_devices.devices("cpu" if on_cpu else None)[0]
+        situation = jax_backend.Situation(device, count, split, True, flat.recipe.placement.tf32)
+        planner = Planner(function := flat.recipe.program().function, jax_backend.target(situation))
+        if not set(planner.static) <= (sizes := dict(known)).keys():
             return calling_back(*leaves)
         plan = planner.plan(
             [
-                np.asarray(dict(known)[at]) if at in planner.static else each
+                np.asarray(sizes[at]) if at in planner.static else each
                 for at, each in enumerate(leaves)
             ]
         )
-        inputs = [a.astype(b.dtype.numpy) for a, b in zip(leaves, function.parameters, strict=True)]
-        failed, found = jax_backend.traced(plan.graph(careful=True), inputs)
+        traced, tracer = jax_backend.exact(cache(plan.runnable), situation)
+        if any(isinstance(each, Overflow) for each in tracer.checks) or not tracer.region.results:
+            return calling_back(*leaves)  # which can try again with more room
+        status, found = traced(
+            [a.astype(b.dtype.numpy) for a, b in zip(leaves, function.parameters, strict=True)]
+        )
         results = [
             jnp.asarray(each[tuple(map(slice, like.shape))], like.dtype).reshape(like.shape)
             for each, like in zip(found, wanted, strict=False)
         ]
-        if failed is None:
-            return results
-        # The host then raises the located error, or has room for what did not fit.
-        return jax.lax.cond(failed, lambda: calling_back(*leaves), lambda: results)
+        return _unless_failed(tracer, status, results) if tracer.checks else results
 
-    if flat.backend == "jax" or (flat.backend == "auto" and not on_cpu):
+    if flat.backend == "jax" or (flat.backend == "auto" and (count > 1 or not on_cpu)):
         with jax.enable_x64(True):
             return mlir.lower_fun(inline)(context, *operands)
     return mlir.lower_fun(calling_back)(context, *operands)
+
+
+def _unless_failed(tracer: Tracer, status: Any, results: list[Any]) -> list[Any]:
+    """Only the status goes to the host, as bytes, since JAX may have no 64-bit types there."""
+
+    def report(raw: Any) -> Any:
+        failure, details = tracer.stop(np.array(raw).ravel().view(np.int64)).args
+        raise failure.error(details)
+
+    raw, answer = jax.lax.bitcast_convert_type(status, np.uint8), jax.ShapeDtypeStruct((), bool)
+    fine = jax.lax.cond(status.any(), lambda: jax.pure_callback(report, answer, raw), lambda: True)
+    return [jnp.where(fine, each, jnp.zeros_like(each)) for each in results]
 
 
 def _jvp(leaves: Sequence[Any], tangents: Sequence[Any], *, flat: Flat, known: Known) -> Any:

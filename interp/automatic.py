@@ -6,7 +6,6 @@ script gives the same bits each time it runs.
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -22,7 +21,7 @@ _NUMPY_ELEMENT = 1e-9
 
 
 def is_jax_array(value: object) -> bool:
-    return (jax := sys.modules.get("jax")) is not None and isinstance(value, jax.Array)
+    return hasattr(value, "aval")
 
 
 class Automatic:

@@ -3,7 +3,7 @@
     input, constant, iota, parameter
     map(primitive)                       on operands that `align` has made broadcastable
     align, reshape, broadcast, slice, row, window, diagonal   views
-    copy, pad, stack, item, take, pick                        moves
+    copy, pad, stack, item, take, pick, along                 moves
     sum, sweep, contract                                      reductions
     cholesky, lu, lu_logdet, lu_solve, triangular             on batches of matrices
     update, scatter, put                 add into (or set) part of the first operand
@@ -67,9 +67,18 @@ class NotANumber:
     """What a check reports when optimism has failed. See Note [Optimism]."""
 
 
+@dataclass(frozen=True)
+class Pattern:
+    """What is known of a scatter's positions, which lets a device do without atomic adds."""
+
+    rising: bool = False  # or staying the same
+    unique: bool = False
+
+
 class Graph:
     def __init__(self) -> None:
         self.risky: set[Node] = set()
+        self.rising: set[Node] = set()  # see `rises`
         self.checks: dict[Node, Node] = {}  # of the open region, by what they test
         self._nodes: dict[Hashable, Node] = {}
         self._serial = 0
@@ -119,6 +128,15 @@ class Graph:
             self._nodes[key] = self.fresh("constant", (), (), (), dtype)
             self._nodes[key].value = value
         return self._nodes[key]
+
+    def rises(self, node: Node) -> bool:
+        """Whether it is a vector of integers that never fall, or one integer."""
+        if len(node.shape) != 1 or node in self.rising:
+            return len(node.shape) <= 1
+        if node.op == "constant":
+            return bool((node.value[1:] >= node.value[:-1]).all())
+        keeps = node.op == "take" or (node.op == "map" and node.attributes[0] in ("min", "max"))
+        return keeps and all(map(self.rises, node.arguments))
 
     def check(self, failed: Node, report: object, details: Sequence[Node] = ()) -> None:
         if failed not in self.checks:  # a second test of one condition cannot fail

@@ -13,7 +13,7 @@ import jax.scipy.special as special
 import numpy as np
 from jax import lax
 
-from chad.interp.graph import Node
+from chad.interp.graph import Node, Pattern
 from chad.interp.numpy_kernels import strided
 from chad.lang.ir import DType
 from chad.lang.primitives import CASTS
@@ -130,7 +130,7 @@ def _contract(
         letters = (
             "".join(string.ascii_letters[axis] for axis in each) for each in (left, right, kept)
         )
-        return jnp.einsum("{},{}->{}".format(*letters), a, b, precision=lax.Precision.HIGHEST)
+        return jnp.einsum("{},{}->{}".format(*letters), a, b)
     # XLA fuses this product into its sum, along with whatever makes the operands.
     order = list(dict.fromkeys(left + right if a.size >= b.size else right + left))
 
@@ -165,9 +165,19 @@ def _update(
     return lax.dynamic_update_slice(base, new, starts, allow_negative_indices=False)
 
 
-def _scatter(node: Node, base: Any, indices: Any, values: Any, last: bool) -> Any:
+def _scatter(node: Node, base: Any, indices: Any, values: Any, last: bool, pattern: Pattern) -> Any:
     place = (slice(None), indices) if last else indices
-    return jnp.asarray(base).at[place].add(values, mode="drop", wrap_negative_indices=False)
+    return (
+        jnp.asarray(base)
+        .at[place]
+        .add(
+            values,
+            mode="drop",
+            wrap_negative_indices=False,
+            indices_are_sorted=pattern.rising,
+            unique_indices=pattern.unique,
+        )
+    )
 
 
 def _row(node: Node, operands: tuple[Any, ...], axes: tuple[int, ...]) -> Any:
@@ -235,6 +245,9 @@ _KERNELS: dict[str, Callable[..., Any]] = {
     "pad": _pad,
     "stack": lambda node, arrays: jnp.stack(arrays),
     "take": lambda node, table, at, axis: jnp.take(table, at, axis, mode="clip"),
+    "along": lambda node, table, at, axis: jnp.take_along_axis(table, at, axis, "clip").squeeze(
+        axis
+    ),
     "sum": lambda node, array, axes: jnp.sum(array, axes, dtype=node.dtype.numpy),
     "sweep": _sweep,
     "contract": _contract,

@@ -132,7 +132,8 @@ class Form:
 
 
 class Lanes:
-    def __init__(self, careful: bool) -> None:
+    def __init__(self, careful: bool, split: frozenset[int]) -> None:
+        self.split = split  # the lengths of the axes that are split over devices
         self.graph = Graph()
         self.careful = careful
         self.open: list[Axis] = []  # the loops being vectorised, outermost first
@@ -154,6 +155,9 @@ class Lanes:
         node = self.graph.emit(op, arguments, attributes, sizes(axes), dtype)
         self.spans.setdefault(node, []).append(tuple(axis for axis in self.open if axis in axes))
         return Value(node, tuple(axes))
+
+    def is_split(self, axes: Iterable[Axis]) -> bool:
+        return any(axis.size in self.split for axis in axes)
 
     def number(self, value: object, dtype: DType) -> Value:
         return Value(self.graph.scalar(value, dtype))

@@ -122,6 +122,7 @@ def flattened(
     row = lanes.apply(
         "min", vectoriser.read(passed, {marks.dimensions[0]: position}), Affine(rows.size - 1)
     )
+    lanes.graph.rising.add(row.node)
     start = vectoriser.read(lanes.apply("subtract", ends, counts), {rows: row})
     move: dict[Axis, Value] = {}
     for lane in reversed(lengths.axes[1:]):

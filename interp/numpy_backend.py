@@ -29,7 +29,9 @@ def prepare(region: Region, careful: bool) -> Executable:
     return _Program(region).run
 
 
-TARGET = Target(prepare, columns_first=True, budget=1 << 22)
+TARGET = Target(
+    lambda graphs, careful: prepare(graphs(careful), careful), columns_first=True, budget=1 << 22
+)
 
 
 def _bytes(node: Node) -> int:

@@ -231,7 +231,7 @@ def _update(
     return update
 
 
-def _scatter(node: Node, last: bool) -> Kernel:
+def _scatter(node: Node, last: bool, pattern: object) -> Kernel:
     """Adds into rows of a matrix, or with `last` into its columns, by a vector of indices."""
 
     def scatter(base: Any, indices: Any, values: Any, out: Any = None) -> Any:
@@ -257,6 +257,11 @@ _MAKERS: dict[str, Callable[..., Kernel]] = {
     "slice": _slice,
     "row": _row,
     "item": _row,
+    "along": lambda node, axis: (
+        lambda table, at: np.take_along_axis(
+            table, at.clip(0, table.shape[axis] - 1), axis
+        ).squeeze(axis)
+    ),
     "pick": lambda node: _pick,
     "put": _put,
     "cholesky": lambda node: matrices.cholesky,

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from chad.lang.frontend import deep_recursion
 from chad.lang.ownership import Ownership
 
 Executable = Callable[[Sequence[Any]], list[Any]]
+Graphs = Callable[[bool], Region]  # the careful one, or the quick one
 
 _PLANS_KEPT = 16
 _CAREFUL_CALLS = 20  # after optimism fails, this many calls go straight to the careful plan
@@ -33,9 +35,10 @@ class StoppedError(Exception):
 
 @dataclass(frozen=True)
 class Target:
-    prepare: Callable[[Region, bool], Executable]  # takes whether the graph is the careful one
+    prepare: Callable[[Graphs, bool], Executable]  # takes whether the careful graph is wanted
     columns_first: bool  # see `reading.read`
     budget: int  # elements in one temporary, beyond which a loop runs in chunks
+    split: frozenset[int] = frozenset()  # the lengths of the axes that are split over devices
 
 
 class Planner:
@@ -112,7 +115,7 @@ class Plan:
 
     def graph(self, careful: bool = False) -> Region:
         target = self._planner.target
-        choices = Choices(careful, target.columns_first, self._capacities)
+        choices = Choices(careful, target.columns_first, self._capacities, target.split)
         with deep_recursion(NOWHERE):
             while True:
                 vectoriser = Vectoriser(choices, self._planner.ownership)
@@ -123,20 +126,23 @@ class Plan:
                     return region
                 choices.chunks.update(chunks)
 
-    def _prepare(self, careful: bool) -> Executable:
-        region, results = self.graph(careful), self._planner.function.body.results
+    def runnable(self, careful: bool) -> Region:
+        """A graph whose results have their sizes after them only if some are padded."""
+        region, count = self.graph(careful), len(self._planner.function.body.results)
         if any(node.size > _LARGEST_ARRAY for node in walk(region)):
             raise MemoryError
-        arrays, lengths = region.results[: len(results)], region.results[len(results) :]
+        arrays, lengths = region.results[:count], region.results[count:]
         sizes = [size for array in arrays for size in array.shape]
-        padded = any(
-            length.op != "constant" or max(length.value, 0) != size
-            for length, size in zip(lengths, sizes, strict=True)
-        )
-        if not padded:
+        pairs = zip(lengths, sizes, strict=True)
+        if all(length.op == "constant" and max(length.value, 0) == size for length, size in pairs):
             region.results = arrays
-        run = self._planner.target.prepare(region, careful)
-        executable = (lambda arguments: _trimmed(run(arguments), len(results))) if padded else run
+        return region
+
+    def _prepare(self, careful: bool) -> Executable:
+        graphs, count = cache(self.runnable), len(self._planner.function.body.results)
+        run = self._planner.target.prepare(graphs, careful)
+        padded = len(graphs(careful).results) > count
+        executable = (lambda arguments: _trimmed(run(arguments), count)) if padded else run
         self._executables[careful] = executable
         return executable
 
@@ -146,11 +152,13 @@ def _trimmed(results: list[Any], count: int) -> list[Any]:
     lengths, trimmed = iter(results[count:]), []
     for array in results[:count]:
         shape = [max(int(next(lengths)), 0) for _ in array.shape]
-        trimmed.append(
-            np.array(array[tuple(map(slice, shape))])
-            if all(shape)
-            else np.zeros(shape, array.dtype)
-        )
+        if not all(shape):
+            trimmed.append(np.zeros(shape, array.dtype))
+        elif not hasattr(array, "aval"):
+            trimmed.append(np.array(array[tuple(map(slice, shape))]))
+        else:
+            with sys.modules["jax"].enable_x64(True):
+                trimmed.append(array[tuple(map(slice, shape))])
     return trimmed
 
 
@@ -164,8 +172,8 @@ def _chunks(vectoriser: Vectoriser, region: Region, budget: int) -> dict[ir.Stat
             continue
         for span in vectoriser.lanes.spans.get(node, ()):
             for axis in span:
-                if axis.loop is None or axis.size == 1:
-                    continue
+                if axis.loop is None or axis.size == 1 or vectoriser.lanes.is_split([axis]):
+                    continue  # a chunk of a split axis would lie on one device
                 # Each chunk also pays for what outlives the loop, so it should not be much smaller.
                 room = max(limit, vectoriser.kept.get(axis.loop, 0))
                 if node.size >= 2 * room:

@@ -128,6 +128,12 @@ def _gather(lanes: Lanes, value: Value, indices: dict[Axis, Value], columns_firs
     varying = union(indices.values())
     picked = [axis for axis in value.axes if axis in indices or axis in varying]
     order = natural_order(dict.fromkeys([*varying, *(a for a in value.axes if a not in indices)]))
+    (axis, index), *others = indices.items()
+    if not others and set(index.axes) <= set(value.axes) and lanes.is_split(index.axes):
+        # Each lane reads its own row, which a flat index would hide from the device that has it.
+        rest = [each for each in value.axes if each is not axis]
+        arguments = [value.node, lanes.aligned(index, value.axes)]
+        return lanes.emit("along", arguments, (value.axes.index(axis),), rest)
     if value.node.depth and len(value.axes) > 1 and 4 * volume(order) < value.node.size:
         # `take` may have to copy its table, and this one is new at every step of a loop.
         positions = positions_in(lanes, value.axes, indices, order)

@@ -40,6 +40,7 @@ class Choices:
     careful: bool  # see Note [Optimism] in `graph`
     columns_first: bool  # see `reading.read`
     capacities: dict[Hashable, int]
+    split: frozenset[int]  # see `Lanes`
     chunks: dict[Statement, int] = field(default_factory=dict)  # iterations at a time, by loop
 
 
@@ -51,7 +52,7 @@ class Vectoriser:
     def __init__(self, choices: Choices, ownership: Ownership) -> None:
         self.choices = choices
         self.ownership = ownership
-        self.lanes = Lanes(choices.careful)
+        self.lanes = Lanes(choices.careful, choices.split)
         self.values: dict[Atom, Scalar] = {}
         self.accumulators: dict[Atom, Accumulator] = {}
         self.masks: list[Value] = []

@@ -9,7 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from chad.interp.contraction import total
+from chad.interp.graph import Pattern
 from chad.interp.lanes import Affine, Axis, Lanes, Scalar, Value, lanes_of, sizes, union, volume
 from chad.interp.reading import SHORT_ROW, flat_index, positions_in, read
 from chad.lang.ir import BOOL, DType
@@ -54,7 +57,8 @@ class Write:
         indices = {axis: lanes.clamped(index, axis.size) for axis, index in indices.items()}
         for axis, index in list(indices.items()):
             fixed = lanes_of(index).isdisjoint(self.inner)
-            if fixed and not self._is_slice(index) and axis.size <= _LONGEST_ONE_HOT:
+            short = axis.size <= _LONGEST_ONE_HOT or lanes.is_split(lanes_of(index))
+            if fixed and not self._is_slice(index) and short:
                 masks.append(lanes.apply("equal", Affine(0, {axis: 1}), indices.pop(axis)))
         varying = [lanes_of(index) for index in indices.values()]
         sliced = {
@@ -212,7 +216,12 @@ class Write:
         base = lanes.reshaped(lanes.spread(before, order), matrix)
         terms = lanes.reshaped(lanes.spread(value, term_order), term_matrix)
         positions = lanes.reshaped(flat.node, [flat.node.size])
-        scattered = lanes.graph.emit("scatter", [base, positions, terms], (last,), matrix)
+        if positions.op == "constant":
+            unique = len(np.unique(positions.value)) == positions.size
+        else:  # where each lane has its own row
+            unique = self.in_bounds and set(flat.axes) <= set(target.lanes)
+        pattern = Pattern(lanes.graph.rises(positions), unique)
+        scattered = lanes.graph.emit("scatter", [base, positions, terms], (last, pattern), matrix)
         target.total = Value(lanes.reshaped(scattered, sizes(order)), tuple(order))
 
 

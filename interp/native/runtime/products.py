@@ -154,7 +154,7 @@ def _finite(matrix: Matrix, rows: Value, columns: Value) -> Value:
     whole = inner.equals(1).pick(length & -lanes, 0)
     found = [code.cell(code.number(1, I1).spread(width)) for width in (lanes, 1)]
     with code.count(lines) as i:
-        for cell, start, stop in zip(found, (0, whole), (whole, length), strict=True):
+        for cell, start, stop in zip(found, (whole.like(0), whole), (whole, length), strict=True):
             with code.count(stop, start, cell.lanes) as j:
                 cell.set(
                     cell.value & (abs(walked.at(i, j).load(element, cell.lanes)) < float("inf"))
