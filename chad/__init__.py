@@ -9,48 +9,52 @@ The names below are the whole public interface. Every submodule is private.
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from chad._api import (
-    Module,
-    compile,
-    function,
-    grad,
-    hessian,
-    hvp,
-    jacobian,
-    jvp,
-    load,
-    parse,
-    to_jax,
-    to_torch,
-    value_and_grad,
-    vjp,
-)
-from chad._function import Function
-from chad._variants import Left, Right, Some
-from chad.lang.errors import CompileError, Error, InputError, RunError
-
 if _TYPE_CHECKING:
     from chad._adam import Adam
+    from chad._api import (
+        Module,
+        compile,
+        function,
+        grad,
+        hessian,
+        hvp,
+        jacobian,
+        jvp,
+        load,
+        parse,
+        to_jax,
+        to_torch,
+        value_and_grad,
+        vjp,
+    )
     from chad._fit import Fit, fit
+    from chad._function import Function
     from chad._gradcheck import GradientCheck, gradcheck
     from chad._trap import trap_nan
+    from chad._variants import Left, Right, Some
+    from chad.lang.errors import CompileError, Error, InputError, RunError
 
-# These are loaded on first use, to keep the import quick.
-_LATER = {
-    "Adam": "_adam",
-    "Fit": "_fit",
-    "fit": "_fit",
-    "GradientCheck": "_gradcheck",
-    "gradcheck": "_gradcheck",
-    "trap_nan": "_trap",
+# Each is loaded on first use: NumPy and the compiler together take a quarter of a second.
+_HOMES = {
+    "_adam": "Adam",
+    "_api": "Module compile function grad hessian hvp jacobian jvp load parse to_jax to_torch"
+    " value_and_grad vjp",
+    "_fit": "Fit fit",
+    "_function": "Function",
+    "_gradcheck": "GradientCheck gradcheck",
+    "_trap": "trap_nan",
+    "_variants": "Left Right Some",
+    "lang.errors": "CompileError Error InputError RunError",
 }
 
 if not _TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _LATER:
-            raise AttributeError(f"module 'chad' has no attribute {name!r}")
-        return getattr(_import_module(f"chad.{_LATER[name]}"), name)
+        for home, names in _HOMES.items():
+            if name in names.split():
+                found = globals()[name] = getattr(_import_module(f"chad.{home}"), name)
+                return found
+        raise AttributeError(f"module 'chad' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return list(__all__)
