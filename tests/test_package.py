@@ -1,16 +1,25 @@
 """The layout of the source, and the package as it is installed."""
 
 import ast
+import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tarfile
+import tomllib
 import zipfile
 
+import click
 import pytest
+from click.testing import CliRunner
 from support import ROOT
+
+import chad
+from chad._cli import _chad
 
 LAYERS = ["lang", "simplify", "interp", "chad"]
 
@@ -35,40 +44,102 @@ def test_imports_only_go_down(layer):
     assert layers <= set(LAYERS[: LAYERS.index(layer) + 1])
 
 
-def test_import_loads_no_slow_library():
-    assert (
-        python("-c", "import sys, chad; print({'jax', 'scipy', 'llvmlite'} & set(sys.modules))")
-        == "set()\n"
-    )
+def loaded_by(code):
+    """The large libraries that are imported once it has run."""
+    modules = python("-c", f"{code}; import sys; print(*sys.modules)").split()
+    return {"jax", "lark", "llvmlite", "numpy", "scipy", "torch"} & set(modules)
 
 
-def test_wheel_runs_elsewhere(tmp_path):
-    source, site = tmp_path / "source", tmp_path / "site"
+def test_libraries_are_imported_when_needed():
+    assert loaded_by("import chad") == set()
+    assert loaded_by("from chad import grad") <= {"lark", "numpy"}
+
+
+def test_public_names_exist():
+    assert [getattr(chad, name).__name__ for name in chad.__all__] == dir(chad)
+    assert not hasattr(chad, "gradient")
+
+
+@pytest.mark.parametrize("command", ["", *_chad.list_commands(click.Context(_chad))])
+def test_help_has_an_example(command):
+    done = CliRunner().invoke(_chad, [*command.split(), "--help"])
+    assert done.exit_code == 0
+    found = re.search(r"Examples?:\n(.*?)\n\n", done.output, re.DOTALL)
+    assert found and f"chad {command}" in found[1]
+    for line in re.findall(r"chad (.*)", found[1]):
+        name, *words = shlex.split(line)
+        meant = _chad.get_command(context := click.Context(_chad), name)
+        meant.make_parser(context).parse_args(words)  # fails for an option that has gone
+
+
+def test_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert version in CliRunner().invoke(_chad, ["--version"]).output
+
+
+def build(kind, source):
+    python("-c", f"import setuptools.build_meta as build; build.build_{kind}('dist')", cwd=source)
+    (made,) = (source / "dist").iterdir()
+    return made
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """The unpacked wheel. It is built from the source archive, as an installer would build it."""
+    home = tmp_path_factory.mktemp("package")
+    source, junk = home / "source", shutil.ignore_patterns("__pycache__")
     for layer in LAYERS:
-        shutil.copytree(ROOT / layer, source / layer)
-    for name in ("pyproject.toml", "README.md"):
+        shutil.copytree(ROOT / layer, source / layer, ignore=junk)
+    for name in ("pyproject.toml", "README.md", "MANIFEST.in"):
         shutil.copy(ROOT / name, source)
-    python("-c", "import setuptools.build_meta as build; build.build_wheel('dist')", cwd=source)
-    with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
-        wheel.extractall(site)
+    with tarfile.open(build("sdist", source)) as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # new in 3.11.4
+        archive.extractall(home / "archive")
+    (unpacked,) = (home / "archive").iterdir()
+    with zipfile.ZipFile(build("wheel", unpacked)) as wheel:
+        wheel.extractall(home / "site")
+    return home / "site"
+
+
+def files_in(folder):
+    found = (each for each in folder.rglob("*") if "__pycache__" not in each.parts)
+    return {each.relative_to(folder) for each in found if each.is_file()}
+
+
+def test_wheel_holds_the_source_and_no_more(site):
     assert [each.name for each in site.iterdir() if each.suffix != ".dist-info"] == ["chad"]
-    assert (site / "chad/py.typed").exists()
-    (tmp_path / "f.ad").write_text("def f(x: f64) { sigmoid(x) + 0 * sort([x, 1])[0] }")
-    # Without `site`, the editable install of the checkout is out of reach.
+    below = {layer / each for layer in LAYERS[:-1] for each in files_in(ROOT / layer)}
+    assert files_in(site / "chad") == files_in(ROOT / "chad") | below
+    (scripts,) = site.glob("*.dist-info/entry_points.txt")
+    assert "chad = chad._cli:main" in scripts.read_text()
+
+
+def installed(site, *arguments, **options):
+    # Without Python's `site` module, the editable install of the checkout is out of reach.
     paths = os.pathsep.join([str(site), sysconfig.get_path("purelib")])
-    found = python(
-        "-S",
-        "-m",
-        "chad",
-        "run",
-        "f.ad",
-        "--grad",
-        "x=0",
-        "--backend=native",
-        cwd=tmp_path,
-        env={**os.environ, "PYTHONPATH": paths},
-    )
-    assert found == '{"value": 0.5, "grad": {"x": 0.25}}\n'
+    environment = {**os.environ, "PYTHONPATH": paths}
+    return python("-S", *arguments, cwd=site.parent, env=environment, **options)
+
+
+# `sigmoid` is in the prelude, and native code sorts with a routine that is written in .ad.
+EVERY_BACK_END = """
+import chad
+print(chad.__file__)
+f = chad.parse("def f(x: f64) { sigmoid(x) + sort([1, x])[0] }").f
+for backend in ("reference", "numpy", "jax", "native"):
+    print(*chad.value_and_grad(f, backend=backend)(0.0))
+"""
+
+
+def test_wheel_runs_on_every_back_end(site):
+    found = installed(site, "-c", EVERY_BACK_END).splitlines()
+    assert found == [str(site / "chad/__init__.py"), *["0.5 1.25"] * 4]
+
+
+def test_wheel_answers_gradbench(site):
+    message = {"id": 0, "kind": "evaluate", "module": "hello", "function": "double", "input": 3}
+    answer = installed(site, "-m", "chad", "gradbench", input=f"{json.dumps(message)}\n")
+    assert json.loads(answer)["output"] == 6
 
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
