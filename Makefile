@@ -1,8 +1,10 @@
 PYTHON ?= python3
+OLDEST_PYTHON ?= 3.11
+NEWEST_PYTHON ?= 3.13
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint format bench bench-gpu
+.PHONY: demo test test-oldest test-newest fuzz lint format bench bench-gpu
 
 demo: $(READY)
 	$(BIN)/chad grad examples/mixture.ad --wrt logits,means,log_scales
@@ -10,6 +12,21 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto
+
+# Each makes a fresh environment in build/ from the ranges in pyproject.toml, and not from the lock.
+test-oldest: VERSION = $(OLDEST_PYTHON)
+test-oldest: RESOLUTION = lowest-direct
+test-newest: VERSION = $(NEWEST_PYTHON)
+test-newest: RESOLUTION = highest
+test-oldest test-newest: $(READY)
+	$(BIN)/uv venv --quiet --clear --python $(VERSION) build/$@
+	$(BIN)/uv pip install --python build/$@ --resolution $(RESOLUTION) --editable . --group dev
+	build/$@/bin/pytest -q -n auto
+
+fuzz: $(READY)
+	$(BIN)/python fuzz/parsers.py
+	$(BIN)/python fuzz/programs.py
+	$(BIN)/python fuzz/planted.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
