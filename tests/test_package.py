@@ -20,6 +20,7 @@ from support import ROOT
 
 import chad
 from chad._cli import _chad
+from chad.interp.native.runtime import blas
 
 LAYERS = ["lang", "simplify", "interp", "chad"]
 
@@ -75,6 +76,14 @@ def test_help_has_an_example(command):
 def test_version():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert version in CliRunner().invoke(_chad, ["--version"]).output
+
+
+def test_a_blas_with_wide_integers_is_refused(monkeypatch):
+    assert "chad.dgemm" in blas.symbols()
+    built = {"Build Dependencies": {"blas": {"cython blas ilp64": True}}}
+    monkeypatch.setattr("scipy.show_config", lambda mode: built)
+    with pytest.raises(chad.CompileError, match="32-bit integers"):
+        blas.symbols()
 
 
 def build(kind, source):

@@ -9,6 +9,7 @@ from typing import Any
 
 from chad.interp.native.assembly import DOUBLE, I8, I32, I64, Routine, Value
 from chad.interp.native.runtime.calls import capsule_address
+from chad.lang.errors import CompileError
 
 LARGEST_SIZE = 2**31 - 1
 _ROUTINES = {"cython_blas": ("gemm", "trsm"), "cython_lapack": ("potrf", "getrf")}
@@ -17,6 +18,11 @@ _ROUTINES = {"cython_blas": ("gemm", "trsm"), "cython_lapack": ("potrf", "getrf"
 def symbols() -> dict[str, int]:
     import scipy.linalg  # slow to import, and most programs never need it
 
+    if scipy.show_config("dicts")["Build Dependencies"]["blas"].get("cython blas ilp64"):
+        raise CompileError(
+            "native code needs a SciPy whose BLAS takes 32-bit integers, and this one is built"
+            " for ILP64; install SciPy's wheel, or use the numpy back end"
+        )
     return {
         f"chad.{prefix}{name}": capsule_address(
             getattr(scipy.linalg, home).__pyx_capi__[prefix + name]
