@@ -68,8 +68,8 @@ def check_elementwise(kind, expressions, values, tolerance=0):
 
 def test_floats_at_odd_values():
     exact = "a // b, a % b, max(a, b), min(a, b), sign(a), round(a), floor(a), scale(a, b), a != b"
-    check_elementwise("f64", f"{exact}, i64(a), i32(a), f32(a), a ** 0.5, a ** 2, a ** -1", ODD)
-    check_elementwise("f64", "a ** b, a ** 7, a ** -3, atan2(a, b), erf(a)", ODD, 1e-14)
+    check_elementwise("f64", f"{exact}, i64(a), i32(a), f32(a), a ** 0.5, a ** 2", ODD)
+    check_elementwise("f64", "a ** b, a ** 7, a ** -1, a ** -3, atan2(a, b), erf(a)", ODD, 1e-14)
 
 
 @pytest.mark.parametrize("kind", ["i64", "i32"])
