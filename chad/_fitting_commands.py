@@ -28,7 +28,7 @@ def _picture(context: click.Context, option: click.Parameter, path: Path | None)
     if path and path.suffix.lower() not in _PICTURES:
         raise click.UsageError(f"--plot takes a file that ends in one of {', '.join(_PICTURES)}")
     if path and not importlib.util.find_spec("matplotlib"):
-        raise Error("--plot needs matplotlib; install it with `pip install 'chad-lang[plot]'`")
+        raise Error("--plot needs matplotlib; install it with `pip install matplotlib`")
     return path
 
 

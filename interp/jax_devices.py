@@ -42,7 +42,7 @@ def devices(kind: str | None) -> list[Any]:
     try:
         return list(jax.devices(kind))
     except RuntimeError:
-        advice = "for an NVIDIA GPU, install `chad-lang[cuda]`, and check JAX_PLATFORMS"
+        advice = "for an NVIDIA GPU, install `jax[cuda12]`, and check JAX_PLATFORMS"
         raise Error(f"JAX finds no {str(kind).upper()}; {advice}") from None
 
 
