@@ -111,7 +111,9 @@ def normal(*shape):
 
 def lowered(f, backend, *arguments, **target):
     """The runner of a `chad.Function`, its leaves for these arguments, and its assembler."""
-    program = f._recipe.program()
+    program = f._recipe.program(
+        _arguments.real_type(f._definition.parameters, arguments[: len(f._definition.parameters)])
+    )
     run = runner(program.function, backend)
     if target:
         run.target = replace(run.target, **target)

@@ -4,10 +4,8 @@ import random
 import re
 
 import pytest
-import random_programs
 from lark import Token
-from random_loops import LoopGenerator
-from support import CASES, ROOT, command, define, float_positions
+from support import CASES, ROOT, command, define
 
 import chad
 from chad._derivations import Derivation
@@ -156,14 +154,6 @@ def test_printed_gradients_are_formatted(file):
             derivation = Derivation("record", wrt, setting("all", False), seeded=True)
             printed = Recipe(module, name, (derivation,)).text()
             assert formatted(printed) == printed
-
-
-@pytest.mark.parametrize("generator", [random_programs.Generator, LoopGenerator])
-def test_gradients_of_random_programs_are_formatted(generator):
-    for seed in range(2):
-        f = define(generator(random.Random(seed)).program(2))
-        printed = chad.value_and_grad(f, float_positions(random_programs.arguments(seed))).source
-        assert formatted(printed) == printed
 
 
 def test_gradient_with_a_wide_type_is_formatted():

@@ -3,9 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import count
 
-import numpy as np
-
-SIGNATURE = "s: f64, x: f64[n], y: f64[m], a: f64[n, m], at: i64[m], counts: i64[n]"
+SIGNATURE = "s: real, x: real[n], y: real[m], a: real[n, m], at: i64[m], counts: i64[n]"
 SIZES = ("n", "m", "3")
 UNARY = (
     "sin({})",
@@ -18,13 +16,6 @@ UNARY = (
     "sqrt(1 + {} ** 2)",
 )
 BINARY = ("({} + {})", "({} - {})", "({} * {})", "({} * {})", "({} / (2 + sin({})))", "max({}, {})")
-
-
-def arguments(seed, largest=5):
-    random = np.random.default_rng(seed)
-    n, m = random.integers(1, largest + 1, size=2)
-    floats = [random.normal(size=shape) for shape in ((), n, m, (n, m))]
-    return (*floats, random.integers(n, size=m), random.integers(m + 1, size=n))
 
 
 @dataclass(frozen=True)
@@ -40,14 +31,15 @@ class Scope:
 
 
 class Generator:
+    helpers, unaries, binaries = "", UNARY, BINARY
+
     def __init__(self, random):
         self.random = random
         self.pick = random.choice
         self.numbers = count()
 
-    def program(self, depth=4):
-        terms = [self.scalar(Scope(depth)) for _ in range(2)]
-        return f"def f({SIGNATURE}) -> f64 {{\n  {terms[0]}\n  + {terms[1]}\n}}\n"
+    def program(self, depth):
+        return f"{self.helpers}def f({SIGNATURE}) -> real {{\n  {self.scalar(Scope(depth))}\n}}\n"
 
     def name(self, stem):
         return f"{stem}{next(self.numbers)}"
@@ -134,11 +126,11 @@ class Generator:
         ]
 
     def unary(self, scope, shape):
-        return self.pick(UNARY).format(self.value(scope.deeper(), shape))
+        return self.pick(self.unaries).format(self.value(scope.deeper(), shape))
 
     def binary(self, scope, shape):
         other = shape[self.random.randint(0, len(shape)) :]
-        return self.pick(BINARY).format(
+        return self.pick(self.binaries).format(
             self.value(scope.deeper(), shape), self.value(scope.deeper(), other)
         )
 
@@ -275,6 +267,6 @@ class ProductGenerator(Generator):
         element = self.dot(replace(body, indices=(*body.indices, (j, inner))), ())
         rest = replace(body, values=(*body.values, (row, (inner,))))
         uses = [f"sum({row} ** 2)", f"logsumexp({row})", f"{self.scalar(rest)} * {row}[0]"]
-        made = f"let {row} = for {j} < {inner} {{ {self.pick(UNARY).format(element)} }};"
+        made = f"let {row} = for {j} < {inner} {{ {self.pick(self.unaries).format(element)} }};"
         each = f"for {i} < {outer} {{ {made} {self.pick(uses)} }}"
         return self.pick([f"mean({each})", f"mean({each})", f"logsumexp({each})"])

@@ -5,15 +5,14 @@ from dataclasses import replace
 from random_programs import SIZES, Generator
 
 HELPERS = """
-def wave(x: _, by: f64) { sin(x) * by }
+def wave(x: _, by: real) { sin(x) * by }
 adjoint wave(x, by, out, ct) { (ct * wave(x + pi / 2, by), sum(ct * sin(x))) }
-def well_posed(b: f64[n, n]) { tanh(b) / (2 * n) + eye(n) }
+def well_posed(b: real[n, n]) { tanh(b) / (2 * n) + eye(n) }
 """
 
 
 class LoopGenerator(Generator):
-    def program(self, depth=4):
-        return HELPERS + super().program(depth)
+    helpers = HELPERS
 
     def common_forms(self):
         loops = [self.fold, self.fold, self.until, self.reduce, self.pair]

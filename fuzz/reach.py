@@ -1,0 +1,56 @@
+"""Which forms, primitives and rewrites the random programs have reached."""
+
+import contextlib
+import typing
+from unittest import mock
+
+from chad.interp.native import kernel, lowering
+from chad.lang import ir
+from chad.lang.algebra import ALGEBRA
+from chad.lang.primitives import PRIMITIVES
+from chad.lang.sweeps import SWEEPS
+from chad.simplify import driver, presentation
+
+_NATIVE = [
+    *((kernel, each) for each in ("with_power_tables", "blocked", "in_pieces", "computed_ahead")),
+    *((kernel, each) for each in ("with_merged_adds", "with_own_rows")),
+    (lowering, "fuse_repeats"),
+]
+_PRINTING = (presentation.distribute_loops, presentation.swap_adding_loops)
+EVERYTHING = {
+    # A `Copy` is only in drafts, which no pass hands on.
+    "forms": {each.__name__ for each in typing.get_args(ir.Operation)} - {"Copy"},
+    "primitives": {*PRIMITIVES, *SWEEPS, *ALGEBRA},
+    "rewrites": {each.__name__ for each in (*driver.REWRITES, *_PRINTING)} | {name for _, name in _NATIVE},
+}
+
+
+class Coverage:
+    def __init__(self):
+        self.seen = set()
+
+    def __call__(self, stage, function):
+        self.seen.add(stage)
+        for statement in function.body.walk():
+            op = statement.op
+            self.seen.update([type(op).__name__, getattr(op, "primitive", getattr(op, "kind", ""))])
+
+    @contextlib.contextmanager
+    def of_native_rewrites(self):
+        def watched(name, rewrite):
+            def call(before, *others):
+                if (after := rewrite(before, *others)) is not before:
+                    self.seen.add(name)
+                return after
+
+            return call
+
+        with contextlib.ExitStack() as stack:
+            for module, name in _NATIVE:
+                stack.enter_context(mock.patch.object(module, name, watched(name, getattr(module, name))))
+            yield
+
+    def report(self):
+        for title, names in EVERYTHING.items():
+            missing = ", ".join(sorted(names - self.seen))
+            yield f"{title}: {len(names & self.seen)} of {len(names)}" + f" (not {missing})" * bool(missing)

@@ -1,0 +1,309 @@
+"""One random case, and the ways to run it that must agree.
+
+The oracle is the reference back end on the program as it was elaborated. Every case is also
+simplified and run on numpy, and then takes one more route.
+"""
+
+import contextlib
+import copy
+import importlib.util
+import random
+import tempfile
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from native_support import run_as_if
+from random_edges import ExactGenerator, SingularGenerator, WideGenerator
+from random_loops import LoopGenerator
+from random_programs import Generator, ProductGenerator
+from random_python import PythonGenerator
+from support import SETTINGS, define, lowered
+
+import chad
+from chad import _arguments, _nested
+from chad._pipeline import runner
+from chad._results import assembler
+from chad.lang import ir
+from chad.lang.errors import Source
+from chad.lang.formatter import formatted
+from chad.lang.verify import verify
+
+WRT = (0, 1, 2, 3)
+_KINDS = {  # how often, and how deep
+    Generator: (16, [2, 2, 2, 3]),
+    ProductGenerator: (2, [2]),
+    LoopGenerator: (13, [1, 1, 1, 2]),
+    WideGenerator: (24, [1, 1, 2]),
+    ExactGenerator: (24, [1, 1, 2]),
+    SingularGenerator: (16, [1, 1, 2]),
+    PythonGenerator: (5, [1, 1, 1, 2]),
+}
+
+
+class DisagreementError(AssertionError):
+    pass
+
+
+class UndecidedError(Exception):
+    """The oracle fails, or its answer hangs on rounding."""
+
+
+@dataclass(frozen=True)
+class Case:
+    seed: int
+    kind: type
+    text: str
+    route: str
+    trace: object = None  # is told of every pass
+
+    @classmethod
+    def of(cls, seed):
+        choices = random.Random(seed)
+        (kind,) = choices.choices(list(_KINDS), [weight for weight, _ in _KINDS.values()])
+        routes = {name: weight for name, (weight, _) in ROUTES.items()}
+        if kind is PythonGenerator:
+            routes = {"settings": 20, "forward": 20, "native": 4}
+        (route,) = choices.choices(list(routes), list(routes.values()))
+        route = "native" if kind is ProductGenerator and seed % 2 else route
+        return cls(seed, kind, kind(choices).program(choices.choice(_KINDS[kind][1])), route)
+
+    @property
+    def is_exact(self):
+        return issubclass(self.kind, ExactGenerator)
+
+    @cached_property
+    def arguments(self):
+        draw, is_python = np.random.default_rng(self.seed), self.kind is PythonGenerator
+        n, m = draw.integers(1, 5 + 6 * (self.route == "native" and not self.is_exact), size=2)
+        if draw.random() < 0.08 and not is_python:
+            n, m = draw.permutation([0, draw.integers(3)])
+            m *= n > 0 or draw.random() < 0.5
+        pool = [0, 0, 1, 1, -1, 2] + [np.inf, -np.inf] * (
+            self.kind is SingularGenerator and self.seed % 2
+        )
+        dtype = np.float32 if draw.random() < 0.15 and not is_python else np.float64
+        shapes = ((), n, m, (n, m))
+        floats = [
+            dtype(draw.choice(pool, each) if self.is_exact else draw.normal(size=each))
+            for each in shapes
+        ]
+        return (*floats, draw.integers(max(n, 1), size=m), draw.integers(m + 1, size=n))
+
+    @cached_property
+    def function(self):
+        if self.kind is not PythonGenerator:
+            return define(self.text)
+        with tempfile.TemporaryDirectory() as folder:
+            (file := Path(folder, f"case_{self.seed}.py")).write_text(self.text)
+            specification = importlib.util.spec_from_file_location(file.stem, file)
+            specification.loader.exec_module(
+                module := importlib.util.module_from_spec(specification)
+            )
+            chad.compile(module.f)  # which reads the source, while it is there
+            return module.f
+
+    @cached_property
+    def oracle(self):
+        return chad.value_and_grad(self.function, WRT, backend="reference", simplify=False)
+
+    @cached_property
+    def wanted(self):
+        return self.oracle(*self.arguments)
+
+    @cached_property
+    def gradient_is_defined(self):
+        """Beside an infinity, a plain product shows whether the compiler knew of a zero."""
+        if self.kind is not SingularGenerator:
+            return True
+        body = replace(self.function._recipe, simplify=False).program().function.body
+        products = (each.op for each in body.walk() if isinstance(each.op, ir.Apply))
+        return not any(
+            op.primitive == "product" and len(ir.variables(ir.floats(op.arguments)))
+            for op in products
+        )
+
+    def directions(self, seed):
+        draw = np.random.default_rng([self.seed, seed])
+        return tuple(each.dtype.type(draw.normal(size=each.shape)) for each in self.arguments[:4])
+
+    def moved(self, by, along):
+        return (
+            *(each + by * step for each, step in zip(self.arguments, along, strict=False)),
+            *self.arguments[4:],
+        )
+
+    def agree(self, what, found, wanted, looser=1):
+        """Only where the oracle is finite, since the order of a sum decides what is NaN."""
+        eps = np.finfo(np.float32 if "f32(" in self.text else self.arguments[0].dtype).eps
+        tolerance = looser * (1e-9 if eps < 1e-10 else 3e-4)
+        if _gap(found, wanted) <= tolerance:
+            return
+        if not self.is_exact:
+            for seed in range(3):
+                nearby = self.oracle(*self.moved(4 * eps, self.directions(seed)))
+                if _gap(nearby, self.wanted) > tolerance / 20:
+                    raise UndecidedError
+        raise DisagreementError(f"{what} gives\n{found}\nin place of\n{wanted}")
+
+    def agree_with_oracle(self, what, found):
+        count = 2 if self.gradient_is_defined else 1
+        self.agree(what, found[:count], self.wanted[:count])
+
+    def check(self):
+        try:
+            self.wanted  # noqa: B018
+        except chad.Error as error:
+            if not isinstance(error, chad.RunError) and self.kind is not PythonGenerator:
+                raise
+            with contextlib.suppress(chad.Error):  # another route may drop the error, but not crash
+                _simplified(self, compare=False)
+            raise UndecidedError from None
+        (_against_python if self.kind is PythonGenerator else _simplified)(self)
+        if not self.is_exact and self.arguments[0].dtype == np.float64:
+            _differences(self)
+        ROUTES[self.route][1](self)
+
+
+def _gap(found, wanted):
+    a, b = (
+        np.concatenate([np.ravel(leaf) for _, leaf in _nested.leaves(each)])
+        for each in (found, wanted)
+    )
+    if a.shape != b.shape:
+        return np.inf
+    finite = np.isfinite(b)
+    return np.nan_to_num(np.abs(a - b)[finite], nan=np.inf).max(initial=0) / np.abs(b[finite]).max(
+        initial=1
+    )
+
+
+def _along(gradients, directions):
+    return sum(np.sum(a * b) for a, b in zip(gradients, directions, strict=True))
+
+
+def _watcher(case):
+    def watch(stage, function):
+        verify(function)
+        if case.trace:
+            case.trace(stage, function)
+
+    return watch
+
+
+def _simplified(case, compare=True):
+    step = chad.value_and_grad(case.function, WRT, backend="numpy")
+    if case.kind is PythonGenerator:
+        step(*case.arguments)
+        return
+    program = step._recipe.program(
+        _arguments.real_type(step._definition.parameters, case.arguments), _watcher(case)
+    )
+    leaves = runner(program.function, "numpy")(
+        _arguments.flatten(program.parameters, case.arguments)
+    )
+    if compare:
+        case.agree_with_oracle("numpy", assembler(program.result)(leaves))
+
+
+def _against_python(case):
+    kept = copy.deepcopy(case.arguments)
+    case.agree("our value", case.wanted[0], case.function(*kept))
+    case.agree_with_oracle(
+        "numpy", chad.value_and_grad(case.function, WRT, backend="numpy")(*case.arguments)
+    )
+
+
+def _differences(case):
+    along = case.directions(0)
+    slope = _along(case.wanted[1], along)
+    f = case.function if case.kind is PythonGenerator else lambda *at: case.oracle(*at)[0]
+    for step in (1e-6, 1e-8, 1e-4):
+        difference = (f(*case.moved(step, along)) - f(*case.moved(-step, along))) / (2 * step)
+        if _gap(difference, slope) < 1e-5:
+            return
+    case.agree("a central difference", difference, slope, 1e4)
+
+
+def _settings(case):
+    options = {
+        "accum": SETTINGS[case.seed % 4],
+        "checkpoint": case.seed % 3 == 0,
+        "simplify": case.seed % 5 > 0,
+    }
+    step = chad.value_and_grad(
+        case.function, WRT, backend=("numpy", "reference")[case.seed % 7 < 3], **options
+    )
+    case.agree_with_oracle(options, step(*case.arguments))
+
+
+def _chunked(case, backend="numpy"):
+    step = chad.value_and_grad(case.function, WRT)
+    run, leaves, assemble = lowered(step, backend, *case.arguments, budget=4)
+    case.agree_with_oracle(f"{backend} in chunks", assemble(run(leaves)))
+
+
+def _printed(case):
+    text = chad.value_and_grad(case.function, WRT)._recipe.text(_watcher(case))
+    if formatted(Source("printed", text)) != text:
+        raise DisagreementError(f"the formatter changes\n{text}")
+    found = chad.compile(define(text), backend="reference")(*case.arguments)
+    case.agree_with_oracle(
+        f"the printed program\n{text}", (found["value"], tuple(found["grad"].values()))
+    )
+
+
+def _forward(case):
+    along = case.directions(1)
+    found = chad.jvp(case.function, WRT, backend="numpy")(*case.arguments, along)
+    count = (
+        1 if case.kind is SingularGenerator else 2
+    )  # the modes meet zeros and infinities in other orders
+    case.agree(
+        "forward mode", found[:count], (case.wanted[0], _along(case.wanted[1], along))[:count], 10
+    )
+
+
+def _second_order(case):
+    if case.kind is SingularGenerator:
+        return _settings(case)
+    along, slope = case.directions(1), chad.grad(case.function, WRT, backend="numpy")
+    pushed, pulled = (each(slope, WRT)(*case.arguments, along)[1] for each in (chad.jvp, chad.vjp))
+    if "stop_gradient" not in case.text:  # else the Hessian is not symmetric
+        case.agree("reverse over reverse", pulled, pushed, 100)
+
+
+def _native(case):
+    """As if for other sizes and processors, under an allocator that notices misuse."""
+    choices, step = (
+        random.Random(case.seed),
+        chad.value_and_grad(case.function, WRT, backend="native"),
+    )
+    if case.kind is PythonGenerator:
+        return case.agree_with_oracle("native code", step(*case.arguments))
+    hints = {size: choices.choice([None, 40, 100, 500, 5000, 5000]) for size in range(1, 12)}
+    case.agree_with_oracle(
+        "native code", run_as_if(step, case.arguments, hints.get, choices.choice([16, 32, 64]))
+    )
+
+
+def _jax(case):
+    import jax
+
+    if case.seed % 3 == 0:
+        return _chunked(case, "jax")
+    with jax.enable_x64(True):
+        given = [jax.numpy.asarray(each) if case.seed % 3 == 1 else each for each in case.arguments]
+    case.agree_with_oracle("jax", chad.value_and_grad(case.function, WRT, backend="jax")(*given))
+
+
+ROUTES = {
+    "settings": (30, _settings),
+    "chunked": (16, _chunked),
+    "printed": (14, _printed),
+    "forward": (18, _forward),
+    "second order": (4, _second_order),
+    "native": (9, _native),
+    "jax": (2, _jax),
+}
