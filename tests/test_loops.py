@@ -27,7 +27,8 @@ from support import (
 
 import chad
 from chad.interp.graph import walk
-from chad.interp.jax_backend import _Program
+from chad.interp.jax_barriers import KEEP_BARRIERS
+from chad.interp.jax_tracing import Tracer
 from chad.lang.ownership import Ownership
 from chad.lang.verify import verify
 
@@ -98,10 +99,11 @@ def test_xla_copies_no_whole_array_in_a_loop(name):
     run(leaves)
     region = run.plan(leaves).graph()
     del region.results[1:]  # the lengths
-    program = _Program(region, careful=False)
+    tracer = Tracer(region, False, False, False)
+    compiled = jax.jit(tracer, compiler_options=KEEP_BARRIERS)
     with jax.enable_x64(True):
-        flag = [np.zeros(2, np.uint8)] * program.long
-        inner = program._compiled.lower(x, *flag).compile().as_text().split("ENTRY")[0]
+        flag = [np.zeros(2, np.uint8)] * tracer.long
+        inner = compiled.lower([x], *flag).compile().as_text().split("ENTRY")[0]
     loop_bodies = re.findall(r"^%(?:wide\.)*region_.*?^}", inner, re.DOTALL | re.MULTILINE)
     assert loop_bodies
     assert not re.search(r"\[(\d+,)*50[01](,\d+)*\]\S* copy\(", "".join(loop_bodies))
