@@ -21,7 +21,8 @@ EVERYTHING = {
     # A `Copy` is only in drafts, which no pass hands on.
     "forms": {each.__name__ for each in typing.get_args(ir.Operation)} - {"Copy"},
     "primitives": {*PRIMITIVES, *SWEEPS, *ALGEBRA},
-    "rewrites": {each.__name__ for each in (*driver.REWRITES, *_PRINTING)} | {name for _, name in _NATIVE},
+    "rewrites": {each.__name__ for each in (*driver.REWRITES, *_PRINTING)}
+    | {name for _, name in _NATIVE},
 }
 
 
@@ -47,10 +48,14 @@ class Coverage:
 
         with contextlib.ExitStack() as stack:
             for module, name in _NATIVE:
-                stack.enter_context(mock.patch.object(module, name, watched(name, getattr(module, name))))
+                stack.enter_context(
+                    mock.patch.object(module, name, watched(name, getattr(module, name)))
+                )
             yield
 
     def report(self):
         for title, names in EVERYTHING.items():
             missing = ", ".join(sorted(names - self.seen))
-            yield f"{title}: {len(names & self.seen)} of {len(names)}" + f" (not {missing})" * bool(missing)
+            yield f"{title}: {len(names & self.seen)} of {len(names)}" + f" (not {missing})" * bool(
+                missing
+            )

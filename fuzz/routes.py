@@ -161,7 +161,11 @@ class Case:
                 _simplified(self, compare=False)
             raise UndecidedError from None
         (_against_python if self.kind is PythonGenerator else _simplified)(self)
-        if not self.is_exact and self.arguments[0].dtype == np.float64:
+        if (
+            not self.is_exact
+            and self.arguments[0].dtype == np.float64
+            and np.isfinite(self.wanted[0])
+        ):
             _differences(self)
         ROUTES[self.route][1](self)
 
