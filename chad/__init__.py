@@ -34,7 +34,7 @@ if _TYPE_CHECKING:
     from chad._variants import Left, Right, Some
     from chad.lang.errors import CompileError, Error, InputError, RunError
 
-# Each is loaded on first use: NumPy and the compiler together take a quarter of a second.
+# Each is loaded on first use: NumPy and the compiler together take tenths of a second.
 _HOMES = {
     "_adam": "Adam",
     "_api": "Module compile function grad hessian hvp jacobian jvp load parse to_jax to_torch"
