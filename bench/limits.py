@@ -1,13 +1,18 @@
 """What the compiler itself costs: on the largest mixture, and as programs grow."""
 
 import compileall
+import tempfile
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import peers
 import timing
 
 import chad
+from chad import _files, _options
+from chad.lang.errors import Source
+from chad.lang.formatter import formatted
 
 MIXTURE = Path(__file__).parent / "programs" / "gmm.ad"
 
@@ -74,5 +79,72 @@ def growth():
         yield from times
 
 
+def inlined_calls(count):
+    calls = " ".join(f"let y = g(y, x[{k % 7}]);" for k in range(count))
+    return f"let g = fn(y, a) {{ sin(y) * a + 1 }}; let y = x[0]; {calls} y"
+
+
+def nested_brackets(depth):
+    return f"{'sin(' * depth}x[0]{')' * depth}"
+
+
+def checked(body):
+    return partial(chad.parse, f"def f(x: f64[n]) -> f64 {{ {body} }}")
+
+
+def importing(folder, count):
+    for k in range(count):
+        (folder / f"{k}.ad").write_text(f"def f{k}(x: f64) {{ sin(x) * {k} }}")
+    path = folder / f"all_{count}.ad"
+    path.write_text("".join(f'import "{k}.ad";' for k in range(count)))
+    return partial(chad.load, path)
+
+
+def formatting(count):
+    return partial(formatted, Source("<text>", f"def f() {{ {scalar_statements(count)} }}"))
+
+
+def reading(folder, suffix, count):
+    path, table = folder / f"{count}{suffix}", np.random.default_rng(0).normal(size=(count, 10))
+    if suffix == ".csv":
+        np.savetxt(path, table, delimiter=",")
+        return partial(_files.read_value, str(path), None, [])
+    _options.write_result({"x": table}, path)
+    return partial(_files.read_named, path, {"x": None})
+
+
+def storing(count):
+    f = chad.parse("def f(n: i64) { for i < n { sin(f64(i)) } }").f
+    return partial(chad.compile(f, backend="numpy"), count)
+
+
+def scaling():
+    timing.print_head("At ten times the size", "Sizes", "Time ratio", "Memory ratio")
+    with tempfile.TemporaryDirectory() as place:
+        folder = Path(place)
+        tasks = {
+            "Check statements": (lambda n: checked(scalar_statements(n)), 200),
+            "Check nested brackets": (lambda n: checked(nested_brackets(n)), 90),
+            "Check inlined calls": (lambda n: checked(inlined_calls(n)), 200),
+            "Check imported files": (partial(importing, folder), 50),
+            "Format statements": (formatting, 200),
+            "Differentiate, run and print statements": (
+                lambda n: partial(compile_and_run, scalar_statements(n)),
+                50,
+            ),
+            "Read rows of JSON": (partial(reading, folder, ".json"), 2000),
+            "Read rows of a table": (partial(reading, folder, ".csv"), 2000),
+            "Read rows of an .npz": (partial(reading, folder, ".npz"), 50_000),
+            "Store the elements of a `for`": (storing, 1_000_000),
+        }
+        for name, (task, size) in tasks.items():
+            calls = {f"{name} {n}": task(n) for n in (size, 10 * size)}
+            small, large = times = timing.interleaved(calls, rounds=1).values()
+            less, more = map(timing.peak_bytes, calls.values())
+            ratios = (f"{each:.1f}" for each in (large.median() / small.median(), more / less))
+            timing.print_row(name, f"{size}, {10 * size}", *ratios)
+            yield from times
+
+
 if __name__ == "__main__":
-    timing.save("limits", [*mixture(), *growth()])
+    timing.save("limits", [*mixture(), *growth(), *scaling()])

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from chad._variants import Left, Right, Some
-from chad.lang import syntax, types
+from chad.lang import limits, syntax, types
 from chad.lang.errors import InputError, counted, suggestion
 from chad.lang.foreign import as_array, has_array
 from chad.lang.ir import BOOL, F32, F64, I64, REAL, DType
@@ -130,6 +130,8 @@ class _Column:
         outer, inner = ([axis.length or 0 for axis in each] for each in (self.outer, self.inner))
         if not outer and self.cells[0] is not None and list(self.cells[0].shape) == inner:
             return self.cells[0]
+        if limits.has_too_many_elements(outer + inner):
+            raise MemoryError
         leaf = np.zeros((len(self.cells), *inner), self.dtype.numpy)
         for position, cell in enumerate(self.cells):
             if cell is not None and cell.size:
@@ -301,7 +303,9 @@ class _Reader:
             self.fail(f"has a number that does not fit {dtype}")
 
     def converted(self, array: Any, dtype: DType) -> Any:
-        if array.size and array.dtype.kind not in ("b" if dtype is BOOL else "iuf"):
+        if not array.size:  # whose type says nothing, and may not convert
+            return np.zeros(array.shape, dtype.numpy)
+        if array.dtype.kind not in ("b" if dtype is BOOL else "iuf"):
             self.fail(f"has elements of type {array.dtype}")
         with np.errstate(all="ignore"):
             converted = array.astype(dtype.numpy)

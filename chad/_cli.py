@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +20,47 @@ from chad._explain import explanation, vectorised
 from chad._fmt_command import fmt
 from chad._gradient import needs_cotangent
 from chad._options import INTERRUPTED, PATH
+from chad.interp.failures import OUT_OF_MEMORY
 from chad.lang import frontend
-from chad.lang.errors import (
-    Error,
-)
+from chad.lang.errors import Error, printable
+
+
+@contextmanager
+def _printable_usage() -> Iterator[None]:
+    """click repeats a wrong argument as it was given."""
+    try:
+        yield
+    except click.UsageError as error:
+        if (message := error.format_message()).isprintable():
+            raise
+        raise click.UsageError(printable(message), error.ctx) from None
+
+
+@contextmanager
+def _as_errors() -> Iterator[None]:
+    """What the system may refuse at any point, as when a result is printed."""
+    try:
+        yield
+    except MemoryError:
+        raise Error(OUT_OF_MEMORY) from None
+    except BrokenPipeError:
+        raise  # click ends quietly
+    except OSError as fault:
+        subject = f"{fault.filename}: " if fault.filename else ""
+        raise Error(f"{subject}{fault.strerror or fault}") from None
 
 
 class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not args:  # the usage error is then the help, with its line ends
+            return super().parse_args(ctx, args)
+        with _printable_usage():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with _printable_usage(), _as_errors():
+                return super().invoke(ctx)
         except Error as error:
             click.echo(str(error), err=True)
             ctx.exit(1)
@@ -54,7 +89,17 @@ _chad.add_command(_fitting_commands.fit)
 _chad.add_command(_fitting_commands.gradcheck)
 
 
+def _show_warning(
+    message: Warning | str, category: type[Warning], filename: str, lineno: int, *_: Any, **__: Any
+) -> None:
+    """Python's own report has the file's name and its line as they are."""
+    _options.say([f"{filename}:{lineno}: warning: {message}"])
+
+
 def main() -> None:
+    warnings.showwarning = _show_warning
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     _chad(prog_name="chad")
 
 
@@ -99,7 +144,7 @@ def grad(wrt: str | None, explain: bool, output: Path | None, **options: Any) ->
     if output:
         _files.save(output, text.encode())
     else:
-        click.echo(text, nl=False, color=True)  # `color` keeps click from editing users' strings
+        click.echo(text.encode(), nl=False)  # source is UTF-8 in every locale
 
 
 @_chad.command()
@@ -161,5 +206,5 @@ def gradbench(backend: str, threads: int | None) -> None:
     """
     from chad._gradbench.protocol import Tool
 
-    for answer in Tool(backend, threads).serve(sys.stdin.buffer):
+    for answer in Tool(backend, threads).serve(sys.stdin.buffer if sys.stdin else ()):
         click.echo(answer)

@@ -12,22 +12,23 @@ import re
 import stat
 import tempfile
 import zipfile
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
+from chad._numpy_files import Archive, open_archive, read_array
 from chad._tables import Wanted, read_table
-from chad.lang import syntax, types
+from chad.lang import limits, syntax, types
 from chad.lang.errors import Error, InputError, Location, Source
 from chad.lang.ir import BOOL
 
 FIT_KEYS = ("value", "params", "steps", "gradient_norm", "converged")
 _MOST_GAPS = 1 << 16  # items without a key in one list, so that a huge number costs nothing
+_MOST_DIGITS = 20  # of a position in a list
+_NESTS = frozenset({list, dict})
 _TABLES = (".csv", ".tsv", ".txt", ".dat", ".tab", ".prn")
 
 
@@ -35,31 +36,47 @@ def parse_json(source: Source) -> Any:
     def distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found = dict(pairs)
         if len(found) < len(pairs):
-            names = [name for name, _ in pairs]
-            repeated = next(name for name in found if names.count(name) > 1)
+            repeated = Counter(name for name, _ in pairs).most_common(1)[0][0]
             raise InputError(f"the key `{repeated}` is given twice", Location(source))
         return found
 
     try:
-        return json.loads(source.text, object_pairs_hook=distinct)
+        value = json.loads(source.text, object_pairs_hook=distinct)
     except json.JSONDecodeError as fault:
         raise InputError(
             f"this is not JSON: {fault.msg.lower()}", Location(source, fault.lineno, fault.colno)
         ) from None
-    except (RecursionError, ValueError):
-        raise InputError(
-            "this JSON is nested too deeply, or has too long a number", Location(source)
-        ) from None
+    except ValueError:
+        raise InputError("this JSON has too long a number", Location(source)) from None
+    except RecursionError:
+        raise _too_deep(source) from None
+    level = [value]
+    for _ in range(limits.DATA_NESTING + 1):
+        level = [
+            each.values() if type(each) is dict else each for each in level if type(each) in _NESTS
+        ]
+        if not level:
+            return value
+        level = [item for each in level if not _NESTS.isdisjoint(map(type, each)) for item in each]
+    raise _too_deep(source)
+
+
+def _too_deep(source: Source) -> InputError:
+    message = f"this is nested too deeply; the limit for data is {limits.DATA_NESTING} levels"
+    return InputError(message, Location(source))
 
 
 def _text(path: Path) -> Source:
     """Reads UTF-8, UTF-16 and UTF-32, with or without a byte order mark, or else Windows-1252."""
     whole = Location(Source(str(path)))
     try:
-        data = path.read_bytes()
+        data = limits.read_up_to(path, limits.TEXT_BYTES)
     except (OSError, ValueError) as fault:
         reason = getattr(fault, "strerror", None) or fault
         raise InputError(f"cannot read {path}: {reason}", whole) from None
+    if data is None:
+        most = limits.in_units(limits.TEXT_BYTES)
+        raise InputError(f"this is over the limit of {most} of text; save it as .npy", whole)
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
@@ -71,38 +88,16 @@ def _text(path: Path) -> Source:
     return Source(str(path), text.lstrip("\ufeff").removesuffix("\x1a"))  # DOS ends with Ctrl-Z
 
 
-@contextmanager
-def _numpy_file(path: Path) -> Iterator[Any]:
-    try:
-        with path.open("rb") as file:
-            yield np.load(file, allow_pickle=False)
-    except (
-        OSError,
-        ValueError,
-        EOFError,
-        MemoryError,
-        TokenError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as fault:
-        reason = (
-            "it is not an array of numbers"
-            if "pickle" in str(fault)
-            else getattr(fault, "strerror", None) or fault
-        )
-        raise InputError(f"cannot read {path}: {reason}", Location(Source(str(path)))) from None
-
-
 def read_named(path: Path, wanted: Mapping[str, types.Type | None]) -> dict[str, Any]:
     """The values for these names in a JSON object or an .npz file. Other keys are ignored.
 
     Of a saved fit only the parameters are read, so that its `steps` is never taken for one.
     """
     if path.suffix.lower() == ".npz":
-        with _numpy_file(path) as archive:
-            if isinstance(archive, np.ndarray):
-                raise ValueError("it holds one array without a name")
-            paths = _tree_of(archive.files)
+        with open_archive(path) as archive:
+            if any(key.count(".") >= limits.DATA_NESTING for key in archive.members):
+                raise _too_deep(Source(str(path)))
+            paths = _tree_of(list(archive.members))
             paths = paths["params"] if _is_fit(paths) else paths
             return {
                 name: _nested(archive, paths[name], wanted[name])
@@ -130,15 +125,15 @@ def _tree_of(keys: list[str]) -> dict[str, Any]:
     return tree
 
 
-def _nested(archive: Any, paths: Any, type_: types.Type | None) -> Any:
+def _nested(archive: Archive, paths: Any, type_: types.Type | None) -> Any:
     """What holds no array has no key, and its type says what it was."""
     if isinstance(paths, str):
         return archive[paths]
-    is_list = all(map(str.isdecimal, paths))
-    labels = (
-        [str(k) for k in range(1 + max(map(int, paths), default=-1))] if is_list else list(paths)
+    is_list = all(label.isdecimal() and len(label) < _MOST_DIGITS for label in paths)
+    length = min(1 + max(map(int, paths), default=-1), len(paths) + _MOST_GAPS) if is_list else 0
+    items: dict[str, types.Type | None] = dict.fromkeys(
+        map(str, range(length)) if is_list else paths
     )
-    items: dict[str, types.Type | None] = dict.fromkeys(labels[: len(paths) + _MOST_GAPS])
     if isinstance(type_, types.Array):
         items = dict.fromkeys(items, types.array_of(type_.element, type_.sizes[1:]))
     elif isinstance(type_, types.Struct) and not types.is_tagged(type_.kind):
@@ -164,10 +159,7 @@ def read_value(name: str, wanted: types.Type | None, notes: list[str]) -> Any:
     if suffix != ".npy":
         message = f"cannot tell what {path} is; expected .json, .npy, {', '.join(_TABLES)}"
         raise InputError(message, Location(Source(str(path))))
-    with _numpy_file(path) as array:
-        if not isinstance(array, np.ndarray):
-            raise ValueError("it holds several arrays; give it with --input")
-        return array
+    return read_array(path)
 
 
 def _path_and_columns(name: str) -> tuple[Path, str | None]:
@@ -206,7 +198,7 @@ def npz_bytes(arrays: dict[str, Any]) -> bytes:
 
 
 def check_writable(path: Path) -> None:
-    folder = path.resolve().parent
+    folder = Path(os.path.realpath(path)).parent
     if path.is_dir() or not (
         folder.is_dir() and (path.is_char_device() or os.access(folder, os.W_OK))
     ):
@@ -220,12 +212,17 @@ def save(path: Path, data: bytes) -> None:
         if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
             path.write_bytes(data)
             return
-        target = path.resolve()
+        target = Path(os.path.realpath(path))
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".chad-") as folder:
             draft = Path(folder, "draft")
-            draft.write_bytes(data)
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())  # else a crash could keep the new name without its data
             if target.exists():
                 draft.chmod(stat.S_IMODE(target.stat().st_mode))
             os.replace(draft, target)
+    except BrokenPipeError:
+        raise  # the reader has had enough, which is no fault
     except OSError as fault:
         raise Error(f"cannot write {path}: {fault.strerror}", Location(Source(str(path)))) from None

@@ -10,7 +10,7 @@ from chad.lang import ir
 from chad.lang.errors import Location, RunError
 
 OUT_OF_BOUNDS = ("index out of bounds", "{} on an axis of size {}")
-OUT_OF_MEMORY = "there is not enough memory for this call"
+OUT_OF_MEMORY = "there is not enough memory for this call: its arrays are over the memory limit"
 
 
 @dataclass(frozen=True)

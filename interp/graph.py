@@ -30,6 +30,7 @@ from typing import Any
 import numpy as np
 
 from chad.interp.numpy_kernels import FACTORISING, IN_PLACE, VIEWS, kernel
+from chad.lang import limits
 from chad.lang.ir import BOOL, DType
 from chad.lang.primitives import PRIMITIVES
 
@@ -109,6 +110,7 @@ class Graph:
         if (node := self._nodes.get(key)) is None:
             node = self.fresh(op, arguments, attributes, shape, dtype)
             small = node.size <= _LARGEST_FOLDED and op not in FACTORISING
+            small = small and not limits.has_too_many_elements(shape)  # though it is empty
             if small and all(each.op == "constant" for each in arguments):
                 with np.errstate(all="ignore"):
                     value = np.asarray(kernel(node)(*(each.value for each in arguments)))

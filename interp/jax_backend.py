@@ -107,7 +107,7 @@ def _call(compiled: Callable[..., Any], arguments: Sequence[Any], *flag: Any) ->
 
 def _checked(tracer: Tracer, compiled: Traced, arguments: Sequence[Any], *flag: Any) -> Any:
     status, results = _call(compiled, arguments, *flag)
-    if np.asarray(status).any():
+    if np.asarray(jax.block_until_ready(status)).any():  # which raises if memory ran out
         raise tracer.stop(status)
     return results
 
@@ -139,6 +139,7 @@ class _Fetching:
                 (slice(self._size, self._size + node.size) if packed else None, node.shape)
             )
             self._size += node.size * packed
+        self._large = _cost(tracer.region) > _LARGEST_PACKED
         self._separate = [k for k, (place, _) in enumerate(self._places) if not place]
 
     def __call__(self, arguments: Sequence[Any], *flag: Any) -> list[Any]:
@@ -146,6 +147,8 @@ class _Fetching:
         # JAX runs on another thread, so whatever is done before the first fetch is free.
         fetched = np.empty(self._size, self._type)
         results = [place and fetched[place].reshape(shape) for place, shape in self._places]
+        if self._large:  # fetching from a call that ran out of memory would wait for ever
+            packed.block_until_ready()
         fetched[...] = np.asarray(packed)
         if fetched[0]:
             raise self._tracer.stop(others[-1:] and others[-1])

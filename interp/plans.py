@@ -15,7 +15,7 @@ from chad.interp.failures import Failure
 from chad.interp.graph import NotANumber, Region, walk
 from chad.interp.numpy_kernels import IN_PLACE, VIEWS
 from chad.interp.vectorise import Choices, Overflow, Vectoriser
-from chad.lang import ir
+from chad.lang import ir, limits
 from chad.lang.errors import NOWHERE
 from chad.lang.frontend import deep_recursion
 from chad.lang.ownership import Ownership
@@ -26,7 +26,6 @@ Graphs = Callable[[bool], Region]  # the careful one, or the quick one
 _PLANS_KEPT = 16
 _CAREFUL_CALLS = 20  # after optimism fails, this many calls go straight to the careful plan
 _TAPE_ALLOWANCE = 32
-_LARGEST_ARRAY = 1 << 40
 
 
 class StoppedError(Exception):
@@ -102,6 +101,10 @@ class Plan:
                 return (self._executables.get(careful) or self._prepare(careful))(arguments)
             except StoppedError as stop:
                 report, details = stop.args
+            except RuntimeError as fault:  # XLA has one class for all its faults
+                if "RESOURCE_EXHAUSTED" in str(fault) or "Out of memory" in str(fault):
+                    raise MemoryError from None
+                raise
             if isinstance(report, Failure):
                 self._careful_calls = 0
                 raise report.error(details)
@@ -129,7 +132,7 @@ class Plan:
     def runnable(self, careful: bool) -> Region:
         """A graph whose results have their sizes after them only if some are padded."""
         region, count = self.graph(careful), len(self._planner.function.body.results)
-        if any(node.size > _LARGEST_ARRAY for node in walk(region)):
+        if any(limits.has_too_many_elements(node.shape) for node in walk(region)):
             raise MemoryError
         arrays, lengths = region.results[:count], region.results[count:]
         sizes = [size for array in arrays for size in array.shape]

@@ -15,7 +15,7 @@ import numpy as np
 
 from chad.interp.failures import failure_of
 from chad.interp.matrices import evaluate_algebra
-from chad.lang import ir
+from chad.lang import ir, limits
 from chad.lang.ownership import Ownership
 from chad.lang.primitives import PRIMITIVES
 from chad.lang.sweeps import SWEEPS
@@ -58,7 +58,10 @@ class Run:
         return [self.values[atom] for atom in atoms]
 
     def shape(self, sizes: Iterable[ir.Atom]) -> list[int]:
-        return [max(int(size), 0) for size in self.each(sizes)]
+        shape = [max(int(size), 0) for size in self.each(sizes)]
+        if limits.has_too_many_elements(shape):
+            raise MemoryError
+        return shape
 
     def block(self, block: ir.Block) -> list[Any]:
         for statement in block.statements:

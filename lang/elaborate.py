@@ -10,7 +10,18 @@ from collections import ChainMap
 from dataclasses import dataclass
 from functools import partial
 
-from chad.lang import adjoints, arrays, ascription, coercion, ir, matches, sequences, syntax, types
+from chad.lang import (
+    adjoints,
+    arrays,
+    ascription,
+    coercion,
+    ir,
+    limits,
+    matches,
+    sequences,
+    syntax,
+    types,
+)
 from chad.lang.accumulators import Accumulators, Step
 from chad.lang.ascription import OPERATORS, Claim
 from chad.lang.builder import Builder
@@ -25,6 +36,7 @@ from chad.lang.values import (
     Function,
     Tensor,
     Value,
+    check_extent,
     describe,
     give_name,
     is_unit,
@@ -32,8 +44,6 @@ from chad.lang.values import (
     shape_of,
     tuple_of,
 )
-
-_DEEPEST_CALLS = 200
 
 
 @dataclass(frozen=True)
@@ -59,6 +69,7 @@ class Elaborator:
         self.accumulators = Accumulators(context)
         self._chains: dict[tuple[int, syntax.Node], int] = {}
         self._depth = 0
+        self._growth = limits.Growth()
 
     @property
     def builder(self) -> Builder:
@@ -68,7 +79,10 @@ class Elaborator:
         """`summed` says that the value's elements are the terms of a sum."""
         outer = self.builder.location
         self._locate(node, scope)
+        self._growth.count(node, len(self.builder.definitions), self.builder.location)
         value = self._evaluate(node, scope, summed)
+        if not isinstance(node, syntax.Identifier | syntax.Field):  # which make nothing new
+            check_extent(value, self.builder.location)
         if isinstance(value, Accumulator):
             self.context.fail(
                 f"the accumulator `{value.name}` can only be added to inside its `accum`"
@@ -190,7 +204,7 @@ class Elaborator:
     def _let(self, node: syntax.Let, scope: Environment) -> None:
         value = self.evaluate(node.value, scope)
         if node.type:
-            claim = Claim(scope.module.expand(node.type), value, "the value")
+            claim = Claim(scope.module.expand(node.type, node.location), value, "the value")
             (value,) = ascription.ascribe(self.context, [claim], scope.names)
         self._bind(node.pattern, value, scope)
 
@@ -294,8 +308,8 @@ class Elaborator:
                 context.fail("an argument without a name cannot follow one with a name")
             else:
                 arguments.append(self.evaluate(argument, scope, summed))
-        if self._depth >= _DEEPEST_CALLS:
-            context.fail(f"calls nest more than {_DEEPEST_CALLS} deep; recursion is not allowed")
+        if self._depth >= limits.CALL_DEPTH:
+            context.fail(f"calls nest more than {limits.CALL_DEPTH} deep; recursion is not allowed")
         self._locate(node, scope)
         outer = context.calls
         context.calls = self._chains.setdefault((outer, node), len(self._chains) + 1)

@@ -11,7 +11,7 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
-from chad.lang import ascription, ir, syntax, types
+from chad.lang import ascription, ir, limits, syntax, types
 from chad.lang.builder import Builder
 from chad.lang.elaborate import Elaborator, Environment
 from chad.lang.errors import CompileError, Location, Source
@@ -36,7 +36,7 @@ from chad.lang.values import (
     shape_of,
 )
 
-_FRAMES = 20_000
+_FRAMES = 20 * limits.NESTING
 
 
 @contextmanager
@@ -47,7 +47,7 @@ def deep_recursion(location: Location) -> Iterator[None]:
     try:
         yield
     except RecursionError:
-        raise CompileError("the program is nested too deeply", location) from None
+        raise limits.too_deep(location) from None
     finally:
         if limit < _FRAMES:
             sys.setrecursionlimit(limit)
@@ -78,11 +78,12 @@ def load(origin: Path | Source) -> Module:
 def signature(module: Module, name: str) -> str:
     """Check a definition on its own, as far as its parameters' types allow, and describe it."""
     definition = module.definitions[name]
-    result = str(definition.result or "_")
-    if all(_can_stand_in(each.type) for each in definition.parameters):
-        value = _on_its_own(module, definition)[1]
-        result = str(definition.result or describe(value))
-    parameters = ", ".join(f"{each.name}: {each.type}" for each in definition.parameters)
+    with deep_recursion(definition.location):
+        result = str(definition.result or "_")
+        if all(_can_stand_in(each.type) for each in definition.parameters):
+            value = _on_its_own(module, definition)[1]
+            result = str(definition.result or describe(value))
+        parameters = ", ".join(f"{each.name}: {each.type}" for each in definition.parameters)
     return f"def {name}({parameters}) -> {result}"
 
 
@@ -91,7 +92,7 @@ def _on_its_own(module: Module, definition: syntax.Definition) -> tuple[DType, V
     try:
         return F64, _elaborate(module, definition, F64)[1]
     except CompileError as error:
-        if takes_real(definition):
+        if takes_real(definition) and not isinstance(error, limits.LimitError):
             with suppress(CompileError):
                 return F32, _elaborate(module, definition, F32)[1]
         raise error from None

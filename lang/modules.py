@@ -7,14 +7,15 @@ the library. These checks need no types, so they also cover functions that are n
 from __future__ import annotations
 
 import graphlib
+import itertools
 from collections import ChainMap
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from chad.lang import syntax, types
-from chad.lang.errors import CompileError, Error, Location, Source, counted, suggestion
+from chad.lang import limits, syntax, types
+from chad.lang.errors import CompileError, Location, Source, counted, suggestion
 from chad.lang.ir import DType
 from chad.lang.parser import parse
 
@@ -30,55 +31,68 @@ class Module:
     # Where each visible definition and alias comes from.
     definition_homes: dict[str, Module] = field(default_factory=dict)
     alias_homes: dict[str, Module] = field(default_factory=dict)
+    # The nodes of each definition's body, with its calls written out.
+    inlined_sizes: dict[str, int] = field(default_factory=dict)
 
-    def expand(self, type_: types.Type, expanding: tuple[syntax.Alias, ...] = ()) -> types.Type:
+    def expand(self, type_: types.Type, location: Location) -> types.Type:
         """The type with its aliases written out."""
-        match type_:
-            case types.Named(name, location):
-                home = self.alias_homes.get(name)
-                if home is None:
-                    known = [*self.alias_homes, *(dtype.value for dtype in DType)]
-                    raise CompileError(f"unknown type `{name}`{suggestion(name, known)}", location)
-                alias = home.aliases[name]
-                if alias in expanding:
-                    raise CompileError(f"the type `{name}` is recursive", location)
-                return home.expand(alias.type, (*expanding, alias))
-            case types.Array():
-                return types.array_of(self.expand(type_.element, expanding), type_.sizes)
-            case types.Struct():
-                return replace(
-                    type_, items=tuple(self.expand(item, expanding) for item in type_.items)
-                )
-            case types.Signature():
-                parameters = tuple(self.expand(each, expanding) for each in type_.parameters)
-                return types.Signature(parameters, self.expand(type_.result, expanding))
-        return type_
+        count = itertools.count(1)
+
+        def expanded(
+            module: Module, type_: types.Type, around: tuple[syntax.Alias, ...], depth: int
+        ) -> types.Type:
+            def inner(part: types.Type) -> types.Type:
+                return expanded(module, part, around, depth + 1)
+
+            limits.check_parts(next(count), depth, location)
+            match type_:
+                case types.Named(name, at):
+                    home = module.alias_homes.get(name)
+                    if home is None:
+                        known = [*module.alias_homes, *(dtype.value for dtype in DType)]
+                        raise CompileError(f"unknown type `{name}`{suggestion(name, known)}", at)
+                    alias = home.aliases[name]
+                    if alias in around:
+                        raise CompileError(f"the type `{name}` is recursive", at)
+                    return expanded(home, alias.type, (*around, alias), depth + 1)
+                case types.Array():
+                    array = types.array_of(inner(type_.element), type_.sizes)
+                    if isinstance(array, types.Array) and len(array.sizes) > limits.AXES:
+                        raise limits.too_many_axes(location)
+                    return array
+                case types.Struct():
+                    return replace(type_, items=tuple(map(inner, type_.items)))
+                case types.Signature():
+                    return types.Signature(tuple(map(inner, type_.parameters)), inner(type_.result))
+            return type_
+
+        return expanded(self, type_, (), 0)
 
     def _with_types_expanded(self, definition: syntax.Definition) -> syntax.Definition:
         parameters = tuple(
-            replace(each, type=self.expand(each.type)) for each in definition.parameters
+            replace(each, type=self.expand(each.type, each.location))
+            for each in definition.parameters
         )
-        result = definition.result and self.expand(definition.result)
+        result = definition.result and self.expand(definition.result, definition.location)
         return replace(definition, parameters=parameters, result=result)
 
 
-def read_source(
-    path: Path, blamed: Location | None = None, fault_type: type[Error] = CompileError
-) -> Source:
+def read_source(path: Path, blamed: Location | None = None) -> Source:
     """Reads UTF-8, or UTF-16 if it starts with a byte order mark."""
+    whole = Location(Source(str(path)))
     try:
-        data = path.read_bytes()
+        data = limits.read_up_to(path, limits.SOURCE_BYTES)
     except (OSError, ValueError) as fault:
         reason = getattr(fault, "strerror", None) or fault
-        raise fault_type(
-            f"cannot read {path}: {reason}", blamed or Location(Source(str(path)))
-        ) from None
+        raise CompileError(f"cannot read {path}: {reason}", blamed or whole) from None
+    if data is None:
+        raise limits.too_long(whole)
     try:
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeDecodeError as fault:
         before = fault.object[: fault.start].split(b"\n")
         location = Location(Source(str(path)), len(before), len(before[-1]) + 1)
-        raise fault_type("this is not UTF-8 text; save the file as UTF-8", location) from None
+        raise CompileError("this is not UTF-8 text; save the file as UTF-8", location) from None
     return Source(str(path), text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
@@ -87,19 +101,29 @@ class Loader:
 
     def __init__(self, library: Collection[str]) -> None:
         self._library = library
-        self._loaded: dict[Path, Module | None] = {}  # None while it is being loaded
+        self._loaded: dict[Path, Module] = {}
+        self._loading: dict[Path, Path] = {}  # each imports the next; with its name as given
+        self._nodes = 0  # in the bodies of all definitions
         self.modules: list[Module] = []  # each after those it imports
 
     def load(self, path: Path, blamed: Location | None = None) -> Module:
         source = read_source(path, blamed)
         key = path.resolve()
+        if key in self._loading:
+            cycle = [*list(self._loading.values())[list(self._loading).index(key) :], path]
+            message = f"the imports form a cycle: {' imports '.join(map(str, cycle))}"
+            raise CompileError(message, blamed)
         if key not in self._loaded:
-            self._loaded[key] = None
+            if len(self._loading) > limits.IMPORT_DEPTH:
+                message = f"imports nest over the limit of {limits.IMPORT_DEPTH} deep"
+                raise limits.LimitError(message, blamed)
+            if len(self._loaded) + len(self._loading) > limits.IMPORTED_FILES:
+                message = f"this is over the limit of {limits.IMPORTED_FILES:,} imported files"
+                raise limits.LimitError(message, blamed)
+            self._loading[key] = path
             self._loaded[key] = self.read(source, path.parent)
-        module = self._loaded[key]
-        if module is None:
-            raise CompileError(f"the imports form a cycle through {path}", blamed)
-        return module
+            del self._loading[key]
+        return self._loaded[key]
 
     def read(self, source: Source, folder: Path) -> Module:
         module, imports = Module(source), []
@@ -119,7 +143,7 @@ class Loader:
         module.definition_homes.update(dict.fromkeys(module.definitions, module))
         module.alias_homes.update(dict.fromkeys(module.aliases, module))
         for alias in module.aliases.values():
-            module.expand(alias.type, (alias,))
+            module.expand(types.Named(alias.name, alias.location), alias.location)
         for name, definition in module.definitions.items():
             module.definitions[name] = module._with_types_expanded(definition)
         self._check_names(module)
@@ -127,18 +151,35 @@ class Loader:
         return module
 
     def _check_names(self, module: Module) -> None:
-        uses = {
-            name: {use.name: use for use in _Names(module, self._library).of(definition)}
+        mentions = {
+            name: list(_Names(module, self._library).of(definition))
             for name, definition in module.definitions.items()
         }
+        uses = {name: {use.name: use for use in own} for name, own in mentions.items()}
         for adjoint in module.adjoints.values():  # which may call anything, their own def too
             _Names(module, self._library).check_adjoint(adjoint)
         try:
-            graphlib.TopologicalSorter(uses).prepare()
+            order = list(graphlib.TopologicalSorter(uses).static_order())
         except graphlib.CycleError as fault:
             cycle = fault.args[1][::-1]
             message = f"recursion is not allowed: {' calls '.join(f'`{name}`' for name in cycle)}"
             raise CompileError(message, uses[cycle[0]][cycle[1]].location) from None
+        for name in filter(module.definitions.__contains__, order):
+            self._check_growth(module, module.definitions[name], mentions[name])
+
+    def _check_growth(
+        self, module: Module, definition: syntax.Definition, uses: list[syntax.Identifier]
+    ) -> None:
+        """The elaborator counts exactly, but would first write out all that is under the limit."""
+        size, pending = 0, list[syntax.Node]([definition.body])
+        while pending:
+            size += 1
+            pending += syntax.children(pending.pop())
+        self._nodes += size
+        size += sum(module.definition_homes[use.name].inlined_sizes[use.name] for use in uses)
+        module.inlined_sizes[definition.name] = size
+        if size - self._nodes > limits.GROWTH:
+            raise limits.too_much_growth(definition.location)
 
 
 def _declare(table: dict[str, _Item], item: _Item) -> None:
@@ -231,11 +272,12 @@ class _Names:
                     for statement in syntax.children(node):
                         yield from self._walk(statement, scope)
                         if isinstance(statement, syntax.Let):
-                            if statement.type and self.everything:
-                                names = types.names_in(self.module.expand(statement.type))
-                                yield from (syntax.Identifier(node.location, n) for n in names)
-                            elif statement.type:
-                                self._bind_sizes([self.module.expand(statement.type)], scope)
+                            at = statement.location
+                            type_ = statement.type and self.module.expand(statement.type, at)
+                            if type_ and self.everything:
+                                yield from (syntax.Identifier(at, n) for n in types.names_in(type_))
+                            elif type_:
+                                self._bind_sizes([type_], scope)
                             scope.update(dict.fromkeys(syntax.pattern_names(statement.pattern)))
                 case syntax.For():
                     scope = scope.new_child()

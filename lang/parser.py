@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 from importlib import resources
@@ -9,11 +10,12 @@ from typing import Any
 
 import lark
 
-from chad.lang import syntax, types
+from chad.lang import limits, syntax, types
 from chad.lang.errors import CompileError, Location, Source
 from chad.lang.ir import DType
 
 _SCALARS = {dtype.value: types.Scalar(dtype) for dtype in DType}
+_BRACKET = re.compile(r'"[^"\n]*"|#[^\n]*|(?P<opens>[(\[{])|(?P<closes>[)\]}])')
 _TOKEN_WORDS = {
     "NAME": "a name",
     "NUMBER": "a number",
@@ -36,7 +38,20 @@ def keywords() -> frozenset[str]:
     return frozenset(word for word in spellings if word.isalpha())
 
 
+def _check_limits(source: Source) -> None:
+    text, depth = source.text, 0
+    if len(text) > limits.SOURCE_BYTES:
+        raise limits.too_long(Location(Source(source.name)))
+    for found in _BRACKET.finditer(text):
+        depth += (found.lastgroup == "opens") - (found.lastgroup == "closes")
+        if depth > limits.NESTING:
+            at = found.start()
+            line, column = text.count("\n", 0, at) + 1, at - text.rfind("\n", 0, at)
+            raise limits.too_deep(Location(source, line, column))
+
+
 def _tree(parser: lark.Lark, source: Source) -> lark.ParseTree:
+    _check_limits(source)
     try:
         return parser.parse(source.text)
     except lark.UnexpectedInput as fault:

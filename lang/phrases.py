@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from chad.lang import style
+from chad.lang.errors import printable
 from chad.lang.layout import Document, text, width
 
 BRACED, OR, AND, NOT, COMPARISON, SUM, PRODUCT, UNARY, POWER, ATOM = range(10)
@@ -142,7 +143,9 @@ def accum(starts: Sequence[Phrase], lines: Sequence[Phrase], value: Phrase | Non
 
 
 def assertion(test: Phrase, message: str) -> Phrase:
-    return sentence("assert ", test, style.reason(f'"{message}"'))
+    """A string has no escapes, so it must hold nothing that would end it or drive a terminal."""
+    spelled = printable(message).replace('"', "'")
+    return sentence("assert ", test, style.reason(f'"{spelled}"'))
 
 
 def loop(

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
-from chad.lang import ir, types
+from chad.lang import ir, limits, types
 from chad.lang.builder import Builder
 from chad.lang.errors import NOWHERE, CompileError, Location, suggestion
 from chad.lang.ir import F64, I64, Atom, Const, DType
@@ -118,6 +118,19 @@ def tensors(value: Value) -> list[Tensor]:
     if isinstance(value, Compound):
         return [leaf for item in value.items for leaf in tensors(item)]
     return [value] if isinstance(value, Tensor) else []
+
+
+def check_extent(value: Value, location: Location) -> None:
+    level, count, depth = [value], 0, 0
+    while level:
+        count, depth, inner = count + len(level), depth + 1, list[Value]()
+        for each in level:
+            if isinstance(each, Compound):
+                inner += each.items
+                limits.check_parts(count + len(inner), depth, location)
+            elif isinstance(each, Tensor) and len(each.atom.shape) > limits.AXES:
+                raise limits.too_many_axes(location)
+        level = inner
 
 
 def atoms(value: Value) -> list[Atom]:

@@ -11,7 +11,7 @@ from abc import ABC, ABCMeta
 from functools import partial
 from types import FunctionType, MethodType, SimpleNamespace
 
-from chad.lang import ir
+from chad.lang import ir, limits
 from chad.lang.errors import suggestion
 from chad.lang.python import attributes, containers, library, lists, operators, source
 from chad.lang.python.branches import present
@@ -31,7 +31,6 @@ from chad.lang.python.scopes import Closure, Frame, assigned, cells_for
 from chad.lang.python.statements import Statements
 from chad.lang.python.trees import tuple_like
 
-_DEEPEST_CALLS = 60
 _LIBRARIES = ("numpy", "scipy", "jax", "torch", "random", "pandas", "builtins", "math", "time")
 _CACHED = type(functools.cache(len))
 
@@ -180,11 +179,11 @@ class Reader(Statements):
         self, function: Closure, arguments: tuple[Object, ...], keywords: dict[str, Object]
     ) -> Object:
         node, location = function.node, self.builder.location
-        if self.depth >= _DEEPEST_CALLS:
+        if self.depth >= (deepest := limits.PYTHON_CALL_DEPTH):
             for each in (*arguments, *keywords.values()):  # a constant may end the recursion
                 if isinstance(each, Number):
                     self.freeze_sources(each.atom)
-            self.fail(f"calls nest more than {_DEEPEST_CALLS} deep; write recursion as a loop")
+            self.fail(f"calls nest more than {deepest} deep; write recursion as a loop")
         given = self._bound(function, list(arguments), dict(keywords))
         body = (
             node.body

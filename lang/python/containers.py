@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from chad.lang import ir
+from chad.lang import ir, limits
 from chad.lang.ir import Atom
 from chad.lang.python import indexing, lists, trees
 from chad.lang.python.lists import Items
@@ -23,8 +23,6 @@ from chad.lang.python.objects import (
     number,
 )
 from chad.lang.python.run import Run, special_method
-
-LONGEST_UNROLLED = 5000
 
 
 def length(run: Run, content: Items) -> Atom:
@@ -104,8 +102,8 @@ def unrolled(run: Run, content: Items, what: str) -> tuple[Object, ...]:
     if isinstance(content, tuple):
         return content
     count = run.known(Number(content.length), what)
-    if count > LONGEST_UNROLLED:
-        run.fail(f"{what} is over {LONGEST_UNROLLED}, which is too long to write out")
+    if count > limits.UNROLLED:
+        run.fail(f"{what} is over {limits.UNROLLED}, which is too long to write out")
     return tuple(content.item(ir.constant(each)) for each in range(count))
 
 

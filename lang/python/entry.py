@@ -16,7 +16,7 @@ import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from chad.lang import frontend, ir, syntax, types
+from chad.lang import frontend, ir, limits, syntax, types
 from chad.lang.builder import Builder
 from chad.lang.errors import Location
 from chad.lang.ir import F64, I64, Atom, Var
@@ -88,6 +88,9 @@ def read(call: Call, changing: set[Hashable]) -> Reading:
                 reading = _Try(call, known).reading()
             except RestartError:
                 continue
+            except MemoryError:  # constants are computed now, as in `"a" * 10**12`
+                message = "reading this function goes over the memory limit"
+                raise limits.LimitError(message, call.location) from None
             if before == (known.hints, known.same):
                 return reading
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from types import FunctionType
 
-from chad.lang import ir
+from chad.lang import ir, limits
 from chad.lang.errors import suggestion
 from chad.lang.python import attributes, containers, lists, operators
 from chad.lang.python.branches import branch, choose, present
@@ -50,7 +50,10 @@ class Expressions(Run):
         """`summed` says that the value is a term of a sum."""
         outer = self.builder.location
         self.locate(node, frame)
+        self.growth.count(node, len(self.builder.definitions), self.builder.location)
         value = self._evaluate(node, frame, summed)
+        if isinstance(value, Array) and len(value.shape) > limits.AXES:
+            raise limits.too_many_axes(self.builder.location)
         self.builder.location = outer
         return value
 

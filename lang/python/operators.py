@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from chad.lang import arrays, ir
+from chad.lang import arrays, ir, limits
 from chad.lang.ir import BOOL
 from chad.lang.python import containers, lists, numbers
 from chad.lang.python.objects import Array, Box, Cell, Number, Object, Rows, number
@@ -136,7 +136,9 @@ def _on_sequences(run: Run, name: str, a: Object, b: Object) -> Object:
     elif name == "multiply" and not (_is_sequence(a) and _is_sequence(b)):
         a, b = (a, b) if _is_sequence(a) else (b, a)
         if isinstance(a, tuple):
-            return a * run.known(b, "the number of times to repeat a tuple")
+            times = run.known(b, "the number of times to repeat a tuple")
+            limits.check_parts(len(a) * times, 1, run.builder.location)
+            return a * times
         if run.scalar(b, "`*`").atom.dtype.is_float:
             run.fail("a list cannot be multiplied by a float; make it an `np.array` first")
         content = lists.repeated(run, containers.iterated(run, a), run.integer(b, "a count"))
@@ -147,6 +149,8 @@ def _on_sequences(run: Run, name: str, a: Object, b: Object) -> Object:
         return number(same if name == "equal" else run.builder.apply("logical_not", same))
     else:
         run.fail("lists and tuples have no arithmetic; make them arrays with `np.array`")
+    if isinstance(content, tuple):
+        limits.check_parts(len(content), 1, run.builder.location)
     return content if isinstance(a, tuple) else run.new_box(list, content)
 
 

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from chad.lang import arrays, coercion, ir
+from chad.lang import arrays, coercion, ir, limits
 from chad.lang.errors import CompileError
 from chad.lang.ir import BOOL, F64, I64, Atom, DType
 from chad.lang.python.objects import (
@@ -65,6 +65,7 @@ class Run:
         self.inputs: set[Atom] = set()  # the integer arguments and the sizes
         self.counters: set[Atom] = set()  # the indices of the loops that could be written out
         self.written_out = 0  # the steps of loops that could not stay loops
+        self.growth = limits.Growth()
         self.calls = 0  # stands for the chain of calls that led here
 
     def call(self, function: Object, /, *arguments: Object, **keywords: Object) -> Object:

@@ -11,7 +11,7 @@ import importlib
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from chad.lang import ir
+from chad.lang import ir, limits
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom
 from chad.lang.python import attributes, containers, indexing, lists, loops, operators
@@ -335,18 +335,20 @@ class Statements(Expressions):
                 )
             else:
                 self._rolled(key, rows, step, stops, name)
+        except limits.LimitError:
+            raise
         except CompileError as error:
             if peels and AT_EACH_STEP in error.message and (key, "peeled") not in self.choices:
                 self.store.choose((key, "peeled"))  # as for `total = 0`, and then arrays
             # With its index known, the body may index a tuple, or change a size.
             self.freeze_sources(length)
-            if isinstance(length, ir.Const) and length.value <= containers.LONGEST_UNROLLED:
+            if isinstance(length, ir.Const) and length.value <= limits.UNROLLED:
                 self.store.choose((key, "unrolled"))
             raise
 
     def _count_written_out(self) -> None:
         self.written_out += 1
-        if self.written_out > 2 * containers.LONGEST_UNROLLED:
+        if self.written_out > 2 * limits.UNROLLED:
             self.fail(
                 "a list or an array changes size in this loop, or a tuple is indexed by it,"
                 " and it is too long to write out; fill an array that is made beforehand"
@@ -433,6 +435,8 @@ class Statements(Expressions):
             first = test()
         try:
             self._while(key, first, test, body, stops)
+        except limits.LimitError:
+            raise
         except CompileError:
             if not written:
                 self.freeze_sources(first)

@@ -6,12 +6,13 @@ one of them in that form, and `Thawing` the value that new atoms stand for.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from chad.lang import ir
+from chad.lang import ir, limits
 from chad.lang.ir import Atom
 from chad.lang.python.numbers import promoted
 from chad.lang.python.objects import (
@@ -68,9 +69,15 @@ def _memory(cell: Cell) -> frozenset[Cell]:
 
 
 def freeze(run: Run, value: Object, is_result: bool = False) -> Tree:
-    def branches(kind: Hashable, items: Sequence[Object], cells: frozenset[Cell]) -> Tree:
-        return Tree(kind, value, None, tuple(freeze(run, each, is_result) for each in items), cells)
+    return _frozen(run, value, is_result, itertools.count(1))
 
+
+def _frozen(run: Run, value: Object, is_result: bool, parts: Iterator[int]) -> Tree:
+    def branches(kind: Hashable, items: Sequence[Object], cells: frozenset[Cell]) -> Tree:
+        children = [_frozen(run, each, is_result, parts) for each in items]
+        return Tree(kind, value, None, tuple(children), cells)
+
+    limits.check_parts(next(parts), 1, run.builder.location)
     none = frozenset[Cell]()
     if isinstance(value, Array | Box) and isinstance(stale := run.store.peek(value.cell), Poison):
         return Tree("poison", stale)
@@ -88,6 +95,7 @@ def freeze(run: Run, value: Object, is_result: bool = False) -> Tree:
             content = run.store.look(value.cell)
             if is_result and isinstance(content, Rows) and not content.array:
                 count = run.known(Number(content.length), "the length of this list")
+                limits.check_parts(count, 1, run.builder.location)
                 content = tuple(content.item(ir.constant(each)) for each in range(count))
             return branches(("box", value.kind), [content], _memory(value.cell))
         case Rows(array=Array() as array):

@@ -1,0 +1,115 @@
+"""How large a program and its data may be. docs/limits.md states each of these for users."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from chad.lang.errors import CompileError, Location
+
+SOURCE_BYTES = 8 << 20
+NESTING = 1000
+CALL_DEPTH = 200
+PYTHON_CALL_DEPTH = 60
+UNROLLED = 5000  # steps of one Python loop
+GROWTH = 200_000  # expressions that are read again in one function, and the values that they make
+PARTS = 100_000  # of one type or value
+AXES = 32
+IMPORT_DEPTH = 100
+IMPORTED_FILES = 1000
+TEXT_BYTES = 1 << 30  # of a JSON file or a table
+DATA_NESTING = 100  # of JSON, and of the paths in an .npz
+ELEMENTS = 1 << 40  # of one array, which keeps its size in bytes far from overflowing
+
+_CONTAINER_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+class LimitError(CompileError):
+    """Reading the program in another way would not help, so nothing tries again."""
+
+
+def too_long(location: Location) -> LimitError:
+    return LimitError(f"this is over the limit of {in_units(SOURCE_BYTES)} of source", location)
+
+
+def too_deep(location: Location) -> LimitError:
+    return LimitError(f"this is nested too deeply; the limit is {NESTING:,} levels", location)
+
+
+def too_many_axes(location: Location) -> LimitError:
+    return LimitError(f"this array is over the limit of {AXES} axes", location)
+
+
+def too_much_growth(location: Location) -> LimitError:
+    return LimitError(
+        f"inlining and unrolling grow this by over the limit of {GROWTH:,} steps;"
+        " repeat work with a loop",
+        location,
+    )
+
+
+def check_parts(count: int, depth: int, location: Location) -> None:
+    """A pair of pairs of pairs doubles with each line of source."""
+    if depth > NESTING:
+        raise too_deep(location)
+    if count > PARTS:
+        raise LimitError(f"this is over the limit of {PARTS:,} parts in one value", location)
+
+
+class Growth:
+    """The first reading of an expression is free, since the size of the source bounds that."""
+
+    def __init__(self) -> None:
+        self._seen: set[Hashable] = set()
+        self._repeats = self._made = 0
+
+    def count(self, expression: Hashable, made: int, location: Location) -> None:
+        """`made` is the values in the IR so far, of which one expression on arrays makes many."""
+        if expression in self._seen:
+            self._repeats += 1 + made - self._made
+        self._seen.add(expression)
+        self._made = made
+        if self._repeats > GROWTH:
+            raise too_much_growth(location)
+
+
+def has_too_many_elements(shape: Iterable[int]) -> bool:
+    """An empty axis does not help, since the strides of the others would still overflow."""
+    return math.prod(max(size, 1) for size in shape) > ELEMENTS
+
+
+def memory_bytes() -> int:
+    """The least of the machine's memory, its container's, and what `ulimit -v` allows."""
+    if sys.platform == "win32":
+        return ELEMENTS
+    import resource
+
+    found = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    if (allowed := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        found.append(allowed)
+    for name in _CONTAINER_MEMORY:
+        with suppress(OSError, ValueError):  # it is missing, or says `max`
+            found.append(int(Path(name).read_bytes()))
+    return min(found)
+
+
+def read_up_to(path: Path, most: int) -> bytes | None:
+    """None if it has more. A pipe or a device tells no size, and may never end."""
+    with path.open("rb") as file:
+        if os.fstat(file.fileno()).st_size > most:
+            return None
+        pieces, left = [], most
+        while left >= 0 and (piece := file.read(1 << 20)):
+            pieces.append(piece)
+            left -= len(piece)
+    return b"".join(pieces) if left >= 0 else None
+
+
+def in_units(count: int) -> str:
+    """Of bytes."""
+    power = min(max(count.bit_length() - 1, 0) // 10, 4)
+    return f"{count / 1024**power:.4g} {('bytes', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
