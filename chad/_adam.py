@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from collections.abc import Sequence
@@ -22,6 +23,8 @@ from chad.lang.foreign import as_array, has_array
 from chad.lang.formulas import Term, call, where
 from chad.lang.ir import Atom, Var
 from chad.lang.values import Context, Tensor, Value, atoms
+
+_Moments = tuple[Function, Any, Any]  # with the update that suits them
 
 
 def moved(
@@ -70,6 +73,21 @@ def _update(dtype: ir.DType, backend: str) -> Function:
     return flat_function(Recipe(program_of("adam", NOWHERE, function), "adam"), backend, None, list)
 
 
+def _array(value: Any) -> Any:
+    if type(value) is np.ndarray:
+        return value
+    return as_array(value) if has_array(value) else np.asarray(value)
+
+
+def _first_moments(x: Any) -> _Moments:
+    if x.dtype.kind != "f":
+        raise ValueError
+    dtype = ir.F32 if x.itemsize <= 4 else ir.F64
+    zeros = np.zeros(x.size, dtype.numpy)
+    # A function is quickest for the sizes of its latest call, so each array gets a copy of its own.
+    return copy.copy(_update(dtype, "jax" if is_jax_array(x) else "native")), zeros, zeros
+
+
 def check_number(name: str, value: object, low: float, high: float = math.inf) -> None:
     if not (isinstance(value, Real) and low <= float(value) < high):
         limit = f" and below {high}" if high < math.inf else ""
@@ -93,7 +111,7 @@ class Adam:
             check_number("betas", each, 0, 1)
         self.lr, self.betas, self.epsilon = lr, betas, epsilon
         self._steps = 0
-        self._moments: list[list[Any]] = []
+        self._moments: list[_Moments] = []
 
     @property
     def _settings(self) -> list[float]:
@@ -101,27 +119,21 @@ class Adam:
 
     def step(self, params: Any, gradient: Any) -> Any:
         """New parameters, nested as the old. A part whose gradient is `None` stays as it is."""
-        numbers, moments = [float(self._steps + 1), *self._settings], list[list[Any]]()
+        numbers, moments = [float(self._steps + 1), *self._settings], list[_Moments]()
         earlier = iter(self._moments)
 
         def leaf(value: Any, slope: Any) -> Any:
             if slope is None:
                 return value
-            x, slope = (
-                as_array(each) if has_array(each) else np.asarray(each) for each in (value, slope)
-            )
-            if x.dtype.kind != "f" or x.shape != slope.shape:
+            x, slope = _array(value), _array(slope)
+            update, mean, square = next(earlier) if self._steps else _first_moments(x)
+            if x.shape != slope.shape or x.size != mean.size:
                 raise ValueError
-            before = next(earlier) if self._steps else [np.zeros(x.size, x.dtype)] * 2
-            if before[0].size != x.size:
-                raise ValueError
-            dtype, backend = (
-                ir.F32 if x.itemsize <= 4 else ir.F64,
-                "jax" if is_jax_array(x) else "auto",
-            )
-            new, *after = _update(dtype, backend)(x.ravel(), *before, slope.ravel(), *numbers)
-            moments.append(after)
-            return new.item() if type(value) is float else new.reshape(x.shape)[()]
+            new, mean, square = update(x.ravel(), mean, square, slope.ravel(), *numbers)
+            moments.append((update, mean, square))
+            if x.shape:
+                return new.reshape(x.shape)
+            return new.item() if type(value) is float else new[0]
 
         try:
             result = map_leaves(leaf, params, gradient)

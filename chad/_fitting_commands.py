@@ -32,7 +32,7 @@ def _picture(context: click.Context, option: click.Parameter, path: Path | None)
     return path
 
 
-@click.command()
+@click.command(short_help="Minimise a function, and print its best parameters.")
 @_options.program
 @click.option(
     "--optimizer",
@@ -112,7 +112,7 @@ def _drawn(curve: Any, form: str) -> bytes:
     steps, losses = curve.T
     axes = figure.add_subplot(xlabel="step", ylabel="loss")
     axes.plot(steps, losses)
-    if losses.max() > 20 * losses.min() > 0:
+    if len(losses) and losses.max() > 20 * losses.min() > 0:
         axes.set_yscale("log")
     figure.savefig(buffer, format=form, dpi=150)
     return buffer.getvalue()

@@ -92,6 +92,12 @@ class Function:
         for derivation in recipe.derivations:
             self.__name__ = derivation.name(self.__name__)
 
+    def __copy__(self) -> Function:
+        """It shares the compiled code, and remembers calls of its own."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _shortcuts={})
+        return twin
+
     def __repr__(self) -> str:
         return f"<chad.Function {self.__name__}({', '.join(self._names)})>"
 

@@ -77,7 +77,9 @@ def _write(path: Path, contents: bytes) -> None:
 
 
 def _prune(home: Path) -> None:
-    entries = [(each.stat(), each) for each in home.glob(f"*{_SUFFIX}")]
+    entries = [
+        (each.stat(), each) for each in (*home.glob(f"*{_SUFFIX}"), *home.glob("jax/*-cache"))
+    ]
     kept = 0
     for status, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime):
         kept += status.st_size
