@@ -16,7 +16,8 @@ NESTING = 1000
 CALL_DEPTH = 200
 PYTHON_CALL_DEPTH = 60
 UNROLLED = 5000  # steps of one Python loop
-GROWTH = 200_000  # expressions that are read again in one function, and the values that they make
+GROWTH = 150_000  # steps of reading again, in one function; see `Growth`
+GROWTH_PER_EXPRESSION = 100  # on top of that, so that a long function may call on each line
 PARTS = 100_000  # of one type or value
 AXES = 32
 IMPORT_DEPTH = 100
@@ -25,6 +26,7 @@ TEXT_BYTES = 1 << 30  # of a JSON file or a table
 DATA_NESTING = 100  # of JSON, and of the paths in an .npz
 ELEMENTS = 1 << 40  # of one array, which keeps its size in bytes far from overflowing
 
+_STEPS_PER_VALUE = 5  # making one takes about as long as reading that many expressions
 _CONTAINER_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -44,12 +46,13 @@ def too_many_axes(location: Location) -> LimitError:
     return LimitError(f"this array is over the limit of {AXES} axes", location)
 
 
-def too_much_growth(location: Location) -> LimitError:
-    return LimitError(
-        f"inlining and unrolling grow this by over the limit of {GROWTH:,} steps;"
-        " repeat work with a loop",
-        location,
-    )
+def check_growth(steps: int, expressions: int, location: Location) -> None:
+    if steps > GROWTH + GROWTH_PER_EXPRESSION * expressions:
+        raise LimitError(
+            f"inlining and unrolling grow this by over the limit of {GROWTH:,} steps;"
+            " repeat work with a loop",
+            location,
+        )
 
 
 def check_parts(count: int, depth: int, location: Location) -> None:
@@ -70,11 +73,10 @@ class Growth:
     def count(self, expression: Hashable, made: int, location: Location) -> None:
         """`made` is the values in the IR so far, of which one expression on arrays makes many."""
         if expression in self._seen:
-            self._repeats += 1 + made - self._made
+            self._repeats += 1 + _STEPS_PER_VALUE * (made - self._made)
         self._seen.add(expression)
         self._made = made
-        if self._repeats > GROWTH:
-            raise too_much_growth(location)
+        check_growth(self._repeats, len(self._seen), location)
 
 
 def has_too_many_elements(shape: Iterable[int]) -> bool:

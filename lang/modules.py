@@ -178,8 +178,7 @@ class Loader:
         self._nodes += size
         size += sum(module.definition_homes[use.name].inlined_sizes[use.name] for use in uses)
         module.inlined_sizes[definition.name] = size
-        if size - self._nodes > limits.GROWTH:
-            raise limits.too_much_growth(definition.location)
+        limits.check_growth(size - self._nodes, self._nodes, definition.location)
 
 
 def _declare(table: dict[str, _Item], item: _Item) -> None:

@@ -20,6 +20,12 @@ def _folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def _lowered(monkeypatch):
+    for name, value in {"GROWTH": 500, "GROWTH_PER_EXPRESSION": 0, "PARTS": 500}.items():
+        monkeypatch.setattr(limits, name, value)
+
+
 def refusal(*arguments):
     result = command(*arguments)
     assert (result.exit_code, result.stdout) == (1, "")
@@ -56,7 +62,7 @@ def test_just_under_the_nesting_limit():
 def test_forty_functions_that_each_call_the_next_twice(verb):
     calls = (f"def f{k + 1}(x: f64) {{ f{k}(f{k}(x)) }}" for k in range(40))
     text = "\n".join(["def f0(x: f64) { sin(x) }", *calls])
-    assert "inlining and unrolling grow this by over the limit of 200,000" in refusal(
+    assert "inlining and unrolling grow this by over the limit of 150,000" in refusal(
         verb, written(text)
     )
 
@@ -71,20 +77,19 @@ def test_forty_functions_that_each_call_the_next_twice(verb):
     ],
     ids=["closures", "pairs", "axes", "signs"],
 )
-def test_growth_that_the_text_does_not_show(body, report, monkeypatch):
-    monkeypatch.setattr(limits, "GROWTH", 500)
-    monkeypatch.setattr(limits, "PARTS", 500)
+@pytest.mark.usefixtures("_lowered")
+def test_growth_that_the_text_does_not_show(body, report):
     with pytest.raises(chad.Error, match=report):
         chad.parse(f"def f(x: f64) {{ {body} }}")
 
 
-def test_a_long_function_is_not_growth(monkeypatch):
-    monkeypatch.setattr(limits, "GROWTH", 10)
-    chad.parse(f"def f(x: f64) {{ {'let x = sin(x);' * 50} x }} def g(x: f64) {{ f(x) }}")
+def test_a_long_function_may_call_on_each_line(monkeypatch):
+    monkeypatch.setattr(limits, "GROWTH", 0)
+    chad.parse(f"def f(x: f64[n]) {{ {'let x = softmax(sigmoid(x));' * 30} x }}")
 
 
-def test_aliases_that_double(monkeypatch):
-    monkeypatch.setattr(limits, "PARTS", 500)
+@pytest.mark.usefixtures("_lowered")
+def test_aliases_that_double():
     aliases = "".join(f"type T{k + 1} = (T{k}, T{k});" for k in range(40))
     assert "limit of 500 parts" in refusal("check", written(f"type T0 = f64; {aliases}"))
 
@@ -108,9 +113,8 @@ def test_aliases_that_double(monkeypatch):
         (["return np.zeros((1,) * 100) + x"], "limit of 32 axes"),
     ],
 )
-def test_growth_in_python(lines, report, monkeypatch):
-    monkeypatch.setattr(limits, "GROWTH", 500)
-    monkeypatch.setattr(limits, "PARTS", 500)
+@pytest.mark.usefixtures("_lowered")
+def test_growth_in_python(lines, report):
     path = Path(written("\n ".join(["import numpy as np\ndef f(x):", *lines]), "m.py")).resolve()
     with pytest.raises(chad.Error, match=report):
         chad.compile(runpy.run_path(str(path), run_name="m")["f"], backend="numpy")(1.0)
