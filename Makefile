@@ -11,7 +11,7 @@ demo: $(READY)
 	$(BIN)/python examples/mixture.py
 
 test: $(READY)
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 # Each makes a fresh environment in build/ from the ranges in pyproject.toml, and not from the lock.
 test-oldest: VERSION = $(OLDEST_PYTHON)

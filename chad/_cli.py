@@ -147,7 +147,7 @@ def grad(wrt: str | None, explain: bool, output: Path | None, **options: Any) ->
         click.echo(text.encode(), nl=False)  # source is UTF-8 in every locale
 
 
-@_chad.command()
+@_chad.command(short_help="Run a function, and print its result as JSON.")
 @_options.program
 @click.option(
     "--grad", "differentiate", is_flag=True, help="Give the gradient as well as the value."
@@ -166,7 +166,8 @@ def run(
 ) -> None:
     """Run FILE, which is FILE.ad or FILE.py:FUNCTION, and print its result as JSON.
 
-    NAME=@FILE reads .json, .npy, .csv, .tsv or .txt. Both forms win over --input.
+    NAME=@FILE reads .json, .npy or a table, and NAME=@FILE:A,B picks its columns. An argument
+    that is given here overrides --input.
 
     \b
     Example:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from chad._cotangents import Setting
 from chad._forward import forward
 from chad._reverse import reverse
-from chad.lang import ir
+from chad.lang import ir, limits
 from chad.lang.builder import Builder
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom, Block, Function, Statement
@@ -24,13 +24,15 @@ def expanded(
     function: Function, setting: Setting, tidy: Callable[[Function], Function]
 ) -> Function:
     """`tidy` runs after each round."""
-    rounds = 0
+    rounds, before = 0, _size(function)
     while first := _pending(function.body):
         if (rounds := rounds + 1) > _MOST_ROUNDS:
             message = "this derivative never ends: an `adjoint` differentiates its own function"
             raise CompileError(message, first.location)
         builder = Builder(function.parameters)
-        function = tidy(builder.finish(_Expander(builder, setting).block(function.body)))
+        function = builder.finish(_Expander(builder, setting).block(function.body))
+        limits.check_derived(_size(function), before, first.location)
+        function = tidy(function)
     return function
 
 
@@ -45,6 +47,10 @@ def without_rules(function: Function) -> Function:
 
     draft = each_statement(function.body, change)
     return function if draft is function.body else rebuild(Function(function.parameters, draft))
+
+
+def _size(function: Function) -> int:
+    return sum(1 for _ in function.body.walk())
 
 
 def _pending(block: Block) -> Statement | None:

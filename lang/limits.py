@@ -18,6 +18,8 @@ PYTHON_CALL_DEPTH = 60
 UNROLLED = 5000  # steps of one Python loop
 GROWTH = 150_000  # steps of reading again, in one function; see `Growth`
 GROWTH_PER_EXPRESSION = 100  # on top of that, so that a long function may call on each line
+DERIVED = 10_000  # statements that nested derivatives may grow a function to
+DERIVED_PER_STATEMENT = 100  # on top of that, for each that it had
 PARTS = 100_000  # of one type or value
 AXES = 32
 IMPORT_DEPTH = 100
@@ -51,6 +53,15 @@ def check_growth(steps: int, expressions: int, location: Location) -> None:
         raise LimitError(
             f"inlining and unrolling grow this by over the limit of {GROWTH:,} steps;"
             " repeat work with a loop",
+            location,
+        )
+
+
+def check_derived(statements: int, before: int, location: Location) -> None:
+    if statements > DERIVED + DERIVED_PER_STATEMENT * before:
+        raise LimitError(
+            f"nested derivatives grow this past the limit of {DERIVED:,} statements, and"
+            f" {DERIVED_PER_STATEMENT} more for each of its own",
             location,
         )
 

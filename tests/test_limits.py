@@ -192,3 +192,11 @@ def test_the_manual_states_each_limit():
     for name, value in vars(limits).items():
         if name.isupper() and isinstance(value, int):
             assert (limits.in_units(value) if "BYTES" in name else f"{value:,}") in page, name
+
+
+def test_nested_derivatives(monkeypatch):
+    monkeypatch.setattr(limits, "DERIVED", 500)
+    monkeypatch.setattr(limits, "DERIVED_PER_STATEMENT", 0)
+    orders = [f"def f{k + 1}(x: f64) {{ grad(f{k}, x) }}" for k in range(40)]
+    text = "\n".join(["def f0(x: f64) { exp(sin(x)) * x }", *orders])
+    assert "nested derivatives grow this past the limit" in refusal("run", written(text), "x=1")
