@@ -12,6 +12,7 @@ import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -72,7 +73,7 @@ def smallest(case, fault):
     return case, fault
 
 
-def run(seeds):
+def run(deeper, seeds):
     gc.set_threshold(100_000)  # the compiler makes many objects, and few cycles
     coverage, counts = Coverage(), Counter()
     with (
@@ -81,7 +82,7 @@ def run(seeds):
     ):
         for seed in seeds:
             faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True)
-            case = replace(Case.of(seed), trace=coverage)
+            case = replace(Case.of(seed, deeper), trace=coverage)
             try:
                 fault = fault_of(case)
             except UndecidedError:
@@ -103,6 +104,7 @@ def main():
     parser.add_argument("--count", type=int, default=20_000)
     parser.add_argument("--seed", type=int, default=0, help="that of the first program")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
+    parser.add_argument("--deeper", type=int, default=0, help="more levels in each program")
     options = parser.parse_args()
     seeds, coverage, counts = (
         range(options.seed, options.seed + options.count),
@@ -114,7 +116,9 @@ def main():
     with ProcessPoolExecutor(
         options.processes, get_context("spawn"), faulthandler.enable, max_tasks_per_child=1
     ) as pool:
-        for batch, (own, seen) in zip(batches, pool.map(run, batches), strict=True):
+        for batch, (own, seen) in zip(
+            batches, pool.map(partial(run, options.deeper), batches), strict=True
+        ):
             counts += own
             coverage.seen |= seen
             print(f"up to seed {batch[-1]}: {counts['faults']} faults", file=sys.stderr)

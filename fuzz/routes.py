@@ -59,7 +59,7 @@ class Case:
     trace: object = None  # is told of every pass
 
     @classmethod
-    def of(cls, seed):
+    def of(cls, seed, deeper=0):
         choices = random.Random(seed)
         (kind,) = choices.choices(list(_KINDS), [weight for weight, _ in _KINDS.values()])
         routes = {name: weight for name, (weight, _) in ROUTES.items()}
@@ -67,7 +67,9 @@ class Case:
             routes = {"settings": 20, "forward": 20, "native": 4}
         (route,) = choices.choices(list(routes), list(routes.values()))
         route = "native" if kind is ProductGenerator and seed % 2 else route
-        return cls(seed, kind, kind(choices).program(choices.choice(_KINDS[kind][1])), route)
+        return cls(
+            seed, kind, kind(choices).program(choices.choice(_KINDS[kind][1]) + deeper), route
+        )
 
     @property
     def is_exact(self):
@@ -212,11 +214,10 @@ def _simplified(case, compare=True):
 
 
 def _against_python(case):
-    kept = copy.deepcopy(case.arguments)
-    case.agree("our value", case.wanted[0], case.function(*kept))
-    case.agree_with_oracle(
-        "numpy", chad.value_and_grad(case.function, WRT, backend="numpy")(*case.arguments)
-    )
+    case.agree("our value", case.wanted[0], case.function(*copy.deepcopy(case.arguments)))
+    step = chad.value_and_grad(case.function, WRT, backend="numpy")
+    step._variant(case.arguments, {})[0].function._recipe.program(trace=_watcher(case))
+    case.agree_with_oracle("numpy", step(*case.arguments))
 
 
 def _differences(case):

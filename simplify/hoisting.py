@@ -100,11 +100,16 @@ def _lift_results(statement: Statement, fixed: set[Var], split: _Split) -> bool:
     if not fixed:
         return False
     split.lifted.append(part := slice_of(statement, fixed))
-    if is_heavy(part):
-        split.handed_over += ir.in_order(fixed)
-        results = tuple(Var(v.dtype, v.shape) if v in fixed else v for v in statement.results)
-        split.kept.append(replace(statement, results=results))
-    return is_heavy(part)
+    if not is_heavy(part):
+        return False
+    # In a draft its blocks may bind these very variables, so they are bound again after it.
+    saved = {each: Var(each.dtype, each.shape, each.name) for each in ir.in_order(fixed)}
+    split.lifted += [read(new, old, (), statement) for old, new in saved.items()]
+    split.handed_over += saved.values()
+    results = tuple(Var(v.dtype, v.shape) if v in fixed else v for v in statement.results)
+    split.kept.append(replace(statement, results=results))
+    split.kept += [read(old, new, (), statement) for old, new in saved.items()]
+    return True
 
 
 def _tabulate(statement: Statement, loop: ir.For, inner: _Split | None, outer: _Split) -> None:

@@ -299,3 +299,15 @@ def test_ragged_updates_under_a_while_under_a_loop():
     }""")
     chad.grad(f)._recipe.program(trace=lambda stage, function: verify(function))
     check_gradient(f, normal(3), backends=("reference", "numpy"))
+
+
+def test_a_value_is_lifted_out_of_two_loops_and_the_guard_of_one():
+    f = define("""def f(x: f64[n], at: i64[m]) {
+      let (u, b) = loop (u, b) = (x, x) for i < n {
+        let u = u with [i] = sin(u[i]);
+        (u, loop b = b for j < n { b with [j] = sin(max(x)) + sum(sin(u[at])) })
+      };
+      sum(u * b)
+    }""")
+    chad.grad(f)._recipe.program(trace=lambda stage, function: verify(function))
+    check_gradient(f, normal(4), np.array([0, 1, 1]), backends=("reference",))

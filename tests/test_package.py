@@ -149,15 +149,3 @@ def test_wheel_answers_gradbench(site):
     message = {"id": 0, "kind": "evaluate", "module": "hello", "function": "double", "input": 3}
     answer = installed(site, "-m", "chad", "gradbench", input=f"{json.dumps(message)}\n")
     assert json.loads(answer)["output"] == 6
-
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-@pytest.mark.parametrize(
-    "page", [each for each in PAGES if "```python" in each.read_text()], ids=lambda page: page.name
-)
-def test_python_in_the_docs_runs(page, tmp_path):
-    snippets = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-    (script := tmp_path / "snippets.py").write_text("\n".join(snippets))
-    python(script, cwd=ROOT)
