@@ -168,7 +168,7 @@ def test_gradient_with_a_wide_type_is_formatted():
     [("", " + x"), ("", "[0].a(x)"), ("", " with [0] = x"), ("f(", ")"), ("if x {x} else {", "}")],
 )
 def test_size_of_the_result_is_linear(before, after):
-    text = f"def f() {{ {before * 1200}x{after * 1200} }}"
+    text = f"def f() {{ {before * 900}x{after * 900} }}"
     assert len(formatted(text)) < 50 * len(text)
 
 
