@@ -45,7 +45,7 @@ FAULTS = {
         "seed",
         " with ",
     ),
-    "`a - -b` folds to `a - b`": ("lang.folding._subtract", '"add"', '"subtract"', " - "),
+    "`a - -b` folds to `a - b`": ("lang.folding._subtract", '"add"', '"subtract"', " - -"),
     "fusion forwards any element": (
         "simplify.fusion._merge",
         " and op.indices[0] is late.index",

@@ -45,7 +45,9 @@ class PythonGenerator:
 
     def scalar(self, depth, indices):
         if depth <= 0:
-            return self.pick(["p", "q", "s", "1.5", *(self.element(indices) for _ in range(5))])
+            return self.pick(
+                ["p", "q", "s", "-p", "-s", "1.5", *(self.element(indices) for _ in range(5))]
+            )
         a, b, size = self.scalar(depth - 1, indices), self.scalar(0, indices), self.pick("nm")
         name = f"k{next(self.numbers)}"
         term = self.scalar(depth - 1, (*indices, (name, size)))

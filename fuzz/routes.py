@@ -78,7 +78,9 @@ class Case:
     @cached_property
     def arguments(self):
         draw, is_python = np.random.default_rng(self.seed), self.kind is PythonGenerator
-        n, m = draw.integers(1, 5 + 6 * (self.route == "native" and not self.is_exact), size=2)
+        n, m = draw.integers(
+            1, 5 + 6 * (self.route in ("native", "chunked") and not self.is_exact), size=2
+        )
         if draw.random() < 0.08 and not is_python:
             n, m = draw.permutation([0, draw.integers(3)])
             m *= n > 0 or draw.random() < 0.5
@@ -245,7 +247,7 @@ def _settings(case):
 
 def _chunked(case, backend="numpy"):
     step = chad.value_and_grad(case.function, WRT)
-    run, leaves, assemble = lowered(step, backend, *case.arguments, budget=4)
+    run, leaves, assemble = lowered(step, backend, *case.arguments, budget=4 << case.seed % 4)
     case.agree_with_oracle(f"{backend} in chunks", assemble(run(leaves)))
 
 
