@@ -49,7 +49,12 @@ def _picture(context: click.Context, option: click.Parameter, path: Path | None)
 @click.option(
     "--batch", type=click.IntRange(min=1), metavar="N", help="The rows in each step of Adam."
 )
-@click.option("--over", metavar="X,Y", help="The parameters whose rows are batched.")
+@click.option(
+    "--over",
+    metavar="X,Y",
+    callback=_options.split_names,
+    help="The parameters whose rows are batched.",
+)
 @_SEED
 @click.option(
     "--plot", type=_options.PATH, metavar="OUT.png", callback=_picture, help="Draw the loss."
@@ -58,7 +63,7 @@ def _picture(context: click.Context, option: click.Parameter, path: Path | None)
 @_options.output
 def fit(
     wrt: str | None,
-    over: str | None,
+    over: tuple[str, ...],
     explain: bool,
     plot: Path | None,
     output: Path | None,
@@ -77,15 +82,14 @@ def fit(
     chosen = {
         each.name: options.pop(each.name) for each in fields(_fit.Settings) if each.name in options
     }
-    batched = tuple(name.strip() for name in over.split(",")) if over else ()
     try:
-        settings = _fit.Settings(over=batched, **chosen)
+        settings = _fit.Settings(over=over, **chosen)
     except Error as error:
         raise click.UsageError(error.message) from None
     for path in filter(None, (output, plot)):
         _files.check_writable(path)  # before the run, whose result would be lost
     entry = _options.entry_of(**options)
-    names = tuple(name for name in entry.wrt(wrt) if wrt or name not in batched)
+    names = tuple(name for name in entry.wrt(wrt) if wrt or name not in over)
     if wrt is None and len(names) > 1:
         _options.say([f"note: fitting {', '.join(names)}; --wrt chooses"])
     arguments, named = entry.call()

@@ -14,7 +14,7 @@ from chad import _api, _arguments
 from chad._adam import check_number
 from chad._bound import Bound, bind
 from chad._differences import Comparison, Line, Verdict
-from chad._gradient import cotangent_type, needs_cotangent
+from chad._gradient import cotangent_type, differentiated_part, needs_cotangent
 from chad._results import to_json
 from chad.lang import ir, syntax, types
 from chad.lang.errors import InputError, RunError, counted, printable
@@ -139,7 +139,7 @@ class _Checker:
 
     def choose_cotangent(self, given: Any, has_aux: bool) -> None:
         result, at = self._bound.flat.program.result, self._bound.location
-        result = result.items[0] if has_aux and isinstance(result, types.Struct) else result
+        result = differentiated_part(result, has_aux)
         kinds = types.leaves(type_ := cotangent_type(result))
         values = self._values[: sum(each.dtype.is_float for each in kinds)]
         if given is not None:

@@ -31,7 +31,9 @@ def _all_of(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
     return decorate
 
 
-def _names(context: click.Context, option: click.Parameter, text: str | None) -> tuple[str, ...]:
+def split_names(
+    context: click.Context, option: click.Parameter, text: str | None
+) -> tuple[str, ...]:
     return tuple(name.strip() for name in text.split(",")) if text else ()
 
 
@@ -84,7 +86,7 @@ running: Callable[[Any], Any] = _all_of(
     click.option(
         "--shard",
         metavar="X,Y",
-        callback=_names,
+        callback=split_names,
         help="Split these parameters' first axis over all devices.",
     ),
     click.option(
