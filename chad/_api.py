@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import importlib.util
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
+from chad import _parameters
 from chad._cotangents import Setting
 from chad._derivations import Derivation, Kind
 from chad._function import Function
 from chad._gradient import check_wrt, differentiated_part, needs_cotangent
+from chad._parameters import Wrt
 from chad._pipeline import Placement, Recipe, setting
 from chad.lang import frontend, modules, syntax, types
 from chad.lang.errors import CompileError, Error, Source, suggestion
-
-Wrt = str | int | Sequence[str | int]
 
 
 class Module:
@@ -74,18 +74,15 @@ def compile(f: Callable[..., Any], **options: Unpack[Running]) -> Function:
         options.get("simplify"),
     )
     if type(f) is not Function:
-        from chad._python import Options as Chosen, PythonFunction  # .ad never needs them
+        from chad._python import Options as Chosen, PythonFunction, Step  # .ad never needs them
 
-        own = (
-            (f._function, f._steps, f._options)
-            if isinstance(f, PythonFunction)
-            else (f, (), Chosen())
-        )
+        function, steps, chosen = f, tuple[Step, ...](), Chosen()
+        if isinstance(f, PythonFunction):
+            function, steps, chosen = f._function, f._steps, f._options
         given: dict[str, Any] = {"backend": backend, "threads": threads, "simplify": simplify}
-        chosen = replace(own[2], **{name: each for name, each in given.items() if each is not None})
-        return PythonFunction(
-            own[0], own[1], replace(chosen, placement=_placement(chosen.placement, options))
-        )
+        chosen = replace(chosen, **{name: each for name, each in given.items() if each is not None})
+        chosen = replace(chosen, placement=_placement(chosen.placement, options))
+        return PythonFunction(function, steps, chosen)
     placement = _placement(f._recipe.placement, options)
     placement = replace(placement, shard=_names_of(f._definition, placement.shard))
     recipe = replace(f._recipe, placement=placement)
@@ -102,13 +99,7 @@ def _check_options(options: Mapping[str, object], kind: type) -> None:
 
 def _placement(before: Placement, options: Running) -> Placement:
     shard, tf32 = options.get("shard"), options.get("tf32")
-    names = (
-        before.shard
-        if shard is None
-        else (shard,)
-        if isinstance(shard, str | int)
-        else tuple(shard)
-    )
+    names = before.shard if shard is None else _parameters.listed(shard)
     return Placement(
         options.get("device") or before.device, names, before.tf32 if tf32 is None else tf32
     )
@@ -244,15 +235,5 @@ def _derivative(
 
 
 def _names_of(signature: syntax.Definition | types.Program, wrt: Wrt) -> tuple[str, ...]:
-    names, chosen = [each.name for each in signature.parameters], []
-    for each in wrt if isinstance(wrt, tuple | list) else [wrt]:
-        if isinstance(each, int) and -len(names) <= each < len(names):
-            each = names[each]
-        if not isinstance(each, str):
-            message = f"`{signature.name}` has no parameter at position {each!r}"
-            raise CompileError(message, signature.location)
-        if each not in names:
-            message = f"`{signature.name}` has no parameter `{each}`{suggestion(each, names)}"
-            raise CompileError(message, signature.location)
-        chosen.append(each)
-    return tuple(chosen)
+    names = [each.name for each in signature.parameters]
+    return _parameters.chosen(wrt, names, signature.name, signature.location)

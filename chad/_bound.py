@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from chad import _api, _arguments, _nested
+from chad import _api, _arguments, _nested, _parameters
 from chad._flat import Flat, Positions
 from chad._function import Function
+from chad._parameters import Wrt
 from chad._python import PythonFunction
-from chad._results import Assembler, assembler, python_assembler
+from chad._python_results import python_assembler
+from chad._results import Assembler, assembler
 from chad.lang import frontend, ir, types
-from chad.lang.errors import CompileError, InputError, Location, suggestion
+from chad.lang.errors import InputError, Location
 from chad.lang.python import forms
 from chad.lang.python.entry import Reading
 
@@ -51,13 +53,8 @@ class Bound:
         count = len(values) - self.by_name
         return [value for _, value in values[:count]], dict(values[count:])
 
-    def names(self, chosen: _api.Wrt) -> list[str]:
-        known, found = list(self.parameters), list[str]()
-        for each in chosen if isinstance(chosen, tuple | list) else [chosen]:
-            if each not in (*known, *range(-len(known), len(known))):
-                problem = f"`{self.flat}` has no parameter `{each}`{suggestion(str(each), known)}"
-                raise CompileError(problem, self.location)
-            found.append(known[each] if isinstance(each, int) else str(each))
+    def names(self, chosen: Wrt) -> list[str]:
+        found = _parameters.chosen(chosen, list(self.parameters), str(self.flat), self.location)
         return list(dict.fromkeys(found))
 
     def floats(self, name: str) -> Positions:

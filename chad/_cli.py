@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 import chad
-from chad import _files, _fitting_commands, _options
+from chad import _fitting_commands, _options, _saving
 from chad._entries import path_and_name
 from chad._explain import explanation, vectorised
 from chad._fmt_command import fmt
@@ -142,7 +142,7 @@ def grad(wrt: str | None, explain: bool, output: Path | None, **options: Any) ->
         function = recipe.any_program().function
         _options.say(explanation(function, vectorised(function, {})))
     if output:
-        _files.save(output, text.encode())
+        _saving.save(output, text.encode())
     else:
         click.echo(text.encode(), nl=False)  # source is UTF-8 in every locale
 

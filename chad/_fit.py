@@ -18,6 +18,7 @@ from chad._adam import Adam, check_number
 from chad._bound import bind
 from chad._descent import descend
 from chad._objective import NotFiniteError, Objective
+from chad._parameters import Wrt
 from chad._pipeline import check_choice
 from chad._trap import trap_nan as trapping
 from chad.lang.errors import Error, RunError
@@ -48,13 +49,13 @@ def fit(
     f: Callable[..., Any],
     /,
     *arguments: Any,
-    wrt: _api.Wrt = 0,
+    wrt: Wrt = 0,
     optimizer: str = "adam",
     steps: int = 1000,
     lr: float | None = None,
     tolerance: float | None = None,
     batch: int | None = None,
-    over: _api.Wrt = (),
+    over: Wrt = (),
     seed: int = 0,
     trap_nan: bool = False,
     progress: bool | None = None,
@@ -91,7 +92,7 @@ class Settings:
     lr: float | None
     tolerance: float | None
     batch: int | None
-    over: _api.Wrt
+    over: Wrt
     seed: int
     trap_nan: bool
     progress: bool | None = None
@@ -116,7 +117,7 @@ def run(
     f: Callable[..., Any],
     arguments: tuple[Any, ...],
     named: dict[str, Any],
-    wrt: _api.Wrt,
+    wrt: Wrt,
     settings: Settings,
     options: _api.Options,
 ) -> Fit:

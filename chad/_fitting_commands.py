@@ -11,7 +11,7 @@ from typing import Any
 import click
 import numpy as np
 
-from chad import _files, _options
+from chad import _files, _options, _saving
 from chad.lang.errors import Error
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -87,7 +87,7 @@ def fit(
     except Error as error:
         raise click.UsageError(error.message) from None
     for path in filter(None, (output, plot)):
-        _files.check_writable(path)  # before the run, whose result would be lost
+        _saving.check_writable(path)  # before the run, whose result would be lost
     entry = _options.entry_of(**options)
     names = tuple(name for name in entry.wrt(wrt) if wrt or name not in over)
     if wrt is None and len(names) > 1:
@@ -101,7 +101,7 @@ def fit(
         printed | {"params": dict(zip(names, result.params, strict=True))}, output
     )
     if plot:
-        _files.save(plot, _drawn(result.curve, plot.suffix[1:].lower()))
+        _saving.save(plot, _drawn(result.curve, plot.suffix[1:].lower()))
     if result.stopped:
         click.echo(_fit.why_stopped(result), err=True)
         raise click.exceptions.Exit(

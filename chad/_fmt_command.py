@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from chad import _files
+from chad import _saving
 from chad._options import PATH
 from chad.lang.errors import Error, Location, Source, printable
 from chad.lang.formatter import formatted
@@ -71,6 +71,6 @@ def _format(path: Path, check: bool) -> bool:
     except OSError as fault:
         raise _unreadable(path, fault.strerror) from None
     if not check:
-        _files.save(path, data)
+        _saving.save(path, data)
     click.echo(printable(f"{'would reformat' if check else 'reformatted'} {path}"), err=True)
     return True

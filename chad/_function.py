@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from chad import _arguments, _stored
+from chad import _arguments, _shortcuts, _stored
 from chad._cotangents import Setting
 from chad._explain import explanation, vectorised
 from chad._pipeline import (
@@ -140,7 +140,7 @@ class Function:
         if (direct := self._direct) and (results := direct[0](*arguments)) is not None:
             return direct[1](results)
         leaves: list[Any] = []
-        key = _outline(arguments, leaves)
+        key = _shortcuts.outline(arguments, leaves)
         try:
             if (shortcut := self._shortcuts.get(key)) is None:
                 return self._checked_call(arguments, key, leaves)
@@ -167,13 +167,13 @@ class Function:
                 return compiled.assemble(run(leaves))
         plan = run.plan(leaves) if isinstance(run, Planner) else run
         lasts = backend == self._backend or backend != "numpy"
-        if key and lasts and _pass_unchanged(given, leaves, compiled):
+        if key and lasts and _shortcuts.pass_unchanged(given, leaves, compiled.program):
             if len(self._shortcuts) >= _SHORTCUTS_KEPT:
                 self._shortcuts.clear()
             if isinstance(run, Planner):
-                shortcut = _with_array_scalars(plan, given)
+                shortcut = _shortcuts.with_array_scalars(plan, given)
             elif entry := run.shortcut(given):
-                shortcut = partial(_entered, entry, run)
+                shortcut = partial(_shortcuts.entered, entry, run)
                 if all(map(operator.is_, given, arguments)):
                     self._direct = (entry, compiled.assemble)
             else:
@@ -274,70 +274,3 @@ def flat_function(
     )
     function._assemble = assemble
     return function
-
-
-def _with_array_scalars(run: Runner, given: list[Any]) -> Runner:
-    scalars = [k for k, leaf in enumerate(given) if not _arguments.is_array(leaf)]
-
-    def converting(leaves: Any) -> list[Any]:
-        for position in scalars:
-            leaves[position] = np.asarray(leaves[position])
-        return run(leaves)
-
-    return converting if scalars else run
-
-
-def _entered(entry: Callable[..., Any], otherwise: Runner, leaves: Sequence[Any]) -> list[Any]:
-    results = entry(*leaves)
-    return otherwise(leaves) if results is None else results
-
-
-def _outline(values: Any, leaves: list[Any]) -> Hashable:
-    """All that checking a call looks at, or None if that takes too long to list.
-
-    Calls with one outline pass the same checks and share a plan, so only the first is checked.
-    """
-    key: list[Any] = []
-    for value in values:
-        kind = type(value)
-        if kind is tuple or kind is dict:
-            inner = _outline(value.values() if kind is dict else value, leaves)
-            if inner is None:
-                return None
-            key.append((inner, *value) if kind is dict else (inner,))
-            continue
-        if kind is float or kind is int or kind is bool:
-            key.append(kind if kind is float else (kind, value))
-        elif kind is not np.ndarray and (form := getattr(value, "aval", None)) and form.shape:
-            key.append(
-                (form, value.sharding)
-            )  # of a JAX array, whose own `shape` and `dtype` are slow
-        elif isinstance(value, np.ndarray | np.generic) or hasattr(value, "aval"):
-            shape, dtype = value.shape, value.dtype
-            key.append(
-                (shape, dtype)
-                if shape or getattr(dtype, "kind", "f") not in "iub"
-                else (dtype, int(value))
-            )
-        else:
-            return None
-        leaves.append(value)
-    return tuple(key)
-
-
-def _pass_unchanged(given: list[Any], leaves: list[Any], compiled: _Compiled) -> bool:
-    """Whether the caller's own values, in their own order, are the leaves."""
-    plain = all(
-        kind.role == "data" and not kind.among_structs
-        for each in compiled.program.parameters
-        for kind in types.leaves(each.type)
-    )
-    return (
-        plain
-        and len(given) == len(leaves)
-        and all(
-            mine is theirs
-            or (not _arguments.is_array(mine) and np.asarray(mine).dtype == theirs.dtype)
-            for mine, theirs in zip(given, leaves, strict=True)
-        )
-    )

@@ -15,6 +15,7 @@ from chad._adam import check_number
 from chad._bound import Bound, bind
 from chad._differences import Comparison, Line, Verdict
 from chad._gradient import cotangent_type, differentiated_part, needs_cotangent
+from chad._parameters import Wrt
 from chad._results import to_json
 from chad.lang import ir, syntax, types
 from chad.lang.errors import InputError, RunError, counted, printable
@@ -64,7 +65,7 @@ def gradcheck(
     f: Callable[..., Any],
     /,
     *arguments: Any,
-    wrt: _api.Wrt | None = None,
+    wrt: Wrt | None = None,
     cotangent: Any = None,
     tolerance: float | None = None,
     seed: int = 0,
@@ -84,7 +85,7 @@ def gradcheck(
 
 def check(
     bound: Bound,
-    wrt: _api.Wrt | None,
+    wrt: Wrt | None,
     cotangent: Any,
     tolerance: float | None,
     seed: int,

@@ -11,7 +11,7 @@ from chad._reverse import reverse
 from chad.lang import ir, syntax, types
 from chad.lang.builder import Builder
 from chad.lang.derivatives import require_same_tags
-from chad.lang.errors import CompileError, suggestion
+from chad.lang.errors import CompileError
 from chad.lang.frontend import declare_leaves
 from chad.lang.ir import ZERO, Atom, Var
 from chad.lang.types import Program, Type
@@ -51,11 +51,6 @@ def check_wrt(definition: syntax.Definition | Program, wrt: Sequence[str]) -> No
             f"`{name}` has no parameter that holds a float to differentiate", definition.location
         )
     for each in wrt:
-        if each not in declared:
-            raise CompileError(
-                f"`{name}` has no parameter `{each}`{suggestion(each, declared)}",
-                definition.location,
-            )
         if wrt.count(each) > 1:
             raise CompileError(f"`{each}` is named twice in `wrt`", declared[each].location)
         if not types.holds_float(declared[each].type):

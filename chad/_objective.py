@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from chad import _api
 from chad._bound import Bound, bind
 from chad._function import Function
 from chad._gradient import differentiated_part, needs_cotangent
+from chad._parameters import Wrt
 from chad.lang.errors import InputError
 
 _POINTS_KEPT = 2048
@@ -65,7 +65,7 @@ class Objective:
             problem = f"`{self.whole.flat}` gives {result}, and only a float can be minimised"
             raise InputError(problem, self.whole.location)
 
-    def in_batches(self, batch: int, over: _api.Wrt) -> None:
+    def in_batches(self, batch: int, over: Wrt) -> None:
         whole, lengths = self.whole, dict[int, str]()
         for name in whole.names(over):
             shapes = [np.shape(whole.leaves[at]) for at in whole.parameters[name].places]

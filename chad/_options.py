@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import click
 
-from chad import _entries, _files
+from chad import _entries, _saving
 from chad._cotangents import SETTINGS
 from chad._pipeline import BACKENDS, DEVICES
 from chad._results import to_arrays, to_json
@@ -153,6 +153,6 @@ def write_result(result: Any, path: Path | None) -> None:
     if path is None:
         click.echo(json.dumps(to_json(result)))
     elif path.suffix.lower() == ".npz":
-        _files.save(path, _files.npz_bytes(to_arrays(result)))
+        _saving.save(path, _saving.npz_bytes(to_arrays(result)))
     else:
-        _files.save(path, f"{json.dumps(to_json(result))}\n".encode())
+        _saving.save(path, f"{json.dumps(to_json(result))}\n".encode())

@@ -14,14 +14,19 @@ import numpy as np
 from chad._cotangents import SETTINGS, Setting
 from chad._derivations import Derivation
 from chad._function import Function, flat_function
+from chad._parameters import Wrt, chosen
 from chad._pipeline import BACKENDS, Placement, Recipe, check_choice, check_threads
-from chad._results import Assembler, python_assembler
-from chad.lang.errors import CompileError, Error, InputError, Location, Source, suggestion
+from chad._python_results import python_assembler
+from chad._results import Assembler
+from chad.lang.errors import CompileError, Error, InputError, Location, Source
 from chad.lang.python import derivatives, entry, forms, source
 from chad.lang.python.entry import Reading
+from chad.lang.python.sizes import size_at
 
 _VARIANTS_KEPT = 16
 _GRADIENTS = ("grad", "value_and_grad", "vjp")
+# A native entry, and what must still be read from outside for it to serve: each getter and value.
+_Quick = tuple[Callable[..., Any], Assembler, list[tuple[Callable[[], Any], Any]]]
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class _Variant:
                 return None
             given = given + found
         serves = (
-            all(entry.size_at(given, a) == entry.size_at(given, b) for a, b in reading.equal)
+            all(size_at(given, a) == size_at(given, b) for a, b in reading.equal)
             and all(given[at] == value for at, value in reading.frozen.items())
             and all(each.holds() for each in reading.guards)
         )
@@ -78,9 +83,7 @@ class PythonFunction(Function):
         self._variants: dict[Hashable, list[_Variant]] = {}
         self._changing: set[Hashable] = set()
         self._latest: entry.Call | None = None
-        self._quick: (
-            tuple[Callable[..., Any], Assembler, list[tuple[Callable[[], Any], Any]]] | None
-        ) = None
+        self._quick: _Quick | None = None
         self.__name__ = self._title = str(getattr(function, "__name__", "function")).strip("<>")
         self.__doc__ = getattr(function, "__doc__", None)
         for step in steps:
@@ -94,14 +97,12 @@ class PythonFunction(Function):
             inspect.Parameter.VAR_KEYWORD,
         }:
             return
-        names, wrt = (
-            derivatives.parameter_names(self._read_as(self._steps[:-1])),
-            self._steps[-1].wrt,
+        self._chosen(
+            self._steps[-1].wrt, derivatives.parameter_names(self._read_as(self._steps[:-1]))
         )
-        for each in wrt if isinstance(wrt, tuple) else [wrt]:
-            if each not in (*names, *range(-len(names), len(names))):
-                problem = f"`{self._title}` has no parameter {each!r}{suggestion(str(each), names)}"
-                raise CompileError(problem, self._location)
+
+    def _chosen(self, choice: Wrt, names: Sequence[str]) -> list[int]:
+        return [*map(names.index, chosen(choice, names, self._title, self._location))]
 
     def __repr__(self) -> str:
         names = ", ".join([*self._signature.parameters, *self._seeds])
@@ -202,7 +203,8 @@ class PythonFunction(Function):
             entry.read(replace(call, function=self._when_read()), self._changing),
             self._options,
         )
-        shard = tuple(self._name_in(reading, call, each) for each in options.placement.shard)
+        split = self._chosen(options.placement.shard, call.names)
+        shard = tuple(reading.parameters[at] or call.names[at] for at in split)
         placement, program = replace(options.placement, shard=shard), reading.program
         recipe = Recipe(program, program.name, (), options.simplify, options.setting, placement)
         function = flat_function(
@@ -215,13 +217,6 @@ class PythonFunction(Function):
             *call.leaves,
             *(leaf for each in reading.inputs for leaf in each.leaves()),
         ]
-
-    def _name_in(self, reading: Reading, call: entry.Call, parameter: str | int) -> str:
-        if parameter not in (*call.names, *range(-len(call.names), len(call.names))):
-            problem = f"`{self._title}` has no parameter `{parameter}`"
-            raise CompileError(problem + suggestion(str(parameter), call.names), self._location)
-        position = call.names.index(parameter) if isinstance(parameter, str) else parameter
-        return reading.parameters[position % len(call.names)] or call.names[position]
 
     def _explanation(self, arguments: Sequence[Any], named: dict[str, Any]) -> list[str]:
         variant, leaves = self._variant(arguments, named)
@@ -250,13 +245,9 @@ class PythonFunction(Function):
             inner._when_read(), call.location, inner.__name__, names, found, call.keywords, leaves
         )
         reading = entry.read(call, self._changing)
-        wrt = (
-            names.index(each) if isinstance(each, str) else each % len(names)
-            for each in (last.wrt if isinstance(last.wrt, tuple) else [last.wrt])
-        )
-        chosen = tuple(reading.parameters[each] for each in wrt)
+        wrt = tuple(reading.parameters[at] for at in self._chosen(last.wrt, names))
         derivation = Derivation(
-            "record", chosen, options.setting, last.kind == "vjp", has_aux=last.has_aux
+            "record", wrt, options.setting, last.kind == "vjp", has_aux=last.has_aux
         )
         return Recipe(
             reading.program, reading.program.name, (derivation,), options.simplify, options.setting

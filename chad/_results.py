@@ -6,16 +6,12 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from chad._nested import instance
 from chad._variants import Left, Right, Some
 from chad.lang import types
-
-if TYPE_CHECKING:
-    from chad.lang.python.trees import Tree
 
 Assembler = Callable[[Sequence[Any]], Any]
 
@@ -32,67 +28,28 @@ def _assembler(type_: types.Type, positions: Iterator[int]) -> Assembler:
         return lambda leaves: _rows([leaves[each] for each in own], rank, element)
     if not isinstance(type_, types.Struct):
         position = next(positions)
-        return itemgetter(position) if isinstance(type_, types.Array) else _scalar(position)
+        return itemgetter(position) if isinstance(type_, types.Array) else scalar_at(position)
     tag = next(positions) if types.is_tagged(type_.kind) else 0
     items, labels = [_assembler(item, positions) for item in type_.items], type_.labels
     return {
         "unit": lambda leaves: None,
-        "tuple": _tuple_assembler(items),
+        "tuple": tuple_of(items),
         "record": lambda leaves: dict(zip(labels, [item(leaves) for item in items], strict=True)),
         "Maybe": lambda leaves: Some(items[0](leaves)) if leaves[tag] else None,
         "Either": lambda leaves: Left(items[0](leaves)) if leaves[tag] else Right(items[1](leaves)),
     }[type_.kind]
 
 
-def python_assembler(form: Tree, positions: Iterator[int] | None = None) -> Assembler:
-    """For the result of a Python function, with its own containers."""
-    positions = positions or itertools.count()
-    word, label = form.kind if isinstance(form.kind, tuple) else (form.kind, None)
-    if form.leaf:
-        position, weak = next(positions), form.leaf.weak
-        if word == "number":
-            return _scalar(position)
-        return (
-            (lambda leaves: _listed(leaves[position], label[1], weak))
-            if label[1]
-            else itemgetter(position)
-        )
-    items = [python_assembler(each, positions) for each in form.children]
-    if word == "static":
-        return lambda leaves: form.value
-    if word == "dict":
-        return lambda leaves: dict(zip(label, [item(leaves) for item in items], strict=True))
-    if word == "rows" or (word == "box" and label is dict):
-        return items[0]
-    if word == "box":
-        return lambda leaves: _boxed(label, items[0](leaves))
-    return (
-        _tuple_assembler(items)
-        if label is tuple
-        else lambda leaves: label(*[item(leaves) for item in items])
-    )
-
-
-def _scalar(position: int) -> Assembler:
+def scalar_at(position: int) -> Assembler:
     """Those of other frameworks stay arrays."""
     return lambda leaves: leaf[()] if type(leaf := leaves[position]) is np.ndarray else leaf
 
 
-def _tuple_assembler(items: Sequence[Assembler]) -> Assembler:
+def tuple_of(items: Sequence[Assembler]) -> Assembler:
     if len(items) == 2:  # as a value and its gradient are
         first, second = items
         return lambda leaves: (first(leaves), second(leaves))
     return lambda leaves: tuple([item(leaves) for item in items])
-
-
-def _listed(array: Any, depth: int, weak: bool) -> Any:
-    if weak and isinstance(array, np.ndarray):
-        return array.tolist()
-    return [_listed(row, depth - 1, weak) for row in array] if depth else array
-
-
-def _boxed(kind: type, content: Any) -> Any:
-    return instance(kind, content) if isinstance(content, dict) else list(content)
 
 
 def _rows(leaves: Sequence[Any], rank: int, element: Assembler) -> Any:

@@ -130,6 +130,11 @@ class Builder(ScopeStack):
         pairs = zip(indices, shape, strict=False)
         return all(self.ranges.proves_within(index, size, here) for index, size in pairs)
 
+    def is_within(self, index: Atom, size: Atom) -> Atom:
+        """The test for what `within` could not prove."""
+        low, high = self.apply("less_equal", ZERO, index), self.apply("less", index, size)
+        return self.apply("logical_and", low, high)
+
     # Arrays
 
     def index(self, array: Atom, indices: Sequence[Atom]) -> Atom:

@@ -111,11 +111,7 @@ class _Lowering(Replay):
             # Even an empty row must be there.
             for index, size in zip(indices, accumulator.shape, strict=False):
                 length = builder.length(size)
-                inside = builder.apply("less", index, length)
-                inside = builder.apply(
-                    "logical_and", inside, builder.apply("less_equal", ZERO, index)
-                )
-                builder.require(inside, *OUT_OF_BOUNDS, (index, length))
+                builder.require(builder.is_within(index, length), *OUT_OF_BOUNDS, (index, length))
 
         def add(at: tuple[Atom, ...]) -> None:
             if len(at) == len(value.shape):

@@ -2,9 +2,10 @@
 
 A function gives what CPython and NumPy give, or it is refused. `entry` is the way in.
 
-    objects, store     values, and the cells that hold all that can change
+    objects, store              values, and the cells that hold all that can change
     trees, branches, loops      what comes of cells when control is not known while compiling
-    statements, expressions, calls, indexing, containers, numbers      the language
-    library, *_library, numpy_*, special_written, derivatives          what can be called
-    source, outside, forms                                             what comes from the caller
+    run, expressions, assignments, statements, iteration, calls      the reader, a layer in each
+    attributes, containers, indexing, lists, numbers, operators      what values can do
+    library, derivatives        what can be called
+    source, outside, forms, sizes      what comes from the caller
 """

@@ -13,7 +13,7 @@ import numpy as np
 
 from chad.lang.errors import suggestion
 from chad.lang.python import containers, lists
-from chad.lang.python.objects import Array, Box, Builtin, Number, Object, Rows
+from chad.lang.python.objects import Box, Builtin, Number, Object, Rows
 from chad.lang.python.outside import MISSING, Outside
 from chad.lang.python.registry import FUNCTIONS, METHODS, PROPERTIES
 from chad.lang.python.run import Run, special_method
@@ -58,16 +58,9 @@ def get(run: Run, outside: Outside, owner: Object, name: str) -> Object:
         and name not in getattr(owner, "_fields", ())
     ):
         return bound(name, METHODS[list, name], owner)
-    is_numeric = isinstance(owner, Array | Number | np.number | int | float)
-    kind = (
-        list
-        if lists.is_list(owner)
-        else np.ndarray
-        if is_numeric
-        else owner.kind
-        if isinstance(owner, Box)
-        else type(owner)
-    )
+    kind = run.type_of(owner)
+    if issubclass(kind, np.number) or isinstance(owner, Number | int | float):
+        kind = np.ndarray  # whose methods a scalar has too
     if kind is np.ndarray and name in PROPERTIES:
         return PROPERTIES[name](run, owner)
     if kind in (list, dict, np.ndarray) or isinstance(owner, Rows):

@@ -63,7 +63,7 @@ def _merge(run: Run, test: Atom, sides: list[tuple[Scope, Changes]], older_than:
             yield
 
     frozen, stamps = [], []
-    _even_out_appends(run, cells, [changes for _, changes in sides])
+    _even_out_appends(cells, [changes for _, changes in sides])
     for side in sides:
         with at_end_of(*side):
             frozen.append({cell: trees.freeze(run, cell.content) for cell in cells})
@@ -95,7 +95,7 @@ def _merge(run: Run, test: Atom, sides: list[tuple[Scope, Changes]], older_than:
     thawing.link(shared)
 
 
-def _even_out_appends(run: Run, cells: list[Cell], sides: list[Changes]) -> None:
+def _even_out_appends(cells: list[Cell], sides: list[Changes]) -> None:
     """An item that only one side appends to a list is there on a condition."""
     for cell in cells:
         ends = [changes.get(cell, (cell.content, cell.defined_in)) for changes in sides]

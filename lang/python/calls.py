@@ -15,6 +15,7 @@ from chad.lang import ir, limits
 from chad.lang.errors import suggestion
 from chad.lang.python import attributes, containers, library, lists, operators, source
 from chad.lang.python.branches import present
+from chad.lang.python.iteration import Iteration
 from chad.lang.python.objects import (
     UNBOUND,
     Box,
@@ -28,7 +29,6 @@ from chad.lang.python.objects import (
 )
 from chad.lang.python.run import special_method
 from chad.lang.python.scopes import Closure, Frame, assigned, cells_for
-from chad.lang.python.statements import Statements
 from chad.lang.python.trees import tuple_like
 
 _LIBRARIES = ("numpy", "scipy", "jax", "torch", "random", "pandas", "builtins", "math", "time")
@@ -50,7 +50,7 @@ def _is_plain(kind: type) -> bool:
     )
 
 
-class Reader(Statements):
+class Reader(Iteration):
     depth = 0
 
     def call_node(self, node: ast.Call, frame: Frame) -> Object:

@@ -144,12 +144,7 @@ def _position(run: Run, content: Items, key: Object) -> Atom:
     ):
         run.dead_end(f"index out of bounds: {key} among {size.value} items")
     if isinstance(content, Rows) and content.array is None:
-        inside = builder.apply(
-            "logical_and",
-            builder.apply("less_equal", ir.ZERO, index),
-            builder.apply("less", index, size),
-        )
-        builder.require(inside, "index out of bounds")
+        builder.require(builder.is_within(index, size), "index out of bounds")
     return index
 
 

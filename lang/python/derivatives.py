@@ -58,7 +58,7 @@ def _like(run: Run, form: Tree, leaf: Callable[[Tree], Object]) -> Object:
     """A derivative of a value of that form. None stands for all that is no float."""
     if form.leaf or form.value is not trees.MIXED:
         return leaf(form) if form.leaf and form.leaf.atom.dtype.is_float else None
-    word, label = form.kind if isinstance(form.kind, tuple) else (form.kind, None)
+    word, label = form.word_and_label
     items = [_like(run, each, leaf) for each in form.children]
     if word in ("rows", "box") and not isinstance(items[0], tuple | dict | Rows):
         if not (isinstance(items[0], Array) and items[0].lists):
@@ -78,7 +78,7 @@ def _seeds(run: Run, form: Tree, given: Object) -> list[ir.Atom]:
             run.builder.cast(run.numeric(given, "a tangent or cotangent").atom, each.dtype)
             for each in floats
         ]
-    word, label = form.kind if isinstance(form.kind, tuple) else (form.kind, None)
+    word, label = form.word_and_label
     if word in ("box", "rows"):
         return _seeds(run, form.children[0], given)
     if word == "dict":

@@ -1,11 +1,5 @@
 """Read a Python function for the forms of one call's arguments.
 
-Note [Sizes that are one]
-Each axis of an input has a size of its own, unless it is 0 or 1. But `y[i]` for `i < len(x)` is
-only proved in bounds, and its loop only fuses, if the two are one size. So sizes that the function
-brings together, and that are equal in this call, become one. A call in which they differ reads it
-again.
-
 A function that cannot be read for all sizes, such as one whose array grows at each step, is read
 for the size that it has in this call, if that is small.
 """
@@ -27,10 +21,9 @@ from chad.lang.python.forms import Form
 from chad.lang.python.objects import Cell, Number, Object, RestartError
 from chad.lang.python.outside import Guard, Input, Outside
 from chad.lang.python.run import spelled
+from chad.lang.python.sizes import FIXED, Place, Same, brought_together, size_at
 from chad.lang.values import UNIT, Compound, Context, Site, Tensor, Value, tuple_of
 
-Place = tuple[int, int | None]  # a leaf and one of its axes, or None for the integer itself
-FIXED = -1  # in place of a leaf: the place has no axis, but the size itself
 _LARGEST_FIXED = 1000
 
 
@@ -70,12 +63,7 @@ class _Knowledge:
     choices: set[Hashable] = field(default_factory=set)
     hints: dict[Site, ir.DType] = field(default_factory=dict)
     inputs: dict[Hashable, Input] = field(default_factory=dict)
-    same: dict[Place, Place] = field(default_factory=dict)
-
-    def first(self, place: Place) -> Place:
-        while place in self.same:
-            place = self.same[place]
-        return place
+    same: Same = field(default_factory=Same)
 
 
 def read(call: Call, changing: set[Hashable]) -> Reading:
@@ -135,7 +123,7 @@ class _Try:
         return name
 
     def _size(self, place: Place) -> Atom:
-        first = self.known.first(place)
+        first = self.known.same.first(place)
         if ("fixed", first) in self.known.choices or ("frozen", first[0]) in self.known.choices:
             self.known.same[first] = (FIXED, size_at(self.leaves, first))
             first = self.known.same[first]
@@ -232,7 +220,8 @@ class _Try:
         found = run.call(call.function, *values[:count], **named)
         result = trees.exported(run, found)
         type_, function = frontend.finish(run.builder, _result(result) or UNIT)
-        self._join_sizes(function.body)
+        for group in brought_together(run.builder, function.body, self.sizes):
+            self.known.same.join(group, self.leaves)
 
         variables = iter(self.variables)
         declared = [self._type(form, variables) for form in self.forms]
@@ -254,52 +243,6 @@ class _Try:
             not run.store.touched.isdisjoint([*self.cells.values(), *self.boxes]),
         )
 
-    def _join_sizes(self, body: ir.Block) -> None:
-        """See Note [Sizes that are one]."""
-        sources: dict[Atom, frozenset[Place]] = {
-            size: frozenset([place]) for place, size in self.sizes.items()
-        }
-
-        def behind(*atoms: Atom) -> frozenset[Place]:
-            return frozenset().union(*(sources.get(each, ()) for each in atoms))
-
-        for statement in body.walk():
-            op, groups = statement.op, []
-            if isinstance(op, ir.Apply) and not statement.results[0].dtype.is_float:
-                sources[statement.results[0]] = behind(*op.arguments)
-            elif isinstance(op, ir.For | ir.Loop) and op.bound:
-                sources[op.index] = behind(op.bound)
-                groups = [sources[op.index]] * (
-                    self.run.builder.applied(op.bound, "min") is not None
-                )
-            elif isinstance(op, ir.Assert):
-                groups = [behind(op.condition)]
-            elif isinstance(op, ir.Index | ir.Add | ir.Update) and op.checked:
-                groups = [
-                    behind(*pair)
-                    for pair in zip(op.indices, ir.operands(op)[0].shape, strict=False)
-                ]
-            for group in groups:
-                for pair in itertools.combinations(
-                    sorted(group, key=lambda place: (place[1] is not None, place)), 2
-                ):
-                    first, second = sorted(
-                        map(self.known.first, pair), key=lambda place: (place[1] is not None, place)
-                    )
-                    if (
-                        first != second
-                        and second[1] is not None
-                        and size_at(self.leaves, first) == size_at(self.leaves, second)
-                    ):
-                        self.known.same[second] = first
-
-
-def size_at(leaves: Sequence[Object], place: Place) -> int:
-    if place[0] == FIXED:
-        return place[1] or 0
-    leaf, axis = leaves[place[0]], place[1]
-    return int(leaf if axis is None else leaf.shape[axis])
-
 
 def _labels(keys: Sequence[Hashable]) -> tuple[str, ...]:
     """The keys, if a record can have them."""
@@ -314,7 +257,7 @@ def _labels(keys: Sequence[Hashable]) -> tuple[str, ...]:
 def _result(form: trees.Tree) -> Value | None:
     if form.leaf:
         return Tensor(form.leaf.atom)
-    word, label = form.kind if isinstance(form.kind, tuple) else (form.kind, None)
+    word, label = form.word_and_label
     keys = label if word == "dict" else range(len(form.children))
     items = {
         key: found

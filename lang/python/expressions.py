@@ -126,26 +126,17 @@ class Expressions(Run):
                     ),
                 )
                 return box
-            case ast.JoinedStr() if all(
-                getattr(each, "format_spec", None) is None and getattr(each, "conversion", -1) < 0
-                for each in node.values
-            ):
-                parts = [
-                    self.evaluate(
-                        getattr(each, "value", each)
-                        if isinstance(each, ast.FormattedValue)
-                        else each,
-                        frame,
-                    )
-                    for each in node.values
-                ]
-                return "".join(
-                    each
-                    if isinstance(each, str)
-                    else str(self.known(each, "a number in an f-string"))
-                    for each in parts
-                )
+            case ast.JoinedStr() if all(map(_is_unformatted, node.values)):
+                return "".join(self._text(each, frame) for each in node.values)
         self.fail(_ADVICE.get(type(node), "this kind of expression is not supported"))
+
+    def _text(self, node: ast.expr, frame: Frame) -> str:
+        value = self.evaluate(node.value if isinstance(node, ast.FormattedValue) else node, frame)
+        if isinstance(value, str | bool):
+            return str(value)
+        if self.scalar(value, "an f-string").atom.dtype is ir.BOOL:
+            self.fail(_ADVICE[ast.JoinedStr])
+        return str(self.known(value, "a number in an f-string"))
 
     def new_list(self, content: lists.Items) -> Box:
         if (
@@ -357,6 +348,12 @@ class Expressions(Run):
             return False
         operators.accumulate(self, cell, self.numeric(term))
         return True
+
+
+def _is_unformatted(node: ast.expr) -> bool:
+    return not isinstance(node, ast.FormattedValue) or (
+        node.format_spec is None and node.conversion < 0
+    )
 
 
 def _is_set(cell: Object) -> bool:

@@ -31,11 +31,7 @@ def _checked(run: Run, array: Array, axis: int, index: Atom) -> Atom:
         for each, own in zip(array.axes, sizes, strict=True)
     )
     if not (whole or builder.within([index], (size,), here=True)):
-        inside = builder.apply(
-            "logical_and",
-            builder.apply("less_equal", ZERO, index),
-            builder.apply("less", index, size),
-        )
+        inside = builder.is_within(index, size)
         builder.require(
             inside, "index out of bounds", "{} on an axis of size {}", (index, builder.length(size))
         )
@@ -163,11 +159,15 @@ def _expanded(run: Run, array: Array, key: Object) -> list[Object]:
         run.dead_end(f"there are too many indices for {run.describe(array)}")
     at = (*gaps, len(keys))[0]
     picks = [k for k, each in enumerate(keys) if isinstance(each, _Mask | ir.Var | Const)]
-    gathers = any(isinstance(each, _Mask) or getattr(each, "shape", ()) for each in keys)
+    gathers = _gathers(keys)
     if gathers and not spare and picks[0] < at < picks[-1] and picks[0]:
         run.fail("this `...` stands for no axis, and yet reorders the result; leave it out")
     keys[at : at + 1] = [slice(None)] * spare
     return keys
+
+
+def _gathers(keys: Sequence[Object]) -> bool:
+    return any(isinstance(each, _Mask) or getattr(each, "shape", ()) for each in keys)
 
 
 @dataclass(frozen=True)
@@ -189,7 +189,7 @@ def place(run: Run, array: Array, key: Object) -> Place:
     if array.lists and (type(key) is tuple or key is None or isinstance(key, Array | Box)):
         run.dead_end("a list takes one integer or slice as its index; make it an `np.array` first")
     keys, moves, shape = _expanded(run, array, key), list[Axis](), list[Atom]()
-    gathers = any(isinstance(each, _Mask) or getattr(each, "shape", ()) for each in keys)
+    gathers = _gathers(keys)
     subscripts: list[arrays.Subscript] = []
     for each in keys:
         size = array.shape[len(moves)] if each is not None else ONE

@@ -158,13 +158,9 @@ def unary(run: Run, op: ast.unaryop, value: Object) -> Object:
     if method := special_method(value, _UNARY[type(op)]):
         return run.call(method, value)
     if isinstance(value, int | float):
-        return (
-            -value
-            if isinstance(op, ast.USub)
-            else +value
-            if isinstance(op, ast.UAdd)
-            else -1 - run.known(value, "`~`")
-        )
+        if isinstance(op, ast.Invert):
+            return ~run.known(value, "`~`")
+        return -value if isinstance(op, ast.USub) else +value
     if _is_sequence(value):
         run.fail("lists and tuples have no arithmetic; make them arrays with `np.array`")
     found = run.numeric(value, "this operator")

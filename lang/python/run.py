@@ -89,13 +89,20 @@ class Run:
             return f"a {value.kind.__name__}"
         if isinstance(value, Builtin) or callable(value):
             return "a function"
-        return (
-            "an iterator"
-            if isinstance(value, Rows)
-            else "None"
-            if value is None
-            else f"a {type(value).__name__}"
-        )
+        if isinstance(value, Rows):
+            return "an iterator"
+        return "None" if value is None else f"a {type(value).__name__}"
+
+    def type_of(self, value: Object) -> type:
+        """The class that it would have in Python."""
+        if isinstance(value, Number):
+            sample = value.atom.dtype.numpy.type(0)
+            return type(sample.item() if value.weak else sample)
+        if isinstance(value, Array):
+            return list if value.lists else np.ndarray
+        if isinstance(value, Box):
+            return value.kind
+        return range if isinstance(value, Rows) else type(value)
 
     def same_size(self, a: Atom, b: Atom, problem: str) -> None:
         coercion.require_same_size(self.context, a, b, problem)

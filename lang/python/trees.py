@@ -42,6 +42,10 @@ class Tree:
     children: tuple[Tree, ...] = ()
     cells: frozenset[Cell] = frozenset()  # the memory that it may be
 
+    @property
+    def word_and_label(self) -> tuple[str, Object]:
+        return self.kind if isinstance(self.kind, tuple) else (str(self.kind), None)
+
     def nodes(self) -> Iterator[Tree]:
         """Those that differ between cases."""
         if self.value is MIXED:
@@ -223,7 +227,7 @@ class Thawing:
             return form.value
         self._made.append((form, None))
         place, run = len(self._made) - 1, self._run
-        word, label = form.kind if isinstance(form.kind, tuple) else (form.kind, None)
+        word, label = form.word_and_label
         items = [self.value(each) for each in form.children]
         made: Object
         if form.leaf:

@@ -1,10 +1,8 @@
-"""The NumPy functions that need the IR. `numpy_written` has those that Python itself can say."""
+"""NumPy's arrays on the IR: the primitives, and making, viewing and reshaping arrays."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -12,11 +10,10 @@ import numpy as np
 from chad.lang import arrays, ir
 from chad.lang.ir import BOOL, F64, I32, I64, ONE, ZERO, Atom, DType
 from chad.lang.primitives import PRIMITIVES
-from chad.lang.python import containers, indexing, lists, numbers, operators
-from chad.lang.python.objects import Array, Axis, Box, Builtin, Number, Object, number
+from chad.lang.python import containers, indexing, lists, numbers
+from chad.lang.python.objects import Array, Axis, Box, Number, Object, number
 from chad.lang.python.registry import PROPERTIES, builtin, define
 from chad.lang.python.run import DTYPES, Run
-from chad.lang.values import Shape
 
 _SAME = (
     "add subtract multiply divide floor_divide remainder power negative abs sign floor ceil exp"
@@ -38,23 +35,27 @@ _RENAMED = {
 def _elementwise(name: str, run: Run, /, *operands: Object) -> Object:
     if len(operands) != PRIMITIVES[name].arity:
         run.fail(f"`{name}` takes {PRIMITIVES[name].arity} here; assign its result, with no `out`")
-    if name in ("floor", "ceil") and not _atom(run, operands[0]).dtype.is_float:
-        return _array(run, operands[0])
+    if name in ("floor", "ceil") and not atom_of(run, operands[0]).dtype.is_float:
+        return copied(run, operands[0])
     return numbers.elementwise(run, name, *operands)
 
 
 def _logical(name: str, run: Run, a: Object, b: Object = None, /) -> Object:
     given = (a,) if name == "logical_not" else (a, b)
-    return run.wrap(numbers.applied(run, name, *(run.as_bool(_atom(run, each)) for each in given)))
+    return run.wrap(
+        numbers.applied(run, name, *(run.as_bool(atom_of(run, each)) for each in given))
+    )
 
 
-def _atom(run: Run, value: Object) -> Atom:
+def atom_of(run: Run, value: Object) -> Atom:
     return run.numeric(value, "NumPy").atom
 
 
 def _view(run: Run, value: Object) -> Array:
     return (
-        value if isinstance(value, Array) and not value.lists else run.new_array(_atom(run, value))
+        value
+        if isinstance(value, Array) and not value.lists
+        else run.new_array(atom_of(run, value))
     )
 
 
@@ -80,7 +81,7 @@ def _shape(run: Run, given: Object) -> list[Atom]:
     return [run.integer(each, "a size") for each in _several(run, given)]
 
 
-def _axes(run: Run, given: Object, rank: int) -> list[int]:
+def chosen_axes(run: Run, given: Object, rank: int) -> list[int]:
     axes = [run.known(each, "`axis`") for each in _several(run, given)]
     if not all(-rank <= each < rank for each in axes) or len({each % rank for each in axes}) < len(
         axes
@@ -91,7 +92,7 @@ def _axes(run: Run, given: Object, rank: int) -> list[int]:
 
 @builtin("numpy.where")
 def _where(run: Run, condition: Object, /, *sides: Object) -> Object:
-    test = run.as_bool(_atom(run, condition))
+    test = run.as_bool(atom_of(run, condition))
     if not sides:
         return run.call(np.nonzero, condition)
     if len(sides) != 2:
@@ -101,17 +102,19 @@ def _where(run: Run, condition: Object, /, *sides: Object) -> Object:
 
 @builtin("numpy.flatnonzero")
 def _flatnonzero(run: Run, a: Object, /) -> Object:
-    return run.wrap(lists.positions(run, run.as_bool(_atom(run, _ravel(run, a)))))
+    return run.wrap(lists.positions(run, run.as_bool(atom_of(run, flattened(run, a)))))
 
 
 # Making arrays
 
 
 @builtin("numpy.array numpy.copy array:copy")
-def _array(
+def copied(
     run: Run, a: Object, /, dtype: Object = None, *, copy: Object = True, ndmin: Object = 0
 ) -> Object:
-    found = run.wrap(_cast(run, _atom(run, a), dtype)) if copy is True else _asarray(run, a, dtype)
+    found = (
+        run.wrap(_cast(run, atom_of(run, a), dtype)) if copy is True else _asarray(run, a, dtype)
+    )
     missing = run.known(ndmin, "`ndmin`") - len(_view(run, found).shape) if ndmin else 0
     return _expand_dims(run, found, tuple(range(missing))) if missing > 0 else found
 
@@ -122,22 +125,22 @@ def _asarray(run: Run, a: Object, /, dtype: Object = None) -> Object:
     return (
         a
         if is_array and _dtype(run, dtype, run.dtype(a)) is run.dtype(a)
-        else _array(run, a, dtype)
+        else copied(run, a, dtype)
     )
 
 
 @builtin("array:astype")
 def _astype(run: Run, a: Object, dtype: Object, *, copy: Object = True) -> Object:
-    return _array(run, a, dtype, copy=copy)
+    return copied(run, a, dtype, copy=copy)
 
 
 @builtin("numpy.ascontiguousarray")
 def _contiguous(run: Run, a: Object, /, dtype: Object = None) -> Object:
     """NumPy copies or not by the layout, which we do not know."""
-    return _linked(run, _array(run, a, dtype, ndmin=1), a)
+    return linked(run, copied(run, a, dtype, ndmin=1), a)
 
 
-def _linked(run: Run, result: Object, a: Object) -> Object:
+def linked(run: Run, result: Object, a: Object) -> Object:
     """For a copy of ours where NumPy may give a view. See Note [Aliases]."""
     if isinstance(result, Array) and isinstance(a, Array) and not a.lists:
         result.cell.links.update((each, each.content) for each in (a.cell, *a.cell.links))
@@ -146,9 +149,9 @@ def _linked(run: Run, result: Object, a: Object) -> Object:
 
 @builtin("numpy.full")
 def _full(run: Run, shape: Object, fill_value: Object, dtype: Object = None) -> Object:
-    value = _cast(run, _atom(run, fill_value), dtype)
+    value = _cast(run, atom_of(run, fill_value), dtype)
     if value.shape:
-        return _array(run, _broadcast_to(run, run.wrap(value), shape))
+        return copied(run, _broadcast_to(run, run.wrap(value), shape))
     return run.wrap(run.builder.fill(_shape(run, shape), value))
 
 
@@ -176,7 +179,7 @@ def _arange(
     given.append(run.scalar(step, "`arange`").atom)
     builder, apply = run.builder, run.builder.apply
     if not any(each.dtype.is_float for each in given):
-        return _array(
+        return copied(
             run, containers.counted(run, *(builder.cast(each, I64) for each in given)), dtype
         )
     start, end, stride = (builder.cast(each, F64) for each in given)
@@ -185,6 +188,13 @@ def _arange(
         [count], lambda at: apply("add", start, apply("multiply", builder.cast(at[0], F64), stride))
     )
     return run.wrap(_cast(run, values, dtype))
+
+
+@builtin("numpy.finfo")
+def _finfo(run: Run, dtype: Object, /) -> Object:
+    if dtype not in (float, np.float64, np.float32):
+        run.fail("`finfo` takes float64 or float32")
+    return np.finfo(dtype)
 
 
 # Shapes
@@ -202,7 +212,7 @@ def _property_dtype(run: Run, a: Object) -> Object:
 def _transpose(run: Run, a: Object, /, *given: Object, axes: Object = None) -> Object:
     view, chosen = _view(run, a), axes or (given[0] if len(given) == 1 else given)
     rank = len(view.shape)
-    order = _axes(run, chosen, rank) if chosen else list(range(rank))[::-1]
+    order = chosen_axes(run, chosen, rank) if chosen else list(range(rank))[::-1]
     if len(order) != rank:
         run.dead_end("`transpose` must name each axis once")
     return indexing.value_of(run, indexing.transposed(run, view, order))
@@ -211,7 +221,9 @@ def _transpose(run: Run, a: Object, /, *given: Object, axes: Object = None) -> O
 @builtin("numpy.moveaxis")
 def _moveaxis(run: Run, a: Object, source: Object, destination: Object) -> Object:
     rank = len(_view(run, a).shape)
-    moved = dict(zip(_axes(run, destination, rank), _axes(run, source, rank), strict=False))
+    moved = dict(
+        zip(chosen_axes(run, destination, rank), chosen_axes(run, source, rank), strict=False)
+    )
     others = (each for each in range(rank) if each not in moved.values())
     return _transpose(
         run, a, tuple(moved[each] if each in moved else next(others) for each in range(rank))
@@ -222,7 +234,7 @@ def _moveaxis(run: Run, a: Object, source: Object, destination: Object) -> Objec
 def _expand_dims(run: Run, a: Object, axis: Object) -> Object:
     view = _view(run, a)
     rank = len(view.shape) + len(_several(run, axis))
-    new = _axes(run, axis, rank)
+    new = chosen_axes(run, axis, rank)
     return containers.get(
         run, view, tuple(None if each in new else slice(None) for each in range(rank))
     )
@@ -234,7 +246,7 @@ def _squeeze(run: Run, a: Object, axis: Object = None) -> Object:
     gone = (
         [k for k, size in enumerate(view.shape) if size is ONE]
         if axis is None
-        else _axes(run, axis, len(view.shape))
+        else chosen_axes(run, axis, len(view.shape))
     )
     for k, size in enumerate(view.shape):
         if k in gone:
@@ -260,11 +272,11 @@ def _reshape(run: Run, a: Object, /, *sizes: Object) -> Object:
         # With no division, the size that is left keeps its name, or is known to be 1.
         left = run.builder.count(tuple((Counter(atom.shape) - named).elements()))
         shape = [left if each is ir.constant(-1) else each for each in shape]
-    return _linked(run, run.new_array(lists.builtin(run, "reshape", atom, *shape)), a)
+    return linked(run, run.new_array(lists.builtin(run, "reshape", atom, *shape)), a)
 
 
 @builtin("numpy.ravel array:ravel")
-def _ravel(run: Run, a: Object, /) -> Object:
+def flattened(run: Run, a: Object, /) -> Object:
     if isinstance(a, Array) and not a.lists and len(a.shape) == 1:
         *fixed, last = a.axes
         if last.own == 0 and last.step is ONE and all(each.own is None for each in fixed):
@@ -274,7 +286,7 @@ def _ravel(run: Run, a: Object, /) -> Object:
 
 @builtin("array:flatten")
 def _flatten(run: Run, a: Object, /) -> Object:
-    return _array(run, _ravel(run, a))
+    return copied(run, flattened(run, a))
 
 
 @builtin("numpy.broadcast_to")
@@ -291,13 +303,16 @@ def _broadcast_to(run: Run, a: Object, shape: Object) -> Object:
 def _concatenate(run: Run, pieces: Object, /, axis: Object = 0) -> Object:
     content = containers.iterated(run, pieces)
     if not isinstance(content, tuple):
-        return run.call(_concatenate_stacked, run.wrap(_atom(run, content)), axis)
+        return run.call(_concatenate_stacked, run.wrap(atom_of(run, content)), axis)
     given = [
-        Number(_atom(run, each if axis is not None else _ravel(run, each))) for each in content
+        Number(atom_of(run, each if axis is not None else flattened(run, each))) for each in content
     ]
     if not given:
         run.dead_end("`concatenate` needs at least one array")
-    dtype, (along,) = numbers.promoted(given)[0], _axes(run, axis or 0, len(given[0].atom.shape))
+    dtype, (along,) = (
+        numbers.promoted(given)[0],
+        chosen_axes(run, axis or 0, len(given[0].atom.shape)),
+    )
     atoms = (run.builder.cast(each.atom, dtype) for each in given)
     return run.wrap(lists.builtin(run, "concat", *atoms, axis=ir.constant(along)))
 
@@ -313,14 +328,14 @@ def _concatenate_stacked(stacked: Object, axis: Object) -> Object:
 
 @builtin("array:item")
 def _item(run: Run, a: Object, /) -> Object:
-    atom = _atom(run, a)
+    atom = atom_of(run, a)
     run.same_size(run.builder.count(atom.shape), ONE, "this needs an array of one element")
     return _as_python(run, run.builder.index(atom, [ZERO] * len(atom.shape)))
 
 
 @builtin("array:tolist")
 def _tolist(run: Run, a: Object, /) -> Object:
-    return _as_python(run, _atom(run, a))
+    return _as_python(run, atom_of(run, a))
 
 
 def _as_python(run: Run, atom: Atom) -> Object:
@@ -334,138 +349,10 @@ def _as_python(run: Run, atom: Atom) -> Object:
     )
 
 
-# Reductions
-
-
-def _summable(run: Run, a: Object, name: str) -> Atom:
-    atom = _atom(run, a)
-    if name in ("any", "all"):
-        return run.as_bool(atom)
-    return (
-        run.builder.cast(atom, I64)
-        if atom.dtype is I32 and name in ("sum", "prod", "cumsum", "cumprod")
-        else atom
-    )
-
-
-def _reduce(
-    name: str,
-    run: Run,
-    a: Object,
-    /,
-    axis: Object = None,
-    *,
-    keepdims: Object = False,
-    dtype: Object = None,
-) -> Object:
-    if dtype is not None:
-        return _array(
-            run, _reduce(name, run, _array(run, a, dtype), axis, keepdims=keepdims), dtype
-        )
-    atom, keep = _summable(run, a, name), ir.constant(run.known(keepdims, "`keepdims`"), BOOL)
-    name = {"max": "any", "min": "all"}.get(name, name) if atom.dtype is BOOL else name
-    if axis is None:
-        return run.wrap(lists.builtin(run, name, atom, keepdims=keep))
-    for each in sorted(_axes(run, axis, len(atom.shape)), reverse=True):
-        atom = lists.builtin(run, name, atom, axis=ir.constant(each), keepdims=keep)
-    return run.wrap(atom)
-
-
-def _sorting(name: str, run: Run, a: Object, /, axis: Object = -1, kind: Object = None) -> Object:
-    return _along(name, run, a, axis)
-
-
-def _along(name: str, run: Run, a: Object, /, axis: Object = None) -> Object:
-    atom = _summable(run, _ravel(run, a) if axis is None else a, name)
-    (along,) = _axes(run, -1 if axis is None else axis, len(atom.shape))
-    return run.wrap(lists.builtin(run, name, atom, axis=ir.constant(along)))
-
-
-# Products and linear algebra
-
-
-@builtin("numpy.matmul")
-def _matmul(run: Run, a: Object, b: Object, /) -> Object:
-    return operators.matmul(run, run.numeric(a), run.numeric(b))
-
-
-@builtin("numpy.einsum")
-def _einsum(run: Run, subscripts: Object, /, *operands: Object, optimize: Object = False) -> Object:
-    given = [Number(_atom(run, each)) for each in operands]
-    inputs, output = _labels(run, subscripts, [len(each.atom.shape) for each in given])
-    builder, dtype, sizes = run.builder, numbers.promoted(given)[0], dict[str, Atom]()
-    for labels, each in zip(inputs, given, strict=True):
-        for label, size in zip(labels, each.atom.shape, strict=True):
-            sizes[label] = arrays.broadcast(run.context, [(sizes.get(label, size),), (size,)])[0]
-    summed = [each for each in sizes if each not in output]
-    if dtype is BOOL or not set(output) <= sizes.keys() or len(set(output)) < len(output):
-        run.dead_end(f"`einsum` cannot give `{output}` of these operands")
-
-    def term(at: Shape) -> Atom:
-        where = dict(zip([*output, *summed], at, strict=True))
-        factors = (
-            builder.index(
-                each.atom, arrays.stretched(each.atom.shape, tuple(map(where.__getitem__, labels)))
-            )
-            for labels, each in zip(inputs, given, strict=True)
-        )
-        return builder.fold(
-            "product" if summed else "multiply", (builder.cast(each, dtype) for each in factors)
-        )
-
-    def element(outer: Shape) -> Atom:
-        return builder.total([sizes[each] for each in summed], lambda inner: term(outer + inner))
-
-    found = run.wrap(builder.array([sizes[each] for each in output], element))
-    return found if summed or operands[1:] else _linked(run, found, operands[0])
-
-
-def _labels(run: Run, subscripts: Object, ranks: Sequence[int]) -> tuple[list[str], str]:
-    """Digits stand for the axes of `...`."""
-    if not (
-        isinstance(subscripts, str) and re.fullmatch(r"[a-zA-Z., ]*(->[a-zA-Z. ]*)?", subscripts)
-    ):
-        run.fail("`einsum` takes its subscripts as a string, such as 'ij,j->i'")
-    left, arrow, right = subscripts.replace(" ", "").partition("->")
-    inputs, widest = [], ""
-    for labels, rank in zip(left.split(","), ranks, strict=False):
-        rest = "9876543210"[10 - rank + len(labels) - 3 :] if "..." in labels else ""
-        inputs.append(labels.replace("...", rest))
-        widest = max(widest, rest, key=len)
-    if list(map(len, inputs)) != list(ranks) or left.count(",") + 1 != len(ranks):
-        run.dead_end(f"the subscripts `{subscripts}` do not fit the operands of `einsum`")
-    once = "".join(sorted(each for each in left if each.isalpha() and left.count(each) == 1))
-    return inputs, (right if arrow else f"...{once}").replace("...", widest)
-
-
-def _algebra(name: str, run: Run, /, *operands: Object) -> Object:
-    given = [Number(_atom(run, each)) for each in operands]
-    dtype = numbers.promoted(given)[0]
-    atoms = (run.builder.cast(each.atom, dtype if dtype.is_float else F64) for each in given)
-    return run.wrap(lists.builtin(run, name, *atoms))
-
-
-# For `numpy_written`, which calls them as it would any function.
-cholesky, logdet, solve, solve_lower, solve_upper, stop_gradient = (
-    Builtin(name, partial(_algebra, name))
-    for name in ("cholesky", "logdet", "solve", "solve_lower", "solve_upper", "stop_gradient")
-)
-erf, lgamma = (Builtin(name, partial(_elementwise, name)) for name in ("erf", "lgamma"))
-linked = Builtin("linked", _linked)
-counted = Builtin("counted", lambda run, count: tuple(range(run.known(count, "this count"))))
-
 for _name, _primitive in _RENAMED.items():
     define(_name, partial(_elementwise, _primitive))
 for _name in ("logical_and", "logical_or", "logical_not"):
     define(f"numpy.{_name}", partial(_logical, _name))
-for _name in ("sum", "mean", "prod", "max", "min", "argmax", "argmin", "any", "all"):
-    define(f"numpy.{_name} array:{_name}", partial(_reduce, _name))
-for _name in ("max", "min"):
-    define(f"numpy.a{_name}", partial(_reduce, _name))
-for _name in ("cumsum", "cumprod"):
-    define(f"numpy.{_name} array:{_name}", partial(_along, _name))
-define("numpy.sort", partial(_sorting, "sort"))
-define("numpy.argsort array:argsort", partial(_sorting, "argsort"))
 for _name, _value in (("zeros", 0.0), ("empty", 0.0), ("ones", 1.0)):
     define(f"numpy.{_name}", partial(_filled, _value))
     define(f"numpy.{_name}_like", partial(_filled_like, _value))

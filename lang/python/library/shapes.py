@@ -1,231 +1,13 @@
-"""NumPy's functions in the Python subset itself. They are read, and never called."""
+"""NumPy's ways to join, split, pad and reorder arrays. See Note [Written functions]."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
-from chad.lang.python import numpy_library
+from chad.lang.python.library import intrinsics
 from chad.lang.python.registry import written
-
-_ir: Any = numpy_library
-
-
-def _floats(x: Any) -> Any:
-    return np.asarray(x) / 1
-
-
-def _listless(x: Any) -> Any:
-    """A Python number stays one, so that it takes the type of what it meets."""
-    return np.array(x) if isinstance(x, (list, tuple)) else x
-
-
-# Element by element
-
-
-@written("numpy.square")
-def _square(x: Any, /) -> Any:
-    return np.asarray(x) ** 2
-
-
-@written("numpy.fabs")
-def _fabs(x: Any, /) -> Any:
-    return np.abs(_floats(x))
-
-
-@written("numpy.real numpy.conj array:conj")
-def _real(x: Any, /) -> Any:
-    return _ir.linked(np.array(x), x)
-
-
-@written("numpy.reciprocal")
-def _reciprocal(x: Any, /) -> Any:
-    assert np.asarray(x).dtype.kind == "f", "`reciprocal` of integers rounds; use `1 / x`"
-    return np.divide(1, x)
-
-
-@written("numpy.cbrt")
-def _cbrt(x: Any, /) -> Any:
-    return np.sign(x) * np.abs(x) ** (1 / 3)
-
-
-@written("numpy.sinc")
-def _sinc(x: Any, /) -> Any:
-    angle = math.pi * _floats(x)
-    small = np.abs(angle) < 1e-3
-    safe = np.where(small, 1, angle)
-    return np.where(small, 1 - angle**2 / 6 + angle**4 / 120, np.sin(safe) / safe)
-
-
-@written("numpy.trunc numpy.fix")
-def _trunc(x: Any, /) -> Any:
-    return np.where(np.less(x, 0), np.ceil(x), np.floor(x))
-
-
-@written("numpy.copysign")
-def _copysign(x: Any, y: Any, /) -> Any:
-    size, model = np.fabs(np.where(True, x, y)), _ir.stop_gradient(y)
-    return np.where((model < 0) | (1 / model < 0), -size, size)  # -0.0 counts
-
-
-@written("numpy.heaviside")
-def _heaviside(x: Any, middle: Any, /) -> Any:
-    return np.where(np.equal(x, 0), middle, (np.sign(_floats(x)) + 1) / 2)
-
-
-@written("numpy.fmod")
-def _fmod(x: Any, y: Any, /) -> Any:
-    size = np.remainder(np.abs(x), abs(_listless(y)))
-    return np.where(np.less(x, 0), -size, size)
-
-
-@written("numpy.fmax")
-def _fmax(a: Any, b: Any, /) -> Any:
-    return np.where(np.isnan(a), b, np.where(np.isnan(b), a, np.maximum(a, b)))
-
-
-@written("numpy.fmin")
-def _fmin(a: Any, b: Any, /) -> Any:
-    return np.where(np.isnan(a), b, np.where(np.isnan(b), a, np.minimum(a, b)))
-
-
-@written("numpy.logical_xor")
-def _logical_xor(a: Any, b: Any, /) -> Any:
-    return np.logical_not(a) != np.logical_not(b)
-
-
-@written("numpy.log2")
-def _log2(x: Any, /) -> Any:
-    return np.log(x) / math.log(2)
-
-
-@written("numpy.log10")
-def _log10(x: Any, /) -> Any:
-    return np.log(x) / math.log(10)
-
-
-@written("numpy.exp2")
-def _exp2(x: Any, /) -> Any:
-    return 2.0 ** np.asarray(x)
-
-
-@written("numpy.radians numpy.deg2rad")
-def _radians(x: Any, /) -> Any:
-    return np.multiply(x, math.pi / 180)
-
-
-@written("numpy.degrees numpy.rad2deg")
-def _degrees(x: Any, /) -> Any:
-    return np.multiply(x, 180 / math.pi)
-
-
-@written("numpy.isfinite")
-def _isfinite(x: Any, /) -> Any:
-    return np.abs(x) < math.inf
-
-
-@written("numpy.isinf")
-def _isinf(x: Any, /) -> Any:
-    return np.abs(x) == math.inf
-
-
-@written("numpy.hypot")
-def _hypot(a: Any, b: Any, /) -> Any:
-    unit = _ir.stop_gradient(
-        np.maximum(abs(_listless(a)), abs(_listless(b)))
-    )  # keeps the squares in range
-    unit = np.where((unit > 0) & (unit < math.inf), unit, 1)
-    return unit * np.sqrt((a / unit) ** 2 + (b / unit) ** 2)
-
-
-@written("numpy.arcsinh")
-def _arcsinh(x: Any, /) -> Any:
-    size = np.where(np.less(x, 0), np.negative(x), x)
-    found = np.log1p(size + size * (size / (1 + np.hypot(1, size))))
-    return np.where(np.less(x, 0), -found, found)
-
-
-@written("numpy.arccosh")
-def _arccosh(x: Any, /) -> Any:
-    return np.log1p(np.subtract(x, 1) + np.sqrt(np.subtract(x, 1)) * np.sqrt(np.add(x, 1)))
-
-
-@written("numpy.arctanh")
-def _arctanh(x: Any, /) -> Any:
-    return 0.5 * (np.log1p(x) - np.log1p(np.negative(x)))
-
-
-@written("numpy.logaddexp")
-def _logaddexp(a: Any, b: Any, /) -> Any:
-    high, low = np.where(np.greater(a, b), a, b), np.where(np.greater(a, b), b, a)
-    return high + np.log1p(np.exp(np.where(np.isinf(high), 0, low - high)))
-
-
-@written("numpy.clip array:clip")
-def _clip(a: Any, /, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None) -> Any:
-    low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    a = np.array(a) if low is None else np.maximum(a, low)
-    return a if high is None else np.minimum(a, high)
-
-
-@written("numpy.round numpy.around array:round")
-def _round(a: Any, /, decimals: Any = 0) -> Any:
-    if decimals < 0:
-        found = np.rint(np.divide(a, 10.0**-decimals)) * 10.0**-decimals
-    else:
-        found = np.rint(np.multiply(a, 10.0**decimals)) / 10.0**decimals
-    kind = np.asarray(a).dtype
-    return found if kind.kind == "f" else np.where(decimals < 0, found.astype(kind), a)
-
-
-# Reductions
-
-
-@written("numpy.var array:var")
-def _var(a: Any, /, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
-    centre = np.mean(a, axis, keepdims=True)
-    count = np.size(a) / max(np.size(centre), 1)
-    return np.sum((a - centre) ** 2, axis, keepdims=keepdims) / max(count - ddof, 0.0)
-
-
-@written("numpy.std array:std")
-def _std(a: Any, /, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
-    return np.sqrt(np.var(a, axis, ddof=ddof, keepdims=keepdims))
-
-
-@written("numpy.average")
-def _average(a: Any, /, axis: Any = None, weights: Any = None) -> Any:
-    if weights is None:
-        return np.mean(a, axis)
-    if np.ndim(weights) == np.ndim(a):
-        return np.sum(np.multiply(a, weights), axis) / np.sum(weights, axis)
-    return np.moveaxis(a, axis, -1) @ np.asarray(weights) / np.sum(weights)
-
-
-@written("numpy.count_nonzero")
-def _count_nonzero(a: Any, /, axis: Any = None) -> Any:
-    return np.sum(np.not_equal(a, 0), axis)
-
-
-@written("numpy.trapezoid scipy.integrate.trapezoid")
-def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
-    y = np.moveaxis(y, axis, -1)
-    if x is not None:
-        dx = np.diff(x if np.ndim(x) == 1 else np.moveaxis(x, axis, -1))
-    return np.sum(dx * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
-
-
-@written("numpy.polyval")
-def _polyval(p: Any, x: Any) -> Any:
-    total = np.zeros_like(x)
-    for coefficient in p:
-        total = total * x + coefficient
-    return total
-
-
-# Shapes
 
 
 @written("numpy.stack")
@@ -345,7 +127,7 @@ def _for_axis(given: Any, axis: Any) -> Any:
 @written("numpy.pad")
 def _pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Any:
     array = np.asarray(array)
-    for axis in _ir.counted(array.ndim):
+    for axis in intrinsics.counted(array.ndim):
         before, after = _for_axis(pad_width, axis)
         array = np.moveaxis(array, axis, 0)
         size = len(array)
@@ -375,9 +157,9 @@ def _linspace(
     start: Any, stop: Any, num: Any = 50, endpoint: bool = True, *, dtype: Any = None
 ) -> Any:
     assert num >= 0, "`linspace` needs a count that is not negative"
-    span = _listless(stop) - _listless(start)
+    span = intrinsics.listless(stop) - intrinsics.listless(start)
     steps = np.arange(num)[(slice(None),) + (None,) * np.ndim(span)]
-    spaced = start + steps.astype(_floats(span).dtype) * (
+    spaced = start + steps.astype(intrinsics.floats(span).dtype) * (
         span / max(num - 1 if endpoint else num, 1)
     )
     if endpoint:
@@ -442,9 +224,11 @@ def _split(a: Any, indices_or_sections: Any, /, axis: Any = 0) -> Any:
     a, cuts = np.moveaxis(a, axis, 0), indices_or_sections
     if not np.ndim(cuts):
         assert len(a) % cuts == 0, "`split` does not give equal parts"
-        cuts = [k * (len(a) // cuts) for k in _ir.counted(cuts)[1:]]
+        cuts = [k * (len(a) // cuts) for k in intrinsics.counted(cuts)[1:]]
     ends = (None, *cuts, None)
-    return [np.moveaxis(a[ends[k] : ends[k + 1]], 0, axis) for k in _ir.counted(len(ends) - 1)]
+    return [
+        np.moveaxis(a[ends[k] : ends[k + 1]], 0, axis) for k in intrinsics.counted(len(ends) - 1)
+    ]
 
 
 @written("numpy.insert")

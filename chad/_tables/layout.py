@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from chad._table_numbers import is_spoiled, is_value
-from chad._table_rows import SPACES, Row, Skipped, Splitter
+from chad._tables.numbers import is_spoiled, is_value
+from chad._tables.rows import SPACES, Row, Skipped, Splitter
 from chad.lang.errors import InputError, Location, counted
 
 # What a row of units has for a column of names or dates.

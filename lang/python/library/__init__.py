@@ -1,4 +1,10 @@
-"""Find what stands for a library's function, by identity, so that any import name will do."""
+"""Find what stands for a library's function, by identity, so that any import name will do.
+
+Note [Written functions]
+A `@builtin` is called while a program is read, and emits IR. A `@written` function is in the subset
+itself: it is read as a user's would be, and never called. Prefer that, since it needs no knowledge
+of the compiler, and its derivative follows from its code.
+"""
 
 from __future__ import annotations
 
@@ -10,15 +16,19 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from chad.lang.python import (
-    builtin_library,
-    derivatives,
-    numpy_library,
-    numpy_matrices,
-    numpy_statistics,
-    numpy_written,
-    special_written,
-    standard_library,
+from chad.lang.python import derivatives
+from chad.lang.python.library import (
+    builtin,
+    elementwise,
+    maths,
+    matrices,
+    methods,
+    ndarray,
+    reductions,
+    shapes,
+    special,
+    standard,
+    statistics,
 )
 from chad.lang.python.objects import Builtin, Object
 from chad.lang.python.registry import FUNCTIONS, METHODS, PROPERTIES
@@ -26,14 +36,18 @@ from chad.lang.python.run import Run
 
 # These fill the tables.
 _MODULES = (
-    builtin_library,
+    builtin,
     derivatives,
-    numpy_library,
-    numpy_matrices,
-    numpy_statistics,
-    numpy_written,
-    special_written,
-    standard_library,
+    elementwise,
+    maths,
+    matrices,
+    methods,
+    ndarray,
+    reductions,
+    shapes,
+    special,
+    standard,
+    statistics,
 )
 _OPTIONAL = ("scipy.special", "scipy.linalg", "scipy.integrate")
 _EXACT = ("math", "builtins")  # on constants, these are simply called

@@ -1,10 +1,8 @@
-"""Python's built-in functions, `math`, and the methods of lists and dicts."""
+"""Python's built-in functions of sequences, and of any value."""
 
 from __future__ import annotations
 
-import ast
 import contextlib
-import math
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
@@ -12,93 +10,20 @@ from typing import Any
 import numpy as np
 
 from chad.lang import ir
-from chad.lang.ir import F64, I64, ONE, ZERO, Atom
+from chad.lang.ir import ONE, ZERO, Atom
 from chad.lang.python import containers, lists, numbers, operators
 from chad.lang.python.containers import iterated, iterator, source
 from chad.lang.python.objects import (
     UNBOUND,
-    Array,
     Box,
-    Builtin,
-    DictView,
     Iterator,
     Number,
     Object,
     Rows,
-    Source,
     number,
 )
 from chad.lang.python.registry import builtin, define, written
 from chad.lang.python.run import Run, special_method
-
-_LARGEST_FACTORIAL = 170  # that a float can hold
-
-# Numbers
-
-
-def _as_float(run: Run, x: Object, what: str) -> Atom:
-    return run.builder.cast(run.scalar(x, f"`{what}`").atom, F64)
-
-
-def _math(name: str, run: Run, /, *operands: Object) -> Object:
-    if len(operands) != 1 + (name in ("atan2", "power")):
-        run.dead_end(f"wrong number of arguments for `{name}`")
-    return number(run.builder.apply(name, *(_as_float(run, each, name) for each in operands)))
-
-
-def _whole(name: str, run: Run, x: Object, /) -> Object:
-    builder, atom = run.builder, run.scalar(x, f"`{name or 'int'}`").atom
-    if atom.dtype.is_float:
-        fits = builder.apply("less", builder.apply("abs", atom), ir.constant(2.0**63, atom.dtype))
-        builder.require(fits, "this float is no 64-bit integer; keep it a float, with `np.floor`")
-    return number(
-        builder.cast(builder.apply(name, atom) if name and atom.dtype.is_float else atom, I64)
-    )
-
-
-_PLAIN = "exp expm1 log1p sqrt sin cos tan asin acos atan atan2 sinh cosh tanh erf lgamma isnan"
-for _name in _PLAIN.split():
-    define(f"math.{_name}", partial(_math, _name))
-define("math.pow", partial(_math, "power"))
-define("math.fabs", partial(_math, "abs"))
-define("math.floor", partial(_whole, "floor"))
-define("math.ceil", partial(_whole, "ceil"))
-define("builtins.int math.trunc", partial(_whole, ""))
-
-
-@builtin("math.log")
-def _log(run: Run, x: Object, base: Object = None, /) -> Object:
-    found = _math("log", run, x)
-    return (
-        found if base is None else operators.binary(run, ast.Div(), found, _math("log", run, base))
-    )
-
-
-@builtin("builtins.float")
-def _float(run: Run, x: Object, /) -> Object:
-    return number(_as_float(run, x, "float"))
-
-
-@builtin("builtins.bool")
-def _bool(run: Run, x: Object, /) -> Object:
-    return number(run.truth(x))
-
-
-@builtin("builtins.round")
-def _round(run: Run, x: Object, /, ndigits: Object = None) -> Object:
-    if ndigits is None:
-        return _whole("round", run, x)
-    if run.scalar(x, "`round`").weak:
-        run.fail("Python rounds to digits in decimal, which is not supported; use `np.round`")
-    return run.call(np.round, x, ndigits)
-
-
-@builtin("builtins.abs")
-def _abs(run: Run, x: Object, /) -> Object:
-    if method := special_method(x, "__abs__"):
-        return run.call(method, x)
-    found = numbers.computed(run, "abs", [run.numeric(x, "`abs`")], python=True)
-    return run.wrap(found.atom, found.weak)
 
 
 def _extreme(
@@ -155,43 +80,6 @@ def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
     return total
 
 
-@written("math.fsum")
-def _fsum(items: Iterable[Any], /) -> Any:
-    """Neumaier's sum, which keeps what each addition rounds away."""
-    total = lost = 0.0
-    for item in items:
-        term = float(item)
-        new = total + term
-        lost += (total - new) + term if abs(total) >= abs(term) else (term - new) + total
-        total = new
-    return total + lost if math.isfinite(total) else total
-
-
-@written("math.prod")
-def _prod(items: Iterable[Any], /, start: Any = 1) -> Any:
-    total = start
-    for item in items:
-        total = total * item
-    return total
-
-
-@written("functools.reduce")
-def _reduce(function: Any, items: Any, /, *start: Any) -> Any:
-    items = list(items)
-    total = start[0] if start else items[0]
-    for item in items if start else items[1:]:
-        total = function(total, item)
-    return total
-
-
-@builtin("functools.partial")
-def _partial(run: Run, function: Object, /, *first: Object, **named: Object) -> Object:
-    return Builtin(
-        "partial",
-        lambda run, /, *rest, **more: run.call(function, *first, *rest, **{**named, **more}),
-    )
-
-
 @written("builtins.any")
 def _any(items: Iterable[Any], /) -> Any:
     return sum(1 for item in items if item) > 0
@@ -210,45 +98,6 @@ def _pow(base: Any, exp: Any) -> Any:
 @written("builtins.divmod")
 def _divmod(a: Any, b: Any, /) -> Any:
     return a // b, a % b
-
-
-@written("math.hypot")
-def _hypot(*sides: Any) -> Any:
-    return float(np.linalg.norm(np.array(sides, dtype=float)))
-
-
-@written("math.dist")
-def _dist(p: Any, q: Any, /) -> Any:
-    return float(np.linalg.norm(np.array(p, dtype=float) - np.array(q, dtype=float)))
-
-
-def _through_numpy(function: Any, run: Run, /, *operands: Object) -> Object:
-    given = (Number(_as_float(run, each, function.__name__)) for each in operands)
-    return number(run.scalar(run.call(function, *given), "").atom)
-
-
-_AS_IN_NUMPY = "log2 log10 asinh acosh atanh isfinite isinf radians degrees copysign cbrt exp2"
-for _name in _AS_IN_NUMPY.split():
-    define(f"math.{_name}", partial(_through_numpy, getattr(np, _name)))
-
-
-@builtin("math.factorial")
-def _factorial(run: Run, n: Object, /) -> Object:
-    """Only a constant can be beyond 64 bits, as the later terms of a series are."""
-    count = run.integer(n, "the argument of `factorial`")
-    fits = run.builder.decide(run.builder.apply("less_equal", count, ir.constant(20)))
-    if fits is not ir.TRUE and run.could_be_known(count):
-        if 0 <= (known := run.known(n, "the argument of `factorial`")) <= _LARGEST_FACTORIAL:
-            return math.factorial(known)
-    return run.call(_small_factorial, n)
-
-
-def _small_factorial(n: Any, /) -> Any:
-    assert n >= 0, "the factorial of a negative number"
-    return math.prod(range(1, n + 1))
-
-
-# Sequences
 
 
 @builtin("builtins.len")
@@ -313,16 +162,16 @@ def _enumerate(run: Run, iterable: Object, start: Object = 0) -> Object:
 
 
 @builtin("builtins.reversed")
-def _reversed(run: Run, sequence: Object, /) -> Object:
+def backwards(run: Run, sequence: Object, /) -> Object:
     inner, apply = source(run, sequence), run.builder.apply
 
-    def backwards() -> lists.Items:
+    def from_the_end() -> lists.Items:
         if isinstance(content := inner.items(), tuple):
             return content[::-1]
         last = apply("subtract", content.length, ONE)
         return Rows(content.length, lambda index: content.item(apply("subtract", last, index)))
 
-    return iterator(run, backwards, inner)
+    return iterator(run, from_the_end, inner)
 
 
 @builtin("builtins.iter")
@@ -341,17 +190,17 @@ def _map(function: Any, /, *given: Any) -> Any:
 
 @builtin("builtins.sorted")
 def _sorted(run: Run, items: Object, /, *, key: Object = None, reverse: Object = False) -> Object:
-    listed = _list(run, items)
-    content, backwards = lists.items(run, listed), bool(run.known(reverse, "`reverse`"))
+    copy = listed(run, items)
+    content, descending = lists.items(run, copy), bool(run.known(reverse, "`reverse`"))
     if isinstance(content, tuple):
         keys = [each if key is None else run.call(key, each) for each in content]
         # The first parts of tuples decide alone if they differ, as the names of `.items()` do.
         heads = [each[0] if isinstance(each, tuple) and each else each for each in keys]
         if operators.is_known(tuple(heads)) and len(set(heads)) == len(heads):
             with contextlib.suppress(TypeError):
-                order = sorted(range(len(heads)), key=heads.__getitem__, reverse=backwards)
+                order = sorted(range(len(heads)), key=heads.__getitem__, reverse=descending)
                 return run.new_box(list, tuple(content[each] for each in order))
-    return run.call(_sorted_by, listed, key, backwards)
+    return run.call(_sorted_by, copy, key, descending)
 
 
 def _sorted_by(items: Any, key: Any, reverse: bool) -> Any:
@@ -362,7 +211,7 @@ def _sorted_by(items: Any, key: Any, reverse: bool) -> Any:
 
 
 @builtin("builtins.list list:copy")
-def _list(run: Run, items: Object = (), /) -> Object:
+def listed(run: Run, items: Object = (), /) -> Object:
     return containers.as_list(run, iterated(run, items))
 
 
@@ -383,56 +232,27 @@ def _dict(run: Run, source: Object = (), /, **more: Object) -> Object:
 
 @builtin("builtins.isinstance")
 def _isinstance(run: Run, value: Object, kinds: Object, /) -> Object:
-    if isinstance(value, Rows):
-        return issubclass(range, kinds)
-    if isinstance(value, Number):
-        sample = value.atom.dtype.numpy.type(0)
-        value = sample.item() if value.weak else sample
-    elif isinstance(value, Array | Box):
-        return issubclass(
-            value.kind if isinstance(value, Box) else list if value.lists else np.ndarray, kinds
-        )
-    return isinstance(value, kinds)
+    return issubclass(run.type_of(value), kinds)
 
 
-def _own_list(run: Run, value: Object) -> Box:
-    if not isinstance(value, Box):
-        run.fail("a row of this list cannot change its length; build each row before it goes in")
-    return value
+@written("builtins.filter")
+def _filter(function: Any, items: Any, /) -> Any:
+    return (each for each in items if (each if function is None else function(each)))
 
 
-@builtin("list:append")
-def _append(run: Run, owner: Object, item: Object, /) -> None:
-    lists.extend(run, _own_list(run, owner).cell, (item,))
+@written("builtins.next")
+def _next(items: Any, /, *default: Any) -> Any:
+    found = list(items)
+    return default[0] if default and not len(found) else found[0]
 
 
-@builtin("list:extend")
-def _extend(run: Run, owner: Object, items: Object, /) -> None:
-    lists.extend(run, _own_list(run, owner).cell, iterated(run, items))
+@builtin("builtins.type")
+def _type(run: Run, value: Object, /) -> Object:
+    return run.type_of(value)
 
 
-@builtin("list:pop")
-def _pop(run: Run, owner: Object, index: Object = -1, /) -> Object:
-    item = containers.get(run, owner, index)
-    containers.delete(run, _own_list(run, owner), index)
-    return item
-
-
-@builtin("list:reverse")
-def _reverse(run: Run, owner: Object, /) -> None:
-    lists.replace_items(
-        run, _own_list(run, owner), lists.items(run, _list(run, _reversed(run, owner)))
+@builtin("builtins.str")
+def _str(run: Run, value: Object, /) -> Object:
+    return str(
+        value if isinstance(value, str | int | float) else run.known(value, "a number in a string")
     )
-
-
-@builtin("dict:get")
-def _get(run: Run, owner: Box, key: Object, default: Object = None, /) -> Object:
-    return run.store.read(owner.cell).get(containers.key_of(run, key), default)
-
-
-def _dict_view(name: str, run: Run, owner: Box, /) -> Object:
-    return run.new_box(DictView, Source(lambda: tuple(getattr(run.store.read(owner.cell), name)())))
-
-
-for _name in ("keys", "values", "items"):
-    define(f"dict:{_name}", partial(_dict_view, _name))

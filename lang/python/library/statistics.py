@@ -1,4 +1,4 @@
-"""Statistics, searches and signals, written in the Python subset as `numpy_written` is."""
+"""Statistics, searches and signals. See Note [Written functions]."""
 
 from __future__ import annotations
 
@@ -7,11 +7,50 @@ from typing import Any
 
 import numpy as np
 
-from chad.lang.python import numpy_library
-from chad.lang.python.numpy_written import _floats
+from chad.lang.python.library import intrinsics
 from chad.lang.python.registry import written
 
-_ir: Any = numpy_library
+
+@written("numpy.var array:var")
+def _var(a: Any, /, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    centre = np.mean(a, axis, keepdims=True)
+    count = np.size(a) / max(np.size(centre), 1)
+    return np.sum((a - centre) ** 2, axis, keepdims=keepdims) / max(count - ddof, 0.0)
+
+
+@written("numpy.std array:std")
+def _std(a: Any, /, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    return np.sqrt(np.var(a, axis, ddof=ddof, keepdims=keepdims))
+
+
+@written("numpy.average")
+def _average(a: Any, /, axis: Any = None, weights: Any = None) -> Any:
+    if weights is None:
+        return np.mean(a, axis)
+    if np.ndim(weights) == np.ndim(a):
+        return np.sum(np.multiply(a, weights), axis) / np.sum(weights, axis)
+    return np.moveaxis(a, axis, -1) @ np.asarray(weights) / np.sum(weights)
+
+
+@written("numpy.count_nonzero")
+def _count_nonzero(a: Any, /, axis: Any = None) -> Any:
+    return np.sum(np.not_equal(a, 0), axis)
+
+
+@written("numpy.trapezoid scipy.integrate.trapezoid")
+def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    y = np.moveaxis(y, axis, -1)
+    if x is not None:
+        dx = np.diff(x if np.ndim(x) == 1 else np.moveaxis(x, axis, -1))
+    return np.sum(dx * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
+
+
+@written("numpy.polyval")
+def _polyval(p: Any, x: Any) -> Any:
+    total = np.zeros_like(x)
+    for coefficient in p:
+        total = total * x + coefficient
+    return total
 
 
 @written("numpy.ptp")
@@ -21,7 +60,9 @@ def _ptp(a: Any, axis: Any = None) -> Any:
 
 @written("numpy.quantile")
 def _quantile(a: Any, q: Any, axis: Any = None) -> Any:
-    ordered = _floats(np.sort(a, None) if axis is None else np.moveaxis(np.sort(a, axis), axis, 0))
+    ordered = intrinsics.floats(
+        np.sort(a, None) if axis is None else np.moveaxis(np.sort(a, axis), axis, 0)
+    )
     place = np.multiply(q, len(ordered) - 1)
     low = np.floor(place).astype(int)
     below, above = ordered[low], ordered[np.minimum(low + 1, len(ordered) - 1)]
@@ -47,7 +88,7 @@ def _nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 @written("numpy.nanmean")
 def _nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    total = np.nansum(_floats(a), axis, keepdims=keepdims)
+    total = np.nansum(intrinsics.floats(a), axis, keepdims=keepdims)
     return total / np.sum(~np.isnan(a), axis, keepdims=keepdims).astype(total.dtype)
 
 
@@ -195,8 +236,8 @@ def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
 @written("numpy.gradient")
 def _gradient(f: Any, spacing: Any = 1.0, /, *, axis: Any = None) -> Any:
     if axis is None and np.ndim(f) > 1:
-        return tuple([_gradient(f, spacing, axis=k) for k in _ir.counted(np.ndim(f))])
-    f = np.moveaxis(_floats(f), axis or 0, -1)
+        return tuple([_gradient(f, spacing, axis=k) for k in intrinsics.counted(np.ndim(f))])
+    f = np.moveaxis(intrinsics.floats(f), axis or 0, -1)
     assert f.shape[-1] > 1, "`gradient` needs two points"
     steps = np.diff(spacing) if np.ndim(spacing) else np.full(f.shape[-1] - 1, spacing)
     slopes = np.diff(f) / steps

@@ -1,4 +1,4 @@
-"""Matrices, products and linear algebra, written in the Python subset as `numpy_written` is."""
+"""Matrices, products and linear algebra. See Note [Written functions]."""
 
 from __future__ import annotations
 
@@ -7,11 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chad.lang.python import numpy_library
-from chad.lang.python.numpy_written import _floats
+from chad.lang.python.library import intrinsics
 from chad.lang.python.registry import written
-
-_ir: Any = numpy_library
 
 
 @written("numpy.eye")
@@ -29,7 +26,7 @@ def _diagonal(a: Any, /, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any
     last = np.moveaxis(a, (axis1, axis2), (-2, -1))
     row, column = max(-offset, 0), max(offset, 0)
     steps = np.arange(min(last.shape[-2] - row, last.shape[-1] - column))
-    return _ir.linked(last[..., steps + row, steps + column], a)
+    return intrinsics.linked(last[..., steps + row, steps + column], a)
 
 
 @written("numpy.trace array:trace")
@@ -122,10 +119,13 @@ def _kron(a: Any, b: Any, /) -> Any:
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b = np.asarray(a), np.asarray(b)
     if not isinstance(axes, (tuple, list)):
-        axes = tuple([a.ndim - axes + k for k in _ir.counted(axes)]), _ir.counted(axes)
+        axes = (
+            tuple([a.ndim - axes + k for k in intrinsics.counted(axes)]),
+            intrinsics.counted(axes),
+        )
     left, right = [tuple(each) if isinstance(each, (tuple, list)) else (each,) for each in axes]
-    first = ["abcdefgh"[k] for k in _ir.counted(a.ndim)]
-    second = ["ijklmnop"[k] for k in _ir.counted(b.ndim)]
+    first = ["abcdefgh"[k] for k in intrinsics.counted(a.ndim)]
+    second = ["ijklmnop"[k] for k in intrinsics.counted(b.ndim)]
     for own, other in zip(left, right, strict=True):
         second[other] = first[own]
     return np.einsum("".join(first) + "," + "".join(second), a, b)
@@ -164,7 +164,7 @@ def _cross(a: Any, b: Any, /) -> Any:
 
 @written("numpy.linalg.norm scipy.linalg.norm")
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    x = _floats(x)
+    x = intrinsics.floats(x)
     of_matrix = x.ndim == 2 if axis is None else isinstance(axis, tuple)
     if ord is None or ord == "fro" or (ord == 2 and not of_matrix):
         return np.sqrt(np.sum(x**2, axis, keepdims=keepdims))
@@ -202,7 +202,7 @@ def _solve(a: Any, b: Any, /) -> Any:
     if b.ndim > a.ndim:
         return np.array([_solve(a, each) for each in b])
     if a.ndim <= 2:
-        return _ir.solve(a, b)
+        return intrinsics.solve(a, b)
     if b.ndim < a.ndim:
         return np.array([_solve(each, b) for each in a])
     count = len(np.zeros(len(a)) + np.zeros(len(b)))  # the two stacks broadcast
@@ -215,16 +215,16 @@ def _scipy_solve(
 ) -> Any:
     assert np.ndim(a) == 2 and np.ndim(b) <= 2, "for a stack of systems, use `np.linalg.solve`"
     if assume_a in ("pos", "sym"):
-        return _ir.solve(_mirrored(a, lower), b)
+        return intrinsics.solve(_mirrored(a, lower), b)
     assert assume_a in (None, "gen", "general"), "this `assume_a` is not supported; leave it out"
-    return _ir.solve(a, b)
+    return intrinsics.solve(a, b)
 
 
 @written("numpy.linalg.inv scipy.linalg.inv")
 def _inv(a: Any, /) -> Any:
     if np.ndim(a) > 2:
         return np.array([_inv(each) for each in a])
-    return _ir.solve(a, np.eye(len(a), dtype=_floats(a).dtype))
+    return intrinsics.solve(a, np.eye(len(a), dtype=intrinsics.floats(a).dtype))
 
 
 @written("scipy.linalg.solve_triangular")
@@ -233,7 +233,7 @@ def _solve_triangular(
 ) -> Any:
     if trans not in (0, "N"):
         a, lower = np.transpose(a), not lower
-    return _ir.solve_lower(a, b) if lower else _ir.solve_upper(a, b)
+    return intrinsics.solve_lower(a, b) if lower else intrinsics.solve_upper(a, b)
 
 
 def _mirrored(a: Any, lower: bool) -> Any:
@@ -246,12 +246,12 @@ def _mirrored(a: Any, lower: bool) -> Any:
 def _cholesky(a: Any, /) -> Any:
     if np.ndim(a) > 2:
         return np.array([_cholesky(each) for each in a])
-    return _ir.cholesky(_mirrored(a, True))
+    return intrinsics.cholesky(_mirrored(a, True))
 
 
 @written("scipy.linalg.cholesky")
 def _scipy_cholesky(a: Any, lower: bool = False, *, check_finite: bool = True) -> Any:
-    factor = _ir.cholesky(_mirrored(a, lower))
+    factor = intrinsics.cholesky(_mirrored(a, lower))
     return factor if lower else factor.T
 
 
@@ -264,7 +264,7 @@ def _cho_factor(a: Any, lower: bool = False, *, check_finite: bool = True) -> An
 @written("scipy.linalg.cho_solve")
 def _cho_solve(c_and_lower: Any, b: Any, *, check_finite: bool = True) -> Any:
     factor = c_and_lower[0] if c_and_lower[1] else c_and_lower[0].T
-    return _ir.solve_upper(factor.T, _ir.solve_lower(factor, b))
+    return intrinsics.solve_upper(factor.T, intrinsics.solve_lower(factor, b))
 
 
 class SlogdetResult(NamedTuple):
@@ -278,7 +278,7 @@ def _slogdet(a: Any, /) -> Any:
     if np.ndim(a) > 2:
         signs = np.array([_slogdet(each).sign for each in a])
         return SlogdetResult(signs, np.array([_slogdet(each).logabsdet for each in a]))
-    rest = _ir.stop_gradient(a)
+    rest = intrinsics.stop_gradient(a)
     rows, sign = np.arange(len(rest)), np.ones((), rest.dtype)
     for k in range(len(rest)):
         best = np.argmax(np.where(rows >= k, np.abs(rest[:, k]), -1))
@@ -286,7 +286,7 @@ def _slogdet(a: Any, /) -> Any:
         sign = sign * np.sign(top[k]) * (1 if best == k else -1)
         rest = np.where((rows == best)[:, None], rest[k], rest)
         rest = rest - np.outer(rest[:, k] / np.where(top[k] == 0, 1, top[k]), top)
-    return SlogdetResult(sign, _ir.logdet(a))
+    return SlogdetResult(sign, intrinsics.logdet(a))
 
 
 @written("numpy.linalg.det scipy.linalg.det")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
-from chad._table_numbers import FAILED_FORMULA, is_value
+from chad._tables.numbers import FAILED_FORMULA, is_value
 from chad.lang.errors import InputError, Location, Source
 
 SPACES = " "  # as a delimiter, any run of spaces and tabs

@@ -1,4 +1,4 @@
-"""Special functions, written in the Python subset as `numpy_written` is."""
+"""Special functions and distributions. See Note [Written functions]."""
 
 from __future__ import annotations
 
@@ -7,16 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from chad.lang.python import numpy_library
-from chad.lang.python.numpy_written import _floats
+from chad.lang.python.library import intrinsics
 from chad.lang.python.registry import written
-
-_ir: Any = numpy_library
 
 
 @written("scipy.special.expit")
 def _expit(x: Any, /) -> Any:
-    x = _floats(x)
+    x = intrinsics.floats(x)
     decay = np.exp(np.where(x > 0, -x, x))
     return np.where(x > 0, 1, decay) / (1 + decay)
 
@@ -43,31 +40,33 @@ def _xlog1py(x: Any, y: Any, /) -> Any:
 
 @written("scipy.special.gamma")
 def _gamma(x: Any, /) -> Any:
-    x = _floats(x)
-    size = np.exp(_ir.lgamma(x))
+    x = intrinsics.floats(x)
+    size = np.exp(intrinsics.lgamma(x))
     signed = np.where((x < 0) & (np.floor(x) % 2 == 1), -size, size)
     return np.where((x < 0) & (x == np.floor(x)), math.nan, signed)
 
 
 @written("scipy.special.betaln")
 def _betaln(a: Any, b: Any, /) -> Any:
-    return _ir.lgamma(a) + _ir.lgamma(b) - _ir.lgamma(np.add(a, b))
+    return intrinsics.lgamma(a) + intrinsics.lgamma(b) - intrinsics.lgamma(np.add(a, b))
 
 
 @written("scipy.special.erfc")
 def _erfc(x: Any, /) -> Any:
     """Far out, `1 - erf` has no digits left, and Laplace's continued fraction converges."""
-    x = _floats(x)
+    x = intrinsics.floats(x)
     far = np.clip(x, 2, 30)
     fraction = far
     for k in range(60, 0, -1):
         fraction = far + k / 2 / fraction
-    return np.where(x > 2, np.exp(-far * far) / fraction / math.sqrt(math.pi), 1 - _ir.erf(x))
+    return np.where(
+        x > 2, np.exp(-far * far) / fraction / math.sqrt(math.pi), 1 - intrinsics.erf(x)
+    )
 
 
 @written("scipy.special.ndtr")
 def _ndtr(x: Any, /) -> Any:
-    return _erfc(-_floats(x) / math.sqrt(2)) / 2
+    return _erfc(-intrinsics.floats(x) / math.sqrt(2)) / 2
 
 
 @written("math.gamma")
@@ -83,7 +82,7 @@ def _math_erfc(x: Any, /) -> Any:
 @written("scipy.special.logsumexp")
 def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
     counted = a if b is None else np.where(np.equal(b, 0), -math.inf, a)
-    top = _ir.stop_gradient(np.max(counted, axis, keepdims=True))
+    top = intrinsics.stop_gradient(np.max(counted, axis, keepdims=True))
     shift = np.where(np.isfinite(top), top, 0)
     if b is None:
         terms = np.exp(a - shift)
@@ -94,13 +93,13 @@ def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) 
 
 @written("scipy.special.softmax")
 def _softmax(x: Any, axis: Any = None) -> Any:
-    weights = np.exp(x - _ir.stop_gradient(np.max(x, axis, keepdims=True)))
+    weights = np.exp(x - intrinsics.stop_gradient(np.max(x, axis, keepdims=True)))
     return weights / np.sum(weights, axis, keepdims=True)
 
 
 @written("scipy.special.log_softmax")
 def _log_softmax(x: Any, axis: Any = None) -> Any:
-    shifted = x - _ir.stop_gradient(np.max(x, axis, keepdims=True))
+    shifted = x - intrinsics.stop_gradient(np.max(x, axis, keepdims=True))
     return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))
 
 
@@ -127,5 +126,5 @@ def _normal_cdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
 def _poisson_logpmf(k: Any, mu: Any) -> Any:
     k = np.asarray(k, float)
     is_count = (k >= 0) & (k == np.floor(k))
-    found = np.where(is_count, _xlogy(k, mu) - _ir.lgamma(k + 1) - mu, -math.inf)
+    found = np.where(is_count, _xlogy(k, mu) - intrinsics.lgamma(k + 1) - mu, -math.inf)
     return np.where(np.greater_equal(mu, 0) & ~np.isnan(k), found, math.nan)
