@@ -24,6 +24,8 @@ from chad.interp.failures import OUT_OF_MEMORY
 from chad.lang import frontend
 from chad.lang.errors import Error, printable
 
+_LIBRARIES = ("numpy", "scipy", "jax", "llvmlite", "lark")
+
 
 @contextmanager
 def _printable_usage() -> Iterator[None]:
@@ -71,8 +73,28 @@ class _Commands(click.Group):
             ctx.exit(INTERRUPTED)
 
 
+def _show_versions(context: click.Context, option: click.Parameter, wanted: bool) -> None:
+    """All that a report of a fault needs."""
+    if wanted:
+        import platform
+        from importlib.metadata import version
+
+        libraries = (f"{name} {version(name)}" for name in _LIBRARIES)
+        click.echo(f"chad {version('chad-lang')}")
+        click.echo(f"Python {platform.python_version()} on {sys.platform} {platform.machine()}")
+        click.echo(", ".join(libraries))
+        context.exit()
+
+
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="chad-lang", prog_name="chad")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_show_versions,
+    help="Show the versions of chad and its libraries.",
+)
 def _chad() -> None:
     """Check, run and differentiate .ad programs and Python functions.
 

@@ -111,7 +111,7 @@ def first_to_find(name):
 
 
 def main():
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+    with ProcessPoolExecutor(None, get_context("spawn"), max_tasks_per_child=1) as pool:
         seeds = []
         for name, seed in zip(FAULTS, pool.map(first_to_find, FAULTS), strict=True):
             print(f"{name}: {'NOT FOUND' if seed is None else f'found at seed {seed}'}", flush=True)

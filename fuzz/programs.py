@@ -20,11 +20,11 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 
 import numpy as np
 from reach import Coverage
-from routes import Case, PythonGenerator, UndecidedError
+from routes import ROUTES, Case, PythonGenerator, UndecidedError
 
 import chad
 
-_BATCH = 1000  # cases in one process, since JAX keeps what it compiles
+_BATCH = 250  # cases in one process, since JAX keeps what it compiles
 _HANG_SECONDS = 300
 _MOST_TRIES = 150
 
@@ -73,7 +73,7 @@ def smallest(case, fault):
     return case, fault
 
 
-def run(deeper, seeds):
+def run(deeper, route, seeds):
     gc.set_threshold(100_000)  # the compiler makes many objects, and few cycles
     coverage, counts = Coverage(), Counter()
     with (
@@ -82,7 +82,7 @@ def run(deeper, seeds):
     ):
         for seed in seeds:
             faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True)
-            case = replace(Case.of(seed, deeper), trace=coverage)
+            case = replace(Case.of(seed, deeper, route), trace=coverage)
             try:
                 fault = fault_of(case)
             except UndecidedError:
@@ -105,19 +105,17 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="that of the first program")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     parser.add_argument("--deeper", type=int, default=0, help="more levels in each program")
+    parser.add_argument("--route", choices=ROUTES, help="for each program that can take it")
     options = parser.parse_args()
-    seeds, coverage, counts = (
-        range(options.seed, options.seed + options.count),
-        Coverage(),
-        Counter(),
-    )
+    seeds = range(options.seed, options.seed + options.count)
+    coverage, counts = Coverage(), Counter()
     batches = [seeds[start : start + _BATCH] for start in range(0, len(seeds), _BATCH)]
     # A crash or a hang ends its process, and with it the run, in the batch after the last reported.
     with ProcessPoolExecutor(
         options.processes, get_context("spawn"), faulthandler.enable, max_tasks_per_child=1
     ) as pool:
         for batch, (own, seen) in zip(
-            batches, pool.map(partial(run, options.deeper), batches), strict=True
+            batches, pool.map(partial(run, options.deeper, options.route), batches), strict=True
         ):
             counts += own
             coverage.seen |= seen

@@ -115,6 +115,7 @@ class PythonGenerator:
             [
                 [f"{self.pick('pq')} {operator} {value}"],
                 [f"p {operator} {value}"],
+                [f"p = {self.pick(['p + {}', '{} + p', '{} - p']).format(value)} - {first}"],
                 [f"{first} {operator} {value}"],
                 [f"{first} {operator} {value}"],
                 [f"{first}, {second} = {second}, {first}"],

@@ -59,7 +59,7 @@ class Case:
     trace: object = None  # is told of every pass
 
     @classmethod
-    def of(cls, seed, deeper=0):
+    def of(cls, seed, deeper=0, only=None):
         choices = random.Random(seed)
         (kind,) = choices.choices(list(_KINDS), [weight for weight, _ in _KINDS.values()])
         routes = {name: weight for name, (weight, _) in ROUTES.items()}
@@ -67,6 +67,7 @@ class Case:
             routes = {"settings": 20, "forward": 20, "native": 4}
         (route,) = choices.choices(list(routes), list(routes.values()))
         route = "native" if kind is ProductGenerator and seed % 2 else route
+        route = only if only in routes else route
         return cls(
             seed, kind, kind(choices).program(choices.choice(_KINDS[kind][1]) + deeper), route
         )

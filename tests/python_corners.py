@@ -191,3 +191,30 @@ def statistics(x):
         scipy.special.logsumexp(x, b=x**2),
         scipy.stats.norm.logpdf(x, x[0], 2) + scipy.stats.poisson.logpmf(3, x**2),
     )
+
+
+@corner
+def sums_in_any_spelling(x):
+    a, b, c, count, grows, doubles = 0, 0.5, np.float32(1), 0, 0.0, 1.0
+    for v in x:
+        a = a + v * v - 2 * v + 1
+        b = np.sin(v) + b - v
+        c = c - 0.5 + 0.25
+        count = count + (v > 0) + (v > 0.2) - (v > 1)
+        count -= v > 0.5
+        grows = v * x + grows - 1
+        doubles = doubles + v + 2 * doubles
+    return a, b, c, count, grows, doubles, f"{True}{len(x)}" == f"True{len(x)}"
+
+
+@corner
+def a_later_term_changes_an_earlier(x):
+    a, total = x.copy(), 0.0
+
+    def doubles():
+        a[0] *= 2
+        return 1.0
+
+    for _ in x:
+        total = total + a + doubles()
+    return total, a

@@ -246,3 +246,8 @@ def raises(x):
     if x[0] < 9:
         raise ValueError("too small")  # here
     return x[0]
+
+
+@refused("a size cannot be negative")
+def negative_size(x):
+    return x[0] + np.ones(len(x) - 7).sum()  # here

@@ -14,6 +14,7 @@ import tomllib
 import zipfile
 
 import click
+import numpy
 import pytest
 from click.testing import CliRunner
 from support import ROOT
@@ -75,7 +76,9 @@ def test_help_has_an_example(command):
 
 def test_version():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
-    assert version in CliRunner().invoke(_chad, ["--version"]).output
+    shown = CliRunner().invoke(_chad, ["--version"]).output
+    assert shown.startswith(f"chad {version}\n")
+    assert f"numpy {numpy.__version__}," in shown
 
 
 def test_a_blas_with_wide_integers_is_refused(monkeypatch):

@@ -116,3 +116,16 @@ def test_refused(function, words):
 
 def test_the_manual_lists_what_the_tables_hold():
     assert library.manual() in (ROOT / "docs" / "python-subset.md").read_text()
+
+
+def test_a_sum_is_parallel_however_it_is_spelled():
+    def total(x):
+        first = second = 0.0
+        for v in x:
+            first = first + v * v - np.sin(v)
+            second = np.exp(v) + second
+        return first * second
+
+    compiled = chad.compile(total, backend="reference")
+    assert_close(compiled(X), total(X))
+    assert "loop" not in compiled.source

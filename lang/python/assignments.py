@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from typing import cast
 
 from chad.lang import ir
 from chad.lang.python import attributes, containers, indexing, lists, operators
@@ -40,14 +41,58 @@ class Assignments(Expressions):
 
     def _adds_to_itself(self, target: ast.expr, value: ast.BinOp, frame: Frame) -> bool:
         """In a loop, `s = s + e` is as good as `s += e`, unless `s` is an array."""
-        own = isinstance(target, ast.Name | ast.Subscript) and ast.unparse(target) == ast.unparse(
-            value.left
-        )
-        calls = any(isinstance(each, ast.Call | ast.NamedExpr) for each in own_nodes([target]))
-        if own and not calls and self.store.loops:
+        if not self.store.loops:
+            return False
+        if isinstance(target, ast.Name):
+            return self._adds_terms(target.id, value, frame)
+        own = isinstance(target, ast.Subscript) and ast.unparse(target) == ast.unparse(value.left)
+        if own and not any(
+            isinstance(each, ast.Call | ast.NamedExpr) for each in own_nodes([target])
+        ):
             self._augment(target, value.op, value.right, frame, in_place=False)
             return True
         return False
+
+    def _adds_terms(self, name: str, value: ast.BinOp, frame: Frame) -> bool:
+        """`s = s + a - b`, or `s = a + s - b`."""
+        cell, links, first = self._variable(name, frame), list[ast.BinOp](), cast(ast.expr, value)
+        while isinstance(first, ast.BinOp) and isinstance(first.op, ast.Add | ast.Sub):
+            links.insert(0, first)
+            first = first.left
+        nodes = [first, *(each.right for each in links)]
+        places = [at for at, each in enumerate(nodes) if getattr(each, "id", None) == name]
+        leads = places == [0] or (places == [1] and isinstance(links[0].op, ast.Add))
+        if not (leads and operators.is_total(before := self.store.peek(cell))):
+            return False
+        del nodes[places[0]]
+        terms = [self._term(each, frame) for each in nodes]
+        self._require_unchanged(cell, before)
+        for position, (link, term) in enumerate(zip(links, terms, strict=True)):
+            self.locate(link, frame)
+            if not self._add_number(cell, link.op, term):
+                pair = [self.store.read(cell), term][:: -1 if position < places[0] else 1]
+                self.store.overwrite(cell, operators.binary(self, link.op, *pair))
+        return True
+
+    def _term(self, node: ast.expr, frame: Frame) -> Object:
+        """An array as it is now, since a later term may write to it."""
+        term = self.evaluate(node, frame, summed=True)
+        return (
+            self.wrap(self.elements(term)) if isinstance(term, Array) and not term.lists else term
+        )
+
+    def _require_unchanged(self, cell: Cell, before: Object) -> None:
+        if self.store.peek(cell) is not before:
+            self.fail(f"`{cell.key}` changes while its own sum is computed; use two statements")
+
+    def _add_number(self, cell: Cell, op: ast.operator, term: Object) -> bool:
+        if not isinstance(term, Number | int | float):
+            return False
+        if isinstance(op, ast.Sub):
+            if self.numeric(term).atom.dtype is ir.BOOL:  # NumPy's cannot be negated
+                return False
+            term = operators.unary(self, ast.USub(), term)
+        return self.add_to(cell, term)
 
     def _augment(
         self, target: ast.expr, op: ast.operator, right: ast.expr, frame: Frame, in_place: bool
@@ -104,11 +149,8 @@ class Assignments(Expressions):
             cell = self._variable(target.id, frame)
             if operators.is_total(before := self.store.peek(cell)):
                 value = self.evaluate(right, frame, summed=True)
-                if self.store.peek(cell) is not before:
-                    self.fail(
-                        f"`{target.id}` changes while its own `+=` is computed; use two statements"
-                    )
-                if isinstance(value, Number | int | float) and self.add_to(cell, term(value)):
+                self._require_unchanged(cell, before)
+                if self._add_number(cell, op, value):
                     return
         if (new := changed(old := self.evaluate(target, frame), value)) is not old:
             self.assign(target, new, frame)

@@ -81,6 +81,14 @@ def _shape(run: Run, given: Object) -> list[Atom]:
     return [run.integer(each, "a size") for each in _several(run, given)]
 
 
+def _sizes(run: Run, given: Object) -> list[Atom]:
+    """The IR would take a size below 0 for 0."""
+    for size in (shape := _shape(run, given)):
+        allowed = run.builder.apply("greater_equal", size, ZERO)
+        run.builder.require(allowed, "a size cannot be negative", "it is {}", (size,))
+    return shape
+
+
 def chosen_axes(run: Run, given: Object, rank: int) -> list[int]:
     axes = [run.known(each, "`axis`") for each in _several(run, given)]
     if not all(-rank <= each < rank for each in axes) or len({each % rank for each in axes}) < len(
@@ -152,7 +160,7 @@ def _full(run: Run, shape: Object, fill_value: Object, dtype: Object = None) -> 
     value = _cast(run, atom_of(run, fill_value), dtype)
     if value.shape:
         return copied(run, _broadcast_to(run, run.wrap(value), shape))
-    return run.wrap(run.builder.fill(_shape(run, shape), value))
+    return run.wrap(run.builder.fill(_sizes(run, shape), value))
 
 
 @builtin("numpy.full_like")
@@ -291,7 +299,7 @@ def _flatten(run: Run, a: Object, /) -> Object:
 
 @builtin("numpy.broadcast_to")
 def _broadcast_to(run: Run, a: Object, shape: Object) -> Object:
-    view, sizes = _view(run, a), _shape(run, shape)
+    view, sizes = _view(run, a), _sizes(run, shape)
     if (extra := len(sizes) - len(view.shape)) < 0:
         run.dead_end("`broadcast_to` cannot drop an axis")
     arrays.require_stretches(run.context, view.shape, tuple(sizes))
