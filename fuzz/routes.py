@@ -17,6 +17,7 @@ import numpy as np
 from native_support import run_as_if
 from random_edges import ExactGenerator, SingularGenerator, WideGenerator
 from random_loops import LoopGenerator
+from random_models import ModelGenerator
 from random_programs import Generator, ProductGenerator
 from random_python import PythonGenerator
 from support import SETTINGS, define, lowered
@@ -38,6 +39,7 @@ _KINDS = {  # how often, and how deep
     WideGenerator: (24, [1, 1, 2]),
     ExactGenerator: (24, [1, 1, 2]),
     SingularGenerator: (16, [1, 1, 2]),
+    ModelGenerator: (6, [1]),
     PythonGenerator: (5, [1, 1, 1, 2]),
 }
 
