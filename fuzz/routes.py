@@ -92,10 +92,10 @@ class Case:
         )
         dtype = np.float32 if draw.random() < 0.15 and not is_python else np.float64
         shapes = ((), n, m, (n, m))
-        floats = [
-            dtype(draw.choice(pool, each) if self.is_exact else draw.normal(size=each))
-            for each in shapes
-        ]
+        drawn = (
+            draw.choice(pool, each) if self.is_exact else draw.normal(size=each) for each in shapes
+        )
+        floats = [np.asarray(each, dtype)[()] for each in drawn]
         return (*floats, draw.integers(max(n, 1), size=m), draw.integers(m + 1, size=n))
 
     @cached_property
@@ -133,7 +133,9 @@ class Case:
 
     def directions(self, seed):
         draw = np.random.default_rng([self.seed, seed])
-        return tuple(each.dtype.type(draw.normal(size=each.shape)) for each in self.arguments[:4])
+        return tuple(
+            draw.normal(size=each.shape).astype(each.dtype)[()] for each in self.arguments[:4]
+        )
 
     def moved(self, by, along):
         return (
