@@ -2,10 +2,10 @@
 
 A function gives what CPython and NumPy give, or it is refused. `entry` is the way in.
 
-    objects, store              values, and the cells that hold all that can change
-    trees, branches, loops      what comes of cells when control is not known while compiling
-    run, expressions, assignments, statements, iteration, calls      the reader, a layer in each
-    attributes, containers, indexing, lists, numbers, operators      what values can do
-    library, derivatives        what can be called
-    source, outside, forms, sizes      what comes from the caller
+    Values, and the cells that hold all that can change: objects, store
+    Cells under control that is not known while compiling: trees, branches, loops
+    The reader, a layer in each: run, expressions, assignments, statements, iteration, calls
+    What values can do: attributes, containers, indexing, lists, numbers, operators
+    What can be called: library, derivatives
+    What comes from the caller: source, outside, forms, sizes
 """
