@@ -62,6 +62,16 @@ def test_products_are_found_in_any_spelling(file, spelling, products):
     assert_close(run_as_if(step, arguments), step(*arguments))
 
 
+def test_a_sum_is_not_taken_past_an_operand_that_may_fail():
+    f = define("""def f(x: f64[n], a: f64[n, m]) -> f64 {
+      sum(for c < m {
+        logsumexp(for i < n { sum(for j < n { (a[j, c] - x[n - 1 - i]) * a[j % n, c % m] }) })
+      })
+    }""")
+    step, arguments = chad.value_and_grad(f, (0, 1), backend="reference"), (normal(4), normal(4, 3))
+    assert_close(run_as_if(step, arguments, {4: 500, 3: 500}.get), step(*arguments))
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("sizes", [(37, 41, 29), (7, 300, 530), (260, 257, 259)])
 def test_products_with_any_strides(sizes, dtype):

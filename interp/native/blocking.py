@@ -204,6 +204,9 @@ class _Blocker:
         )
         rest = Block(tuple(each for each in steps if a not in each.results)).needed_for(add.free)
         body: tuple[Statement, ...] = (total, *rest, add)
+        # Splitting may have put the other operand in a table, with a row for each step of the sum.
+        if not Block(body).free.isdisjoint(ir.bound_by(summing.op)):
+            return [statement]
         for index in sorted(by_index, key=lambda each: each in self.dependence.on(a)):
             body = (loop_like(by_index[index], Block(body), []),)
         runs = Var(ir.BOOL)  # an empty sum is no term at all, even beside an infinity
