@@ -166,7 +166,8 @@ def grad(wrt: str | None, explain: bool, output: Path | None, **options: Any) ->
     if output:
         _saving.save(output, text.encode())
     else:
-        click.echo(text.encode(), nl=False)  # source is UTF-8 in every locale
+        # Source is UTF-8 in every locale. A stream that Python code put there may take only text.
+        click.echo(text.encode() if hasattr(sys.stdout, "buffer") else text, nl=False)
 
 
 @_chad.command(short_help="Run a function, and print its result as JSON.")
@@ -229,5 +230,6 @@ def gradbench(backend: str, threads: int | None) -> None:
     """
     from chad._gradbench.protocol import Tool
 
-    for answer in Tool(backend, threads).serve(sys.stdin.buffer if sys.stdin else ()):
+    lines = getattr(sys.stdin, "buffer", None) or map(str.encode, sys.stdin or ())
+    for answer in Tool(backend, threads).serve(lines):
         click.echo(answer)

@@ -1,5 +1,7 @@
 """Names and messages stay text, old files stay whole, and a closed pipe ends quietly."""
 
+import contextlib
+import io
 import json
 import os
 import subprocess
@@ -8,6 +10,8 @@ from pathlib import Path
 
 import pytest
 from support import command
+
+from chad import _cli
 
 ODD = "é'\\ {0} %s \x1b[2J\x9b\u202e\x07"
 FILE = f'"{ODD}\n.ad'
@@ -109,6 +113,25 @@ def test_warnings_and_narrow_encodings():
     assert process("check", "m.ad", env=narrow, stdout=subprocess.PIPE).stdout.startswith(
         b"def \\u03bb("
     )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "start"),
+    [
+        (["grad", FILE], "def größe_grad("),
+        (["check", FILE], "def größe("),
+        (["run", FILE, "é=[4]"], "2.0"),
+        (["gradbench"], '{"id": 7'),
+    ],
+    ids=["grad", "check", "run", "gradbench"],
+)
+def test_streams_that_take_only_text(arguments, start, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["chad", *arguments])
+    monkeypatch.setattr(sys, "stdin", io.StringIO('{"id": 7, "kind": "start"}\n'))
+    with contextlib.redirect_stdout(io.StringIO()) as out, pytest.raises(SystemExit) as stop:
+        _cli.main()
+    assert stop.value.code == 0
+    assert out.getvalue().startswith(start)
 
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(28, "No space left on device")])
