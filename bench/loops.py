@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import peers
 import timing
+from against_peers import finished
 
 import chad
 
@@ -68,7 +69,7 @@ def against_jax(rounds):
         wanted = jax.tree.leaves(calls[f"{name} JAX"]())
         for backend, place in (("native", np.asarray), ("numpy", np.asarray), ("jax", jnp.asarray)):
             step = chad.value_and_grad(getattr(model, name), tuple(range(active)), backend=backend)
-            call = calls[f"{name} {backend}"] = partial(step, *map(place, arguments))
+            call = calls[f"{name} {backend}"] = partial(finished, step, *map(place, arguments))
             for pair in zip(jax.tree.leaves(call()), wanted, strict=True):
                 np.testing.assert_allclose(*pair, rtol=1e-6, atol=1e-9)
         theirs, *ours = timing.interleaved(calls, rounds).values()
