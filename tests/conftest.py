@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import pytest
 
@@ -7,6 +8,11 @@ import pytest
 @pytest.fixture(autouse=True, scope="session")
 def _cache_of_our_own(tmp_path_factory):
     os.environ["CHAD_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+def pytest_configure():
+    # A run in the background inherits an ignored SIGINT, and would hand that on to its processes.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():

@@ -255,9 +255,7 @@ def test_explain(tmp_path):
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_interrupt_stops_an_endless_loop(backend, tmp_path):
     (tmp_path / "f.ad").write_text("def f(x: f64) { loop y = x while y < 2 { sin(y) } }")
-    # A process that is started in the background inherits an ignored SIGINT.
-    start = "from signal import *; signal(SIGINT, default_int_handler); import chad.__main__"
-    arguments = ["-c", start, "run", "f.ad", "x=1", "--explain", "--backend", backend]
+    arguments = ["-m", "chad", "run", "f.ad", "x=1", "--explain", "--backend", backend]
     with subprocess.Popen(
         [sys.executable, *arguments],
         cwd=tmp_path,
