@@ -12,6 +12,7 @@ from functools import reduce
 
 from chad.lang import ir
 from chad.lang.algebra import ALGEBRA
+from chad.lang.errors import Raises
 from chad.lang.folding import fold
 from chad.lang.ir import FALSE, I64, ONE, TRUE, ZERO, Atom, Const, DType, Statement, Var, constant
 from chad.lang.primitives import COMPARISONS, PRIMITIVES
@@ -266,9 +267,10 @@ class Builder(ScopeStack):
         template: str = "",
         details: Sequence[Atom] = (),
         implied: bool = False,
+        raises: Raises = None,
     ) -> None:
         if self.decide(condition) is not TRUE:
-            op = ir.Assert(condition, message, template, tuple(details), implied)
+            op = ir.Assert(condition, message, template, tuple(details), implied, raises)
             self._place(Statement((), op, self.location))
             self._assume(condition, True)
 

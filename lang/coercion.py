@@ -105,8 +105,9 @@ def require_same_size(
     if (evident or (gap and same is ir.FALSE)) and not context.unreachable:
         shown = (show_length(a), show_length(b))
         detail = f"they differ by {abs(gap or 0)}" if "_" in shown else " against ".join(shown)
-        context.fail(f"{what}: {detail}")
-    builder.require(same, what, "{} against {}", (builder.length(a), builder.length(b)))
+        context.fail(f"{what}: {detail}", ValueError)
+    lengths = (builder.length(a), builder.length(b))
+    builder.require(same, what, "{} against {}", lengths, raises=ValueError)
 
 
 def resize(context: Context, array: Atom, shape: Shape) -> Atom:

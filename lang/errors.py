@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import difflib
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any, Self
+
+# The class of exception that CPython or NumPy would raise for a fault, if they would raise one.
+Raises = type[Exception] | None
 
 _SHOWN_COLUMNS = 120
 
@@ -39,18 +44,39 @@ NOWHERE = Location(Source("<generated>"))
 
 
 class Error(Exception):
-    """A fault in a program or in its input. `str` gives the whole report."""
+    """A fault in a program or in its input. `str` gives the whole report.
 
-    def __init__(self, message: str, location: Location | None = None) -> None:
-        super().__init__(message, location)
-        self.message = message
-        self.location = location
+    Where Python would have raised an exception, the error is an instance of that class too. So
+    `except np.linalg.LinAlgError` around a call still works once the function is compiled.
+    """
+
+    def __new__(cls, message: str, location: Location | None = None, raises: Raises = None) -> Self:
+        return Exception.__new__(_combined(cls, raises) if raises else cls)  # type: ignore[arg-type]
+
+    def __init__(
+        self, message: str, location: Location | None = None, raises: Raises = None
+    ) -> None:
+        self.args = (message, location)
+        self.message, self.location, self.raises = message, location, raises
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        ours = vars(type(self)).get("_ours", type(self))  # a combined class has no importable name
+        return ours, (self.message, self.location, self.raises)
 
     def __str__(self) -> str:
         if self.location is None:
             return printable(f"error: {self.message}")
         headline = printable(f"{self.location}: error: {self.message}")
         return f"{headline}\n{self.location.excerpt()}".rstrip("\n")
+
+
+@functools.lru_cache(256)
+def _combined(ours: type[Error], theirs: type[Exception]) -> Any:
+    """Return a class with the name of ours that inherits from both."""
+    # These two would not be reported: they would end whatever loop or generator they came through.
+    if issubclass(theirs, StopIteration | StopAsyncIteration) or issubclass(theirs, Error):
+        return ours
+    return type(ours.__name__, (ours, theirs), {"__module__": ours.__module__, "_ours": ours})
 
 
 class CompileError(Error):

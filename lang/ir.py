@@ -49,7 +49,7 @@ from chad.lang.atoms import (
     variables as variables,
 )
 from chad.lang.caching import cached
-from chad.lang.errors import NOWHERE, Location
+from chad.lang.errors import NOWHERE, Location, Raises
 
 _Item = TypeVar("_Item")
 
@@ -172,6 +172,7 @@ class Assert:
     template: str = ""
     details: tuple[Atom, ...] = ()
     implied: bool = False  # by the signature: a fact for proofs, which is not printed
+    raises: Raises = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -108,7 +108,7 @@ class Replay:
                 if self.effects:
                     details = self.each(op.details)
                     builder.require(
-                        self(op.condition), op.message, op.template, details, op.implied
+                        self(op.condition), op.message, op.template, details, op.implied, op.raises
                     )
                 return []
             case _:

@@ -16,7 +16,7 @@ from typing import NoReturn
 
 from chad.lang import ir, limits, types
 from chad.lang.builder import Builder
-from chad.lang.errors import NOWHERE, CompileError, Location, suggestion
+from chad.lang.errors import NOWHERE, CompileError, Location, Raises, suggestion
 from chad.lang.ir import F64, I64, Atom, Const, DType
 
 Site = tuple[int, Location]  # a chain of calls, by number, and a place at the end of it
@@ -87,8 +87,8 @@ class Context:
 
     in_adjoint: bool = False
 
-    def fail(self, message: str) -> NoReturn:
-        raise CompileError(message, self.builder.location)
+    def fail(self, message: str, raises: Raises = None) -> NoReturn:
+        raise CompileError(message, self.builder.location, raises)
 
     @contextmanager
     def real_as(self, real: Tensor) -> Iterator[None]:

@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from chad.interp.failures import Failure
+from chad.interp.failures import BUILT_IN_RAISES, Failure
 from chad.interp.native import kernel, notes, runtime
 from chad.interp.native.host import Compiled, Loaded, cached, object_code, this_host
 from chad.interp.native.runtime import blas, calls
@@ -32,7 +32,7 @@ from chad.interp.plans import static_parameters
 from chad.interp.reference import Reference
 from chad.interp.sizes import given_sizes
 from chad.lang import ir
-from chad.lang.errors import NOWHERE, Location
+from chad.lang.errors import NOWHERE, Location, Raises
 from chad.lang.frontend import deep_recursion
 
 _KERNELS_KEPT = 64
@@ -54,7 +54,7 @@ class Native:
         self.host, self.classify = this_host(), SizeClass.of
         self._static = static_parameters(function)
         self._pinned = _pinned(function, self._static)
-        self._text, self._locations = _spelled(function)
+        self._text, self._locations, self._raises = _spelled(function)
         self._code = lru_cache(_KERNELS_KEPT)(self._compile)
         self._entries: dict[Hashable, calls.Entry] = {}
 
@@ -123,7 +123,13 @@ class Native:
             with deep_recursion(NOWHERE):
                 made = kernel.written(plan := kernel.scheduled(self.function, dict(classes), host))
             failures = [
-                (places[each.location], each.message, each.template) for each in made.failures
+                (
+                    places[each.location],
+                    each.message,
+                    each.template,
+                    self._raises.index(each.raises),
+                )
+                for each in made.failures
             ]
             facts = (
                 failures,
@@ -136,7 +142,10 @@ class Native:
         (failures, libraries, threaded), code = cached(description, host, make)
         for name in ("core", *libraries):
             runtime.load(name)
-        found = [Failure(self._locations[place], *words) for place, *words in failures]
+        found = [
+            Failure(self._locations[place], message, template, self._raises[kind])
+            for place, message, template, kind in failures
+        ]
         return _Code(
             Loaded(code, runtime.SYMBOLS, [kernel.NAME]), found, threaded, "blas" in libraries
         )
@@ -179,10 +188,14 @@ def _range(parameter: ir.Var, leaf: Any, pinned: bool) -> tuple[int, int]:
     return limits.min, limits.max
 
 
-def _spelled(function: ir.Function) -> tuple[str, list[Location]]:
-    """A text that only functions with the same code share, and the locations that it numbers."""
+def _spelled(function: ir.Function) -> tuple[str, list[Location], list[Raises]]:
+    """Return a text that only functions with the same code share.
+
+    It refers to locations and to classes of exceptions by number, so their lists are returned too.
+    """
     numbers: dict[object, int] = {}
     locations, words = {NOWHERE: 0}, []
+    raises = {each: at for at, each in enumerate(BUILT_IN_RAISES)}
     pending: list[Any] = [function.body, function.parameters]
     while pending:
         match item := pending.pop():
@@ -196,6 +209,8 @@ def _spelled(function: ir.Function) -> tuple[str, list[Location]]:
                 words.append(f"{item.value!r}:{item.dtype}")
             case Location():
                 words.append(f"@{locations.setdefault(item, len(locations))}")
+            case type():
+                words.append(f"!{raises.setdefault(item, len(raises))}")
             case tuple():
                 words.append(f"({len(item)}")
                 pending += item[::-1]
@@ -204,7 +219,7 @@ def _spelled(function: ir.Function) -> tuple[str, list[Location]]:
             case _:
                 words.append(type(item).__name__)
                 pending += [getattr(item, each.name) for each in fields(item)][::-1]
-    return " ".join(words), list(locations)
+    return " ".join(words), list(locations), list(raises)
 
 
 def _after_fork() -> None:

@@ -111,7 +111,8 @@ class _Lowering(Replay):
             # Even an empty row must be there.
             for index, size in zip(indices, accumulator.shape, strict=False):
                 length = builder.length(size)
-                builder.require(builder.is_within(index, length), *OUT_OF_BOUNDS, (index, length))
+                inside = builder.is_within(index, length)
+                builder.require(inside, *OUT_OF_BOUNDS, (index, length), raises=IndexError)
 
         def add(at: tuple[Atom, ...]) -> None:
             if len(at) == len(value.shape):
@@ -238,10 +239,18 @@ class _Lowering(Replay):
         if kind in ("argmax", "argmin") and not (
             isinstance(size, Const) and size.value <= _LONGEST_PIECED
         ):
-            builder.require(builder.apply("greater", size, ZERO), failure_of(statement).message)
+            builder.require(
+                builder.apply("greater", size, ZERO),
+                failure_of(statement).message,
+                raises=ValueError,
+            )
             return _first_extreme(builder, kind.removeprefix("arg"), vectors[0])
         if SWEEPS[kind].selects:
-            builder.require(builder.apply("greater", size, ZERO), failure_of(statement).message)
+            builder.require(
+                builder.apply("greater", size, ZERO),
+                failure_of(statement).message,
+                raises=ValueError,
+            )
             states = [builder.index(vectors[0], [ZERO]), ZERO]
         else:
             states = [constant(kind in ("prod", "cumprod", "all"), vectors[0].dtype)]

@@ -28,7 +28,8 @@ def branch(run: Run, test: Atom, side: Callable[[bool], object]) -> None:
                 side(holds)
         except DeadEndError as error:
             builder.location = error.location or location
-            builder.require(builder.apply("logical_not", test) if holds else test, error.message)
+            avoided = builder.apply("logical_not", test) if holds else test
+            builder.require(avoided, error.message, raises=error.raises)
             side(not holds)
             return
         sides.append((scope, changes))
@@ -108,9 +109,13 @@ def _even_out_appends(cells: list[Cell], sides: list[Changes]) -> None:
 def present(run: Run, value: Object, name: str) -> Object:
     """The value of a variable, which Python would have found unbound or None on some paths."""
     if value is UNBOUND:
-        run.dead_end(f"`{name}` is read before it is assigned")
+        run.dead_end(f"`{name}` is read before it is assigned", UnboundLocalError)
     if isinstance(value, Partial):
         problem = "is read before it is assigned" if value.unbound else "is None here"
-        run.builder.require(value.present, f"`{name}` {problem}")
+        run.builder.require(
+            value.present,
+            f"`{name}` {problem}",
+            raises=UnboundLocalError if value.unbound else TypeError,
+        )
         return value.value
     return value

@@ -70,7 +70,9 @@ def iterated(run: Run, value: Object) -> Items:
 
 def counted(run: Run, start: Atom, stop: Atom, step: Atom) -> Rows:
     apply = run.builder.apply
-    run.builder.require(apply("not_equal", step, ir.ZERO), "the step of a `range` cannot be zero")
+    run.builder.require(
+        apply("not_equal", step, ir.ZERO), "the step of a `range` cannot be zero", raises=ValueError
+    )
     sign = apply("sign", step)
     distance = apply("multiply", sign, apply("subtract", stop, start))
     size = apply("abs", step)
@@ -117,7 +119,7 @@ def unpacked(run: Run, value: Object, count: int, star: int | None) -> list[Obje
         end = star + len(found) - count + 1
         found[star:end] = [run.new_box(list, tuple(found[star:end]))]
     if len(found) != count:
-        run.dead_end(f"cannot unpack {len(found)} items into {count}")
+        run.dead_end(f"cannot unpack {len(found)} items into {count}", ValueError)
     return found
 
 
@@ -142,9 +144,9 @@ def _position(run: Run, content: Items, key: Object) -> Atom:
         and isinstance(size, ir.Const)
         and not 0 <= index.value < size.value
     ):
-        run.dead_end(f"index out of bounds: {key} among {size.value} items")
+        run.dead_end(f"index out of bounds: {key} among {size.value} items", IndexError)
     if isinstance(content, Rows) and content.array is None:
-        builder.require(builder.is_within(index, size), "index out of bounds")
+        builder.require(builder.is_within(index, size), "index out of bounds", raises=IndexError)
     return index
 
 
@@ -158,7 +160,11 @@ def get(run: Run, owner: Object, key: Object) -> Object:
         return run.call(np.concatenate, tuple(run.call(np.atleast_1d, each) for each in pieces))
     if isinstance(owner, Box) and owner.kind is dict:
         entries, key = run.store.read(owner.cell), key_of(run, key)
-        return entries[key] if key in entries else run.dead_end(f"this dict has no key {key!r}")
+        return (
+            entries[key]
+            if key in entries
+            else run.dead_end(f"this dict has no key {key!r}", KeyError)
+        )
     if isinstance(owner, Box) and (last := owner.cell.last) and type(key) is int and key == -1:
         held = last.content
         if run.store.loops and not (isinstance(held, Poison) and not held.choice):

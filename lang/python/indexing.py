@@ -33,7 +33,11 @@ def _checked(run: Run, array: Array, axis: int, index: Atom) -> Atom:
     if not (whole or builder.within([index], (size,), here=True)):
         inside = builder.is_within(index, size)
         builder.require(
-            inside, "index out of bounds", "{} on an axis of size {}", (index, builder.length(size))
+            inside,
+            "index out of bounds",
+            "{} on an axis of size {}",
+            (index, builder.length(size)),
+            raises=IndexError,
         )
     return index
 
@@ -43,7 +47,7 @@ def span(run: Run, part: slice, size: Atom) -> tuple[Atom, Atom, Atom]:
     builder, apply = run.builder, run.builder.apply
     step = 1 if part.step is None else run.known(part.step, "the step of a slice")
     if not step:
-        run.dead_end("the step of a slice cannot be zero")
+        run.dead_end("the step of a slice cannot be zero", ValueError)
     if (part.start, part.stop, step) == (None, None, 1):
         return ZERO, ONE, size
     length, lowest = builder.length(size), ir.constant(0 if step > 0 else -1)

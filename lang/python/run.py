@@ -12,7 +12,7 @@ from typing import NoReturn
 import numpy as np
 
 from chad.lang import arrays, coercion, ir, limits
-from chad.lang.errors import CompileError
+from chad.lang.errors import CompileError, Raises
 from chad.lang.ir import BOOL, F64, I64, Atom, DType
 from chad.lang.python.objects import (
     Array,
@@ -71,14 +71,17 @@ class Run:
     def call(self, function: Object, /, *arguments: Object, **keywords: Object) -> Object:
         raise NotImplementedError
 
-    def fail(self, message: str) -> NoReturn:
-        raise CompileError(message, self.builder.location)
+    def fail(self, message: str, raises: Raises = None) -> NoReturn:
+        """Refuse the function at the present line."""
+        raise CompileError(message, self.builder.location, raises)
 
-    def dead_end(self, message: str) -> NoReturn:
-        raise DeadEndError(message, self.builder.location)
+    def dead_end(self, message: str, raises: Raises = None) -> NoReturn:
+        """Report that Python raises here. Inside a branch, that becomes a check at run time."""
+        raise DeadEndError(message, self.builder.location, raises)
 
     def wrong(self, wanted: str, value: Object) -> NoReturn:
-        (self.dead_end if value is None else self.fail)(f"{wanted}, not {self.describe(value)}")
+        message = f"{wanted}, not {self.describe(value)}"
+        (self.dead_end if value is None else self.fail)(message, TypeError)
 
     def describe(self, value: Object) -> str:
         if isinstance(value, Number):

@@ -106,10 +106,10 @@ class Statements(Assignments):
                     if isinstance(node.msg, ast.Constant)
                     else f"assert {ast.unparse(node.test)}"
                 )
-                self.builder.require(self.test(node.test, frame), str(said))
+                raises = None if frame.is_ours else AssertionError
+                self.builder.require(self.test(node.test, frame), str(said), raises=raises)
             case ast.Raise():
-                ours = frame.is_ours and isinstance(node.exc, ast.Call) and node.exc.args[0]
-                self.dead_end(str(ast.literal_eval(ours)) if ours else ast.unparse(node))
+                self._raise(node, frame)
             case ast.FunctionDef():
                 function: Object = self.closure(node, frame)
                 for decorator in reversed(node.decorator_list):
@@ -128,12 +128,23 @@ class Statements(Assignments):
             case _:
                 self.fail(_ADVICE.get(type(node), "this kind of statement is not supported"))
 
+    def _raise(self, node: ast.Raise, frame: Frame) -> None:
+        """The exception's arguments are not evaluated, so the message shows the statement."""
+        message, named = ast.unparse(node), node.exc
+        if isinstance(named, ast.Call):
+            if frame.is_ours:
+                message = str(self.evaluate(named.args[0], frame))
+            named = named.func
+        kind = self.evaluate(named, frame) if isinstance(named, ast.Name | ast.Attribute) else None
+        kind = kind if isinstance(kind, type) else type(kind)
+        self.dead_end(message, kind if issubclass(kind, Exception) else None)
+
     def _import(self, node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
         for each in node.names:
             try:
                 module = importlib.import_module(getattr(node, "module", None) or each.name)
             except ImportError as error:
-                self.dead_end(str(error))
+                self.dead_end(str(error), ImportError)
             name = each.asname or each.name.partition(".")[0]
             if isinstance(node, ast.ImportFrom):
                 module = attributes.get(self, self.outside, module, each.name)

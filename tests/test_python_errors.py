@@ -1,0 +1,71 @@
+"""Where Python raises, a compiled function raises an error that is also of Python's class."""
+
+import pickle
+
+import numpy as np
+import pytest
+from support import BACKENDS
+
+import chad
+
+X = np.array([1.0, -2.0, 3.0])
+
+
+class NegativeError(Exception):
+    def __init__(self, value, hint):
+        super().__init__(f"{value}: {hint}")
+
+
+def own_class(x):
+    if x[1] < 0:
+        raise NegativeError(x[1], "too small")
+    return x[0]
+
+
+def singular(x):
+    if x[1] < 0:
+        raise np.linalg.LinAlgError
+    return x[0]
+
+
+def asserts(x):
+    assert x[1] > 0
+    return x[0]
+
+
+def unbound(x):
+    if x[1] > 0:
+        y = x[0]
+    return y
+
+
+RAISING = [
+    own_class,
+    singular,
+    asserts,
+    unbound,
+    lambda x: x[int(x[2])],
+    lambda x: x[x > 0] + x,
+    lambda x: np.max(x[x > 9]),
+    lambda x: {"a": x}["b"],
+    lambda x: (x, x)[2],
+]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_errors_have_pythons_class(backend):
+    for function in RAISING:
+        with pytest.raises(Exception) as wanted:
+            function(X)
+        with pytest.raises(wanted.type) as raised:
+            chad.compile(function, backend=backend)(X)
+        assert isinstance(raised.value, chad.Error)
+        assert raised.value.location.source.name == __file__
+
+
+def test_an_error_crosses_processes():
+    with pytest.raises(chad.RunError) as raised:
+        chad.compile(singular)(X)
+    copy = pickle.loads(pickle.dumps(raised.value))
+    assert isinstance(copy, chad.RunError) and isinstance(copy, np.linalg.LinAlgError)
+    assert str(copy) == str(raised.value)
