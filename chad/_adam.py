@@ -15,7 +15,7 @@ from chad._flat import program_of, tensors
 from chad._function import Function, flat_function
 from chad._nested import map_leaves
 from chad._pipeline import Recipe
-from chad.interp.automatic import is_jax_array
+from chad.interp.automatic import for_repeated_calls, is_jax_array
 from chad.lang import arrays, ir
 from chad.lang.builder import Builder
 from chad.lang.errors import NOWHERE, Error, InputError
@@ -24,7 +24,7 @@ from chad.lang.formulas import Term, call, where
 from chad.lang.ir import Atom, Var
 from chad.lang.values import Context, Tensor, Value, atoms
 
-_Moments = tuple[Function, Any, Any]  # with the update that suits them
+_Moments = tuple[Function | None, Any, Any]  # the compiled update, once there is one, and both
 
 
 def moved(
@@ -84,8 +84,13 @@ def _first_moments(x: Any) -> _Moments:
         raise ValueError
     dtype = ir.F32 if x.itemsize <= 4 else ir.F64
     zeros = np.zeros(x.size, dtype.numpy)
+    return None, zeros, zeros
+
+
+def _update_for(x: Any, mean: Any) -> Function:
+    dtype = ir.F32 if mean.dtype == np.float32 else ir.F64
     # A function is quickest for the sizes of its latest call, so each array gets a copy of its own.
-    return copy.copy(_update(dtype, "jax" if is_jax_array(x) else "native")), zeros, zeros
+    return copy.copy(_update(dtype, "jax" if is_jax_array(x) else for_repeated_calls()))
 
 
 def check_number(name: str, value: object, low: float, high: float = math.inf) -> None:
@@ -113,6 +118,11 @@ class Adam:
         self._steps = 0
         self._moments: list[_Moments] = []
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Give what a pickle or a copy keeps: the settings and the moments, but no machine code."""
+        moments = [(None, np.asarray(a), np.asarray(b)) for _, a, b in self._moments]
+        return vars(self) | {"_moments": moments}
+
     @property
     def _settings(self) -> list[float]:
         return [float(each) for each in (self.lr, *self.betas, self.epsilon)]
@@ -129,6 +139,7 @@ class Adam:
             update, mean, square = next(earlier) if self._steps else _first_moments(x)
             if x.shape != slope.shape or x.size != mean.size:
                 raise ValueError
+            update = update or _update_for(x, mean)
             new, mean, square = update(x.ravel(), mean, square, slope.ravel(), *numbers)
             moments.append((update, mean, square))
             if x.shape:

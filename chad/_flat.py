@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from chad._function import Function, flat_function
 from chad._pipeline import Recipe
-from chad.interp.automatic import is_jax_array
+from chad.interp.automatic import for_repeated_calls, is_jax_array
 from chad.interp.reference import Reference
 from chad.lang import arrays, derivatives, frontend, ir, syntax, types
 from chad.lang.builder import Builder
@@ -39,12 +39,12 @@ class Flat:
         return self.program.name
 
     def compiled(self, backend: str) -> Function:
-        """It gives a list of arrays. `auto` is native, so that all calls round alike."""
-        backend = "native" if backend == "auto" else backend
+        """Compile it to give a list of arrays. `auto` never changes, so all calls round alike."""
         if backend not in self._compiled:
             program = program_of(self.program.name, self.program.location, self.function)
             recipe = replace(self.recipe, module=program)
-            self._compiled[backend] = flat_function(recipe, backend, self._threads, list)
+            chosen = for_repeated_calls(self.function) if backend == "auto" else backend
+            self._compiled[backend] = flat_function(recipe, chosen, self._threads, list)
         return self._compiled[backend]
 
     def result_shapes(

@@ -13,9 +13,10 @@ from chad._cotangents import SETTINGS, Setting
 from chad._derivations import Derivation
 from chad._nesting import expanded, without_rules
 from chad.interp import numpy_backend
+from chad.interp.native import availability
 from chad.interp.plans import Planner
 from chad.interp.reference import Reference
-from chad.lang import frontend, ir, syntax, types
+from chad.lang import frontend, ir, machine, syntax, types
 from chad.lang.errors import CompileError, Error, suggestion
 from chad.lang.modules import Module
 from chad.lang.program_text import program_text
@@ -155,7 +156,7 @@ def default_threads() -> int:
     if text := os.environ.get("CHAD_THREADS", "").strip():
         check_threads(int(text) if text.isdecimal() else text, "CHAD_THREADS")
         return int(text)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return machine.usable_cpus()
 
 
 def situation_of(backend: str, leaves: Sequence[Any], placement: Placement) -> Any:
@@ -171,6 +172,7 @@ def runner(
     function: ir.Function, backend: str, threads: int | None = None, situation: Any = None
 ) -> Backend:
     if backend == "native":
+        availability.require_native()
         from chad.interp.native.backend import Native  # LLVM is slow to import
 
         return Native(function, int(threads or default_threads()))

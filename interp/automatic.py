@@ -9,10 +9,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from chad.interp.native import availability
 from chad.interp.native.size_classes import SizeClass
 from chad.interp.plans import static_parameters
 from chad.interp.sizes import Estimates, given_sizes
 from chad.lang import ir
+from chad.lang.caching import cached
 
 # Roughly, in seconds.
 _COMPILING = 0.4
@@ -22,6 +24,23 @@ _NUMPY_ELEMENT = 1e-9
 
 def is_jax_array(value: object) -> bool:
     return hasattr(value, "aval")
+
+
+def for_repeated_calls(function: ir.Function | None = None) -> str:
+    """Name the back end for work that will be repeated: native, or numpy where that cannot load."""
+    uses_blas = function is not None and _may_use_blas(function.body)
+    return "native" if availability.can_run(uses_blas) else "numpy"
+
+
+def _may_use_blas(block: ir.Block, depth: int = 0) -> bool:
+    """Tell whether it has linear algebra, or the three nested loops of a matrix product."""
+    for statement in block.statements:
+        inside = depth + isinstance(op := statement.op, ir.For)
+        if isinstance(op, ir.Algebra) or inside == 3:
+            return True
+        if any(_may_use_blas(each, inside) for each in ir.blocks(op)):
+            return True
+    return False
 
 
 class Automatic:
@@ -37,11 +56,15 @@ class Automatic:
         sizes = given_sizes(self._function, self._static, arguments)
         key = tuple(map(SizeClass.of, sizes.values()))
         if key in self._seen:
-            return "native"
+            return self._fastest
         if counts:
             self._seen.add(key)
         body = self._function.body
-        return "native" if _seconds(body, Estimates(body, sizes), 1) > _COMPILING else "numpy"
+        return self._fastest if _seconds(body, Estimates(body, sizes), 1) > _COMPILING else "numpy"
+
+    @cached
+    def _fastest(self) -> str:
+        return for_repeated_calls(self._function)
 
 
 def _seconds(block: ir.Block, sizes: Estimates, elements: float) -> float:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,7 +10,7 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
-from chad.lang import ascription, ir, limits, syntax, types
+from chad.lang import ascription, ir, limits, recursion, syntax, types
 from chad.lang.builder import Builder
 from chad.lang.elaborate import Elaborator, Environment
 from chad.lang.errors import CompileError, Location, Source
@@ -36,21 +35,15 @@ from chad.lang.values import (
     shape_of,
 )
 
-_FRAMES = 20 * limits.NESTING
-
 
 @contextmanager
 def deep_recursion(location: Location) -> Iterator[None]:
     """Passes recurse on nesting. Give them room, and blame the source if even that runs out."""
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _FRAMES))
     try:
-        yield
+        with recursion.ROOM:
+            yield
     except RecursionError:
         raise limits.too_deep(location) from None
-    finally:
-        if limit < _FRAMES:
-            sys.setrecursionlimit(limit)
 
 
 @cache

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 import os
-import sys
 from collections.abc import Hashable, Iterable
-from contextlib import suppress
 from pathlib import Path
 
+from chad.lang import machine
 from chad.lang.errors import CompileError, Location
 
 SOURCE_BYTES = 8 << 20
@@ -29,7 +28,6 @@ DATA_NESTING = 100  # of JSON, and of the paths in an .npz
 ELEMENTS = 1 << 40  # of one array, which keeps its size in bytes far from overflowing
 
 _STEPS_PER_VALUE = 5  # making one takes about as long as reading that many expressions
-_CONTAINER_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 class LimitError(CompileError):
@@ -97,17 +95,7 @@ def has_too_many_elements(shape: Iterable[int]) -> bool:
 
 def memory_bytes() -> int:
     """The least of the machine's memory, its container's, and what `ulimit -v` allows."""
-    if sys.platform == "win32":
-        return ELEMENTS
-    import resource
-
-    found = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    if (allowed := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        found.append(allowed)
-    for name in _CONTAINER_MEMORY:
-        with suppress(OSError, ValueError):  # it is missing, or says `max`
-            found.append(int(Path(name).read_bytes()))
-    return min(found)
+    return machine.usable_memory() or ELEMENTS
 
 
 def read_up_to(path: Path, most: int) -> bytes | None:

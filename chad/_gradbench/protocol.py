@@ -13,6 +13,7 @@ from chad._files import parse_json
 from chad._function import Function
 from chad._gradbench.problems import PROBLEMS, functions_of
 from chad._results import to_json
+from chad.interp.automatic import for_repeated_calls
 from chad.interp.failures import OUT_OF_MEMORY
 from chad.lang import ir
 from chad.lang.errors import Error, InputError, Source, suggestion
@@ -20,8 +21,8 @@ from chad.lang.errors import Error, InputError, Source, suggestion
 
 class Tool:
     def __init__(self, backend: str = "auto", threads: int | None = None) -> None:
-        # Every call is repeated, for which `auto` picks native code.
-        self._backend, self._threads = "native" if backend == "auto" else backend, threads
+        self._backend = for_repeated_calls() if backend == "auto" else backend
+        self._threads = threads
         self._defined: dict[str, dict[str, Function]] = {}
 
     def serve(self, lines: Iterable[bytes]) -> Iterator[str]:

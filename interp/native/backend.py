@@ -151,6 +151,12 @@ class Native:
         )
 
 
+def load_runtime() -> None:
+    """Load the code that every kernel calls, which shows that native code can run here."""
+    with _COMPILING:
+        runtime.load("core")
+
+
 def _with_one_blas_thread(enter: calls.Entry) -> calls.Entry:
     def held(*leaves: Any) -> Any:
         with blas.ONE_THREAD:

@@ -7,7 +7,7 @@ import functools
 import itertools
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -40,13 +40,16 @@ class Effort(enum.IntEnum):
 
 
 def _machine(host: Host, effort: Effort) -> Any:
+    # Only JITLink keeps code near its constants and the functions that it calls. For the older
+    # linker, `jitdefault` makes every address 64 bits wide, and asks for ELF on Windows.
+    layout = ("pic", "small") if _linker().is_jit_link else ("static", "jitdefault")
     return llvm.Target.from_triple(host.triple).create_target_machine(
-        host.processor, host.features, opt=2 if effort else 0, reloc="pic", codemodel="small"
+        host.processor, host.features, 2 if effort else 0, *layout
     )
 
 
 def cached(description: object, host: Host, make: Callable[[], Compiled]) -> Compiled:
-    key = cache.key_of(llvmlite.__version__, host, description)
+    key = cache.key_of(llvmlite.__version__, _linker().is_jit_link, host, description)
     if (stored := cache.read(key)) is None:
         facts, code = make()
         cache.write(key, stored := json.dumps(facts).encode() + b"\n" + code)
@@ -56,7 +59,7 @@ def cached(description: object, host: Host, make: Callable[[], Compiled]) -> Com
 
 def object_code(text: str, host: Host, effort: Effort = Effort.USUAL) -> bytes:
     machine = _machine(host, effort)
-    head = f'target triple = "{host.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+    head = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     with llvm.create_context() as context, llvm.parse_assembly(head + text, context) as module:
         module.verify()
         options = llvm.create_pipeline_tuning_options(speed_level=2)
@@ -78,10 +81,19 @@ def _few_passes() -> Any:
     return passes
 
 
+class _Linker(NamedTuple):
+    jit: Any
+    is_jit_link: bool
+
+
 @functools.cache
-def _linker() -> Any:
-    # The older linker may put code too far from its constants, and then it aborts the process.
-    return llvm.create_lljit_compiler(use_jit_link=True)
+def _linker() -> _Linker:
+    """Make LLVM's loader, with JITLink if llvmlite has that here. On Windows it does not."""
+    this_host()  # which tells LLVM of the target
+    try:
+        return _Linker(llvm.create_lljit_compiler(use_jit_link=True), True)
+    except RuntimeError:
+        return _Linker(llvm.create_lljit_compiler(), False)
 
 
 class Loaded:
@@ -95,5 +107,5 @@ class Loaded:
             library.import_symbol(name, address)
         for name in exports:
             library.export_symbol(name)
-        self._tracker = library.link(_linker(), f"chad.{next(self._numbers)}")
+        self._tracker = library.link(_linker().jit, f"chad.{next(self._numbers)}")
         self.addresses = {name: int(self._tracker[name]) for name in exports}

@@ -15,14 +15,21 @@ LARGEST_SIZE = 2**31 - 1
 _ROUTINES = {"cython_blas": ("gemm", "trsm"), "cython_lapack": ("potrf", "getrf")}
 
 
-def symbols() -> dict[str, int]:
-    import scipy.linalg  # slow to import, and most programs never need it
+def require_usable() -> None:
+    """Raise a `CompileError` if SciPy's BLAS has another calling convention than we use."""
+    import scipy
 
     if scipy.show_config("dicts")["Build Dependencies"]["blas"].get("cython blas ilp64"):
         raise CompileError(
             "native code needs a SciPy whose BLAS takes 32-bit integers, and this one is built"
             " for ILP64; install SciPy's wheel, or use the numpy back end"
         )
+
+
+def symbols() -> dict[str, int]:
+    import scipy.linalg  # slow to import, and most programs never need it
+
+    require_usable()
     return {
         f"chad.{prefix}{name}": capsule_address(
             getattr(scipy.linalg, home).__pyx_capi__[prefix + name]

@@ -13,12 +13,15 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Callable, Sequence
+import sysconfig
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from chad.interp.native.assembly import DOUBLE, I1, I8, I32, I64, POINTER, Module, Routine, Value
+from chad.interp.native.runtime import workers
 from chad.interp.native.runtime.workspace import REPORT, Record, Workspace
 
 Entry = Callable[..., Any]
@@ -31,7 +34,7 @@ _ARRAY, _FLOAT, _INTEGER = range(3)
 _DTYPES = {DOUBLE: np.float64, "float": np.float32, I64: np.int64, I32: np.int32, I1: np.bool_}
 _PYTHON = (
     "PyErr_CheckSignals PyErr_Clear PyEval_RestoreThread PyEval_SaveThread PyFloat_AsDouble"
-    " PyList_New PyList_SetItem PyLong_AsLongLongAndOverflow PyObject_CallFunction"
+    " PyErr_NoMemory PyList_New PyList_SetItem PyLong_AsLongLongAndOverflow PyObject_CallFunction"
     " PyThread_acquire_lock PyThread_acquire_lock_timed PyThread_allocate_lock"
     " PyThread_release_lock PyThread_start_new_thread Py_DecRef Py_IncRef"
 )
@@ -78,7 +81,7 @@ def symbols() -> dict[str, int]:
     if found != [probe.ctypes.data, id(probe.dtype)] or _word(id(probe) + _HEAD - 8) != id(
         np.ndarray
     ):
-        raise OSError("the native back end needs a 64-bit CPython, and NumPy 2")
+        raise OSError("it needs a 64-bit CPython, and NumPy 2")
     table = capsule_address(np._core._multiarray_umath._ARRAY_API)  # type: ignore[attr-defined]
     functions = {name: getattr(ctypes.pythonapi, name) for name in _PYTHON.split()}
     return {
@@ -159,25 +162,31 @@ def _invoke(module: Module) -> None:
     inputs = own.made(f"alloca i64, {table['words'].typed}")
     _read_arguments(arguments, count, table.place("guards"), inputs)
 
-    idle = code.variable("idle", 1)
-    with code.when(idle.load().equals(0)):
-        idle.store(code.call("calloc", POINTER, Workspace.WORDS, 8))
-    workspace = Workspace(idle.load(POINTER))
     results = code.call("PyList_New", POINTER, table["results"])
-    with code.when(workspace.pointer.equals(0) | results.equals(0)):
+    with code.when(results.equals(0)):
         code.give(0)
-    idle.store(workspace["next"])
+    idle = code.variable("idle", 1)
+    with _alone(code):
+        with code.when(idle.load().equals(0)):
+            idle.store(code.call("calloc", POINTER, Workspace.WORDS, 8))
+        workspace = Workspace(idle.load(POINTER))
+        with code.when(workspace.pointer.differs(0)):
+            idle.store(workspace["next"])
+        with code.when(table["threads"] > 1):
+            code.call("chad.hire", "void", table["threads"] - 1)
+    with code.when(workspace.pointer.equals(0)):
+        code.call("Py_DecRef", "void", results)
+        code.give(code.call("PyErr_NoMemory", POINTER))
     workspace["threads"], workspace["raised"], workspace["python"] = table["threads"], 0, 0
-    with code.when(table["threads"] > 1):
-        code.call("chad.hire", "void", table["threads"] - 1)
 
     failed = code.call(table.link("kernel"), I1, workspace.pointer, inputs, results)
     with code.when(workspace["python"].differs(0)):
         code.call("PyEval_RestoreThread", "void", workspace.link("python"))
     report, raised = [workspace[name] for name in REPORT], workspace["raised"]
     code.call("chad.tidy", "void", workspace.pointer)
-    workspace["next"] = idle.load()
-    idle.store(workspace.pointer)
+    with _alone(code):
+        workspace["next"] = idle.load()
+        idle.store(workspace.pointer)
     with code.when(~failed):
         code.give(results)
     code.call("Py_DecRef", "void", results)
@@ -191,6 +200,23 @@ def _invoke(module: Module) -> None:
         each.typed for each in (table.link("on failure"), code.symbol("format"), *report)
     )
     code.finish(own.made(f"call ptr (ptr, ptr, ...) @PyObject_CallFunction({given})"))
+
+
+@contextmanager
+def _alone(code: Routine) -> Iterator[None]:
+    """Let one thread at a time run the code inside, which must not call back into Python.
+
+    The GIL does that where there is one. A free-threaded build of Python gets a spin lock.
+    """
+    if not sysconfig.get_config_var("Py_GIL_DISABLED"):
+        yield
+        return
+    lock = code.variable("lock", 1)
+    with code.repeat() as go_on_if:
+        go_on_if(lock.atomic("xchg", 1).differs(0))
+        workers.pause(code)
+    yield
+    lock.atomic("xchg", 0)
 
 
 def _insist(condition: Value) -> None:

@@ -4,7 +4,8 @@ Note [Shares]
 A job is a task and a number of shares. Each share has its own sums, so a result does not depend on
 which thread ran it. Workers and the caller claim shares until none is left. If the workers are
 busy with another job, asleep, or lost in a `fork`, the caller runs them all, with the same result.
-Of several failures, that of the first share is reported.
+Of several failures, that of the first share is reported. Each share runs in the caller's
+floating-point mode, and not in that of the thread which happened to start its worker.
 
 A task is `(workspace, its own data, share, shares)`, and gives whether it has failed.
 """
@@ -30,6 +31,7 @@ class _Board(Record):
         "unfinished",
         "failed",
         "nap",
+        "float mode",
     )
 
 
@@ -77,11 +79,30 @@ def write(module: Module) -> None:
     code.finish()
 
 
-def _pause(code: Routine) -> None:
+def pause(code: Routine) -> None:
+    """Tell the processor that this is one turn of a loop that waits."""
     if code.module.host.triple.startswith("x86"):
         code.call("llvm.x86.sse2.pause", "void")
     elif code.module.host.triple.startswith(("aarch64", "arm64")):
         code.call("llvm.aarch64.isb", "void", code.number(15, I32))
+
+
+def _float_mode(code: Routine) -> Value:
+    """Read this thread's rounding mode, and whether it flushes subnormal numbers to zero."""
+    if code.module.host.triple.startswith("x86"):
+        code.call("llvm.x86.sse.stmxcsr", "void", place := code.reserve(I32))
+        return place.load(I32).cast("zext", I64)
+    if code.module.host.triple.startswith(("aarch64", "arm64")):
+        return code.call("llvm.aarch64.get.fpcr", I64)
+    return code.number(0)
+
+
+def _set_float_mode(code: Routine, mode: Value) -> None:
+    if code.module.host.triple.startswith("x86"):
+        (place := code.reserve(I32)).store(mode.cast("trunc", I32))
+        code.call("llvm.x86.sse.ldmxcsr", "void", place)
+    elif code.module.host.triple.startswith(("aarch64", "arm64")):
+        code.call("llvm.aarch64.set.fpcr", "void", mode)
 
 
 def _should_stop(module: Module) -> None:
@@ -122,6 +143,7 @@ def _claim_shares(code: Routine, workspace: Value) -> None:
     with code.repeat() as go_on_if:
         left = board.place("unclaimed").atomic("sub", 1)
         go_on_if(left > 0)
+        _set_float_mode(code, board["float mode"])
         code.call("run_share", "void", workspace, board["shares"] - left)
 
 
@@ -141,6 +163,7 @@ def _launch(module: Module) -> None:
 
     board["task"], board["data"], board["shares"] = task, data, shares
     board["unfinished"] = board["failed"] = shares
+    board["float mode"] = _float_mode(code)
     board.place("unclaimed").atomic("xchg", shares - 1)
     with code.count(board.place("workers").load_atomic().at_most(shares - 1)) as number:
         worker = _worker(code, number)
@@ -163,7 +186,7 @@ def _wait(code: Routine, workspace: Workspace) -> None:
     with code.repeat() as go_on_if:
         go_on_if(board.place("unfinished").load_atomic() > 0)
         spins.set(spins.value + 1)
-        _pause(code)
+        pause(code)
         with code.when(spins.value > _SPINS):
             # The lock is always held, so this sleeps, on every system.
             nap = (board.link("nap"), _NAP_MICROSECONDS, code.number(0, I32))
@@ -183,7 +206,7 @@ def _work(module: Module) -> None:
             _claim_shares(code, workspace.pointer)
             code.call("chad.tidy", "void", workspace.pointer)
             spins.set(0)
-        _pause(code)
+        pause(code)
         spins.set(spins.value + 1)
         with code.when(spins.value > _SPINS):
             worker.place("asleep").atomic("xchg", 1)
@@ -210,7 +233,10 @@ def _held_lock(code: Routine) -> Value:
 
 
 def _hire(module: Module) -> None:
-    """Start workers until there are that many, or as many as the system allows. Needs the GIL."""
+    """Start workers until there are that many, or as many as the system allows.
+
+    Only one thread at a time may call it.
+    """
     code = Routine(module, "chad.hire", "void", [I64])
     board = _board(code)
     with code.when(board["nap"].equals(0)):

@@ -1,0 +1,41 @@
+"""Find out whether native code can run in this process. LLVM is imported only on asking."""
+
+from __future__ import annotations
+
+import functools
+
+from chad.lang.errors import CompileError
+
+
+@functools.cache
+def _fault() -> str:
+    """Say why the runtime cannot be loaded, or give an empty string if it can."""
+    try:
+        from chad.interp.native.backend import load_runtime
+
+        load_runtime()
+    except (ImportError, OSError, AttributeError, RuntimeError) as fault:
+        # llvmlite is missing or broken, Python lacks a symbol, or the system forbids new code.
+        if isinstance(fault, RecursionError):  # which says nothing about this machine
+            raise
+        return str(fault).strip() or type(fault).__name__
+    return ""
+
+
+def require_native() -> None:
+    """Raise a `CompileError` that says why, if native code cannot run here."""
+    if fault := _fault():
+        raise CompileError(f"native code cannot be loaded here: {fault}; use the numpy back end")
+
+
+def can_run(uses_blas: bool) -> bool:
+    """Tell whether native code can run here, with or without calls of SciPy's BLAS."""
+    try:
+        require_native()
+        if uses_blas:
+            from chad.interp.native.runtime import blas
+
+            blas.require_usable()
+    except CompileError:
+        return False
+    return True
