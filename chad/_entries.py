@@ -133,14 +133,17 @@ class _PythonEntry(Entry):
         for name in self.values.keys() - declared.keys():
             problem = f"`{name}` is not a parameter of `{self.function.__name__}`"
             raise InputError(problem + suggestion(name, declared), self.location)
-        arguments, named = [], {}
+        arguments, named, by_name = [], {}, False
         for name, each in declared.items():
             if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
                 continue
-            if (value := self.values.get(name, each.default)) is each.empty:
+            if name not in self.values and each.default is not each.empty:
+                by_name = True  # the default is the function's to give: a decorator may change it
+                continue
+            if (value := self.values.get(name, each.empty)) is each.empty:
                 problem = f"no value is given for `{name}`, and its type comes from its value"
                 raise InputError(f"{problem}; add {name}=JSON or {name}=@FILE", self.location)
-            if each.kind is each.KEYWORD_ONLY:
+            if by_name or each.kind is each.KEYWORD_ONLY:
                 named[name] = value
             else:
                 arguments.append(value)

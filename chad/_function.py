@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import keyword
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -48,13 +50,14 @@ class _Compiled:
 
     def runner(self, backend: str, leaves: Sequence[Any]) -> Backend:
         situation = situation_of(backend, leaves, self._placement)
-        if (key := (backend, situation)) not in self._runners:
+        if (found := self._runners.get((backend, situation))) is None:
             if len(self._runners) >= _SHORTCUTS_KEPT:
                 self._runners.clear()
-            self._runners[key] = runner(self.program.function, backend, self._threads, situation)
+            found = runner(self.program.function, backend, self._threads, situation)
+            self._runners[backend, situation] = found
             if backend == "native" and self._key and not self._is_stored:
                 _stored.save(self._key, self.program)
-        return self._runners[key]
+        return found
 
     @cached_property
     def automatic(self) -> Automatic:
@@ -97,6 +100,19 @@ class Function:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _shortcuts={})
         return twin
+
+    def __getstate__(self) -> Any:
+        """Compiled code belongs to one process, so a copy compiles again or uses the cache."""
+        return self._recipe, self._backend, self._names, self._threads
+
+    def __setstate__(self, state: Any) -> None:
+        Function.__init__(self, *state)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        names = [f"{each}_" if keyword.iskeyword(each) else each for each in self._names]
+        return inspect.Signature([inspect.Parameter(each, kind) for each in names])
 
     def __repr__(self) -> str:
         return f"<chad.Function {self.__name__}({', '.join(self._names)})>"
@@ -225,8 +241,9 @@ class Function:
 
     def _compile(self, real: DType) -> _Compiled:
         if real not in self._compiled:
-            self._compiled[real] = _Compiled(self._recipe, real, self._backend, self._threads)
-            self._compiled[real].assemble = self._assemble or self._compiled[real].assemble
+            made = _Compiled(self._recipe, real, self._backend, self._threads)
+            made.assemble = self._assemble or made.assemble
+            self._compiled.setdefault(real, made)  # only now may another thread find it
         return self._compiled[real]
 
     def _in_order(self, arguments: Sequence[Any], named: dict[str, Any]) -> tuple[Any, ...]:

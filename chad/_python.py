@@ -4,26 +4,29 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
+from chad import _pickling
 from chad._cotangents import SETTINGS, Setting
 from chad._derivations import Derivation
 from chad._function import Function, flat_function
-from chad._parameters import Wrt, chosen
+from chad._parameters import Wrt, chosen, listed
 from chad._pipeline import BACKENDS, Placement, Recipe, check_choice, check_threads
 from chad._python_results import python_assembler
 from chad._results import Assembler
 from chad.lang.errors import CompileError, Error, InputError, Location, Source
-from chad.lang.python import derivatives, entry, forms, source
+from chad.lang.python import derivatives, entry, forms, signatures, source
 from chad.lang.python.entry import Reading
 from chad.lang.python.sizes import size_at
 
 _VARIANTS_KEPT = 16
+_VARIADIC = inspect.Parameter.VAR_POSITIONAL
 _GRADIENTS = ("grad", "value_and_grad", "vjp")
 # A native entry, and what must still be read from outside for it to serve: each getter and value.
 _Quick = tuple[Callable[..., Any], Assembler, list[tuple[Callable[[], Any], Any]]]
@@ -75,7 +78,7 @@ class PythonFunction(Function):
             raise Error(f"expected a function, not a {type(function).__name__}")
         self._function, self._steps, self._options = function, tuple(steps), options
         self._backend, self._threads = options.placement.backend(options.backend), options.threads
-        self._signature: inspect.Signature = _signature_of(function)
+        self._signatures: tuple[list[Any], inspect.Signature, inspect.Signature] | None = None
         self._location: Location = _location_of(function)
         self._seeds = [
             derivatives.SEEDED[each.kind] for each in steps if each.kind in derivatives.SEEDED
@@ -89,6 +92,53 @@ class PythonFunction(Function):
         for step in steps:
             self.__name__ += f"_{'grad' if step.kind in _GRADIENTS else step.kind}"
         self._check_wrt()
+
+    def __getstate__(self) -> Any:
+        """Compiled code belongs to one process, so a copy reads the function again."""
+        function = _pickling.importable(self._function)
+        return _pickling.texts_of(function), function, self._steps, self._options
+
+    def __setstate__(self, state: Any) -> None:
+        texts, *arguments = state
+        for filename, text in texts:
+            source.remember(filename, text)
+        PythonFunction.__init__(self, *arguments)
+
+    @functools.cached_property
+    def _original(self) -> FunctionType:
+        """The decorated function, under a name by which `pickle` finds it here."""
+        return _pickling.renamed(self._function, f"{self._function.__qualname__}._original")
+
+    def _current_signatures(self) -> tuple[inspect.Signature, inspect.Signature]:
+        """Return the signature that binds a call, and the one that names its arguments."""
+        function, known = self._function, self._signatures
+        now = list(signatures.ingredients(function))
+        if not (known and len(now) == len(known[0]) and all(map(operator.is_, now, known[0]))):
+            binding, naming = signatures.binding(function), signatures.naming(function)
+            is_same = list(binding.parameters) == list(naming.parameters)
+            known = self._signatures = (now, binding, binding if is_same else naming)
+        return known[1:]
+
+    @property
+    def _signature(self) -> inspect.Signature:
+        return self._current_signatures()[1]
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        if not self._seeds:
+            return self._signature
+        # A tangent or a cotangent is the last argument, so nothing before it has a default.
+        own = self._signature.parameters.values()
+        kind: Any = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        first = [each.replace(default=each.empty) for each in own if each.kind <= kind]
+        if any(each.kind is each.VAR_POSITIONAL for each in own):
+            kind = inspect.Parameter.KEYWORD_ONLY
+        names = dict.fromkeys(
+            each for each in self._seeds if each not in self._signature.parameters
+        )
+        seeds = [inspect.Parameter(name, kind) for name in names]
+        rest = [each for each in own if each.kind > each.POSITIONAL_OR_KEYWORD]
+        return inspect.Signature(sorted([*first, *seeds, *rest], key=lambda each: each.kind))
 
     def _check_wrt(self) -> None:
         kinds = {each.kind for each in self._signature.parameters.values()}
@@ -156,21 +206,23 @@ class PythonFunction(Function):
 
     def _call_of(self, arguments: Sequence[Any], named: dict[str, Any]) -> entry.Call:
         given, named = list(arguments), dict(named)
+        binding, naming = self._current_signatures()
         try:
             seeds = [
-                named.pop(name)
-                if name in named and name not in self._signature.parameters
-                else given.pop()
+                named.pop(name) if name in named and name not in naming.parameters else given.pop()
                 for name in self._seeds[::-1]
             ]
-            bound = self._signature.bind(*given, **named)
+            bound = binding.bind(*given, **named)
         except (TypeError, IndexError) as error:
-            raise InputError(f"wrong arguments for {self!r}: {error}", self._location) from None
+            problem = f"wrong arguments for {self!r}: {error}"
+            raise InputError(problem, self._location, TypeError) from None
         bound.apply_defaults()
-        values, own = (
-            [*bound.args, *seeds[::-1], *bound.kwargs.values()],
-            list(self._signature.parameters),
-        )
+        if naming is not binding and not signatures.accepts(naming, len(given), named):
+            if any(isinstance(each, str) for step in self._steps for each in listed(step.wrt)):
+                raise InputError(derivatives.UNNAMED_ARGUMENTS, self._location)
+            naming = binding
+        values, own = [*bound.args, *seeds[::-1], *bound.kwargs.values()], list(naming.parameters)
+        own = [each for each in own if naming.parameters[each].kind <= _VARIADIC]
         names = [own[k] if k < len(own) else f"{own[-1]}{k}" for k in range(len(bound.args))]
         names += [*self._seeds, *bound.kwargs]
         leaves: list[Any] = []
@@ -190,7 +242,7 @@ class PythonFunction(Function):
     ) -> tuple[_Variant, list[Any]]:
         self._latest = call = self._call_of(arguments, named)
         variants = self._variants.setdefault((*call.forms, *call.names), [])
-        for variant in variants:
+        for variant in tuple(variants):  # another thread may add one
             if (leaves := variant.leaves(list(call.leaves))) is not None:
                 return variant, leaves
         for variant in variants:
@@ -200,7 +252,7 @@ class PythonFunction(Function):
                 if isinstance(each.value, float) and not each.holds()
             )
         reading, options = (
-            entry.read(replace(call, function=self._when_read()), self._changing),
+            entry.read(replace(call, function=self._when_read()), set(self._changing)),
             self._options,
         )
         split = self._chosen(options.placement.shard, call.names)
@@ -210,10 +262,11 @@ class PythonFunction(Function):
         function = flat_function(
             recipe, options.backend, options.threads, python_assembler(reading.result)
         )
-        variants[:] = [_Variant(reading, function), *variants[: _VARIANTS_KEPT - 1]]
-        if len(self._variants) > 4 * _VARIANTS_KEPT:
-            del self._variants[next(iter(self._variants))]
-        return variants[0], [
+        made = _Variant(reading, function)
+        variants[:] = [made, *variants[: _VARIANTS_KEPT - 1]]
+        for oldest in list(self._variants)[: -4 * _VARIANTS_KEPT]:
+            self._variants.pop(oldest, None)
+        return made, [
             *call.leaves,
             *(leaf for each in reading.inputs for leaf in each.leaves()),
         ]
@@ -270,13 +323,6 @@ def _shares(reading: Reading, leaves: Sequence[Any], arguments: Any) -> bool:
         for at in reading.written
         for other, leaf in enumerate(leaves)
     )
-
-
-def _signature_of(function: Any) -> inspect.Signature:
-    try:
-        return inspect.signature(function)
-    except (TypeError, ValueError):
-        return inspect.signature(lambda *x: None)
 
 
 def _location_of(function: Any) -> Location:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import inspect
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -11,7 +10,7 @@ from chad.lang import derivatives, frontend, ir
 from chad.lang.elaborate import Elaborator
 from chad.lang.errors import NOWHERE, suggestion
 from chad.lang.modules import Module
-from chad.lang.python import containers, lists, trees
+from chad.lang.python import containers, lists, signatures, trees
 from chad.lang.python.objects import Array, Box, Builtin, Object, Rows, number
 from chad.lang.python.registry import define
 from chad.lang.python.run import Run
@@ -31,6 +30,10 @@ from chad.lang.values import (
 )
 
 SEEDED = {"vjp": "ct", "jvp": "dx", "hvp": "v"}  # with the name of their last argument
+UNNAMED_ARGUMENTS = (
+    "this call does not fit the function inside the decorator, so its names do not say which"
+    " argument is which; give `wrt` as a position"
+)
 _LOOSE = frozenset([(0, NOWHERE)])
 
 
@@ -40,10 +43,7 @@ def parameter_names(function: Object) -> list[str]:
         return [each.arg for each in (*given.posonlyargs, *given.args, *given.kwonlyargs)]
     if isinstance(function, Builtin):
         return list(function.parameters)
-    try:
-        return list(inspect.signature(function).parameters)
-    except (TypeError, ValueError):
-        return []
+    return list(signatures.naming(function).parameters)
 
 
 def _leaves(form: Tree) -> list[ir.Atom]:
@@ -123,6 +123,10 @@ class _Differentiated:
 
     def _key(self, wrt: Object, count: int) -> int | str:
         run, names = self.run, parameter_names(self.function)
+        if isinstance(wrt, str) and hasattr(self.function, "__wrapped__"):
+            keywords = [each for each in self.given if isinstance(each, str)]
+            if not signatures.accepts(signatures.naming(self.function), count, keywords):
+                run.fail(UNNAMED_ARGUMENTS)
         key = wrt if isinstance(wrt, str) else run.known(wrt, "`wrt`")
         key = key + max(len(names), count) if isinstance(key, int) and key < 0 else key
         position = names.index(key) if key in names else key

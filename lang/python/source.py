@@ -1,12 +1,18 @@
-"""Find the AST of a live function, and make sure that it is the code that Python would run."""
+"""Find the syntax tree of a live function, and prove that it is the code that Python would run.
+
+A file can change after it was imported, so its text proves nothing by itself. We compile the text,
+and accept it only if that gives the function's own bytecode.
+"""
 
 from __future__ import annotations
+import __future__
 
 import ast
-import dis
 import functools
 import inspect
 import linecache
+import os
+import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,15 +21,27 @@ from types import CodeType, FunctionType
 from chad.lang.errors import CompileError, Location, Source
 
 FunctionNode = ast.FunctionDef | ast.Lambda
-_TELLING = {"BINARY_OP", "COMPARE_OP", "UNARY_NEGATIVE", "UNARY_NOT"}
-_NAMING = {*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree}
+
+_TEXTS_KEPT = 256
+_FUTURE_FLAGS = sum(
+    getattr(__future__, each).compiler_flag for each in __future__.all_feature_names
+)
+_NAME_FIELDS = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.FunctionDef: "name"}
+_MOVED = 1 << 24  # a line that is past the end of any file
+
+# Python has already given a text's warnings once. A filter for a file name of our own silences them
+# without `catch_warnings`, which is not safe on several threads.
+_QUIET_NAME = "<source read by chad>"
+
+# The names and texts of the files in which functions have been found, with the latest last. A
+# function outlives its text when its file is edited, or when it is sent to another process.
+_KEPT: dict[tuple[str, str], None] = {}
 
 
 @dataclass(frozen=True, eq=False)
 class File:
     source: Source
     tree: ast.Module
-    codes: tuple[CodeType, ...]
 
     @functools.cached_property
     def _lines(self) -> list[str]:
@@ -35,80 +53,139 @@ class File:
         return Location(self.source, line, len(before.decode(errors="ignore")) + 1)
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def read(function: FunctionType, blamed: Location | None) -> tuple[FunctionNode, File]:
+    """Return the function's node and its file, or raise an error at `blamed`."""
+    code, name, has_text = function.__code__, function.__name__, False
+    place = blamed or Location(Source(code.co_filename), code.co_firstlineno)
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise CompileError(f"`{name}` is `async`; write a plain `def`", place)
+    is_rewritten = any("@pytest_ar" in each.co_names for each in codes_in(code))
+    loader = function.__globals__.get("__loader__") if is_rewritten else None
+    for filename, text in _possible_texts(function):
+        has_text |= bool(text) and filename == code.co_filename
+        if found := _find(code, filename, text, getattr(loader, "config", None)):
+            remember(filename, text)
+            return found
+    if has_text:
+        problem = f"the source of `{name}` has changed since it was loaded; import it again"
+    else:
+        problem = f"Python has kept no source for `{name}`; define it in a file or a notebook"
+    raise CompileError(problem, place)
+
+
+def remember(filename: str, text: str) -> None:
+    """Keep a text, so that its functions can be read after Python has lost it."""
+    _KEPT.pop((filename, text), None)
+    _KEPT[filename, text] = None
+    for oldest in list(_KEPT)[:-_TEXTS_KEPT]:
+        _KEPT.pop(oldest, None)
+
+
+def codes_in(code: CodeType) -> Iterator[CodeType]:
+    """Yield a code object and all that are nested in it."""
     yield code
     for each in code.co_consts:
         if isinstance(each, CodeType):
-            yield from _codes(each)
+            yield from codes_in(each)
 
 
-@functools.lru_cache(32)
-def _parsed(name: str, text: str) -> File:
-    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT  # as a notebook does
-    with warnings.catch_warnings(action="ignore"):  # Python has given them once already
-        tree = ast.parse(text)
-        code = compile(tree, name, "exec", flags, dont_inherit=True)
-    return File(Source(name, text), tree, tuple(_codes(code)))
-
-
-def _fingerprint(code: CodeType) -> list[str]:
-    """What it names and computes. The rest of its bytecode depends on how its file was compiled."""
-    return [
-        f"{each.argval!r}" if each.opcode in _NAMING else f"{each.opname} {each.argval}"
-        for part in _codes(code)
-        for each in dis.get_instructions(part)
-        if each.opname in _TELLING or (each.opcode in _NAMING and not _varies(each.argval))
-    ]
-
-
-def _varies(value: object) -> bool:
-    return isinstance(value, CodeType | frozenset)
+def _possible_texts(function: FunctionType) -> Iterator[tuple[str, str]]:
+    filename, kept = function.__code__.co_filename, list(_KEPT)[::-1]
+    yield from (each for each in kept if each[0] == filename)
+    yield filename, "".join(linecache.getlines(filename, function.__globals__))
+    if os.path.isfile(filename):  # the module may have been loaded again since its lines were read
+        yield filename, "".join(linecache.updatecache(filename, function.__globals__))
+    else:  # a function that was pickled by value may have lost its file's name
+        yield from (each for each in kept if not os.path.isfile(each[0]))
 
 
 @functools.lru_cache(1024)
-def _find(code: CodeType, file: File) -> FunctionNode | None:
-    rewritten = any(name.startswith("@py") for each in _codes(code) for name in each.co_names)
-    twins = [each for each in file.codes if each.co_firstlineno == code.co_firstlineno]
-    if not (rewritten or _fingerprint(code) in map(_fingerprint, twins)):  # pytest rewrites asserts
-        return None
-    found: list[FunctionNode] = []
-    for node in ast.walk(file.tree):
-        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            if (
-                node.decorator_list[0] if node.decorator_list else node
-            ).lineno == code.co_firstlineno:
-                found.append(node)
-        elif isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
-            if code.co_name == "<lambda>" and _holds(node.body, code):
-                found.append(node)
-    return found[-1] if found else None  # of nested lambdas, the innermost that holds it
+def _find(
+    code: CodeType, filename: str, text: str, pytest_config: object
+) -> tuple[FunctionNode, File] | None:
+    flags, wanted = code.co_flags & _FUTURE_FLAGS, _without_lines(code)
+    try:
+        file = _parsed(filename, text)
+        candidates = _functions_at(file.tree, code.co_firstlineno, code.co_name == "<lambda>")
+        # The innermost comes first, since a lambda's code is also found in those around it.
+        for position, node in reversed(list(enumerate(candidates))):
+            # To tell the lambdas on one line apart, the one that is tried moves to other lines.
+            moved = (code.co_firstlineno, position) if len(candidates) > 1 else None
+            line = code.co_firstlineno + _MOVED * bool(moved)
+            for apart in (False, True):
+                made = _compiled(text, flags, apart, moved, pytest_config)
+                if any(_without_lines(each) == wanted for each in made.get(line, ())):
+                    return node, file
+    except (SyntaxError, ValueError):
+        pass
+    return None
 
 
-def _holds(body: ast.expr, code: CodeType) -> bool:
-    start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
-    spans = [
-        ((at.lineno, at.col_offset), (at.end_lineno, at.end_col_offset))
-        for each in dis.get_instructions(code)
-        if (at := each.positions) and at.end_col_offset and not each.opname.startswith("RETURN_V")
+def _functions_at(tree: ast.Module, line: int, lambdas: bool) -> list[FunctionNode]:
+    """List the lambdas or the `def`s that start at a line, with outer ones before inner ones."""
+    return [
+        each
+        for each in ast.walk(tree)
+        if isinstance(each, FunctionNode)
+        and isinstance(each, ast.Lambda) == lambdas
+        and (*getattr(each, "decorator_list", ()), each)[0].lineno == line
     ]
-    return all(start <= first and last <= end for first, last in spans)
 
 
-def read(function: FunctionType, blamed: Location | None) -> tuple[FunctionNode, File]:
-    code, name = function.__code__, function.__name__
-    place = blamed or Location(Source(code.co_filename), code.co_firstlineno)
-    for _ in range(2):
-        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-        try:
-            if text and (node := _find(code, file := _parsed(code.co_filename, text))):
-                return node, file
-        except (SyntaxError, ValueError):
-            pass
-        linecache.checkcache(code.co_filename)  # the module may have been loaded again
-    if not text:
-        problem = f"Python has kept no source for `{name}`; define it in a file or a notebook"
-    elif inspect.iscoroutinefunction(function):
-        problem = f"`{name}` is `async`; write a plain `def`"
-    else:
-        problem = f"the source of `{name}` has changed since it was loaded; import it again"
-    raise CompileError(problem, place)
+def _without_lines(code: CodeType) -> CodeType:
+    """Return the code without its positions, which spaces and comments may change."""
+    constants = [_without_lines(it) if isinstance(it, CodeType) else it for it in code.co_consts]
+    return code.replace(co_firstlineno=1, co_linetable=b"", co_consts=tuple(constants))
+
+
+def _parse(text: str) -> ast.Module:
+    if not any(getattr(each[3], "pattern", "") == _QUIET_NAME for each in warnings.filters[:1]):
+        warnings.filterwarnings("ignore", module=_QUIET_NAME)  # which shows old warnings again
+    return ast.parse(text, _QUIET_NAME)
+
+
+@functools.lru_cache(32)
+def _compiled(
+    text: str, flags: int, apart: bool, moved: tuple[int, int] | None, pytest_config: object
+) -> dict[int, list[CodeType]]:
+    """Compile a text, and return its code objects by their first line.
+
+    With `apart`, each statement is compiled alone, as a notebook does. That gives other bytecode.
+    """
+    tree = _parse(text)
+    if pytest_config:  # its `assert`s were rewritten as the module was imported
+        rewrite = sys.modules["_pytest.assertion.rewrite"].rewrite_asserts
+        rewrite(tree, text.encode(), _QUIET_NAME, pytest_config)
+    if moved:
+        for node in _functions_at(tree, moved[0], lambdas=True)[moved[1] :][:1]:
+            ast.increment_lineno(node, _MOVED)
+    flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    found: dict[int, list[CodeType]] = {}
+    for part in [ast.Module([each], []) for each in tree.body] if apart else [tree]:
+        for code in codes_in(compile(part, _QUIET_NAME, "exec", flags, dont_inherit=True)):
+            found.setdefault(code.co_firstlineno, []).append(code)
+    return found
+
+
+@functools.lru_cache(32)
+def _parsed(filename: str, text: str) -> File:
+    _mangle_private_names(tree := _parse(text))
+    return File(Source(filename, text), tree)
+
+
+def _mangle_private_names(tree: ast.Module) -> None:
+    """Inside `class Box`, rename `__size` to `_Box__size`, as Python's compiler does."""
+
+    def mangled(name: str, owner: str) -> str:
+        is_private = name.startswith("__") and not name.endswith("__")
+        return f"_{owner}{name}" if is_private else name
+
+    pending: list[tuple[ast.AST, str]] = [(tree, "")]
+    while pending:
+        node, owner = pending.pop()
+        if owner and (field := _NAME_FIELDS.get(type(node))):
+            setattr(node, field, mangled(getattr(node, field), owner))
+        elif owner and isinstance(node, ast.Nonlocal):
+            node.names = [mangled(each, owner) for each in node.names]
+        inner = node.name.lstrip("_") if isinstance(node, ast.ClassDef) else owner
+        pending += [(each, inner) for each in ast.iter_child_nodes(node)]

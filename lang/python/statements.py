@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import importlib
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -100,6 +101,8 @@ class Statements(Assignments):
                 self.store.put(frame.exits[0], ir.TRUE)
             case ast.Break() | ast.Continue():
                 self.store.put(frame.exits[-2 if isinstance(node, ast.Break) else -1], ir.TRUE)
+            case ast.Assert() if sys.flags.optimize and not frame.is_ours:
+                pass
             case ast.Assert():
                 said = (
                     node.msg.value
