@@ -18,6 +18,7 @@ from chad.interp.graph import Node, Region, overwritten, owner, reads, walk
 from chad.interp.numpy_kernels import IN_PLACE, VIEWS
 
 _OPAQUE = ("repeat", "lu")  # these are no arrays
+_MAY_ONLY_RESHAPE = ("copy", "sum", "stack", "pad", "take")
 
 # On a CPU, XLA would remove barriers before it fuses.
 KEEP_BARRIERS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
@@ -43,6 +44,54 @@ def after(value: Any, earlier: Sequence[Any], counter: Any) -> Any:
 def written_once(write: Callable[[Any], Any], array: Any, counter: Any) -> Any:
     """A write that XLA cannot repeat inside the reads that follow, on a copy of the array."""
     return lax.cond(counter >= 0, write, lambda same: same, array)
+
+
+def written_apart(write: Callable[[Any], Any], array: Any, value: Any) -> Any:
+    """A write whose value is complete before any of it is stored. See `overlapping_writes`.
+
+    XLA fuses nothing into a conditional. Both sides are the write, so any test on data will do.
+    """
+    return lax.cond(value[(0,) * value.ndim] != 0, write, write, array)
+
+
+def overlapping_writes(region: Region) -> set[Node]:
+    """The writes, such as `a[1:] = a[:-1]`, of several values that come from their own array.
+
+    XLA writes in place, and computes each value as it stores it. It sees the overlap only if the
+    reads and the write name the very same operand, and it may have moved a reshape between them.
+    That cannot happen to the state of a loop, unless XLA removes the loop for having one step.
+    """
+    found, states = set(), set[Node]()
+    for node in walk(region):
+        if node.op == "repeat" and (node.attributes[0] or node.arguments[0].value != 1):
+            states.update(node.attributes[1].parameters)
+        elif node.op in IN_PLACE:
+            array, values = node.arguments[0], node.arguments[2 if node.op == "scatter" else 1]
+            if array in states:
+                states.update([node] * (values.size < array.size))
+            elif values.size > 1 and _comes_from(values, _memory(array)):
+                found.add(node)
+    return found
+
+
+def _memory(array: Node) -> Node:
+    """The earliest node that XLA may find to be this one under another shape."""
+    while array.op in VIEWS or (
+        array.op in _MAY_ONLY_RESHAPE and array.arguments[0].size == array.size
+    ):
+        array = array.arguments[0]
+    return array
+
+
+def _comes_from(value: Node, source: Node) -> bool:
+    pending, seen = [value], set[Node]()
+    while pending:
+        if (node := pending.pop()) is source:
+            return True
+        if node.serial > source.serial and node not in seen:
+            seen.add(node)
+            pending += node.arguments
+    return False
 
 
 def writes_read_back(region: Region) -> set[Node]:

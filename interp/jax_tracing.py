@@ -20,9 +20,11 @@ from chad.interp.graph import Node, NotANumber, Region, walk
 from chad.interp.jax_barriers import (
     after,
     compared_for_ties,
+    overlapping_writes,
     pinned,
     read_before_writes,
     writes_read_back,
+    written_apart,
     written_once,
 )
 from chad.interp.jax_convolutions import convolutions
@@ -54,6 +56,7 @@ class Tracer:
         compared = compared_for_ties(region)
         self.has_barriers = bool(compared)
         self._read_back = writes_read_back(region)
+        self._overlapping = overlapping_writes(region)
         self._read_first = read_before_writes(region)
         self._pinned = compared.union(*self._read_first.values())
         self._convolutions = convolutions(region)
@@ -101,6 +104,12 @@ class Tracer:
             elif node in self._read_back:
                 write = partial(_write, node, operands[1:])
                 values[node] = written_once(write, operands[0], counter)
+            elif node in self._overlapping:
+                write, value = (
+                    partial(_write, node, operands[1:]),
+                    operands[1 + (node.op == "scatter")],
+                )
+                values[node] = written_apart(write, operands[0], value)
             elif node.op not in ("input", "parameter"):
                 values[node] = compute(node, *operands)
                 if node in self._pinned:

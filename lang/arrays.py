@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -90,6 +91,30 @@ def require_stretches(context: Context, given: Shape, shape: Shape) -> None:
             coercion.require_same_size(context, size, own, "array sizes do not match")
 
 
+def stretch_computed_ones(context: Context, array: Atom, shape: Shape) -> Atom:
+    """Stretch each axis whose computed size may be 1, as that of `p[:, 2:]`, to meet `shape`."""
+    builder, may_stretch = context.builder, context.may_stretch
+    if may_stretch is None:
+        return array
+    sizes, steps = list(array.shape), list[Atom]([ONE] * len(array.shape))
+    for axis in range(-min(len(sizes), len(shape)), 0):
+        own, other = sizes[axis], shape[axis]
+        if own is not other and ONE not in (own, other) and may_stretch(own, other):
+            is_one = builder.apply("equal", own, ONE)
+            sizes[axis] = builder.as_bound(builder.apply("where", is_one, other, own))
+            steps[axis] = (
+                ZERO if builder.is_at_most_one(own) else builder.apply("where", is_one, ZERO, ONE)
+            )
+    if all(step is ONE for step in steps):
+        return array
+    return builder.array(
+        sizes,
+        lambda at: builder.index(
+            array, [builder.apply("multiply", *pair) for pair in zip(at, steps, strict=True)]
+        ),
+    )
+
+
 def stretched(shape: Shape, at: Shape) -> Shape:
     """Where an array of `shape` is read at position `at` of a broadcast."""
     trailing = at[len(at) - len(shape) :]
@@ -148,13 +173,16 @@ def _apply(context: Context, name: str, what: str, operands: Sequence[Tensor]) -
         context.fail(f"{what} needs numbers, not bool; convert it with `f64(b)` or `i64(b)`")
     for operand in typed:
         coercion.hint_towards(context, operand, model.dtype)
+    arrays = [each.atom for each in operands]
+    for own, other in itertools.permutations(range(len(arrays)), 2):
+        arrays[own] = stretch_computed_ones(context, arrays[own], arrays[other].shape)
 
     def element(at: Shape) -> Atom:
-        scalars = [builder.index(each.atom, stretched(each.atom.shape, at)) for each in operands]
+        scalars = [builder.index(each, stretched(each.shape, at)) for each in arrays]
         converted = [builder.cast(each, model.dtype) for each in scalars[len(tests) :]]
         return builder.apply(name, *scalars[: len(tests)], *converted)
 
-    result = builder.array(broadcast(context, [each.atom.shape for each in operands]), element)
+    result = builder.array(broadcast(context, [each.shape for each in arrays]), element)
     return Tensor(result, frozenset() if primitive.gives else model.loose)
 
 

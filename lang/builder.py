@@ -122,6 +122,11 @@ class Builder(ScopeStack):
     def same_length(self, a: Atom, b: Atom) -> Atom:
         return self.apply("equal", self.length(a), self.length(b))
 
+    def is_at_most_one(self, size: Atom) -> bool:
+        """Whether a size is known to be 0 or 1, even if the arithmetic behind it could wrap."""
+        limited = ONE in (self.applied(size, "min") or ())
+        return limited or self.apply("less_equal", size, ONE) is TRUE
+
     def as_bound(self, size: Atom) -> Atom:
         """A bound needs no `max(size, 0)`, and proofs go better without it."""
         clamped = self.applied(size, "max")

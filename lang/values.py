@@ -84,6 +84,8 @@ class Context:
     # Sizes that only a payload shows, which are 0 when it is absent.
     hidden_sizes: set[Atom] = field(default_factory=set)
     sizes: set[Atom] = field(default_factory=set)  # atoms known to be lengths of axes
+    # In Python, any size of 1 stretches. This says which of two sizes that meet need a test for it.
+    may_stretch: Callable[[Atom, Atom], bool] | None = None
 
     in_adjoint: bool = False
 

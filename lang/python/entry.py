@@ -21,7 +21,7 @@ from chad.lang.python.forms import Form
 from chad.lang.python.objects import Cell, Number, Object, RestartError
 from chad.lang.python.outside import Guard, Input, Outside
 from chad.lang.python.run import spelled
-from chad.lang.python.sizes import FIXED, Place, Same, brought_together, size_at
+from chad.lang.python.sizes import FIXED, Place, Same, SizesOfCall, brought_together, size_at
 from chad.lang.values import UNIT, Compound, Context, Site, Tensor, Value, tuple_of
 
 _LARGEST_FIXED = 1000
@@ -111,6 +111,8 @@ class _Try:
             if place[1] is not None and size_at(self.leaves, place) <= _LARGEST_FIXED:
                 self.run.freezable[size] = ("fixed", place)
         self.run.context.sizes.update(self.sizes.values())
+        now = {size: size_at(self.leaves, place) for place, size in self.sizes.items()}
+        self.run.context.may_stretch = SizesOfCall(builder, now).may_stretch
 
     def _unused(self, wanted: str) -> str:
         name = spelled(wanted)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -74,6 +75,10 @@ def span(run: Run, part: slice, size: Atom) -> tuple[Atom, Atom, Atom]:
     count = apply(
         "floor_divide", apply("add", distance, ir.constant(abs(step) - 1)), ir.constant(abs(step))
     )
+    if part.start is not None and part.stop is not None:
+        ends = (run.integer(each, "the end of a slice") for each in (part.stop, part.start))
+        if operator.sub(*map(builder.ranges.polynomial, ends)).constant == 1:
+            count = apply("min", count, ONE)  # so that `x[i : i + 1]` is known to broadcast
     return start, ir.constant(step), count
 
 
@@ -236,6 +241,7 @@ def _fitted(run: Run, part: Place, value: Number) -> Atom:
         atom = run.builder.index(atom, [ZERO])
     if len(atom.shape) > len(part.shape):
         run.dead_end(f"{len(atom.shape)} axes do not fit into {len(part.shape)}")
+    atom = arrays.stretch_computed_ones(run.context, atom, part.shape)
     arrays.require_stretches(run.context, atom.shape, part.shape)
     if part.view.cell.widens:
         dtype = numbers.promoted([Number(ir.Var(dtype), part.view.weak), value])[0]

@@ -20,13 +20,15 @@ from chad.lang import coercion, ir
 from chad.lang.builder import RaggedError
 from chad.lang.ir import ZERO, Atom
 from chad.lang.python import lists, trees
-from chad.lang.python.branches import AT_EACH_STEP, differs
+from chad.lang.python.branches import AT_EACH_STEP, branch, differs
 from chad.lang.python.numbers import promoted
 from chad.lang.python.objects import Cell, Number, Object, Poison, number
 from chad.lang.python.run import Run
 from chad.lang.python.store import Pattern, Redirected, Region, Summing, Use, WrongModeError
 from chad.lang.rebuild import Replay
 from chad.lang.regions import Steps
+
+_FIRST_STEP_APART = "first step apart"
 
 
 @dataclass
@@ -44,7 +46,25 @@ def repeat(
     run: Run, key: Hashable, until: Atom | Cell, body: Callable[[Atom], object], name: str = ""
 ) -> None:
     """`until` is a bound, or a cell that holds whether to go on, and which the body sets."""
+    if (key, _FIRST_STEP_APART) in run.choices:
+        until, body = _after_first_step(run, until, body)
     _Loop(run, key, until, body, name).write()
+
+
+def _after_first_step(
+    run: Run, until: Atom | Cell, body: Callable[[Atom], object]
+) -> tuple[Atom | Cell, Callable[[Atom], object]]:
+    """Write out a loop's first step, if it has one, and return the bound and body of the rest.
+
+    A state has one size for the whole loop. If an array is first assigned in the loop, and its
+    size is computed there, this first step is what finds that size.
+    """
+    apply = run.builder.apply
+    runs = run.store.read(until) if isinstance(until, Cell) else apply("greater", until, ZERO)
+    branch(run, runs, lambda holds: holds and body(ZERO))
+    if isinstance(until, Cell):
+        return until, body
+    return apply("subtract", until, ir.ONE), lambda index: body(apply("add", index, ir.ONE))
 
 
 class _Loop:
@@ -161,7 +181,7 @@ class _Attempt:
             self.overwritten = {
                 cell for cell, row in self.rows.items() if self._is_overwritten(row)
             }
-            self.outputs += [row.content for row in self.rows.values()]
+            self.outputs += [store.sound(row.content) for row in self.rows.values()]
             for cell in self._cells("append"):
                 self.appended[cell] = lists.Appended(self.run, cell.content)
                 self.outputs += self.appended[cell].atoms
@@ -247,6 +267,8 @@ class _Attempt:
 
     def finish(self) -> bool:
         loop, builder, store, steps = self.loop, self.builder, self.store, self.steps
+        if self._finds_a_size() and (loop.key, _FIRST_STEP_APART) not in self.run.choices:
+            store.choose((loop.key, _FIRST_STEP_APART))
         with builder.inside(steps.scope):
             for state, following in zip(steps.states, self.following, strict=True):
                 for sizes in zip(state.shape, following.shape, strict=True):
@@ -276,6 +298,14 @@ class _Attempt:
                 self.run, cell, replace(table, cells=self._shared_by(table, thawing.cells))
             )
         return True
+
+    def _finds_a_size(self) -> bool:
+        """Whether an array starts out absent or empty, and gets a size that the body computes."""
+        return any(
+            before is ZERO and not self.loop.is_outside(after)
+            for state, following in zip(self.steps.states, self.following, strict=True)
+            for before, after in zip(state.shape, following.shape, strict=True)
+        )
 
     def _shared_by(self, table: lists.Table, last_cells: set[Cell]) -> frozenset[Cell]:
         """The cells that outlive the loop, and whose memory the items of a list may be."""

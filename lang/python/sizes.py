@@ -12,9 +12,12 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
+
 from chad.lang import ir
 from chad.lang.builder import Builder
 from chad.lang.ir import Atom, Var
+from chad.lang.primitives import PRIMITIVES
 from chad.lang.python.objects import Object
 
 Place = tuple[int, int | None]  # a leaf and one of its axes, or None for the integer itself
@@ -73,3 +76,35 @@ def brought_together(
         elif isinstance(op, ir.Index | ir.Add | ir.Update) and op.checked:
             for pair in zip(op.indices, ir.operands(op)[0].shape, strict=False):
                 yield behind(*pair)
+
+
+class SizesOfCall:
+    """Evaluates the sizes that a function computes from those of the call that it is read for."""
+
+    def __init__(self, builder: Builder, inputs: Mapping[Var, int]) -> None:
+        self._builder = builder
+        self._values: dict[Atom, Object] = {size: np.int64(each) for size, each in inputs.items()}
+
+    def may_stretch(self, size: Atom, other: Atom) -> bool:
+        """Whether broadcasting `size` against `other` should test whether it is 1.
+
+        The test keeps loops from fusing. So it is made only for a size that is 1 in this call, or
+        that can never be more than 1, as that of `x[i : i + 1]`.
+        """
+        own, needed = self._value(size), self._value(other)
+        if own is not None:
+            return bool(own == 1 and needed != 1)
+        return self._builder.is_at_most_one(size)
+
+    def _value(self, atom: Atom) -> Object:
+        """Return the atom's value, or None if it depends on data or on a loop's index."""
+        if isinstance(atom, ir.Const):
+            return atom.dtype.numpy.type(atom.value)
+        if atom not in self._values:
+            self._values[atom], op = None, self._builder.operation(atom)
+            if isinstance(op, ir.Apply):
+                operands = [self._value(each) for each in op.arguments]
+                if all(each is not None for each in operands):
+                    with np.errstate(all="ignore"):
+                        self._values[atom] = PRIMITIVES[op.primitive].evaluate(*operands)
+        return self._values[atom]
