@@ -27,6 +27,7 @@ fuzz: $(READY)
 	$(BIN)/python fuzz/parsers.py
 	$(BIN)/python fuzz/programs.py
 	$(BIN)/python fuzz/planted.py
+	$(BIN)/python fuzz/python_programs.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

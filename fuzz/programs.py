@@ -1,4 +1,4 @@
-"""Run random programs every way, and report each disagreement, crash and hang at its smallest."""
+"""Run random .ad programs every way, and report each fault at its smallest."""
 
 import argparse
 import contextlib
@@ -20,7 +20,7 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 
 import numpy as np
 from reach import Coverage
-from routes import ROUTES, Case, PythonGenerator, UndecidedError
+from routes import ROUTES, Case, UndecidedError
 
 import chad
 
@@ -42,12 +42,8 @@ def fault_of(case):
 
 
 def _simpler(case):
-    """With a statement left out, or with a bracket replaced by a name or by one inside it."""
+    """Yield the text with one bracket replaced by a name, or by a bracket inside it."""
     text = case.text
-    if case.kind is PythonGenerator:
-        lines = text.splitlines(keepends=True)
-        yield from ("".join(lines[:k] + lines[k + 1 :]) for k in range(6, len(lines) - 1))
-        return
     start, opened, spans = text.index("-> real {"), [], []
     for token in re.compile(r"\w*\(|\)").finditer(text, start):
         if token[0] == ")":
@@ -65,7 +61,7 @@ def smallest(case, fault):
     while tries < _MOST_TRIES and (text := next(pending, None)):
         with contextlib.suppress(UndecidedError):
             found = fault_of(smaller := replace(case, text=text))
-            tries += not isinstance(found, chad.CompileError | SyntaxError)
+            tries += not isinstance(found, chad.CompileError)
             if type(found) is type(fault) and (
                 not isinstance(found, chad.Error) or found.message == fault.message
             ):
@@ -105,7 +101,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="that of the first program")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     parser.add_argument("--deeper", type=int, default=0, help="more levels in each program")
-    parser.add_argument("--route", choices=ROUTES, help="for each program that can take it")
+    parser.add_argument("--route", choices=ROUTES, help="send every program down this one")
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + options.count)
     coverage, counts = Coverage(), Counter()

@@ -5,13 +5,9 @@ simplified and run on numpy, and then takes one more route.
 """
 
 import contextlib
-import copy
-import importlib.util
 import random
-import tempfile
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 from native_support import run_as_if
@@ -19,7 +15,6 @@ from random_edges import ExactGenerator, SingularGenerator, WideGenerator
 from random_loops import LoopGenerator
 from random_models import ModelGenerator
 from random_programs import Generator, ProductGenerator
-from random_python import PythonGenerator
 from support import SETTINGS, define, lowered
 
 import chad
@@ -40,7 +35,6 @@ _KINDS = {  # how often, and how deep
     ExactGenerator: (24, [1, 1, 2]),
     SingularGenerator: (16, [1, 1, 2]),
     ModelGenerator: (6, [1]),
-    PythonGenerator: (5, [1, 1, 1, 2]),
 }
 
 
@@ -65,11 +59,9 @@ class Case:
         choices = random.Random(seed)
         (kind,) = choices.choices(list(_KINDS), [weight for weight, _ in _KINDS.values()])
         routes = {name: weight for name, (weight, _) in ROUTES.items()}
-        if kind is PythonGenerator:
-            routes = {"settings": 20, "forward": 20, "native": 4}
         (route,) = choices.choices(list(routes), list(routes.values()))
         route = "native" if kind is ProductGenerator and seed % 2 else route
-        route = only if only in routes else route
+        route = only or route
         return cls(
             seed, kind, kind(choices).program(choices.choice(_KINDS[kind][1]) + deeper), route
         )
@@ -80,17 +72,17 @@ class Case:
 
     @cached_property
     def arguments(self):
-        draw, is_python = np.random.default_rng(self.seed), self.kind is PythonGenerator
+        draw = np.random.default_rng(self.seed)
         n, m = draw.integers(
             1, 5 + 6 * (self.route in ("native", "chunked") and not self.is_exact), size=2
         )
-        if draw.random() < 0.08 and not is_python:
+        if draw.random() < 0.08:
             n, m = draw.permutation([0, draw.integers(3)])
             m *= n > 0 or draw.random() < 0.5
         pool = [0, 0, 1, 1, -1, 2] + [np.inf, -np.inf] * (
             self.kind is SingularGenerator and self.seed % 2
         )
-        dtype = np.float32 if draw.random() < 0.15 and not is_python else np.float64
+        dtype = np.float32 if draw.random() < 0.15 else np.float64
         shapes = ((), n, m, (n, m))
         drawn = (
             draw.choice(pool, each) if self.is_exact else draw.normal(size=each) for each in shapes
@@ -100,16 +92,7 @@ class Case:
 
     @cached_property
     def function(self):
-        if self.kind is not PythonGenerator:
-            return define(self.text)
-        with tempfile.TemporaryDirectory() as folder:
-            (file := Path(folder, f"case_{self.seed}.py")).write_text(self.text)
-            specification = importlib.util.spec_from_file_location(file.stem, file)
-            specification.loader.exec_module(
-                module := importlib.util.module_from_spec(specification)
-            )
-            chad.compile(module.f)  # which reads the source, while it is there
-            return module.f
+        return define(self.text)
 
     @cached_property
     def oracle(self):
@@ -164,12 +147,12 @@ class Case:
         try:
             self.wanted  # noqa: B018
         except chad.Error as error:
-            if not isinstance(error, chad.RunError) and self.kind is not PythonGenerator:
+            if not isinstance(error, chad.RunError):
                 raise
             with contextlib.suppress(chad.Error):  # another route may drop the error, but not crash
                 _simplified(self, compare=False)
             raise UndecidedError from None
-        (_against_python if self.kind is PythonGenerator else _simplified)(self)
+        _simplified(self)
         if (
             not self.is_exact
             and self.arguments[0].dtype == np.float64
@@ -207,9 +190,6 @@ def _watcher(case):
 
 def _simplified(case, compare=True):
     step = chad.value_and_grad(case.function, WRT, backend="numpy")
-    if case.kind is PythonGenerator:
-        step(*case.arguments)
-        return
     program = step._recipe.program(
         _arguments.real_type(step._definition.parameters, case.arguments), _watcher(case)
     )
@@ -220,19 +200,12 @@ def _simplified(case, compare=True):
         case.agree_with_oracle("numpy", assembler(program.result)(leaves))
 
 
-def _against_python(case):
-    case.agree("our value", case.wanted[0], case.function(*copy.deepcopy(case.arguments)))
-    step = chad.value_and_grad(case.function, WRT, backend="numpy")
-    step._variant(case.arguments, {})[0].function._recipe.program(trace=_watcher(case))
-    case.agree_with_oracle("numpy", step(*case.arguments))
-
-
 def _differences(case):
     along = case.directions(0)
     slope = _along(case.wanted[1], along)
-    f = case.function if case.kind is PythonGenerator else lambda *at: case.oracle(*at)[0]
     for step in (1e-6, 1e-8, 1e-4):
-        difference = (f(*case.moved(step, along)) - f(*case.moved(-step, along))) / (2 * step)
+        above, below = (case.oracle(*case.moved(by, along))[0] for by in (step, -step))
+        difference = (above - below) / (2 * step)
         if _gap(difference, slope) < 1e-5:
             return
     case.agree("a central difference", difference, slope, 1e4)
@@ -292,8 +265,6 @@ def _native(case):
         random.Random(case.seed),
         chad.value_and_grad(case.function, WRT, backend="native"),
     )
-    if case.kind is PythonGenerator:
-        return case.agree_with_oracle("native code", step(*case.arguments))
     hints = {size: choices.choice([None, 40, 100, 500, 5000, 5000]) for size in range(1, 12)}
     case.agree_with_oracle(
         "native code", run_as_if(step, case.arguments, hints.get, choices.choice([16, 32, 64]))

@@ -1,0 +1,9 @@
+"""Random Python programs, compared with CPython. `fuzz/python_programs.py` runs them.
+
+expressions, statements   the templates that programs are made of
+surroundings              the globals, helpers and classes that templates may name
+writer                    fills in templates, and so writes a program
+cases                     gives a program its back end, its sizes and its arguments
+comparison                runs a case in CPython and in chad, and judges the two answers
+shrinking                 makes a faulty program smaller
+"""
