@@ -1,0 +1,317 @@
+"""Draw arguments for the library's functions, by the names of their parameters.
+
+An argument is Python text, so a call that goes wrong can be printed and pasted. The pools need not
+give a valid call: the caller draws again until the real function accepts one.
+"""
+
+import math
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+DTYPES = ("f8", "f8", "f8", "f4", "i8", "i4", "?")
+_EXTREME = {
+    "f8": (math.nan, math.inf, -math.inf, 0.0, -0.0, 1e200, -1e200, 1e-200),
+    "f4": (math.nan, math.inf, -math.inf, 0.0, -0.0, 1e30, -1e30, 1e-30),
+    "i8": (2**62, 2**62 + 1, -(2**62), 2**53 + 1, 2**31),
+    "i4": (2**31 - 1, 2**30, -(2**31), 50_000),
+}
+
+
+@dataclass(frozen=True)
+class Argument:
+    text: str
+    inline: bool = True  # in the function's text; if not, it is passed to the function
+
+
+class Draw:
+    """The choices for one call. Its arrays tend to share a shape and a dtype, so that they fit.
+
+    The flavour of its numbers is "smooth" (floats with no ties), "round" (ties and zeros), or
+    "extreme" (NaN, infinities, huge and tiny values). Unless it `mixes`, all its numbers have one
+    type, since chad gives the items of a list, or the two sides of `max`, their common type.
+    """
+
+    def __init__(self, random, flavour, dtype, mixes):
+        self.random, self.flavour, self.dtype, self.mixes = random, flavour, dtype, mixes
+        self.is_python = dtype in ("f8", "i8", "?") and self.chance(0.7)
+        self.is_positive = self.chance(0.25)  # for the functions whose domain is (0, 1)
+        self.shape = self.new_shape()
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def one_of(self, *options):
+        return self.random.choice(options)
+
+    def new_shape(self, rank=None):
+        rank = self.one_of(0, 1, 1, 1, 2, 2, 2, 3) if rank is None else rank
+        sizes = (1, 2, 3, 3, 4) if self.flavour == "smooth" else (0, 1, 1, 2, 2, 3, 3, 3, 4, 4, 5)
+        shape = [self.one_of(*sizes) for _ in range(rank)]
+        if rank > 1 and self.chance(0.4):
+            shape[-1] = shape[-2]
+        return tuple(shape)
+
+    def related_shape(self):
+        shape = self.shape
+        if self.chance(0.6):
+            return shape
+        stretched = tuple(self.one_of(each, 1) for each in shape)
+        return self.one_of((), shape[-1:], shape[:1], shape[::-1], stretched, self.new_shape())
+
+    def related_dtype(self):
+        differs = self.mixes and self.flavour != "smooth" and self.chance(0.3)
+        return self.one_of(*DTYPES) if differs else self.dtype
+
+    def number(self, dtype):
+        if dtype == "?":
+            return self.chance(0.5)
+        if self.flavour == "extreme" and self.chance(0.3):
+            return self.one_of(*_EXTREME[dtype])
+        if dtype[0] == "i":
+            return self.random.randint(0 if self.is_positive else -3, 5)
+        if self.flavour == "round":
+            return self.random.randint(0 if self.is_positive else -4, 6) / 2
+        return round(self.random.uniform(*((0.05, 0.95) if self.is_positive else (-3, 3))), 5)
+
+    def values(self, shape=None, dtype=None):
+        shape = self.related_shape() if shape is None else shape
+        dtype = dtype or self.related_dtype()
+        return np.array([self.number(dtype) for _ in range(math.prod(shape))], dtype).reshape(shape)
+
+    def spelled(self, values, as_array=False):
+        """Return the text of an array, or now and then of a Python number or list like it."""
+        is_python = self.chance(0.15 if values.ndim else 0.5) if self.mixes else self.is_python
+        if is_python and not as_array:
+            return repr(values.tolist())
+        dtype = values.dtype.name.replace("bool", "bool_")
+        if not values.ndim:
+            return f"np.{dtype}({values.tolist()!r})"
+        if not values.size:
+            return f"np.zeros({values.shape}, np.{dtype})"
+        return f"np.array({values.tolist()!r}, np.{dtype})"
+
+    def given(self, values):
+        text = self.spelled(values)
+        return Argument(text, inline=not text.startswith("np.") and self.chance(0.3))
+
+    def option(self, *options):
+        """Return one of these constants, which is mostly written into the function."""
+        return Argument(repr(self.one_of(*options)), inline=self.chance(0.8))
+
+
+def data(draw):
+    return draw.given(draw.values())
+
+
+def array(draw):
+    return Argument(draw.spelled(draw.values(draw.shape), as_array=True), inline=False)
+
+
+def scalar(draw):
+    return draw.given(draw.values(()))
+
+
+def vector(draw):
+    return draw.given(draw.values(draw.shape[-1:] or (3,)))
+
+
+def ordered(draw):
+    values = draw.values(draw.shape[-1:] or (3,))
+    return draw.given(np.sort(values))
+
+
+def matrix(draw):
+    """Draw a square matrix or a stack of them, which is often positive definite."""
+    if draw.chance(0.1):
+        return data(draw)
+    size = (*draw.shape, 3)[0]
+    values = draw.values((*draw.one_of((), (), (), (), (1,), (2,), (2, 1)), size, size))
+    if draw.chance(0.7):
+        values = (values + 12 * np.eye(size)).astype(values.dtype)
+    return draw.given(values)
+
+
+def right_side(draw):
+    size = (*draw.shape, 3)[0]
+    shape = draw.one_of((size,), (size,), (size, 2), (size, size), (2, size, 1), draw.new_shape())
+    return draw.given(draw.values(shape))
+
+
+def integers(draw, low=-3, high=3):
+    shape = draw.one_of((), (), (1,), (3,), (2, 2), draw.related_shape(), draw.related_shape())
+    values = [draw.random.randint(low, high) for _ in range(math.prod(shape))]
+    dtype = draw.one_of("i8", "i8", "i8", "i8", "i4", "i4", "?", "f8")
+    return draw.given(np.array(values, dtype).reshape(shape))
+
+
+def fractions(draw):
+    shape, top = draw.one_of((), (), (1,), (3,), (2, 2), (0,)), draw.one_of(1, 1, 100)
+    edges = () if draw.flavour == "smooth" else (0, 0.25, 0.5, 1, 1, -0.25, 1.5, math.nan)
+    values = [draw.one_of(0.3, 0.55, 0.9, *edges) * top for _ in range(math.prod(shape))]
+    return draw.given(np.array(values, draw.related_dtype()).reshape(shape))
+
+
+def several(pool, brackets=("[]", "()")):
+    def collected(draw):
+        items = [pool(draw) for _ in range(draw.one_of(0, 1, 2, 2, 2, 3, 3))]
+        opening, closing = draw.one_of(*brackets)
+        text = opening + "".join(f"{each.text}, " for each in items) + closing
+        return Argument(text, inline=all(each.inline for each in items))
+
+    return collected
+
+
+def either(*pools):
+    return lambda draw: draw.one_of(*pools)(draw)
+
+
+def options(*values):
+    return lambda draw: draw.option(*values)
+
+
+def texts(*values):
+    return lambda draw: Argument(draw.one_of(*values))
+
+
+def joined(template, *pools):
+    return lambda draw: Argument(template.format(*(pool(draw).text for pool in pools)), False)
+
+
+def python_list(draw):
+    return Argument(repr(draw.values(draw.one_of((0,), (1,), (3,), (4,), (2, 2))).tolist()), False)
+
+
+flag = options(True, True, False, False, 0, 1)
+small = options(-4, -2, -1, 0, 0, 1, 1, 2, 2, 3, 4, 7, 1.0, 2.5, True)
+one_axis = options(0, 0, 1, 1, -1, -1, 2, -2, 3, -4)
+axes = options(None, (), (0,), (-1,), (0, 1), (1, 0), (-1, 0), (0, 2), (1, 2, 0), (0, 0), [0, 1])
+axis = either(one_axis, one_axis, axes)
+shape = options(0, 3, -1, 6, (), (4,), (2, 3), (3, 3), (-1, 1), (2, -1), (-2,), (0, 2), [3, 1, 2])
+dtype = texts("None", "float", "int", "bool", "np.float32", "np.float64", "np.int32", "'int64'")
+key = options("a", "b", "z", 1)
+entries = either(joined("{{'a': {}, 'b': {}}}", data, scalar), joined("{{1: {}}}", scalar))
+unary = texts("abs", "lambda v: -v", "lambda v: v > 1", "lambda v: v * v", "np.sum", "None")
+binary = texts("operator.add", "max", "lambda p, q: p * 2 - q")
+function = either(unary, binary)
+sequence = either(
+    *(vector, python_list, python_list, several(scalar), several(scalar), data),
+    *(joined("[({}, {}), ({}, {})]", *[scalar] * 4), texts("range(4)", "range(0)", "'ab'")),
+)
+iterator = texts("iter([1.5, 2.5])", "iter(())", "(k * k for k in range(3))", "map(abs, [-1, 2])")
+iterable = either(sequence, sequence, sequence, sequence, iterator, entries)
+arrays = either(several(data), several(data), several(data), data)
+number = either(scalar, scalar, scalar, scalar, data)
+anything = either(data, data, scalar, small, iterable, iterable, iterator, function, key)
+record = joined("Point({}, {})", scalar, data)
+
+_BY_NAME = {
+    data: "a b x y m v a1 a2 x1 x2 A B f val arr ary array arys xi prototype condition values"
+    " weights fill_value prepend append a_min a_max min max loc scale mu mean other element",
+    scalar: "initial dx left right nan posinf neginf constant_values period",
+    vector: "p fp fweights aweights",
+    ordered: "xp",
+    integers: "indices obj repeats shift sorter",
+    fractions: "q",
+    arrays: "arrays tup choicelist",
+    flag: "keepdims rowvar bias endpoint retstep increasing lower upper returned equal_nan sparse"
+    " check_finite unit_diagonal transposed return_sign reverse strict wrap subok stable optimize",
+    small: "n N M k offset num ndmin ndmax ndim ddof correction decimals ndigits minlength count r"
+    " repeat index edge_order mod",
+    one_axis: "axis1 axis2 axisa axisb axisc",
+    axis: "axis source destination",
+    shape: "shape newshape reps",
+    dtype: "dtype",
+    iterable: "iterable iterables sequence seq iter items",
+    function: "function func func1d",
+    either(axis, small, options(([0], [0]), ((0, 1), (1, 0)), (-1, 0), ([], []))): "axes",
+    either(small, options([1], [1, 3], (2, 1), [-1], []), integers): "indices_or_sections",
+    either(small, options((1, 2), ((1, 0), (0, 2)), [(2,)], (0, 5), ((1,), (2,)))): "pad_width",
+    several(lambda draw: draw.given(draw.values(dtype=draw.one_of(*"?????", "i8")))): "condlist",
+    joined("({}, {})", matrix, flag): "c_and_lower",
+    either(array, options(None)): "out",
+    either(lambda draw: draw.given(draw.values(dtype="?")), options(True)): "where",
+    options(True, False, None, 1, 0): "copy",
+    options(False): "overwrite_a overwrite_b overwrite_input",  # else the input is left undefined
+    options(None): "like device memo",
+    options("C", "C", "F", "K", "A", None): "order",
+    options("same_kind", "unsafe", "safe", "no"): "casting",
+    options(None, "stable", "quicksort", "mergesort", "fastest"): "kind",
+    options("left", "right", "Left"): "side",
+    options("xy", "ij", "XY"): "indexing",
+    options("linear", "lower", "nearest"): "method",
+    options(None, "gen", "pos", "sym", "general", "her", "lower triangular", "?"): "assume_a",
+    options(0, 1, 2, "N", "T", "C", "t"): "trans",
+    options(None, 1, 2, 3, 0, -1, -2, 0.5, math.inf, -math.inf, "fro", "nuc"): "ord",
+    options(0.0, 1e-3, 0.5, 2.0, -1.0): "rtol atol rel_tol abs_tol",
+    options(
+        *("raise", "clip", "wrap", "full", "same", "valid", "constant", "edge", "reflect"),
+        *("symmetric", "mean", "Same"),
+    ): "mode",
+    texts("float", "int", "bool", "list", "np.ndarray", "(int, float)", "np.floating", "tuple"): (
+        "class_or_tuple"
+    ),
+}
+_POOLS = {name: pool for pool, names in _BY_NAME.items() for name in names.split()}
+
+bound = either(small, options(-1.5, 0.1, 0.3, 2.25, 5, 10))
+subscripts = options(
+    *("i", "ij->ji", "ii", "ii->i", "ij->", "i,i", "i,j", "ij,j", "ij,ij->i", "ij,jk", "ij,kj->ki"),
+    *("...i,...i", "...ij->...ji", "i,i,i", "ijk,k->j", ",i", "i...->...", "...i->i", "ij->k"),
+)
+blocks = either(several(data, ["[]"]), several(several(data, ["[]"]), ["[]"]), arrays)
+places = either(integers, integers, several(integers, ["()"]), texts("slice(1, None)", "..."))
+
+# Where a name means something else. The first pattern that fits `entry/parameter` is taken, and a
+# parameter can also be given by its position.
+_EXCEPTIONS = {
+    r"array:.*/0": array,
+    r"list:.*/0": python_list,
+    r"dict:.*/0": entries,
+    r"dict:(get|pop|setdefault)/1": key,
+    r"(dict:update/1|builtins.dict/0)": either(entries, joined("[('c', {})]", scalar)),
+    r"list:(append|count|index)/1|list:insert/2": number,
+    r"list:index/[23]|builtins.(enumerate/1|slice/.*|range/.*|pow/1)": small,
+    r"(list|builtins).*/key": unary,
+    r"builtins.(sum|max|min)/(start|default)|math.prod/start": scalar,
+    r"builtins.(max|min)/\d": either(iterable, scalar, scalar),
+    r"builtins.(zip/\d|map/[1-9]|filter/1|iter/0|len/0)|functools.reduce/1": iterable,
+    r"builtins.(map|filter)/0|functools.*/0": function,
+    r"builtins.next/0": iterator,
+    r"builtins.(pow|divmod|round|abs|int|float|bool)/0|builtins.divmod/1": number,
+    r"builtins.(isinstance|type|str)/0|copy.*/0": either(anything, record),
+    r"dataclasses.replace/0": record,
+    r"itertools.(product|chain)/\d": iterable,
+    r"math.(factorial|comb)/.*": either(small, options(12, 20, 21, 30, 62)),
+    r"math.(fsum|prod|dist)/\d": sequence,
+    r"math.*/\d": number,
+    r"numpy.(array/0|float\d+/0|int\d+/0)|array:fill/1": data,
+    r"numpy.arange/[012]": bound,
+    r"numpy.(lin|log)space/(start|stop|base)": number,
+    r"numpy.finfo/0": dtype,
+    r"numpy.(eye|identity|tri[lu]_indices)/(M|m)": small,
+    r"array:reshape/\d": either(shape, small),
+    r"array:(transpose|item)/\d": axis,
+    r"numpy.einsum/0": subscripts,
+    r"numpy.(einsum|gradient)/\d": either(data, data, scalar, ordered),
+    r"numpy.block/0": blocks,
+    r"numpy.(ix_/\d|bincount/0|unravel_index/0)": lambda draw: integers(
+        draw, draw.one_of(-1, 0, 0)
+    ),
+    r"numpy.searchsorted/0": ordered,
+    r"numpy.add.at/1|numpy.(insert|delete)/1": places,
+    r"numpy.add.at/0": array,
+    r"numpy.apply_along_axis/0": either(unary, texts("np.cumsum", "lambda v: np.outer(v, v)")),
+    r"scipy.stats.*/\d": data,
+    r".*linalg.(?!norm|multi_dot|cho_solve).*/0": matrix,
+    r".*linalg.*solve.*/1": right_side,
+}
+
+
+def pool_for(entry, name, position):
+    """Return the function that draws this parameter of this entry of the table."""
+    for pattern, pool in _EXCEPTIONS.items():
+        if any(re.fullmatch(pattern, f"{entry}/{each}") for each in (name, position)):
+            return pool
+    return _POOLS.get(name, anything)

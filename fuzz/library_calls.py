@@ -1,0 +1,258 @@
+"""Random calls of each entry in the library's table, as the text of a Python function."""
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import itertools
+import linecache
+import math
+import operator
+import random
+import warnings
+from dataclasses import dataclass
+from inspect import Parameter
+
+import numpy as np
+import scipy.integrate
+import scipy.linalg
+import scipy.special
+import scipy.stats
+from library_arguments import DTYPES, Argument, Draw, array, data, pool_for
+
+import chad
+from chad.lang.python import library
+from chad.lang.python.registry import MODELS, PROPERTIES
+
+assert library.manual()  # importing it fills the tables
+
+# chad's own derivatives take functions, and are compared with differences by tests of their own.
+ENTRIES = [
+    *(name for name in MODELS if not name.startswith("chad.")),
+    *(f"property:{name}" for name in PROPERTIES),
+]
+_MOST_DRAWS = 60
+_POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+
+# What to compare where the result itself is a function or an iterator, or is partly undefined.
+_OBSERVED = {
+    "numpy.empty": "np.zeros_like({})",
+    "numpy.empty_like": "np.zeros_like({})",
+    "numpy.finfo": "(lambda info: (info.eps, info.max, info.tiny))({})",
+    "scipy.linalg.cho_factor": "(lambda c, lower: np.tril(c) if lower else np.triu(c))(*{})",
+    "functools.partial": "{}(0.5)",
+    "builtins.slice": "np.arange(6)[{}]",
+    "builtins.type": "[{} is each for each in (int, float, bool, list, tuple, np.ndarray)]",
+    "property:dtype": "np.zeros(1, {})",
+}
+
+
+@dataclass
+class Point:
+    x: object
+    y: object
+
+
+_NAMES = {
+    **{each.__name__: each for each in (chad, copy, dataclasses, functools, itertools, math)},
+    **{"np": np, "numpy": np, "scipy": scipy, "operator": operator, "Point": Point},
+    **{"nan": math.nan, "inf": math.inf, "__name__": __name__},
+}
+_files = itertools.count()
+
+
+def defined(text):
+    """Return the function `case` of this text, with its source kept as a notebook would keep it."""
+    name, space = f"<library case {next(_files)}>", dict(_NAMES)
+    linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
+    exec(compile(text, name, "exec"), space)
+    return space["case"]
+
+
+def outcome(function, *arguments):
+    """Return the result of a call, or the exception that it raises."""
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        try:
+            return function(*arguments)
+        except Exception as error:
+            return error
+
+
+@dataclass(frozen=True)
+class Call:
+    entry: str
+    positional: tuple[Argument, ...]
+    keywords: tuple[tuple[str, Argument], ...]
+    flavour: str
+
+    @functools.cached_property
+    def passed(self):
+        """The arguments that are parameters of the function, by their names there."""
+        every = (*self.positional, *(each for _, each in self.keywords))
+        return {f"a{k}": each.text for k, each in enumerate(every) if not each.inline}
+
+    def values(self):
+        return [eval(text, _NAMES) for text in self.passed.values()]
+
+    @functools.cached_property
+    def bare_expression(self):
+        labelled = (*(("", each) for each in self.positional), *self.keywords)
+        words = [
+            (f"{label}=" if label else "") + (each.text if each.inline else f"a{k}")
+            for k, (label, each) in enumerate(labelled)
+        ]
+        owner, _, name = self.entry.rpartition(":")
+        if owner:
+            name = f"{words.pop(0)}.{name}"
+        name = name.removeprefix("builtins.")
+        return name if owner == "property" else f"{name}({', '.join(words)})"
+
+    @functools.cached_property
+    def expression(self):
+        return _OBSERVED.get(self.entry, "{}").format(self.bare_expression)
+
+    def source(self, *lines):
+        return "\n    ".join([f"def case({', '.join(self.passed)}):", *lines]) + "\n"
+
+    def real_outcome(self):
+        names = dict(zip(self.passed, self.values(), strict=True))
+        return outcome(eval, self.expression, _NAMES | names)
+
+    def real_warnings(self):
+        """Return the text of the warnings that the real call gives."""
+        names = dict(zip(self.passed, self.values(), strict=True))
+        with warnings.catch_warnings(record=True, action="always") as given:
+            with contextlib.suppress(Exception):
+                eval(self.expression, _NAMES | names)
+        return "\n".join(f"{each.category.__name__}: {each.message}" for each in given)
+
+
+@functools.cache
+def parameters_of(entry):
+    """Return the real function's parameters, and the keywords that only our model lists.
+
+    Without a real signature, the model's stands in, with one more slot that it does not have.
+    """
+    if entry.startswith("property:"):
+        return [Parameter("self", Parameter.POSITIONAL_ONLY)]
+    model = MODELS[entry]
+    own = list(model.signature.parameters.values())
+    if model.real_signature is None:
+        slots = sum(each.kind is not Parameter.KEYWORD_ONLY for each in own)
+        spare = Parameter("spare", Parameter.POSITIONAL_ONLY, default=None)
+        return [*own[:slots], spare, *own[slots:]]
+    found = list(model.real_signature.parameters.values())
+    if any(each.kind is Parameter.VAR_KEYWORD for each in found):
+        found += [
+            Parameter(each.name, Parameter.KEYWORD_ONLY, default=None)
+            for each in own
+            if each.default is not Parameter.empty
+            and each.kind is not Parameter.POSITIONAL_ONLY
+            and each.name not in model.real_signature.parameters
+        ]
+    return found
+
+
+@functools.cache
+def _pool(entry, name, position):
+    if entry.startswith("property:"):
+        return lambda draw: (array if draw.chance(0.8) else data)(draw)
+    return pool_for(entry, name, position)
+
+
+def _drawn(entry, draw, chosen, by_position):
+    """Return a call with the required parameters and the `chosen` optional ones."""
+    positional, keywords, parameters = [], [], parameters_of(entry)
+    last_slot = max(
+        (
+            k
+            for k, each in enumerate(parameters)
+            if k in chosen
+            and each.kind in _POSITIONAL
+            and (by_position or each.kind is Parameter.POSITIONAL_ONLY)
+        ),
+        default=-1,
+    )
+    for k, each in enumerate(parameters):
+        is_required = each.default is Parameter.empty or (k == 0 and ":" in entry)
+        if each.kind is Parameter.VAR_POSITIONAL:
+            for _ in range(draw.one_of(0, 1, 1, 1, 2, 2, 3)):
+                positional.append(_pool(entry, each.name, len(positional))(draw))
+        elif each.kind is Parameter.VAR_KEYWORD:
+            if draw.chance(0.1):
+                name = draw.one_of("x", "key")
+                keywords.append((name, _pool(entry, name, None)(draw)))
+        elif k in chosen or is_required or k < last_slot:
+            keeps_default = k not in chosen and isinstance(each.default, int | float | str | None)
+            position = k if each.kind in _POSITIONAL else None
+            value = (
+                Argument(repr(each.default))
+                if keeps_default and draw.chance(0.8)
+                else _pool(entry, each.name, position)(draw)
+            )
+            by_name = each.kind is Parameter.POSITIONAL_OR_KEYWORD and k > last_slot
+            if each.kind is Parameter.KEYWORD_ONLY or (
+                by_name and (keywords or not is_required or (k and draw.chance(0.1)))
+            ):
+                keywords.append((each.name, value))
+            else:
+                positional.append(value)
+    return Call(entry, tuple(positional), tuple(keywords), draw.flavour)
+
+
+def _optional(entry):
+    """Return the positions of the optional parameters, and of those among them that we model."""
+    parameters = list(enumerate(parameters_of(entry)))
+    every = [k for k, each in parameters if each.default is not Parameter.empty]
+    if entry not in MODELS:
+        return every, []
+    model = MODELS[entry]
+    own = model.signature.parameters
+    return every, [
+        k for k, each in parameters if k in every and (each.name in own or k < model.slots)
+    ]
+
+
+def call_of(entry, seed, smooth=False):
+    """Return the call of this entry with this seed.
+
+    Successive seeds go through the dtypes, the flavours and the optional parameters. Four calls in
+    five are drawn again until the real function accepts them, and the rest are left to chance.
+    """
+    chance = random.Random(f"{entry} {seed} {smooth}")
+    every, modelled = _optional(entry)
+    chosen = {each for each in modelled if seed and chance.random() < 1 / (len(modelled) + 0.5)}
+    if every and seed % 4 == 3 and not smooth:
+        chosen.add(every[seed // 4 % len(every)])
+    flavour = "smooth" if smooth else ("round", "extreme", "smooth")[seed % 3]
+    dtype = "f8" if smooth else DTYPES[seed * 3 % len(DTYPES)]
+    by_position = chance.random() < 0.4
+    for attempt in range(_MOST_DRAWS):
+        if attempt == _MOST_DRAWS // 2 and not smooth:
+            dtype = chance.choice(DTYPES)
+        call = _drawn(
+            entry,
+            Draw(chance, flavour, dtype, mixes=entry.startswith(("numpy", "scipy", "array"))),
+            chosen,
+            by_position,
+        )
+        if (seed % 5 == 4 and not smooth) or not isinstance(call.real_outcome(), Exception):
+            break
+    return call
+
+
+def misplaced_parameters(entry):
+    """Return the names of the model's positional parameters that are not in their real places."""
+    model = MODELS.get(entry)
+    if model is None or model.real_signature is None:
+        return []
+    real = list(model.real_signature.parameters.values())
+    if any(each.kind is Parameter.VAR_POSITIONAL for each in real):
+        return []
+    names = [each.name for each in real if each.kind in _POSITIONAL]
+    own = [each.name for each in model.signature.parameters.values() if each.kind in _POSITIONAL]
+    return [
+        name
+        for k, name in enumerate(own[: len(names)])
+        if name != names[k] and (k >= model.slots or name in names)
+    ]
