@@ -9,7 +9,7 @@ import dataclasses
 import random
 import textwrap
 import traceback
-from collections.abc import Iterator, KeysView, ItemsView, ValuesView
+from collections.abc import ItemsView, Iterator, KeysView, ValuesView
 from functools import partial
 
 import numpy as np

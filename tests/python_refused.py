@@ -58,7 +58,7 @@ def unknown_method(x):
     return x.cumsun()[0]  # here
 
 
-@refused("not supported.*'out'")
+@refused("`out` of .* is not supported")
 def unknown_option(x):
     return np.exp(x, out=x)[0]  # here
 
