@@ -55,8 +55,14 @@ class Point:
 
 _NAMES = {
     **{each.__name__: each for each in (chad, copy, dataclasses, functools, itertools, math)},
-    "np": np, "numpy": np, "scipy": scipy, "operator": operator, "Point": Point,
-    "nan": math.nan, "inf": math.inf, "__name__": __name__,
+    "np": np,
+    "numpy": np,
+    "scipy": scipy,
+    "operator": operator,
+    "Point": Point,
+    "nan": math.nan,
+    "inf": math.inf,
+    "__name__": __name__,
 }
 _files = itertools.count()
 

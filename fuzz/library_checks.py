@@ -69,14 +69,15 @@ def _mapped(change, value):
 
 
 def _outline(value):
-    """Return the containers of a value, with None for its numbers."""
+    """Return the containers of a value, without its numbers."""
     if dataclasses.is_dataclass(value):
         return type(value), _outline(vars(value))
     if isinstance(value, dict):
         return [(key, _outline(each)) for key, each in value.items()]
     if isinstance(value, list | tuple):
         return isinstance(value, list), [_outline(each) for each in value]
-    return value if isinstance(value, str) else value is None
+    is_number = isinstance(value, np.ndarray | np.generic | int | float)
+    return "a number" if is_number else repr(value)
 
 
 def _both(found, wanted):
