@@ -11,7 +11,7 @@ import numpy as np
 
 from chad._nested import instance
 from chad._results import Assembler, scalar_at, tuple_of
-from chad.lang.python.trees import Tree
+from chad.lang.python.trees import Tree, tuple_like
 
 
 def python_assembler(form: Tree, positions: Iterator[int] | None = None) -> Assembler:
@@ -39,7 +39,7 @@ def python_assembler(form: Tree, positions: Iterator[int] | None = None) -> Asse
     return (
         tuple_of(items)
         if label is tuple
-        else lambda leaves: label(*[item(leaves) for item in items])
+        else lambda leaves: tuple_like(label, [item(leaves) for item in items])
     )
 
 

@@ -9,7 +9,6 @@ from chad.lang import ir
 from chad.lang.python import attributes, containers, indexing, lists, operators
 from chad.lang.python.expressions import Expressions
 from chad.lang.python.objects import UNBOUND, Array, Box, Cell, Number, Object
-from chad.lang.python.run import special_method
 from chad.lang.python.scopes import Frame, own_nodes
 
 
@@ -124,8 +123,9 @@ class Assignments(Expressions):
                 change_part(indexing.Place(old), whole=True)
                 return old
             value = self.evaluate(right, frame, adds) if value is UNBOUND else value
-            if in_place and (method := special_method(old, operators.method_name(op, "i"))):
-                return self.call(method, old, value)
+            if in_place and (method := self.special_method(old, operators.method_name(op, "i"))):
+                if (found := self.call(method, old, value)) is not NotImplemented:
+                    return found
             if in_place and isinstance(old, Box) and old.kind is dict:
                 self.fail("this operator cannot change a dict; use `.update`")
             if in_place and isinstance(old, Box) and old.kind is list and isinstance(op, ast.Add):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 import math
 import sys
@@ -12,12 +13,14 @@ from types import FunctionType, ModuleType
 import numpy as np
 
 from chad.lang.errors import suggestion
-from chad.lang.python import containers, lists
-from chad.lang.python.objects import Box, Builtin, Number, Object, Rows
-from chad.lang.python.outside import MISSING, Outside
+from chad.lang.python import classes, containers, lists, trees
+from chad.lang.python.classes import MISSING
+from chad.lang.python.objects import Box, Builtin, Lookalike, Number, Object, Rows
 from chad.lang.python.registry import FUNCTIONS, METHODS, PROPERTIES
-from chad.lang.python.run import Run, special_method
+from chad.lang.python.run import Run
 
+# Other frameworks give these methods another meaning, such as an unbiased `std`.
+_NUMPYS_OWN = ("std", "var", "sort", "repeat", "take", "nonzero", "transpose")
 _FIXED = (math.__name__, np.__name__, "scipy", "chad", "functools", "operator")
 
 
@@ -35,17 +38,50 @@ class Super:
 
 def _inherited(run: Run, found: Super, name: str) -> Object:
     owner = found.owner
-    classes = (owner.kind if isinstance(owner, Box) else type(owner)).__mro__
-    later = classes[classes.index(found.after) + 1 :] if found.after in classes else ()
-    member = next((vars(each)[name] for each in later if name in vars(each)), None)
+    bases = (owner.kind if isinstance(owner, Box) else type(owner)).__mro__
+    later = bases[bases.index(found.after) + 1 :] if found.after in bases else ()
+    member = next((run.member(each, name) for each in later if name in vars(each)), None)
     if member is object.__init__:
         return Builtin(name, lambda run: None)
+    if isinstance(member, property) and isinstance(member.fget, FunctionType):
+        return run.call(member.fget, owner)
     if not isinstance(member, FunctionType):
         run.fail("`super()` can only call a plain method; name the class instead")
     return bound(name, member, owner)
 
 
-def get(run: Run, outside: Outside, owner: Object, name: str) -> Object:
+def beside_tensors(run: Run, array: Object, name: str) -> Object:
+    """Return an array's attribute, in a function that is given another framework's tensors."""
+
+    def call(run: Run, /, *arguments: Object, **keywords: Object) -> Object:
+        if name in _NUMPYS_OWN or arguments or keywords:
+            kind = getattr(run.tensor_class, "__name__", "")
+            run.fail(
+                f"`.{name}` of a {kind} is not NumPy's; call `np.{name}`, or pass NumPy arrays"
+            )
+        return run.call(get(run, array, name))
+
+    return Builtin(name, call) if name in (*_NUMPYS_OWN, "max", "min") else get(run, array, name)
+
+
+def _of_lookalike(run: Run, owner: Lookalike, name: str) -> Object:
+    """Allow only the attributes that lead to its array."""
+    if classes.package_of(owner.kind) == "pandas" and name in ("values", "to_numpy"):
+        return owner.array if name == "values" else bound(name, np.asarray, owner.array)
+    if name not in ("shape", "ndim") or classes.is_users(owner.kind):
+        run.refuse_lookalike(owner)
+    return get(run, owner.array, name)
+
+
+def get(run: Run, owner: Object, name: str) -> Object:
+    if isinstance(owner, Lookalike):
+        return _of_lookalike(run, owner, name)
+    if isinstance(owner, str | int | float | tuple) and classes.is_users(type(owner)):
+        member = run.member(type(owner), name)
+        if isinstance(member, property) or (
+            type(member) is FunctionType and classes.is_users(member)
+        ):
+            return _of_object(run, owner, type(owner), name)
     if type(owner).__module__.startswith("scipy.stats.") and (law := _distribution(owner, name)):
         return law
     if isinstance(owner, Super):
@@ -59,7 +95,8 @@ def get(run: Run, outside: Outside, owner: Object, name: str) -> Object:
     ):
         return bound(name, METHODS[list, name], owner)
     kind = run.type_of(owner)
-    if issubclass(kind, np.number) or isinstance(owner, Number | int | float):
+    is_scalar = isinstance(owner, Number | np.number) or type(owner) in (int, float, bool)
+    if is_scalar:
         kind = np.ndarray  # whose methods a scalar has too
     if kind is np.ndarray and name in PROPERTIES:
         return PROPERTIES[name](run, owner)
@@ -71,24 +108,35 @@ def get(run: Run, outside: Outside, owner: Object, name: str) -> Object:
                 + (suggestion(name, known) or "; the manual lists what is")
             )
         return bound(name, METHODS[kind, name], owner)
-    if isinstance(owner, Box) and name in (fields := run.store.read(owner.cell)):
-        return fields[name]
+    if isinstance(owner, Box) and isinstance(fields := run.store.read(owner.cell), dict):
+        if name in fields and not _is_own_descriptor(run.member(kind, name)):
+            if run.special_method(owner, "__getattribute__"):
+                run.fail(f"`{kind.__name__}` has its own `__getattribute__`; use plain fields")
+            return fields[name]
     if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
         return getattr(owner, name)
-    if isinstance(owner, tuple) and name == "_replace":
-        return Builtin(name, lambda run, /, **named: owner._replace(**named))  # type: ignore[attr-defined]
+    if hasattr(kind, "_fields") and name == "_replace":
+        return Builtin(name, partial(_replaced, owner))
     if hasattr(kind, "_fields") and name == "_asdict":
         fields = dict(zip(owner._fields, owner, strict=True))
         return Builtin(name, lambda run: run.new_box(dict, fields))
     if isinstance(owner, ModuleType) and owner.__name__.partition(".")[0] in _FIXED:
         value = getattr(owner, name, MISSING)
     else:
-        value = _of_object(run, outside, owner, kind, name)
+        value = _of_object(run, owner, kind, name)
     if value is MISSING:
         run.dead_end(
-            f"{run.describe(owner)} has no attribute `{name}`{suggestion(name, dir(owner))}"
+            f"{run.describe(owner)} has no attribute `{name}`{suggestion(name, dir(owner))}",
+            AttributeError,
         )
     return value
+
+
+def _replaced(owner: Object, run: Run, /, **named: Object) -> Object:
+    for name in named.keys() - set(owner._fields):
+        run.dead_end(f"`{type(owner).__name__}` has no field `{name}`", ValueError)
+    fields = dict(zip(owner._fields, owner, strict=True)) | named
+    return trees.tuple_like(type(owner), list(fields.values()))
 
 
 def _distribution(owner: Object, name: str) -> Object:
@@ -97,46 +145,72 @@ def _distribution(owner: Object, name: str) -> Object:
     return FUNCTIONS.get(f"scipy.stats.{law}.{name}") if is_scipys else None
 
 
-def _of_string(method: Object, run: Run, /, *arguments: Object) -> Object:
-    given = (
-        containers.unrolled(run, lists.items(run, each), "the length of this list")
-        if lists.is_list(each)
-        else each
-        for each in arguments
-    )
+def _of_string(method: Object, run: Run, /, *arguments: Object, **keywords: Object) -> Object:
+    def constant(value: Object) -> Object:
+        if lists.is_list(value):
+            value = containers.unrolled(run, lists.items(run, value), "the length of this list")
+        return containers.text_part(run, value)
+
+    given, named = [*map(constant, arguments)], {k: constant(v) for k, v in keywords.items()}
     try:
-        found = method(*(containers.key_of(run, each) for each in given))
+        found = method(*given, **named)
     except (LookupError, TypeError, ValueError) as error:
-        run.dead_end(str(error))
+        run.dead_end(str(error), type(error))
     return run.new_box(list, tuple(found)) if isinstance(found, list) else found
 
 
-def _of_object(run: Run, outside: Outside, owner: Object, kind: type, name: str) -> Object:
-    member = inspect.getattr_static(kind, name, MISSING)
-    if isinstance(member, property) and isinstance(member.fget, FunctionType):
-        return run.call(member.fget, owner)
-    if isinstance(member, cached_property) and isinstance(owner, Box):
-        put(run, owner, name, found := run.call(member.func, owner))
-        return found
-    holder = kind if isinstance(owner, Box | tuple) else owner
-    if (isinstance(member, FunctionType) and name not in getattr(holder, "__dict__", ())) or (
-        holder is kind and isinstance(member, FunctionType)
-    ):
-        return bound(
-            name, outside.read((id(kind), name), name, partial(getattr, kind, name, MISSING)), owner
-        )
-    return outside.read((id(holder), name), name, partial(getattr, holder, name, MISSING))
+def _is_own_descriptor(member: Object) -> bool:
+    """Tell whether a class's member takes over the reads and writes of an attribute."""
+    return hasattr(type(member), "__set__") and not inspect.ismemberdescriptor(member)
 
 
-def put(run: Run, owner: Object, name: str, value: Object) -> None:
+def _own_attribute(owner: Object, name: str) -> Object:
+    return owner.__dict__.get(name, MISSING)
+
+
+def _of_object(run: Run, owner: Object, kind: type, name: str) -> Object:
+    """Look an attribute up as Python does: a property, then the instance, then its class."""
+    outside, member = run.outside, run.member(kind, name)
+    is_copy = isinstance(owner, tuple) and not getattr(owner, "__dict__", None)
+    is_live = not (is_copy or isinstance(owner, Box))  # the program's own object, and not ours
+    if is_live and classes.is_users(kind):
+        outside.guarded((id(owner), "its class"), partial(type, owner))
+    if not run.special_method(owner, "__getattribute__"):
+        if type(member) is property and type(member.fget) is FunctionType:
+            if not is_live or classes.is_users(member.fget):
+                return run.call(member.fget, owner)
+        if isinstance(member, cached_property) and isinstance(owner, Box):
+            put(run, owner, name, found := run.call(member.func, owner), directly=True)
+            return found
+        if isinstance(member, FunctionType) or hasattr(type(member), "_when_read"):
+            shadow = partial(_own_attribute, owner, name)
+            can_shadow = is_live and hasattr(owner, "__dict__")
+            if not can_shadow or outside.guarded((id(owner), "own", name), shadow) is MISSING:
+                return bound(name, member, owner)
+    if is_live:
+        return outside.read((id(owner), name), name, partial(getattr, owner, name, MISSING))
+    if member is MISSING and (method := run.special_method(owner, "__getattr__")):
+        return run.call(method, owner, name)
+    if name == "__class__" or member is MISSING or inspect.ismemberdescriptor(member):
+        return kind if name == "__class__" else MISSING
+    if hasattr(type(member), "__get__") and not isinstance(member, staticmethod | classmethod):
+        run.fail(f"`{kind.__name__}` has its own way to get `{name}`; use a field or a `property`")
+    return outside.read((id(kind), name), name, partial(getattr, kind, name, MISSING))
+
+
+def put(run: Run, owner: Object, name: str, value: Object, directly: bool = False) -> None:
+    """Assign to an attribute. `directly` passes over `__setattr__`, as a frozen dataclass does."""
     if not (isinstance(owner, Box) and owner.kind not in (list, dict)):
         run.fail("only a field of a dataclass can be assigned to; return the new value instead")
-    member = inspect.getattr_static(owner.kind, name, None)
-    if isinstance(member, property) and member.fset:
+    member, title = run.member(owner.kind, name), owner.kind.__name__
+    if not directly and classes.is_generated(run.member(owner.kind, "__setattr__")):
+        if name in owner.kind.__dataclass_fields__ or "__setattr__" in vars(owner.kind):  # type: ignore[attr-defined]
+            problem = f"`{title}` is frozen; use `dataclasses.replace`"
+            run.dead_end(problem, dataclasses.FrozenInstanceError)
+    has_own_way = not directly and run.special_method(owner, "__setattr__")
+    if type(member) is property and member.fset and not has_own_way:
         run.call(member.fset, owner, value)
-        return
-    if special_method(owner, "__setattr__") or (
-        hasattr(member, "__set__") and not inspect.ismemberdescriptor(member)
-    ):
-        run.fail(f"`{owner.kind.__name__}` has its own way to set `{name}`; use a plain field")
-    run.store.write(owner.cell, {**run.store.read(owner.cell), name: value})
+    elif has_own_way or _is_own_descriptor(member):
+        run.fail(f"`{title}` has its own way to set `{name}`; use a plain field")
+    else:
+        run.store.write(owner.cell, {**run.store.read(owner.cell), name: value})

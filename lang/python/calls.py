@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import ast
-import dataclasses
 import functools
-import inspect
-import sys
-from abc import ABC, ABCMeta
 from functools import partial
-from types import FunctionType, MethodType, SimpleNamespace
+from types import FunctionType, MethodType
 
 from chad.lang import ir, limits
 from chad.lang.errors import suggestion
-from chad.lang.python import attributes, containers, library, lists, operators, source
+from chad.lang.python import (
+    attributes,
+    classes,
+    containers,
+    instances,
+    library,
+    lists,
+    operators,
+    source,
+)
 from chad.lang.python.branches import present
 from chad.lang.python.iteration import Iteration
 from chad.lang.python.objects import (
@@ -22,32 +27,20 @@ from chad.lang.python.objects import (
     Builtin,
     Cell,
     DeadEndError,
+    Lookalike,
     Number,
     Object,
     Partial,
     Rows,
 )
-from chad.lang.python.run import special_method
-from chad.lang.python.scopes import Closure, Frame, assigned, cells_for
-from chad.lang.python.trees import tuple_like
+from chad.lang.python.scopes import Closure, Frame, assigned, cells_for, own_nodes
 
-_LIBRARIES = ("numpy", "scipy", "jax", "torch", "random", "pandas", "builtins", "math", "time")
 _CACHED = type(functools.cache(len))
 
 
-def _is_plain(kind: type) -> bool:
-    """Whether it is a class of the user's whose instances are no more than their attributes."""
-    magic = {"__new__", "__getattr__", "__getattribute__", "__setattr__", "__del__"}
-    return (
-        kind is not object
-        and type(kind) in (type, ABCMeta)
-        and all(
-            each.__module__.partition(".")[0] not in (*_LIBRARIES, *sys.stdlib_module_names)
-            and magic.isdisjoint(vars(each))
-            for each in kind.__mro__
-            if each not in (object, ABC)
-        )
-    )
+def _can_read(function: FunctionType) -> bool:
+    """Tell by its globals, since `functools.wraps` can give a function another's `__module__`."""
+    return str(function.__globals__.get("__name__")).partition(".")[0] not in classes.LIBRARIES
 
 
 class Reader(Iteration):
@@ -64,7 +57,10 @@ class Reader(Iteration):
         arguments, keywords = self.spread(node.args, frame, sums), dict[str, Object]()
         for each in node.keywords:
             value = self.evaluate(each.value, frame)
-            keywords.update({each.arg: value} if each.arg else self.entries(value))
+            more = {each.arg: value} if each.arg else self.entries(value)
+            for name in more.keys() & keywords.keys():
+                self.dead_end(f"`{name}` is given twice", TypeError)
+            keywords.update(more)
         self.locate(node, frame)
         outer, self.calls = self.calls, hash((self.calls, node))
         try:
@@ -76,14 +72,16 @@ class Reader(Iteration):
         if not isinstance(name, str):
             self.wrong("`getattr` needs a string", name)
         try:
-            return attributes.get(self, self.outside, owner, name)
-        except DeadEndError:
-            if not default:
+            return attributes.get(self, owner, name)
+        except DeadEndError as error:
+            if not (default and isinstance(error, AttributeError)):
                 raise
             return default[0]
 
     def _cached(self, function: Object, arguments: tuple[Object, ...]) -> Object:
         """What a `functools.cache` holds belongs to the program outside."""
+        if not classes.is_immutable(arguments) or any(isinstance(it, Closure) for it in arguments):
+            self.fail("a cached function can only be given constants here; call it outside")
         key = (id(function), repr(arguments))
         return self.outside.read(key, function.__name__, partial(function, *arguments))
 
@@ -125,53 +123,40 @@ class Reader(Iteration):
     def call(self, function: Object, /, *arguments: Object, **keywords: Object) -> Object:
         if function is getattr and len(arguments) in (2, 3):
             return self._attribute(*arguments)
+        if arguments and isinstance(arguments[0], Lookalike) and library.converts(function):
+            arguments = (arguments[0].array, *arguments[1:])
         function = library.find(self, function, arguments, keywords)
         if isinstance(function, Builtin):
             return function.call(self, *arguments, **keywords)
         if isinstance(function, MethodType):
             return self.call(function.__func__, function.__self__, *arguments, **keywords)
-        if isinstance(function, functools.partial):
-            held = (
-                attributes.get(self, self.outside, function, each)
-                for each in ("func", "args", "keywords")
-            )
+        if type(function) is functools.partial:
+            held = (attributes.get(self, function, each) for each in ("func", "args", "keywords"))
             inner, first, named = held
             return self.call(inner, *first, *arguments, **{**self.entries(named), **keywords})
-        if isinstance(function, type) and (
-            hasattr(function, "_fields") or dataclasses.is_dataclass(function)
-        ):
-            return self._construct(function, arguments, keywords)
-        home = str(getattr(function, "__module__", None) or "")
-        if isinstance(function, type) and (function is SimpleNamespace or _is_plain(function)):
-            box = self.new_box(function, keywords if function is SimpleNamespace else {})
-            if method := special_method(box, "__init__"):
-                self.call(method, box, *arguments, **keywords)
-            elif arguments:
-                self.dead_end(f"`{function.__name__}` takes no arguments")
-            return box
+        if isinstance(function, type) and instances.can_make(function):
+            return instances.made(self, function, arguments, keywords)
         if isinstance(function, _CACHED) and not keywords:
             return self._cached(function, containers.key_of(self, arguments))
-        if isinstance(function, FunctionType) and home.partition(".")[0] not in _LIBRARIES:
+        if isinstance(function, FunctionType) and _can_read(function):
             function = self._closure_of(function)
         if isinstance(function, Closure):
             return self._enter(function, arguments, keywords)
-        kind = getattr(function, "kind", type(function))
-        if (
-            isinstance(inspect.getattr_static(kind, "__call__", None), FunctionType)
-            and home.partition(".")[0] not in _LIBRARIES
-        ):
-            return self.call(kind.__call__, function, *arguments, **keywords)
+        if method := self.special_method(function, "__call__"):
+            return self.call(method, function, *arguments, **keywords)
+        if isinstance(function, Lookalike):
+            self.refuse_lookalike(function)
         if not callable(function):
             self.wrong("only a function can be called", function)
         self.fail(library.refusal(function))
 
     def _closure_of(self, function: FunctionType) -> Closure:
         node, file = source.read(function, self.builder.location if self.depth else None)
-        get = partial(attributes.get, self, self.outside, function)
+        get = partial(attributes.get, self, function)
         get("__code__")
         names = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
         given = get("__defaults__") if function.__defaults__ else ()
-        defaults = dict(zip(names[len(names) - len(given) :], given, strict=True))
+        defaults = dict(zip(names[::-1], given[::-1], strict=False))
         defaults |= self.entries(get("__kwdefaults__")) if function.__kwdefaults__ else {}
         return Closure(node, function, file, None, defaults)
 
@@ -190,6 +175,9 @@ class Reader(Iteration):
             if isinstance(node.body, list)
             else [ast.copy_location(ast.Return(node.body), node.body)]
         )
+        for each in own_nodes(body):
+            if isinstance(each, ast.Yield | ast.YieldFrom):  # even one that is never reached
+                self.evaluate(each, Frame(function.home, function.file, None, {}))
         frame = Frame(
             function.home, function.file, function.parent, cells_for([*given, *assigned(body)])
         )
@@ -220,45 +208,24 @@ class Reader(Iteration):
         names = [each.arg for each in (*wanted.posonlyargs, *wanted.args)]
         given, extra = dict(zip(names, arguments, strict=False)), tuple(arguments[len(names) :])
         if extra and not wanted.vararg:
-            self.dead_end(f"`{title}` takes {len(names)} arguments, not {len(arguments)}")
+            self.dead_end(
+                f"`{title}` takes {len(names)} arguments, not {len(arguments)}", TypeError
+            )
+        unnamed = names[: len(wanted.posonlyargs)] if classes.is_users(function.home) else []
         for name in (*names[len(arguments) :], *(each.arg for each in wanted.kwonlyargs)):
-            if name not in keywords and name not in function.defaults:
-                self.dead_end(f"`{title}` is given no `{name}`")
-            given[name] = keywords.pop(name) if name in keywords else function.defaults[name]
+            if name in keywords and name not in unnamed:
+                given[name] = keywords.pop(name)
+            elif name in function.defaults:
+                given[name] = function.defaults[name]
+            else:
+                self.dead_end(f"`{title}` is given no `{name}`", TypeError)
         if wanted.vararg:
             given[wanted.vararg.arg] = extra
         if wanted.kwarg:
             given[wanted.kwarg.arg] = self.new_box(dict, keywords)
         elif keywords:
             name = next(iter(keywords))
-            self.dead_end(f"`{title}` has no parameter `{name}` left{suggestion(name, names)}")
-        return given
-
-    def _construct(
-        self, kind: type, arguments: tuple[Object, ...], keywords: dict[str, Object]
-    ) -> Object:
-        try:
-            bound = inspect.signature(kind).bind(*arguments, **keywords).arguments
-        except TypeError as error:
-            self.dead_end(f"wrong arguments for `{kind.__name__}`: {error}")
-        if fields := getattr(kind, "_fields", ()):
-            defaults = self.entries(attributes.get(self, self.outside, kind, "_field_defaults"))
-            return tuple_like(kind, [{**defaults, **bound}[each] for each in fields])
-        if getattr(kind, "__init__").__code__.co_filename != "<string>":  # noqa: B009
-            self.fail(
-                f"`{kind.__name__}` has an `__init__` of its own; make it outside the function"
+            self.dead_end(
+                f"`{title}` has no parameter `{name}` left{suggestion(name, names)}", TypeError
             )
-        values = {}
-        for each in dataclasses.fields(kind):
-            if each.name in bound:
-                values[each.name] = bound[each.name]
-            elif each.default_factory is not dataclasses.MISSING:
-                values[each.name] = self.call(each.default_factory)
-            elif each.default is not dataclasses.MISSING:
-                values[each.name] = self.outside.read(
-                    id(each), each.name, partial(getattr, each, "default")
-                )
-        box = self.new_box(kind, values)
-        if hasattr(kind, "__post_init__"):
-            self.call(kind.__post_init__, box)
-        return box
+        return given

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from operator import getitem
 
 import numpy as np
 
 from chad.lang import ir, limits
 from chad.lang.ir import Atom
-from chad.lang.python import indexing, lists, trees
+from chad.lang.python import classes, indexing, lists, trees
 from chad.lang.python.lists import Items
 from chad.lang.python.objects import (
     Array,
@@ -22,7 +23,7 @@ from chad.lang.python.objects import (
     Source,
     number,
 )
-from chad.lang.python.run import Run, special_method
+from chad.lang.python.run import Run
 
 
 def length(run: Run, content: Items) -> Atom:
@@ -39,7 +40,7 @@ def iterator(run: Run, items: Callable[[], Items], *of: Source) -> Box:
 
 def source(run: Run, value: Object) -> Source:
     """As `iter` does, it takes over an iterator and reads no item yet."""
-    if method := special_method(value, "__iter__"):
+    if method := run.special_method(value, "__iter__"):
         return source(run, run.call(method, value))
     if not (isinstance(value, Box) and value.kind in (Iterator, DictView)):
         return Source(lambda: iterated(run, value))
@@ -51,7 +52,7 @@ def source(run: Run, value: Object) -> Source:
 
 def iterated(run: Run, value: Object) -> Items:
     lazy = isinstance(value, Box) and value.kind in (Iterator, DictView)
-    if lazy or special_method(value, "__iter__"):
+    if lazy or run.special_method(value, "__iter__"):
         return source(run, value).items()
     if isinstance(value, Array) or lists.is_list(value):
         return lists.items(run, value)
@@ -129,6 +130,17 @@ def key_of(run: Run, key: Object) -> Object:
     return run.known(key, "a key") if isinstance(key, Number | Array | Box) else key
 
 
+def text_part(run: Run, value: Object) -> Object:
+    """Return a value that goes into a string. It must be known while compiling."""
+    if isinstance(value, tuple):
+        return tuple(text_part(run, each) for each in value)
+    if isinstance(value, Number) and value.atom.dtype is ir.BOOL:
+        run.fail("a computed bool cannot go into a string; use `if`")
+    if not classes.is_immutable(value := key_of(run, value)) or callable(value):
+        run.wrong("only numbers and strings can go into a string", value)
+    return value
+
+
 def _fixed_slice(run: Run, key: slice) -> slice:
     ends = (key.start, key.stop, key.step)
     return slice(
@@ -150,8 +162,13 @@ def _position(run: Run, content: Items, key: Object) -> Atom:
     return index
 
 
+def is_opaque(value: Object) -> bool:
+    """Tell whether a value is a live dict or list, of a class that has operations of its own."""
+    return isinstance(value, dict | list)
+
+
 def get(run: Run, owner: Object, key: Object) -> Object:
-    if method := special_method(owner, "__getitem__"):
+    if method := run.special_method(owner, "__getitem__"):
         return run.call(method, owner, key)
     if owner is np.r_ or owner is np.c_:
         pieces = key if isinstance(key, tuple) else (key,)
@@ -171,7 +188,13 @@ def get(run: Run, owner: Object, key: Object) -> Object:
             return run.store.read(last)
     if isinstance(owner, Array) and not (owner.lists and isinstance(key, slice)):
         return indexing.read(run, indexing.place(run, owner, key))
-    if not (isinstance(owner, tuple | range | str | Rows) or lists.is_list(owner)):
+    if isinstance(owner, str) or is_opaque(owner):
+        key = _fixed_slice(run, key) if isinstance(key, slice) else key_of(run, key)
+        try:
+            return owner[key] if type(owner) is str else run.outside.computed(getitem, owner, key)
+        except (LookupError, TypeError) as error:
+            run.dead_end(f"{run.describe(owner)} has no item {key!r}", type(error))
+    if not (isinstance(owner, tuple | range | Rows) or lists.is_list(owner)):
         run.wrong("only arrays, lists, tuples and dicts have items", owner)
     content = iterated(run, owner)
     if not isinstance(key, slice):
@@ -224,7 +247,7 @@ def forget_last(run: Run, owner: Object) -> None:
 
 
 def put(run: Run, owner: Object, key: Object, value: Object) -> None:
-    if method := special_method(owner, "__setitem__"):
+    if method := run.special_method(owner, "__setitem__"):
         run.call(method, owner, key, value)
     elif array := array_under(run, owner, key):
         indexing.write(run, indexing.place(run, array, key), value)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from chad.lang import frontend, ir, limits, syntax, types
 from chad.lang.builder import Builder
@@ -18,7 +18,7 @@ from chad.lang.parser import keywords
 from chad.lang.python import outside, trees
 from chad.lang.python.calls import Reader
 from chad.lang.python.forms import Form
-from chad.lang.python.objects import Cell, Number, Object, RestartError
+from chad.lang.python.objects import Box, Cell, Lookalike, Number, Object, RestartError
 from chad.lang.python.outside import Guard, Input, Outside
 from chad.lang.python.run import spelled
 from chad.lang.python.sizes import FIXED, Place, Same, SizesOfCall, brought_together, size_at
@@ -149,6 +149,10 @@ class _Try:
         run = self.run
         if form.kind == "constant":
             return form.constant.value
+        if form.lookalike:
+            array = self._value(form._replace(lookalike=None), name, positions)
+            return Lookalike(form.lookalike, array)
+        run.tensor_class = run.tensor_class or form.tensor
         if not form.dtype:
             items = [
                 self._value(item, f"{name}_{label}", positions)
@@ -158,11 +162,10 @@ class _Try:
             if issubclass(form.kind, tuple):
                 return trees.tuple_like(form.kind, items)
             if issubclass(form.kind, list):
-                return self._box(list, tuple(items))
-            return self._box(
-                dict if issubclass(form.kind, dict) else form.kind,
-                dict(zip(form.labels, items, strict=True)),
-            )
+                return replace(self._box(list, tuple(items)), subclass=form.kind)
+            kind = dict if issubclass(form.kind, dict) else form.kind
+            box = self._box(kind, dict(zip(form.labels, items, strict=True)))
+            return replace(box, subclass=form.kind)
         variable = self.variables[position := next(positions)]
         ir.adopt_name(variable, ir.Name(spelled(name), name in self.names))
         if form.kind != "number":
@@ -181,7 +184,7 @@ class _Try:
             run.freezable[variable] = ("frozen", position)
         return Number(variable, form.weak)
 
-    def _box(self, kind: type, content: Object) -> Object:
+    def _box(self, kind: type, content: Object) -> Box:
         box = self.run.new_box(kind, content)
         self.boxes.append(box.cell)
         return box

@@ -12,8 +12,8 @@ from chad.lang import ir, limits
 from chad.lang.errors import suggestion
 from chad.lang.python import attributes, containers, lists, operators
 from chad.lang.python.branches import branch, choose, present
+from chad.lang.python.classes import MISSING
 from chad.lang.python.objects import Array, Box, Cell, Iterator, Object, Partial, Source, number
-from chad.lang.python.outside import MISSING, Outside
 from chad.lang.python.run import Run
 from chad.lang.python.scopes import Closure, Frame, assigned, cells_for
 from chad.lang.python.source import FunctionNode
@@ -28,8 +28,6 @@ _ADVICE = {
 
 
 class Expressions(Run):
-    outside: Outside
-
     def each_item(
         self,
         node: ast.AST,
@@ -81,10 +79,10 @@ class Expressions(Run):
             case ast.Call():
                 return self.call_node(node, frame)
             case ast.Attribute():
-                found = attributes.get(
-                    self, self.outside, self.evaluate(node.value, frame), node.attr
-                )
-                return present(self, found, node.attr)
+                owner = self.evaluate(node.value, frame)
+                if self.tensor_class and isinstance(owner, Array) and not frame.is_ours:
+                    return attributes.beside_tensors(self, owner, node.attr)
+                return present(self, attributes.get(self, owner, node.attr), node.attr)
             case ast.Slice():
                 ends = (node.lower, node.upper, node.step)
                 return slice(*(each and self.evaluate(each, frame) for each in ends))
@@ -166,7 +164,8 @@ class Expressions(Run):
             value = getattr(builtins, name, MISSING) if value is MISSING else value
         if value is MISSING:
             self.dead_end(
-                f"`{name}` is not defined{suggestion(name, [*frame.variables, *home.__globals__])}"
+                f"`{name}` is not defined{suggestion(name, [*frame.variables, *home.__globals__])}",
+                NameError,
             )
         return value
 

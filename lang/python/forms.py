@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
+import functools
 from collections.abc import Hashable, Iterator, Mapping
+from types import BuiltinMethodType, MethodType
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +14,7 @@ import numpy as np
 from chad.lang.errors import InputError, Location
 from chad.lang.foreign import as_array, has_array
 from chad.lang.ir import DType
+from chad.lang.python import classes
 from chad.lang.python.objects import Object
 from chad.lang.python.run import DTYPES
 
@@ -18,7 +22,11 @@ _SHORTEST_DATA = 17  # a shorter list of numbers from outside is a list of const
 
 
 class Form(NamedTuple):
-    """`kind` is "array", "list" (of numbers), "number", "constant", or a container's class."""
+    """`kind` is "array", "list" (of numbers), "number", "constant", or a container's class.
+
+    An array whose class is not NumPy's has that class as its `lookalike` or its `tensor`. The first
+    has a meaning of its own. The second is converted, as the arrays of other frameworks are.
+    """
 
     kind: str | type
     dtype: DType | None = None
@@ -28,6 +36,8 @@ class Form(NamedTuple):
     items: tuple[Form, ...] = ()
     constant: Object = None
     shared: bool = False  # whether one list is several of its rows
+    lookalike: type | None = None
+    tensor: type | None = None
 
     def leaves(self) -> Iterator[Form]:
         if self.dtype:
@@ -41,8 +51,9 @@ class Identity:
 
     def __init__(self, value: Object) -> None:
         self.value = value
-        method = (id(getattr(value, "__self__", value)), id(getattr(value, "__func__", value)))
-        self._key = (type(value), value) if isinstance(value, int | str) else method
+        self._key: object = id(value)
+        if type(value) in (bool, int, str, MethodType, BuiltinMethodType, range):
+            self._key = (type(value), value)  # methods are equal if they are of the same object
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -63,13 +74,23 @@ def _shape_of_list(value: Object) -> tuple[int, ...] | None:
             return None
         shape += lengths
         level = [item for each in level for item in each]
-    numbers = all(issubclass(kind, int | float | np.number) for kind in set(map(type, level)))
+    kinds = set(map(type, level)) - {int, float, bool}  # a subclass may have its own arithmetic
+    numbers = all(issubclass(kind, np.number) or issubclass(kind, enum.IntEnum) for kind in kinds)
     return tuple(shape) if shape and numbers else None
 
 
-def _repeats_a_row(rows: list[Object], rank: int) -> bool:
-    for _ in range(rank - 2):
+def _items_at(rows: list[Object], depth: int) -> list[Object]:
+    for _ in range(depth - 1):
         rows = [item for each in rows for item in each]
+    return rows
+
+
+def _classes_in(rows: list[Object], rank: int) -> set[type]:
+    return set(map(type, _items_at(rows, rank)))
+
+
+def _repeats_a_row(rows: list[Object], rank: int) -> bool:
+    rows = _items_at(rows, rank - 1)
     return rank > 1 and len(set(map(id, rows))) < len(rows)
 
 
@@ -82,12 +103,15 @@ def is_data(value: Object) -> bool:
 
 
 def parts_of(value: Object) -> Mapping[Hashable, Object] | None:
-    if isinstance(value, tuple | list):
-        return dict(enumerate(value))
+    if isinstance(value, tuple):  # the reader keeps its class, but could not keep attributes
+        items = tuple.__iter__(value)
+        return None if getattr(value, "__dict__", None) else dict(enumerate(items))
+    if isinstance(value, list):
+        return dict(enumerate(value)) if classes.behaves_as(type(value), list) else None
     if is_dataclass(value):
         fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
         return fields | getattr(value, "__dict__", {})  # as `__post_init__` may have added
-    return value if isinstance(value, dict) else None
+    return value if isinstance(value, dict) and classes.behaves_as(type(value), dict) else None
 
 
 def of(value: Object, name: str, at: Location, leaves: list[Object] | None = None) -> Form:
@@ -98,18 +122,29 @@ def of(value: Object, name: str, at: Location, leaves: list[Object] | None = Non
         return Form("number", DType.F64 if type(value) is float else DType.I64, weak=True)
     is_list = _shape_of_list(value) is not None
     if is_list or has_array(value):
-        if isinstance(value, np.matrix | np.ma.MaskedArray):
-            raise InputError(f"`{name}` is a {type(value).__name__}; pass a plain array", at)
         array = np.array(value) if is_list else as_array(value)
         if (dtype := DTYPES.get(array.dtype.newbyteorder("="))) is None:
             advice = "convert it to float64, float32, int64, int32 or bool with `.astype`"
             raise InputError(f"`{name}` has elements of type {array.dtype}; {advice}", at)
         leaves.append(array)
         kind = "list" if is_list else "array" if array.shape else "number"
-        weak = is_list and dtype not in (DType.F32, DType.I32)
-        shared = is_list and _repeats_a_row(value, array.ndim)
-        return Form(kind, dtype, tuple([min(each, 2) for each in array.shape]), weak, shared=shared)
+        sizes = tuple([min(each, 2) for each in array.shape])
+        if is_list:
+            weak = not any(issubclass(each, np.generic) for each in _classes_in(value, array.ndim))
+            return Form(kind, dtype, sizes, weak, shared=_repeats_a_row(value, array.ndim))
+        if type(value) is np.ndarray or isinstance(value, np.generic):
+            return Form(kind, dtype, sizes)
+        return _with_class(Form(kind, dtype, sizes), type(value))
     if (parts := parts_of(value)) is None:
         return Form("constant", constant=Identity(value))
     items = tuple([of(each, name, at, leaves) for each in parts.values()])
     return Form(type(value), labels=tuple(parts), items=items)
+
+
+@functools.lru_cache(256)
+def _with_class(form: Form, kind: Object) -> Form:
+    """Note the class of an array that is not exactly an `ndarray`, if it makes a difference."""
+    if hasattr(kind, "aval") or (hasattr(kind, "__dlpack__") and not issubclass(kind, np.ndarray)):
+        follows_numpy = hasattr(kind, "aval") or hasattr(kind, "__array_namespace__")
+        return form if follows_numpy else form._replace(tensor=kind)
+    return form if classes.behaves_as(kind, np.ndarray) else form._replace(lookalike=kind)

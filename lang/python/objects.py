@@ -89,6 +89,15 @@ class Box:
 
     kind: type
     cell: Cell
+    subclass: type | None = None  # of a list or a dict, such as `OrderedDict`, for `isinstance`
+
+
+@dataclass(frozen=True, eq=False)
+class Lookalike:
+    """An input such as a pandas Series, which can give an array but has a meaning of its own."""
+
+    kind: type
+    array: Object
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,9 +11,9 @@ import numpy as np
 
 from chad.lang import arrays, ir, limits
 from chad.lang.ir import BOOL
-from chad.lang.python import containers, lists, numbers
-from chad.lang.python.objects import Array, Box, Cell, Number, Object, Rows, number
-from chad.lang.python.run import Run, special_method
+from chad.lang.python import classes, containers, lists, numbers
+from chad.lang.python.objects import Array, Box, Cell, Lookalike, Number, Object, Rows, number
+from chad.lang.python.run import Run
 from chad.lang.python.store import Summing, WrongModeError
 from chad.lang.values import Tensor, atoms
 
@@ -47,7 +47,7 @@ _LARGEST_POWER = 1 << 12
 def is_known(value: Object) -> bool:
     if isinstance(value, tuple):
         return all(map(is_known, value))
-    return not isinstance(value, Number | Array | Box | Rows)
+    return not isinstance(value, Number | Array | Box | Rows | Lookalike)
 
 
 def _is_sequence(value: Object) -> bool:
@@ -64,15 +64,30 @@ def method_name(op: ast.AST, prefix: str = "") -> str:
     return f"__{_MIRRORED[word]}__" if prefix and word in _MIRRORED else f"__{prefix}{word}__"
 
 
+def _in_turn(run: Run, op: ast.AST, a: Object, b: Object) -> list[tuple[Object, Object, str]]:
+    """List the operands in the order in which Python asks them: a subclass comes first."""
+    turns, (left, right) = [(a, b, ""), (b, a, "r")], map(run.type_of, (a, b))
+    compares, reflected = isinstance(op, ast.cmpop), method_name(op, "r")
+    if left is right:
+        return turns if compares else turns[:1]
+    overrides = issubclass(right, left) and (
+        compares or classes.member(right, reflected) is not classes.member(left, reflected)
+    )
+    return turns[::-1] if overrides else turns
+
+
 def binary(run: Run, op: ast.AST, a: Object, b: Object, summed: bool = False) -> Object:
     function, name = _BINARY[type(op)]
-    for own, other, prefix in ((a, b, ""), (b, a, "r")):
-        if method := special_method(own, method_name(op, prefix)):
+    for own, other, prefix in _in_turn(run, op, a, b):
+        if method := run.special_method(own, method_name(op, prefix)):
             if prefix and _is_numpy(other):
                 run.fail("NumPy would make an array of objects here; swap the operands")
             if (found := run.call(method, own, other)) is not NotImplemented:
                 return found
-    if isinstance(op, ast.NotEq) and any(special_method(each, "__eq__") for each in (a, b)):
+    if isinstance(op, ast.Eq) and any(each is None or isinstance(each, str) for each in (a, b)):
+        if isinstance(a, Box) or isinstance(b, Box):  # whose `__eq__` has declined
+            return False
+    if isinstance(op, ast.NotEq) and any(run.special_method(each, "__eq__") for each in (a, b)):
         return number(run.builder.apply("logical_not", run.truth(binary(run, ast.Eq(), a, b))))
     if isinstance(op, ast.BitOr) and all(
         isinstance(each, Box) and each.kind is dict for each in (a, b)
@@ -80,7 +95,7 @@ def binary(run: Run, op: ast.AST, a: Object, b: Object, summed: bool = False) ->
         return run.new_box(dict, run.store.read(a.cell) | run.store.read(b.cell))
     if isinstance(a, str) and name == "remainder":
         with contextlib.suppress(TypeError, ValueError):
-            return a % containers.key_of(run, b)
+            return a % containers.text_part(run, b)
     sequences = [each for each in (a, b) if _is_sequence(each)]
     if sequences and not (_is_numpy(a) or _is_numpy(b)):
         return _on_sequences(run, name, a, b)
@@ -90,7 +105,7 @@ def binary(run: Run, op: ast.AST, a: Object, b: Object, summed: bool = False) ->
         and not (name == "power" and isinstance(b, int) and b > _LARGEST_POWER)
     ):
         with contextlib.suppress(ArithmeticError, TypeError, ValueError), np.errstate(all="ignore"):
-            if not isinstance(found := function(a, b), complex):
+            if not isinstance(found := run.outside.computed(function, a, b), complex):
                 return found
     operands = [run.numeric(each, "this operator") for each in (a, b)]
     if name == "@":
@@ -155,7 +170,7 @@ def _on_sequences(run: Run, name: str, a: Object, b: Object) -> Object:
 
 
 def unary(run: Run, op: ast.unaryop, value: Object) -> Object:
-    if method := special_method(value, _UNARY[type(op)]):
+    if method := run.special_method(value, _UNARY[type(op)]):
         return run.call(method, value)
     if isinstance(value, int | float):
         if isinstance(op, ast.Invert):
@@ -173,6 +188,11 @@ def unary(run: Run, op: ast.unaryop, value: Object) -> Object:
     return run.wrap(found.atom, found.weak)
 
 
+def _equals_constant(run: Run, a: Object, b: Object) -> bool:
+    """Compare two values, of which one is None or a string."""
+    return is_known(a) and is_known(b) and bool(run.outside.computed(operator.eq, a, b))
+
+
 def compare(run: Run, op: ast.cmpop, a: Object, b: Object) -> Object:
     if isinstance(op, ast.Is | ast.IsNot):
         if not (is_known(a) and is_known(b)) and a is not None and b is not None:
@@ -181,11 +201,14 @@ def compare(run: Run, op: ast.cmpop, a: Object, b: Object) -> Object:
     if isinstance(op, ast.In | ast.NotIn):
         if isinstance(a, str) and isinstance(b, str):
             return (a in b) == isinstance(op, ast.In)
-        if method := special_method(b, "__contains__"):
+        if method := run.special_method(b, "__contains__"):
             found = run.truth(run.call(method, b, a))
             return number(
                 found if isinstance(op, ast.In) else run.builder.apply("logical_not", found)
             )
+        if isinstance(b, set | frozenset) or containers.is_opaque(b):
+            holds = run.outside.computed(operator.contains, b, containers.key_of(run, a))
+            return holds == isinstance(op, ast.In)
         content = containers.iterated(run, b)
         if isinstance(content, tuple):
             tests = [run.truth(compare(run, ast.Eq(), a, each)) for each in content]
@@ -197,8 +220,9 @@ def compare(run: Run, op: ast.cmpop, a: Object, b: Object) -> Object:
     if isinstance(op, ast.Eq | ast.NotEq) and any(
         each is None or isinstance(each, str) for each in (a, b)
     ):
-        if not (_is_numpy(a) or _is_numpy(b)):
-            return (is_known(a) and is_known(b) and a == b) == isinstance(op, ast.Eq)
+        asks = any(run.special_method(it, name) for it in (a, b) for name in ("__eq__", "__ne__"))
+        if not (asks or any(_is_numpy(it) or isinstance(it, Lookalike) for it in (a, b))):
+            return _equals_constant(run, a, b) == isinstance(op, ast.Eq)
     return binary(run, op, a, b)
 
 

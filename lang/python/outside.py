@@ -1,5 +1,8 @@
 """What a function reads from outside: its globals, its closure, and all that they lead to.
 
+Only immutable values are computed with while reading. Whatever else is read has a guard on the very
+thing that was read, such as the truth of a set, or the method that an instance might shadow.
+
 An array becomes one more input, so changes to it are seen. Anything else is a constant, with a
 guard that each call checks. A float that has been seen to change becomes an input too.
 """
@@ -8,17 +11,16 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from types import MethodType
 
 from chad.lang.errors import NOWHERE, Error
-from chad.lang.python import forms
-from chad.lang.python.objects import Object
+from chad.lang.python import classes, forms
+from chad.lang.python.objects import Lookalike, Object
 from chad.lang.python.run import Run
 from chad.lang.python.trees import tuple_like
 
-MISSING = object()
 Getter = Callable[[], Object]
 _LOCKED = "this belongs to the program outside, and cannot be changed here; take a `.copy()`"
 
@@ -39,8 +41,11 @@ class Guard:
             return False
         if self.summary:
             return bool(self.summary(now) == self.value)
-        alike = type(now) is type(self.value) and isinstance(now, int | float | str | MethodType)
-        return now is self.value or (alike and now == self.value and repr(now) == repr(self.value))
+        if now is self.value or type(now) is not type(self.value):
+            return now is self.value
+        if isinstance(now, MethodType):  # each look-up makes a new one
+            return bool(now == self.value)
+        return classes.is_immutable(now) and now == self.value and repr(now) == repr(self.value)
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,20 @@ class Outside:
             self.values[key] = self._imported(key, name, get)
         return self.values[key]
 
+    def guarded(self, key: Hashable, get: Getter) -> Object:
+        """Return a live object as it is, and have each later call check that it is still there."""
+        if key not in self.values:
+            self.values[key] = get()
+            self.guards.append(Guard(key, get, self.values[key]))
+        return self.values[key]
+
+    def computed(self, function: Callable[..., Object], *operands: Object) -> Object:
+        """Apply an operator to live objects. If one can change, each call applies it again."""
+        if classes.is_immutable(operands):
+            return function(*operands)
+        key = (function, *map(forms.Identity, operands))
+        return self.read(key, "value", partial(function, *operands))
+
     def _imported(self, key: Hashable, name: str, get: Getter) -> Object:
         run, value = self.run, get()
         if forms.is_data(value) or (key in self.changing and isinstance(value, float)):
@@ -92,12 +111,14 @@ class Outside:
             *((list, tuple(items.values())) if isinstance(value, list) else (dict, items))
         )
         lock(box)
-        return box
+        return replace(box, subclass=type(value))
 
 
 def lock(value: Object) -> None:
     """It was there before any loop or branch."""
-    if cell := getattr(value, "cell", None):
+    if isinstance(value, Lookalike):
+        lock(value.array)
+    elif cell := getattr(value, "cell", None):
         cell.locked, cell.serial = _LOCKED, -1
         if getattr(cell.content, "array", None):
             lock(cell.content.array)

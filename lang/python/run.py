@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import inspect
 import re
-import sys
 from collections.abc import Callable, Hashable, Sequence
-from types import FunctionType
-from typing import NoReturn
+from functools import partial
+from types import FunctionType, GeneratorType, MethodDescriptorType, WrapperDescriptorType
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
 from chad.lang import arrays, coercion, ir, limits
 from chad.lang.errors import CompileError, Raises
 from chad.lang.ir import BOOL, F64, I64, Atom, DType
+from chad.lang.python import classes
 from chad.lang.python.objects import (
     Array,
     Box,
@@ -21,6 +21,8 @@ from chad.lang.python.objects import (
     Cell,
     DeadEndError,
     DictView,
+    Iterator,
+    Lookalike,
     Number,
     Object,
     Partial,
@@ -33,6 +35,9 @@ from chad.lang.python.objects import (
 from chad.lang.python.store import Store
 from chad.lang.values import Context, Shape, Tensor
 
+if TYPE_CHECKING:
+    from chad.lang.python.outside import Outside
+
 DTYPES = {each.numpy: each for each in DType if each is not ir.REAL}
 
 
@@ -42,20 +47,10 @@ def spelled(name: str) -> str:
     return f"_{plain}" if plain[0].isdigit() else plain
 
 
-def special_method(value: Object, name: str) -> FunctionType | None:
-    """One such as `__add__`, if the user's class has it."""
-    kind = value.kind if isinstance(value, Box) else type(value)
-    if kind in (int, float, Number, Array, tuple, list):
-        return None
-    found = inspect.getattr_static(kind, name, None)
-    if not isinstance(found, FunctionType) or found.__code__.co_filename == "<string>":
-        return None
-    home = str(found.__module__).partition(".")[0]
-    return None if home in sys.stdlib_module_names or home in ("chad", "numpy") else found
-
-
 class Run:
     """`choices` say where the function has to be read in a slower or a less general way."""
+
+    outside: Outside
 
     def __init__(self, context: Context, choices: set[Hashable]) -> None:
         self.context, self.builder, self.choices = context, context.builder, choices
@@ -67,6 +62,7 @@ class Run:
         self.written_out = 0  # the steps of loops that could not stay loops
         self.growth = limits.Growth()
         self.calls = 0  # stands for the chain of calls that led here
+        self.tensor_class: type | None = None  # of an input whose methods are not NumPy's
 
     def call(self, function: Object, /, *arguments: Object, **keywords: Object) -> Object:
         raise NotImplementedError
@@ -81,14 +77,43 @@ class Run:
 
     def wrong(self, wanted: str, value: Object) -> NoReturn:
         message = f"{wanted}, not {self.describe(value)}"
+        if isinstance(value, Lookalike):
+            self.refuse_lookalike(value)
         (self.dead_end if value is None else self.fail)(message, TypeError)
+
+    def refuse_lookalike(self, value: Lookalike) -> NoReturn:
+        self.fail(
+            f"a {value.kind.__name__} has operations of its own, which differ from an array's;"
+            " convert it with `np.asarray`, here or before the call"
+        )
+
+    def member(self, kind: type, name: str) -> Object:
+        """Return what a class holds under a name. A user's class is checked again at each call."""
+        if not classes.is_users(kind):
+            return classes.member(kind, name)
+        return self.outside.guarded((kind, "member", name), partial(classes.member, kind, name))
+
+    def special_method(self, value: Object, name: str) -> Object:
+        """Return a method such as `__add__` if the user's class has one, and else None."""
+        kind = value.kind if isinstance(value, Box) else type(value)
+        if kind in (int, float, Number, Array, tuple, list) or not classes.is_users(kind):
+            return None
+        found = self.member(kind, name)
+        if isinstance(found, FunctionType):
+            return found if classes.is_users(found) and not classes.is_generated(found) else None
+        if hasattr(type(found), "_when_read"):  # it has been decorated with `chad.function`
+            return found
+        is_slot = isinstance(found, WrapperDescriptorType | MethodDescriptorType)
+        if not (found is classes.MISSING or (is_slot and found.__name__ == name)):
+            self.fail(f"`{name}` of `{kind.__name__}` is no plain method; write it with `def`")
+        return None
 
     def describe(self, value: Object) -> str:
         if isinstance(value, Number):
             return {"f": "a float", "i": "an integer", "b": "a bool"}[value.atom.dtype.numpy.kind]
         if isinstance(value, Array):
             return "a list" if value.lists else f"a {len(value.shape)}-d array"
-        if isinstance(value, Box):
+        if isinstance(value, Box | Lookalike):
             return f"a {value.kind.__name__}"
         if isinstance(value, Builtin) or callable(value):
             return "a function"
@@ -103,8 +128,10 @@ class Run:
             return type(sample.item() if value.weak else sample)
         if isinstance(value, Array):
             return list if value.lists else np.ndarray
-        if isinstance(value, Box):
-            return value.kind
+        if isinstance(value, Box | Lookalike):
+            return GeneratorType if value.kind is Iterator else value.kind
+        if isinstance(value, Builtin):
+            return FunctionType
         return range if isinstance(value, Rows) else type(value)
 
     def same_size(self, a: Atom, b: Atom, problem: str) -> None:
@@ -260,7 +287,9 @@ class Run:
                 self.store.choose(self.freezable[each])
 
     def truth(self, value: Object) -> Atom:
-        if method := special_method(value, "__bool__") or special_method(value, "__len__"):
+        if method := self.special_method(value, "__bool__") or self.special_method(
+            value, "__len__"
+        ):
             return self.truth(self.call(method, value))
         if isinstance(value, Box) and value.kind is DictView:
             value = self.store.read(value.cell).items()
@@ -280,7 +309,9 @@ class Run:
             value = Number(self.builder.index(self.elements(value), [ir.ZERO] * len(value.shape)))
         if isinstance(value, Number):
             return self.builder.decide(self.as_bool(value.atom))
-        return ir.constant(bool(value), BOOL)
+        if isinstance(value, Lookalike):
+            self.refuse_lookalike(value)
+        return ir.constant(self.outside.computed(bool, value), BOOL)
 
     def as_bool(self, atom: Atom) -> Atom:
         if atom.dtype is BOOL:

@@ -150,7 +150,7 @@ class Statements(Assignments):
                 self.dead_end(str(error), ImportError)
             name = each.asname or each.name.partition(".")[0]
             if isinstance(node, ast.ImportFrom):
-                module = attributes.get(self, self.outside, module, each.name)
+                module = attributes.get(self, module, each.name)
             elif not each.asname:
                 module = importlib.import_module(name)
             self.assign(ast.Name(name), module, frame)

@@ -269,4 +269,6 @@ def rebuilt(run: Run, word: str, label: Object, items: list[Object]) -> Object:
 
 
 def tuple_like(kind: type, items: Sequence[Object]) -> Object:
-    return getattr(kind, "_make", tuple)(items)
+    """Make a tuple of a class, without running the class's own `__new__`."""
+    is_built_in = hasattr(kind, "n_sequence_fields")  # such as `os.stat_result`
+    return tuple(items) if is_built_in else tuple.__new__(kind, items)

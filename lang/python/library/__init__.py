@@ -76,6 +76,11 @@ def name_of(function: Object) -> str:
     return _names(tuple(each in sys.modules for each in _OPTIONAL)).get(id(function), ("",))[0]
 
 
+def converts(function: Object) -> bool:
+    """Tell whether a function takes any object for the array that it can give."""
+    return name_of(function) in ("numpy.array", "numpy.asarray", "numpy.ascontiguousarray")
+
+
 def is_sum(function: Object) -> bool:
     return name_of(function) in ("numpy.sum", "numpy.mean")
 

@@ -5,25 +5,29 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from chad.lang import ir
 from chad.lang.ir import ONE, ZERO, Atom
-from chad.lang.python import containers, lists, numbers, operators
+from chad.lang.python import classes, containers, lists, numbers, operators
 from chad.lang.python.containers import iterated, iterator, source
 from chad.lang.python.objects import (
     UNBOUND,
     Box,
+    Builtin,
     Iterator,
+    Lookalike,
     Number,
     Object,
     Rows,
     number,
 )
 from chad.lang.python.registry import builtin, define, written
-from chad.lang.python.run import Run, special_method
+from chad.lang.python.run import Run
+from chad.lang.python.scopes import Closure
 
 
 def _extreme(
@@ -102,10 +106,14 @@ def _divmod(a: Any, b: Any, /) -> Any:
 
 @builtin("builtins.len")
 def _len(run: Run, x: Object, /) -> Object:
-    if method := special_method(x, "__len__"):
+    if method := run.special_method(x, "__len__"):
         return run.call(method, x)
     if isinstance(x, Box) and x.kind is Iterator:
-        run.dead_end("an iterator has no `len`; make it a `list`")
+        run.dead_end("an iterator has no `len`; make it a `list`", TypeError)
+    if isinstance(x, set | frozenset) or containers.is_opaque(x):
+        return run.outside.computed(len, x)
+    if isinstance(x, Lookalike) and not classes.is_users(x.kind):
+        x = x.array
     return number(containers.length(run, iterated(run, x)))
 
 
@@ -232,7 +240,12 @@ def _dict(run: Run, source: Object = (), /, **more: Object) -> Object:
 
 @builtin("builtins.isinstance")
 def _isinstance(run: Run, value: Object, kinds: Object, /) -> Object:
-    return issubclass(run.type_of(value), kinds)
+    try:
+        if operators.is_known(value) and not isinstance(value, tuple | Builtin | Closure):
+            return run.outside.computed(isinstance, value, kinds)
+        return issubclass(_type(run, value), kinds)
+    except TypeError as error:
+        run.fail(f"this use of `isinstance` is not supported: {error}", TypeError)
 
 
 @written("builtins.filter")
@@ -248,11 +261,11 @@ def _next(items: Any, /, *default: Any) -> Any:
 
 @builtin("builtins.type")
 def _type(run: Run, value: Object, /) -> Object:
-    return run.type_of(value)
+    if isinstance(value, Closure):
+        return FunctionType
+    return (isinstance(value, Box) and value.subclass) or run.type_of(value)
 
 
 @builtin("builtins.str")
 def _str(run: Run, value: Object, /) -> Object:
-    return str(
-        value if isinstance(value, str | int | float) else run.known(value, "a number in a string")
-    )
+    return str(containers.text_part(run, value))

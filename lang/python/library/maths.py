@@ -19,7 +19,7 @@ from chad.lang.python.objects import (
     number,
 )
 from chad.lang.python.registry import builtin, define, written
-from chad.lang.python.run import Run, special_method
+from chad.lang.python.run import Run
 
 _LARGEST_FACTORIAL = 170  # that a float can hold
 
@@ -83,7 +83,7 @@ def _round(run: Run, x: Object, /, ndigits: Object = None) -> Object:
 
 @builtin("builtins.abs")
 def _abs(run: Run, x: Object, /) -> Object:
-    if method := special_method(x, "__abs__"):
+    if method := run.special_method(x, "__abs__"):
         return run.call(method, x)
     found = numbers.computed(run, "abs", [run.numeric(x, "`abs`")], python=True)
     return run.wrap(found.atom, found.weak)

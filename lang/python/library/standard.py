@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from chad.lang.python import containers, lists, operators, trees
+from chad.lang.python import classes, containers, lists, operators, trees
 from chad.lang.python.objects import (
     Array,
     Box,
@@ -104,12 +104,23 @@ def _on_demand(run: Run, count: Object, item: Object) -> Object:
 _lazily: Any = Builtin("lazily", _on_demand)
 
 
+_COPYING = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__getnewargs__")
+
+
 def _copied(run: Run, value: Object, /, seen: dict[object, Object] | None) -> Object:
     """A deep copy has `seen`, so that what was one object stays one."""
 
     def part(item: Object) -> Object:
         return item if seen is None else _copied(run, item, seen)
 
+    if seen is None and (method := run.special_method(value, "__copy__")):
+        return run.call(method, value)
+    for name in (*_COPYING, *["__deepcopy__"] * (seen is not None)):
+        if run.special_method(value, name):
+            run.fail(f"{run.describe(value)} has its own `{name}`; copy its fields instead")
+    if isinstance(value, Box) and value.subclass not in (None, value.kind):
+        if classes.is_users(value.subclass):
+            run.fail(f"a {value.subclass.__name__} cannot be copied here; use `dict` or `list`")
     if isinstance(value, tuple):
         return trees.tuple_like(type(value), [part(each) for each in value])
     if not isinstance(value, Array | Box):
