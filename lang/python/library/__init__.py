@@ -19,6 +19,7 @@ import numpy as np
 from chad.lang.python import derivatives
 from chad.lang.python.library import (
     builtin,
+    determinants,
     elementwise,
     maths,
     matrices,
@@ -38,6 +39,7 @@ from chad.lang.python.run import Run
 _MODULES = (
     builtin,
     derivatives,
+    determinants,
     elementwise,
     maths,
     matrices,
