@@ -112,18 +112,18 @@ def function(f: Callable[..., Any] | None = None, /, **options: Unpack[Running])
 
 def to_jax(f: Callable[..., Any]) -> Callable[..., Any]:
     """`f` for JAX arrays. It works under `jit`, `grad`, `jvp` and `vmap`, in any combination."""
-    from chad import _foreign, _to_jax
+    from chad._to_jax import JaxFunction
 
-    return _foreign.wrapped(f, _to_jax.FRAMEWORK)
+    return JaxFunction(f)
 
 
 def to_torch(f: Callable[..., Any]) -> Callable[..., Any]:
     """`f` for PyTorch tensors, which autograd can differentiate to any order."""
     if not importlib.util.find_spec("torch"):
         raise Error("`to_torch` needs PyTorch; install it with `pip install torch`")
-    from chad import _foreign, _to_torch
+    from chad._to_torch import TorchFunction
 
-    return _foreign.wrapped(f, _to_torch.FRAMEWORK)
+    return TorchFunction(f)
 
 
 class Options(Running, total=False):

@@ -6,10 +6,10 @@ caller's own value, so that the framework can follow it.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from types import MethodType
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -33,21 +33,31 @@ class Framework:
     run: Callable[[Flat, list[Any]], Sequence[Any]]  # the leaves may be NumPy's, of any dtype
 
 
-def wrapped(f: Callable[..., Any], framework: Framework) -> Callable[..., Any]:
-    function = f if isinstance(f, Function) else _api.compile(f)
+class Wrapper:
+    """A function that a framework can call and differentiate. Each framework has a subclass."""
 
-    @functools.wraps(f, assigned=("__name__", "__doc__"), updated=())
-    def call(*arguments: Any, **named: Any) -> Any:
-        opening = _Opening(framework)
+    framework: ClassVar[Framework]
+
+    def __init__(self, f: Callable[..., Any]) -> None:
+        self._function = f if isinstance(f, Function) else _api.compile(f)
+        self.__wrapped__ = f  # for `inspect.signature`, by which JAX finds static arguments
+        self.__name__, self.__doc__ = getattr(f, "__name__", self._function.__name__), f.__doc__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._function,)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        function, opening = self._function, _Opening(self.framework)
         given, by_name = map_leaves(opening.stand_in, (arguments, named))
         bound, leaves = (
             opening.python(function, given, by_name)
             if isinstance(function, PythonFunction)
             else opening.definition(function, function._in_order(given, by_name))
         )
-        return bound.assemble(framework.run(bound.flat, leaves))
-
-    return call
+        return bound.assemble(self.framework.run(bound.flat, leaves))
 
 
 class _Opening:

@@ -6,8 +6,9 @@ if the back end is jax, the primitive becomes JAX operations.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any, cast
 
 import jax
@@ -18,12 +19,14 @@ from jax.interpreters import ad, batching, mlir
 from jax.sharding import AxisType, NamedSharding, PartitionSpec, auto_axes
 
 from chad._flat import Flat, Positions
-from chad._foreign import Framework
+from chad._foreign import Framework, Wrapper
+from chad._jax_host import call_back, halves, joined
 from chad.interp import jax_backend, jax_devices
 from chad.interp.jax_tracing import Tracer
 from chad.interp.plans import Planner
 from chad.interp.vectorise import Overflow
 from chad.lang import ir
+from chad.lang.errors import NOWHERE, Location, RunError
 
 Known = tuple[tuple[int, int], ...]  # the scalar integers that are not traced, by position
 
@@ -38,10 +41,7 @@ def _run(flat: Flat, leaves: list[Any]) -> Sequence[Any]:
         for at, (leaf, each) in enumerate(zip(leaves, parameters, strict=True))
         if not (each.shape or each.dtype.is_float) and _is_known(leaf)
     )
-    arrays = [
-        jnp.asarray(leaf, _dtype_in_jax(each))
-        for leaf, each in zip(leaves, parameters, strict=True)
-    ]
+    arrays = [*map(_operand, leaves, parameters)]
     shardings = [jax.typeof(each).sharding for each in arrays]
     mesh = next(
         (each.mesh for each in shardings if AxisType.Explicit in each.mesh.axis_types), None
@@ -65,8 +65,33 @@ def _run(flat: Flat, leaves: list[Any]) -> Sequence[Any]:
     return found
 
 
+def _operand(leaf: Any, parameter: ir.Var) -> Any:
+    """Make a JAX array of a leaf, and lose nothing that its parameter could hold."""
+    if isinstance(leaf, jax.Array):
+        return leaf.astype(_dtype_in_jax(parameter)) if parameter.dtype.is_float else leaf
+    array = np.array(leaf, parameter.dtype.numpy)  # a copy, since JAX may keep it for a gradient
+    return jnp.asarray(array if array.dtype == _dtype_in_jax(parameter) else halves(array))
+
+
+def _is_in_halves(leaf: Any, parameter: ir.Var) -> bool:
+    """See Note [Halves]."""
+    return bool(leaf.ndim > len(parameter.shape))
+
+
 def _bind(flat: Flat, known: Known, leaves: Sequence[Any]) -> list[Any]:
+    if leaves and jax.sharding.get_abstract_mesh().manual_axes:
+        leaves = _varying_alike(leaves)
     return list(_call.bind(*leaves, flat=flat, known=known))
+
+
+def _varying_alike(leaves: Sequence[Any]) -> list[Any]:
+    """Under `shard_map`, mark every leaf as varying over each axis that any of them varies over.
+
+    JAX then sums the gradient of a replicated leaf over the devices. Its own operations mark
+    their operands in this way, so one that changes no value does the work in every version.
+    """
+    never = reduce(operator.or_, (jnp.zeros_like(each, bool, shape=()) for each in leaves))
+    return [jax.lax.select(never, jnp.zeros_like(each), each) for each in leaves]
 
 
 def _is_known(value: Any) -> bool:
@@ -74,24 +99,43 @@ def _is_known(value: Any) -> bool:
 
 
 def _dtype_in_jax(leaf: Any) -> Any:
-    """Unless JAX has 64-bit types switched on, they are rounded on the way in and out."""
+    """Give the type that JAX has for this leaf or result, which by default has 32 bits."""
     return jax.dtypes.canonicalize_dtype(leaf.dtype.numpy)
 
 
 def _results(*leaves: Any, flat: Flat, known: Known) -> list[Any]:
-    shapes = flat.result_shapes([each.shape for each in leaves], dict(known))
-    results = flat.function.body.results
+    pairs = zip(leaves, flat.function.parameters, strict=True)
+    shapes = flat.result_shapes([a.shape[: len(b.shape)] for a, b in pairs], dict(known))
+    types = zip(shapes, map(_dtype_in_jax, flat.function.body.results), strict=True)
+    if leaves and (mesh := leaves[0].sharding.mesh).manual_axes:  # they vary as the leaves do
+        whole = NamedSharding(mesh, PartitionSpec())
+        return [leaves[0].update(*pair, weak_type=False, sharding=whole) for pair in types]
+    return [jax.core.ShapedArray(*pair) for pair in types]
+
+
+def _whole(flat: Flat, leaves: Sequence[Any]) -> list[Any]:
+    """Join the leaves that are in halves, on the host."""
     return [
-        jax.core.ShapedArray(*pair)
-        for pair in zip(shapes, map(_dtype_in_jax, results), strict=True)
+        joined(leaf, each.dtype.numpy) if _is_in_halves(leaf, each) else leaf
+        for leaf, each in zip(leaves, flat.function.parameters, strict=True)
     ]
+
+
+def _narrowed(value: Any, dtype: Any, at: Location) -> Any:
+    """Convert a value to JAX's type for it. A float is rounded, and an integer has to fit."""
+    array = np.asarray(value)
+    with np.errstate(over="ignore"):
+        narrow = array.astype(dtype, copy=False)
+    if narrow is not array and array.dtype.kind == "i" and (cut := narrow != array).any():
+        problem = f"the integer {array[cut].flat[0]} does not fit in JAX's {dtype}"
+        raise RunError(f'{problem}; call `jax.config.update("jax_enable_x64", True)` first', at)
+    return narrow
 
 
 def _on_host(flat: Flat, dtypes: Sequence[Any], *leaves: Any) -> list[Any]:
     compiled = flat.compiled("auto" if flat.backend == "jax" else flat.backend)
-    return [
-        np.asarray(*pair) for pair in zip(compiled(*map(np.asarray, leaves)), dtypes, strict=True)
-    ]
+    results = compiled(*map(np.asarray, _whole(flat, leaves)))
+    return [_narrowed(*pair, flat.program.location) for pair in zip(results, dtypes, strict=True)]
 
 
 def _eagerly(*leaves: Any, flat: Flat, known: Known) -> list[Any]:
@@ -102,10 +146,18 @@ def _eagerly(*leaves: Any, flat: Flat, known: Known) -> list[Any]:
     }
     on_one_cpu = len(devices) <= 1 and all(each.platform == "cpu" for each in devices)
     if flat.backend == "jax" or (flat.backend == "auto" and not on_one_cpu):
-        results = flat.compiled("jax")(*leaves)
+        results = flat.compiled("jax")(*_whole(flat, leaves))
+        for each, dtype in zip(results, dtypes, strict=True):
+            if _may_be_cut(each, dtype):
+                _narrowed(each, dtype, flat.program.location)
     else:
         results = _on_host(flat, dtypes, *leaves)
     return [jnp.asarray(*pair) for pair in zip(results, dtypes, strict=True)]
+
+
+def _may_be_cut(value: Any, dtype: Any) -> bool:
+    """Tell whether converting it to an integer of this type could change a number."""
+    return bool(dtype.kind == "i" and not np.can_cast(value.dtype, dtype))
 
 
 def _lowered(on_cpu: bool, context: Any, *operands: Any, flat: Flat, known: Known) -> Any:
@@ -113,11 +165,16 @@ def _lowered(on_cpu: bool, context: Any, *operands: Any, flat: Flat, known: Know
     count = getattr(context.module_context.axis_context, "num_devices", 1)
 
     def calling_back(*leaves: Any) -> Any:
-        return jax.pure_callback(
-            partial(_on_host, flat, [each.dtype for each in wanted]), wanted, *leaves
-        )
+        return call_back(partial(_on_host, flat, [each.dtype for each in wanted]), wanted, *leaves)
 
     def inline(*leaves: Any) -> Any:
+        pairs = list(zip(leaves, flat.function.parameters, strict=True))
+        if any(_may_be_cut(a, b.dtype.numpy) for a, b in pairs if not _is_in_halves(a, b)):
+            return calling_back(*leaves)  # which checks that each number fits
+        leaves = tuple(
+            jax.lax.bitcast_convert_type(a, b.dtype.numpy) if _is_in_halves(a, b) else a
+            for a, b in pairs
+        )
         # XLA has yet to say what is split, so any first axis may be.
         split = frozenset(each.shape[0] for each in leaves if each.shape and count > 1)
         device = jax_devices.devices("cpu" if on_cpu else None)[0]
@@ -137,16 +194,37 @@ def _lowered(on_cpu: bool, context: Any, *operands: Any, flat: Flat, known: Know
         status, found = traced(
             [a.astype(b.dtype.numpy) for a, b in zip(leaves, function.parameters, strict=True)]
         )
-        results = [
-            jnp.asarray(each[tuple(map(slice, like.shape))], like.dtype).reshape(like.shape)
+        found = [
+            each[tuple(map(slice, like.shape))].reshape(like.shape)
             for each, like in zip(found, wanted, strict=False)
         ]
-        return _unless_failed(tracer, status, results) if tracer.checks else results
+        return [
+            _narrowed_on_device(each, like.dtype, flat.program.location)
+            for each, like in zip(
+                _unless_failed(tracer, status, found) if tracer.checks else found,
+                wanted,
+                strict=True,
+            )
+        ]
 
     if flat.backend == "jax" or (flat.backend == "auto" and (count > 1 or not on_cpu)):
         with jax.enable_x64(True):
             return mlir.lower_fun(inline)(context, *operands)
     return mlir.lower_fun(calling_back)(context, *operands)
+
+
+def _narrowed_on_device(array: Any, dtype: Any, at: Location) -> Any:
+    """Do what `_narrowed` does in traced code. Only a number that does not fit goes to the host."""
+    narrow = jnp.asarray(array, dtype)
+    if not (_may_be_cut(array, dtype) and array.size):
+        return narrow
+    cut, wanted = (narrow != array).ravel(), [jax.ShapeDtypeStruct((), dtype)]
+
+    def report() -> Any:
+        first = array.ravel()[cut.argmax()]
+        return call_back(lambda number: [_narrowed(number, dtype, at)], wanted, first)[0]
+
+    return narrow + jax.lax.cond(cut.any(), report, lambda: jnp.zeros((), dtype))
 
 
 def _unless_failed(tracer: Tracer, status: Any, results: list[Any]) -> list[Any]:
@@ -216,10 +294,23 @@ ad.primitive_jvps[_call] = _jvp
 ad.primitive_transposes[_call] = _transpose
 batching.primitive_batchers[_call] = _batch
 
-FRAMEWORK = Framework(
-    lambda value: isinstance(value, jax.Array),
-    lambda array: np.dtype(array.dtype),
-    _is_known,
-    lambda rows: jnp.stack([*map(jnp.asarray, rows)]),
-    _run,
-)
+
+def _dtype(array: Any) -> np.dtype[Any]:
+    """Give the type to compute in. A Python integer that `jit` has traced keeps its 64 bits."""
+    is_python_integer = array.dtype == np.int32 and jax.typeof(array).weak_type
+    return np.dtype(np.int64 if is_python_integer else array.dtype)
+
+
+def _stack(rows: list[Any]) -> Any:
+    def in_jax(row: Any) -> Any:
+        if isinstance(row, jax.Array):
+            return row
+        return _narrowed(row, jax.dtypes.canonicalize_dtype(row.dtype), NOWHERE)
+
+    return jnp.stack([*map(in_jax, rows)])
+
+
+class JaxFunction(Wrapper):
+    """What `chad.to_jax` gives."""
+
+    framework = Framework(lambda each: isinstance(each, jax.Array), _dtype, _is_known, _stack, _run)

@@ -9,17 +9,15 @@ import numpy as np
 import torch
 
 from chad._flat import Flat
-from chad._foreign import Framework
+from chad._foreign import Framework, Wrapper
+from chad._torch_operator import as_tensor, call_operator, is_known
 from chad.lang.errors import InputError
 
 
 class _Call(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(flat: Flat, *leaves: Any) -> tuple[Any, ...]:
-        arrays = [each.numpy(force=True) if torch.is_tensor(each) else each for each in leaves]
-        device = next((each.device for each in leaves if torch.is_tensor(each)), None)
-        results = flat.compiled(flat.backend)(*arrays)
-        return tuple(torch.from_numpy(np.asarray(each)).to(device) for each in results)
+        return call_operator(flat, leaves)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
@@ -32,6 +30,7 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
         ctx.mark_non_differentiable(*(each for each in output if not each.is_floating_point()))
 
     @staticmethod
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
         flat, leaves = ctx.flat, _saved(ctx)
         active = _floats(flat, ctx.needs_input_grad[1:])
@@ -77,6 +76,13 @@ def _run(flat: Flat, leaves: list[Any]) -> Sequence[Any]:
     return tuple(_Call.apply(flat, *leaves))
 
 
+def _run_first(flat: Flat, leaves: list[Any]) -> Sequence[Any]:
+    """Run the user's own call. NumPy arrays are copied if a backward pass may read them later."""
+    if torch.is_grad_enabled():
+        leaves = [each.copy() if isinstance(each, np.ndarray) else each for each in leaves]
+    return _run(flat, leaves)
+
+
 def _dtype(tensor: Any) -> np.dtype[Any]:
     try:
         return np.dtype(str(tensor.dtype).removeprefix("torch."))
@@ -86,16 +92,14 @@ def _dtype(tensor: Any) -> np.dtype[Any]:
         ) from None
 
 
-def _is_known(tensor: Any) -> bool:
-    try:
-        tensor.item()
-    except RuntimeError:  # under `vmap`
-        return False
-    return True
-
-
 def _stack(rows: list[Any]) -> Any:
-    return torch.stack([each if torch.is_tensor(each) else torch.tensor(each) for each in rows])
+    return torch.stack([*map(as_tensor, rows)])
 
 
-FRAMEWORK = Framework(torch.is_tensor, _dtype, _is_known, _stack, _run)
+class TorchFunction(Wrapper):
+    """What `chad.to_torch` gives."""
+
+    framework = Framework(torch.is_tensor, _dtype, is_known, _stack, _run_first)
+
+    # `torch.compile` must not trace the compiler, nor skip its checks of globals at a later call.
+    __call__ = torch.compiler.disable(Wrapper.__call__)

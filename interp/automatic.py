@@ -6,6 +6,7 @@ script gives the same bits each time it runs.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from chad.interp.plans import static_parameters
 from chad.interp.sizes import Estimates, given_sizes
 from chad.lang import ir
 from chad.lang.caching import cached
+from chad.lang.errors import InputError, Location
 
 # Roughly, in seconds.
 _COMPILING = 0.4
@@ -24,6 +26,13 @@ _NUMPY_ELEMENT = 1e-9
 
 def is_jax_array(value: object) -> bool:
     return hasattr(value, "aval")
+
+
+def refuse_tracer(value: object, location: Location | None = None) -> None:
+    """Raise an `InputError` with advice if JAX is tracing this value, as under `jit` or `grad`."""
+    if is_jax_array(value) and isinstance(value, sys.modules["jax"].core.Tracer):
+        problem = "JAX is tracing an argument, as it does under `jit`, `grad` and `vmap`"
+        raise InputError(f"{problem}; call `chad.to_jax(f)` there in place of `f`", location)
 
 
 def for_repeated_calls(function: ir.Function | None = None) -> str:
