@@ -83,7 +83,7 @@ class PythonFunction(Function):
         self._seeds = [
             derivatives.SEEDED[each.kind] for each in steps if each.kind in derivatives.SEEDED
         ]
-        self._variants: dict[Hashable, list[_Variant]] = {}
+        self._variants: dict[object, list[_Variant]] = {}
         self._changing: set[Hashable] = set()
         self._latest: entry.Call | None = None
         self._quick: _Quick | None = None
@@ -190,8 +190,7 @@ class PythonFunction(Function):
         variant, leaves = self._variant(arguments, named)
         reading, function = variant.reading, variant.function
         if reading.changes_arguments and _shares(reading, leaves, (arguments, named)):
-            problem = "two arguments share memory, and the function writes to one; pass a `.copy()`"
-            raise InputError(problem, self._location)
+            raise InputError(derivatives.SHARED_ARGUMENTS, self._location)
         result = function(*leaves)
         plain = not (named or reading.frozen or reading.written)
         if plain and function._direct and len(leaves) == len(arguments):
@@ -216,6 +215,7 @@ class PythonFunction(Function):
         except (TypeError, IndexError) as error:
             problem = f"wrong arguments for {self!r}: {error}"
             raise InputError(problem, self._location, TypeError) from None
+        defaulted = frozenset(binding.parameters.keys() - bound.arguments.keys())
         bound.apply_defaults()
         if naming is not binding and not signatures.accepts(naming, len(given), named):
             if any(isinstance(each, str) for step in self._steps for each in listed(step.wrt)):
@@ -234,14 +234,14 @@ class PythonFunction(Function):
         except RecursionError:
             raise InputError("an argument holds itself", self._location) from None
         return entry.Call(
-            None, self._location, self.__name__, names, found, len(bound.kwargs), leaves
+            None, self._location, self.__name__, names, found, len(bound.kwargs), leaves, defaulted
         )
 
     def _variant(
         self, arguments: Sequence[Any], named: dict[str, Any]
     ) -> tuple[_Variant, list[Any]]:
         self._latest = call = self._call_of(arguments, named)
-        variants = self._variants.setdefault((*call.forms, *call.names), [])
+        variants = self._variants.setdefault((*call.forms, *call.names, call.defaulted), [])
         for variant in tuple(variants):  # another thread may add one
             if (leaves := variant.leaves(list(call.leaves))) is not None:
                 return variant, leaves

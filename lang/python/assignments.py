@@ -6,7 +6,7 @@ import ast
 from typing import cast
 
 from chad.lang import ir
-from chad.lang.python import attributes, containers, indexing, lists, operators
+from chad.lang.python import attributes, containers, indexing, lists, operators, result_types
 from chad.lang.python.expressions import Expressions
 from chad.lang.python.objects import UNBOUND, Array, Box, Cell, Number, Object
 from chad.lang.python.scopes import Frame, own_nodes
@@ -119,6 +119,8 @@ class Assignments(Expressions):
             indexing.write(self, part, changed)
 
         def changed(old: Object, value: Object = UNBOUND) -> Object:
+            if in_place:
+                result_types.need_array(self, old)
             if in_place and isinstance(old, Array) and not old.lists:
                 change_part(indexing.Place(old), whole=True)
                 return old
@@ -147,7 +149,8 @@ class Assignments(Expressions):
         value = UNBOUND
         if isinstance(target, ast.Name) and adds:
             cell = self._variable(target.id, frame)
-            if operators.is_total(before := self.store.peek(cell)):
+            result_types.need_array(self, before := self.store.peek(cell))
+            if operators.is_total(before):
                 value = self.evaluate(right, frame, summed=True)
                 self._require_unchanged(cell, before)
                 if self._add_number(cell, op, value):

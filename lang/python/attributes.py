@@ -13,7 +13,7 @@ from types import FunctionType, ModuleType
 import numpy as np
 
 from chad.lang.errors import suggestion
-from chad.lang.python import classes, containers, lists, trees
+from chad.lang.python import classes, containers, lists, result_types, trees
 from chad.lang.python.classes import MISSING
 from chad.lang.python.objects import Box, Builtin, Lookalike, Number, Object, Rows
 from chad.lang.python.registry import FUNCTIONS, METHODS, PROPERTIES
@@ -25,7 +25,10 @@ _FIXED = (math.__name__, np.__name__, "scipy", "chad", "functools", "operator")
 
 
 def bound(name: str, function: Object, owner: Object) -> Builtin:
-    return Builtin(name, lambda run, /, *rest, **named: run.call(function, owner, *rest, **named))
+    def call(run: Run, /, *rest: Object, **named: Object) -> Object:
+        return run.call(function, owner, *rest, **named)
+
+    return Builtin(name, call, method=function, owner=owner)
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,8 @@ def get(run: Run, owner: Object, name: str) -> Object:
     is_scalar = isinstance(owner, Number | np.number) or type(owner) in (int, float, bool)
     if is_scalar:
         kind = np.ndarray  # whose methods a scalar has too
+    if name == "fill":
+        result_types.need_array(run, owner)
     if kind is np.ndarray and name in PROPERTIES:
         return PROPERTIES[name](run, owner)
     if kind in (list, dict, np.ndarray) or isinstance(owner, Rows):

@@ -17,6 +17,7 @@ from chad.lang.python import (
     library,
     lists,
     operators,
+    result_types,
     source,
 )
 from chad.lang.python.branches import present
@@ -64,7 +65,11 @@ class Reader(Iteration):
         self.locate(node, frame)
         outer, self.calls = self.calls, hash((self.calls, node))
         try:
-            return self.call(function, *arguments, **keywords)
+            result = self.call(function, *arguments, **keywords)
+            if not frame.is_ours and (name := library.numpy_name(self, function)):
+                given = (function, arguments, keywords, result)
+                result = result_types.after_call(self, self.calls, name, *given)
+            return result
         finally:
             self.calls = outer
 
@@ -185,9 +190,11 @@ class Reader(Iteration):
         for name, value in given.items():
             frame.variables[name].content = value
         self.depth += 1
+        before, self.floats_raise = self.floats_raise, library.follows_python(function.home)
         try:
             self.block(body, frame)
         finally:
+            self.floats_raise = before
             self.depth -= 1
         result = self.store.sound(self.store.peek(frame.result))
         if isinstance(result, Partial) and result.unbound:

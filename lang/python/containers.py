@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from operator import getitem
 
 import numpy as np
 
 from chad.lang import ir, limits
 from chad.lang.ir import Atom
-from chad.lang.python import classes, indexing, lists, trees
+from chad.lang.python import classes, doubts, indexing, lists, result_types, trees
 from chad.lang.python.lists import Items
 from chad.lang.python.objects import (
     Array,
     Box,
+    Cell,
+    DeadEndError,
     DictView,
     Iterator,
     Number,
@@ -24,6 +26,8 @@ from chad.lang.python.objects import (
     number,
 )
 from chad.lang.python.run import Run
+
+HAS_EFFECTS = "this iterator changes a variable as it makes its items; make it a `list` first"
 
 
 def length(run: Run, content: Items) -> Atom:
@@ -48,6 +52,33 @@ def source(run: Run, value: Object) -> Source:
     if value.kind is Iterator:
         run.store.write(value.cell, Poison("this iterator has been used up; make it a `list`"))
     return found
+
+
+def is_lazy(run: Run, found: Source, key: Hashable) -> bool:
+    """Tell whether `looked_ahead` has found that a generator must make its items one at a time."""
+    return bool(found.each) and (key, "lazily") in run.choices
+
+
+def looked_ahead(run: Run, found: Source, key: Hashable, may_stop: bool) -> tuple[Items, set[Cell]]:
+    """Make all of an iterator's items at once, and return them with the cells that this wrote.
+
+    Python makes each item only when it is needed. The difference shows if making one has an effect,
+    or if it can fail and the consumer `may_stop` first. Then a generator is read again, lazily.
+    """
+    statements = run.builder.scope.statements
+    start = len(statements)
+    try:
+        with run.store.watching(writes=True) as written:
+            content = found.items()
+    except DeadEndError:
+        if found.each and may_stop:
+            run.store.choose((key, "lazily"))
+        raise
+    if found.each and (written or (may_stop and any(it.can_fail for it in statements[start:]))):
+        run.store.choose((key, "lazily"))
+    if written and may_stop:
+        run.fail(HAS_EFFECTS)
+    return content, written
 
 
 def iterated(run: Run, value: Object) -> Items:
@@ -187,7 +218,9 @@ def get(run: Run, owner: Object, key: Object) -> Object:
         if run.store.loops and not (isinstance(held, Poison) and not held.choice):
             return run.store.read(last)
     if isinstance(owner, Array) and not (owner.lists and isinstance(key, slice)):
-        return indexing.read(run, indexing.place(run, owner, key))
+        found = indexing.read(run, indexing.place(run, owner, key))
+        return doubts.given(run, found, doubts.for_item(owner, found))
+    result_types.need_array(run, owner)
     if isinstance(owner, str) or is_opaque(owner):
         key = _fixed_slice(run, key) if isinstance(key, slice) else key_of(run, key)
         try:
@@ -247,6 +280,7 @@ def forget_last(run: Run, owner: Object) -> None:
 
 
 def put(run: Run, owner: Object, key: Object, value: Object) -> None:
+    result_types.need_array(run, owner)
     if method := run.special_method(owner, "__setitem__"):
         run.call(method, owner, key, value)
     elif array := array_under(run, owner, key):

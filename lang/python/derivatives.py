@@ -34,6 +34,7 @@ UNNAMED_ARGUMENTS = (
     "this call does not fit the function inside the decorator, so its names do not say which"
     " argument is which; give `wrt` as a position"
 )
+SHARED_ARGUMENTS = "two arguments share memory, and the function writes to one; pass a `.copy()`"
 _LOOSE = frozenset([(0, NOWHERE)])
 
 
@@ -147,7 +148,7 @@ class _Differentiated:
         run, floats = self.run, iter(atoms(point))
         leaves = [next(floats) if each.dtype.is_float else each for each in _leaves(self.point)]
         with run.store.trying(Region()) as changes:
-            values = trees.Thawing(run, iter(leaves).__next__, 0).value(self.point)
+            values = (thawing := trees.Thawing(run, iter(leaves).__next__, 0)).value(self.point)
             given = {**self.given, **dict(zip(self.keys, values, strict=True))}
             arguments = [value for key, value in given.items() if isinstance(key, int)]
             result = run.call(
@@ -159,6 +160,8 @@ class _Differentiated:
                 run.wrong("with `has_aux`, the function must give a pair", result)
             pair = result if self.has_aux else (result, None)
             self.y, self.aux = (trees.exported(run, each) for each in pair)
+        if not thawing.cells.isdisjoint(run.store.touched):
+            self._note_written()
         others = (
             {each for value in self.given.values() for each in trees.freeze(run, value).all_cells()}
             if changes
@@ -175,6 +178,15 @@ class _Differentiated:
                 for each in (self.y, self.aux)
             ]
         )
+
+    def _note_written(self) -> None:
+        """The function has written to its copy of an argument, which Python would not have made."""
+        run = self.run
+        arguments = {key: trees.freeze(run, each).all_cells() for key, each in self.given.items()}
+        for key in self.keys:
+            run.store.touched |= arguments[key]
+            if any(arguments[key] & cells for other, cells in arguments.items() if other != key):
+                run.fail(SHARED_ARGUMENTS)
 
     def values(self, found: Value) -> tuple[Object, Object]:
         assert isinstance(found, Compound)

@@ -15,7 +15,7 @@ from chad.lang.builder import Builder
 from chad.lang.errors import Location
 from chad.lang.ir import F64, I64, Atom, Var
 from chad.lang.parser import keywords
-from chad.lang.python import outside, trees
+from chad.lang.python import doubts, outside, result_types, trees
 from chad.lang.python.calls import Reader
 from chad.lang.python.forms import Form
 from chad.lang.python.objects import Box, Cell, Lookalike, Number, Object, RestartError
@@ -38,6 +38,7 @@ class Call:
     forms: Sequence[Form]
     keywords: int
     leaves: Sequence[Object]
+    defaulted: frozenset[str] = frozenset()  # the parameters that the caller has left out
 
 
 @dataclass(frozen=True)
@@ -168,9 +169,10 @@ class _Try:
             return replace(box, subclass=form.kind)
         variable = self.variables[position := next(positions)]
         ir.adopt_name(variable, ir.Name(spelled(name), name in self.names))
-        if form.kind != "number":
+        if form.kind != "number" or (form.changeable and result_types.is_real(run, position)):
             array = run.new_array(variable, len(form.sizes) * (form.kind == "list"), form.weak)
             array.cell.key, self.cells[position] = ("argument", position), array.cell
+            array.cell.doubts = doubts.about(variable, None if form.mixed else doubts.NEVER)
             if form.shared:
                 array.cell.locked = f"some rows of `{name}` are one list; pass separate lists"
             return self._box(list, run.rows_of(array)) if array.lists else array
@@ -182,7 +184,7 @@ class _Try:
             )
         if form.dtype.is_integer:
             run.freezable[variable] = ("frozen", position)
-        return Number(variable, form.weak)
+        return Number(variable, form.weak, origins=frozenset([position] * form.changeable))
 
     def _box(self, kind: type, content: Object) -> Box:
         box = self.run.new_box(kind, content)
@@ -220,10 +222,21 @@ class _Try:
         for key, value in zip(self.known.inputs, values[len(call.forms) :], strict=True):
             run.outside.values[key] = value
             outside.lock(value)
+        for name, value in zip(call.names, values, strict=False):
+            if name in call.defaulted:  # a change to a default would last until the next call
+                outside.lock(value)
         count = len(call.forms) - call.keywords
         named = dict(zip(call.names[count:], values[count:], strict=False))
         found = run.call(call.function, *values[:count], **named)
         result = trees.exported(run, found)
+        result_types.check_views(run)
+        changes_arguments = not run.store.touched.isdisjoint([*self.cells.values(), *self.boxes])
+        if changes_arguments and found is None:
+            run.builder.location = call.location
+            run.fail(
+                f"`{call.name}` only changes its arguments, and a compiled function works on copies"
+                " of them; return the new values"
+            )
         type_, function = frontend.finish(run.builder, _result(result) or UNIT)
         for group in brought_together(run.builder, function.body, self.sizes):
             self.known.same.join(group, self.leaves)
@@ -245,7 +258,7 @@ class _Try:
             list(self.known.same.items()),
             {at: int(self.leaves[at]) for at in frozen},
             [at for at, cell in self.cells.items() if cell in run.store.touched],
-            not run.store.touched.isdisjoint([*self.cells.values(), *self.boxes]),
+            changes_arguments,
         )
 
 

@@ -10,7 +10,15 @@ from types import FunctionType
 
 from chad.lang import ir, limits
 from chad.lang.errors import suggestion
-from chad.lang.python import attributes, containers, lists, operators
+from chad.lang.python import (
+    attributes,
+    containers,
+    doubts,
+    indexing,
+    lists,
+    operators,
+    result_types,
+)
 from chad.lang.python.branches import branch, choose, present
 from chad.lang.python.classes import MISSING
 from chad.lang.python.objects import Array, Box, Cell, Iterator, Object, Partial, Source, number
@@ -35,6 +43,7 @@ class Expressions(Run):
         items: Object,
         frame: Frame,
         body: Callable[[], object],
+        stops: list[Cell],
     ) -> None:
         raise NotImplementedError
 
@@ -74,12 +83,13 @@ class Expressions(Run):
             case ast.UnaryOp():
                 return operators.unary(self, node.op, self.evaluate(node.operand, frame, summed))
             case ast.Subscript():
-                owner, key = self.evaluate(node.value, frame), self.evaluate(node.slice, frame)
-                return present(self, containers.get(self, owner, key), "this item")
+                return self._item(node, frame)
             case ast.Call():
                 return self.call_node(node, frame)
             case ast.Attribute():
                 owner = self.evaluate(node.value, frame)
+                if node.attr == "dtype" and not frame.is_ours:
+                    doubts.rule_out(self, doubts.of(owner))
                 if self.tensor_class and isinstance(owner, Array) and not frame.is_ours:
                     return attributes.beside_tensors(self, owner, node.attr)
                 return present(self, attributes.get(self, owner, node.attr), node.attr)
@@ -127,6 +137,16 @@ class Expressions(Run):
             case ast.JoinedStr() if all(map(_is_unformatted, node.values)):
                 return "".join(self._text(each, frame) for each in node.values)
         self.fail(_ADVICE.get(type(node), "this kind of expression is not supported"))
+
+    def _item(self, node: ast.Subscript, frame: Frame) -> Object:
+        owner, key = self.evaluate(node.value, frame), self.evaluate(node.slice, frame)
+        found = present(self, containers.get(self, owner, key), "this item")
+        keys = key if type(key) is tuple else (key,)
+        if isinstance(owner, Array) and not frame.is_ours and any(it is ... for it in keys):
+            if result_types.is_real(self, site := (node, self.calls)) and lists.is_number(found):
+                return indexing.place(self, owner, key).view
+            return result_types.without_axes(self, site, found, owner)
+        return found
 
     def _text(self, node: ast.expr, frame: Frame) -> str:
         value = self.evaluate(node.value if isinstance(node, ast.FormattedValue) else node, frame)
@@ -284,8 +304,12 @@ class Expressions(Run):
         frame: Frame,
         body: Callable[[Frame], object],
         first: Object = None,
+        stops: Sequence[Cell] = (),
     ) -> None:
-        """`first` is what the outer loop runs over, if that has been evaluated."""
+        """Run a comprehension's loops around `body`, until one of the flags `stops` is set.
+
+        `first` is what the outer loop runs over, if that has been evaluated.
+        """
         inner = Frame(
             frame.home, frame.file, frame, cells_for(assigned(each.target for each in loops))
         )
@@ -306,9 +330,8 @@ class Expressions(Run):
                     if position
                     else first or self.evaluate(loop.iter, frame)
                 )
-                self.each_item(
-                    loop, loop.target, items, inner, partial(filtered, position + 1, loop.ifs)
-                )
+                rest = partial(filtered, position + 1, loop.ifs)
+                self.each_item(loop, loop.target, items, inner, rest, list(stops))
 
         filtered(0, ())
 
@@ -321,7 +344,13 @@ class Expressions(Run):
             self.builder.location = location
             return found
 
-        return self.new_box(Iterator, Source(items, repeatable=False))
+        def each(visit: Callable[[Object], object], stops: list[Cell]) -> None:
+            first = self.new_box(Iterator, outer)
+            self.comprehend(
+                node.generators, frame, lambda it: visit(self.evaluate(node.elt, it)), first, stops
+            )
+
+        return self.new_box(Iterator, Source(items, repeatable=False, each=each))
 
     def _collected(
         self, node: ast.ListComp | ast.GeneratorExp, frame: Frame, first: Object = None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-import functools
 from collections.abc import Hashable, Iterator, Mapping
 from types import BuiltinMethodType, MethodType
 from typing import NamedTuple
@@ -36,6 +35,8 @@ class Form(NamedTuple):
     items: tuple[Form, ...] = ()
     constant: Object = None
     shared: bool = False  # whether one list is several of its rows
+    mixed: bool = False  # whether it is a list with both integers and floats
+    changeable: bool = False  # whether it is a number that is given as a NumPy array
     lookalike: type | None = None
     tensor: type | None = None
 
@@ -85,10 +86,6 @@ def _items_at(rows: list[Object], depth: int) -> list[Object]:
     return rows
 
 
-def _classes_in(rows: list[Object], rank: int) -> set[type]:
-    return set(map(type, _items_at(rows, rank)))
-
-
 def _repeats_a_row(rows: list[Object], rank: int) -> bool:
     rows = _items_at(rows, rank - 1)
     return rank > 1 and len(set(map(id, rows))) < len(rows)
@@ -130,10 +127,13 @@ def of(value: Object, name: str, at: Location, leaves: list[Object] | None = Non
         kind = "list" if is_list else "array" if array.shape else "number"
         sizes = tuple([min(each, 2) for each in array.shape])
         if is_list:
-            weak = not any(issubclass(each, np.generic) for each in _classes_in(value, array.ndim))
-            return Form(kind, dtype, sizes, weak, shared=_repeats_a_row(value, array.ndim))
+            kinds = set(map(type, _items_at(value, array.ndim)))
+            weak = not any(issubclass(each, np.generic) for each in kinds)
+            mixed = dtype.is_float and any(issubclass(each, int | np.integer) for each in kinds)
+            shared = _repeats_a_row(value, array.ndim)
+            return Form(kind, dtype, sizes, weak, shared=shared, mixed=mixed)
         if type(value) is np.ndarray or isinstance(value, np.generic):
-            return Form(kind, dtype, sizes)
+            return Form(kind, dtype, sizes, changeable=not sizes and value.flags.writeable)
         return _with_class(Form(kind, dtype, sizes), type(value))
     if (parts := parts_of(value)) is None:
         return Form("constant", constant=Identity(value))
@@ -141,8 +141,7 @@ def of(value: Object, name: str, at: Location, leaves: list[Object] | None = Non
     return Form(type(value), labels=tuple(parts), items=items)
 
 
-@functools.lru_cache(256)
-def _with_class(form: Form, kind: Object) -> Form:
+def _with_class(form: Form, kind: type) -> Form:
     """Note the class of an array that is not exactly an `ndarray`, if it makes a difference."""
     if hasattr(kind, "aval") or (hasattr(kind, "__dlpack__") and not issubclass(kind, np.ndarray)):
         follows_numpy = hasattr(kind, "aval") or hasattr(kind, "__array_namespace__")

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from chad.lang import arrays, ir
 from chad.lang.ir import BOOL, I64, ONE, ZERO, Atom, Const
-from chad.lang.python import lists, loops, numbers
-from chad.lang.python.objects import Array, Axis, Box, Number, Object, number, whole_axes
+from chad.lang.python import doubts, lists, loops, numbers, python_numbers
+from chad.lang.python.objects import Array, Axis, Box, Doubt, Number, Object, number, whole_axes
 from chad.lang.python.run import Run
 from chad.lang.values import Shape, Tensor
 
@@ -245,7 +245,11 @@ def _fitted(run: Run, part: Place, value: Number) -> Atom:
     arrays.require_stretches(run.context, atom.shape, part.shape)
     if part.view.cell.widens:
         dtype = numbers.promoted([Number(ir.Var(dtype), part.view.weak), value])[0]
-    return run.as_bool(atom) if dtype is BOOL else run.builder.cast(atom, dtype)
+    elif part.view.cell.doubts and not part.view.lists and atom.dtype.is_float:
+        doubts.rule_out(run, part.view.cell.doubts, doubts.holds(run.builder, Doubt(atom, None)))
+    if dtype is BOOL:
+        return run.as_bool(atom)
+    return numbers.converted(run, Number(atom, value.weak), dtype)
 
 
 def _each_position(run: Run, shape: Shape, visit: Callable[[Shape], None], at: Shape = ()) -> None:
@@ -300,6 +304,8 @@ def can_add(run: Run, part: Place, term: Number) -> bool:
     """Whether `+=` can leave the array unread. With index arrays, NumPy adds once per position."""
     dtype = run.dtype(part.view)
     keeps = dtype is not BOOL and numbers.promoted([Number(ir.Var(dtype)), term])[0] is dtype
+    if part.view.weak and dtype is I64:  # Python's integers are checked for overflow as they add
+        keeps = keeps and python_numbers.is_small_step(term.atom)
     return bool(run.store.loops) and keeps and part.selection is None
 
 

@@ -39,29 +39,28 @@ class Iteration(Statements):
         items: Object,
         frame: Frame,
         body: Callable[[], object],
-    ) -> None:
-        self._over(node, target, items, frame, body, [])
-
-    def _over(
-        self,
-        node: ast.AST,
-        target: ast.expr,
-        items: Object,
-        frame: Frame,
-        body: Callable[[], object],
         stops: list[Cell],
     ) -> None:
         source, key = containers.source(self, items), (node, self.calls)
+
+        def visit(item: Object) -> None:
+            self.assign(target, item, frame)
+            body()
+
+        if source.each and containers.is_lazy(self, source, key):
+            source.each(visit, stops)
+            return
         with self.store.watching() as watched:
-            content = source.items()
+            content, written = containers.looked_ahead(self, source, key, bool(stops))
         pending = list(content) if isinstance(content, tuple) else []
 
         def step(item: Object) -> None:
             before = {each: each.content for each in watched}
-            self.assign(target, item, frame)
-            body()
+            self._keeping_from(written, partial(visit, item))
             if all(each.content is held for each, held in before.items()):
                 return
+            if source.each:
+                self.store.choose((key, "lazily"))
             self.locate(target, frame)
             now = source.items() if source.repeatable and pending else None
             if not (isinstance(now, tuple) and len(now) == len(pending)):
@@ -80,6 +79,18 @@ class Iteration(Statements):
 
         for position in range(len(pending)):
             self._unless_left(self._goes_on(stops), stops, partial(advance, position))
+
+    def _keeping_from(self, written: set[Cell], step: Callable[[], None]) -> None:
+        """Take a step, which may not use what the making of later items has already written."""
+        if not written:
+            step()
+            return
+        location = self.builder.location
+        with self.store.watching() as read, self.store.watching(writes=True) as changed:
+            step()
+        if not written.isdisjoint(read | changed):
+            self.builder.location = location
+            self.fail(containers.HAS_EFFECTS)
 
     def _over_rows(
         self, key: object, rows: Rows, step: Callable[[Object], None], stops: list[Cell], name: str
@@ -229,7 +240,7 @@ class Iteration(Statements):
         if isinstance(node, ast.For):
             items = self.evaluate(node.iter, frame)
             self.locate(node, frame)
-            self._over(node, node.target, items, frame, body, stops)
+            self.each_item(node, node.target, items, frame, body, stops)
         else:
             self._while_node((node, self.calls), partial(self.test, node.test, frame), body, stops)
         if node.orelse:

@@ -11,7 +11,7 @@ import numpy as np
 from chad.lang import arrays, ir
 from chad.lang.ir import I64, Atom
 from chad.lang.library import BUILTINS
-from chad.lang.python import trees
+from chad.lang.python import doubts, trees
 from chad.lang.python.objects import (
     UNBOUND,
     Array,
@@ -134,6 +134,7 @@ class Table:
             lists = 1 + (form.kind[1][1] if isinstance(form.kind, tuple) else 0)
             array = run.new_array(columns[0], lists, form.leaf.weak)
             array.cell.links.update((each, each.content) for each in self.cells)
+            array.cell.doubts = doubts.about(columns[0], doubts.values_of([form.leaf]))
             array.cell.locked = _SHARING * bool(self.cells)
             return run.rows_of(array)
         watcher = Cell(None, links={each: each.content for each in self.cells})
@@ -235,7 +236,8 @@ def repeated(run: Run, content: Items, count: Atom) -> Items:
             return content * run.known(Number(count), "the number of times to repeat this list")
         if len(content) == 1:
             element = run.scalar(content[0], "a repeated list")
-            return run.rows_of(run.new_array(builder.fill([count], element.atom), 1, element.weak))
+            array = run.new_array(builder.fill([count], element.atom), 1, element.weak)
+            return run.rows_of(doubts.given(run, array, element.doubts))
         content = Table.of(run, content).rows(run)
     if not (content.array and len(content.array.shape) == 1):
         run.fail("`*` would repeat the same rows; use a comprehension, or `np.array` to multiply")

@@ -19,10 +19,10 @@ from dataclasses import dataclass, field, replace
 from chad.lang import coercion, ir
 from chad.lang.builder import RaggedError
 from chad.lang.ir import ZERO, Atom
-from chad.lang.python import lists, trees
+from chad.lang.python import doubts, lists, numbers, python_numbers, trees
 from chad.lang.python.branches import AT_EACH_STEP, branch, differs
 from chad.lang.python.numbers import promoted
-from chad.lang.python.objects import Cell, Number, Object, Poison, number
+from chad.lang.python.objects import Cell, Number, Object, Poison
 from chad.lang.python.run import Run
 from chad.lang.python.store import Pattern, Redirected, Region, Summing, Use, WrongModeError
 from chad.lang.rebuild import Replay
@@ -123,14 +123,16 @@ class _Attempt:
         self.starts = {
             cell: self._start(cell) for cell, mode in loop.modes.items() if mode.name == "state"
         }
+        self.magnitudes: dict[Cell, ir.Var] = {}
         self.totals = {
             cell: self._open(cell)
             for cell in self._cells("sum")
             if not isinstance(cell.content, Summing)
         }
         self.rows = {cell: Cell(None, cell.key) for cell in self._cells("rows")}
-        self.region = Region()
         bound = None if isinstance(loop.until, Cell) else loop.until
+        self.region = Region(runs=bound is not None and self.run.is_positive(bound))
+        self.ends: dict[Cell, trees.Tree] = {}
         self.steps = Steps(self.builder, bound, ir.Name(loop.name, True) if loop.name else None)
         self.following: list[Atom] = []
         self.outputs: list[Atom] = []
@@ -154,10 +156,18 @@ class _Attempt:
         if isinstance(start, ir.Var | ir.Const):
             return Number(self.builder.open(start))
         total = self.run.numeric(start)
-        dtype, weak = promoted([total, *self.loop.uses[cell].added])
-        accumulator = self.builder.open(self.builder.cast(total.atom, dtype))
+        builder, terms = self.builder, self.loop.uses[cell].added
+        dtype, weak = promoted([total, *terms])
+        if weak and dtype is ir.I64:
+            if not all(python_numbers.is_small_step(each.atom) for each in (total, *terms)):
+                size = builder.apply("abs", builder.cast(total.atom, ir.F64))
+                self.magnitudes[cell] = builder.open(size)
+        accumulator = builder.open(numbers.converted(self.run, total, dtype))
         self.run.name(Number(accumulator), cell.key)
-        return Number(accumulator, weak)
+        values = doubts.values_of([total])
+        if values != doubts.NEVER and any(map(doubts.may_be_integer, terms)):
+            values = None
+        return Number(accumulator, weak, doubts.about(accumulator, values))
 
     def settles(self) -> bool:
         """Run the body. Gives whether the modes were right, and corrects them if not."""
@@ -177,6 +187,7 @@ class _Attempt:
                 self.following.append(loop.until.content)
             changed = {cell: cell.content for cell in self.region.uses}
             ends = {cell: trees.freeze(self.run, cell.content) for cell in self.starts}
+            self.ends = ends
             self.end_cells = {each for end in ends.values() for each in end.all_cells()}
             self.overwritten = {
                 cell for cell, row in self.rows.items() if self._is_overwritten(row)
@@ -212,7 +223,9 @@ class _Attempt:
             elif cell in self.totals:
                 total = self.totals[cell]
                 assert isinstance(total.atom, ir.Var)
-                store.put(cell, Summing(total.atom, self.region, total.weak))
+                store.put(
+                    cell, Summing(total.atom, self.region, total.weak, self.magnitudes.get(cell))
+                )
         thawing.link(loop.shared)
         self.carried_cells = thawing.cells
 
@@ -286,7 +299,10 @@ class _Attempt:
         thawing = trees.Thawing(self.run, results.__next__, loop.older_than)
         for cell, start in self.starts.items():
             store.use(cell, self._invariant(cell)).patched = True
-            store.put(cell, thawing.value(loop.modes[cell].form or start))
+            form, end = loop.modes[cell].form or start, self.ends[cell].leaf
+            if self.region.runs and form.leaf and end and not doubts.may_be_integer(end):
+                form = replace(form, leaf=replace(form.leaf, doubts=doubts.NONE))
+            store.put(cell, thawing.value(form))
         for cell in self.rows:
             self._put_rows(cell, next(results))
         for cell, use in loop.uses.items():
@@ -330,7 +346,13 @@ class _Attempt:
                 assert isinstance(total.atom, ir.Var)
                 closed = self.builder.close(total.atom)
                 is_data = isinstance(cell.content, ir.Var | ir.Const)
-                store.put(cell, closed if is_data else number(closed, total.weak))
+                is_float = cell in self.region.given_floats or not total.doubts
+                found = doubts.about(
+                    closed, doubts.NEVER if is_float else doubts.values_of([total])
+                )
+                store.put(cell, closed if is_data else Number(closed, total.weak, found))
+            if magnitude := self.magnitudes.get(cell):
+                python_numbers.check_size(self.builder, self.builder.close(magnitude))
 
     def _put_rows(self, cell: Cell, rows: Atom) -> None:
         builder, mode, array = self.builder, self.loop.modes[cell], cell.content

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from chad.lang import arrays, ir
-from chad.lang.ir import BOOL, F64, I64, Atom, DType
-from chad.lang.primitives import PRIMITIVES
+from chad.lang.ir import BOOL, F64, I32, I64, Atom, DType
+from chad.lang.primitives import COMPARISONS, PRIMITIVES
+from chad.lang.python import doubts, python_numbers
 from chad.lang.python.objects import Number, Object
 from chad.lang.python.run import DTYPES, Run
 from chad.lang.values import Tensor
@@ -20,8 +21,6 @@ _ON_BOOLS = {
     "max": "logical_or",
     "min": "logical_and",
 }
-_MAY_OVERFLOW = ("add", "subtract", "multiply", "product", "power")
-_SMALL_STEP = 1 << 20
 
 
 def promoted(numbers: Sequence[Number]) -> tuple[DType, bool]:
@@ -31,6 +30,23 @@ def promoted(numbers: Sequence[Number]) -> tuple[DType, bool]:
         for each in numbers
     ]
     return DTYPES[np.result_type(*samples)], all(each.weak for each in numbers)
+
+
+def merged(numbers: Sequence[Number], atom: Atom | None = None) -> Number:
+    """Return a number that stands for any one of these. Without an `atom`, it has a new one."""
+    dtype, weak = promoted(numbers)
+    atom = atom or ir.Var(dtype, numbers[0].atom.shape)
+    origins = frozenset().union(*(each.origins for each in numbers))
+    return Number(atom, weak, doubts.about(atom, doubts.values_of(numbers)), origins)
+
+
+def converted(run: Run, number: Number, dtype: DType) -> Atom:
+    """Cast a number. As in NumPy, a Python integer that does not fit is an error."""
+    builder, atom = run.builder, run.builder.cast(number.atom, dtype)
+    if number.weak and number.atom.dtype is I64 and dtype is I32:
+        fits = builder.apply("equal", builder.cast(atom, I64), number.atom)
+        builder.require(fits, "this Python integer does not fit an int32", raises=OverflowError)
+    return atom
 
 
 def applied(run: Run, name: str, *atoms: Atom) -> Atom:
@@ -48,7 +64,8 @@ def computed(run: Run, name: str, operands: Sequence[Number], python: bool = Fal
         name = _ON_BOOLS[name]
     elif dtype is BOOL and primitive.takes in ("number", "float"):
         if not (weak or primitive.gives or name == "divide"):
-            run.fail("NumPy does not do this to bools; convert them with `.astype(float)`")
+            problem = "NumPy does not do this to bools; convert them with `.astype(float)`"
+            run.fail(problem, TypeError)
         dtype = I64
     inverts = False
     if weak and name == "power" and dtype is I64:
@@ -61,25 +78,23 @@ def computed(run: Run, name: str, operands: Sequence[Number], python: bool = Fal
             operands = [operands[0], Number(builder.apply("abs", exponent), True)]
     if not dtype.is_float and (primitive.takes == "float" or inverts):
         dtype = F64
-    atoms = [run.builder.cast(each.atom, dtype) for each in operands]
+    if dtype is I32 and name in COMPARISONS and any(each.weak for each in operands):
+        dtype = I64  # NumPy compares with a Python integer of any size
+    atoms = [converted(run, each, dtype) for each in operands]
     result = applied(run, name, *atoms)
-    if weak and dtype is I64 and name in _MAY_OVERFLOW:
-        _refuse_overflow(run, name, atoms, result)
-    return Number(result, weak)
-
-
-def _refuse_overflow(run: Run, name: str, operands: Sequence[Atom], result: Atom) -> None:
-    """Python's integers grow where ours would wrap. Positions and counters cannot get that far."""
-    builder = run.builder
-    steps = any(isinstance(each, ir.Const) and abs(each.value) < _SMALL_STEP for each in operands)
-    polynomial = builder.ranges.polynomial(result)
-    counted = name != "power" and builder.ranges.is_small(polynomial) and polynomial.degree
-    if not (counted or (steps and name in ("add", "subtract"))):
-        size = builder.apply(
-            "abs", builder.apply(name, *(builder.cast(each, F64) for each in operands))
-        )
-        fits = builder.apply("less", size, ir.constant(2.0**63 - 2**11, F64))
-        builder.require(fits, "this integer does not fit 64 bits; compute with floats")
+    if weak and dtype is I64:
+        python_numbers.check_integers(run.builder, name, atoms, result)
+    elif weak and dtype is F64 and run.floats_raise:
+        python_numbers.check_floats(run.builder, name, atoms, result)
+    if primitive.takes == "float" or inverts or not result.dtype.is_float:
+        return Number(result, weak)
+    if (found := doubts.inherited(operands)) and name in ("floor_divide", "remainder"):
+        if not atoms[0].shape:  # a float of over 53 bits has lost the integer's last digits
+            size = run.builder.apply("abs", atoms[0])
+            doubts.rule_out(
+                run, found, run.builder.apply("less", size, ir.constant(2.0**53, dtype))
+            )
+    return Number(result, weak, found)
 
 
 def elementwise(run: Run, name: str, *operands: Object) -> Object:

@@ -22,11 +22,24 @@ SERIALS = itertools.count()
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """The condition that every element is one of `values`, or with None that each is whole."""
+
+    atom: Atom
+    values: frozenset[int] | None
+
+
+Doubts = frozenset[Doubt]
+
+
+@dataclass(frozen=True)
 class Number:
     """A `weak` one is Python's own, and takes the type of a NumPy value that it meets."""
 
     atom: Atom
     weak: bool = False
+    doubts: Doubts = frozenset()  # see Note [Doubts]
+    origins: frozenset[Hashable] = frozenset()  # see Note [Arrays with no axes]
 
 
 def number(atom: Atom, weak: bool = True) -> Object:
@@ -43,6 +56,7 @@ class Cell:
     widens: bool = False  # as a list of integers does when it is given a float
     last: Cell | None = None  # of a list: its last item, which can be read while it grows
     defined_in: object = None  # the loop whose present iteration has overwritten it
+    doubts: Doubts = frozenset()  # of an array; see Note [Doubts]
     serial: int = field(default_factory=SERIALS.__next__)
 
 
@@ -123,6 +137,8 @@ class Source:
 
     items: Callable[[], tuple[Object, ...] | Rows]
     repeatable: bool = True  # to ask again gives the later items as Python would find them
+    # Of a generator: runs its loops, and visits each item as it is made, until a flag is set.
+    each: Callable[[Callable[[Object], object], list[Cell]], None] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +146,9 @@ class Builtin:
     name: str
     call: Callable[..., Object]  # takes the `Run` first
     parameters: tuple[str, ...] = ()
+    # If it is a bound method: the function, and the value that it takes first.
+    method: Object = None
+    owner: Object = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,18 @@ import numpy as np
 
 from chad.lang import arrays, ir, limits
 from chad.lang.ir import BOOL
-from chad.lang.python import classes, containers, lists, numbers
-from chad.lang.python.objects import Array, Box, Cell, Lookalike, Number, Object, Rows, number
+from chad.lang.python import classes, containers, doubts, lists, numbers, python_numbers
+from chad.lang.python.objects import (
+    Array,
+    Box,
+    Cell,
+    Lookalike,
+    Number,
+    Object,
+    Rows,
+    Source,
+    number,
+)
 from chad.lang.python.run import Run
 from chad.lang.python.store import Summing, WrongModeError
 from chad.lang.values import Tensor, atoms
@@ -121,8 +131,7 @@ def binary(run: Run, op: ast.AST, a: Object, b: Object, summed: bool = False) ->
         if summed and name == "multiply" and any(each.atom.dtype.is_float for each in operands)
         else name
     )
-    found = numbers.computed(run, name, operands, python=True)
-    return run.wrap(found.atom, found.weak)
+    return run.value_of(numbers.computed(run, name, operands, python=True))
 
 
 def _by_arithmetic(run: Run, op: ast.AST, a: Object, b: Object) -> Object:
@@ -131,6 +140,8 @@ def _by_arithmetic(run: Run, op: ast.AST, a: Object, b: Object) -> Object:
     if not (left.atom.dtype.is_integer and right.atom.dtype.is_integer):
         return None
     if isinstance(op, ast.LShift | ast.RShift) and right.weak:
+        counts = run.builder.apply("less_equal", ir.ZERO, right.atom)
+        run.builder.require(counts, "the count of a shift is negative", raises=ValueError)
         by = ast.Mult() if isinstance(op, ast.LShift) else ast.FloorDiv()
         return binary(run, by, a, binary(run, ast.Pow(), 2, b))
     if isinstance(op, ast.BitAnd) and type(b) is int and b >= 0 and not b & (b + 1):
@@ -141,7 +152,8 @@ def _by_arithmetic(run: Run, op: ast.AST, a: Object, b: Object) -> Object:
 def matmul(run: Run, a: Number, b: Number) -> Object:
     dtype, _ = numbers.promoted([a, b])
     pair = (Tensor(run.builder.cast(each.atom, dtype)) for each in (a, b))
-    return run.wrap(atoms(arrays.matmul(run.context, *pair))[0])
+    found = atoms(arrays.matmul(run.context, *pair))[0]
+    return run.value_of(Number(found, doubts=doubts.inherited([a, b])))
 
 
 def _on_sequences(run: Run, name: str, a: Object, b: Object) -> Object:
@@ -185,7 +197,7 @@ def unary(run: Run, op: ast.unaryop, value: Object) -> Object:
         return run.wrap(run.builder.map("logical_not", found.atom))
     if isinstance(op, ast.USub):
         found = numbers.computed(run, "negative", [found], python=True)
-    return run.wrap(found.atom, found.weak)
+    return run.value_of(found)
 
 
 def _equals_constant(run: Run, a: Object, b: Object) -> bool:
@@ -209,7 +221,7 @@ def compare(run: Run, op: ast.cmpop, a: Object, b: Object) -> Object:
         if isinstance(b, set | frozenset) or containers.is_opaque(b):
             holds = run.outside.computed(operator.contains, b, containers.key_of(run, a))
             return holds == isinstance(op, ast.In)
-        content = containers.iterated(run, b)
+        content, _ = containers.looked_ahead(run, Source(containers.source(run, b).items), "", True)
         if isinstance(content, tuple):
             tests = [run.truth(compare(run, ast.Eq(), a, each)) for each in content]
             found = run.builder.fold("logical_or", [ir.FALSE, *tests])
@@ -240,10 +252,17 @@ def accumulate(run: Run, cell: Cell, term: Number) -> None:
     run.store.use(cell).added.append(term)
     if not isinstance(held, Summing):
         total = numbers.computed(run, "add", [run.numeric(held), term], python=True)
-        run.store.put(cell, number(total.atom, total.weak))
+        run.store.put(cell, run.value_of(total))
         run.name(cell.content, cell.key)
         return
     accumulator = held.accumulator
     if numbers.promoted([Number(accumulator, held.weak), term]) != (accumulator.dtype, held.weak):
         raise WrongModeError(held.loop, cell)
-    run.builder.add(accumulator, (), run.builder.cast(term.atom, accumulator.dtype))
+    builder = run.builder
+    if held.weak and accumulator.dtype is ir.I64 and not python_numbers.is_small_step(term.atom):
+        if held.magnitude is None:
+            raise WrongModeError(held.loop, cell)
+        builder.add(held.magnitude, (), builder.apply("abs", builder.cast(term.atom, ir.F64)))
+    if not doubts.may_be_integer(term) and run.store.surely_reached(held.loop):
+        held.loop.given_floats.add(cell)
+    builder.add(accumulator, (), numbers.converted(run, term, accumulator.dtype))

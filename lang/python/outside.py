@@ -17,7 +17,7 @@ from types import MethodType
 
 from chad.lang.errors import NOWHERE, Error
 from chad.lang.python import classes, forms
-from chad.lang.python.objects import Lookalike, Object
+from chad.lang.python.objects import Array, Box, Lookalike, Object, Rows
 from chad.lang.python.run import Run
 from chad.lang.python.trees import tuple_like
 
@@ -115,13 +115,15 @@ class Outside:
 
 
 def lock(value: Object) -> None:
-    """It was there before any loop or branch."""
-    if isinstance(value, Lookalike):
+    """Forbid changes to a value and its parts, which were there before any loop or branch."""
+    if isinstance(value, Array | Box):
+        value.cell.locked, value.cell.serial = _LOCKED, -1
+        lock(value.cell.content)
+    elif isinstance(value, Lookalike | Rows):
         lock(value.array)
-    elif cell := getattr(value, "cell", None):
-        cell.locked, cell.serial = _LOCKED, -1
-        if getattr(cell.content, "array", None):
-            lock(cell.content.array)
+    elif isinstance(value, tuple) or type(value) is dict:
+        for each in value.values() if isinstance(value, dict) else value:
+            lock(each)
 
 
 def _item(get: Getter, label: Hashable) -> Object:

@@ -13,7 +13,7 @@ import numpy as np
 from chad.lang import arrays, coercion, ir, limits
 from chad.lang.errors import CompileError, Raises
 from chad.lang.ir import BOOL, F64, I64, Atom, DType
-from chad.lang.python import classes
+from chad.lang.python import classes, doubts
 from chad.lang.python.objects import (
     Array,
     Box,
@@ -62,6 +62,8 @@ class Run:
         self.written_out = 0  # the steps of loops that could not stay loops
         self.growth = limits.Growth()
         self.calls = 0  # stands for the chain of calls that led here
+        self.viewed: list[tuple[Hashable, Cell]] = []  # see Note [Arrays with no axes]
+        self.floats_raise = True  # as Python's do. Inside NumPy's functions they do not.
         self.tensor_class: type | None = None  # of an input whose methods are not NumPy's
 
     def call(self, function: Object, /, *arguments: Object, **keywords: Object) -> Object:
@@ -152,6 +154,10 @@ class Run:
     def wrap(self, atom: Atom, weak: bool = False) -> Object:
         return self.new_array(atom) if atom.shape else number(atom, weak)
 
+    def value_of(self, found: Number) -> Object:
+        """Return the number, or the new array, that `numeric` would turn into this."""
+        return doubts.given(self, self.wrap(found.atom, found.weak), found.doubts)
+
     def new_box(self, kind: type, content: Object) -> Box:
         cell = Cell(content, self.builder.location)
         if kind is list:
@@ -176,7 +182,8 @@ class Run:
     def row(self, array: Array, index: Atom) -> Object:
         from chad.lang.python import indexing  # which is written with this class
 
-        return indexing.picked(self, array, [index])
+        item = indexing.picked(self, array, [index])
+        return doubts.given(self, item, doubts.for_item(array, item))
 
     # To the IR
 
@@ -204,7 +211,7 @@ class Run:
         if isinstance(value, Number):
             return value
         if isinstance(value, Array):
-            return Number(self.elements(value))
+            return Number(self.elements(value), doubts=value.cell.doubts)
         if isinstance(value, np.generic) and value.dtype in DTYPES:
             return Number(ir.constant(value, DTYPES[value.dtype]))
         if isinstance(value, int | float):
@@ -212,7 +219,10 @@ class Run:
             if isinstance(value, int) and abs(value) >= 1 << 1023:
                 self.fail("this integer is too large even for a float")
             dtype = BOOL if isinstance(value, bool) else I64 if fits else F64
-            return Number(ir.constant(value, dtype), weak=True)
+            atom = ir.constant(value, dtype)
+            return Number(
+                atom, True, doubts.about(atom, None if isinstance(value, int) else doubts.NEVER)
+            )
         if isinstance(value, Box) and value.kind is list:
             value = self.store.read(value.cell)
         if isinstance(value, Rows):
@@ -277,6 +287,14 @@ class Run:
         """Such a length, as that of a triangle's row, is often 0 at first."""
         operation = self.builder.operation
         return not all(each in self.inputs or operation(each) for each in self.sources(length))
+
+    def is_positive(self, length: Atom) -> bool:
+        """Tell whether a length is sure to be at least 1, as that of an input's long axis is."""
+        terms = self.builder.ranges.polynomial(self.builder.as_bound(length)).terms
+        rises = all(
+            not it or (by > 0 and self.long_axes.issuperset(it)) for it, by in terms.items()
+        )
+        return rises and sum(factor << len(sizes) for sizes, factor in terms.items()) > 0
 
     def could_be_known(self, atom: Atom) -> bool:
         return all(each in self.inputs or each in self.counters for each in self.sources(atom))

@@ -44,6 +44,8 @@ class Region:
     before: Changes = field(default_factory=dict)
     uses: dict[Cell, Use] = field(default_factory=dict)  # if it is an iteration
     appending: set[Cell] = field(default_factory=set)
+    runs: bool = False  # whether it is a loop that is sure to take a step
+    given_floats: set[Cell] = field(default_factory=set)  # the sums that are sure to get a float
 
 
 class WrongModeError(Exception):
@@ -55,6 +57,7 @@ class Summing:
     accumulator: Var
     loop: Region
     weak: bool
+    magnitude: Var | None = None  # sums the terms' sizes, so that Python's integers cannot wrap
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +77,7 @@ class Store:
         self.loops: list[Region] = []
         self.touched: set[Cell] = set()  # all that have been written
         self._watchers: list[set[Cell]] = []
+        self._write_watchers: list[set[Cell]] = []
 
     def fail(self, message: str) -> NoReturn:
         raise CompileError(message, self.builder.location)
@@ -99,21 +103,29 @@ class Store:
                 cell.content, cell.defined_in = before
 
     @contextmanager
-    def watching(self) -> Iterator[set[Cell]]:
-        """On the way out it holds the older cells that have been read."""
+    def watching(self, writes: bool = False) -> Iterator[set[Cell]]:
+        """On the way out it holds the older cells that have been read, or else written."""
         serial, seen = next(SERIALS), set[Cell]()
-        self._watchers.append(seen)
+        watchers = self._write_watchers if writes else self._watchers
+        watchers.append(seen)
         try:
             yield seen
         finally:
-            self._watchers.pop()
+            watchers.pop()
             seen -= {each for each in seen if each.serial > serial}
+
+    def surely_reached(self, loop: Region) -> bool:
+        """Tell whether the present statement runs at least once whenever that loop does."""
+        return all(each.runs for each in self.regions[self.regions.index(loop) :])
 
     def put(self, cell: Cell, content: Object) -> None:
         """With no note of it."""
         if self.regions and cell.serial < self.regions[-1].serial:
             self.regions[-1].before.setdefault(cell, (cell.content, cell.defined_in))
         cell.content = content
+        if not isinstance(content, Poison):
+            for seen in self._write_watchers:
+                seen.add(cell)
 
     def use(self, cell: Cell, pattern: Pattern | None = None) -> Use:
         """The innermost loop's record, unless this iteration has made or overwritten the cell."""
@@ -225,6 +237,8 @@ class Store:
         builder, content = self.builder, self.sound(self.peek(cell))
         self.use(cell, _pattern(at, wide)).added.append(Number(term))
         if isinstance(content, Summing):
+            for seen in self._write_watchers:
+                seen.add(cell)
             builder.add(content.accumulator, at, term)
         else:
             total = builder.apply("add", builder.index(content, at), term)

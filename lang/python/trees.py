@@ -14,7 +14,7 @@ import numpy as np
 
 from chad.lang import ir, limits
 from chad.lang.ir import Atom
-from chad.lang.python.numbers import promoted
+from chad.lang.python import doubts, numbers
 from chad.lang.python.objects import (
     UNBOUND,
     Array,
@@ -59,9 +59,13 @@ class Tree:
     @property
     def signature(self) -> Hashable:
         return tuple(
-            (each.kind, each.leaf and (each.leaf.atom.dtype, each.leaf.weak), each.cells)
-            for each in self.nodes()
+            (each.kind, each.leaf and _type_of(each.leaf), each.cells) for each in self.nodes()
         )
+
+
+def _type_of(leaf: Number) -> Hashable:
+    values = doubts.values_of([leaf]) if leaf.doubts else doubts.NEVER
+    return leaf.atom.dtype, leaf.weak, values, leaf.origins
 
 
 class MismatchError(Exception):
@@ -92,9 +96,8 @@ def _frozen(run: Run, value: Object, is_result: bool, parts: Iterator[int]) -> T
             return Tree(("data", len(value.shape)), value, Number(value))
         case Array():
             kind = ("array", (len(value.shape), value.lists))
-            return Tree(
-                kind, value, Number(run.elements(value), value.weak), (), _memory(value.cell)
-            )
+            leaf = replace(run.numeric(value), weak=value.weak)
+            return Tree(kind, value, leaf, (), _memory(value.cell))
         case Box():
             content = run.store.look(value.cell)
             if is_result and isinstance(content, Rows) and not content.array:
@@ -168,10 +171,7 @@ def common(a: Tree, b: Tree, problem: str) -> Tree:
         return Tree(("partial", unbound), MIXED, None, (flag, inner))
     if a.kind != b.kind or a.kind == "static" or len(a.children) != len(b.children):
         raise MismatchError(Poison(problem))
-    leaf = None
-    if a.leaf and b.leaf:
-        dtype, weak = promoted([a.leaf, b.leaf])
-        leaf = Number(ir.Var(dtype, a.leaf.atom.shape), weak)
+    leaf = numbers.merged([a.leaf, b.leaf]) if a.leaf and b.leaf else None
     children = tuple(common(*pair, problem) for pair in zip(a.children, b.children, strict=True))
     return Tree(a.kind, MIXED, leaf, children, a.cells | b.cells)
 
@@ -196,7 +196,7 @@ def leaves(run: Run, form: Tree, tree: Tree) -> list[Atom]:
     builder, found = run.builder, []
     for model, own in aligned(form, tree):
         if model.leaf and own and own.leaf:
-            found.append(builder.cast(own.leaf.atom, model.leaf.atom.dtype))
+            found.append(numbers.converted(run, own.leaf, model.leaf.atom.dtype))
         elif model.leaf:
             shape = [size if builder.visible(size) else ir.ZERO for size in model.leaf.atom.shape]
             found.append(builder.zeros(shape, model.leaf.atom.dtype))
@@ -232,10 +232,14 @@ class Thawing:
         made: Object
         if form.leaf:
             made, weak = self._atom_for(), form.leaf.weak
+            found = doubts.about(made, doubts.values_of([form.leaf]))
             if word == "number":
-                made = number(made, weak)
+                is_plain = not (found or form.leaf.origins)
+                made = (
+                    number(made, weak) if is_plain else replace(form.leaf, atom=made, doubts=found)
+                )
             elif word == "array":
-                made = run.new_array(made, label[1], weak)
+                made = doubts.given(run, run.new_array(made, label[1], weak), found)
         elif word == "partial":
             present = run.builder.decide(items[0])
             made = items[1] if present is ir.TRUE else Partial(items[1], present, label)

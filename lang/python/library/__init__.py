@@ -16,7 +16,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from chad.lang.python import derivatives
+from chad.lang.python import derivatives, lists
 from chad.lang.python.library import (
     builtin,
     determinants,
@@ -76,6 +76,22 @@ def name_of(function: Object) -> str:
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         return f"numpy.{owner.__name__}.{function.__name__}"
     return _names(tuple(each in sys.modules for each in _OPTIONAL)).get(id(function), ("",))[0]
+
+
+def numpy_name(run: Run, function: Object) -> str:
+    """Return the name of a function or a method that follows NumPy's rules for types, else ""."""
+    if isinstance(function, Builtin):
+        is_numpy = lists.is_number(function.owner) or run.type_of(function.owner) is np.ndarray
+        return function.name if is_numpy else ""
+    name = name_of(function)
+    return name if name.startswith("numpy.") or name == "builtins.abs" else ""
+
+
+def follows_python(function: Object) -> bool:
+    """Tell whether a function is the user's, or stands for one of Python's own."""
+    home = str(function.__module__)
+    pythons_own = (each.__name__ for each in (builtin, maths, methods, standard))
+    return not home.startswith("chad.lang.") or home in pythons_own
 
 
 def converts(function: Object) -> bool:

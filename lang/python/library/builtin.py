@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import abc
 from collections.abc import Iterable
 from functools import partial
 from types import FunctionType
@@ -12,7 +13,7 @@ import numpy as np
 
 from chad.lang import ir
 from chad.lang.ir import ONE, ZERO, Atom
-from chad.lang.python import classes, containers, lists, numbers, operators
+from chad.lang.python import classes, containers, doubts, lists, numbers, operators, result_types
 from chad.lang.python.containers import iterated, iterator, source
 from chad.lang.python.objects import (
     UNBOUND,
@@ -40,39 +41,42 @@ def _extreme(
             name == "max",
             given if given[1:] else given[0],
             key,
-            None if default is UNBOUND else default,
+            *([] if default is UNBOUND else [default]),
         )
     builder, content = run.builder, given if len(given) != 1 else iterated(run, given[0])
     if isinstance(content, Rows):
-        vector = run.numeric(content).atom
-        weak = run.scalar(content.item(ZERO), f"`{name}`").weak
+        some = builder.apply("greater", content.length, ZERO)
+        if not run.is_positive(content.length):
+            builder.require(some, f"`{name}` of nothing", raises=ValueError)
+        vector, model = run.numeric(content).atom, run.scalar(content.item(ZERO), f"`{name}`")
         if vector.dtype.is_float:
             first, missing = builder.index(vector, [ZERO]), builder.map("isnan", vector)
             vector = numbers.applied(run, "where", missing, first, vector)
-        return number(lists.builtin(run, name, vector), weak)
+        return run.value_of(numbers.merged([model], lists.builtin(run, name, vector)))
     if not content:
-        run.dead_end(f"`{name}` of nothing")
+        run.dead_end(f"`{name}` of nothing", ValueError)
     best, *others = (run.scalar(each, f"`{name}`") for each in content)
     for other in others:
-        found = numbers.computed(run, name, [best, other], python=True)
+        found = numbers.computed(run, name, [best, other], python=True).atom
         if other.atom.dtype.is_float:
-            found = Number(
-                numbers.selected(run, builder.apply("isnan", other.atom), best, found), found.weak
-            )
-        best = found
-    return number(best.atom, best.weak)
+            is_nan = builder.apply("isnan", other.atom)
+            found = builder.apply("where", is_nan, builder.cast(best.atom, found.dtype), found)
+        best = numbers.merged([best, other], found)
+    return run.value_of(best)
 
 
 define("builtins.max", partial(_extreme, "max"))
 define("builtins.min", partial(_extreme, "min"))
 
 
-def _extreme_by(largest: bool, items: Any, key: Any, default: Any) -> Any:
-    best, score = default, None
+def _extreme_by(largest: bool, items: Any, key: Any, *default: Any) -> Any:
+    best, score = default[0] if default else None, None
     for item in items:
         own = item if key is None else key(item)
         if score is None or (own > score if largest else own < score):
             best, score = item, own
+    if not default and score is None:
+        raise ValueError("`max` or `min` of nothing")
     return best
 
 
@@ -84,14 +88,32 @@ def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
     return total
 
 
+def _all_at_once(run: Run, items: Object, /) -> tuple[Object, bool]:
+    """Return an iterator, and whether it is harmless to make items past the one that decides."""
+    found = source(run, items)
+    if containers.is_lazy(run, found, run.calls):
+        return run.new_box(Iterator, found), False
+    content, _ = containers.looked_ahead(run, found, run.calls, may_stop=True)
+    return iterator(run, lambda: content), True
+
+
+_gathered: Any = Builtin("gathered", _all_at_once)
+
+
 @written("builtins.any")
 def _any(items: Iterable[Any], /) -> Any:
-    return sum(1 for item in items if item) > 0
+    items, at_once = _gathered(items)
+    if at_once:  # a sum runs in parallel
+        return sum(1 for item in items if item) > 0
+    for item in items:  # noqa: SIM110
+        if item:
+            return True
+    return False
 
 
 @written("builtins.all")
 def _all(items: Iterable[Any], /) -> Any:
-    return sum(1 for item in items if not item) == 0
+    return not any(not item for item in items)
 
 
 @written("builtins.pow")
@@ -133,7 +155,15 @@ def _slice(run: Run, /, *ends: Object) -> Object:
 @builtin("builtins.zip")
 def _zip(run: Run, /, *given: Object, strict: Object = False) -> Object:
     sources = [source(run, each) for each in given]
-    return iterator(run, lambda: _zipped(run, [each.items() for each in sources], strict), *sources)
+
+    def items() -> lists.Items:
+        with run.store.watching(writes=True) as written:
+            contents = [each.items() for each in sources]
+        if written and len(contents) > 1:  # Python takes turns, and stops at the shortest
+            run.fail(containers.HAS_EFFECTS)
+        return _zipped(run, contents, run.known(strict, "`strict`"))
+
+    return iterator(run, items, *sources)
 
 
 def _zipped(run: Run, contents: list[lists.Items], strict: Object) -> lists.Items:
@@ -193,6 +223,8 @@ def _like(run: Run, model: lists.Items, rows: Rows) -> lists.Items:
 
 @written("builtins.map")
 def _map(function: Any, /, *given: Any) -> Any:
+    if len(given) == 1:
+        return (function(item) for item in given[0])
     return (function(*items) for items in zip(*given, strict=False))
 
 
@@ -215,6 +247,7 @@ def _sorted_by(items: Any, key: Any, reverse: bool) -> Any:
     keys = np.array(items if key is None else [key(each) for each in items])
     if keys.ndim != 1:
         raise TypeError("`sorted` can only compare numbers; give it a `key`")
+    assert not np.any(keys != keys), "Python's order is arbitrary with a NaN; use `np.sort`"
     return [items[each] for each in np.argsort(-keys if reverse else keys)]
 
 
@@ -243,7 +276,14 @@ def _isinstance(run: Run, value: Object, kinds: Object, /) -> Object:
     try:
         if operators.is_known(value) and not isinstance(value, tuple | Builtin | Closure):
             return run.outside.computed(isinstance, value, kinds)
-        return issubclass(_type(run, value), kinds)
+        found = issubclass(_class_of(run, value), kinds)
+        if isinstance(value, Number) and issubclass(np.ndarray, kinds) != found:
+            result_types.need_array(run, value)
+        if isinstance(value, Number) and {issubclass(it, kinds) for it in (int, np.int64)} != {
+            found
+        }:
+            doubts.rule_out(run, value.doubts)
+        return found
     except TypeError as error:
         run.fail(f"this use of `isinstance` is not supported: {error}", TypeError)
 
@@ -255,12 +295,28 @@ def _filter(function: Any, items: Any, /) -> Any:
 
 @written("builtins.next")
 def _next(items: Any, /, *default: Any) -> Any:
-    found = list(items)
-    return default[0] if default and not len(found) else found[0]
+    if not isinstance(items, abc.Iterator):
+        raise TypeError("`next` needs an iterator; make one with `iter`")
+    items, at_once = _gathered(items)
+    if at_once:
+        if found := list(items):
+            return found[0]
+    else:
+        for item in items:
+            return item
+    if not default:
+        raise StopIteration("`next` has found no item; give it a default")
+    return default[0]
 
 
 @builtin("builtins.type")
 def _type(run: Run, value: Object, /) -> Object:
+    result_types.need_array(run, value)
+    doubts.rule_out(run, value.doubts if isinstance(value, Number) else doubts.NONE)
+    return _class_of(run, value)
+
+
+def _class_of(run: Run, value: Object) -> type:
     if isinstance(value, Closure):
         return FunctionType
     return (isinstance(value, Box) and value.subclass) or run.type_of(value)

@@ -87,8 +87,21 @@ def _pairwise(items: Any, /) -> Any:
 
 
 @written("itertools.accumulate")
-def _accumulate(items: Any, /) -> Any:
-    return (total for each in (items,) for total in np.cumsum(list(each), 0))
+def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
+    return (total for each in (iterable,) for total in _running_totals(each, func, initial))
+
+
+def _running_totals(items: Any, combine: Any, total: Any) -> Any:
+    found = [] if total is None else [total]
+    for item in items:
+        if total is None:
+            total = item
+        elif combine is None:
+            total = total + item
+        else:
+            total = combine(total, item)
+        found.append(total)
+    return found
 
 
 @written("itertools.chain")
