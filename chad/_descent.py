@@ -129,7 +129,7 @@ class _Rows:
         return (len(self.drawn) - self.offset) // self.batch
 
 
-def descend(objective: Objective, adam: Adam, steps: int, tolerance: float, seed: int) -> None:
+def descend(objective: Objective, adam: Adam, steps: int, seed: int) -> None:
     """Whatever stops it, `objective` has been told of the best parameters."""
     sample, active, over = objective.sample, objective.active, objective.over
     gradient = sample.flat.with_gradient(active)
@@ -147,7 +147,7 @@ def descend(objective: Objective, adam: Adam, steps: int, tolerance: float, seed
     arrays, progress = [*x, *zeros, *zeros, *x], _Progress(0.0, 0.0, 0.0, math.inf, 0.0, 0.0)
     memory = max(objective.rows / objective.batch, _SHORTEST_MEMORY) if over else 1
     # No gradient of a batch says that the whole has converged.
-    numbers = [-1.0 if over else float(tolerance), float(memory), *adam._settings]
+    tolerance = -1.0 if over else float(objective.tolerance or 0)
     wanted, count = steps + (not over), 1  # the last pass only tries the last parameters
     try:
         while progress.steps < wanted and progress.outcome == _GOING:
@@ -162,7 +162,9 @@ def descend(objective: Objective, adam: Adam, steps: int, tolerance: float, seed
                     rows.drawn,
                     rows.offset,
                     count,
-                    *numbers,
+                    tolerance,
+                    float(memory),
+                    *adam._settings,
                 )
             except RunError:
                 if count == 1:
@@ -172,6 +174,11 @@ def descend(objective: Objective, adam: Adam, steps: int, tolerance: float, seed
             growth = min(4, _CALL_SECONDS / (time.perf_counter() - began))
             count = math.ceil(count * growth) if timed else _UNTIMED_STEPS
             arrays, progress = found[: 4 * size], _Progress(*map(float, found[4 * size :]))
+            if not over and progress.outcome != _NOT_FINITE:
+                # The first call takes one step, so the default comes from the starting point.
+                tolerance = float(objective.settle_tolerance(*progress[-2:]))
+                if progress.best_norm <= tolerance:
+                    progress = progress._replace(outcome=_CONVERGED)
             rows.offset += int(taken) * rows.batch
             objective.steps = int(progress.steps) - (not over or progress.outcome != _GOING)
             objective.record(np.asarray(losses)[: int(taken)])
@@ -180,5 +187,7 @@ def descend(objective: Objective, adam: Adam, steps: int, tolerance: float, seed
             objective.candidates = [arrays[3 * size :], arrays[:size]]
         elif progress.best_score < math.inf:
             objective.offer(arrays[3 * size :], progress.best_value, progress.best_norm)
+            if not progress.best_norm:  # its squares may only have been too small for a float
+                objective.candidates = [arrays[3 * size :]]
     if progress.outcome == _NOT_FINITE:
         objective.not_finite(arrays[:size], rows.drawn[rows.offset - rows.batch : rows.offset])

@@ -24,7 +24,6 @@ from chad._trap import trap_nan as trapping
 from chad.lang.errors import Error, RunError
 
 OPTIMIZERS = ("adam", "lbfgs")
-_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def fit(
 
     optimizer: "adam", at the rate `lr` (0.01), or "lbfgs".
     tolerance: it has converged when the gradient's norm is this small. By default that is 1e-6,
-        or when L-BFGS can lower the loss no more.
+        or less for a loss on a tiny scale, or when L-BFGS is at a minimum as far as floats show.
     batch, over, seed: each step of Adam sees `batch` random rows of the parameters in `over`.
     trap_nan: say which line made a NaN.
     progress: whether to show a bar on standard error. By default, if that is a terminal.
@@ -123,22 +122,21 @@ def run(
 ) -> Fit:
     function = _api.configured(f, options)
     whole = bind(function, arguments, named)
-    tolerance = _TOLERANCE if settings.tolerance is None else settings.tolerance
     stopped: BaseException | None = None
     at_limit = False
     with _watching(settings) as watch:
-        objective = Objective(function, whole, whole.names(wrt), watch)
+        objective = Objective(function, whole, whole.names(wrt), settings.tolerance, watch)
         objective.require_float(options.get("has_aux", False))
         if settings.batch:
             objective.in_batches(settings.batch, settings.over)
         try:
             if settings.optimizer == "adam":
                 adam = Adam() if settings.lr is None else Adam(settings.lr)
-                descend(objective, adam, settings.steps, tolerance, settings.seed)
+                descend(objective, adam, settings.steps, settings.seed)
             else:
                 from chad._lbfgs import minimise  # SciPy is slow to import
 
-                at_limit = minimise(objective, settings.steps, tolerance)
+                at_limit = minimise(objective, settings.steps)
         except NotFiniteError as error:
             stopped = _not_finite(function, objective, error.args[0], settings.trap_nan, options)
         except (KeyboardInterrupt, RunError) as error:
@@ -150,7 +148,7 @@ def run(
             objective.evaluate(point)
     leaves = objective.leaves_at([np.asarray(each) for each in objective.best])
     params = tuple(whole.value(name, leaves) for name in objective.names)
-    converged = objective.norm <= tolerance or (at_limit and settings.tolerance is None)
+    converged = objective.is_within_tolerance() or (at_limit and settings.tolerance is None)
     return Fit(
         objective.value,
         params if isinstance(wrt, tuple | list) else params[0],

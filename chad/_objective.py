@@ -15,6 +15,8 @@ from chad._parameters import Wrt
 from chad.lang.errors import InputError
 
 _POINTS_KEPT = 2048
+_TOLERANCE = 1e-6
+_TINY_LOSS = 1e-3  # below this scale, the default tolerance is relative
 
 
 class NotFiniteError(Exception):
@@ -42,11 +44,25 @@ class Curve:
         return np.column_stack([steps, self._losses[: len(steps)]])
 
 
+def _norm(array: Any) -> float:
+    """Give the Euclidean norm, also where the squares would overflow or vanish."""
+    with np.errstate(all="ignore"):
+        norm = float(np.sqrt(np.sum(np.square(array, dtype=float))))
+        return (
+            norm if 1e-150 < norm < 1e150 else float(np.hypot.reduce(array, None, float, initial=0))
+        )
+
+
 class Objective:
     """A point is a list with an array for each of the `active` leaves."""
 
     def __init__(
-        self, f: Function, whole: Bound, names: Sequence[str], watch: Callable[[int, float], object]
+        self,
+        f: Function,
+        whole: Bound,
+        names: Sequence[str],
+        tolerance: float | None,
+        watch: Callable[[int, float], object],
     ) -> None:
         self._function, self.whole, self.names, self._watch = f, whole, names, watch
         self.active = whole.differentiated(names)
@@ -59,6 +75,22 @@ class Objective:
         self.best, self.value, self.norm, self.steps = self.start, math.nan, math.nan, 0
         self.candidates: list[Sequence[Any]] = []  # points whose loss is still to be found
         self.curve = Curve()
+        self.tolerance = tolerance  # by default, the first loss and gradient settle it
+
+    def settle_tolerance(self, value: float, norm: float) -> float:
+        """Give the tolerance. The default is absolute, unless the whole loss is on a tiny scale.
+
+        The loss and its gradient are also tiny near a perfect fit, but `norm**2 / value`, which
+        measures the curvature there, is not.
+        """
+        if self.tolerance is None:
+            is_tiny = value and max(abs(value), norm * (norm / abs(value))) < _TINY_LOSS
+            self.tolerance = _TOLERANCE * (max(abs(value), norm) if is_tiny else 1)
+        return self.tolerance
+
+    def is_within_tolerance(self) -> bool:
+        """Tell whether the gradient is small enough at the best point."""
+        return self.tolerance is not None and self.norm <= self.tolerance
 
     def require_float(self, has_aux: bool) -> None:
         if needs_cotangent(result := differentiated_part(self.whole.flat.program.result, has_aux)):
@@ -103,15 +135,13 @@ class Objective:
         given = dict(zip(self.active, point, strict=True))
         results = run(*(given.get(at, each) for at, each in enumerate(self.data)))
         value, *slopes = map(np.asarray, results)
-        with np.errstate(over="ignore"):
-            norm = math.hypot(
-                *(float(np.sqrt(np.sum(np.square(each, dtype=float)))) for each in slopes)
-            )
+        norm = math.hypot(*map(_norm, slopes))
         if math.isfinite(float(value) + norm):
             self.offer(point, float(value), norm)
         return float(value), norm, slopes
 
     def offer(self, point: Sequence[Any], value: float, norm: float) -> None:
+        self.settle_tolerance(value, norm)
         if not value > self.value:
             self.best, self.value, self.norm = list(point), value, norm
 
