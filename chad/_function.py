@@ -26,7 +26,7 @@ from chad._pipeline import (
     situation_of,
 )
 from chad._results import Assembler, assembler
-from chad.interp.automatic import Automatic, is_jax_array
+from chad.interp.automatic import Automatic, is_jax_array, refuse_tracer
 from chad.interp.failures import OUT_OF_MEMORY
 from chad.interp.plans import Planner
 from chad.interp.reference import Reference
@@ -156,14 +156,20 @@ class Function:
         if (direct := self._direct) and (results := direct[0](*arguments)) is not None:
             return direct[1](results)
         leaves: list[Any] = []
-        key = _shortcuts.outline(arguments, leaves)
         try:
+            key = _shortcuts.outline(arguments, leaves)
             if (shortcut := self._shortcuts.get(key)) is None:
                 return self._checked_call(arguments, key, leaves)
             run, assemble = shortcut
             return assemble(run(leaves))
         except MemoryError:
             raise RunError(OUT_OF_MEMORY, self._definition.location) from None
+        except (AttributeError, TypeError):  # which is how JAX refuses to show a traced value
+            from chad import _nested  # which loads the Python front end
+
+            for _, leaf in _nested.leaves(arguments):
+                refuse_tracer(leaf, self._definition.location)
+            raise
 
     def _checked_call(self, arguments: Sequence[Any], key: Hashable, given: list[Any]) -> Any:
         compiled, leaves = self._prepared(arguments)

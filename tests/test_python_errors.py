@@ -2,6 +2,7 @@
 
 import pickle
 
+import jax
 import numpy as np
 import pytest
 from support import BACKENDS
@@ -69,3 +70,9 @@ def test_an_error_crosses_processes():
     copy = pickle.loads(pickle.dumps(raised.value))
     assert isinstance(copy, chad.RunError) and isinstance(copy, np.linalg.LinAlgError)
     assert str(copy) == str(raised.value)
+
+
+@pytest.mark.parametrize("x", [2.0, X])
+def test_a_traced_argument_gets_advice(x):
+    with pytest.raises(chad.InputError, match="to_jax"):
+        jax.jit(chad.grad(lambda x: np.sum(x**3)))(x)

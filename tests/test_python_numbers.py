@@ -1,5 +1,6 @@
 """Python's own numbers and iterators keep Python's rules, where NumPy's would differ."""
 
+import functools
 import itertools
 import math
 import sys
@@ -40,6 +41,8 @@ def assert_same(function, *arguments):
         (lambda x: max(v for v in x if v > 9), (X,)),
         (lambda x: max([v for v in x if v > 9], key=abs), (X,)),
         (lambda x: next(x), (X,)),
+        (lambda x: min(x[0], x[1], default=0), (X,)),
+        (lambda x: functools.reduce(max, x), ([],)),
     ],
 )
 @pytest.mark.parametrize("backend", ["numpy", "native"])
@@ -97,6 +100,13 @@ def no_terms(x, limit=9):
     return y
 
 
+def changes_an_item(x):
+    items = [{"a": x[0]}, {"a": x[1]}]
+    chosen = items[int(x[0])]
+    items[1]["a"] = 9.0
+    return chosen["a"]
+
+
 def first_item(items):
     y = np.full(2, items[0])
     y[0] = items[1]
@@ -120,6 +130,9 @@ def first_item(items):
         (lambda x: np.full_like(np.ones(2, int) * max(5, x[0]), 0.5), X, "may be an integer"),
         (lambda x: isinstance(max(1, x[0] / 2), int), X, "may be an integer"),
         (lambda x: x.astype(np.array(min(1, x[1])).dtype), X, "may be an integer"),
+        (lambda x: (v := True if x[0] > 0 else x[1] > 0) + v, X, "NumPy's bools"),
+        (lambda x: (v := x > 0 if x[0] > 0 else x) + v, X, "same kind of value"),
+        (changes_an_item, X, "share memory"),
         (lambda x: sorted(x), np.array([3, np.nan, 1]), "NaN"),
     ],
 )

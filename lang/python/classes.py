@@ -72,7 +72,8 @@ def is_immutable(value: Object) -> bool:
     """Tell whether all that is computed from a value now will still hold at a later call."""
     if isinstance(value, tuple | frozenset):
         return all(map(is_immutable, value))
-    return isinstance(value, _IMMUTABLE) or package_of(type(value)) == "chad"
+    is_ours = package_of(type(value)) == "chad"
+    return isinstance(value, _IMMUTABLE) or is_ours or type(value) is object
 
 
 def behaves_as(kind: type, base: type) -> bool:

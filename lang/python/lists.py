@@ -146,6 +146,7 @@ class Table:
             )
             value = thawing.value(form)
             for cell in thawing.cells:
+                cell.links.update(watcher.links)
                 cell.locked = "an item of a list of tuples cannot be changed; take a `.copy()`"
             return value
 
@@ -186,6 +187,8 @@ class Appended:
 
 
 def joined(run: Run, first: Items, second: Items | Table) -> Items:
+    if isinstance(first, Rows) and first.length is ir.ZERO:  # its dtype says nothing
+        first = ()
     if isinstance(first, tuple) and isinstance(second, tuple):
         return first + second
     parts = [

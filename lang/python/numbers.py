@@ -37,7 +37,26 @@ def merged(numbers: Sequence[Number], atom: Atom | None = None) -> Number:
     dtype, weak = promoted(numbers)
     atom = atom or ir.Var(dtype, numbers[0].atom.shape)
     origins = frozenset().union(*(each.origins for each in numbers))
-    return Number(atom, weak, doubts.about(atom, doubts.values_of(numbers)), origins)
+    kinds = {_is_numpys_bool(each) for each in numbers if not ir.equals(each.atom, 0)}
+    mixed = len(kinds) > 1 or any(each.is_bool_on_some_paths for each in numbers)
+    return Number(atom, weak, doubts.about(atom, doubts.values_of(numbers)), origins, mixed)
+
+
+def _is_numpys_bool(number: Number) -> bool:
+    return number.atom.dtype is BOOL and not number.weak
+
+
+def _refuse_ambiguous_sum(run: Run, operands: Sequence[Number]) -> None:
+    """True plus True is True for NumPy's bools, and 2 for any other type."""
+    if any(each.is_bool_on_some_paths for each in operands) and all(
+        (it.is_bool_on_some_paths or it.atom.dtype is BOOL) and not it.atom.shape for it in operands
+    ):
+        builder = run.builder
+        differ = (
+            builder.apply("not_equal", it.atom, ir.constant(1, it.atom.dtype)) for it in operands
+        )
+        problem = "this may add two of NumPy's bools, which gives a bool; convert them with `int`"
+        builder.require(builder.fold("logical_or", differ), problem)
 
 
 def converted(run: Run, number: Number, dtype: DType) -> Atom:
@@ -60,6 +79,8 @@ def computed(run: Run, name: str, operands: Sequence[Number], python: bool = Fal
     """`python` is for an operator, which keeps Python's own numbers as such."""
     dtype, weak = promoted(operands)
     primitive, weak = PRIMITIVES[name], weak and python
+    if name == "add":
+        _refuse_ambiguous_sum(run, operands)
     if dtype is BOOL and not weak and name in _ON_BOOLS:
         name = _ON_BOOLS[name]
     elif dtype is BOOL and primitive.takes in ("number", "float"):

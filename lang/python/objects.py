@@ -40,6 +40,7 @@ class Number:
     weak: bool = False
     doubts: Doubts = frozenset()  # see Note [Doubts]
     origins: frozenset[Hashable] = frozenset()  # see Note [Arrays with no axes]
+    is_bool_on_some_paths: bool = False  # NumPy's, where on other paths it has another type
 
 
 def number(atom: Atom, weak: bool = True) -> Object:
@@ -81,6 +82,7 @@ class Array:
     axes: tuple[Axis, ...]
     lists: int = 0
     weak: bool = False
+    read_only: bool = False  # as the result of `np.broadcast_to` is
 
     def locate(self, builder: Builder, at: Sequence[Atom]) -> list[Atom]:
         return [

@@ -207,7 +207,8 @@ def _equals_constant(run: Run, a: Object, b: Object) -> bool:
 
 def compare(run: Run, op: ast.cmpop, a: Object, b: Object) -> Object:
     if isinstance(op, ast.Is | ast.IsNot):
-        if not (is_known(a) and is_known(b)) and a is not None and b is not None:
+        is_sentinel = any(it is None or it is ... or type(it) is object for it in (a, b))
+        if not (is_sentinel or (is_known(a) and is_known(b))):
             run.fail("`is` can only compare with None; use `==`")
         return (a is b) == isinstance(op, ast.Is)
     if isinstance(op, ast.In | ast.NotIn):

@@ -65,7 +65,7 @@ class Tree:
 
 def _type_of(leaf: Number) -> Hashable:
     values = doubts.values_of([leaf]) if leaf.doubts else doubts.NEVER
-    return leaf.atom.dtype, leaf.weak, values, leaf.origins
+    return leaf.atom.dtype, leaf.weak, values, leaf.origins, leaf.is_bool_on_some_paths
 
 
 class MismatchError(Exception):
@@ -172,6 +172,8 @@ def common(a: Tree, b: Tree, problem: str) -> Tree:
     if a.kind != b.kind or a.kind == "static" or len(a.children) != len(b.children):
         raise MismatchError(Poison(problem))
     leaf = numbers.merged([a.leaf, b.leaf]) if a.leaf and b.leaf else None
+    if leaf and leaf.is_bool_on_some_paths and a.word_and_label[0] == "array":
+        raise MismatchError(Poison(problem))
     children = tuple(common(*pair, problem) for pair in zip(a.children, b.children, strict=True))
     return Tree(a.kind, MIXED, leaf, children, a.cells | b.cells)
 
@@ -234,7 +236,7 @@ class Thawing:
             made, weak = self._atom_for(), form.leaf.weak
             found = doubts.about(made, doubts.values_of([form.leaf]))
             if word == "number":
-                is_plain = not (found or form.leaf.origins)
+                is_plain = not (found or form.leaf.origins or form.leaf.is_bool_on_some_paths)
                 made = (
                     number(made, weak) if is_plain else replace(form.leaf, atom=made, doubts=found)
                 )

@@ -30,11 +30,15 @@ from chad.lang.python.registry import builtin, define, written
 from chad.lang.python.run import Run
 from chad.lang.python.scopes import Closure
 
+ABSENT = object()  # the default of a parameter for which None is a value like any other
+
 
 def _extreme(
     name: str, run: Run, /, *given: Object, key: Object = None, default: Object = UNBOUND
 ) -> Object:
     """Python keeps the first unless a later one beats it, so a NaN counts only if it is first."""
+    if not given or (given[1:] and default is not UNBOUND):
+        run.dead_end(f"`{name}` takes several values, or one iterable and a `default`", TypeError)
     if key is not None or default is not UNBOUND:
         return run.call(
             _extreme_by,
@@ -149,6 +153,8 @@ def _range(run: Run, first: Object, second: Object = None, step: Object = 1, /) 
 
 @builtin("builtins.slice")
 def _slice(run: Run, /, *ends: Object) -> Object:
+    if not 1 <= len(ends) <= 3:
+        run.dead_end("`slice` takes one, two or three arguments", TypeError)
     return slice(*ends)
 
 
@@ -294,7 +300,7 @@ def _filter(function: Any, items: Any, /) -> Any:
 
 
 @written("builtins.next")
-def _next(items: Any, /, *default: Any) -> Any:
+def _next(items: Any, default: Any = ABSENT, /) -> Any:
     if not isinstance(items, abc.Iterator):
         raise TypeError("`next` needs an iterator; make one with `iter`")
     items, at_once = _gathered(items)
@@ -304,9 +310,9 @@ def _next(items: Any, /, *default: Any) -> Any:
     else:
         for item in items:
             return item
-    if not default:
+    if default is ABSENT:
         raise StopIteration("`next` has found no item; give it a default")
-    return default[0]
+    return default
 
 
 @builtin("builtins.type")

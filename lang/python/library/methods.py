@@ -7,7 +7,7 @@ from typing import Any
 
 from chad.lang.python import containers, lists
 from chad.lang.python.containers import iterated
-from chad.lang.python.library.builtin import backwards, listed
+from chad.lang.python.library.builtin import ABSENT, backwards, listed
 from chad.lang.python.objects import (
     Box,
     DictView,
@@ -100,9 +100,9 @@ def _setdefault(entries: Any, key: Any, default: Any = None, /) -> Any:
 
 
 @written("dict:pop")
-def _pop_entry(entries: Any, key: Any, /, *default: Any) -> Any:
-    if default and key not in entries:
-        return default[0]
+def _pop_entry(entries: Any, key: Any, default: Any = ABSENT, /) -> Any:
+    if default is not ABSENT and key not in entries:
+        return default
     value = entries[key]
     del entries[key]
     return value

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from chad.lang.python import classes, containers, lists, operators, trees
+from chad.lang.python.library.builtin import ABSENT
 from chad.lang.python.objects import (
     Array,
     Box,
@@ -24,10 +25,13 @@ from chad.lang.python.run import Run
 
 
 @written("functools.reduce")
-def _reduce(function: Any, items: Any, /, *start: Any) -> Any:
-    items = list(items)
-    total = start[0] if start else items[0]
-    for item in items if start else items[1:]:
+def _reduce(function: Any, items: Any, /, initial: Any = ABSENT) -> Any:
+    if initial is ABSENT:
+        if not (items := list(items)):
+            raise TypeError("`reduce` of nothing; give it an initial value")
+        initial, items = items[0], items[1:]
+    total = initial
+    for item in items:
         total = function(total, item)
     return total
 
