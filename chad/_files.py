@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import functools
 import itertools
 import json
@@ -16,6 +15,7 @@ from typing import Any
 from chad._numpy_files import Archive, open_archive, read_array
 from chad._tables.reading import Wanted, read_table
 from chad.lang import limits, syntax, types
+from chad.lang.decoding import text_of
 from chad.lang.errors import InputError, Location, Source
 from chad.lang.ir import BOOL
 
@@ -61,7 +61,7 @@ def _too_deep(source: Source) -> InputError:
 
 
 def _text(path: Path) -> Source:
-    """Reads UTF-8, UTF-16 and UTF-32, with or without a byte order mark, or else Windows-1252."""
+    """Read a table or a JSON file as text."""
     whole = Location(Source(str(path)))
     try:
         data = limits.read_up_to(path, limits.TEXT_BYTES)
@@ -71,15 +71,11 @@ def _text(path: Path) -> Source:
     if data is None:
         most = limits.in_units(limits.TEXT_BYTES)
         raise InputError(f"this is over the limit of {most} of text; save it as .npy", whole)
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+    text = text_of(data)
     if "\0" in text:
         problem = "this is not text, or it is damaged; from a spreadsheet, save it as CSV"
         raise InputError(problem, whole)
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return Source(str(path), text.lstrip("\ufeff").removesuffix("\x1a"))  # DOS ends with Ctrl-Z
+    return Source(str(path), text.removesuffix("\x1a"))  # DOS ends with Ctrl-Z
 
 
 def read_named(path: Path, wanted: Mapping[str, types.Type | None]) -> dict[str, Any]:

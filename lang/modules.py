@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from chad.lang import limits, syntax, types
+from chad.lang.decoding import text_of
 from chad.lang.errors import CompileError, Location, Source, counted, suggestion
 from chad.lang.ir import DType
 from chad.lang.parser import parse
@@ -78,7 +79,7 @@ class Module:
 
 
 def read_source(path: Path, blamed: Location | None = None) -> Source:
-    """Reads UTF-8, or UTF-16 if it starts with a byte order mark."""
+    """Read a .ad file as text."""
     whole = Location(Source(str(path)))
     try:
         data = limits.read_up_to(path, limits.SOURCE_BYTES)
@@ -87,13 +88,7 @@ def read_source(path: Path, blamed: Location | None = None) -> Source:
         raise CompileError(f"cannot read {path}: {reason}", blamed or whole) from None
     if data is None:
         raise limits.too_long(whole)
-    try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError as fault:
-        before = fault.object[: fault.start].split(b"\n")
-        location = Location(Source(str(path)), len(before), len(before[-1]) + 1)
-        raise CompileError("this is not UTF-8 text; save the file as UTF-8", location) from None
-    return Source(str(path), text.replace("\r\n", "\n").replace("\r", "\n"))
+    return Source(str(path), text_of(data))
 
 
 class Loader:

@@ -40,7 +40,7 @@ def value(result):
         '\ufeffa,"b, c"\r\n1.5, -2\r\n\r\n"3" ,4025e-2\r\n',
         "a,b\r1.5,-2\r3,40.25\r\x1a",
         "Größe;Maß\n1,5;-2\n3;40,25\n".encode("cp1252"),
-        "sep=;\na;b;\n1,5;-2;\n;;\n3;40,25;\n;;\n",
+        "sep=;\na;b;\n1,5;-2;\n3;40,25;\n;;\n",
         "Run 3, 2024;;\n;;\n;a;b\n;1,5;-2\n;3;40,25\n",
         "a\tb\r\n1,5\t-2\r\n3\t40,25\r\n".encode("utf-16"),
         "a\tb\n1.5\t-2\n3\t40.25\n".encode("utf-16-le"),
@@ -190,10 +190,6 @@ def test_all_that_is_skipped_is_noted(run):
         "x.csv:5: note: skipped the first column, which labels the rows",
         "x.csv:6: note: skipped 1 empty row",
     ]
-
-
-def test_a_gap_in_a_single_column_is_noted(run):
-    assert run("\n1\n\n2\n\n", VECTOR).stderr == "x.csv:3: note: skipped 1 empty row\n"
 
 
 def test_rows_past_the_first_are_read_as_carefully(run):

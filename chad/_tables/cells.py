@@ -11,12 +11,15 @@ from typing import Any, NoReturn
 import numpy as np
 
 from chad._tables import numbers
+from chad._tables.doubts import DROP, Doubts
 from chad._tables.layout import Layout
 from chad._tables.rows import SPACES, Row, Skipped, lines_of
+from chad._tables.summaries import Summaries
 from chad.lang.errors import InputError, counted
 
 _BATCH_CELLS = 2048  # a batch that dies young costs the garbage collector little
 _NOTED_TITLES = 5
+_BLANK = re.compile(r"\n[ \t]*\n")
 
 
 @dataclass
@@ -32,25 +35,32 @@ class Reader:
         if not kind and layout.body:
             cells = layout.body[0].cells
             kind = "b" * all(numbers.is_truth("".join(cells[at : at + 1])) for at in self.positions)
+        doubts = Doubts(layout, self.positions, self.picked)
+        doubts.check_top()
         mark = self.decimal_mark()
         if (plain := self.plain_table(mark, kind)) is not None:
             layout.splitter.sample(skipped)  # all that is skipped is above the data
+            doubts.check_skipped(skipped, [], layout.body[0].line + 1)
             self.note_skipped(skipped)
             return plain
-        parts, gaps, last = [], list[int](), 0
+        parts, blank, last = [], list[int](), 0
+        summaries = Summaries(layout, self.positions)
         for rows in self.batches(skipped):
             parts.append(self.values(rows, mark, kind))
-            if layout.width == 1:
-                for row in rows:
-                    gaps += range(last + 1, row.line) if last and row.line > last + 1 else ()
-                    last = row.line
-        # In a single column, this is also how a spreadsheet saves an empty cell.
-        noted = {*skipped.empty_rows, *(line for line, _ in skipped.comments)}
-        skipped.empty_rows += (line for line in gaps if line not in noted)
+            summaries.see(rows)
+            for row in rows:
+                if layout.width == 1 and last:
+                    blank += range(last + 1, row.line)
+                if '"' in row.text:
+                    doubts.check_quoted(row)
+                last = row.line
+        doubts.check_skipped(skipped, blank, last)
         self.note_skipped(skipped)
         if not parts:
             return np.zeros((0, len(self.positions)), bool if kind == "b" else float)
-        return np.concatenate(parts).reshape(-1, len(self.positions))
+        table = np.concatenate(parts).reshape(-1, len(self.positions))
+        summaries.check(table)
+        return table
 
     def plain_table(self, mark: str, kind: str) -> Any:
         """The quick way, for data with only plain numbers and delimiters in it. Else None."""
@@ -61,7 +71,7 @@ class Reader:
             return None
         start = sum(len(line) + 1 for line in islice(lines_of(text), layout.body[0].line - 1))
         plain = re.compile(f"[-+0-9eEnNaA \n{mark}{re.escape(delimiter)}]*")
-        if not plain.fullmatch(text, start) or (layout.width == 1 and text.find("\n\n", start) > 0):
+        if not plain.fullmatch(text, start) or (layout.width == 1 and _BLANK.search(text, start)):
             return None
         whole = kind != "f" and not re.compile(f"[{mark}eEnN]").search(text, start)
         if not whole and (kind == "i" or (not kind and len(self.positions) < layout.width)):
@@ -121,8 +131,7 @@ class Reader:
             self.fail(row, 0, "the cell is empty")
         count = max(len(row.filled()), min(len(row.cells), layout.width))
         problem = f"this row has {counted(count, 'cell')}, but the table has {layout.width}"
-        if not any(map(numbers.is_value, row.judged())) or count == 1 < len(row.text.split()):
-            problem += "; start it with `#` if it is a remark"
+        problem += f"; to keep it as data, give it one cell for each column; {DROP}"
         raise InputError(
             problem, layout.splitter.locate(row, layout.width * (count > layout.width))
         )
@@ -188,14 +197,14 @@ class Reader:
         layout = self.layout
         cells = faulty.judged()
         if len(layout.body) > 1 and len(cells) > 1 and not any(map(numbers.is_value, cells)):
-            return "; start the row with `#` if it is not data"
+            return f"; {DROP}"
         numeric = [
             at
             for at in self.positions
             if any(numbers.is_value("".join(row.cells[at : at + 1])) for row in layout.body)
         ]
         if self.picked or not layout.header or not numeric or position in numeric:
-            return ""
+            return f"; {DROP}"
         names = ",".join(layout.names[at] for at in numeric[:4])
         return f"; pick columns by name, as in `@{layout.splitter.source.name}:{names}`"
 
@@ -211,16 +220,11 @@ class Reader:
         for what, lines in (
             ("more title row", [row.line for row in others[_NOTED_TITLES:]]),
             ("comment line", [line for line, _ in skipped.comments]),
-            ("empty row", sorted(skipped.empty_rows)),
+            ("empty row", [line for line, _ in skipped.empty_rows]),
         ):
             if lines:
                 last = f", the last on line {lines[-1]}" * (len(lines) > 1)
                 self.noted.append((lines[0], f"skipped {counted(len(lines), what)}{last}"))
-        if not layout.header and layout.width > 1 and len(layout.body) > 1:
-            first, second = layout.body[:2]
-            if first.filled() == [*map(str, range(layout.width))] and "." in second.text:
-                note = "read this row as data; start it with `#` if it only numbers the columns"
-                self.noted.append((first.line, note))
 
 
 def _shown(row: Row) -> str:

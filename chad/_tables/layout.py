@@ -210,10 +210,11 @@ def _is_short_header(layout: Layout, picked: str | None, columns: int | None) ->
             " numbers; start it with `#` if it is a title, or else pick columns by name",
             Location(splitter.source, row.line),
         )
-    return layout.width > 2 and not _is_prose(row, layout)
+    return layout.width > 2 and not is_prose(row, layout)
 
 
-def _is_prose(row: Row, layout: Layout) -> bool:
+def is_prose(row: Row, layout: Layout) -> bool:
+    """Tell whether it has a space after a delimiter, as a sentence does and the data does not."""
     spaced = layout.splitter.delimiter + " "
     return spaced in row.text and spaced not in layout.body[0].text
 
@@ -222,7 +223,7 @@ def _unfit_header(layout: Layout) -> list[Row]:
     """The row above the data has too many or too few cells. Only a title may."""
     row, splitter = layout.above[-1], layout.splitter
     count = len(row.filled())
-    if count == 1 or splitter.delimiter == SPACES or _is_data(row) or _is_prose(row, layout):
+    if count == 1 or splitter.delimiter == SPACES or _is_data(row) or is_prose(row, layout):
         return []
     if count < layout.width <= len(row.cells):  # the last columns have no names
         return [row]

@@ -63,6 +63,10 @@ def _layout(
     row = decimals[0]
     if (header := layout.header) and "," in header.text and len(header.filled()) > 1:
         return layout
+    if layout.body[0].line < single.body[0].line and all(
+        map(numbers.is_value, layout.body[0].judged())
+    ):
+        return layout  # `NaN,NaN` is a row of two, and no header of one
     shown = f"`{numbers.shortened(row.text.strip())}`"
     named = bool(single.above) and single.above[-1].line + 1 == single.body[0].line
     even = len({len(each.cells) for each in layout.body}) == 1

@@ -44,7 +44,8 @@ class Skipped:
     """The lines that hold no row."""
 
     comments: list[tuple[int, str]] = field(default_factory=list)
-    empty_rows: list[int] = field(default_factory=list)  # they have only delimiters
+    # The line of each row that has only delimiters, and how many cells those make.
+    empty_rows: list[tuple[int, int]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -73,16 +74,20 @@ class Splitter:
                 if len(cells) == 1 or any(cells):
                     yield Row(number, line, cells)
                 else:
-                    skipped.empty_rows.append(number)
+                    skipped.empty_rows.append((number, len(cells)))
             elif text.strip(padding):
                 yield Row(number, line, self.split(text))
             elif delimiter in text.strip(" "):
-                skipped.empty_rows.append(number)
+                skipped.empty_rows.append((number, len(self.split(text))))
 
     def split(self, text: str) -> list[str]:
         if self.delimiter != SPACES:
             return text.split(self.delimiter)
         return text.split() if text.isascii() else re.findall(r"[^ \t]+", text)
+
+    def split_quoted(self, text: str) -> list[str]:
+        """Split one line that may have quotes in it."""
+        return self._quoted(1, text, iter(())) if '"' in text else self.split(text)
 
     def _quoted(self, number: int, text: str, lines: Iterator[tuple[int, str]]) -> list[str]:
         if self.delimiter == SPACES:

@@ -1,0 +1,19 @@
+"""Turn the bytes of a user's file into text. Programs, tables and JSON are all read this way."""
+
+from __future__ import annotations
+
+import json
+
+
+def text_of(data: bytes) -> str:
+    """Decode UTF-8, UTF-16 or UTF-32, with or without a byte order mark, or else Windows-1252.
+
+    Every line of the result ends in LF.
+    """
+    # It takes the first encoding that fits. Libraries that guess by statistics misread short files.
+    from bs4.dammit import UnicodeDammit
+
+    # Other text is never valid UTF-32. Latin-1 takes the five bytes that Windows-1252 leaves out.
+    encodings = ["utf-32-le", "utf-32-be", json.detect_encoding(data), "windows-1252", "latin-1"]
+    text = UnicodeDammit(data, user_encodings=encodings).unicode_markup or ""
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
