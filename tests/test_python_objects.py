@@ -166,6 +166,7 @@ def positional_only(x, /, **named):
         lambda x: positional_only(x, x=2.0),
         lambda x: isinstance((v for v in x), collections.abc.Iterator),
         lambda x: isinstance(lambda: x, types.FunctionType),
+        lambda x: (getattr(1.5, "size", 3), getattr(x[0], "size", 3), getattr(x, "unit", 2)),
         own_copy,
         declines_in_place,
     ],

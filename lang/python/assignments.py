@@ -114,7 +114,8 @@ class Assignments(Expressions):
             if whole and changed.atom.dtype.numpy.kind != self.dtype(part.view).numpy.kind:
                 self.dead_end(
                     f"this array holds {self.dtype(part.view).numpy}, "
-                    f"so it cannot take {changed.atom.dtype.numpy}; make it with floats"
+                    f"so it cannot take {changed.atom.dtype.numpy}; make it with floats",
+                    TypeError,
                 )
             indexing.write(self, part, changed)
 

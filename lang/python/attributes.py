@@ -217,5 +217,7 @@ def put(run: Run, owner: Object, name: str, value: Object, directly: bool = Fals
         run.call(member.fset, owner, value)
     elif has_own_way or _is_own_descriptor(member):
         run.fail(f"`{title}` has its own way to set `{name}`; use a plain field")
+    elif not (owner.kind.__dictoffset__ or inspect.ismemberdescriptor(member)):
+        run.dead_end(f"`{title}` has no slot for `{name}`", AttributeError)
     else:
         run.store.write(owner.cell, {**run.store.read(owner.cell), name: value})

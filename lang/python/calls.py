@@ -24,6 +24,7 @@ from chad.lang.python.branches import present
 from chad.lang.python.iteration import Iteration
 from chad.lang.python.objects import (
     UNBOUND,
+    Array,
     Box,
     Builtin,
     Cell,
@@ -76,6 +77,10 @@ class Reader(Iteration):
     def _attribute(self, owner: Object, name: Object, *default: Object) -> Object:
         if not isinstance(name, str):
             self.wrong("`getattr` needs a string", name)
+        is_built_in = isinstance(owner, Number | Array | int | float) or lists.is_list(owner)
+        if default and is_built_in and not hasattr(self.type_of(owner), name):
+            result_types.need_array(self, owner)
+            return default[0]
         try:
             return attributes.get(self, owner, name)
         except DeadEndError as error:
