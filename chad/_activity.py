@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 
 from chad.lang import ir
+from chad.lang.algebra import ALGEBRA
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.primitives import PRIMITIVES
@@ -44,6 +45,8 @@ def _flows(statement: Statement) -> Iterator[tuple[Atom, Var]]:
         yield op.value, op.accumulator
     elif isinstance(op, ir.Ruled):
         yield from product((*op.arguments, *op.captured), results)
+    elif isinstance(op, ir.Algebra) and not ALGEBRA[op.kind].pullback:
+        return
     elif not ir.blocks(op):
         yield from product(ir.operands(op), results)
     yield from carried(statement)

@@ -140,7 +140,9 @@ class _Forward(Replay):
             case ir.Algebra():
                 changes = (self.tangents.get(each) for each in op.arrays)
                 sparse = (each and Term(builder, each) for each in changes)
-                return [ALGEBRA[op.kind].pushforward(*sparse, *given).atom]
+                pushforward = ALGEBRA[op.kind].pushforward
+                assert pushforward is not None
+                return [pushforward(*sparse, *given).atom]
             case ir.Update():
                 array, value = dense([op.array, op.value])
                 return [builder.update(array, self.each(op.indices), op.spans, value)]

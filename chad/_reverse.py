@@ -142,14 +142,7 @@ class _Backward:
         match op:
             case ir.Apply(arguments=(a, b)) if a is b and op.primitive in ("multiply", "product"):
                 doubled = builder.apply("scale", ir.constant(2, seed.dtype), seed)
-                add(
-                    a,
-                    builder.apply(
-                        "scale" if op.primitive == "multiply" else "product",
-                        doubled,
-                        self.primal(a),
-                    ),
-                )
+                add(a, builder.apply("scale", doubled, self.primal(a)))
             case ir.Apply():
                 for operand, slope in zip(
                     op.arguments, PRIMITIVES[op.primitive].slopes, strict=True
@@ -164,8 +157,9 @@ class _Backward:
                 for vector, term in zip(op.vectors, pullback(*terms(op.vectors)), strict=True):
                     add(vector, term.atom)
             case ir.Algebra():
-                found = ALGEBRA[op.kind].pullback(*terms(op.arrays))
-                for array, term in zip(op.arrays, found, strict=True):
+                pullback = ALGEBRA[op.kind].pullback
+                assert pullback is not None
+                for array, term in zip(op.arrays, pullback(*terms(op.arrays)), strict=True):
                     add(array, term.atom)
             case ir.Update():
                 place, like = self.primal.each(op.indices), self.primal(op.value).shape

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from chad.interp.lanes import SHORT, Axis, Lanes, Value, natural_order, union, volume
@@ -11,18 +12,71 @@ from chad.lang.ir import BOOL
 
 _SMALL_MATRICES = 512  # multiply-adds; below this, one BLAS call for each costs more than it saves
 _MOST_PARTS = 16
+_WORTH_COUNTING = 8  # terms for each element of the factors; see `_careful_sum`
 
 
 def total(lanes: Lanes, value: Value, axes: Sequence[Axis], masks: Sequence[Value] = ()) -> Value:
     """The sum over `axes` of the value where all the masks hold."""
     zero = lanes.number(0, value.dtype)
     inner = [mask for mask in masks if any(axis in axes for axis in mask.axes)]
-    result = _sum(
+    result = _careful_sum(lanes, value, list(axes), inner) if lanes.careful else None
+    result = result or _sum(
         lanes, lanes.apply("where", lanes.all_of(inner), value, zero), list(axes), _MOST_PARTS
     )
     return lanes.apply(
         "where", lanes.all_of(mask for mask in masks if mask not in inner), result, zero
     )
+
+
+def _careful_sum(lanes: Lanes, value: Value, axes: list[Axis], masks: list[Value]) -> Value | None:
+    """Sum a large matrix product of `scale`s without storing its terms, or return None.
+
+    The finite elements give a plain product. Further products count the terms in which an infinity
+    or a NaN meets anything but zero, and add up the signs of the infinite ones. If the signs
+    account for the whole count, the sum is that infinity. Otherwise it is NaN.
+    """
+    apply, (primitive, factors) = lanes.apply, lanes.form(value)
+    if primitive == "negative":
+        found = _careful_sum(lanes, factors[0], axes, masks)
+        return found and apply("negative", found)
+    if primitive != "scale" or not (axes and set(axes) <= set(value.axes)):
+        return None
+    if value.node.size < _WORTH_COUNTING * sum(each.node.size for each in factors):
+        return None
+    zero, infinity, nan = (lanes.number(each, value.dtype) for each in (0, math.inf, math.nan))
+    for mask in masks:
+        covering = [k for k, each in enumerate(factors) if set(mask.axes) <= set(each.axes)]
+        if not covering:
+            return None
+        factors[covering[0]] = apply("where", mask, factors[covering[0]], zero)
+
+    def product(a: Value, b: Value) -> Value:
+        return _Product(lanes, [a, b]).summed(axes)
+
+    def either_way(firsts: list[Value], seconds: list[Value]) -> Value:
+        return apply("add", product(firsts[0], seconds[1]), product(seconds[0], firsts[1]))
+
+    def on_both(function: Callable[[Value], Value]) -> list[Value]:
+        return [function(each) for each in factors]
+
+    def is_finite(x: Value) -> Value:
+        return apply("less", apply("abs", x), infinity)
+
+    def sign(x: Value) -> Value:
+        return apply("where", apply("isnan", x), zero, apply("sign", x))
+
+    finite = product(*on_both(lambda x: apply("where", is_finite(x), x, zero)))
+    count = either_way(
+        on_both(lambda x: apply(x.dtype.value, apply("logical_not", is_finite(x)))),
+        on_both(lambda x: apply(x.dtype.value, apply("not_equal", x, zero))),
+    )
+    signs = either_way(
+        on_both(lambda x: apply("where", is_finite(x), zero, sign(x))), on_both(sign)
+    )
+    rest = apply(
+        "where", apply("equal", apply("abs", signs), count), apply("scale", signs, infinity), nan
+    )
+    return apply("add", finite, rest)
 
 
 def _sum(lanes: Lanes, value: Value, axes: list[Axis], parts: int) -> Value:

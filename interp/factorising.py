@@ -19,7 +19,7 @@ def lower(vectoriser: Vectoriser, result: ir.Var, op: ir.Algebra) -> Value:
     lanes, given = vectoriser.lanes, [vectoriser.value(each) for each in op.arrays]
     size = max(sizes(given[0].dimensions))
     if not all(volume(each.dimensions) for each in given):
-        return vectoriser.zeros(result)
+        return lanes.number(1, result.dtype) if op.kind == "det_sign" else vectoriser.zeros(result)
     row, column = (vectoriser.new_axis(size, inner=k) for k in (0, 1))
     i, j = Affine(0, {row: 1}), Affine(0, {column: 1})
     length, zero = vectoriser.get(op.arrays[0].shape[0]), lanes.number(0, result.dtype)
@@ -35,10 +35,10 @@ def lower(vectoriser: Vectoriser, result: ir.Var, op: ir.Algebra) -> Value:
     if op.kind == "cholesky":
         factor = lanes.emit("cholesky", [square], (), [*batch, row, column])
         return replace(factor, dimensions=(row, column))
-    if op.kind in ("solve", "logdet"):
+    if op.kind in ("solve", "logdet", "det_sign"):
         square = lanes.emit("lu", [square], (), axes).node
-    if op.kind == "logdet":
-        return lanes.emit("lu_logdet", [square], (), batch)
+    if not result.shape:
+        return lanes.emit(f"lu_{op.kind}", [square], (), batch)
 
     dimensions = (row, *(replace(axis) for axis in given[1].dimensions[1:]))
     side = lanes.apply("where", inside[0], lanes.fitted(given[1], dimensions), zero)

@@ -5,7 +5,7 @@
     align, reshape, broadcast, slice, row, window, diagonal   views
     copy, pad, stack, item, take, pick, along                 moves
     sum, sweep, contract                                      reductions
-    cholesky, lu, lu_logdet, lu_solve, triangular             on batches of matrices
+    cholesky, lu, lu_logdet, lu_det_sign, lu_solve, triangular   on batches of matrices
     update, scatter, put                 add into (or set) part of the first operand
     check                                stop if the first operand holds anywhere
     repeat, result                       run a sub-graph a number of times, or while a state holds

@@ -11,6 +11,7 @@ runs at once if it costs about the same, and else under a condition on the devic
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -67,7 +68,8 @@ def exact(graphs: Graphs, situation: Situation) -> tuple[Traced, Tracer]:
     if not quick.checks:
         return quick, quick
     careful = situation.tracer(graphs, True)
-    if _cost(careful.region) <= _TOLERATED_COST * _cost(quick.region):
+    costs = (_cost, _multiplications)
+    if all(cost(careful.region) <= _TOLERATED_COST * cost(quick.region) for cost in costs):
         return careful, careful
 
     def either(arguments: Sequence[Any]) -> tuple[Any, list[Any]]:
@@ -81,6 +83,15 @@ def exact(graphs: Graphs, situation: Situation) -> tuple[Traced, Tracer]:
 def _cost(region: Region) -> int:
     """XLA fuses what goes element by element, so only a change of scale counts."""
     return max((node.size for node in walk(region) if node.op not in VIEWS), default=0)
+
+
+def _multiplications(region: Region) -> int:
+    """Count those of the matrix products."""
+    total = 0
+    for node in (each for each in walk(region) if each.op == "contract"):
+        (a, b), (left, right, _) = node.arguments, node.attributes
+        total += math.prod(dict(zip(left + right, a.shape + b.shape, strict=True)).values())
+    return total
 
 
 def _prepare(situation: Situation, graphs: Graphs, careful: bool) -> Executable:

@@ -210,6 +210,12 @@ def _triangular(
     )
 
 
+def _lu_det_sign(node: Node, factors: tuple[Any, ...]) -> Any:
+    pivots, swapped = jnp.diagonal(factors[0], 0, -2, -1), factors[1]
+    flips = jnp.sum(pivots < 0, -1) + jnp.sum(swapped != jnp.arange(swapped.shape[-1]), -1)
+    return jnp.where(jnp.any(pivots == 0, -1), 0, 1 - 2 * (flips % 2)).astype(node.dtype.numpy)
+
+
 def _lu_solve(node: Node, factors: tuple[Any, ...], b: Any, transposed: bool) -> Any:
     both, _, order = factors
     if not transposed:
@@ -237,6 +243,7 @@ _KERNELS: dict[str, Callable[..., Any]] = {
     "cholesky": _cholesky,
     "lu": lambda node, a: lax.linalg.lu(a),
     "lu_logdet": lambda node, lu: jnp.log(jnp.abs(jnp.diagonal(lu[0], 0, -2, -1))).sum(-1),
+    "lu_det_sign": _lu_det_sign,
     "lu_solve": _lu_solve,
     "triangular": _triangular,
     "window": _window,

@@ -17,9 +17,13 @@ _SMALL = 12
 def evaluate_algebra(kind: str, a: Any, b: Any = None) -> Any:
     """One operation of the IR on one matrix."""
     if not a.size or (b is not None and not b.size):
-        return a.dtype.type(0) if kind == "logdet" else np.array(a if b is None else b)
+        if kind in ("logdet", "det_sign"):
+            return a.dtype.type(kind == "det_sign")
+        return np.array(a if b is None else b)
+    if kind == "cholesky":
+        return cholesky(a)
     if b is None:
-        return cholesky(a) if kind == "cholesky" else lu_logdet(lu(a))
+        return (lu_logdet if kind == "logdet" else lu_det_sign)(lu(a))
     columns = b.reshape(len(b), -1)
     if kind == "solve":
         return lu_solve(lu(a), columns, transposed=False).reshape(b.shape)
@@ -80,6 +84,13 @@ def lu(a: Any) -> tuple[Any, Any]:
 
 def lu_logdet(factors: tuple[Any, Any]) -> Any:
     return np.log(np.abs(factors[0].diagonal(0, -2, -1))).sum(-1)
+
+
+def lu_det_sign(factors: tuple[Any, Any]) -> Any:
+    pivots, order = factors[0].diagonal(0, -2, -1), factors[1]
+    inversions = np.triu(order[..., :, None] > order[..., None, :]).sum((-2, -1))
+    flips = (pivots < 0).sum(-1) + inversions
+    return np.where((pivots == 0).any(-1), 0, 1 - 2 * (flips % 2)).astype(pivots.dtype)[()]
 
 
 def lu_solve(factors: tuple[Any, Any], b: Any, transposed: bool) -> Any:

@@ -26,8 +26,8 @@ Kernel = Callable[..., Any]
 
 VIEWS = frozenset({"align", "reshape", "broadcast", "slice", "row", "window", "diagonal"})
 IN_PLACE = frozenset({"update", "scatter", "put"})  # `out` may be the first operand
-# The result of `lu` is a pair of arrays, which only the next two take.
-FACTORISING = frozenset({"lu", "lu_logdet", "lu_solve", "cholesky", "triangular"})
+# The result of `lu` is a pair of arrays, which only the next three take.
+FACTORISING = frozenset({"lu", "lu_logdet", "lu_det_sign", "lu_solve", "cholesky", "triangular"})
 
 # On scalars these are twenty times quicker than the ufuncs, and a sequential loop has little else.
 _ON_SCALARS: dict[str, Kernel] = {
@@ -267,6 +267,7 @@ _MAKERS: dict[str, Callable[..., Kernel]] = {
     "cholesky": lambda node: matrices.cholesky,
     "lu": lambda node: matrices.lu,
     "lu_logdet": lambda node: matrices.lu_logdet,
+    "lu_det_sign": lambda node: matrices.lu_det_sign,
     "lu_solve": lambda node, transposed: partial(matrices.lu_solve, transposed=transposed),
     "triangular": lambda node, *flags: lambda a, b: matrices.triangular(a, b, *flags),
     "window": _window,

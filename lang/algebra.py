@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from chad.lang.formulas import Term, call, scale, where
-from chad.lang.ir import Var
+from chad.lang.ir import Atom, Var
 
 
 @dataclass(frozen=True)
 class AlgebraKind:
     name: str
-    pullback: Callable[..., tuple[Term, ...]]
-    pushforward: Callable[..., Term]
+    pullback: Callable[..., tuple[Term, ...]] | None = None  # None stands for a slope of zero
+    pushforward: Callable[..., Term] | None = None
     solves: bool = False  # takes a right-hand side too, and gives an array of that shape
     reduces: bool = False  # gives a scalar
 
@@ -28,13 +28,33 @@ def _algebra(kind: str, *arrays: Term) -> Term:
     return Term(builder, builder.algebra(kind, *(each.atom for each in arrays)))
 
 
+def _solved(kind: str, a: Term, change: Term) -> Term:
+    """Solve for a tangent or a cotangent under the rule of `scale`: zeros give zeros.
+
+    A column of zeros gives NaN if the matrix is singular or not finite. Only such a NaN is
+    replaced, since a second derivative must still see how the result moves with the column.
+    """
+    x, builder = _algebra(kind, a, change), a.builder
+
+    def is_zero(j: tuple[Atom, ...]) -> Atom:
+        column = [Term(builder, each) for each in j]
+        return call("equal", x.total(lambda k: call("abs", change[k, *column])), 0).atom
+
+    unused = Term(builder, builder.array(x.atom.shape[1:], is_zero)).named("unused")
+
+    def cleared(i: Term, *j: Term) -> Term:
+        return where(call("logical_and", unused[j], call("isnan", x[i, *j])), 0, x[i, *j])
+
+    return x.shaped(cleared)
+
+
 def _transposed(a: Term) -> Term:
     name = a.atom.name if isinstance(a.atom, Var) else None
     return a.shaped(lambda i, j: a[j, i]).named(f"{name.text}_t" if name else "transposed")
 
 
 def _product(a: Term, b: Term) -> Term:
-    return b.shaped(lambda i, *j: b.total(lambda k: call("product", a[i, k], b[k, *j])))
+    return b.shaped(lambda i, *j: b.total(lambda k: scale(a[i, k], b[k, *j])))
 
 
 def _symmetric(a: Term) -> Term:
@@ -50,7 +70,7 @@ def _lower_half(a: Term) -> Term:
 
 def _both_sides(kind: str, triangle: Term, a: Term) -> Term:
     """`triangle`^-1 `a`^T `triangle`^-T"""
-    return _algebra(kind, triangle, _transposed(_algebra(kind, triangle, a)))
+    return _solved(kind, triangle, _transposed(_solved(kind, triangle, a)))
 
 
 def _cholesky_pullback(d: Term, factor: Term, a: Term) -> tuple[Term]:
@@ -73,12 +93,12 @@ _TRANSPOSES = {"solve": "solve", "solve_lower": "solve_upper", "solve_upper": "s
 
 
 def _solve_pullback(kind: str, d: Term, x: Term, a: Term, b: Term) -> tuple[Term, Term]:
-    d_b = _algebra(_TRANSPOSES[kind], _transposed(a), d)
+    d_b = _solved(_TRANSPOSES[kind], _transposed(a), d)
 
     def element(i: Term, j: Term) -> Term:
         if len(x.atom.shape) == 1:
-            return -call("product", d_b[i], x[j])
-        return -x[j].total(lambda k: call("product", d_b[i, k], x[j, k]))
+            return -scale(d_b[i], x[j])
+        return -x[j].total(lambda k: scale(d_b[i, k], x[j, k]))
 
     return _used(kind, a.shaped(element)), d_b
 
@@ -88,9 +108,9 @@ def _solve_pushforward(
 ) -> Term:
     if d_a is None:
         assert d_b is not None
-        return _algebra(kind, a, d_b)
+        return _solved(kind, a, d_b)
     moved = _product(_used(kind, d_a), x)
-    return _algebra(kind, a, x.shaped(lambda *at: d_b[at] - moved[at] if d_b else -moved[at]))
+    return _solved(kind, a, x.shaped(lambda *at: d_b[at] - moved[at] if d_b else -moved[at]))
 
 
 def _inverse_transposed(a: Term) -> Term:
@@ -105,12 +125,13 @@ def _logdet_pullback(d: Term, y: Term, a: Term) -> tuple[Term]:
 
 def _logdet_pushforward(d: Term, y: Term, a: Term) -> Term:
     slopes = _inverse_transposed(a)
-    return a.total(lambda i: a.total(lambda j: call("product", d[i, j], slopes[i, j])))
+    return a.total(lambda i: a.total(lambda j: scale(d[i, j], slopes[i, j])))
 
 
 _TABLE = [
     AlgebraKind("cholesky", _cholesky_pullback, _cholesky_pushforward),
     AlgebraKind("logdet", _logdet_pullback, _logdet_pushforward, reduces=True),
+    AlgebraKind("det_sign", reduces=True),
     *(
         AlgebraKind(
             name, partial(_solve_pullback, name), partial(_solve_pushforward, name), solves=True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import itertools
+import threading
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -70,6 +71,7 @@ Atom = Var | Const
 _AnyAtom = TypeVar("_AnyAtom", bound=Atom)
 
 _constants: weakref.WeakValueDictionary[tuple[str, str], Const] = weakref.WeakValueDictionary()
+_MAKING = threading.RLock()  # constants are compared by identity, so two threads must get one
 
 
 def constant(value: Any, dtype: DType = I64) -> Const:
@@ -81,7 +83,11 @@ def constant(value: Any, dtype: DType = I64) -> Const:
             value = float(np.float32(value))
     else:
         value = float(value) if dtype.is_float else bool(value)
-    return _constants.setdefault((repr(value), dtype.value), Const(value, dtype))
+    key = (repr(value), dtype.value)
+    if (found := _constants.get(key)) is None:
+        with _MAKING:
+            found = _constants.setdefault(key, Const(value, dtype))
+    return found
 
 
 ZERO, ONE, TRUE, FALSE = constant(0), constant(1), constant(True, BOOL), constant(False, BOOL)

@@ -61,7 +61,8 @@ def _word(statement: ir.Statement, result: ir.Var) -> str:
         subject = operand.name if isinstance(operand, ir.Var) else None
         return f"{name}_{subject.text if subject else 'value'}"
     if isinstance(op, ir.Algebra):
-        return {"cholesky": "factor", "logdet": "log_determinant"}.get(op.kind, "solution")
+        names = {"cholesky": "factor", "logdet": "log_determinant", "det_sign": "orientation"}
+        return names.get(op.kind, "solution")
     if isinstance(op, ir.Index) and isinstance(op.array, ir.Var) and op.array.name:
         return f"{op.array.name.text}_{'row' if result.shape else 'at'}"
     if isinstance(op, ir.Update):

@@ -128,11 +128,11 @@ _TABLE = [
         np.multiply,
         "*",
     ),
-    # A product that is summed directly. Its derivatives are itself, so contractions stay so.
+    # A product that is summed directly or that the compiler made, so its constants may be merged.
     Primitive(
         "product",
         "number",
-        (lambda d, y, a, b: call("product", d, b), lambda d, y, a, b: call("product", d, a)),
+        (lambda d, y, a, b: scale(d, b), lambda d, y, a, b: scale(d, a)),
         np.multiply,
         "*",
     ),

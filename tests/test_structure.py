@@ -97,7 +97,7 @@ def test_gradient_of_a_matrix_product_is_two_contractions(product):
     nodes = list(
         walk(graph_of(chad.vjp(f, (0, 1)), normal(20, 30), normal(30, 40), normal(20, 40)))
     )
-    work = [node for node in nodes if node.op not in (*VIEWS, "input", "constant")]
+    work = [node for node in nodes if node.op not in (*VIEWS, "input", "constant", "check")]
     # One more for the value.
     assert sorted(node.shape for node in work) == [(20, 30), (20, 40), (30, 40)]
     assert {node.op for node in work} == {"contract"}
@@ -119,5 +119,5 @@ def test_invariant_work_becomes_a_table():
 def test_network_gradient_reads_like_backpropagation():
     source = chad.grad(chad.load(CASES / "neural.ad").neural, (0, 1, 2, 3)).source
     assert len(source.splitlines()) <= 25
-    assert "let d_w = for i < h, j < n { d_b[i] * x[j] };" in source
-    assert "let d_x = for j < n { sum(for i < h { d_b[i] * w[i, j] }) };" in source
+    assert "let d_w = for i < h, j < n { scale(d_b[i], x[j]) };" in source
+    assert "let d_x = for j < n { sum(for i < h { scale(d_b[i], w[i, j]) }) };" in source

@@ -1,6 +1,7 @@
 """Run a function as native code: a kernel for each class of sizes, and an entry for each call.
 
 lowering      small sizes become constants, and short loops are unrolled
+optimism      the sums of a gradient use plain products, unless they have given NaN
 powers        a polynomial's powers come one from the next
 blocking      matrix products are taken out of their loops, a tile at a time
 joining       the pieces of a long array are made where they end up
@@ -24,6 +25,7 @@ import numpy as np
 from chad.interp.failures import BUILT_IN_RAISES, Failure
 from chad.interp.native import kernel, notes, runtime
 from chad.interp.native.host import Compiled, Loaded, cached, object_code, this_host
+from chad.interp.native.optimism import FOUND_NAN
 from chad.interp.native.runtime import blas, calls
 from chad.interp.native.runtime.workers import MOST_THREADS
 from chad.interp.native.size_classes import SizeClass
@@ -77,18 +79,18 @@ class Native:
                 return None
         return self.entry(given)
 
-    def entry(self, leaves: Sequence[Any]) -> calls.Entry:
+    def entry(self, leaves: Sequence[Any], careful: bool = False) -> calls.Entry:
         """See Note [Guards]."""
         guards = [
             calls.guard(leaf, *_range(parameter, leaf, parameter in self._pinned))
             for parameter, leaf in zip(self.function.parameters, leaves, strict=True)
         ]
-        key = tuple(map(tuple, guards))
+        key = (careful, *map(tuple, guards))
         if (found := self._entries.get(key)) is None:
             if len(self._entries) >= _ENTRIES_KEPT:
                 self._entries.clear()
             found = self._entries[key] = self._new_entry(
-                tuple(self._classes(leaves).items()), guards
+                tuple(self._classes(leaves).items()), guards, careful
             )
         return found
 
@@ -102,26 +104,30 @@ class Native:
         return {size: self.classify(value) for size, value in sizes.items()}
 
     def _new_entry(
-        self, classes: tuple[tuple[ir.Atom, SizeClass], ...], guards: list[list[int]]
+        self, classes: tuple[tuple[ir.Atom, SizeClass], ...], guards: list[list[int]], careful: bool
     ) -> calls.Entry:
         with _COMPILING:
-            code = self._code(classes)
+            code = self._code(classes, careful)
             addresses = runtime.SYMBOLS["chad.invoke"], code.loaded.addresses[kernel.NAME]
 
-        def on_failure(number: int, *details: int) -> None:
-            if (failure := code.failures[number - 1]) != WRAPPED:
+        def on_failure(leaves: list[Any], number: int, *details: int) -> Any:
+            if (failure := code.failures[number - 1]) == FOUND_NAN:
+                return self.entry(leaves, careful=True)(*leaves)
+            if failure != WRAPPED:
                 raise failure.error(details)
+            return None
 
         threads, count = self.threads if code.threaded else 1, len(self.function.body.results)
         enter = calls.entry(*addresses, threads, guards, count, on_failure)
         return _with_one_blas_thread(enter) if code.uses_blas else enter
 
-    def _compile(self, classes: tuple[tuple[ir.Atom, SizeClass], ...]) -> _Code:
+    def _compile(self, classes: tuple[tuple[ir.Atom, SizeClass], ...], careful: bool) -> _Code:
         host, places = self.host, {each: at for at, each in enumerate(self._locations)}
 
         def make() -> Compiled:
             with deep_recursion(NOWHERE):
-                made = kernel.written(plan := kernel.scheduled(self.function, dict(classes), host))
+                plan = kernel.scheduled(self.function, dict(classes), host, careful)
+                made = kernel.written(plan)
             failures = [
                 (
                     places[each.location],
@@ -138,7 +144,7 @@ class Native:
             )
             return facts, object_code(made.module.text(), host, plan.effort)
 
-        description = f"{self._text} {[each for _, each in classes]}"
+        description = f"{self._text} {[each for _, each in classes]} {careful}"
         (failures, libraries, threaded), code = cached(description, host, make)
         for name in ("core", *libraries):
             runtime.load(name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from chad.interp.native import scalars
@@ -24,6 +24,7 @@ from chad.interp.native.host import Effort
 from chad.interp.native.joining import Places, in_pieces, sizes_first
 from chad.interp.native.lowering import lowered
 from chad.interp.native.memory import View
+from chad.interp.native.optimism import FOUND_NAN, has_nan, with_plain_products
 from chad.interp.native.powers import with_power_tables
 from chad.interp.native.runtime import calls
 from chad.interp.native.runtime.workspace import Workspace
@@ -50,6 +51,7 @@ class Scheduled:
     function: ir.Function
     schedule: Schedule
     bits: Mapping[Atom, int]
+    watched: Sequence[int]  # the results in which a NaN calls for the careful kernel
 
     @property
     def effort(self) -> Effort:
@@ -63,12 +65,15 @@ class Scheduled:
         return Effort.PACKING if small_matrices else Effort.USUAL
 
 
-def scheduled(function: ir.Function, classes: Mapping[Atom, SizeClass], host: Host) -> Scheduled:
+def scheduled(
+    function: ir.Function, classes: Mapping[Atom, SizeClass], host: Host, careful: bool = False
+) -> Scheduled:
     known = {
         size: ir.constant(each.low, size.dtype) for size, each in classes.items() if each.is_exact
     }
     estimates = {size: each.typical for size, each in classes.items()}
     function = lowered(function, known)
+    function, watched = (function, []) if careful else with_plain_products(function)
 
     def after(rewrite: Callable[[ir.Block, Estimates], ir.Block]) -> ir.Function:
         draft = rewrite(function.body, Estimates(function.body, estimates))
@@ -81,7 +86,7 @@ def scheduled(function: ir.Function, classes: Mapping[Atom, SizeClass], host: Ho
     body = remove_dead_code(ir.Function(function.parameters, with_own_fills(body))).body
     schedule = Schedule(body, Estimates(body, estimates), host)
     bits = {size: each.bits for size, each in classes.items()}
-    return Scheduled(ir.Function(function.parameters, body), schedule, bits)
+    return Scheduled(ir.Function(function.parameters, body), schedule, bits, watched)
 
 
 def written(plan: Scheduled) -> Kernel:
@@ -122,6 +127,8 @@ def written(plan: Scheduled) -> Kernel:
             frame.direct(body, position, view, body.results[position].shape)
     workspace["python"] = code.call("PyEval_SaveThread", POINTER)
     with frame.block(body):
+        for result in ir.in_order(ir.variables(body.results[at] for at in plan.watched)):
+            frame.fail_if(has_nan(frame.values[result]), FOUND_NAN)
         code.call("PyEval_RestoreThread", "void", workspace.link("python"))
         workspace["python"] = 0
         for position, result in enumerate(body.results):

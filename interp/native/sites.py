@@ -153,9 +153,11 @@ class Sites:
             for each in loops
             if each.index not in barred and self._sizes(each.bound) >= _SHORTEST_AXIS
         ]
-        choices = [((a & c) - b, (b & c) - a, (a & b) - c)]
-        if not term.careful:
-            choices += [(a - b - c, (b & c) - a, a & b), (b - a - c, (a & c) - b, a & b)]
+        choices = [
+            ((a & c) - b, (b & c) - a, (a & b) - c),
+            (a - b - c, (b & c) - a, a & b),
+            (b - a - c, (a & c) - b, a & b),
+        ]
         for position, roles in enumerate(choices):
             chosen = [self._longest(usable, role) for role in roles]
             if position:  # the sum needs no long axis here, and a near one needs less moving

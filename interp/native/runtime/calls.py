@@ -115,13 +115,21 @@ def entry(
     threads: int,
     guards: Sequence[Sequence[int]],
     results: int,
-    on_failure: Callable[..., None],
+    on_failure: Callable[..., Any],
 ) -> Entry:
-    """`on_failure` is given the words of a report. It must keep the kernel alive."""
+    """Make the function that checks the guards and calls the kernel.
+
+    If the kernel fails, the entry returns what `on_failure` does, given the call's arguments and
+    the words of the report. `on_failure` must keep the kernel alive.
+    """
+
+    def report(address: int, *words: int) -> Any:
+        return on_failure(list((ctypes.py_object * len(guards)).from_address(address)), *words)
+
     words = [word for each in guards for word in each]
-    head = [kernel, threads, len(guards), len(words), results, id(on_failure)]
+    head = [kernel, threads, len(guards), len(words), results, id(report)]
     table = np.array([*head, *words], np.int64).view(_Owning)
-    table.owned = on_failure
+    table.owned = report
     make = _python("PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, *[ctypes.py_object] * 2)
     return make(_definition(invoke), table, None)  # type: ignore[no-any-return]
 
@@ -192,8 +200,9 @@ def _invoke(module: Module) -> None:
     code.call("Py_DecRef", "void", results)
     with code.when(raised.differs(0)):
         code.give(0)
+    report.insert(0, arguments.cast("ptrtoint", I64))
     module.declarations["format"] = (
-        f'@format = internal constant [{len(REPORT) + 1} x i8] c"{"L" * len(REPORT)}\\00"'
+        f'@format = internal constant [{len(report) + 1} x i8] c"{"L" * len(report)}\\00"'
     )
     module.declarations["call"] = "declare ptr @PyObject_CallFunction(ptr, ptr, ...)"
     given = ", ".join(

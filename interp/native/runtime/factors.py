@@ -14,6 +14,7 @@ from chad.interp.native.runtime import blas, workers
 from chad.interp.native.runtime.workspace import Record, Workspace, give_back, take
 
 _SHARE_WORK = 1 << 19
+_BAND = 16  # rows that are transposed together
 
 
 class _Solve(Record):
@@ -34,18 +35,18 @@ def write(module: Module, element: str) -> None:
     blas.call(blas.address(task, "trsm", element), "R", triangle, "N", diagonal, *sizes, *operands)
     task.finish(False)
 
-    for kind in ("cholesky", "logdet", "solve", "solve_lower", "solve_upper"):
+    for kind in ("cholesky", "logdet", "det_sign", "solve", "solve_lower", "solve_upper"):
         code = Routine(module, f"chad.{kind}.{element}", I1, [POINTER, POINTER, I64, POINTER, I64])
         workspace, a, n, x, columns = code.parameters
-        if kind == "logdet":
-            x.store(code.number(0, element))
+        if kind in ("logdet", "det_sign"):
+            x.store(code.number(kind == "det_sign", element))
         with code.when((n <= 0) | (columns <= 0)):
             code.give(False)
         with code.when(columns > blas.LARGEST_SIZE):
             code.give(True)
         if kind == "cholesky":
             _cholesky(x, n, element)
-        elif kind in ("solve", "logdet"):
+        elif kind in ("solve", "logdet", "det_sign"):
             _by_elimination(code, task, element, kind)
         else:
             _substitute(workspace, task, a, "U" if kind == "solve_lower" else "L", "N")
@@ -79,18 +80,32 @@ def _cholesky(x: Value, n: Value, element: str) -> None:
 
 
 def _by_elimination(code: Routine, task: Routine, element: str, kind: str) -> None:
-    """With a^T = P L U, it solves x^T P L U = b^T."""
+    """With a^T = P L U, it solves x^T P L U = b^T.
+
+    For a determinant it factorises `a` itself, as NumPy does, and so meets the same zero pivots.
+    """
     workspace, a, n, x, columns = code.parameters
     both = take(workspace, n * (n + 1) * BYTES[element])
     with code.when(both.equals(0)):
         code.give(True)
     pivots = both.at(n * n, element)
-    code.copy(both, a, n * n * BYTES[element])
+    if kind == "solve":
+        code.copy(both, a, n * n * BYTES[element])
+    else:
+        with code.count(n, step=_BAND) as first, code.count(n) as j:
+            with code.count((first + _BAND).at_most(n), first) as i:
+                both.at(j * n + i, element).store(a.at(i * n + j, element).load(element))
     blas.call(blas.address(code, "getrf", element), n, n, both, n, pivots, code.reserve(I32))
     if kind == "logdet":
         with code.count(n) as i:
             pivot = both.at(i * (n + 1), element).load(element)
             x.store(x.load(element) + maths.from_c("log", abs(pivot)))
+    elif kind == "det_sign":
+        with code.count(n) as i:
+            pivot, sign = both.at(i * (n + 1), element).load(element), x.load(element)
+            swapped = (pivots.at(i, I32).load(I32).cast("sext", I64) - 1).differs(i)
+            flipped = ((pivot < 0) ^ swapped).pick(0 - sign, sign)
+            x.store(pivot.equals(0).pick(0, flipped))
     else:
         _substitute(workspace, task, both, "U", "N")
         _substitute(workspace, task, both, "L", "U")

@@ -7,12 +7,13 @@ rows of C in registers.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from chad.interp.native import scalars
-from chad.interp.native.assembly import I1, I64, POINTER, Module, Routine, Value, gathered
+from chad.interp.native.assembly import I1, I64, POINTER, Cell, Module, Routine, Value, gathered
 from chad.interp.native.runtime import blas, workers
 from chad.interp.native.runtime.workspace import Workspace
 
@@ -129,15 +130,12 @@ def _apart(matrix: Matrix, rows: Value, columns: Value) -> Value:
 def _one(module: Module, element: str) -> None:
     code = Routine(module, "one", "void", [POINTER], private=True)
     p = Product.read(code.parameters[0], element)
-    with code.when(p.careful), code.when(~(_finite(p.a, p.m, p.k) & _finite(p.b, p.k, p.n))):
-        with code.count(p.m) as i, code.count(p.n) as j, code.count(p.k) as k:
-            term = scalars.OPERATIONS["scale"](
-                p.a.at(i, k).load(element), p.b.at(k, j).load(element)
-            )
-            p.c.at(i, j).store(p.c.at(i, j).load(element) + p.sign * term)
-        code.give()
     with code.when(p.routine.differs(0)):
-        _by_blas(code, p)
+        plain = code.cell(~p.careful)
+        with code.when(p.careful):  # beside a product that is worth BLAS, this costs little
+            plain.set(_finite(p.a, p.m, p.k) & _finite(p.b, p.k, p.n))
+        with code.when(plain.value):
+            _by_blas(code, p)
     _by_panels(code, p)
     code.finish()
 
@@ -225,17 +223,38 @@ def _panel_routine(module: Module, element: str, vectors: int) -> str:
         sums = [[code.cell(zero) for _ in range(vectors)] for _ in range(height)]
         # Past the last row, it is computed again and dropped.
         own = [p.a.part(top + (rows - 1).at_most(row), 0) for row in range(height)]
-        with code.count(p.k, unroll=True) as k:
-            right = [packed.at(k, lanes * v).load(element, lanes) for v in range(vectors)]
-            for row, cells in zip(own, sums, strict=True):
-                left = row.at(0, k).load(element).spread(lanes)
-                for cell, vector in zip(cells, right, strict=True):
-                    cell.set(left.intrinsic("fmuladd", vector, cell.value))
+        _sum_tile(own, packed, p.k, sums, careful=False)
+        # Only a NaN can show that the plain products differ from careful ones.
+        everything = functools.reduce(Value.__add__, (cell.value for row in sums for cell in row))
+        with code.when(p.careful & everything.differs(everything).reduced("or"), rarely=True):
+            for cell in (cell for row in sums for cell in row):
+                cell.set(zero)
+            _sum_tile(own, packed, p.k, sums, careful=True)
         _add_rows(
             p.rows(top, top + rows), starts, [[cell.value for cell in cells] for cells in sums]
         )
     code.finish()
     return code.name
+
+
+def _sum_tile(
+    rows: Sequence[Matrix],
+    packed: Matrix,
+    depth: Value,
+    sums: Sequence[Sequence[Cell]],
+    careful: bool,
+) -> None:
+    """Add the products of a few rows of A with a packed panel of B to the sums."""
+    element, lanes, scale = packed.element, sums[0][0].lanes, scalars.OPERATIONS["scale"]
+    with depth.code.count(depth, unroll=not careful) as k:
+        right = [packed.at(k, lanes * v).load(element, lanes) for v in range(len(sums[0]))]
+        for row, cells in zip(rows, sums, strict=True):
+            left = row.at(0, k).load(element).spread(lanes)
+            for cell, vector in zip(cells, right, strict=True):
+                if careful:
+                    cell.set(cell.value + scale(left, vector))
+                else:
+                    cell.set(left.intrinsic("fmuladd", vector, cell.value))
 
 
 def _vector_starts(p: Product, lanes: int, vectors: int) -> list[Value]:

@@ -1,4 +1,9 @@
-"""Determinants. See Note [Written functions]."""
+"""Determinants. See Note [Written functions].
+
+The value of `det` is computed as NumPy computes it, from a sign and a logarithm. That formula has
+no slope at a singular matrix, and loses its second slopes near one. So the slopes come from another
+formula, which is dropped unless a derivative is taken.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from chad.lang import ir
 from chad.lang.python.library import intrinsics
+from chad.lang.python.objects import Builtin, Object
 from chad.lang.python.registry import written
+from chad.lang.python.run import Run
+from chad.lang.regions import ruled
 
 
 class SlogdetResult(NamedTuple):
@@ -17,23 +26,101 @@ class SlogdetResult(NamedTuple):
 
 @written("numpy.linalg.slogdet")
 def _slogdet(a: Any, /) -> Any:
-    """The sign takes an elimination of its own, which is dropped unless it is used."""
-    if np.ndim(a) > 2:
-        signs = np.array([_slogdet(each).sign for each in a])
-        return SlogdetResult(signs, np.array([_slogdet(each).logabsdet for each in a]))
-    rest = intrinsics.stop_gradient(a)
-    rows, sign = np.arange(len(rest)), np.ones((), rest.dtype)
-    for k in range(len(rest)):
-        best = np.argmax(np.where(rows >= k, np.abs(rest[:, k]), -1))
-        top = rest[best]
-        sign = sign * np.sign(top[k]) * (1 if best == k else -1)
-        rest = np.where((rows == best)[:, None], rest[k], rest)
-        rest = rest - np.outer(rest[:, k] / np.where(top[k] == 0, 1, top[k]), top)
-    return SlogdetResult(sign, intrinsics.logdet(a))
+    a = _square_matrices(a, np.linalg.LinAlgError)
+    return SlogdetResult(_on_each(intrinsics.det_sign, a), _on_each(intrinsics.logdet, a))
 
 
-@written("numpy.linalg.det scipy.linalg.det")
-def _det(a: Any, /) -> Any:
-    sign, logarithm = np.linalg.slogdet(a)
-    assert np.all(sign != 0), "`det` of a singular matrix is not supported; expand it by cofactors"
-    return sign * np.exp(logarithm)
+@written("numpy.linalg.det")
+def _numpy_det(a: Any, /) -> Any:
+    a = _square_matrices(a, np.linalg.LinAlgError)
+    return _on_each(_determinant, a.astype(float)).astype(a.dtype)
+
+
+@written("scipy.linalg.det")
+def _scipy_det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    a = _square_matrices(a, ValueError)
+    if check_finite and not np.all(np.isfinite(a)):
+        raise ValueError("the matrix must not contain infinities or NaN")
+    return _on_each(_determinant, a.astype(float))
+
+
+def _square_matrices(a: Any, error: Any) -> Any:
+    a = intrinsics.floats(a)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise error("a determinant needs a square matrix, or a stack of them")
+    return a
+
+
+def _on_each(function: Any, a: Any) -> Any:
+    """Apply a function that gives a number to each matrix of a stack."""
+    if a.ndim == 2:
+        return function(a)
+    found = np.zeros(a.shape[:-2], a.dtype)
+    for k in range(len(a)):
+        found[k] = _on_each(function, a[k])
+    return found
+
+
+def _determinant(a: Any) -> Any:
+    return _with_slopes_of(_by_logarithm(a), _by_blocks(a))
+
+
+def _by_logarithm(a: Any) -> Any:
+    sign = intrinsics.det_sign(a)
+    return sign * np.exp(np.where(sign == 0, 0, intrinsics.logdet(a)))
+
+
+def _by_blocks(a: Any) -> Any:
+    """Compute det [[A, B], [C, D]] = det(A) det(D - C A^-1 B), where D has three rows.
+
+    The rows and columns are first ordered so that A is as far from singular as it can be. The last
+    factor is a polynomial, so all slopes are right if the rank is at most 3 short of full. If it is
+    lower still, the slopes are given as zero, which is right up to the third order.
+    """
+    count, size = max(len(a) - 3, 0), max(len(a), 3)
+    whole = np.eye(size)
+    whole[: len(a), : len(a)] = a
+    rows, columns = _pivot_order(intrinsics.stop_gradient(whole), count)
+    whole = whole[rows][:, columns]
+    corner = whole[:count, :count]
+    # The slopes solve with the transpose too, whose elimination rounds differently.
+    regular = intrinsics.det_sign(corner) * intrinsics.det_sign(corner.T) != 0
+    corner = np.where(regular, corner, np.eye(count))
+    last = np.arange(3) + count
+    right, below = whole[:count, last], whole[last, :count]
+    rest = whole[last][:, last] - below @ intrinsics.solve(corner, right)
+    volume = np.sum(rest[0] * np.cross(rest[1], rest[2]))
+    sign = _parity(rows) * _parity(columns) * regular
+    return sign * _by_logarithm(corner) * volume
+
+
+def _pivot_order(rest: Any, count: Any) -> Any:
+    """Order the rows and the columns by `count` steps of elimination with complete pivoting."""
+    size = len(rest)
+    row_steps, column_steps = np.full(size, size), np.full(size, size)
+    for step in range(count):
+        is_left = (row_steps[:, None] == size) & (column_steps == size)
+        heights = np.where(is_left, np.abs(rest), -1)
+        row = np.argmax(np.max(heights, 1))
+        column = np.argmax(heights[row])
+        row_steps[row], column_steps[column] = step, step
+        pivot = rest[row, column]
+        rest = rest - np.outer(rest[:, column] / np.where(pivot == 0, 1, pivot), rest[row])
+    return np.argsort(row_steps), np.argsort(column_steps)
+
+
+def _parity(order: Any) -> Any:
+    """Return the sign of a permutation."""
+    places = np.arange(len(order))
+    return 1 - 2 * (np.sum((places[:, None] < places) & (order[:, None] > order)) % 2)
+
+
+def _ruled_by(run: Run, value: Object, model: Object) -> Object:
+    """Return the first number, with the derivatives of the second."""
+    kept, moving = (run.numeric(each).atom for each in (value, model))
+    parameters = tuple(ir.Var(kept.dtype) for _ in ("argument", "value", "cotangent"))
+    passed_on = ir.Function(parameters, ir.Block((), parameters[-1:]))
+    return run.wrap(ruled(run.builder, [kept], [moving], [], ir.Rule("det", lambda: passed_on))[0])
+
+
+_with_slopes_of: Any = Builtin("with_slopes_of", _ruled_by)

@@ -35,6 +35,7 @@ def _of_the_language(name: str) -> Any:
 
 
 cholesky, logdet, solve = map(_of_the_language, ("cholesky", "logdet", "solve"))
+det_sign = _of_the_language("det_sign")
 solve_lower, solve_upper = map(_of_the_language, ("solve_lower", "solve_upper"))
 erf, lgamma, stop_gradient = map(_of_the_language, ("erf", "lgamma", "stop_gradient"))
 linked: Any = Builtin("linked", ndarray.linked)
