@@ -5,18 +5,15 @@ from __future__ import annotations
 import math
 import string
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
-import jax.scipy.special as special
 import numpy as np
 from jax import lax
 
+from chad.interp import jax_maths
 from chad.interp.graph import Node, Pattern
 from chad.interp.numpy_kernels import strided
-from chad.lang.ir import DType
-from chad.lang.primitives import CASTS
 
 _MOST_SHIFTS = 64
 
@@ -26,45 +23,8 @@ def compute(node: Node, *operands: Any) -> Any:
     return _KERNELS[node.op](node, *given, *node.attributes)
 
 
-def _scale(a: Any, b: Any) -> Any:
-    return jnp.where((a == 0) | (b == 0), 0, a * b)
-
-
-def _power(base: Any, exponent: Any) -> Any:
-    if base.dtype.kind == "f":
-        return jnp.power(base, exponent)
-    # JAX's own looks at six bits of the exponent, and so does not wrap as ours must.
-    result = jnp.ones_like(base * exponent)
-    for bit in range(
-        int(exponent.max()).bit_length()
-        if isinstance(exponent, np.ndarray)
-        else 8 * base.dtype.itemsize - 1
-    ):
-        result, base = jnp.where((exponent >> bit) & 1, result * base, result), base * base
-    return result
-
-
-def _floor_divide(a: Any, b: Any) -> Any:
-    quotient = jnp.floor_divide(a, b)
-    return jnp.where(b == 0, jnp.divide(a, b), quotient) if quotient.dtype.kind == "f" else quotient
-
-
-_PRIMITIVES: dict[str, Callable[..., Any]] = {
-    "scale": _scale,
-    "power": _power,
-    "floor_divide": _floor_divide,
-    "max": jnp.maximum,
-    "min": jnp.minimum,
-    "erf": special.erf,
-    "lgamma": special.gammaln,
-    "digamma": special.digamma,
-    "polygamma": lambda order, x: lax.polygamma(*jnp.broadcast_arrays(order, x)),
-    **{name: partial(lax.convert_element_type, new_dtype=DType(name).numpy) for name in CASTS},
-}
-
-
 def _map(node: Node, operands: tuple[Any, ...], primitive: str) -> Any:
-    return (_PRIMITIVES.get(primitive) or getattr(jnp, primitive))(*operands)
+    return jax_maths.call(primitive, *operands)
 
 
 def _align(node: Node, array: Any, order: tuple[int, ...], present: tuple[bool, ...]) -> Any:
@@ -110,7 +70,7 @@ def _pad(node: Node, array: Any, axis: int, before: int) -> Any:
 
 def _recurrence(factors: Any, terms: Any, axis: int) -> Any:
     def step(last: Any, pair: tuple[Any, Any]) -> tuple[Any, Any]:
-        value = _scale(pair[0], last) + pair[1]
+        value = jax_maths.call("scale", pair[0], last) + pair[1]
         return value, value
 
     pairs = (jnp.moveaxis(factors, axis, 0), jnp.moveaxis(terms, axis, 0))

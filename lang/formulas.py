@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from chad.lang.ir import Atom, Const, Name, adopt_name, constant
 
@@ -39,6 +42,14 @@ class Term:
     @property
     def known(self) -> bool:
         return isinstance(self.atom, Const)
+
+    @property
+    def is_finite_constant(self) -> bool:
+        return isinstance(self.atom, Const) and math.isfinite(self.atom.value)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.atom.dtype.numpy
 
     @property
     def length(self) -> Term:

@@ -2,22 +2,21 @@
 
 A derivative is one linear map per operand: `lambda d, y, x: ...` takes a small change `d`, the
 result `y` and the operands. On scalars such a map is its own transpose, so it serves both modes.
-`None` stands for a slope of zero.
+`None` stands for a slope of zero. The rows of the elementary functions are in `elementary`.
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
+from chad.lang.elementary import FUNCTIONS, LOSE_NAN, Slope
 from chad.lang.formulas import Term, call, scale, where
 from chad.lang.ir import BOOL, Apply, Copy, DType, Index, Statement
 
-Slope = Callable[..., Term] | None
 Domain = Literal["float", "number", "bool", "any"]
 
 
@@ -36,15 +35,6 @@ class Primitive:
     @property
     def arity(self) -> int:
         return len(self.slopes)
-
-
-def _special(name: str) -> Callable[..., Any]:
-    def evaluate(*operands: Any) -> Any:
-        import scipy.special  # slow to import, and most programs never need it
-
-        return getattr(scipy.special, name)(*operands).astype(operands[-1].dtype)
-
-    return evaluate
 
 
 def _where(test: Any, a: Any, b: Any) -> Any:
@@ -89,22 +79,12 @@ def _winner(d: Term, wins: Term, ties: Term) -> Term:
     return where(wins, d, where(ties, scale(0.5, d), 0))
 
 
-def _over_hypotenuse(d: Term, top: Term, a: Term, b: Term) -> Term:
-    # Dividing by the larger side first keeps the squares from overflowing.
-    unit = call("stop_gradient", call("max", call("abs", a), call("abs", b)))
-    return scale(d, top / unit / ((a / unit) ** 2 + (b / unit) ** 2) / unit)
-
-
 def _same(d: Term, *_: Term) -> Term:
     return d
 
 
 def _opposite(d: Term, *_: Term) -> Term:
     return -d
-
-
-def _smooth(name: str, evaluate: Callable[..., Any], slope: Slope) -> Primitive:
-    return Primitive(name, "float", (slope,), evaluate, costly=True)
 
 
 def _step(name: str, evaluate: Callable[..., Any]) -> Primitive:
@@ -142,7 +122,8 @@ _TABLE = [
     Primitive(
         "divide",
         "float",
-        (lambda d, y, a, b: d.over(b), lambda d, y, a, b: -scale(d, y / b)),
+        # The change is divided first, since y / b may overflow where the whole product does not.
+        (lambda d, y, a, b: d.over(b), lambda d, y, a, b: -scale(d.over(b), y)),
         np.divide,
         "/",
     ),
@@ -197,48 +178,24 @@ _TABLE = [
     ),
     Primitive("abs", "number", (lambda d, y, x: scale(d, call("sign", x)),), np.abs),
     Primitive("sign", "number", (None,), np.sign),
+    Primitive(
+        "copysign",
+        "float",
+        (lambda d, y, a, b: scale(d, call("sign", a) * call("sign", y)), None),
+        np.copysign,
+        keeps_nan=False,
+    ),
+    _step("trunc", np.trunc),
     _step("floor", np.floor),
     _step("ceil", np.ceil),
     _step("round", np.rint),
     Primitive("isnan", "float", (None,), np.isnan, gives=BOOL, keeps_nan=False),
     Primitive("stop_gradient", "any", (None,), lambda x: x),
-    _smooth("exp", np.exp, lambda d, y, x: scale(d, y)),
-    _smooth("expm1", np.expm1, lambda d, y, x: scale(d, call("exp", x))),
-    _smooth("log", np.log, lambda d, y, x: d.over(x)),
-    _smooth("log1p", np.log1p, lambda d, y, x: d.over(1 + x)),
-    _smooth("sqrt", np.sqrt, lambda d, y, x: scale(0.5, d).over(y)),
-    _smooth("sin", np.sin, lambda d, y, x: scale(d, call("cos", x))),
-    _smooth("cos", np.cos, lambda d, y, x: -scale(d, call("sin", x))),
-    _smooth("tan", np.tan, lambda d, y, x: scale(d, 1 + y**2)),
-    _smooth("asin", np.arcsin, lambda d, y, x: d.over(call("sqrt", (1 - x) * (1 + x)))),
-    _smooth("acos", np.arccos, lambda d, y, x: -d.over(call("sqrt", (1 - x) * (1 + x)))),
-    _smooth("atan", np.arctan, lambda d, y, x: d.over(1 + x**2)),
-    _smooth("sinh", np.sinh, lambda d, y, x: scale(d, call("cosh", x))),
-    _smooth("cosh", np.cosh, lambda d, y, x: scale(d, call("sinh", x))),
-    _smooth("tanh", np.tanh, lambda d, y, x: scale(d, 1 - y**2)),
-    _smooth(
-        "erf",
-        _special("erf"),
-        lambda d, y, x: scale(d, 2 / math.sqrt(math.pi) * call("exp", -(x**2))),
-    ),
-    _smooth("lgamma", _special("gammaln"), lambda d, y, x: scale(d, call("digamma", x))),
-    _smooth("digamma", _special("digamma"), lambda d, y, x: scale(d, call("polygamma", 1, x))),
-    Primitive(
-        "polygamma",
-        "float",
-        (None, lambda d, y, order, x: scale(d, call("polygamma", order + 1, x))),
-        _special("polygamma"),
-        costly=True,
-    ),
-    Primitive(
-        "atan2",
-        "float",
-        (
-            lambda d, y, a, b: _over_hypotenuse(d, b, a, b),
-            lambda d, y, a, b: -_over_hypotenuse(d, a, a, b),
-        ),
-        np.arctan2,
-        costly=True,
+    *(
+        Primitive(
+            name, "float", tuple(slopes), evaluate, costly=True, keeps_nan=name not in LOSE_NAN
+        )
+        for name, (evaluate, *slopes) in FUNCTIONS.items()
     ),
     *(
         Primitive(

@@ -7,6 +7,7 @@ import pytest
 from support import assert_close, define
 
 import chad
+from chad.interp.expansions import EXPANSIONS
 from chad.interp.native import maths, scalars
 from chad.lang.primitives import PRIMITIVES
 
@@ -50,7 +51,8 @@ def test_within_four_ulp(name, dtype):
 
 
 def test_every_primitive_has_code():
-    assert PRIMITIVES.keys() - {*scalars.OPERATIONS, *maths.INLINE} == {"digamma", "polygamma"}
+    written = {*scalars.OPERATIONS, *maths.INLINE, *EXPANSIONS}
+    assert PRIMITIVES.keys() - written == {"digamma", "polygamma"}
 
 
 def check_elementwise(kind, expressions, values, tolerance=0):

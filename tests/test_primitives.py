@@ -16,6 +16,7 @@ SPELLINGS = {
     "product": "sum(x * y)",
     "where": "where(x > y, x * x, y)",
     "polygamma": "polygamma(2, x)",
+    "acosh": "acosh(1 + x)",
     "logical_and": "where(x > 0.5 and y > 0.3, x, y)",
     "logical_or": "where(x > 0.7 or y > 0.7, x, y)",
     "logical_not": "where(not isnan(x), x, y)",

@@ -14,10 +14,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib import resources
 
+from chad.interp.expansions import EXPANSIONS
 from chad.interp.failures import OUT_OF_BOUNDS, failure_of
 from chad.lang import frontend, ir
 from chad.lang.builder import Builder
 from chad.lang.errors import Source
+from chad.lang.formulas import Term, call
 from chad.lang.ir import ONE, ZERO, Atom, Const, Statement, Var, constant
 from chad.lang.primitives import is_trivial
 from chad.lang.rebuild import Replay
@@ -88,6 +90,9 @@ class _Lowering(Replay):
                 wide = [self.builder.cast(each, ir.F64) for each in self.each(op.arguments)]
                 result = self._call(statement, "gamma", op.primitive, wide)
                 return [self.builder.cast(result, statement.results[0].dtype)]
+            case ir.Apply() if op.primitive in EXPANSIONS:
+                terms = (Term(self.builder, each) for each in self.each(op.arguments))
+                return [EXPANSIONS[op.primitive](call, *terms).atom]
             case ir.Add() if op.value.shape:
                 self._add_elements(self._accumulator(op.accumulator), self.each(op.indices), op)
                 return []

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from chad.interp.native.assembly import DOUBLE, FLOAT, I32, I64, Routine, Value, gathered, matched
+from chad.interp.native.runtime import special
 
 _PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494459")
 _LOG_2 = Fraction("0.69314718055994530941723212145817656807550013436")
@@ -133,8 +134,8 @@ def _is_tiny(x: Value) -> Value:
 def _log(x: Value) -> Value:
     tiny, lift = _is_tiny(x), _FORMATS[x.element].fraction_bits + 2
     usual = _normal_log(tiny.pick(x * 2.0**lift, x), tiny.pick(x.like(lift), 0))
-    special = x.equals(0).pick(-math.inf, (x < 0).pick(math.nan, x))
-    return ((x > 0) & (x < math.inf)).pick(usual, special)
+    other = x.equals(0).pick(-math.inf, (x < 0).pick(math.nan, x))
+    return ((x > 0) & (x < math.inf)).pick(usual, other)
 
 
 def _log1p(x: Value) -> Value:
@@ -184,7 +185,11 @@ _USUALLY: dict[str, tuple[Callable[[Value], Value], Callable[[Value], Value]]] =
     "sin": (lambda x: (abs(x) < math.pi / 2) & x.differs(0), _small_sin),
 }
 _RARELY_ELSE = ("exp", "log")
-FROM_C = ("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "erf", "lgamma")
+# These are calls of the C library or of SciPy.
+CALLED = (
+    *("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"),
+    *("exp2", "log2", "log10", "cbrt", "fmod", "erf", "erfc", "lgamma", *special.NAMES),
+)
 
 
 def call(name: str, x: Value, inlined: bool) -> Value:
@@ -207,14 +212,19 @@ def call(name: str, x: Value, inlined: bool) -> Value:
 
 
 def from_c(name: str, *operands: Value) -> Value:
-    """The C library's function, a lane at a time."""
+    """Call the function of the C library, or else of SciPy, on one lane at a time."""
     given = matched(*operands)
     code, element = given[0].code, given[0].element
-    name += "f" * (element == FLOAT)
-    pure = "nounwind willreturn memory(none)"
-    return gathered(
-        [
-            code.call(name, element, *(each.lane(lane) for each in given), attributes=pure)
-            for lane in range(given[0].lanes)
-        ]
-    )
+    if name in special.NAMES and element == FLOAT:
+        return from_c(name, *(each.cast("fpext", DOUBLE) for each in given)).cast("fptrunc", FLOAT)
+
+    def on_scalars(*scalars: Value) -> Value:
+        if name in special.NAMES:
+            return special.call(name, *scalars)
+        pure = "nounwind willreturn memory(none)"
+        return code.call(name + "f" * (element == FLOAT), element, *scalars, attributes=pure)
+
+    lanes = range(given[0].lanes)
+    found = gathered([on_scalars(*(each.lane(lane) for each in given)) for lane in lanes])
+    # SciPy's `gammaln` differs from C's function at minus infinity.
+    return given[0].equals(-math.inf).pick(given[0], found) if name == "lgamma" else found

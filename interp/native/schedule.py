@@ -237,7 +237,7 @@ def _arithmetic(op: ir.Apply, width: int, registers: int) -> float:
     known = last.value if isinstance(last, Const) else None
     if name == "power" and (scalars.is_product_power(known) or known == 0.5):
         return registers * (_CYCLES["sqrt"] if known == 0.5 else 1)
-    if name in (*maths.FROM_C, "power") or (name in _DIVISIONS and last.dtype.is_float):
+    if name in (*maths.CALLED, "power") or (name in _DIVISIONS and last.dtype.is_float):
         return _CALL * width
     if last.dtype is ir.I64 and name in ("multiply", "f64", "f32", *_DIVISIONS):
         return 0.7 * width  # few processors do these on vectors of i64

@@ -11,7 +11,7 @@ from chad.interp.native import maths, scalars
 from chad.interp.native.assembly import I1, POINTER, Cell, Ramp, Value, matched
 from chad.interp.native.frame import Frame
 from chad.interp.native.memory import View
-from chad.interp.native.runtime import factors
+from chad.interp.native.runtime import factors, special
 from chad.lang import ir
 from chad.lang.errors import NOWHERE
 from chad.lang.ir import Atom, Block, Statement, Var
@@ -111,6 +111,8 @@ class Statements(Frame):
         operands = [self.scalar(each) for each in op.arguments]
         if op.primitive in maths.INLINE:
             return maths.call(op.primitive, operands[0], self.kernel.schedule.is_hot(statement))
+        if op.primitive in special.NAMES:
+            self.kernel.libraries.add("special")
         if statement.can_fail:
             wrong = operands[1] < 0 if op.primitive == "power" else operands[1].equals(0)
             self.fail_if(wrong, failure_of(statement))

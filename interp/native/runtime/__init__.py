@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from chad.interp.native.assembly import DOUBLE, FLOAT, Module
 from chad.interp.native.host import Compiled, Effort, Host, Loaded, cached, object_code, this_host
-from chad.interp.native.runtime import blas, calls, factors, products, workers, workspace
+from chad.interp.native.runtime import blas, calls, factors, products, special, workers, workspace
 
 LIBRARIES: dict[str, list[Callable[[Module], None]]] = {
     "core": [workspace.write, workers.write, calls.write],
@@ -40,8 +40,8 @@ def load(name: str) -> None:
     """Add what it defines to `SYMBOLS`. The caller holds the compiler's lock."""
     if name in _LOADED:
         return
-    if name == "blas":
-        SYMBOLS.update(blas.symbols())
+    if name in ("blas", "special"):  # SciPy has compiled these
+        SYMBOLS.update((blas if name == "blas" else special).symbols())
         _LOADED[name] = None
         return
     SYMBOLS.update(calls.symbols() if name == "core" else {})

@@ -1,0 +1,63 @@
+"""Primitives as formulas in simpler ones, which native code and XLA run on whole vectors.
+
+The formulas are put in after differentiating, so only their values matter. Each is as exact as the
+library's function. The first argument applies a primitive, given its name.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+Call = Callable[..., Any]
+
+
+def _decay(call: Call, x: Any) -> Any:
+    """Return exp(-|x|), which cannot overflow. A function and its slope share it."""
+    return call("exp", -call("abs", x))
+
+
+def _expit(call: Call, x: Any) -> Any:
+    decay = _decay(call, x)
+    return call("where", x > 0, 1.0, decay) / (1 + decay)
+
+
+def _sech2(call: Call, x: Any) -> Any:
+    decay = _decay(call, call("scale", 2.0, x))
+    return 4 * decay / ((1 + decay) * (1 + decay))
+
+
+def _logaddexp(call: Call, a: Any, b: Any) -> Any:
+    rest = call("log1p", _decay(call, a - b))
+    # The difference of equal infinities is NaN.
+    return call("where", a > b, a, b) + call("where", call("equal", a, b), math.log(2), rest)
+
+
+def _logarithm_times(name: str, call: Call, x: Any, y: Any) -> Any:
+    vanishes = call("logical_and", call("equal", x, 0.0), call("equal", y, y))
+    return call("where", vanishes, 0.0, x * call(name, y))
+
+
+def _hypot(call: Call, a: Any, b: Any) -> Any:
+    """Very long and very short sides are first scaled by a power of two, which rounds nothing."""
+    limit, a, b = 2.0 ** (np.finfo(a.dtype).maxexp // 4), call("abs", a), call("abs", b)
+    total, factor = a + b, limit**2.75
+    shrunk = call("where", total > limit, 1 / factor, call("sign", total))
+    unit = call("where", total < 1 / limit, factor, shrunk)
+    x, y = a * unit, b * unit
+    infinite = call("logical_or", call("equal", a, math.inf), call("equal", b, math.inf))
+    return call("where", infinite, math.inf, call("sqrt", x * x + y * y) / unit)
+
+
+EXPANSIONS: dict[str, Callable[..., Any]] = {
+    "expit": _expit,
+    "sech2": _sech2,
+    "logaddexp": _logaddexp,
+    "xlogy": partial(_logarithm_times, "log"),
+    "xlog1py": partial(_logarithm_times, "log1p"),
+    "hypot": _hypot,
+}
