@@ -1,4 +1,4 @@
-"""NumPy's functions of each element that are no primitives. See Note [Written functions]."""
+"""NumPy's functions of each element. See Note [Written functions]."""
 
 from __future__ import annotations
 
@@ -8,165 +8,204 @@ from typing import Any
 
 import numpy as np
 
-from chad.lang.python.library import intrinsics
+from chad.lang.python.library.ufuncs import define_primitive, delivered, primitive, ufunc
 from chad.lang.python.objects import Object
 from chad.lang.python.registry import define, written
 from chad.lang.python.run import Run
 
+_SAME_NAME = (
+    "add subtract multiply divide floor_divide remainder power negative sign copysign hypot"
+    " exp exp2 expm1 log log2 log10 log1p logaddexp sqrt cbrt sin cos tan sinh cosh tanh"
+    " isnan less less_equal greater greater_equal equal not_equal"
+)
+for _name in _SAME_NAME.split():
+    define_primitive(f"numpy.{_name}", _name)
+for _name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"):
+    define_primitive(f"numpy.arc{_name}", f"a{_name}")
+define_primitive("numpy.rint", "round")
+define_primitive("numpy.fabs", "abs")
+define_primitive("numpy.maximum", "max")
+define_primitive("numpy.minimum", "min")
 
-@written("numpy.square")
-def _square(x: Any, /) -> Any:
-    return np.asarray(x) ** 2
-
-
-@written("numpy.fabs")
-def _fabs(x: Any, /) -> Any:
-    return np.abs(intrinsics.floats(x))
-
-
-@written("numpy.real numpy.conj array:conj")
-def _real(x: Any, /) -> Any:
-    return intrinsics.linked(np.array(x), x)
-
-
-@written("numpy.reciprocal")
-def _reciprocal(x: Any, /) -> Any:
-    assert np.asarray(x).dtype.kind == "f", "`reciprocal` of integers rounds; use `1 / x`"
-    return np.divide(1, x)
+_ABS, _FLOOR, _CEIL, _TRUNC, _FMOD = map(primitive, ("abs", "floor", "ceil", "trunc", "fmod"))
+# Of sin(t) / t in powers of t^2, the highest first. They are exact to rounding for |t| < 1.
+_SINC_TERMS = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1))
 
 
-@written("numpy.cbrt")
-def _cbrt(x: Any, /) -> Any:
-    return np.sign(x) * np.abs(x) ** (1 / 3)
+def _kind(x: Any) -> Any:
+    return np.asarray(x).dtype.kind
+
+
+# Arithmetic
+
+
+@ufunc("numpy.abs")
+def _abs(x: Any) -> Any:
+    return x if _kind(x) == "b" else _ABS(x)
+
+
+@ufunc("numpy.square")
+def _square(x: Any) -> Any:
+    return np.power(x, 2)
+
+
+@ufunc("numpy.reciprocal")
+def _reciprocal(x: Any) -> Any:
+    if _kind(x) == "f":
+        return 1 / x
+    assert np.all(np.not_equal(x, 0)), "`reciprocal` of the integer 0; use `1 / x`"
+    return np.where(np.abs(x) == 1, x, 0)
+
+
+@ufunc("numpy.fmod")
+def _fmod(x: Any, y: Any) -> Any:
+    if _kind(x) == "f":
+        return _FMOD(x, y)
+    rest = np.remainder(x, y)
+    return np.where((rest != 0) & (np.less(x, 0) != np.less(y, 0)), rest - y, rest)
+
+
+@ufunc("numpy.conj")
+def _conj(x: Any) -> Any:
+    return x
+
+
+@written("numpy.real array:conj")
+def _itself(x: Any, /) -> Any:
+    return np.array(x) if isinstance(x, (list, tuple)) else x
+
+
+@ufunc("numpy.radians numpy.deg2rad")
+def _radians(x: Any) -> Any:
+    return x * (math.pi / 180)
+
+
+@ufunc("numpy.degrees numpy.rad2deg")
+def _degrees(x: Any) -> Any:
+    return x * (180 / math.pi)
 
 
 @written("numpy.sinc")
 def _sinc(x: Any, /) -> Any:
-    angle = math.pi * intrinsics.floats(x)
-    small = np.abs(angle) < 1e-3
-    safe = np.where(small, 1, angle)
-    return np.where(small, 1 - angle**2 / 6 + angle**4 / 120, np.sin(safe) / safe)
+    """Near 0 the slopes of sin(t) / t cancel, so there it is a polynomial."""
+    angle = math.pi * np.asarray(x)
+    small = np.abs(angle) < 1
+    square, far = np.where(small, angle, 0) ** 2, np.where(small, 1, angle)
+    series = _SINC_TERMS[0]
+    for term in _SINC_TERMS[1:]:
+        series = series * square + term
+    return np.where(small, series, np.sin(far) / far)
 
 
-@written("numpy.trunc numpy.fix")
-def _trunc(x: Any, /) -> Any:
-    return np.where(np.less(x, 0), np.ceil(x), np.floor(x))
+# Rounding
 
 
-@written("numpy.copysign")
-def _copysign(x: Any, y: Any, /) -> Any:
-    size, model = np.fabs(np.where(True, x, y)), intrinsics.stop_gradient(y)
-    return np.where((model < 0) | (1 / model < 0), -size, size)  # -0.0 counts
+@ufunc("numpy.floor")
+def _floor(x: Any) -> Any:
+    return _FLOOR(x) if _kind(x) == "f" else x
 
 
-@written("numpy.heaviside")
-def _heaviside(x: Any, middle: Any, /) -> Any:
-    return np.where(np.equal(x, 0), middle, (np.sign(intrinsics.floats(x)) + 1) / 2)
+@ufunc("numpy.ceil")
+def _ceil(x: Any) -> Any:
+    return _CEIL(x) if _kind(x) == "f" else x
 
 
-@written("numpy.fmod")
-def _fmod(x: Any, y: Any, /) -> Any:
-    size = np.remainder(np.abs(x), abs(intrinsics.listless(y)))
-    return np.where(np.less(x, 0), -size, size)
+@ufunc("numpy.trunc")
+def _trunc(x: Any) -> Any:
+    return _TRUNC(x) if _kind(x) == "f" else x
 
 
-@written("numpy.fmax")
-def _fmax(a: Any, b: Any, /) -> Any:
-    return np.where(np.isnan(a), b, np.where(np.isnan(b), a, np.maximum(a, b)))
-
-
-@written("numpy.fmin")
-def _fmin(a: Any, b: Any, /) -> Any:
-    return np.where(np.isnan(a), b, np.where(np.isnan(b), a, np.minimum(a, b)))
-
-
-@written("numpy.logical_xor")
-def _logical_xor(a: Any, b: Any, /) -> Any:
-    return np.logical_not(a) != np.logical_not(b)
-
-
-@written("numpy.log2")
-def _log2(x: Any, /) -> Any:
-    return np.log(x) / math.log(2)
-
-
-@written("numpy.log10")
-def _log10(x: Any, /) -> Any:
-    return np.log(x) / math.log(10)
-
-
-@written("numpy.exp2")
-def _exp2(x: Any, /) -> Any:
-    return 2.0 ** np.asarray(x)
-
-
-@written("numpy.radians numpy.deg2rad")
-def _radians(x: Any, /) -> Any:
-    return np.multiply(x, math.pi / 180)
-
-
-@written("numpy.degrees numpy.rad2deg")
-def _degrees(x: Any, /) -> Any:
-    return np.multiply(x, 180 / math.pi)
-
-
-@written("numpy.isfinite")
-def _isfinite(x: Any, /) -> Any:
-    return np.abs(x) < math.inf
-
-
-@written("numpy.isinf")
-def _isinf(x: Any, /) -> Any:
-    return np.abs(x) == math.inf
-
-
-@written("numpy.hypot")
-def _hypot(a: Any, b: Any, /) -> Any:
-    unit = intrinsics.stop_gradient(
-        np.maximum(abs(intrinsics.listless(a)), abs(intrinsics.listless(b)))
-    )  # keeps the squares in range
-    unit = np.where((unit > 0) & (unit < math.inf), unit, 1)
-    return unit * np.sqrt((a / unit) ** 2 + (b / unit) ** 2)
-
-
-@written("numpy.arcsinh")
-def _arcsinh(x: Any, /) -> Any:
-    size = np.where(np.less(x, 0), np.negative(x), x)
-    found = np.log1p(size + size * (size / (1 + np.hypot(1, size))))
-    return np.where(np.less(x, 0), -found, found)
-
-
-@written("numpy.arccosh")
-def _arccosh(x: Any, /) -> Any:
-    return np.log1p(np.subtract(x, 1) + np.sqrt(np.subtract(x, 1)) * np.sqrt(np.add(x, 1)))
-
-
-@written("numpy.arctanh")
-def _arctanh(x: Any, /) -> Any:
-    return 0.5 * (np.log1p(x) - np.log1p(np.negative(x)))
-
-
-@written("numpy.logaddexp")
-def _logaddexp(a: Any, b: Any, /) -> Any:
-    high, low = np.where(np.greater(a, b), a, b), np.where(np.greater(a, b), b, a)
-    return high + np.log1p(np.exp(np.where(np.isinf(high), 0, low - high)))
-
-
-@written("numpy.clip array:clip")
-def _clip(a: Any, /, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None) -> Any:
-    low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    a = np.array(a) if low is None else np.maximum(a, low)
-    return a if high is None else np.minimum(a, high)
+@written("numpy.fix")
+def _fix(x: Any, out: Any = None) -> Any:
+    return np.trunc(x, out)
 
 
 @written("numpy.round numpy.around array:round")
-def _round(a: Any, /, decimals: Any = 0) -> Any:
+def _round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
+    a = np.asarray(a)
+    if _kind(decimals) == "f":
+        raise TypeError("`decimals` must be an integer")
+    assert _kind(a) != "b", "`round` of bools is not supported; convert them with `.astype(float)`"
+    unit = 10.0 ** abs(int(decimals))
     if decimals < 0:
-        found = np.rint(np.divide(a, 10.0**-decimals)) * 10.0**-decimals
+        found = (np.rint(a / unit) * unit).astype(a.dtype)
     else:
-        found = np.rint(np.multiply(a, 10.0**decimals)) / 10.0**decimals
-    kind = np.asarray(a).dtype
-    return found if kind.kind == "f" else np.where(decimals < 0, found.astype(kind), a)
+        found = np.rint(a * unit) / unit if _kind(a) == "f" else a.copy()
+    return delivered(found, out)
+
+
+# Choices
+
+
+@ufunc("numpy.heaviside")
+def _heaviside(x: Any, middle: Any) -> Any:
+    return np.where(x == 0, middle, (np.sign(x) + 1) / 2)
+
+
+@ufunc("numpy.fmax")
+def _fmax(a: Any, b: Any) -> Any:
+    return np.where(np.isnan(a), b, np.where(np.isnan(b), a, np.maximum(a, b)))
+
+
+@ufunc("numpy.fmin")
+def _fmin(a: Any, b: Any) -> Any:
+    return np.where(np.isnan(a), b, np.where(np.isnan(b), a, np.minimum(a, b)))
+
+
+@written("numpy.clip")
+def _clip(
+    a: Any, a_min: Any = ..., a_max: Any = ..., out: Any = None, *, min: Any = ..., max: Any = ...
+) -> Any:
+    """A bound of None is no bound, so `...` stands for one that is not given."""
+    if a_min is ... and a_max is ...:
+        return _clipped(a, None if min is ... else min, None if max is ... else max, out)
+    if a_min is ... or a_max is ...:
+        raise TypeError("`clip` needs both `a_min` and `a_max`; give None for no bound")
+    if min is not ... or max is not ...:
+        raise ValueError("`clip` takes `a_min` and `a_max`, or `min` and `max`")
+    return _clipped(a, a_min, a_max, out)
+
+
+@written("array:clip")
+def _clipped(a: Any, /, min: Any = None, max: Any = None, out: Any = None) -> Any:
+    found = np.array(a)
+    if max is not None:  # all three meet in one type, before anything is rounded
+        found = np.where(True, found, max)
+    found = found if min is None else np.maximum(found, min)
+    return delivered(found if max is None else np.minimum(found, max), out)
+
+
+# Tests
+
+
+@ufunc("numpy.isfinite")
+def _isfinite(x: Any) -> Any:
+    return np.abs(x) < math.inf
+
+
+@ufunc("numpy.isinf")
+def _isinf(x: Any) -> Any:
+    return np.abs(x) == math.inf
+
+
+@ufunc("numpy.logical_not")
+def _logical_not(x: Any) -> Any:
+    return ~np.asarray(x, bool)
+
+
+@ufunc("numpy.logical_and")
+def _logical_and(a: Any, b: Any) -> Any:
+    return np.asarray(a, bool) & np.asarray(b, bool)
+
+
+@ufunc("numpy.logical_or")
+def _logical_or(a: Any, b: Any) -> Any:
+    return np.asarray(a, bool) | np.asarray(b, bool)
+
+
+@ufunc("numpy.logical_xor")
+def _logical_xor(a: Any, b: Any) -> Any:
+    return np.asarray(a, bool) != np.asarray(b, bool)
 
 
 def _outer(name: str, run: Run, a: Object, b: Object, /) -> Object:
@@ -174,7 +213,7 @@ def _outer(name: str, run: Run, a: Object, b: Object, /) -> Object:
 
 
 def _all_pairs(function: Any, a: Any, b: Any) -> Any:
-    return function(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b)
+    return function(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), np.asarray(b))
 
 
 for _name in ("add", "subtract", "multiply", "maximum", "minimum"):

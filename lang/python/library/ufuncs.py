@@ -1,0 +1,96 @@
+"""What all functions of each element share: the type of the result, and the `out` argument.
+
+The real function is tried on ones of the operands' types. That shows whether it accepts those
+types, and which type it gives, so no table of types has to follow NumPy's and SciPy's.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import pkgutil
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from chad.lang.ir import DType
+from chad.lang.primitives import PRIMITIVES
+from chad.lang.python import containers, numbers
+from chad.lang.python.objects import Array, Builtin, Number, Object
+from chad.lang.python.registry import define
+from chad.lang.python.run import DTYPES, Run
+
+_Written = TypeVar("_Written", bound=Callable[..., Any])
+_real_function = functools.cache(pkgutil.resolve_name)
+
+
+def primitive(name: str) -> Any:
+    """Return the primitive as a function that written functions can call."""
+    return Builtin(name, lambda run, *operands: numbers.elementwise(run, name, *operands))
+
+
+def define_primitive(names: str, own_name: str) -> None:
+    """Make a primitive stand for each of these functions of NumPy or SciPy."""
+    for name in names.split():
+        define(name, partial(_call, name, primitive(own_name), PRIMITIVES[own_name].arity))
+
+
+def ufunc(names: str) -> Callable[[_Written], _Written]:
+    """Add a written function of each element. If it gives floats, its operands have that type."""
+
+    def register(function: _Written) -> _Written:
+        for name in names.split():
+            arity = len(inspect.signature(function).parameters)
+            define(name, partial(_call, name, function, arity))
+        return function
+
+    return register
+
+
+def _call(
+    name: str, function: Object, arity: int, run: Run, /, *given: Object, out: Object = None
+) -> Object:
+    if not arity <= len(given) <= arity + (out is None):
+        run.dead_end(f"`{name}` takes {arity} by position, and then `out`", TypeError)
+    operands = [run.numeric(each, f"`{name}`") for each in given[:arity]]
+    if (dtype := _result_type(run, name, operands)).is_float:
+        operands = [Number(run.builder.cast(each.atom, dtype)) for each in operands]
+    result = run.call(function, *(run.wrap(each.atom, each.weak) for each in operands))
+    return _delivered(run, run.wrap(run.numeric(result).atom), (*given, out)[arity])
+
+
+def _result_type(run: Run, name: str, operands: list[Number]) -> DType:
+    ones = [each.atom.dtype.numpy.type(1) for each in operands]
+    samples = [one.item() if each.weak else one for one, each in zip(ones, operands, strict=True)]
+    try:
+        with np.errstate(all="ignore"):
+            dtype = np.asarray(_real_function(name)(*samples)).dtype
+    except TypeError as error:
+        run.dead_end(str(error), TypeError)
+    if dtype not in DTYPES:
+        run.fail(
+            f"`{name}` gives {dtype} for bools, which is not supported;"
+            " convert them with `.astype(float)`"
+        )
+    return DTYPES[dtype]
+
+
+def _delivered(run: Run, result: Object, out: Object) -> Object:
+    """Return the result, or else `out` after writing the result into it."""
+    out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
+    if out is None:
+        return result
+    if not isinstance(out, Array) or out.lists:
+        run.wrong("`out` must be an array with at least one axis", out)
+    found = run.numeric(result).atom
+    if not np.can_cast(found.dtype.numpy, held := run.dtype(out).numpy, "same_kind"):
+        run.dead_end(f"`out` holds {held}, so it cannot take {found.dtype.numpy}", TypeError)
+    if len(found.shape) > len(out.shape):
+        run.dead_end("`out` has fewer axes than the result", ValueError)
+    containers.put(run, out, Ellipsis, result)
+    return out
+
+
+delivered: Any = Builtin("delivered", _delivered)
