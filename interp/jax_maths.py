@@ -158,7 +158,8 @@ def _betaln(a: Any, b: Any) -> Any:
     rise += jnp.where(below & ~limit, turn, 0)
     plain = jnp.where(limit, _lgamma(end) - _lgamma(start), _lgamma(long + short) - _lgamma(long))
     far = (jnp.minimum(start, end) > 30) & (limit | ~_is_pole(long))
-    found = _lgamma(short) - jnp.where(far, rise, plain)
+    rise = jnp.where(long == jnp.inf, short * long, jnp.where(far, rise, plain))
+    found = _lgamma(short) - rise
     return jnp.where((_is_pole(a) | _is_pole(b)) & ~limit, jnp.inf, found)
 
 

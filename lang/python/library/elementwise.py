@@ -10,7 +10,7 @@ import numpy as np
 
 from chad.lang.python.library.ufuncs import define_primitive, delivered, primitive, ufunc
 from chad.lang.python.objects import Object
-from chad.lang.python.registry import define, written
+from chad.lang.python.registry import builtin, define, written
 from chad.lang.python.run import Run
 
 _SAME_NAME = (
@@ -152,18 +152,25 @@ def _fmin(a: Any, b: Any) -> Any:
     return np.where(np.isnan(a), b, np.where(np.isnan(b), a, np.minimum(a, b)))
 
 
-@written("numpy.clip")
+@builtin("numpy.clip")
 def _clip(
-    a: Any, a_min: Any = ..., a_max: Any = ..., out: Any = None, *, min: Any = ..., max: Any = ...
-) -> Any:
+    run: Run,
+    a: Object,
+    a_min: Object = ...,
+    a_max: Object = ...,
+    out: Object = None,
+    *,
+    min: Object = ...,
+    max: Object = ...,
+) -> Object:
     """A bound of None is no bound, so `...` stands for one that is not given."""
     if a_min is ... and a_max is ...:
-        return _clipped(a, None if min is ... else min, None if max is ... else max, out)
-    if a_min is ... or a_max is ...:
-        raise TypeError("`clip` needs both `a_min` and `a_max`; give None for no bound")
-    if min is not ... or max is not ...:
-        raise ValueError("`clip` takes `a_min` and `a_max`, or `min` and `max`")
-    return _clipped(a, a_min, a_max, out)
+        a_min, a_max = (None if each is ... else each for each in (min, max))
+    elif a_min is ... or a_max is ...:
+        run.dead_end("`clip` needs both `a_min` and `a_max`; give None for no bound", TypeError)
+    elif min is not ... or max is not ...:
+        run.dead_end("`clip` takes `a_min` and `a_max`, or `min` and `max`", ValueError)
+    return run.call(_clipped, a, a_min, a_max, out)
 
 
 @written("array:clip")

@@ -29,7 +29,7 @@ def _log_expit(x: Any) -> Any:
 
 
 def _finite_top(a: Any, axis: Any) -> Any:
-    """Return the largest element, or 0 if it is not finite. Any shift serves, so it has no slope."""
+    """Return the largest element, or 0 if it is not finite. Any shift serves: it has no slope."""
     top = intrinsics.stop_gradient(np.max(a, axis, keepdims=True))
     return np.where(np.isfinite(top), top, 0)
 

@@ -1,0 +1,125 @@
+"""The library's functions of each element in mpmath, and their slopes by central differences."""
+
+import functools
+import itertools
+import pkgutil
+
+import mpmath as mp
+import numpy as np
+
+from chad.lang.python.library import FUNCTIONS
+
+
+def _normal_logpdf(x, scale):
+    return -((x / scale) ** 2) / 2 - mp.log(scale * mp.sqrt(2 * mp.pi))
+
+
+def _log_gamma(x):
+    return mp.loggamma(x) if x > 0 else mp.log(abs(mp.gamma(x)))
+
+
+# By the last part of the function's name.
+_FORMULAS = {
+    **{name: getattr(mp, name) for name in ("exp", "expm1", "log", "log10", "log1p", "sqrt")},
+    **{name: getattr(mp, name) for name in ("erf", "erfc", "gamma", "digamma", "hypot")},
+    **{
+        f"{prefix}{name}": getattr(mp, f"{prefix[:1]}{name}")
+        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+        for prefix in ("", "a", "arc")
+    },
+    "atan2 arctan2": mp.atan2,
+    "abs fabs": abs,
+    "conj real": lambda x: x,
+    "negative": lambda x: -x,
+    "square": lambda x: x * x,
+    "reciprocal": lambda x: 1 / x,
+    "radians deg2rad": mp.radians,
+    "degrees rad2deg": mp.degrees,
+    "exp2": lambda x: 2**x,
+    "log2": lambda x: mp.log(x, 2),
+    "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
+    "sinc": mp.sincpi,
+    "expit": mp.sigmoid,
+    "log_expit": lambda x: -mp.log1p(mp.exp(-x)),
+    "logit": lambda x: mp.log(x / (1 - x)),
+    "ndtr": mp.ncdf,
+    "gammaln lgamma": _log_gamma,
+    "add": lambda x, y: x + y,
+    "subtract": lambda x, y: x - y,
+    "multiply": lambda x, y: x * y,
+    "divide": lambda x, y: x / y,
+    "power pow": mp.power,
+    "remainder": lambda x, y: x - y * mp.floor(x / y),
+    "fmod": lambda x, y: x - y * int(x / y),
+    "maximum fmax": max,
+    "minimum fmin": min,
+    "copysign": lambda x, y: abs(x) * mp.sign(y),
+    "heaviside": lambda x, y: (mp.sign(x) + 1) / 2,
+    "logaddexp": lambda x, y: max(x, y) + mp.log1p(mp.exp(-abs(x - y))),
+    "xlogy": lambda x, y: x * mp.log(y),
+    "xlog1py": lambda x, y: x * mp.log1p(y),
+    "betaln": lambda x, y: _log_gamma(x) + _log_gamma(y) - _log_gamma(x + y),
+    "norm.logpdf": _normal_logpdf,
+    "norm.pdf": lambda x, scale: mp.exp(_normal_logpdf(x, scale)),
+    "norm.cdf": lambda x, scale: mp.ncdf(x / scale),
+    "poisson.logpmf": lambda mu: 3 * mp.log(mu) - mu - mp.log(6),
+    "floor ceil trunc fix rint round around sign": lambda x: mp.mpf(0),
+    "floor_divide": lambda x, y: mp.mpf(0),
+}
+FORMULAS = {name: formula for names, formula in _FORMULAS.items() for name in names.split()}
+
+
+def short_name(name):
+    return name.removeprefix("scipy.stats.") if "stats" in name else name.rpartition(".")[2]
+
+
+def is_elementwise(name):
+    """Whether this entry of the table is a function of each element, or of `math`."""
+    if name.startswith(("math.", "scipy.stats.")):
+        return True
+    function = pkgutil.resolve_name(name) if name.startswith(("numpy.", "scipy.")) else None
+    if isinstance(function, np.ufunc):
+        return function.signature is None
+    return function in (np.sinc, np.fix, np.round, np.around, np.real)
+
+
+ENTRIES = sorted(filter(is_elementwise, FUNCTIONS))
+
+# Of a step: the slopes in each operand, and then the second slopes.
+ORDERS = {1: [(1,), (2,)], 2: [(1, 0), (0, 1), (2, 0), (1, 1), (1, 1), (0, 2)]}
+_WEIGHTS = {0: {0: 1}, 1: {-1: -0.5, 1: 0.5}, 2: {-1: 1, 0: -2, 1: 1}}
+
+
+@functools.cache
+def slopes(formula, point):
+    """Return the slopes in `ORDERS`, or None if the function is not real on all sides of the point.
+
+    The step is tiny, and the precision doubles until rounding no longer shows in a float.
+    """
+    steps = [mp.ldexp(1, min(int(np.frexp(each)[1]), 0) - 90) for each in point]
+    for bits in (400 << doublings for doublings in itertools.count()):
+        with mp.workprec(bits + int(np.log2(max(1, *map(abs, point))))):
+            try:
+                values = {
+                    moves: formula(
+                        *(x + k * h for x, k, h in zip(point, moves, steps, strict=True))
+                    )
+                    for moves in itertools.product((-1, 0, 1), repeat=len(point))
+                }
+            except (ZeroDivisionError, ValueError, OverflowError):
+                return None
+            if not all(isinstance(each, mp.mpf) and mp.isfinite(each) for each in values.values()):
+                return None
+            found = [_difference(values, orders, steps, bits) for orders in ORDERS[len(point)]]
+        if all(noise < max(abs(slope) * 1e-17, mp.mpf("1e-325")) for slope, noise in found):
+            return [float(slope) for slope, _ in found]
+
+
+def _difference(values, orders, steps, bits):
+    """Return one slope, and a bound on its rounding error."""
+    divisor = mp.fprod(step**order for step, order in zip(steps, orders, strict=True))
+    total = mp.fsum(
+        value * mp.fprod(_WEIGHTS[order].get(k, 0) for order, k in zip(orders, moves, strict=True))
+        for moves, value in values.items()
+    )
+    return total / divisor, mp.ldexp(max(map(abs, values.values())), 10 - bits) / divisor
