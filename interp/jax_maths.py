@@ -15,6 +15,7 @@ import jax.scipy.special as special
 import numpy as np
 import scipy.special
 from jax import lax
+from numpy.polynomial import Polynomial
 
 from chad.interp.expansions import EXPANSIONS
 from chad.lang.elementary import reflected_zeta
@@ -80,7 +81,7 @@ def _remainder(a: Any, b: Any) -> Any:
 
 def _in_f64(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compute in f64 and round the result, for a function that loses digits on the way."""
-    return lambda *operands: function(*(jnp.asarray(each, np.float64) for each in operands)).astype(
+    return lambda *operands: function(*(each.astype(np.float64) for each in operands)).astype(
         operands[-1].dtype
     )
 
@@ -131,8 +132,23 @@ def _zeta(power: Any, x: Any) -> Any:
 
 
 def _polygamma(order: Any, x: Any) -> Any:
-    factor = jnp.where(order % 2 == 1, 1, -1) * _gamma(order + 1)
-    return jnp.where(order == 0, _digamma(x), factor * reflected_zeta(jnp, _zeta, order + 1, x))
+    """Each use of `zeta` takes XLA long to compile, so a known order gets by with one."""
+    if not (isinstance(order, np.ndarray | np.generic) and order.size == 1):
+        factor = jnp.where(order % 2 == 1, 1, -1) * _gamma(order + 1)
+        total = reflected_zeta(jnp, _zeta, order + 1, x)
+        return jnp.where(order == 0, _digamma(x), factor * total)
+    if (count := int(order.item())) < 1:
+        return _digamma(x)
+    factor = -((-1.0) ** count) * scipy.special.gamma(count + 1)
+    above = factor * _zeta(count + 1.0, jnp.where(x < 0, 1 - x, x))
+    # The reflection formula has a derivative of the cotangent, which is a polynomial in it.
+    derivative = Polynomial([0, 1])
+    for _ in range(count):
+        derivative = derivative.deriv() * Polynomial([-np.pi, 0, -np.pi])
+    offset = x - jnp.rint(x)
+    cotangent = jnp.sin(np.pi * (0.5 - jnp.abs(offset))) / jnp.sin(np.pi * offset)
+    below = (-1) ** count * above - np.pi * jnp.polyval(derivative.coef[::-1], cotangent)
+    return jnp.where(x < 0, jnp.where(offset == 0, factor * jnp.inf, below), above)
 
 
 def _betaln(a: Any, b: Any) -> Any:

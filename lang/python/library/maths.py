@@ -194,7 +194,7 @@ def _abs(run: Run, x: Object, /) -> Object:
         run.wrong("`abs` needs a number or an array", x)
     if not (given := run.numeric(x, "`abs`")).weak:
         return run.call(np.abs, x)
-    return run.wrap(numbers.computed(run, "abs", [given], python=True).atom, weak=True)
+    return run.value_of(numbers.computed(run, "abs", [given], python=True))
 
 
 # Sums and lengths

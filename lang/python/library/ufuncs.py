@@ -10,6 +10,7 @@ import functools
 import inspect
 import pkgutil
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -28,7 +29,11 @@ _real_function = functools.cache(pkgutil.resolve_name)
 
 def primitive(name: str) -> Any:
     """Return the primitive as a function that written functions can call."""
-    return Builtin(name, lambda run, *operands: numbers.elementwise(run, name, *operands))
+
+    def apply(run: Run, /, *operands: Object) -> Object:
+        return run.value_of(numbers.computed(run, name, [run.numeric(each) for each in operands]))
+
+    return Builtin(name, apply)
 
 
 def define_primitive(names: str, own_name: str) -> None:
@@ -55,10 +60,14 @@ def _call(
     if not arity <= len(given) <= arity + (out is None):
         run.dead_end(f"`{name}` takes {arity} by position, and then `out`", TypeError)
     operands = [run.numeric(each, f"`{name}`") for each in given[:arity]]
-    if (dtype := _result_type(run, name, operands)).is_float:
+    dtype = _result_type(run, name, operands)
+    # A primitive promotes its operands itself, and then keeps what is known about them.
+    promotes = isinstance(function, Builtin) and numbers.promoted(operands)[0] is dtype
+    if dtype.is_float and not promotes:
         operands = [Number(run.builder.cast(each.atom, dtype)) for each in operands]
-    result = run.call(function, *(run.wrap(each.atom, each.weak) for each in operands))
-    return _delivered(run, run.wrap(run.numeric(result).atom), (*given, out)[arity])
+    values = (run.value_of(each) if each.atom.shape else each for each in operands)
+    result = replace(run.numeric(run.call(function, *values)), weak=False)
+    return _delivered(run, run.value_of(result), (*given, out)[arity])
 
 
 def _result_type(run: Run, name: str, operands: list[Number]) -> DType:
