@@ -48,7 +48,7 @@ def _hypot(call: Call, a: Any, b: Any) -> Any:
     total, factor = a + b, limit**2.75
     shrunk = call("where", total > limit, 1 / factor, call("sign", total))
     unit = call("where", total < 1 / limit, factor, shrunk)
-    x, y = a * unit, b * unit
+    x, y = call("multiply", a, unit), call("multiply", b, unit)
     infinite = call("logical_or", call("equal", a, math.inf), call("equal", b, math.inf))
     return call("where", infinite, math.inf, call("sqrt", x * x + y * y) / unit)
 

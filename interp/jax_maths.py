@@ -37,6 +37,19 @@ def _scale(a: Any, b: Any) -> Any:
     return jnp.where((a == 0) | (b == 0), 0, a * b)
 
 
+def _multiply(a: Any, b: Any) -> Any:
+    """XLA would turn (c * x) * (c * x) into (c * c) * (x * x), which an extreme c cannot bear."""
+    product, limit = jnp.multiply(a, b), 2.0 ** (100 if a.dtype == np.float64 else 12)
+    known = (each for each in (a, b) if _is_known(each) and each.dtype.kind == "f")
+    if all(1 / limit < abs(each.item()) < limit for each in known):
+        return product
+    return jnp.where(jnp.isnan(product), jnp.nan, product)  # which hides that it is a product
+
+
+def _is_known(x: Any) -> bool:
+    return isinstance(x, np.ndarray | np.generic) and x.size == 1
+
+
 def _divide(a: Any, b: Any) -> Any:
     """Divide, in a way that XLA cannot rewrite. The two `where`s change no value.
 
@@ -133,7 +146,7 @@ def _zeta(power: Any, x: Any) -> Any:
 
 def _polygamma(order: Any, x: Any) -> Any:
     """Each use of `zeta` takes XLA long to compile, so a known order gets by with one."""
-    if not (isinstance(order, np.ndarray | np.generic) and order.size == 1):
+    if not _is_known(order):
         factor = jnp.where(order % 2 == 1, 1, -1) * _gamma(order + 1)
         total = reflected_zeta(jnp, _zeta, order + 1, x)
         return jnp.where(order == 0, _digamma(x), factor * total)
@@ -181,6 +194,7 @@ def _betaln(a: Any, b: Any) -> Any:
 
 _PRIMITIVES: dict[str, Callable[..., Any]] = {
     "scale": _scale,
+    "multiply": _multiply,
     "divide": _divide,
     "power": _power,
     "floor_divide": _floor_divide,
