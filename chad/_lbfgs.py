@@ -9,13 +9,14 @@ from __future__ import annotations
 
 import itertools
 import math
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.optimize
-import threadpoolctl
 
 from chad._objective import NotFiniteError, Objective
+from chad.interp.blas_threads import ONE_THREAD
 from chad.lang.errors import RunError
 
 _TRIES_PER_STEP = 40
@@ -34,7 +35,7 @@ class _Point(NamedTuple):
 def minimise(objective: Objective, steps: int) -> bool:
     """Run it, and tell whether it ended at a minimum as far as floats can show."""
     # Its vector operations gain nothing from threads, which would then spin beside ours.
-    with threadpoolctl.threadpool_limits(None if objective.backend == "numpy" else 1, "blas"):
+    with nullcontext() if objective.backend == "numpy" else ONE_THREAD:
         return _Search(objective, steps).run()
 
 

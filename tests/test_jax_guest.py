@@ -82,6 +82,12 @@ def test_the_wrapper_can_be_copied_after_use(again):
     assert jax.grad(again(f))(2.0) == 12
 
 
+@pytest.mark.parametrize("x", [2.0, np.ones(2)])
+def test_a_traced_argument_without_to_jax_gets_advice(x):
+    with pytest.raises(chad.InputError, match="to_jax"):
+        jax.jit(chad.compile(cube))(x)
+
+
 def test_static_arguments_are_found_by_name():
     f = jax.jit(ours(lambda x, n: x * np.ones(n)), static_argnames="n")
     assert f(2.0, 3).tolist() == [2, 2, 2]

@@ -2,18 +2,23 @@
 
 import copy
 import pickle
+import platform
 import subprocess
 import sys
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import threadpoolctl
 from support import assert_close, define
 
 import chad
 from chad._pipeline import default_threads
+from chad.interp.native import runtime
+from chad.interp.native.host import this_host
 from chad.lang import machine, recursion
 
 
@@ -86,6 +91,26 @@ def test_short_native_calls_on_several_threads_keep_their_own_memory():
         assert all(pool.map(work, range(1, 5)))
 
 
+def test_fits_that_overlap_give_blas_its_threads_back(monkeypatch):
+    first_in, second_in, first_out = (threading.Event() for _ in range(3))
+
+    def search(self):
+        is_second = first_in.is_set()
+        (second_in if is_second else first_in).set()
+        assert (first_out if is_second else second_in).wait(60)
+
+    def fit():
+        chad.fit(define("def f(x: f64) { x * x }"), 1.0, optimizer="lbfgs")
+
+    monkeypatch.setattr("chad._lbfgs._Search.run", search)
+    with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
+        before = threadpoolctl.threadpool_info()
+        pool.submit(fit).add_done_callback(lambda _: first_out.set())
+        assert first_in.wait(60)
+        fit()
+        assert threadpoolctl.threadpool_info() == before
+
+
 def test_native_code_runs_without_jitlink(tmp_path):
     text = """
         import llvmlite.binding as llvm
@@ -100,6 +125,13 @@ def test_native_code_runs_without_jitlink(tmp_path):
         np.testing.assert_allclose(native(a), f(a))
     """
     script(tmp_path, text)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="LLVM is set up for this CPU alone")
+@pytest.mark.parametrize("triple", ["x86_64-pc-windows-msvc-elf", "x86_64-apple-darwin"])
+def test_the_runtime_compiles_for_other_systems(triple):
+    names, code = runtime.compiled("core", replace(this_host(), triple=triple))
+    assert "chad.invoke" in names and b"chad.invoke" in code
 
 
 def test_auto_goes_on_with_numpy_where_native_code_cannot_load(tmp_path):

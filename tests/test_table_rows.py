@@ -105,6 +105,7 @@ def test_a_row_in_doubt_can_be_kept_or_dropped(above, line, kept, below, picked,
         ("mass\n\n1\n\n2\n\n3\n", "", 3),
         ("1\n\n# second day\n2\n", "", 2),
         ("a,b\n1,2\n\n3,4\n,\n,\n", "", 2),
+        ('name,a\n"two\nlines",1\nx,2\n', ":a", 2),
         ('a,note\n1,"two\nlines"\n2,x\n', ":a", 2),
     ],
 )

@@ -9,7 +9,6 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NoReturn
 
 from chad._tables import numbers, words
@@ -45,7 +44,7 @@ class Doubts:
         layout = self.layout
         if not layout.body:
             return
-        for before, row in pairwise([None, *layout.above]):
+        for before, row in zip([None, *layout.above], layout.above, strict=False):
             if doubt := self._doubt_above(row, before):
                 refuse(layout, row.line, doubt, _AS_NUMBERS)
         if not self._has_header() and _may_name_columns(layout.body):
@@ -188,19 +187,23 @@ class Doubts:
 
     def check_quoted(self, row: Row) -> None:
         """Check that two stray quotes, such as ditto marks, have not made one cell of some rows."""
-        splitter, last = self.layout.splitter, self.layout.width - 1
+        splitter = self.layout.splitter
         for at, cell in enumerate(row.cells):
             if "\n" not in cell:
                 continue
-            # The line that closes the quote goes on with the cells after this one.
-            closing = splitter.split(cell.rpartition("\n")[2] + '"') + row.cells[at + 1 :]
-            if len(closing) > last > 0:
-                if all(is_value(closing[each].strip()) for each in self.positions):
-                    raise InputError(
-                        "this quote runs on into what looks like another row; to keep that row as"
-                        " data, remove the quotes; if it is all one cell, remove the line break",
-                        splitter.locate(row, at),
-                    )
+            first, *_, final = cell.split("\n")
+            opening = row.cells[:at] + splitter.split(f'"{first}')
+            closing = splitter.split(f'{final}"') + row.cells[at + 1 :]
+            if self._is_row(opening) and self._is_row(closing):
+                raise InputError(
+                    "this quote runs on into what looks like another row; to keep that row as"
+                    " data, remove the quotes; if it is all one cell, remove the line break",
+                    splitter.locate(row, at),
+                )
+
+    def _is_row(self, cells: list[str]) -> bool:
+        is_whole = len(cells) == self.layout.width
+        return is_whole and all(is_value(cells[at].strip()) for at in self.positions)
 
 
 def _may_name_columns(body: list[Row]) -> bool:

@@ -22,11 +22,12 @@ from typing import Any
 
 import numpy as np
 
+from chad.interp.blas_threads import ONE_THREAD
 from chad.interp.failures import BUILT_IN_RAISES, Failure
 from chad.interp.native import kernel, notes, runtime
 from chad.interp.native.host import Compiled, Loaded, cached, object_code, this_host
 from chad.interp.native.optimism import FOUND_NAN
-from chad.interp.native.runtime import blas, calls
+from chad.interp.native.runtime import calls
 from chad.interp.native.runtime.workers import MOST_THREADS
 from chad.interp.native.size_classes import SizeClass
 from chad.interp.native.statements import WRAPPED
@@ -165,7 +166,7 @@ def load_runtime() -> None:
 
 def _with_one_blas_thread(enter: calls.Entry) -> calls.Entry:
     def held(*leaves: Any) -> Any:
-        with blas.ONE_THREAD:
+        with ONE_THREAD:
             return enter(*leaves)
 
     return held
