@@ -240,6 +240,7 @@ class _Try:
         type_, function = frontend.finish(run.builder, _result(result) or UNIT)
         for group in brought_together(run.builder, function.body, self.sizes):
             self.known.same.join(group, self.leaves)
+        run.store.keep_bounds_checks(function)
 
         variables = iter(self.variables)
         declared = [self._type(form, variables) for form in self.forms]

@@ -6,12 +6,19 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from chad.lang import arrays, ir
-from chad.lang.ir import BOOL, I64, ONE, ZERO, Atom, Const
+from chad.lang.ir import BOOL, F64, I64, ONE, ZERO, Atom, Const
 from chad.lang.python import doubts, lists, loops, numbers, python_numbers
 from chad.lang.python.objects import Array, Axis, Box, Doubt, Number, Object, number, whole_axes
 from chad.lang.python.run import Run
+from chad.lang.python.unused_reads import Subscript
 from chad.lang.values import Shape, Tensor
+
+# Older versions allow `x[0] = y` for a `y` of the shape (1,).
+_ELEMENTS_ARE_STRICT = np.lib.NumpyVersion(np.__version__) >= "2.4.0"
+_FARTHEST = 1 << 61  # no axis is this long, and sums of such numbers still fit 64 bits
 
 
 def wrapped(run: Run, index: Atom, size: Atom) -> Atom:
@@ -24,14 +31,22 @@ def wrapped(run: Run, index: Atom, size: Atom) -> Atom:
 
 
 def _checked(run: Run, array: Array, axis: int, index: Atom) -> Atom:
-    """The IR checks an index against its memory, which is not enough for part of an axis."""
+    """Assert that an index is within its axis, unless the IR's own check will do.
+
+    That check is against the memory, so it is not enough for a part of an axis. It is also lost
+    with a value that is not used; see `unused_reads`.
+    """
     builder, size = run.builder, array.shape[axis]
     sizes = run.store.held(array.cell).shape
     whole = any(
         each == Axis(ZERO, axis) and size is own
         for each, own in zip(array.axes, sizes, strict=True)
     )
-    if not (whole or builder.within([index], (size,), here=True)):
+    if builder.within([index], (size,), here=True):
+        return index
+    if whole and ("bounds", builder.location) not in run.choices:
+        run.store.subscripts.append(Subscript(builder.location, index, size))
+    else:
         inside = builder.is_within(index, size)
         builder.require(
             inside,
@@ -46,7 +61,9 @@ def _checked(run: Run, array: Array, axis: int, index: Atom) -> Atom:
 def span(run: Run, part: slice, size: Atom) -> tuple[Atom, Atom, Atom]:
     """The start, step and length of a slice, which is cut to fit as in Python."""
     builder, apply = run.builder, run.builder.apply
-    step = 1 if part.step is None else run.known(part.step, "the step of a slice")
+    step = (
+        1 if part.step is None else _limited(run.known(_limited(part.step), "the step of a slice"))
+    )
     if not step:
         run.dead_end("the step of a slice cannot be zero", ValueError)
     if (part.start, part.stop, step) == (None, None, 1):
@@ -58,7 +75,7 @@ def span(run: Run, part: slice, size: Atom) -> tuple[Atom, Atom, Atom]:
         """An end that is beyond the other gives an empty slice, so each is cut on one side only."""
         if given is None:
             return lowest if is_low else highest
-        index = run.integer(given, "the end of a slice")
+        index = run.integer(_limited(given), "the end of a slice")
         if (
             size in run.long_axes
             and isinstance(index, Const)
@@ -76,10 +93,15 @@ def span(run: Run, part: slice, size: Atom) -> tuple[Atom, Atom, Atom]:
         "floor_divide", apply("add", distance, ir.constant(abs(step) - 1)), ir.constant(abs(step))
     )
     if part.start is not None and part.stop is not None:
-        ends = (run.integer(each, "the end of a slice") for each in (part.stop, part.start))
+        ends = (run.integer(_limited(each), "an end") for each in (part.stop, part.start))
         if operator.sub(*map(builder.ranges.polynomial, ends)).constant == 1:
             count = apply("min", count, ONE)  # so that `x[i : i + 1]` is known to broadcast
     return start, ir.constant(step), count
+
+
+def _limited(given: Object) -> Object:
+    """Replace a huge number in a slice by one that selects the same, and cannot overflow."""
+    return max(-_FARTHEST, min(given, _FARTHEST)) if type(given) is int else given
 
 
 _NEAR_ENDS = {(False, 1), (False, 2), (True, -1), (True, -2)}  # so that `x[:1]` has a size of 1
@@ -99,9 +121,8 @@ def viewed(run: Run, array: Array, moves: Sequence[Axis], shape: Sequence[Atom])
             )
         axes.append(each)
     depth = sum(move.own is not None for move in moves[: array.lists])
-    return Array(
-        array.cell, tuple(shape), tuple(axes), depth, array.weak and array.lists == len(array.shape)
-    )
+    weak = array.weak and array.lists == len(array.shape)
+    return Array(array.cell, tuple(shape), tuple(axes), depth, weak, read_only=array.read_only)
 
 
 def value_of(run: Run, view: Array) -> Object:
@@ -133,6 +154,7 @@ class Place:
 
     view: Array
     selection: arrays.Selection | None = None
+    most_axes: int | None = None  # that an assigned value may have, if NumPy has a limit here
 
     @property
     def shape(self) -> Shape:
@@ -158,14 +180,17 @@ def _expanded(run: Run, array: Array, key: Object) -> list[Object]:
         atom = run.numeric(each, "an index").atom
         if atom.dtype is BOOL and atom.shape:
             keys += [_Mask(atom, axis) for axis in range(len(atom.shape))]
-        elif atom.dtype.is_integer or atom.shape == (ZERO,):
+        elif atom.dtype.is_integer or (
+            atom.shape == (ZERO,) and run.type_of(each) is not np.ndarray
+        ):
             keys.append(builder.cast(atom, I64))
         else:
-            run.fail(f"an index must be an integer, not {atom.dtype.numpy}; use `int(x)` or `//`")
+            problem = f"an index must be an integer, not {atom.dtype.numpy}; use `int(x)` or `//`"
+            run.fail(problem, None if atom.dtype is BOOL else IndexError)
     spare = len(array.shape) - sum(each is not None and each is not Ellipsis for each in keys)
     gaps = [at for at, each in enumerate(keys) if each is Ellipsis]
     if spare < 0 or len(gaps) > 1:
-        run.dead_end(f"there are too many indices for {run.describe(array)}")
+        run.dead_end(f"there are too many indices for {run.describe(array)}", IndexError)
     at = (*gaps, len(keys))[0]
     picks = [k for k, each in enumerate(keys) if isinstance(each, _Mask | ir.Var | Const)]
     gathers = _gathers(keys)
@@ -196,7 +221,9 @@ class _Mask:
 
 def place(run: Run, array: Array, key: Object) -> Place:
     if array.lists and (type(key) is tuple or key is None or isinstance(key, Array | Box)):
-        run.dead_end("a list takes one integer or slice as its index; make it an `np.array` first")
+        run.dead_end(
+            "a list takes one integer or slice as its index; make it an `np.array` first", TypeError
+        )
     keys, moves, shape = _expanded(run, array, key), list[Axis](), list[Atom]()
     gathers = _gathers(keys)
     subscripts: list[arrays.Subscript] = []
@@ -215,9 +242,13 @@ def place(run: Run, array: Array, key: Object) -> Place:
         subscripts.append(Tensor(_all_wrapped(run, each, size)) if is_pick else arrays.Span())
         shape.append(size)
     view = viewed(run, array, moves, shape)
+    given = key if type(key) is tuple else (key,)
     if not gathers:
-        return Place(view)
-    return Place(view, arrays.select(run.context, Tensor(ir.Var(I64, view.shape)), subscripts))
+        is_element = not (shape or any(each is Ellipsis for each in given))
+        return Place(view, most_axes=0 if is_element and _ELEMENTS_ARE_STRICT else None)
+    is_one_mask = len(given) == 1 and all(isinstance(each, _Mask) for each in keys)
+    selection = arrays.select(run.context, Tensor(ir.Var(I64, view.shape)), subscripts)
+    return Place(view, selection, most_axes=1 if is_one_mask else None)
 
 
 def _all_wrapped(run: Run, indices: Atom, size: Atom) -> Atom:
@@ -237,19 +268,43 @@ def read(run: Run, part: Place) -> Object:
 def _fitted(run: Run, part: Place, value: Number) -> Atom:
     """With the type of the array, and a shape that stretches to that of the part."""
     atom, dtype = value.atom, run.dtype(part.view)
+    if part.view.read_only:
+        run.dead_end("this array is read-only; take a `.copy()`", ValueError)
+    if atom.shape and part.view.cell.widens:
+        run.fail("this list holds numbers, so it cannot take an array; make it of arrays")
+    if part.most_axes is not None and len(atom.shape) > part.most_axes:
+        problem = f"{len(atom.shape)} axes do not fit into {part.most_axes}"
+        run.dead_end(problem, TypeError if part.selection else ValueError)
     while len(atom.shape) > len(part.shape) and atom.shape[0] is ONE:
         atom = run.builder.index(atom, [ZERO])
     if len(atom.shape) > len(part.shape):
-        run.dead_end(f"{len(atom.shape)} axes do not fit into {len(part.shape)}")
+        run.dead_end(f"{len(atom.shape)} axes do not fit into {len(part.shape)}", ValueError)
     atom = arrays.stretch_computed_ones(run.context, atom, part.shape)
     arrays.require_stretches(run.context, atom.shape, part.shape)
     if part.view.cell.widens:
         dtype = numbers.promoted([Number(ir.Var(dtype), part.view.weak), value])[0]
+    elif dtype.is_integer and not value.atom.shape and (value.weak or not part.selection):
+        _require_in_range(run, atom, dtype)
     elif part.view.cell.doubts and not part.view.lists and atom.dtype.is_float:
         doubts.rule_out(run, part.view.cell.doubts, doubts.holds(run.builder, Doubt(atom, None)))
     if dtype is BOOL:
         return run.as_bool(atom)
     return numbers.converted(run, Number(atom, value.weak), dtype)
+
+
+def _require_in_range(run: Run, atom: Atom, dtype: ir.DType) -> None:
+    """Raise, as NumPy does, if a single number is stored in integers that cannot hold it."""
+    if np.can_cast(atom.dtype.numpy, dtype.numpy):
+        return
+    builder, limits = run.builder, np.iinfo(dtype.numpy)
+    wide = builder.cast(atom, F64 if atom.dtype.is_float else I64)
+    if atom.dtype.is_float:
+        is_number = builder.apply("equal", wide, wide)
+        builder.require(is_number, "an array of integers cannot hold NaN", raises=ValueError)
+    low, high = (ir.constant(each, wide.dtype) for each in (limits.min - 1, limits.max + 1))
+    for pair in ((low, wide), (wide, high)):
+        problem = f"this number does not fit an array of {dtype.numpy}"
+        builder.require(builder.apply("less", *pair), problem, raises=OverflowError)
 
 
 def _each_position(run: Run, shape: Shape, visit: Callable[[Shape], None], at: Shape = ()) -> None:

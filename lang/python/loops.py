@@ -79,7 +79,9 @@ class _Loop:
         self.shared: set[tuple[int, int]] = set()
 
     def write(self) -> None:
+        earlier = len(self.store.subscripts)
         while True:
+            del self.store.subscripts[earlier:]  # those of a try that has been thrown away
             attempt = _Attempt(self)
             try:
                 if attempt.settles() and attempt.finish():
@@ -140,6 +142,7 @@ class _Attempt:
         self.end_cells: set[Cell] = set()
         self.overwritten: set[Cell] = set()
         self.appended: dict[Cell, lists.Appended] = {}
+        self.repeats_items = False
 
     def _cells(self, name: str) -> list[Cell]:
         return [cell for cell, mode in self.loop.modes.items() if mode.name == name]
@@ -193,6 +196,7 @@ class _Attempt:
                 cell for cell, row in self.rows.items() if self._is_overwritten(row)
             }
             self.outputs += [store.sound(row.content) for row in self.rows.values()]
+            self.repeats_items = self._appends_twice()
             for cell in self._cells("append"):
                 self.appended[cell] = lists.Appended(self.run, cell.content)
                 self.outputs += self.appended[cell].atoms
@@ -228,6 +232,15 @@ class _Attempt:
                 )
         thawing.link(loop.shared)
         self.carried_cells = thawing.cells
+
+    def _appends_twice(self) -> bool:
+        """Whether two of the items that a step appends, to any lists, may be the same memory."""
+        contents = [cell.content for cell in self._cells("append")]
+        items = [item for each in contents if isinstance(each, tuple) for item in each]
+        if len(items) < 2:
+            return False
+        memories = [trees.freeze(self.run, item).all_cells() for item in items]
+        return sum(map(len, memories)) > len(frozenset[Cell]().union(*memories))
 
     def _is_overwritten(self, row: Cell) -> bool:
         use = self.region.uses.get(row, Use())
@@ -331,6 +344,8 @@ class _Attempt:
             self.run.fail(
                 "this loop changes an array that it has put in a list; append a `.copy()`"
             )
+        if self.repeats_items and table.cells:
+            older.add(Cell(None))  # stands for the other item, and so forbids writes to this one
         return frozenset(older | (last_cells if is_state else set()))
 
     def _leave(self, cell: Cell, use: Use, mode: _Mode | None) -> None:
