@@ -5,5 +5,6 @@ surroundings              the globals, helpers and classes that templates may na
 writer                    fills in templates, and so writes a program
 cases                     gives a program its back end, its sizes and its arguments
 comparison                runs a case in CPython and in chad, and judges the two answers
+paths                     finds out whether a result's dtype depends on the path taken
 shrinking                 makes a faulty program smaller
 """

@@ -80,10 +80,10 @@ class Case:
     def has_singles(self):
         return "single" in self.parameters or "float32" in self.text
 
-    def arguments(self, position):
+    def arguments(self, position, variant=0):
         """Give the arguments of the call at this position. Some arrays are not contiguous."""
         n, m = self.calls[position].n, self.calls[position].m
-        draw, layout = np.random.default_rng([self.seed, position]), self.seed % 8
+        draw, layout = np.random.default_rng([self.seed, position, variant]), self.seed % 8
         values = {
             "s": float(draw.normal()),
             "x": draw.normal(size=2 * n)[::-2] if layout == 0 else draw.normal(size=n),

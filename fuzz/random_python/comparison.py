@@ -16,6 +16,7 @@ import numpy as np
 import chad
 
 from .cases import in_cpython, leaves, loaded
+from .paths import dtypes_on_any_path
 
 _THREADS = 3
 _HANG_SECONDS = 60  # of CPU time
@@ -81,7 +82,7 @@ class _Comparison:
     def __init__(self, case, position, function, precise):
         self.case, self.position, self.function, self.precise = case, position, function, precise
         self.arguments = case.arguments(position)
-        self.draw = np.random.default_rng([case.seed, position, 1])
+        self.draw = np.random.default_rng([position, case.seed])
         self.tolerance = 1e-4 if case.has_singles else 1e-9
         self.wanted = in_cpython(function, self.arguments)
 
@@ -114,6 +115,21 @@ class _Comparison:
         if problem := _difference(found, self.wanted, self.tolerance):
             self.fault(problem, f"chad gives\n{found}\nin place of\n{self.wanted}")
         self.check_gradients(gradients)
+        self.check_dtypes(found)
+
+    def check_dtypes(self, found):
+        """Compare the dtypes of NumPy's values. A Python number need only keep its value."""
+        pairs = enumerate(zip(leaves(found), leaves(self.wanted), strict=True))
+        different = {
+            (position, np.asarray(ours).dtype)
+            for position, (ours, theirs) in pairs
+            if isinstance(theirs, np.ndarray | np.generic)
+            and np.asarray(ours).dtype != theirs.dtype
+        }
+        if different and different <= dtypes_on_any_path(self.case, self.position):
+            raise _VerdictError("undecided", "a dtype depends on the path")
+        if different:
+            self.fault("another dtype", f"results have {different} in place of\n{self.wanted}")
 
     def moved(self, arguments, steps):
         moved = list(arguments)
@@ -137,8 +153,9 @@ class _Comparison:
 
     def check_gradients(self, gradients):
         for gradient, position in zip(gradients, self.case.wrt, strict=True):
-            if problem := _mismatch(gradient, self.arguments[position]):
-                self.fault(f"a gradient has {problem}", repr(gradient))
+            ours, argument = np.asarray(gradient), np.asarray(self.arguments[position])
+            if (ours.shape, ours.dtype) != (argument.shape, argument.dtype):
+                self.fault("a gradient has another shape or dtype", repr(gradient))
         if not np.isfinite(self.wanted[0]):
             raise _VerdictError("undecided", "the value is not finite")
         centre = [
@@ -169,25 +186,15 @@ class _Comparison:
         self.fault("another gradient", f"its slope is {slope}, and differences give {differences}")
 
 
-def _mismatch(found, wanted):
-    """Say how the shapes or dtypes differ. A Python number need only keep its value."""
-    if np.shape(found) != np.shape(wanted):
-        return "another shape"
-    if isinstance(wanted, np.ndarray | np.generic) and np.asarray(found).dtype != wanted.dtype:
-        return "another dtype"
-    return None
-
-
 def _difference(found, wanted, tolerance):
     """Say how two answers differ, or give None. Rounding is relative to the whole array."""
     found, wanted = leaves(found), leaves(wanted)
     if len(found) != len(wanted):
         return "another structure"
     for ours, theirs in zip(found, wanted, strict=True):
-        if problem := _mismatch(ours, theirs):
-            return problem
-    for ours, theirs in zip(found, wanted, strict=True):
         ours, theirs = np.asarray(ours), np.asarray(theirs)
+        if ours.shape != theirs.shape:
+            return "another shape"
         if theirs.dtype.kind == "f":
             scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=1)
             same = np.allclose(ours, theirs, rtol=0, atol=tolerance * scale, equal_nan=True)

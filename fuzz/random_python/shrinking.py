@@ -3,7 +3,9 @@
 import ast
 from dataclasses import replace
 
-from .cases import in_cpython, loaded
+import numpy as np
+
+from .cases import in_cpython, leaves, loaded
 from .comparison import judge
 
 _MOST_TRIES = 120
@@ -45,12 +47,13 @@ def _operands(node):
 
 
 def _behaviour(case):
-    """Give what CPython raises in the first call, or else whether it returns a loss and more."""
+    """Give what CPython raises in the first call, or else whether it gives a loss and numbers."""
     with loaded(case.text) as module:
         answer = in_cpython(module.f, case.arguments(0))
     if isinstance(answer, Exception):
         return type(answer)
-    return isinstance(answer, tuple) and len(answer) == 2 and getattr(answer[0], "ndim", 0) == 0
+    numeric = all(np.asarray(each).dtype.kind in "fib" for each in leaves(answer))
+    return numeric and isinstance(answer, tuple) and isinstance(answer[0], float | np.floating)
 
 
 def _may_not_end(text, original):
@@ -75,7 +78,7 @@ def smallest(case, verdict):
             try:
                 if _may_not_end(text, case.text) or _behaviour(smaller) != behaviour:
                     continue
-            except SyntaxError:
+            except (SyntaxError, ValueError):  # an empty block, or a ragged list
                 continue
             tries += 1
             if (found := judge(smaller)).reason == verdict.reason:

@@ -146,7 +146,7 @@ _OVERLAPS = """
 
     <A=fresh> = np.outer(<float N>, <float N>)
     <A> <+=|-=|*=> <A>.T
-    @ float N,N: <A>
+    @ fixed float N: <A>[-1]
 """
 
 _MASKS = """

@@ -66,7 +66,9 @@ def _slices(whole, part):
     if part == f"{whole} - 1":
         return ["1:", ":-1", "1:", ":-1", ":0:-1", "-2::-1"]
     if part == f"({whole} + 1) // 2":
-        return ["::2", "::-2", f"{whole} // 2:"]
+        # Not `n // 2:` too. Against its manual, NumPy does not copy the source of an assignment
+        # between overlapping vectors with different strides.
+        return ["::2", "::-2"]
     return []
 
 

@@ -1,0 +1,125 @@
+"""Plant faults in the Python front end, and require the random Python programs to find each.
+
+A fault is a wrapper around one function of the front end. It gets that function first, and then
+the function's own arguments.
+"""
+
+import gc
+import pkgutil
+import re
+import sys
+from dataclasses import replace
+from types import FunctionType
+from unittest import mock
+
+from random_python.cases import Case
+from random_python.comparison import judge
+
+from chad.lang import ir
+from chad.lang.python.objects import Array
+
+_MOST_SEEDS = 10_000
+FAULTS = {}
+
+
+def fault(description, target, needs=""):
+    """Register a fault. Only programs that match `needs` are tried, which merely saves time."""
+
+    def register(wrapper):
+        FAULTS[description] = (f"chad.lang.python.{target}", wrapper, needs)
+
+    return register
+
+
+@fault("a slice is a copy", "indexing.read")
+def _(read, run, part):
+    found = read(run, part)
+    return run.wrap(run.elements(found)) if isinstance(found, Array) and not found.lists else found
+
+
+@fault("`+=` makes a new array", "assignments.Assignments._changed")
+def _(changed, reader, old, change):
+    return changed(reader, old, replace(change, in_place=not isinstance(old, Array)))
+
+
+@fault("in a loop, `+=` adds once for each repeat of an index", "indexing.can_add", r"\] [+-]=")
+def _(can_add, run, part, term):
+    return can_add(run, replace(part, selection=None), term)
+
+
+@fault("a mask selects in reverse order", "lists.positions", r"cumsum\(.*\)\.sum")
+def _(positions, run, mask):
+    found, builder = positions(run, mask), run.builder
+    last = builder.apply("subtract", found.shape[0], ir.ONE)
+    return run.build(
+        found.shape, lambda at: builder.index(found, [builder.apply("subtract", last, at[0])])
+    )
+
+
+@fault("an alias is forgotten after a branch or a loop", "trees.Thawing.link", r":\n +v\d+ = ")
+def _(link, thawing, shared):
+    return None
+
+
+@fault("a Python float widens a float32", "run.Run.numeric", "single|float32")
+def _(numeric, run, value, *rest):
+    found = numeric(run, value, *rest)
+    return replace(found, weak=False) if type(value) is float else found
+
+
+@fault("a parallel loop's rows start at 0", "loops._Attempt._put_rows", r"range\(1, ")
+def _(put_rows, attempt, cell, rows):
+    attempt.loop.modes[cell].offset = ir.ZERO
+    return put_rows(attempt, cell, rows)
+
+
+@fault("`break` acts as `continue`", "iteration._may_stop", r"for .*:\n(.|\n)*break")
+def _(may_stop, *arguments):
+    return False
+
+
+@fault("a list or a dict outside may change its length", "outside.Guard.holds", "def change")
+def _(holds, guard):
+    return bool(guard.summary) or holds(guard)
+
+
+@fault("a base class's method wins over its override", "run.Run.member", "Spring|SETTINGS")
+def _(member, run, kind, name):
+    inherited = [vars(each).get(name) for each in kind.__mro__]
+    methods = [each for each in inherited if isinstance(each, FunctionType)]
+    return methods[-1] if methods and name != "__init__" else member(run, kind, name)
+
+
+def planted(description):
+    """Return a context in which the fault is planted. It raises if the target no longer exists."""
+    target, wrapper, _ = FAULTS[description]
+    original = pkgutil.resolve_name(target)
+    return mock.patch(target, lambda *given, **named: wrapper(original, *given, **named))
+
+
+def first_to_find(description):
+    """Return the first seed whose program is right without the fault, and wrong with it."""
+    context, needs = planted(description), FAULTS[description][2]
+    for seed in range(_MOST_SEEDS):
+        case = Case.of(seed, "numpy")
+        if re.search(needs, case.text.partition("def f(")[2]):
+            with context:
+                verdict = judge(case)
+            # A crash does not count, since it could come from a wrapper that is out of date.
+            if verdict.reason.startswith("another") and judge(case).outcome == "agreed":
+                return seed
+    return None
+
+
+def main():
+    gc.set_threshold(100_000)  # the compiler makes many objects, and few cycles
+    seeds = []
+    for description in FAULTS:
+        seeds.append(seed := first_to_find(description))
+        outcome = "NOT FOUND" if seed is None else f"found at seed {seed}"
+        print(f"{description}: {outcome}", flush=True)
+    sys.exit(None in seeds)
+
+
+if __name__ == "__main__":
+    main()
