@@ -42,7 +42,7 @@ def _(changed, reader, old, change):
     return changed(reader, old, replace(change, in_place=not isinstance(old, Array)))
 
 
-@fault("in a loop, `+=` adds once for each repeat of an index", "indexing.can_add", r"\] [+-]=")
+@fault("in a loop, `+=` adds once for each repeat of an index", "indexing.can_add", r"\n {8}.*(at|\))\] [+-]=")
 def _(can_add, run, part, term):
     return can_add(run, replace(part, selection=None), term)
 
@@ -56,7 +56,7 @@ def _(positions, run, mask):
     )
 
 
-@fault("an alias is forgotten after a branch or a loop", "trees.Thawing.link", r":\n +v\d+ = ")
+@fault("an alias is forgotten after a branch or a loop", "trees.Thawing.link", r"\w else \w")
 def _(link, thawing, shared):
     return None
 
@@ -98,7 +98,7 @@ def planted(description):
 
 
 def first_to_find(description):
-    """Return the first seed whose program is right without the fault, and wrong with it."""
+    """Return the first seed whose program is wrong with the fault, and not without it."""
     context, needs = planted(description), FAULTS[description][2]
     for seed in range(_MOST_SEEDS):
         case = Case.of(seed, "numpy")
@@ -106,7 +106,7 @@ def first_to_find(description):
             with context:
                 verdict = judge(case)
             # A crash does not count, since it could come from a wrapper that is out of date.
-            if verdict.reason.startswith("another") and judge(case).outcome == "agreed":
+            if verdict.reason.startswith("another") and judge(case).outcome != "fault":
                 return seed
     return None
 

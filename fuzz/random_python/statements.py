@@ -95,6 +95,8 @@ _VIEWS = """
 
     <new float N> = <+|1 * |0 + ><place float N>
 
+    <new float N> = <place float N> if <bool> else <float N>
+
     <new float N,1> = <place float N>[:, None]
 
     <A=fresh> = <place float N>
