@@ -44,12 +44,13 @@ def _logarithm_times(name: str, call: Call, x: Any, y: Any) -> Any:
 
 def _hypot(call: Call, a: Any, b: Any) -> Any:
     """Very long and very short sides are first scaled by a power of two, which rounds nothing."""
-    limit, a, b = 2.0 ** (np.finfo(a.dtype).maxexp // 4), call("abs", a), call("abs", b)
-    total, factor = a + b, limit**2.75
-    shrunk = call("where", total > limit, 1 / factor, call("sign", total))
-    unit = call("where", total < 1 / limit, factor, shrunk)
-    x, y = call("multiply", a, unit), call("multiply", b, unit)
-    infinite = call("logical_or", call("equal", a, math.inf), call("equal", b, math.inf))
+    limit = 2.0 ** (np.finfo(a.dtype).maxexp // 4)
+    total, factor = call("abs", a) + call("abs", b), limit**2.75
+    one = call("sign", total)  # in the type of the sides; a total of 0 counts as short
+    unit = call("where", total < 1 / limit, factor, call("where", total > limit, 1 / factor, one))
+    # With `abs` between the two products, XLA cannot square a constant side before scaling it.
+    x, y = call("abs", a * unit), call("abs", b * unit)
+    infinite = call("logical_or", *(call("equal", call("abs", each), math.inf) for each in (a, b)))
     return call("where", infinite, math.inf, call("sqrt", x * x + y * y) / unit)
 
 
