@@ -48,8 +48,7 @@ def _hypot(call: Call, a: Any, b: Any) -> Any:
     total, factor = call("abs", a) + call("abs", b), limit**2.75
     one = call("sign", total)  # in the type of the sides; a total of 0 counts as short
     unit = call("where", total < 1 / limit, factor, call("where", total > limit, 1 / factor, one))
-    # With `abs` between the two products, XLA cannot square a constant side before scaling it.
-    x, y = call("abs", a * unit), call("abs", b * unit)
+    x, y = call("multiply", a, unit), call("multiply", b, unit)
     infinite = call("logical_or", *(call("equal", call("abs", each), math.inf) for each in (a, b)))
     return call("where", infinite, math.inf, call("sqrt", x * x + y * y) / unit)
 

@@ -263,7 +263,8 @@ def _length(sides: Any) -> Any:
     """Very long and very short sides are first scaled by a power of two, which rounds nothing."""
     total = np.sum(np.abs(sides))
     unit = np.where(total > 2.0**256, 2.0**-700, np.where(total < 2.0**-256, 2.0**700, 1.0))
-    found = np.sqrt(np.sum((sides * unit) ** 2)) / unit
+    # `abs` keeps the compiler from pulling the unit out of the sum.
+    found = np.sqrt(np.sum(np.abs(sides * unit) ** 2)) / unit
     return float(np.where(np.any(np.isinf(sides)), math.inf, found))
 
 
