@@ -42,7 +42,11 @@ def _(changed, reader, old, change):
     return changed(reader, old, replace(change, in_place=not isinstance(old, Array)))
 
 
-@fault("in a loop, `+=` adds once for each repeat of an index", "indexing.can_add", r"\n {8}.*(at|\))\] [+-]=")
+@fault(
+    "in a loop, `+=` adds once for each repeat of an index",
+    "indexing.can_add",
+    r"\n {8}.*(at|\))\] [+-]=",
+)
 def _(can_add, run, part, term):
     return can_add(run, replace(part, selection=None), term)
 

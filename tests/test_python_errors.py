@@ -50,6 +50,8 @@ RAISING = [
     lambda x: np.max(x[x > 9]),
     lambda x: {"a": x}["b"],
     lambda x: (x, x)[2],
+    lambda x: float(x[0]).sum(),
+    lambda x: range(x[0]),
 ]
 
 

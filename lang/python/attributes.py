@@ -53,6 +53,13 @@ def _inherited(run: Run, found: Super, name: str) -> Object:
     return bound(name, member, owner)
 
 
+def require_on_number(run: Run, owner: Object, name: str) -> None:
+    """Raise as Python does for what a number lacks. Our own code may use any method of an array."""
+    if not hasattr(run.type_of(owner), name) and hasattr(np.ndarray, name):
+        result_types.need_array(run, owner)
+        run.dead_end(f"{run.describe(owner)} has no attribute `{name}`", AttributeError)
+
+
 def beside_tensors(run: Run, array: Object, name: str) -> Object:
     """Return an array's attribute, in a function that is given another framework's tensors."""
 

@@ -90,6 +90,8 @@ class Expressions(Run):
                 owner = self.evaluate(node.value, frame)
                 if node.attr == "dtype" and not frame.is_ours:
                     doubts.rule_out(self, doubts.of(owner))
+                if lists.is_number(owner) and not frame.is_ours:
+                    attributes.require_on_number(self, owner, node.attr)
                 if self.tensor_class and isinstance(owner, Array) and not frame.is_ours:
                     return attributes.beside_tensors(self, owner, node.attr)
                 return present(self, attributes.get(self, owner, node.attr), node.attr)

@@ -5,13 +5,16 @@ Python raises where NumPy gives an infinity or a NaN, and its integers grow wher
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
 from chad.lang import ir
 from chad.lang.builder import Builder
+from chad.lang.errors import Raises
 from chad.lang.formulas import Term, call
 from chad.lang.ir import F64, I64, Atom
+from chad.lang.python import bounds
 
 _SMALL_STEP = 1 << 20
 _LARGEST = (1 << 63) - 1
@@ -23,22 +26,24 @@ def check_floats(builder: Builder, name: str, operands: Sequence[Atom], result: 
     if name not in ("divide", "floor_divide", "remainder", "power"):
         return
     a, b = (Term(builder, each) for each in operands)
+
+    def forbid(message: str, raises: Raises, *conditions: Term) -> None:
+        fault = builder.fold("logical_and", [each.atom for each in conditions])
+        if not bounds.is_impossible(builder, fault):
+            builder.require(builder.apply("logical_not", fault), message, raises=raises)
+
     if name != "power":
-        builder.require(call("not_equal", b, 0).atom, "division by zero", raises=ZeroDivisionError)
+        forbid("division by zero", ZeroDivisionError, call("equal", b, 0))
         return
-
-    def forbid(first: Term, second: Term, message: str, raises: type[Exception] | None) -> None:
-        allowed = call("logical_not", call("logical_and", first, second))
-        builder.require(allowed.atom, message, raises=raises)
-
-    message = "zero cannot be raised to a negative power"
-    forbid(b < 0, call("equal", a, 0), message, ZeroDivisionError)
+    forbid(
+        "zero cannot be raised to a negative power", ZeroDivisionError, b < 0, call("equal", a, 0)
+    )
     message = "a negative number to a fractional power is complex; use `np.power` for a NaN"
-    forbid(call("floor", b) < b, call("logical_and", a < 0, a > -float("inf")), message, None)
+    forbid(message, None, call("floor", b) < b, a < 0, a > -math.inf)
     if not (isinstance(b.atom, ir.Const) and 0 <= b.atom.value <= 1):
-        are_finite = call("logical_and", *(call("abs", each) < float("inf") for each in (a, b)))
-        overflows = call("equal", call("abs", Term(builder, result)), float("inf"))
-        forbid(overflows, are_finite, "this power is too large for a float", OverflowError)
+        are_finite = (call("abs", each) < math.inf for each in (a, b))
+        overflows = call("equal", call("abs", Term(builder, result)), math.inf)
+        forbid("this power is too large for a float", OverflowError, overflows, *are_finite)
 
 
 def check_integers(builder: Builder, name: str, operands: Sequence[Atom], result: Atom) -> None:

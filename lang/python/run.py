@@ -260,7 +260,8 @@ class Run:
         found = self.scalar(value, what)
         if found.atom.dtype.is_float or (found.atom.dtype is BOOL and not found.weak):
             self.fail(
-                f"{what} must be an integer, not {self.describe(found)}; use `int(x)` or `//`"
+                f"{what} must be an integer, not {self.describe(found)}; use `int(x)` or `//`",
+                TypeError,
             )
         return self.builder.cast(found.atom, I64)
 
