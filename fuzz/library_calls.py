@@ -39,7 +39,6 @@ _OBSERVED = {
     "numpy.empty": "np.zeros_like({})",
     "numpy.empty_like": "np.zeros_like({})",
     "numpy.finfo": "(lambda info: (info.eps, info.max, info.tiny))({})",
-    "scipy.linalg.cho_factor": "(lambda c, lower: np.tril(c) if lower else np.triu(c))(*{})",
     "functools.partial": "{}(0.5)",
     "builtins.slice": "np.arange(6)[{}]",
     "builtins.type": "[{} is each for each in (int, float, bool, list, tuple, np.ndarray)]",

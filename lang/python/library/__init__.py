@@ -20,16 +20,23 @@ from chad.lang.python import derivatives, lists
 from chad.lang.python.library import (
     builtin,
     determinants,
+    diagonals,
     elementwise,
+    grids,
+    joins,
     maths,
     matrices,
     methods,
     ndarray,
+    products,
     reductions,
+    searches,
     shapes,
+    signals,
     special,
     standard,
     statistics,
+    views,
 )
 from chad.lang.python.objects import Builtin, Object
 from chad.lang.python.registry import FUNCTIONS, METHODS, PROPERTIES
@@ -40,16 +47,23 @@ _MODULES = (
     builtin,
     derivatives,
     determinants,
+    diagonals,
     elementwise,
+    grids,
+    joins,
     maths,
     matrices,
     methods,
     ndarray,
+    products,
     reductions,
+    searches,
     shapes,
+    signals,
     special,
     standard,
     statistics,
+    views,
 )
 _OPTIONAL = ("scipy.special", "scipy.linalg", "scipy.integrate")
 _EXACT = ("math", "builtins")  # on constants, these are simply called

@@ -1,4 +1,4 @@
-"""Statistics, searches and signals. See Note [Written functions]."""
+"""NumPy's statistics. See Note [Written functions]."""
 
 from __future__ import annotations
 
@@ -10,105 +10,169 @@ import numpy as np
 from chad.lang.python.library import intrinsics
 from chad.lang.python.registry import written
 
+# Two things that have changed between the versions of NumPy that we support.
+_COUNT_TYPE = type(np.count_nonzero(()))
+_COV_TURNS_ONE_ROW = np.cov([[0.0, 1.0]], rowvar=False, ddof=0).ndim == 2
+
 
 @written("numpy.var array:var")
-def _var(a: Any, /, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
-    centre = np.mean(a, axis, keepdims=True)
-    count = np.size(a) / max(np.size(centre), 1)
-    return np.sum((a - centre) ** 2, axis, keepdims=keepdims) / max(count - ddof, 0.0)
+def _var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    a = np.asarray(a)
+    squares = (a - np.mean(a, axis, keepdims=True)) ** 2
+    count = math.prod([a.shape[k] for k in intrinsics.axes_to_reduce(axis, a.ndim)])
+    return np.sum(squares, axis, keepdims=keepdims) / max(count - float(ddof), 0.0)
 
 
 @written("numpy.std array:std")
-def _std(a: Any, /, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+def _std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
     return np.sqrt(np.var(a, axis, ddof=ddof, keepdims=keepdims))
 
 
 @written("numpy.average")
-def _average(a: Any, /, axis: Any = None, weights: Any = None) -> Any:
+def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
+    a = np.asarray(a)
+    axis = None if axis is None else intrinsics.axes(axis, a.ndim)
     if weights is None:
-        return np.mean(a, axis)
-    if np.ndim(weights) == np.ndim(a):
-        return np.sum(np.multiply(a, weights), axis) / np.sum(weights, axis)
-    return np.moveaxis(a, axis, -1) @ np.asarray(weights) / np.sum(weights)
+        return np.mean(a, axis, keepdims=keepdims)
+    weights = _lined_up(np.asarray(weights), a.shape, axis)
+    kind = intrinsics.common_dtype(intrinsics.floats(a), weights)
+    total = np.sum(weights, axis, kind, keepdims=keepdims)
+    if intrinsics.holds_anywhere(total == 0):
+        raise ZeroDivisionError("the weights of `average` sum to zero")
+    return np.sum(a.astype(kind) * weights, axis, keepdims=keepdims) / total
+
+
+def _lined_up(weights: Any, shape: Any, axes: Any) -> Any:
+    """Give an axis for each of the array's to weights that have only those to be averaged."""
+    if axes is None:
+        if weights.shape != shape:
+            raise TypeError("`average` needs an axis, since its weights have another shape")
+        return weights
+    if weights.ndim == len(shape):
+        if weights.shape != shape:
+            raise ValueError("the weights of `average` must have the shape of the array")
+        return weights
+    if weights.shape != tuple([shape[k] for k in axes]):
+        raise ValueError("the weights of `average` must have the shape of the axes to average")
+    widened = weights[(..., *(None,) * (len(shape) - len(axes)))] if axes else weights
+    return np.moveaxis(widened, intrinsics.counted(len(axes)), axes)
 
 
 @written("numpy.count_nonzero")
-def _count_nonzero(a: Any, /, axis: Any = None) -> Any:
-    return np.sum(np.not_equal(a, 0), axis)
-
-
-@written("numpy.trapezoid scipy.integrate.trapezoid")
-def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
-    y = np.moveaxis(y, axis, -1)
-    if x is not None:
-        dx = np.diff(x if np.ndim(x) == 1 else np.moveaxis(x, axis, -1))
-    return np.sum(dx * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
-
-
-@written("numpy.polyval")
-def _polyval(p: Any, x: Any) -> Any:
-    total = np.zeros_like(x)
-    for coefficient in p:
-        total = total * x + coefficient
-    return total
+def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    count = np.sum(np.asarray(a).astype(bool), axis, keepdims=keepdims)
+    return _COUNT_TYPE(count) if axis is None and not keepdims else count
 
 
 @written("numpy.ptp")
-def _ptp(a: Any, axis: Any = None) -> Any:
-    return np.max(a, axis) - np.min(a, axis)
+def _ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 
 
-@written("numpy.quantile")
-def _quantile(a: Any, q: Any, axis: Any = None) -> Any:
-    ordered = intrinsics.floats(
-        np.sort(a, None) if axis is None else np.moveaxis(np.sort(a, axis), axis, 0)
-    )
-    place = np.multiply(q, len(ordered) - 1)
-    low = np.floor(place).astype(int)
-    below, above = ordered[low], ordered[np.minimum(low + 1, len(ordered) - 1)]
-    part = np.reshape(place - low, np.shape(q) + (1,) * (ordered.ndim - 1))
-    found = np.where((part == 0) | (above == below), below, (1 - part) * below + part * above)
-    return np.where(np.any(np.isnan(ordered), 0), math.nan, found).astype(ordered.dtype)
+def _ordered(a: Any, axis: Any, keepdims: bool) -> Any:
+    """Return the elements along `axis` sorted, on a new first axis before those that are kept."""
+    a = np.asarray(a)
+    every = intrinsics.counted(a.ndim)
+    chosen = every if axis is None else intrinsics.axes(axis, a.ndim)
+    front = np.moveaxis(a, chosen, intrinsics.counted(len(chosen)))
+    if len(chosen) != 1:
+        front = front.reshape(math.prod(front.shape[: len(chosen)]), *front.shape[len(chosen) :])
+    ordered = np.sort(front, 0)
+    return np.expand_dims(ordered, tuple([k + 1 for k in chosen])) if keepdims else ordered
 
 
-@written("numpy.percentile")
-def _percentile(a: Any, q: Any, axis: Any = None) -> Any:
-    return np.quantile(a, np.divide(q, 100), axis)
+def _unless_missing(found: Any, ordered: Any) -> Any:
+    """Return NaN wherever the values had one."""
+    if ordered.dtype.kind != "f":
+        return found
+    return np.where(np.any(np.isnan(ordered[-1:]), 0), math.nan, found)
 
 
 @written("numpy.median")
-def _median(a: Any, axis: Any = None) -> Any:
-    return np.quantile(a, 0.5, axis)
+def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    ordered = _ordered(a, axis, keepdims)
+    middle = ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1]
+    return _unless_missing(np.mean(middle, 0), ordered)
+
+
+@written("numpy.quantile")
+def _quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    share = np.asarray(q)
+    if share.ndim > 2:
+        raise ValueError("the quantiles must be a number or a vector")
+    if intrinsics.holds_anywhere(~((share >= 0) & (share <= 1))):
+        raise ValueError("quantiles must be from 0 to 1, and percentiles from 0 to 100")
+    ordered = _ordered(a, axis, keepdims)
+    if len(ordered) == 0:
+        raise IndexError("an empty array has no quantiles")
+    place = share * (len(ordered) - 1)
+    if share.dtype.kind != "f":
+        return _unless_missing(np.take(ordered, place, 0), ordered)
+    low = np.floor(place).astype(int)
+    below, above = ordered[low], ordered[np.minimum(low + 1, len(ordered) - 1)]
+    part = place - np.floor(place)
+    shape = share.shape + (1,) * (ordered.ndim - 1)
+    part = float(part) if type(q) is float else np.reshape(part, shape)
+    rise = above - below
+    found = np.where(part < 0.5, below + rise * part, above - rise * (1 - part))
+    return _unless_missing(found, ordered)
+
+
+@written("numpy.percentile")
+def _percentile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.quantile(a, intrinsics.listless(q) / 100, axis, keepdims=keepdims)
 
 
 @written("numpy.nansum")
 def _nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return np.sum(np.where(np.isnan(a), 0, a), axis, keepdims=keepdims)
+    return np.sum(np.where(np.isnan(a), 0, np.asarray(a)), axis, keepdims=keepdims)
 
 
 @written("numpy.nanmean")
 def _nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    total = np.nansum(intrinsics.floats(a), axis, keepdims=keepdims)
+    if np.asarray(a).dtype.kind != "f":
+        return np.mean(a, axis, keepdims=keepdims)
+    total = np.nansum(a, axis, keepdims=keepdims)
     return total / np.sum(~np.isnan(a), axis, keepdims=keepdims).astype(total.dtype)
 
 
 @written("numpy.nan_to_num")
-def _nan_to_num(x: Any, *, nan: Any = 0.0) -> Any:
+def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     x = np.array(x)
     if x.dtype.kind != "f":
         return x
     largest = np.finfo(x.dtype).max
-    return np.where(np.isnan(x), nan, np.clip(x, -largest, largest))
+    for is_bad, value in (
+        (np.isnan(x), nan),
+        (x == math.inf, largest if posinf is None else posinf),
+        (x == -math.inf, -largest if neginf is None else neginf),
+    ):
+        x = np.where(is_bad, np.full_like(x, value), x)
+    return x
 
 
 @written("numpy.cov")
 def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
-    rows = np.atleast_2d(m if rowvar else np.transpose(m))
+    if ddof is not None and ddof != int(ddof):
+        raise ValueError("`ddof` must be an integer")
+    rows = _variables(m, rowvar, _COV_TURNS_ONE_ROW)
     if y is not None:
-        rows = np.concatenate((rows, np.atleast_2d(y if rowvar else np.transpose(y))))
-    rows = rows.astype(float) - np.mean(rows, 1, dtype=float, keepdims=True)
+        if len(rows) == 0:
+            raise NotImplementedError("`cov` of no variables takes no `y`")
+        rows = np.concatenate((rows, _variables(y, rowvar, False)))
+    rows = rows - np.mean(rows, 1, keepdims=True)
     count = rows.shape[1] - (int(not bias) if ddof is None else ddof)
-    return np.squeeze(rows @ rows.T / max(count, 0))
+    return np.squeeze(rows @ rows.T / max(float(count), 0.0))
+
+
+def _variables(given: Any, rowvar: bool, turns_one_row: bool) -> Any:
+    """Return a matrix with a row for each variable."""
+    if np.ndim(given) > 2:
+        raise ValueError("`cov` takes a vector or a matrix")
+    rows = np.array(given, float, ndmin=2)
+    if rowvar or np.ndim(given) < 2:
+        return rows
+    return rows.T if turns_one_row or not intrinsics.has_one_row(rows) else rows
 
 
 @written("numpy.corrcoef")
@@ -117,130 +181,18 @@ def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     if not both.ndim:
         return both / both
     spread = np.sqrt(np.diag(both))
-    return both / spread[:, None] / spread
+    found = both / spread[:, None] / spread
+    return np.where(np.abs(found) > 1, np.sign(found), found)  # rounding can go past the limits
 
 
 @written("numpy.bincount")
 def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
-    assert np.all(np.greater_equal(x, 0)), "`bincount` needs numbers that are not negative"
-    size = max(np.max(np.append(x, -1)) + 1, minlength)
+    if np.ndim(x) != 1 or (weights is not None and np.shape(weights) != np.shape(x)):
+        raise ValueError("`bincount` needs a vector, and as many weights as it has elements")
+    x = intrinsics.integers(x)
+    if intrinsics.holds_anywhere(x < 0):
+        raise ValueError("`bincount` needs numbers that are not negative")
+    size = max(np.max(np.append(x, -1)) + 1, intrinsics.size(minlength, "`minlength`"))
     counts = np.zeros(size, int if weights is None else float)
-    np.add.at(counts, np.asarray(x), 1 if weights is None else weights)
+    np.add.at(counts, x, 1 if weights is None else weights)
     return counts
-
-
-# Comparing and choosing
-
-
-@written("numpy.isclose")
-def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
-    near = np.abs(np.subtract(a, b)) <= atol + rtol * np.abs(b)
-    return (near & np.isfinite(b)) | np.equal(a, b)
-
-
-@written("numpy.allclose")
-def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
-    return bool(np.all(np.isclose(a, b, rtol, atol)))
-
-
-@written("numpy.array_equal")
-def _array_equal(a: Any, b: Any, /) -> Any:
-    if np.ndim(a) != np.ndim(b):
-        return False
-    steps = np.arange(min(np.size(a), np.size(b)))
-    return np.shape(a) == np.shape(b) and bool(np.all(np.take(a, steps) == np.take(b, steps)))
-
-
-@written("numpy.nonzero array:nonzero")
-def _nonzero(a: Any, /) -> Any:
-    flat, shape = np.flatnonzero(a), np.shape(a)
-    return (flat,) if len(shape) == 1 else np.unravel_index(flat, shape)
-
-
-@written("numpy.unravel_index")
-def _unravel_index(indices: Any, shape: Any) -> Any:
-    found = []
-    for size in shape[::-1]:
-        found.append(np.remainder(indices, max(size, 1)))
-        indices = np.floor_divide(indices, max(size, 1))
-    return tuple(found[::-1])
-
-
-@written("numpy.select")
-def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
-    for condition, choice in zip(condlist[::-1], choicelist[::-1], strict=True):
-        default = np.where(condition, choice, default)
-    return default
-
-
-@written("numpy.take_along_axis")
-def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
-    grid = list(np.ix_(*[np.arange(each) for each in arr.shape]))
-    grid[axis] = indices
-    return arr[tuple(grid)]
-
-
-@written("numpy.searchsorted")
-def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
-    """A bisection of all the values side by side."""
-    a = np.asarray(a)
-    low, high = np.zeros(np.shape(v), int), np.full(np.shape(v), len(a))
-    for _ in range(math.ceil(math.log2(len(a) + 1)) + (len(a) > 0)):
-        middle = (low + high) // 2
-        found = a[np.minimum(middle, len(a) - 1)]
-        before = (
-            (found < v) | (np.isnan(v) & ~np.isnan(found))
-            if side == "left"
-            else (found <= v) | np.isnan(v)
-        )
-        before = before & (low < high)
-        low, high = np.where(before, middle + 1, low), np.where(before, high, middle)
-    return low
-
-
-# Signals
-
-
-@written("numpy.interp")
-def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    x, xp, fp = np.asarray(x, float), np.asarray(xp, float), np.asarray(fp, float)
-    assert len(xp) == len(fp), "`xp` and `fp` differ in length"
-    low = np.clip(np.searchsorted(xp, x, "right") - 1, 0, len(xp) - 1)
-    high = np.minimum(low + 1, len(xp) - 1)
-    width = xp[high] - xp[low]
-    found = fp[low] + (fp[high] - fp[low]) / np.where(width == 0, 1, width) * (x - xp[low])
-    found = np.where(x < xp[0], fp[0] if left is None else left, found)
-    return np.where(x > xp[-1], fp[-1] if right is None else right, found)
-
-
-@written("numpy.convolve")
-def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
-    a, v = np.asarray(a), np.asarray(v)
-    short, long = min(len(a), len(v)), max(len(a), len(v))
-    assert short > 0, "`convolve` of an empty array"
-    start, count = {
-        "full": (0, len(a) + len(v) - 1),
-        "same": ((short - 1) // 2, long),
-        "valid": (short - 1, long - short + 1),
-    }[mode]
-    at = start + np.arange(count)[:, None] - np.arange(len(v))
-    return np.sum(np.where((at >= 0) & (at < len(a)), a[np.clip(at, 0, len(a) - 1)] * v, 0), 1)
-
-
-@written("numpy.correlate")
-def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
-    assert mode != "same" or len(a) >= len(v), "give `correlate` the longer array first"
-    return np.convolve(a, np.flip(v), mode)
-
-
-@written("numpy.gradient")
-def _gradient(f: Any, spacing: Any = 1.0, /, *, axis: Any = None) -> Any:
-    if axis is None and np.ndim(f) > 1:
-        return tuple([_gradient(f, spacing, axis=k) for k in intrinsics.counted(np.ndim(f))])
-    f = np.moveaxis(intrinsics.floats(f), axis or 0, -1)
-    assert f.shape[-1] > 1, "`gradient` needs two points"
-    steps = np.diff(spacing) if np.ndim(spacing) else np.full(f.shape[-1] - 1, spacing)
-    slopes = np.diff(f) / steps
-    inner = (steps[1:] * slopes[..., :-1] + steps[:-1] * slopes[..., 1:]) / (steps[1:] + steps[:-1])
-    found = np.concatenate((slopes[..., :1], inner, slopes[..., -1:]), -1)
-    return np.moveaxis(found.astype(f.dtype), -1, axis or 0)
