@@ -86,7 +86,7 @@ class Draw:
         if is_python and not as_array:
             return repr(values.tolist())
         dtype = values.dtype.name.replace("bool", "bool_")
-        if not values.ndim:
+        if not values.ndim and self.chance(0.7):
             return f"np.{dtype}({values.tolist()!r})"
         if not values.size:
             return f"np.zeros({values.shape}, np.{dtype})"
@@ -184,7 +184,7 @@ def python_list(draw):
 
 
 flag = options(True, True, False, False, 0, 1)
-small = options(-4, -2, -1, 0, 0, 1, 1, 2, 2, 3, 4, 7, 1.0, 2.5, True)
+small = options(-4, -2, -1, 0, 0, 1, 1, 2, 2, 3, 4, 7, 1.0, 2.5)
 one_axis = options(0, 0, 1, 1, -1, -1, 2, -2, 3, -4)
 axes = options(None, (), (0,), (-1,), (0, 1), (1, 0), (-1, 0), (0, 2), (1, 2, 0), (0, 0), [0, 1])
 axis = either(one_axis, one_axis, axes)

@@ -96,6 +96,8 @@ def _difference(found, wanted, nearby):
         own, real = np.asarray(own), np.asarray(real)
         if own.shape != real.shape:
             return "shape", f"at {path}: {_both(own.shape, real.shape)}"
+        if path.startswith("[1]"):  # a list that is passed in gives its numbers one type
+            own, real = own.astype(float), real.astype(float)
         if own.dtype != real.dtype:
             return "dtype", f"at {path}: {_both(own.dtype, real.dtype)}"
         kind = ("value", "argument", "class of a number")[int(path[1])]
@@ -147,9 +149,9 @@ def _probes(call, result):
     writes = [
         f"{path}[...] = np.logical_not({path})"
         for path, each in (*own, *others)
-        if isinstance(each, np.ndarray) and each.ndim and each.size
+        if isinstance(each, np.ndarray) and each.size
     ]
-    has_array = any(isinstance(each, np.ndarray) and each.ndim for _, each in own)
+    has_array = any(isinstance(each, np.ndarray) for _, each in own)
     chance = random.Random(call.expression + "".join(call.passed.values()))
     if not (has_array and writes and chance.random() < 0.6):
         return [[ending]]

@@ -115,8 +115,12 @@ def _joined_blocks(arrays: Any, depth: Any, rank: Any) -> Any:
 @written("numpy.split")
 def _split(a: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     axis = intrinsics.axis(axis, np.ndim(a))
+    if axis and not isinstance(a, np.ndarray):
+        raise NotImplementedError("`split` cuts a list only along its first axis; use `np.array`")
     a, cuts = np.moveaxis(a, axis, 0), indices_or_sections
     if not np.ndim(cuts):
+        if cuts == 0:
+            raise ZeroDivisionError("`split` cannot give no parts")
         if len(a) % cuts or cuts < 0:
             raise ValueError("`split` does not give equal parts")
         cuts = [k * (len(a) // cuts) for k in intrinsics.counted(cuts)[1:]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 
 from chad.lang import arrays, ir
 from chad.lang.ir import ONE, ZERO
@@ -15,7 +16,7 @@ from chad.lang.python.library.ndarray import (
     only_element,
     view_of,
 )
-from chad.lang.python.objects import Axis, Object
+from chad.lang.python.objects import Axis, Object, whole_axes
 from chad.lang.python.registry import PROPERTIES, builtin
 from chad.lang.python.run import Run
 
@@ -134,7 +135,20 @@ def _broadcast_to(run: Run, a: Object, shape: Object) -> Object:
         run.dead_end("`broadcast_to` cannot drop an axis", ValueError)
     arrays.require_stretches(run.context, view.shape, tuple(sizes))
     moves = [Axis(ZERO, None if size is ONE else extra + k) for k, size in enumerate(view.shape)]
-    return indexing.value_of(run, indexing.viewed(run, view, moves, sizes))
+    return indexing.value_of(run, indexing.viewed(run, replace(view, read_only=True), moves, sizes))
+
+
+@builtin("numpy.diagonal array:diagonal")
+def _diagonal(
+    run: Run, a: Object, offset: Object = 0, axis1: Object = 0, axis2: Object = 1
+) -> Object:
+    apply, view = run.builder.apply, _moveaxis(run, a, (axis1, axis2), (-2, -1))
+    *others, rows, columns = view.shape
+    shift = run.integer(offset, "`offset`")
+    row, column = (apply("max", each, ZERO) for each in (apply("negative", shift), shift))
+    length = apply("min", apply("subtract", rows, row), apply("subtract", columns, column))
+    moves = [*whole_axes(len(others)), Axis(row, len(others)), Axis(column, len(others))]
+    return indexing.viewed(run, replace(view, read_only=True), moves, [*others, length])
 
 
 PROPERTIES.update(T=_transpose, mT=lambda run, a: _moveaxis(run, a, -1, -2))
