@@ -129,7 +129,7 @@ def matrix(draw):
     size = (*draw.shape, 3)[0]
     values = draw.values((*draw.one_of((), (), (), (), (1,), (2,), (2, 1)), size, size))
     if draw.chance(0.7):
-        values = (values + 12 * np.eye(size)).astype(values.dtype)
+        values = values + (12 * np.eye(size)).astype(values.dtype)
     return draw.given(values)
 
 
@@ -150,7 +150,7 @@ def fractions(draw):
     shape, top = draw.one_of((), (), (1,), (3,), (2, 2), (0,)), draw.one_of(1, 1, 100)
     edges = () if draw.flavour == "smooth" else (0, 0.25, 0.5, 1, 1, -0.25, 1.5, math.nan)
     values = [draw.one_of(0.3, 0.55, 0.9, *edges) * top for _ in range(math.prod(shape))]
-    return draw.given(np.array(values, draw.related_dtype()).reshape(shape))
+    return draw.given(np.array(values).astype(draw.related_dtype()).reshape(shape))
 
 
 def several(pool, brackets=("[]", "()")):

@@ -165,6 +165,7 @@ def _pool(entry, name, position):
     return pool_for(entry, name, position)
 
 
+@np.errstate(all="ignore")
 def _drawn(entry, draw, chosen, by_position):
     """Return a call with the required parameters and the `chosen` optional ones."""
     positional, keywords, parameters = [], [], parameters_of(entry)

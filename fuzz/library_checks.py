@@ -190,11 +190,24 @@ def _verdict(call, source, found, wanted):
     verdict = _judge_error(found, wanted)
     if verdict in ("refused", "rejected"):
         return verdict
-    if verdict == "wrongly rejected" and call.real_warnings():
-        return "refused"  # as an integer division by zero is
+    # We may raise where NumPy only warns, or where it skips a check as there is nothing to do.
+    if verdict == "wrongly rejected":
+        if call.real_warnings() or any(np.size(each) == 0 for _, each in leaves(wanted, "")):
+            return "refused"
     shown = "".join(traceback.format_exception(found, limit=-3)) if verdict == "crash" else ""
     got = shown or f"got {found.message} ({found.raises})"
     raise Fault(verdict, f"{got}\nwanted {wanted!r}", call, source)
+
+
+def _is_left_open(call, kind):
+    """Tell whether the real function promises nothing about what differs."""
+    if "invalid value encountered in cast" in call.real_warnings():
+        return True  # it depends on the processor
+    if kind == "dtype":
+        return "[]" in (*call.passed.values(), *(each.text for each in call.positional))
+    # Where an elimination or a chain of products overflows depends on the order of its steps.
+    is_algebra = "linalg" in call.entry and "norm" not in call.entry
+    return kind == "value" and is_algebra and call.flavour == "extreme"
 
 
 def check_value(call, backend="reference"):
@@ -213,8 +226,8 @@ def check_value(call, backend="reference"):
         with np.errstate(all="ignore"):
             difference = _difference(found, wanted, lambda f=function: _nearby(call, f))
         if difference:
-            if "invalid value encountered in cast" in call.real_warnings():
-                return "undecided"  # NumPy's result depends on the processor
+            if _is_left_open(call, difference[0]):
+                return "undecided"
             raise Fault(*difference, call, source)
         return "agreed"
     return verdict

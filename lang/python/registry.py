@@ -56,7 +56,7 @@ class Model:
     def real_signature(self) -> Signature | None:
         try:
             if isinstance(function := self.real_function, np.ufunc):
-                return _signature_of_ufunc(function.nin)
+                return _signature_of_ufunc(function)
             return inspect.signature(function)
         except (AttributeError, ImportError, TypeError, ValueError):
             return None
@@ -91,13 +91,17 @@ class Model:
         """Return the arguments of a call of the real function as the model takes them."""
         if (real := self.real_signature) is None:
             return given, named
+        # A C function's signature is only a text, which can leave out a slot that it has.
+        is_exact = inspect.isfunction(inspect.unwrap(self.real_function))
+        own = self.signature.parameters
+        if not is_exact and len(given) > sum(each.kind in _POSITIONAL for each in own.values()):
+            return given, named
         try:
             bound = real.bind(*given, **named).arguments
         except TypeError as fault:
-            if not inspect.isfunction(inspect.unwrap(self.real_function)):
-                return given, named  # a C function may accept more than its signature says
+            if not is_exact:
+                return given, named
             run.dead_end(f"wrong arguments for `{self.title}`: {fault}", TypeError)
-        own = self.signature.parameters
         takes_any = any(each.kind is Parameter.VAR_POSITIONAL for each in own.values())
         has_rest = any(
             each.kind is Parameter.VAR_POSITIONAL and each.name in bound
@@ -136,9 +140,11 @@ class Model:
         run.wrong(wanted, value)
 
 
-def _signature_of_ufunc(count: int) -> Signature:
-    inputs = [Parameter(f"x{k + 1}", Parameter.POSITIONAL_ONLY) for k in range(count)]
-    options = {"where": True, "casting": "same_kind", "order": "K", "dtype": None}
+def _signature_of_ufunc(function: np.ufunc) -> Signature:
+    inputs = [Parameter(f"x{k + 1}", Parameter.POSITIONAL_ONLY) for k in range(function.nin)]
+    options: dict[str, Object] = {"casting": "same_kind", "order": "K", "dtype": None}
+    if function.signature is None:  # unlike `matmul`, it works on single elements
+        options["where"] = True
     return Signature(
         [
             *inputs,

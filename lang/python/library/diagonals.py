@@ -22,6 +22,14 @@ def _identity(n: Any, dtype: Any = None) -> Any:
     return np.eye(n, dtype=dtype)
 
 
+@written("numpy.diagonal array:diagonal")
+def _diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
+    last, offset = np.moveaxis(a, (axis1, axis2), (-2, -1)), intrinsics.integer(offset, "`offset`")
+    row, column = max(-offset, 0), max(offset, 0)
+    steps = np.arange(min(last.shape[-2] - row, last.shape[-1] - column))
+    return intrinsics.read_only(intrinsics.linked(last[..., steps + row, steps + column], a))
+
+
 @written("numpy.trace array:trace")
 def _trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     return np.sum(np.diagonal(a, offset, axis1, axis2), -1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from chad.lang.python import indexing, lists, numbers
 from chad.lang.python.library import ndarray
 from chad.lang.python.library.axes import chosen_axes, is_one, one_axis, reduced_axes, size_of
 from chad.lang.python.objects import Builtin, Number, Object, number
+from chad.lang.python.registry import MODELS
 from chad.lang.python.run import Run
 from chad.lang.values import Shape
 
@@ -88,6 +90,27 @@ def has_one_row(run: Run, a: Object) -> Object:
 def is_known_empty(run: Run, a: Object) -> Object:
     """Tell whether an array is empty in every call, for a type that must not vary as it runs."""
     return ZERO in ndarray.view_of(run, a).shape
+
+
+@_intrinsic
+def read_only(run: Run, a: Object) -> Object:
+    return replace(a, read_only=True)
+
+
+@_intrinsic
+def real_dtype(run: Run, name: str, *values: Object) -> Object:
+    """Return the dtype that the real function gives for such values, where its versions differ."""
+
+    def sample(value: Object) -> Object:
+        found = run.numeric(value, "NumPy")
+        ones = np.ones((2,) * len(found.atom.shape), found.atom.dtype.numpy)[()]
+        return ones.item() if found.weak else ones
+
+    samples = [None if each is None else sample(each) for each in values]
+    try:
+        return np.asarray(MODELS[name].real_function(*samples)).dtype
+    except (IndexError, TypeError, ValueError) as error:
+        run.dead_end(f"`{name}` does not take these arguments: {error}", type(error))
 
 
 @_intrinsic

@@ -55,7 +55,7 @@ def _stack(arrays: Any, axis: Any = 0) -> Any:
 
 @written("numpy.atleast_1d")
 def _atleast_1d(a: Any, /) -> Any:
-    return np.asarray(a) if np.ndim(a) else np.array([a])
+    return np.asarray(a) if np.ndim(a) else np.expand_dims(a, 0)
 
 
 @written("numpy.atleast_2d")

@@ -11,7 +11,7 @@ import numpy as np
 from chad.lang import arrays, ir
 from chad.lang.ir import BOOL, F64, I32, I64, ONE, ZERO, Atom, DType
 from chad.lang.primitives import PRIMITIVES
-from chad.lang.python import containers, indexing, lists, numbers, operators
+from chad.lang.python import containers, indexing, lists, numbers, operators, result_types
 from chad.lang.python.library import axes
 from chad.lang.python.objects import Array, Object, Rows, number
 from chad.lang.python.registry import PROPERTIES, builtin, define
@@ -60,7 +60,12 @@ def is_array(value: Object) -> bool:
 
 def view_of(run: Run, value: Object) -> Array:
     """Return an array itself, and a list or a number as a new array."""
-    return value if is_array(value) else run.new_array(atom_of(run, value))  # type: ignore[no-any-return]
+    if isinstance(value, Array) and not value.lists:
+        return value
+    made = run.new_array(atom_of(run, value))
+    # See Note [Arrays with no axes].
+    run.viewed += [(site, made.cell) for site in result_types.origins(value)]
+    return made
 
 
 def linked(run: Run, result: Object, a: Object) -> Object:

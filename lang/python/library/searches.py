@@ -142,6 +142,13 @@ def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
         raise IndexError("the indices of `take_along_axis` must be integers")
     if indices.ndim != arr.ndim:
         raise ValueError("the indices of `take_along_axis` must have as many axes as the array")
+    for k in intrinsics.counted(arr.ndim):
+        if (
+            k != axis
+            and arr.shape[k] != indices.shape[k]
+            and 1 not in (arr.shape[k], indices.shape[k])
+        ):
+            raise IndexError("the indices of `take_along_axis` do not fit the array's other axes")
     grid = list(np.ix_(*[np.arange(each) for each in arr.shape]))
     grid[axis] = indices
     return arr[tuple(grid)]

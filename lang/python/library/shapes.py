@@ -137,6 +137,8 @@ def _sort(a: Any, /, axis: Any = -1, kind: SortKind = None) -> None:
 
 @written("array:fill")
 def _fill(a: Any, value: Any, /) -> None:
-    if np.ndim(value):
+    if np.size(value) != 1:
         raise ValueError("`fill` takes one number")
+    if np.ndim(value):
+        raise NotImplementedError("`fill` takes a number, not an array; use `.item()`")
     a[...] = np.array(value.item() if isinstance(value, np.generic) else value, a.dtype)

@@ -72,7 +72,7 @@ def _slopes(f: Any, spacing: Any) -> Any:
     return np.concatenate(pieces, -1).astype(f.dtype)
 
 
-@written("numpy.trapezoid scipy.integrate.trapezoid")
+@written("numpy.trapezoid")
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     y = np.asarray(y)
     position = intrinsics.axis(axis, y.ndim)
@@ -82,6 +82,15 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
         dx = np.diff(x, axis=axis)
     before = (slice(None),) * position
     return np.sum(dx * (y[(*before, slice(1, None))] + y[(*before, slice(-1))]) / 2.0, axis)
+
+
+@written("scipy.integrate.trapezoid")
+def _scipy_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    found = _trapezoid(y, x, dx, axis)
+    if x is not None and np.ndim(x) > 1:  # the versions of SciPy broadcast it differently
+        if np.ndim(x) != np.ndim(y) or np.size(x, axis) != np.size(y, axis):
+            raise NotImplementedError("`x` must be a vector, or have the shape of `y`")
+    return found.astype(intrinsics.real_dtype("scipy.integrate.trapezoid", y, x, dx))
 
 
 @written("numpy.polyval")

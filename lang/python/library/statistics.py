@@ -97,6 +97,17 @@ def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 @written("numpy.quantile")
 def _quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    found = _interpolated(a, q, axis, keepdims)
+    return found.astype(intrinsics.real_dtype("numpy.quantile", a, q))
+
+
+@written("numpy.percentile")
+def _percentile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    found = _interpolated(a, intrinsics.listless(q) / 100, axis, keepdims)
+    return found.astype(intrinsics.real_dtype("numpy.percentile", a, q))
+
+
+def _interpolated(a: Any, q: Any, axis: Any, keepdims: bool) -> Any:
     share = np.asarray(q)
     if share.ndim > 2:
         raise ValueError("the quantiles must be a number or a vector")
@@ -110,17 +121,10 @@ def _quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> An
         return _unless_missing(np.take(ordered, place, 0), ordered)
     low = np.floor(place).astype(int)
     below, above = ordered[low], ordered[np.minimum(low + 1, len(ordered) - 1)]
-    part = place - np.floor(place)
-    shape = share.shape + (1,) * (ordered.ndim - 1)
-    part = float(part) if type(q) is float else np.reshape(part, shape)
+    part = np.reshape(place - np.floor(place), share.shape + (1,) * (ordered.ndim - 1))
     rise = above - below
     found = np.where(part < 0.5, below + rise * part, above - rise * (1 - part))
     return _unless_missing(found, ordered)
-
-
-@written("numpy.percentile")
-def _percentile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return np.quantile(a, intrinsics.listless(q) / 100, axis, keepdims=keepdims)
 
 
 @written("numpy.nansum")

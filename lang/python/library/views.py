@@ -16,7 +16,7 @@ from chad.lang.python.library.ndarray import (
     only_element,
     view_of,
 )
-from chad.lang.python.objects import Axis, Object, whole_axes
+from chad.lang.python.objects import Axis, Object
 from chad.lang.python.registry import PROPERTIES, builtin
 from chad.lang.python.run import Run
 
@@ -87,7 +87,7 @@ def _squeeze(run: Run, a: Object, axis: Object = None) -> Object:
 @builtin("numpy.reshape")
 def _reshape(run: Run, a: Object, shape: Object) -> Object:
     """NumPy gives a view if it can. See Note [Aliases]."""
-    builder, atom = run.builder, run.elements(view_of(run, a))
+    builder, view = run.builder, view_of(run, a)
     sizes = [run.integer(each, "a size") for each in several(run, shape)]
     if not sizes:
         return run.wrap(only_element(run, a))
@@ -99,14 +99,16 @@ def _reshape(run: Run, a: Object, shape: Object) -> Object:
         builder.require(builder.apply("greater_equal", size, ZERO), advice)
     if sizes.count(_LEFT_OVER) > (ZERO not in sizes):
         run.dead_end("`reshape` cannot tell which size -1 stands for", ValueError)
-    atom = atom if atom.shape else builder.stack([atom])
+    atom = run.elements(view) if view.shape else builder.stack([run.elements(view)])
     named = Counter(each for each in sizes if each not in (ONE, _LEFT_OVER))
     if _LEFT_OVER in sizes and named <= Counter(atom.shape):
         # With no division, the size that is left keeps its name, or is known to be 1.
         sizes[sizes.index(_LEFT_OVER)] = builder.count(
             tuple((Counter(atom.shape) - named).elements())
         )
-    return linked(run, run.new_array(lists.builtin(run, "reshape", atom, *sizes)), a)
+    return linked(
+        run, run.new_array(lists.builtin(run, "reshape", atom, *sizes)), a if view.shape else view
+    )
 
 
 @builtin("array:reshape")
@@ -116,7 +118,7 @@ def _reshape_method(run: Run, a: Object, size: Object, /, *sizes: Object) -> Obj
 
 @builtin("numpy.ravel array:ravel")
 def flattened(run: Run, a: Object, /) -> Object:
-    if is_array(a) and len(a.shape) == 1:
+    if is_array(a) and len(a.shape) == 1 and a.axes:
         *fixed, last = a.axes
         if last.own == 0 and last.step is ONE and all(each.own is None for each in fixed):
             return a
@@ -136,19 +138,6 @@ def _broadcast_to(run: Run, a: Object, shape: Object) -> Object:
     arrays.require_stretches(run.context, view.shape, tuple(sizes))
     moves = [Axis(ZERO, None if size is ONE else extra + k) for k, size in enumerate(view.shape)]
     return indexing.value_of(run, indexing.viewed(run, replace(view, read_only=True), moves, sizes))
-
-
-@builtin("numpy.diagonal array:diagonal")
-def _diagonal(
-    run: Run, a: Object, offset: Object = 0, axis1: Object = 0, axis2: Object = 1
-) -> Object:
-    apply, view = run.builder.apply, _moveaxis(run, a, (axis1, axis2), (-2, -1))
-    *others, rows, columns = view.shape
-    shift = run.integer(offset, "`offset`")
-    row, column = (apply("max", each, ZERO) for each in (apply("negative", shift), shift))
-    length = apply("min", apply("subtract", rows, row), apply("subtract", columns, column))
-    moves = [*whole_axes(len(others)), Axis(row, len(others)), Axis(column, len(others))]
-    return indexing.viewed(run, replace(view, read_only=True), moves, [*others, length])
 
 
 PROPERTIES.update(T=_transpose, mT=lambda run, a: _moveaxis(run, a, -1, -2))
