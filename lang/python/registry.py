@@ -19,7 +19,7 @@ import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from inspect import Parameter, Signature
+from inspect import BoundArguments, Parameter, Signature
 from typing import Literal, TypeVar, get_args, get_origin
 
 import numpy as np
@@ -75,8 +75,17 @@ class Model:
             for each in self.signature.parameters.values()
         )
 
+    def _count(self, *kinds: object) -> int:
+        return sum(each.kind in kinds for each in self.signature.parameters.values())
+
     def call(self, run: Run, /, *arguments: Object, **keywords: Object) -> Object:
-        given, named = self._translated(run, list(arguments), keywords)
+        given, named = list(arguments), keywords
+        if real := self._bound_to_real(run, given, named):
+            given, named = self._translated(real, len(given))
+        unknown = [name for name in named if name not in self.signature.parameters]
+        if unknown and not self._count(Parameter.VAR_KEYWORD):
+            advice = "assign the result instead" if unknown[0] == "out" else "leave it out"
+            run.fail(f"`{unknown[0]}` of `{self.title}` is not supported; {advice}")
         try:
             bound = self.signature.bind(*given, **named)
         except TypeError as fault:
@@ -87,44 +96,41 @@ class Model:
             return run.call(self.implementation, *given, **named)
         return self.implementation(run, *given, **named)
 
-    def _translated(self, run: Run, given: list[Object], named: dict[str, Object]) -> _Call:
-        """Return the arguments of a call of the real function as the model takes them."""
-        if (real := self.real_signature) is None:
-            return given, named
+    def _bound_to_real(
+        self, run: Run, given: list[Object], named: dict[str, Object]
+    ) -> BoundArguments | None:
+        """Bind a call to the real signature, or return None if only ours can judge it."""
+        if self.real_signature is None:
+            return None
         # A C function's signature is only a text, which can leave out a slot that it has.
         is_exact = inspect.isfunction(inspect.unwrap(self.real_function))
-        own = self.signature.parameters
-        if not is_exact and len(given) > sum(each.kind in _POSITIONAL for each in own.values()):
-            return given, named
+        fits = self._count(Parameter.VAR_POSITIONAL) or len(given) <= self._count(*_POSITIONAL)
         try:
-            bound = real.bind(*given, **named).arguments
+            return self.real_signature.bind(*given, **named) if is_exact or fits else None
         except TypeError as fault:
-            if not is_exact:
-                return given, named
-            run.dead_end(f"wrong arguments for `{self.title}`: {fault}", TypeError)
-        takes_any = any(each.kind is Parameter.VAR_POSITIONAL for each in own.values())
-        has_rest = any(
-            each.kind is Parameter.VAR_POSITIONAL and each.name in bound
-            for each in real.parameters.values()
+            if is_exact:
+                run.dead_end(f"wrong arguments for `{self.title}`: {fault}", TypeError)
+            return None
+
+    def _translated(self, real: BoundArguments, positional_count: int) -> _Call:
+        """Return the arguments of a call of the real function as the model takes them."""
+        parameters = real.signature.parameters
+        has_rest = self._count(Parameter.VAR_POSITIONAL) or any(
+            parameters[name].kind is Parameter.VAR_POSITIONAL for name in real.arguments
         )
-        slots = max(self.slots, len(given) if takes_any or has_rest else 0)
-        given, named = [], {}
-        for position, each in enumerate(real.parameters.values()):
-            value = bound.get(each.name, Parameter.empty)
-            if value is Parameter.empty:
+        slots = max(self.slots, positional_count if has_rest else 0)
+        given, named = list[Object](), dict[str, Object]()
+        for position, (name, each) in enumerate(parameters.items()):
+            if (value := real.arguments.get(name, Parameter.empty)) is Parameter.empty:
                 continue
             if each.kind is Parameter.VAR_POSITIONAL:
                 given += value
             elif each.kind is Parameter.VAR_KEYWORD:
                 named |= value
-            elif each.kind in _POSITIONAL and position == len(given) < slots and each.name != "out":
+            elif each.kind in _POSITIONAL and position == len(given) < slots and name != "out":
                 given.append(value)
-            elif each.name in own or not _is_default(value, each.default):
-                named[each.name] = value
-        if not any(each.kind is Parameter.VAR_KEYWORD for each in own.values()):
-            for name in named.keys() - own.keys():
-                advice = "assign the result instead" if name == "out" else "leave it out"
-                run.fail(f"`{name}` of `{self.title}` is not supported; {advice}")
+            elif name in self.signature.parameters or not _is_default(value, each.default):
+                named[name] = value
         return given, named
 
     def _check_option(self, run: Run, parameter: Parameter, value: Object) -> None:

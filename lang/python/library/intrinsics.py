@@ -48,7 +48,7 @@ def _of_the_language(name: str) -> Any:
 cholesky, logdet, solve = map(_of_the_language, ("cholesky", "logdet", "solve"))
 det_sign = _of_the_language("det_sign")
 solve_lower, solve_upper = map(_of_the_language, ("solve_lower", "solve_upper"))
-erf, lgamma, stop_gradient = map(_of_the_language, ("erf", "lgamma", "stop_gradient"))
+stop_gradient = _of_the_language("stop_gradient")
 linked: Any = Builtin("linked", ndarray.linked)
 # `range` as a tuple, for a loop that must be written out.
 counted: Any = Builtin("counted", lambda run, count: tuple(range(run.known(count, "this count"))))

@@ -68,9 +68,14 @@ def _mirrored(a: Any, lower: bool) -> Any:
 
 
 def _solved(a: Any, b: Any) -> Any:
-    """Only a pivot of exactly zero is an error. Overflow and NaN in the input are not."""
+    """Only a pivot of exactly zero is an error, and not overflow or a NaN in the input.
+
+    To find one takes another factorisation, so we look only if the solution is suspiciously large.
+    """
     x = intrinsics.solve(a, b)
-    if intrinsics.holds_anywhere(~np.isfinite(x)) and intrinsics.logdet(a) == -math.inf:
+    growth = np.sum(np.abs(x)) * np.sum(np.abs(a))
+    is_modest = 100 * np.finfo(x.dtype).eps * growth < np.sum(np.abs(b))
+    if not is_modest and intrinsics.det_sign(a) == 0:
         raise np.linalg.LinAlgError("this matrix is singular")
     return x
 

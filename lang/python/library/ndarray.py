@@ -10,43 +10,11 @@ import numpy as np
 
 from chad.lang import arrays, ir
 from chad.lang.ir import BOOL, F64, I32, I64, ONE, ZERO, Atom, DType
-from chad.lang.primitives import PRIMITIVES
-from chad.lang.python import containers, indexing, lists, numbers, operators, result_types
+from chad.lang.python import containers, indexing, lists, operators, result_types
 from chad.lang.python.library import axes
 from chad.lang.python.objects import Array, Object, Rows, number
 from chad.lang.python.registry import PROPERTIES, builtin, define
 from chad.lang.python.run import DTYPES, Run
-
-_SAME = (
-    "add subtract multiply divide floor_divide remainder power negative abs sign floor ceil exp"
-    " expm1 log log1p sqrt sin cos tan sinh cosh tanh isnan less less_equal greater greater_equal"
-    " equal not_equal"
-)
-_RENAMED = {
-    **{f"numpy.{each}": each for each in _SAME.split()},
-    **{f"numpy.arc{each}": f"a{each}" for each in ("sin", "cos", "tan", "tan2")},
-    "numpy.rint": "round",
-    "numpy.maximum": "max",
-    "numpy.minimum": "min",
-    "scipy.special.erf": "erf",
-    "scipy.special.gammaln": "lgamma",
-    "scipy.special.digamma": "digamma",
-}
-
-
-def _elementwise(name: str, run: Run, /, *operands: Object) -> Object:
-    if len(operands) != PRIMITIVES[name].arity:
-        run.fail(f"`{name}` takes {PRIMITIVES[name].arity} here; assign its result, with no `out`")
-    if name in ("floor", "ceil") and not atom_of(run, operands[0]).dtype.is_float:
-        return copied(run, operands[0])
-    return numbers.elementwise(run, name, *operands)
-
-
-def _logical(name: str, run: Run, a: Object, b: Object = None, /) -> Object:
-    given = (a,) if name == "logical_not" else (a, b)
-    return run.wrap(
-        numbers.applied(run, name, *(run.as_bool(atom_of(run, each)) for each in given))
-    )
 
 
 def atom_of(run: Run, value: Object) -> Atom:
@@ -295,10 +263,6 @@ def _dtype_of(run: Run, a: Object) -> Object:
     return run.dtype(view_of(run, a)).numpy
 
 
-for _name, _primitive in _RENAMED.items():
-    define(_name, partial(_elementwise, _primitive))
-for _name in ("logical_and", "logical_or", "logical_not"):
-    define(f"numpy.{_name}", partial(_logical, _name))
 for _name, _value in (("zeros", 0.0), ("empty", 0.0), ("ones", 1.0)):
     define(f"numpy.{_name}", partial(_filled, _value))
     define(f"numpy.{_name}_like", partial(_filled_like, _value))
