@@ -28,6 +28,7 @@ fuzz: $(READY)
 	$(BIN)/python fuzz/programs.py
 	$(BIN)/python fuzz/planted.py
 	$(BIN)/python fuzz/python_programs.py
+	$(BIN)/python fuzz/python_planted.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

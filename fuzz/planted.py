@@ -28,9 +28,9 @@ FAULTS = {
         "max(",
     ),
     "`atan2` has a wrong slope": (
-        "lang.primitives._over_hypotenuse",
-        "** 2) / unit",
-        "** 2)",
+        "lang.elementary._over_squares",
+        ".over(length).over(length)",
+        ".over(length)",
         "atan2",
     ),
     "`cumprod` pulls back the wrong prefix": (

@@ -60,7 +60,7 @@ def _(positions, run, mask):
     )
 
 
-@fault("an alias is forgotten after a branch or a loop", "trees.Thawing.link", r"\w else \w")
+@fault("an alias is forgotten after a branch or a loop", "trees.Thawing.link", r"v\d+ = [^(]* if ")
 def _(link, thawing, shared):
     return None
 

@@ -7,17 +7,43 @@ from random_programs import BINARY, SIZES, UNARY
 _BOUNDED = (
     *(
         f"{name}(0.9 * sin({{}}))"
-        for name in ("exp", "expm1", "log1p", "tan", "asin", "acos", "sinh", "cosh")
+        for name in (
+            "exp",
+            "expm1",
+            "log1p",
+            "tan",
+            "asin",
+            "acos",
+            "sinh",
+            "cosh",
+            "exp2",
+            "atanh",
+        )
     ),
-    *(f"{name}(2 + sin({{}}))" for name in ("log", "lgamma", "digamma")),
-    *(f"{name}({{}})" for name in ("atan", "erf", "softplus")),
-    *(f"{name}({{}} + 0.137)" for name in ("floor", "ceil", "round", "sign")),
+    *(
+        f"{name}(2 + sin({{}}))"
+        for name in ("log", "log2", "log10", "cbrt", "gamma", "lgamma", "digamma")
+    ),
+    *(
+        f"{name}({{}})"
+        for name in ("atan", "asinh", "erf", "erfc", "ndtr", "expit", "sech2", "softplus")
+    ),
+    *(f"{name}({{}} + 0.137)" for name in ("floor", "ceil", "round", "trunc", "sign")),
+    "acosh(2.5 + sin({}))",
+    "logit(0.5 + 0.4 * sin({}))",
+    "fmod({} + 0.137, 1.7)",
     "polygamma(1, 2 + sin({}))",
     "(({} + 0.137) % 1.7)",
     "(({} + 0.137) // 1.7)",
     "(tanh({}) ** 3)",
 )
-_PAIRED = ("min({}, {})", "atan2({}, 2 + sin({}))", "((2 + sin({})) ** sin({}))", "scale({}, {})")
+_PAIRED = (
+    *(f"{name}({{}}, {{}})" for name in ("min", "scale", "logaddexp")),
+    *(f"{name}({{}}, 2 + sin({{}}))" for name in ("atan2", "hypot", "xlogy", "xlog1py")),
+    "((2 + sin({})) ** sin({}))",
+    "copysign(2 + sin({}), {} + 0.137)",
+    "betaln(2 + sin({}), 2 + sin({}))",
+)
 
 # These shadow the library, so that small whole numbers stay so.
 _EXACT = """

@@ -80,6 +80,8 @@ _WRITES = """
     <place float N>[<int>::<2|-1|-2>] <op> <float>
 
     <place float N>.fill(<number>)
+
+    np.<add|multiply|maximum>(<float N>, <float>, out=<place float N>)
 """
 
 _VIEWS = """
@@ -95,7 +97,9 @@ _VIEWS = """
 
     <new float N> = <+|1 * |0 + ><place float N>
 
-    <new float N> = <place float N> if <bool> else <float N>
+    <A=fresh> = <place float N> if <bool> else <float N>
+    <A>[<index N>] <op> <float>
+    @ float N: <A>
 
     <new float N,1> = <place float N>[:, None]
 
