@@ -16,6 +16,7 @@ from chad.interp.graph import Node, Pattern
 from chad.interp.numpy_kernels import strided
 
 _MOST_SHIFTS = 64
+_LONG_ROW = 1 << 16
 
 
 def compute(node: Node, *operands: Any) -> Any:
@@ -86,7 +87,7 @@ def _contract(
     node: Node, a: Any, b: Any, left: tuple[int, ...], right: tuple[int, ...], blocked: bool
 ) -> Any:
     kept = range(len(node.shape))
-    if blocked and node.shape:
+    if blocked and node.shape and not _sums_long_rows(node, left, right):
         letters = (
             "".join(string.ascii_letters[axis] for axis in each) for each in (left, right, kept)
         )
@@ -101,6 +102,17 @@ def _contract(
     summed = [k for k, axis in enumerate(order) if axis not in kept]
     total = jnp.sum(spread(a, left) * spread(b, right), summed, dtype=node.dtype.numpy)
     return jnp.transpose(total, np.argsort([axis for axis in order if axis in kept]).tolist())
+
+
+def _sums_long_rows(node: Node, left: tuple[int, ...], right: tuple[int, ...]) -> bool:
+    """Whether this is a matrix of f32 times a vector, along rows too long to add up in order.
+
+    NumPy would add them in pairs if the source spells the product with `sum`. So does XLA's `sum`.
+    """
+    for matrix, own, other in zip(node.arguments, (left, right), (right, left), strict=True):
+        if set(other) <= set(own) and own[-1] >= len(node.shape):
+            return node.dtype is DType.F32 and matrix.shape[-1] >= _LONG_ROW
+    return False
 
 
 def _update(

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from chad.interp import matrices
+from chad.interp.numpy_long_sums import in_stretches
 from chad.lang.primitives import PRIMITIVES
 from chad.lang.sweeps import SWEEPS
 
@@ -53,6 +54,10 @@ _ON_SCALARS: dict[str, Kernel] = {
 
 
 def kernel(node: Node) -> Kernel:
+    return in_stretches(node, _plain) if node.op in ("sum", "contract") else _plain(node)
+
+
+def _plain(node: Node) -> Kernel:
     return _MAKERS[node.op](node, *node.attributes)
 
 

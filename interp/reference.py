@@ -142,9 +142,9 @@ class Run:
                 self.operations += vectors[0].size
                 return [kind.evaluate(*vectors, axis=0)]
             case ir.Open():
-                return [np.asarray(self.own(statement, op.start))]
+                return [_widened(np.asarray(self.own(statement, op.start)))]
             case ir.Close():
-                return [values[op.accumulator][()]]
+                return [values[op.accumulator].astype(op.accumulator.dtype.numpy, copy=False)[()]]
             case ir.Assert() if not values[op.condition]:
                 raise failure_of(statement).error(self.each(op.details))
         return []
@@ -179,7 +179,7 @@ class Run:
         return states + outputs
 
     def loop(self, statement: ir.Statement, op: ir.For) -> list[Any]:
-        results = self.zeros(statement.results)
+        results = [each if each.ndim else _widened(each) for each in self.zeros(statement.results)]
         for index in range(self.values[op.bound]):
             self.values[op.index] = np.int64(index)
             self.operations += 1
@@ -188,4 +188,10 @@ class Run:
                     result += value
                 else:
                     result[index] = value
-        return [result[()] for result in results]
+        pairs = zip(results, statement.results, strict=True)
+        return [found.astype(result.dtype.numpy, copy=False)[()] for found, result in pairs]
+
+
+def _widened(total: Any) -> Any:
+    """Terms of f32 are added up in f64, since a long sum would lose most of their digits."""
+    return total.astype(np.float64) if total.dtype == np.float32 else total

@@ -53,6 +53,7 @@ class Frame:
         self.held: set[Atom] = set()  # the arrays whose blocks are ours to give back
         self.destinations: dict[Atom, View] = {}  # where some arrays are to be made
         self.placed: set[Atom] = set()  # those that have been made in their `Place`
+        self.shared: set[Var] = set()  # the accumulators in which other threads add too
         self._stack_words = 0
         self._fuel = code.cell(Workspace(self.workspace)["raised"] + _FUEL)  # unknown to LLVM
         code.fuses = True

@@ -127,8 +127,8 @@ def written(plan: Scheduled) -> Kernel:
             frame.direct(body, position, view, body.results[position].shape)
     workspace["python"] = code.call("PyEval_SaveThread", POINTER)
     with frame.block(body):
-        for result in ir.in_order(ir.variables(body.results[at] for at in plan.watched)):
-            frame.fail_if(has_nan(frame.values[result]), FOUND_NAN)
+        for watched in ir.in_order(ir.variables(body.results[at] for at in plan.watched)):
+            frame.fail_if(has_nan(frame.values[watched]), FOUND_NAN)
         code.call("PyEval_RestoreThread", "void", workspace.link("python"))
         workspace["python"] = 0
         for position, result in enumerate(body.results):

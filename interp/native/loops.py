@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
 from chad.interp.native import scalars
 from chad.interp.native.assembly import I1, POINTER, Cell, Ramp, Value
+from chad.interp.native.long_sums import in_stretches
 from chad.interp.native.memory import View
 from chad.interp.native.runtime import blas, products
 from chad.interp.native.sites import Nest
@@ -59,7 +60,10 @@ class Loops(Statements):
                 code.cell(zero.spread(self.lanes_of(each)))
                 for zero, each in zip(zeros, summed, strict=True)
             ]
-            with self._counting(statement, loop, start, stop, 1) as index:
+            with (
+                in_stretches(self, statement, sums, start, stop, 1) as stretch,
+                self._counting(statement, loop, *stretch, 1) as index,
+            ):
                 step(index, sums)
             return [each.value for each in sums]
 
@@ -71,7 +75,13 @@ class Loops(Statements):
             width = width if lanes.masked or not masked else 1
             end = stop if masked else stop - (stop - start) % width
             sums = [code.cell(_narrowed(each, width)) for each in running]
-            with self._counting(statement, loop, start, end, width) as first:
+            is_main = width == lanes.widths[0] and not masked  # the others take only a few steps
+            stretches = (
+                in_stretches(self, statement, sums, start, end, width)
+                if is_main
+                else nullcontext((start, end))
+            )
+            with stretches as stretch, self._counting(statement, loop, *stretch, width) as first:
                 index = Ramp(first, first.like(1), width) if width > 1 else first
                 mask = (
                     Ramp(first.like(0), first.like(1), width) < stop - first

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from chad.interp.native import scalars
 from chad.interp.native.assembly import DOUBLE, I64, Ramp, Value
+from chad.interp.native.contention import contended
 from chad.interp.native.loops import Loops
 from chad.interp.native.memory import View
 from chad.interp.native.runtime import workers
@@ -18,7 +19,7 @@ from chad.interp.native.runtime.workspace import Workspace, give_back
 from chad.interp.native.schedule import SHARE_CYCLES
 from chad.interp.native.statements import Results
 from chad.lang import ir
-from chad.lang.ir import Atom, Statement, Var
+from chad.lang.ir import Statement, Var
 
 _PADDING = 128  # elements between two shares' accumulators, so that no line of the cache has both
 _RAGGED_ROUNDS = 8  # pieces for each share, if later iterations take longer
@@ -28,7 +29,7 @@ class Tasks(Loops):
     def loop(self, statement: Statement, op: ir.For | ir.Loop) -> Results:
         if isinstance(op, ir.Loop) or statement not in self.kernel.schedule.threaded:
             return super().loop(statement, op)
-        code, own = self.code, {each: self.view(each) for each in _contended(statement, op)}
+        code, own = self.code, {each: self.view(each) for each in contended(statement, op)}
         outputs = [self.allocate(each) if each.shape else None for each in statement.results]
         shares = self._shares(statement, op, list(own.values()))
         spares = {
@@ -89,6 +90,7 @@ class Tasks(Loops):
     ) -> tuple[Loops, Value]:
         module = self.kernel.module
         task = Loops(self.kernel, workers.new_task(module, f"task.{len(module.routines)}"))
+        task.shared = statement.writes.difference(spares)
         _, data, share, shares = task.code.parameters
         sent: dict[Value, Value] = {}
 
@@ -134,41 +136,3 @@ class Tasks(Loops):
 def _sent(view: View, send: Callable[[Value], Value]) -> View:
     pointer, shape = send(view.start), tuple(map(send, view.shape))
     return replace(view, pointer=pointer, offset=pointer.code.number(0), shape=shape, pooled=False)
-
-
-def _contended(statement: Statement, loop: ir.For) -> list[Var]:
-    """The accumulators to one element of which two iterations may add."""
-    inside = list(loop.body.walk())
-    made = {result: each.op for each in inside for result in each.results}
-    bounds = {
-        each.op.index: each.op.bound for each in inside if isinstance(each.op, ir.For | ir.Loop)
-    }
-
-    def operands(atom: Atom | None, *primitives: str) -> list[tuple[Atom, ...]]:
-        op = made.get(atom) if isinstance(atom, Var) else None
-        applies = isinstance(op, ir.Apply) and op.primitive in primitives
-        return [ir.operands(op), ir.operands(op)[::-1]] if op and applies else []
-
-    def is_outside(atom: Atom) -> bool:
-        return isinstance(atom, ir.Const) or atom in statement.free
-
-    def slice_of(position: Atom) -> Atom | None:
-        """What stands for the iteration's own range, in `i`, `i + fixed` or `i * length + j`."""
-        if position is loop.index:
-            return position
-        for first, second in operands(position, "add"):
-            if first is loop.index and is_outside(second):
-                return position
-            bound = bounds.get(second) if isinstance(second, Var) else None
-            limits = [bound, *(pair[0] for pair in operands(bound, "min"))]
-            for index, length in operands(first, "multiply"):
-                if index is loop.index and is_outside(length) and length in limits:
-                    return first
-        return None
-
-    common: dict[Var, set[tuple[int, Atom | None]]] = {}
-    for each in inside:
-        if isinstance(op := each.op, ir.Add):
-            found = {pair for pair in enumerate(map(slice_of, op.indices)) if pair[1]}
-            common[op.accumulator] = common.get(op.accumulator, found) & found
-    return [each for each in ir.in_order(statement.writes) if not common[each]]
