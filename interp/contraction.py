@@ -122,7 +122,11 @@ class _Product:
             inflated = (
                 value.node in lanes.inflated and len(self.factors) + len(pending) < _MOST_PARTS
             )
-            scaled = primitive == "multiply" and any(not each.axes for each in operands)
+            scalars = [each for each in operands if not each.axes and primitive == "multiply"]
+            # A factor may be there to keep the terms in range, as in `sum((x * c) ** 2)`.
+            scaled = any(outermost or _is_moderate(each) for each in scalars) or (
+                bool(scalars) and value.node in lanes.graph.risky
+            )
             if primitive == "negative":
                 self.negative = not self.negative
                 pending.append((operands[0], outermost))
@@ -186,6 +190,10 @@ class _Product:
         return self.lanes.emit(
             "sum", [value.node], (places,), [axis for axis in value.axes if axis not in own]
         )
+
+
+def _is_moderate(factor: Value) -> bool:
+    return factor.node.op == "constant" and bool(1e-3 < abs(factor.node.value) < 1e3)
 
 
 def _ending(factors: list[Value], chosen: tuple[int, ...], axes: list[Axis]) -> list[Axis]:

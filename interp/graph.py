@@ -61,6 +61,7 @@ class Region:
     results: list[Node]
     checks: list[Node]
     steps: list[Node] = field(default_factory=list)  # in running order; filled in by `schedule`
+    rounded: set[Node] = field(default_factory=set)  # at any depth; see `rounding`
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ class Pattern:
 class Graph:
     def __init__(self) -> None:
         self.risky: set[Node] = set()
+        self.rounded: set[Node] = set()  # see `rounding`
         self.rising: set[Node] = set()  # see `rises`
         self.checks: dict[Node, Node] = {}  # of the open region, by what they test
         self._nodes: dict[Hashable, Node] = {}
@@ -154,7 +156,7 @@ class Graph:
 
     def schedule(self, results: Sequence[Node]) -> Region:
         """Put what is needed in running order, each step outside every loop that it can be."""
-        top = Region([], list(results), list(self.checks.values()))
+        top = Region([], list(results), list(self.checks.values()), rounded=self.rounded)
         self._order(top, 0)
         suspect: set[Node] = set()
         self._follow_nan(top, suspect)

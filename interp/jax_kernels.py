@@ -14,6 +14,7 @@ from jax import lax
 from chad.interp import jax_maths
 from chad.interp.graph import Node, Pattern
 from chad.interp.numpy_kernels import strided
+from chad.lang.ir import DType
 
 _MOST_SHIFTS = 64
 _LONG_ROW = 1 << 16

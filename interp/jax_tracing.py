@@ -30,6 +30,7 @@ from chad.interp.jax_barriers import (
 from chad.interp.jax_convolutions import convolutions
 from chad.interp.jax_interrupts import is_long, is_set
 from chad.interp.jax_kernels import compute
+from chad.interp.jax_rewrites import hidden, to_hide
 from chad.interp.plans import StoppedError
 from chad.interp.vectorise import Overflow
 
@@ -56,6 +57,7 @@ class Tracer:
         compared = compared_for_ties(region)
         self.has_barriers = bool(compared)
         self._read_back = writes_read_back(region)
+        self._hidden = to_hide(region)
         self._overlapping = overlapping_writes(region)
         self._read_first = read_before_writes(region)
         self._pinned = compared.union(*self._read_first.values())
@@ -112,6 +114,8 @@ class Tracer:
                 values[node] = written_apart(write, operands[0], value)
             elif node.op not in ("input", "parameter"):
                 values[node] = compute(node, *operands)
+                if node in self._hidden:
+                    values[node] = hidden(values[node])
                 if node in self._pinned:
                     values[node] = pinned(values[node], counter)
         return status

@@ -20,6 +20,7 @@ from chad.interp.failures import failure_of
 from chad.interp.graph import Node, Region
 from chad.interp.lanes import Affine, Axis, Lanes, Scalar, Value, sizes, union
 from chad.interp.reading import read
+from chad.interp.rounding import rounded_products
 from chad.interp.writing import Accumulator, Write
 from chad.lang import ir
 from chad.lang.ir import BOOL, I64, Atom, Statement
@@ -53,6 +54,7 @@ class Vectoriser:
         self.choices = choices
         self.ownership = ownership
         self.lanes = Lanes(choices.careful, choices.split)
+        self.rounded: set[Atom] = set()
         self.values: dict[Atom, Scalar] = {}
         self.accumulators: dict[Atom, Accumulator] = {}
         self.masks: list[Value] = []
@@ -71,7 +73,7 @@ class Vectoriser:
         self, function: ir.Function, shapes: Sequence[Sequence[int]], known: Mapping[int, int]
     ) -> Region:
         """The results come first, then all their sizes. `known` has parameters by position."""
-        lanes = self.lanes
+        lanes, self.rounded = self.lanes, rounded_products(function.body)
         for position, (parameter, shape) in enumerate(
             zip(function.parameters, shapes, strict=True)
         ):
@@ -301,7 +303,10 @@ class Vectoriser:
             )
             self.check(failed, failure_of(statement))
             operands[1] = lanes.apply("where", failed, lanes.number(1, dtype), operands[1])
-        return self.apply(op.primitive, *operands)
+        result = self.apply(op.primitive, *operands)
+        if statement.results[0] in self.rounded and isinstance(result, Value):
+            lanes.graph.rounded.add(result.node)
+        return result
 
     def apply(self, primitive: str, *operands: Scalar) -> Scalar:
         affine = [each for each in operands if isinstance(each, Affine)]

@@ -14,12 +14,13 @@ def reached(statement: Statement, seeds: Iterable[Var]) -> set[Atom]:
     """The seeds and all that depends on them, at any depth."""
     edges = defaultdict[Atom, list[Atom]](list)
     for each in Block((statement,)).walk():
-        for source, target in _dependences(each):
+        for source, target in dependences(each):
             edges[source].append(target)
     return reachable(seeds, edges)
 
 
-def _dependences(statement: Statement) -> Iterator[tuple[Atom, Var]]:
+def dependences(statement: Statement) -> Iterator[tuple[Atom, Var]]:
+    """Pair each value that the statement reads with each that it makes from it."""
     op, made = statement.op, (*statement.results, *statement.writes)
     if not isinstance(op, ir.For | ir.Loop | ir.If):
         yield from product(statement.free, made)

@@ -37,6 +37,7 @@ class Kernel:
     storage: Storage
     places: Places
     risky: set[Statement]  # see `wrapping`
+    rounded: set[Atom]  # see `rounding`
     failures: dict[Failure, int] = field(default_factory=dict)  # numbered from 1
     libraries: set[str] = field(default_factory=set)
 

@@ -34,6 +34,7 @@ from chad.interp.native.storage import Storage, with_own_fills
 from chad.interp.native.tasks import Tasks
 from chad.interp.native.tuning import with_merged_adds, with_own_rows
 from chad.interp.native.wrapping import risky_statements
+from chad.interp.rounding import rounded_products
 from chad.interp.sizes import Estimates
 from chad.lang import ir
 from chad.lang.errors import NOWHERE
@@ -92,7 +93,14 @@ def scheduled(
 def written(plan: Scheduled) -> Kernel:
     function, body = plan.function, plan.function.body
     risky = risky_statements(body, plan.bits)
-    kernel = Kernel(Module(plan.schedule.host), plan.schedule, Storage(body), Places(body), risky)
+    kernel = Kernel(
+        Module(plan.schedule.host),
+        plan.schedule,
+        Storage(body),
+        Places(body),
+        risky,
+        rounded_products(body),
+    )
     code = Routine(kernel.module, NAME, I1, [POINTER, POINTER, POINTER])
     frame, workspace = Tasks(kernel, code), Workspace(code.parameters[0])
     _read_inputs(frame, function)

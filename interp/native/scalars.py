@@ -98,7 +98,7 @@ def is_product_power(exponent: float | None) -> bool:
 def _power(base: Value, exponent: Value) -> Value:
     known, code = exponent.known, base.code
     if known is not None and is_product_power(known) and (base.is_float or known >= 0):
-        return _by_products(base, int(known)) if known >= 0 else _by_products(1 / base, -int(known))
+        return _by_products(base, int(known)) if known >= 0 else 1 / _by_products(base, -int(known))
     if known == 0.5:
         return abs(base).equals(math.inf).pick(math.inf, abs(base.intrinsic("sqrt")))
     if base.is_float:

@@ -123,7 +123,10 @@ class Statements(Frame):
             name = f"llvm.{_CHECKED.get(op.primitive, 'ssub')}.with.overflow.{a.suffix}"
             pair = self.code.call(name, f"{{{a.type}, {a.equals(b).type}}}", a, b)
             self.fail_if(a.made(f"extractvalue {pair.typed}, 1", I1), WRAPPED)
-        return scalars.OPERATIONS[op.primitive](*operands)
+        self.code.fuses = statement.results[0] not in self.kernel.rounded
+        result = scalars.OPERATIONS[op.primitive](*operands)
+        self.code.fuses = True
+        return result
 
     def _add(self, statement: Statement, op: ir.Add) -> None:
         total = self.view(op.accumulator)
