@@ -22,6 +22,7 @@ from chad.lang.elementary import reflected_zeta
 from chad.lang.ir import DType
 from chad.lang.primitives import CASTS
 
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _FACTORIALS = scipy.special.gamma(np.arange(1.0, 172))  # all that a float can hold
 
 
@@ -139,13 +140,20 @@ def _digamma(x: Any) -> Any:
 
 
 def _zeta(power: Any, x: Any) -> Any:
-    """XLA's underflows too early for a large x, where two terms of the asymptotic series do."""
-    far = (1 / (power - 1) + 0.5 / x) * x ** (1 - power)
-    return jnp.where(x > 1e9, far, jnp.where(x == 0, jnp.inf, special.zeta(power, x)))
+    """Return Hurwitz's function for x >= 0, by the Euler-Maclaurin series.
+
+    XLA's underflows for a large x, and is many times slower than this with a Python integer.
+    """
+    first = sum((1 / jnp.abs(x + k)) ** power for k in range(12))
+    inverse, rest, factor = 1 / (x + 12), 0.5, power / 2
+    for k, number in enumerate(_BERNOULLI):
+        rest += number * factor * inverse ** (2 * k + 1)
+        factor *= (power + 2 * k + 1) * (power + 2 * k + 2) / ((2 * k + 3) * (2 * k + 4))
+    return first + inverse ** (power - 1) * (1 / (power - 1) + inverse * rest)
 
 
 def _polygamma(order: Any, x: Any) -> Any:
-    """Each use of `zeta` takes XLA long to compile, so a known order gets by with one."""
+    """A known order, as in every derivative, gets by with one `zeta` and whole powers."""
     if not _is_known(order):
         factor = jnp.where(order % 2 == 1, 1, -1) * _gamma(order + 1)
         total = reflected_zeta(jnp, _zeta, order + 1, x)
@@ -153,7 +161,7 @@ def _polygamma(order: Any, x: Any) -> Any:
     if (count := int(order.item())) < 1:
         return _digamma(x)
     factor = -((-1.0) ** count) * scipy.special.gamma(count + 1)
-    above = factor * _zeta(count + 1.0, jnp.where(x < 0, 1 - x, x))
+    above = factor * _zeta(count + 1, jnp.where(x < 0, 1 - x, x))
     # The reflection formula has a derivative of the cotangent, which is a polynomial in it.
     derivative = Polynomial([0, 1])
     for _ in range(count):

@@ -31,14 +31,24 @@ def _from_scipy(name: str) -> Callable[..., Any]:
     return evaluate
 
 
+# These two work in place, since a fresh large array costs as much as the function itself.
+
+
 def _expit(x: Any) -> Any:
-    """SciPy's `expit` has this formula, and the import would slow the start of a small program."""
-    return 1 / (1 + np.exp(-x))
+    """This is SciPy's formula. Importing SciPy would slow the start of a small program."""
+    found = np.asarray(-x)
+    np.exp(found, out=found)
+    found += 1
+    return np.reciprocal(found, out=found)[()]
 
 
 def _sech2(x: Any) -> Any:
-    decay = np.exp(-2 * np.abs(x))
-    return 4 * decay / np.square(1 + decay)
+    found = np.asarray(np.abs(x))
+    found *= -2
+    divisor = np.exp(found, out=found) + 1
+    divisor *= divisor
+    found *= 4
+    return np.divide(found, divisor, out=found)[()]
 
 
 def _polygamma(order: Any, x: Any) -> Any:
@@ -129,10 +139,12 @@ def _digamma_rise(x: Term, step: Term) -> Term:
     """
     kind, x, step = x.atom.dtype.value, call("f64", x), call("f64", step)
     room = where(x > 0, x, call("abs", x - call("round", x)))
-    points = (x + step * (0.5 + side / math.sqrt(12)) for side in (-1, 1))
+    short = call("abs", step) < 1e-3 * room
+    start = where(short, x, math.inf)  # SciPy is ten times quicker where the result is not needed
+    points = (start + step * (0.5 + side / math.sqrt(12)) for side in (-1, 1))
     left, right = (call("polygamma", 1, each) for each in points)
     difference = call("digamma", x + step) - call("digamma", x)
-    return call(kind, where(call("abs", step) < 1e-3 * room, step * (left + right) / 2, difference))
+    return call(kind, where(short, step * (left + right) / 2, difference))
 
 
 def _bell(x: Term) -> Term:

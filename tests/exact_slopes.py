@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import pkgutil
 
 import mpmath as mp
@@ -85,8 +86,9 @@ def is_elementwise(name):
 
 ENTRIES = sorted(filter(is_elementwise, FUNCTIONS))
 
-# Of a step: the slopes in each operand, and then the second slopes.
+# How often each operand is differentiated: the slopes in each operand, and then the second slopes.
 ORDERS = {1: [(1,), (2,)], 2: [(1, 0), (0, 1), (2, 0), (1, 1), (1, 1), (0, 2)]}
+_BELOW_FLOATS = mp.mpf("1e-325")
 _WEIGHTS = {0: {0: 1}, 1: {-1: -0.5, 1: 0.5}, 2: {-1: 1, 0: -2, 1: 1}}
 
 
@@ -94,10 +96,10 @@ _WEIGHTS = {0: {0: 1}, 1: {-1: -0.5, 1: 0.5}, 2: {-1: 1, 0: -2, 1: 1}}
 def slopes(formula, point):
     """Return the slopes in `ORDERS`, or None if the function is not real on all sides of the point.
 
-    The step is tiny, and the precision doubles until rounding no longer shows in a float.
+    The step is tiny, and the precision grows until rounding no longer shows in a float.
     """
     steps = [mp.ldexp(1, min(int(np.frexp(each)[1]), 0) - 90) for each in point]
-    for bits in (400 << doublings for doublings in itertools.count()):
+    for bits in (450 * 4**step for step in itertools.count()):
         with mp.workprec(bits + int(np.log2(max(1, *map(abs, point))))):
             try:
                 values = {
@@ -110,16 +112,18 @@ def slopes(formula, point):
                 return None
             if not all(isinstance(each, mp.mpf) and mp.isfinite(each) for each in values.values()):
                 return None
-            found = [_difference(values, orders, steps, bits) for orders in ORDERS[len(point)]]
-        if all(noise < max(abs(slope) * 1e-17, mp.mpf("1e-325")) for slope, noise in found):
+            noise = mp.ldexp(max(map(abs, values.values())), 10 - bits)
+            found = [_difference(values, orders, steps, noise) for orders in ORDERS[len(point)]]
+        if all(error < max(abs(slope) * 1e-17, _BELOW_FLOATS) for slope, error in found):
             return [float(slope) for slope, _ in found]
 
 
-def _difference(values, orders, steps, bits):
+def _difference(values, orders, steps, noise):
     """Return one slope, and a bound on its rounding error."""
     divisor = mp.fprod(step**order for step, order in zip(steps, orders, strict=True))
-    total = mp.fsum(
-        value * mp.fprod(_WEIGHTS[order].get(k, 0) for order, k in zip(orders, moves, strict=True))
-        for moves, value in values.items()
+    terms = itertools.product(*(_WEIGHTS[order].items() for order in orders))
+    total = mp.fdot(
+        (values[moves], math.prod(weights))
+        for moves, weights in (zip(*each, strict=True) for each in terms)
     )
-    return total / divisor, mp.ldexp(max(map(abs, values.values())), 10 - bits) / divisor
+    return total / divisor, noise / divisor

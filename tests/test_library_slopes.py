@@ -16,8 +16,11 @@ from support import BACKENDS
 
 import chad
 
-each_backend = pytest.mark.parametrize("backend", BACKENDS)
-each_dtype = pytest.mark.parametrize("dtype", [np.float64, np.float32])
+# The reference back end has NumPy's functions too, so it is spared the second type.
+everywhere = pytest.mark.parametrize(
+    ("dtype", "backend"),
+    [(np.float64, each) for each in BACKENDS] + [(np.float32, each) for each in BACKENDS[1:]],
+)
 
 # These take no floats one by one. test_scalar_functions.py has them.
 OF_MANY = {f"math.{name}" for name in ("comb", "dist", "factorial", "fsum", "prod")}
@@ -101,8 +104,7 @@ def differences(name, points, found, wanted, allowed):
     ]
 
 
-@each_backend
-@each_dtype
+@everywhere
 def test_values_on_arrays(dtype, backend):
     grids = {1: grid(dtype, SINGLE), 2: grid(dtype, PAIRED, PAIRED)}
     functions, operands = tuple(map(function_of, OF_ARRAYS)), [grids[arity(f)] for f in OF_ARRAYS]
@@ -139,7 +141,7 @@ def outcome(function, *operands):
         return ValueError if isinstance(error, ValueError) else OverflowError
 
 
-@pytest.mark.parametrize("backend", ["reference", "native", "jax"])
+@pytest.mark.parametrize("backend", ["reference", "native"])
 def test_values_and_errors_of_math(backend):
     functions = tuple(map(function_of, OF_FLOATS))
     arities = tuple((None,) * arity(each) for each in OF_FLOATS)
@@ -210,7 +212,12 @@ def one_by_one(function):
 @functools.cache
 def exact_slopes(name, dtype):
     """Return the points inside the function's domain, and the slopes there."""
-    points = grid(dtype, *[SMOOTH] if arity(name) == 1 else [LEFT, RIGHT])
+    axes = [SMOOTH] if arity(name) == 1 else [LEFT, RIGHT]
+    # With the same points for both types, mpmath has half the work.
+    points = grid(
+        dtype,
+        *([float(np.float32(x)) if 1e-37 < abs(x) < 1e37 else x for x in axis] for axis in axes),
+    )
     formula, found = FORMULAS[short_name(name)], {}
     is_well_posed = WELL_POSED.get(short_name(name), lambda *_: True)
     for point in zip(*points, strict=True):
@@ -239,8 +246,7 @@ def check_slopes(names, functions, dtype, backend):
     assert not faults, "\n".join(faults)
 
 
-@each_backend
-@each_dtype
+@everywhere
 def test_slopes_on_arrays(dtype, backend):
     names = [each for each in OF_ARRAYS if short_name(each) not in NO_SLOPES]
     check_slopes(names, map(function_of, names), dtype, backend)

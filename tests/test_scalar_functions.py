@@ -1,4 +1,4 @@
-"""Functions of single numbers: whole results, `out`, exact sums, counting, and the checks of `math`."""
+"""Functions of single numbers: whole results, `out`, exact sums, and the checks of `math`."""
 
 import math
 from fractions import Fraction
