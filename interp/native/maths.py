@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
+from chad.interp.native import special
 from chad.interp.native.assembly import DOUBLE, FLOAT, I32, I64, Routine, Value, gathered, matched
-from chad.interp.native.runtime import special
 
 _PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494459")
 _LOG_2 = Fraction("0.69314718055994530941723212145817656807550013436")
