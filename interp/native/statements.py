@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from chad.interp.failures import Failure, failure_of
-from chad.interp.native import maths, scalars
+from chad.interp.native import maths, scalars, special
 from chad.interp.native.assembly import I1, POINTER, Cell, Ramp, Value, matched
 from chad.interp.native.frame import Frame
 from chad.interp.native.memory import View
-from chad.interp.native.runtime import factors, special
+from chad.interp.native.runtime import factors
 from chad.lang import ir
 from chad.lang.errors import NOWHERE
 from chad.lang.ir import Atom, Block, Statement, Var
