@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -14,6 +15,9 @@ from chad._tables.rows import Row
 
 _KEPT = "_"  # a label that ends with this is data
 _TELLING_DIGITS = 4  # a sum of this many digits is not matched by chance
+_OF_NOTE = re.compile(
+    f"^(?:{words.SUMMARY.pattern}|{words.PERHAPS_SUMMARY.pattern}|)$", re.IGNORECASE | re.MULTILINE
+)
 
 
 class Summaries:
@@ -29,12 +33,19 @@ class Summaries:
         self._first: tuple[Row, str] | None = None  # the first row that is surely a summary
         self._last: list[tuple[Row, str]] = []  # those at the end that may be
         self._categories: set[str] = set()  # labels like a summary's that stand among the data
-        self._ordinary, self._unlabelled = 0, 0
+        self._has_ordinary_rows, self._unlabelled = False, 0
         self._latest: Row | None = None
 
     def see(self, rows: list[Row]) -> None:
         """Note which of these rows have the label of a summary."""
-        for row in rows if self._places else ():
+        if not self._places:
+            return
+        # Most batches have no such label and no empty one, which one search can show.
+        if not _OF_NOTE.search(
+            "\n".join([row.cells[at].strip() for at in self._places for row in rows])
+        ):
+            rows = rows[-1:]
+        for row in rows:
             labels = [text for at in self._places if (text := row.cells[at].strip())]
             self._latest, self._unlabelled = row, self._unlabelled + (not labels)
             labels = [] if any(each.endswith(_KEPT) for each in labels) else labels
@@ -44,11 +55,11 @@ class Summaries:
                 self._last.append((row, label))
             else:
                 self._categories.update(label for _, label in self._last)
-                self._ordinary, self._last = self._ordinary + 1, []
+                self._has_ordinary_rows, self._last = True, []
 
     def check(self, table: Any) -> None:
         """Refuse the first summary, unless the table holds nothing else."""
-        if not self._ordinary or self._latest is None:
+        if not self._has_ordinary_rows or self._latest is None:
             return
         if self._first:
             self._refuse(*self._first)
