@@ -39,18 +39,28 @@ class Wrapper:
     framework: ClassVar[Framework]
 
     def __init__(self, f: Callable[..., Any]) -> None:
-        self._function = f if isinstance(f, Function) else _api.compile(f)
+        self._compiled = f if isinstance(f, Function) else _api.compile(f)
         self.__wrapped__ = f  # for `inspect.signature`, by which JAX finds static arguments
-        self.__name__, self.__doc__ = getattr(f, "__name__", self._function.__name__), f.__doc__
+        self.__name__, self.__doc__ = getattr(f, "__name__", self._compiled.__name__), f.__doc__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._function,)
+        return type(self), (self._compiled,)
+
+    # When this decorates a function, it takes the name by which `_pickling.importable` seeks that.
+
+    @property
+    def _function(self) -> Any:
+        return getattr(self._compiled, "_function", None)
+
+    @property
+    def _original(self) -> Any:
+        return getattr(self._compiled, "_original", None)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
-        function, opening = self._function, _Opening(self.framework)
+        function, opening = self._compiled, _Opening(self.framework)
         given, by_name = map_leaves(opening.stand_in, (arguments, named))
         bound, leaves = (
             opening.python(function, given, by_name)

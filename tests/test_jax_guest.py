@@ -72,6 +72,11 @@ def test_the_x64_context_holds_in_a_callback_on_another_thread():
     np.testing.assert_allclose(found, 1e-10, rtol=1e-5)
 
 
+@chad.to_jax
+def decorated(x):
+    return 2 * x
+
+
 def cube(x):
     return x**3
 
@@ -80,6 +85,7 @@ def cube(x):
 def test_the_wrapper_can_be_copied_after_use(again):
     (f := ours(cube))(2.0)
     assert jax.grad(again(f))(2.0) == 12
+    assert again(decorated)(2.0) == 4
 
 
 @pytest.mark.parametrize("x", [2.0, np.ones(2)])
