@@ -38,6 +38,7 @@ class Builder(ScopeStack):
     def __init__(self, parameters: Sequence[Var] = ()) -> None:
         super().__init__()
         self.parameters = tuple(parameters)
+        self.default_raises: Raises = None  # for the checks that name no class of exception
         for size in ir.Function(self.parameters, ir.Block(())).sizes:
             self.ranges.declare_size(size)
 
@@ -275,6 +276,7 @@ class Builder(ScopeStack):
         raises: Raises = None,
     ) -> None:
         if self.decide(condition) is not TRUE:
+            raises = raises or self.default_raises
             op = ir.Assert(condition, message, template, tuple(details), implied, raises)
             self._place(Statement((), op, self.location))
             self._assume(condition, True)

@@ -74,13 +74,13 @@ class Error(Exception):
 def _combined(ours: type[Error], theirs: type[Exception]) -> Any:
     """Return a class with the name of ours that inherits from both."""
     # These two would not be reported: they would end whatever loop or generator they came through.
-    if issubclass(theirs, StopIteration | StopAsyncIteration) or issubclass(theirs, Error):
+    if issubclass(theirs, StopIteration | StopAsyncIteration) or issubclass(ours, theirs):
         return ours
     return type(ours.__name__, (ours, theirs), {"__module__": ours.__module__, "_ours": ours})
 
 
 class CompileError(Error):
-    """The source does not parse or does not type-check."""
+    """The source does not parse, does not type-check, or is refused."""
 
 
 class InputError(Error):

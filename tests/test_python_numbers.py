@@ -137,7 +137,7 @@ def first_item(items):
     ],
 )
 def test_a_number_that_would_differ_is_refused(function, argument, words):
-    with pytest.raises(chad.Error, match=words):
+    with pytest.raises(chad.CompileError, match=words):
         compiled(function)(argument)
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from chad.lang import frontend, ir, limits, syntax, types
 from chad.lang.builder import Builder
-from chad.lang.errors import Location
+from chad.lang.errors import CompileError, Location
 from chad.lang.ir import F64, I64, Atom, Var
 from chad.lang.parser import keywords
 from chad.lang.python import doubts, outside, result_types, trees
@@ -104,6 +104,8 @@ class _Try:
         self.variables = [self._variable(*pair) for pair in enumerate(leaves)]
         builder = Builder(self.variables)
         builder.location = call.location
+        # If Python would not raise where a check fails, we are refusing the function.
+        builder.default_raises = CompileError
         self.run = Reader(Context(builder, known.hints, Tensor(ir.constant(0, F64))), known.choices)
         self.run.outside = Outside(self.run, known.inputs, known.changing)
         self.run.long_axes = {size for each in self.variables for size in ir.variables(each.shape)}
