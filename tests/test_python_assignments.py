@@ -203,6 +203,8 @@ def field_of_a_frozen_dataclass(x):
         (lambda counts, k: store(counts, 0, k * 2**40), OverflowError),
         (lambda counts, x: store(counts, slice(None), x[0] * 1e10), OverflowError),
         (lambda at, x: store(at, 0, x[0] * np.nan), ValueError),
+        (lambda x: (x[x > 9].max(), x[0])[1], ValueError),
+        (lambda x, k: (x.reshape(k, 2), x[0])[1], ValueError),
         (more_axes_in_place, ValueError),
         (more_axes_in_a_loop, ValueError),
         (narrower_product_in_place, ValueError),
@@ -243,9 +245,19 @@ def array_in_a_long_list_of_numbers(x, k):
     return items[k]
 
 
+def right_side_changes_the_indices(x, at):
+    def step():
+        at[0] = 1
+        return 1.0
+
+    x[at[:2]] += step()
+    return x
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [
+        (right_side_changes_the_indices, "changes the indices"),
         (one_array_in_two_lists, "may be the same array"),
         (array_in_a_long_list_of_numbers, "cannot take an array"),
     ],

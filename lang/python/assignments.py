@@ -162,7 +162,12 @@ class Assignments(Expressions):
     def _augment_item(self, owner: Object, key: Object, change: _Change) -> None:
         if array := containers.array_under(self, owner, key):
             part = indexing.place(self, array, key)
+            keys = key if isinstance(key, tuple) else (key,)
+            indices = [(each, _content(each)) for each in keys]
             self._change_part(part, change, in_place=change.in_place and bool(part.shape))
+            for each, before in indices:  # Python would store at the indices as they are now
+                if _content(each) is not before and each.cell is not array.cell:
+                    self.fail("the right side changes the indices on the left; use two statements")
             containers.forget_last(self, owner)
             return
         old, before = containers.get(self, owner, key), _content(owner)
@@ -238,4 +243,4 @@ class Assignments(Expressions):
 
 
 def _content(owner: Object) -> Object:
-    return owner.cell.content if isinstance(owner, Box) else None
+    return owner.cell.content if isinstance(owner, Array | Box) else None

@@ -22,6 +22,7 @@ from chad.lang.python.objects import Box, Cell, Lookalike, Number, Object, Resta
 from chad.lang.python.outside import Guard, Input, Outside
 from chad.lang.python.run import spelled
 from chad.lang.python.sizes import FIXED, Place, Same, SizesOfCall, brought_together, size_at
+from chad.lang.python.unused_values import with_checks_kept
 from chad.lang.values import UNIT, Compound, Context, Site, Tensor, Value, tuple_of
 
 _LARGEST_FIXED = 1000
@@ -242,7 +243,7 @@ class _Try:
         type_, function = frontend.finish(run.builder, _result(result) or UNIT)
         for group in brought_together(run.builder, function.body, self.sizes):
             self.known.same.join(group, self.leaves)
-        run.store.keep_bounds_checks(function)
+        function = with_checks_kept(function, run.store.subscripts, run.choices)
 
         variables = iter(self.variables)
         declared = [self._type(form, variables) for form in self.forms]

@@ -13,7 +13,7 @@ from chad.lang.ir import BOOL, F64, I64, ONE, ZERO, Atom, Const
 from chad.lang.python import doubts, lists, loops, numbers, python_numbers
 from chad.lang.python.objects import Array, Axis, Box, Doubt, Number, Object, number, whole_axes
 from chad.lang.python.run import Run
-from chad.lang.python.unused_reads import Subscript
+from chad.lang.python.unused_values import Subscript, assert_at
 from chad.lang.values import Shape, Tensor
 
 # Older versions allow `x[0] = y` for a `y` of the shape (1,).
@@ -34,7 +34,7 @@ def _checked(run: Run, array: Array, axis: int, index: Atom) -> Atom:
     """Assert that an index is within its axis, unless the IR's own check will do.
 
     That check is against the memory, so it is not enough for a part of an axis. It is also lost
-    with a value that is not used; see `unused_reads`.
+    with a value that is not used; see `unused_values`.
     """
     builder, size = run.builder, array.shape[axis]
     sizes = run.store.held(array.cell).shape
@@ -44,7 +44,7 @@ def _checked(run: Run, array: Array, axis: int, index: Atom) -> Atom:
     )
     if builder.within([index], (size,), here=True):
         return index
-    if whole and ("bounds", builder.location) not in run.choices:
+    if whole and assert_at(builder.location) not in run.choices:
         run.store.subscripts.append(Subscript(builder.location, index, size))
     else:
         inside = builder.is_within(index, size)

@@ -15,9 +15,9 @@ from typing import NoReturn
 
 from chad.lang.builder import Builder
 from chad.lang.errors import CompileError
-from chad.lang.ir import Atom, Function, Var
+from chad.lang.ir import Atom, Var
 from chad.lang.python.objects import SERIALS, Cell, Number, Object, Poison, RestartError
-from chad.lang.python.unused_reads import Subscript, unchecked
+from chad.lang.python.unused_values import Subscript
 
 Pattern = dict[int, Atom]  # the indices that every access has in common, by axis
 Changes = dict[Cell, tuple[Object, object]]  # contents, and `defined_in`
@@ -88,12 +88,6 @@ class Store:
         assert choice not in self.choices
         self.choices.add(choice)
         raise RestartError
-
-    def keep_bounds_checks(self, function: Function) -> None:
-        """Read the function again, with asserts, if it could lose the check of some subscript."""
-        if locations := unchecked(function, self.subscripts):
-            self.choices.update(("bounds", each) for each in locations)
-            raise RestartError
 
     @contextmanager
     def trying(self, region: Region, is_loop: bool = False) -> Iterator[Changes]:

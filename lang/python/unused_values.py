@@ -1,4 +1,4 @@
-"""Keep the bounds checks of subscripts whose values are not used.
+"""Keep the checks of values that are not used, such as the bounds check of a subscript.
 
 The IR checks an index where it reads or writes, and drops the check with a value that nobody needs.
 Python raises an IndexError all the same. An assert at every subscript would slow down loops, so
@@ -8,12 +8,15 @@ only those subscripts get one whose own check might be dropped.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from chad.lang import ir
+from chad.lang.builder import Builder
 from chad.lang.errors import Location
 from chad.lang.ir import Atom
+from chad.lang.python.objects import RestartError
+from chad.lang.rebuild import Replay
 
 
 @dataclass(frozen=True)
@@ -25,14 +28,59 @@ class Subscript:
     size: Atom
 
 
-def unchecked(function: ir.Function, subscripts: Sequence[Subscript]) -> set[Location]:
-    """Return the locations of the subscripts that no needed read or write is certain to check."""
-    if not subscripts:
-        return set()
+def with_checks_kept(
+    function: ir.Function, subscripts: Sequence[Subscript], choices: set[Hashable]
+) -> ir.Function:
+    """Return the function with an assert before each unused reduction or reshape that can fail.
+
+    If a subscript could lose its check, the function is read again with an assert there. The IR
+    alone does not show which reads are the user's.
+    """
+    fallible = [
+        each
+        for each in function.body.walk()
+        if isinstance(each.op, ir.Sweep | ir.Reshape) and each.op.checked
+    ]
+    if not (subscripts or fallible):
+        return function
     graph = _Dependencies(function.body)
     needed = graph.needed()
     checked = {pair for owner, pairs in graph.checks if owner in needed for pair in pairs}
-    return {each.location for each in subscripts if (each.index, each.size) not in checked}
+    if lost := {each.location for each in subscripts if (each.index, each.size) not in checked}:
+        choices.update(map(assert_at, lost))
+        raise RestartError
+    if unused := {each for each in fallible if each.results[0] not in needed}:
+        builder = Builder(function.parameters)
+        return builder.finish(_Asserting(builder, unused).block(function.body))
+    return function
+
+
+def assert_at(location: Location) -> Hashable:
+    """Return the choice that gives asserts to the subscripts at a location."""
+    return ("bounds", location)
+
+
+class _Asserting(Replay):
+    """Copies a function, and asserts that some of its statements will succeed."""
+
+    def __init__(self, builder: Builder, statements: set[ir.Statement]) -> None:
+        super().__init__(builder)
+        self._statements = statements
+
+    def statement(self, statement: ir.Statement) -> None:
+        builder, op = self.builder, statement.op
+        if statement in self._statements:
+            builder.location = statement.location
+            count = builder.count(self(ir.operands(op)[0]).shape)
+            if isinstance(op, ir.Sweep):
+                holds = builder.apply("greater", count, ir.ZERO)
+                problem = f"`{op.kind}` of an empty array"
+            else:
+                wanted = builder.count(tuple(self.each(ir.operands(op)[1:])))
+                holds = builder.apply("equal", count, wanted)
+                problem = "`reshape` cannot change an array's size"
+            builder.require(holds, problem, raises=ValueError)
+        super().statement(statement)
 
 
 class _Dependencies:
