@@ -149,8 +149,13 @@ def test_index_out_of_bounds_raises_though_its_value_is_unused(function, backend
             each(*arguments_of(function))
 
 
-def used_subscripts(x, at):
+def used_subscripts(x, at, a):
     total = np.sum(np.sin(x[at]) * 2)
+    rows = np.zeros(len(a))
+    for i in range(len(a)):
+        rows[i] = x[i]
+    for i in range(len(x)):
+        total += rows[i]
     for i in range(len(at)):
         if total > 0:
             total = total * x[at[i]]
@@ -159,7 +164,7 @@ def used_subscripts(x, at):
 
 def test_subscripts_that_are_used_get_no_assert():
     compiled = chad.compile(used_subscripts, backend="numpy")
-    compiled(ARGUMENTS["x"], np.array([0, 2, 1]))
+    compiled(ARGUMENTS["x"], np.array([0, 2, 1]), ARGUMENTS["a"])
     assert "out of bounds" not in compiled.source
 
 

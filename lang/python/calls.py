@@ -195,12 +195,15 @@ class Reader(Iteration):
         for name, value in given.items():
             frame.variables[name].content = value
         self.depth += 1
+        earlier = len(self.store.subscripts)
         before, self.floats_raise = self.floats_raise, library.follows_python(function.home)
         try:
             self.block(body, frame)
         finally:
             self.floats_raise = before
             self.depth -= 1
+        if frame.is_ours:  # a library function's own subscripts need no asserts
+            del self.store.subscripts[earlier:]
         result = self.store.sound(self.store.peek(frame.result))
         if isinstance(result, Partial) and result.unbound:
             result = (

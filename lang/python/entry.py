@@ -241,9 +241,11 @@ class _Try:
                 " of them; return the new values"
             )
         type_, function = frontend.finish(run.builder, _result(result) or UNIT)
+        same_before = dict(self.known.same)
         for group in brought_together(run.builder, function.body, self.sizes):
             self.known.same.join(group, self.leaves)
-        function = with_checks_kept(function, run.store.subscripts, run.choices)
+        if self.known.same == same_before:  # else the next reading proves more indices in bounds
+            function = with_checks_kept(function, run.store.subscripts, run.choices)
 
         variables = iter(self.variables)
         declared = [self._type(form, variables) for form in self.forms]
