@@ -191,7 +191,13 @@ def _betaln(a: Any, b: Any) -> Any:
     rise += tail(end) - tail(start)
     turn = log_sine(long) - log_sine(long - jnp.rint(long) + short)
     # At a pole of the long one, a whole short one leaves a finite limit.
-    limit = _is_pole(long) & (short > 0) & (short == jnp.floor(short)) & (start > 0)
+    limit = (
+        _is_pole(long)
+        & jnp.isfinite(long)
+        & (short > 0)
+        & (short == jnp.floor(short))
+        & (start > 0)
+    )
     rise += jnp.where(below & ~limit, turn, 0)
     plain = jnp.where(limit, _lgamma(end) - _lgamma(start), _lgamma(long + short) - _lgamma(long))
     far = (jnp.minimum(start, end) > 30) & (limit | ~_is_pole(long))

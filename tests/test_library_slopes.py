@@ -125,13 +125,8 @@ def test_values_on_arrays(dtype, backend):
     assert not faults, "\n".join(faults)
 
 
-def one_value(functions, arities, choice, x, y):
-    """The choice is a float, so that one compilation serves all the functions."""
-    found = 0.0
-    for position, function in enumerate(functions):
-        if choice == position:
-            found = float(function(*(x, y)[: len(arities[position])]))
-    return found
+def of_floats(function, count):
+    return (lambda x: function(x)) if count == 1 else (lambda x, y: function(x, y))
 
 
 def outcome(function, *operands):
@@ -143,16 +138,15 @@ def outcome(function, *operands):
 
 @pytest.mark.parametrize("backend", ["reference", "native"])
 def test_values_and_errors_of_math(backend):
-    functions = tuple(map(function_of, OF_FLOATS))
-    arities = tuple((None,) * arity(each) for each in OF_FLOATS)
-    compiled, faults = chad.compile(one_value, backend=backend), []
-    for position, (name, function) in enumerate(zip(OF_FLOATS, functions, strict=True)):
+    faults = []
+    for name in OF_FLOATS:
+        function = function_of(name)
+        compiled = chad.compile(of_floats(function, arity(name)), backend=backend)
         for point in itertools.product(*[SINGLE] if arity(name) == 1 else [EDGES, EDGES[:13]]):
             wanted = outcome(function, *point)
             if short_name(name) in ("floor", "ceil", "trunc") and abs(point[0]) >= 2**63:
                 wanted = OverflowError  # our integers have 64 bits
-            given = (float(position), float(point[0]), float(point[-1]))
-            found = outcome(compiled, functions, arities, *given)
+            found = outcome(compiled, *map(float, point))
             if isinstance(wanted, float):
                 # CPython's own `lgamma` loses digits near its roots.
                 floor = 1e-14 if name == "math.lgamma" else 3e-308
