@@ -18,6 +18,7 @@ from jax import lax
 from numpy.polynomial import Polynomial
 
 from chad.interp.expansions import EXPANSIONS
+from chad.interp.jax_rewrites import hidden
 from chad.lang.elementary import reflected_zeta
 from chad.lang.ir import DType
 from chad.lang.primitives import CASTS
@@ -42,9 +43,8 @@ def _multiply(a: Any, b: Any) -> Any:
     """XLA would turn (c * x) * (c * x) into (c * c) * (x * x), which an extreme c cannot bear."""
     product, limit = jnp.multiply(a, b), 2.0 ** (100 if a.dtype == np.float64 else 12)
     known = (each for each in (a, b) if _is_known(each) and each.dtype.kind == "f")
-    if all(1 / limit < abs(each.item()) < limit for each in known):
-        return product
-    return jnp.where(jnp.isnan(product), jnp.nan, product)  # which hides that it is a product
+    moderate = all(1 / limit < abs(each.item()) < limit for each in known)
+    return product if moderate else hidden(product)
 
 
 def _is_known(x: Any) -> bool:
