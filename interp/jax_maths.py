@@ -174,7 +174,7 @@ def _polygamma(order: Any, x: Any) -> Any:
 
 def _betaln(a: Any, b: Any) -> Any:
     """Where lgamma(long + short) - lgamma(long) would cancel, it comes from Stirling's series."""
-    first = jnp.abs(a) < jnp.abs(b)
+    first = (jnp.abs(a) < jnp.abs(b)) | ((a == -b) & (a > 0))
     short, long = jnp.where(first, a, b), jnp.where(first, b, a)
     # If the long one is far below 0, the reflection formula leads to one far above.
     below = long < 0
@@ -187,17 +187,13 @@ def _betaln(a: Any, b: Any) -> Any:
     def log_sine(x: Any) -> Any:
         return jnp.log(jnp.abs(jnp.sin(np.pi * (x - jnp.rint(x)))))
 
-    rise = (start - 0.5) * jnp.log1p(short / start) + short * (jnp.log(end) - 1)
-    rise += tail(end) - tail(start)
+    ratio = short / start  # which XLA flushes to 0 if it is subnormal
+    rise = jnp.where(jnp.abs(ratio) < 1e-300, short, (start - 0.5) * jnp.log1p(ratio))
+    rise += short * (jnp.log(end) - 1) + (tail(end) - tail(start))
     turn = log_sine(long) - log_sine(long - jnp.rint(long) + short)
-    # At a pole of the long one, a whole short one leaves a finite limit.
-    limit = (
-        _is_pole(long)
-        & jnp.isfinite(long)
-        & (short > 0)
-        & (short == jnp.floor(short))
-        & (start > 0)
-    )
+    # At a pole of the long one, a whole short one leaves a limit. SciPy takes it for an int32.
+    is_count = (short > 0) & (short == jnp.floor(short))
+    limit = _is_pole(long) & (long >= -(2.0**31)) & is_count & (start > 0)
     rise += jnp.where(below & ~limit, turn, 0)
     plain = jnp.where(limit, _lgamma(end) - _lgamma(start), _lgamma(long + short) - _lgamma(long))
     far = (jnp.minimum(start, end) > 30) & (limit | ~_is_pole(long))

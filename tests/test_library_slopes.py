@@ -8,6 +8,7 @@ import itertools
 import math
 import pkgutil
 
+import jax
 import numpy as np
 import pytest
 import scipy.stats
@@ -33,6 +34,15 @@ NO_SLOPES = {
 NAMES = [each for each in ENTRIES if each not in OF_MANY]
 OF_ARRAYS = [each for each in NAMES if not each.startswith("math.")]
 OF_FLOATS = [each for each in NAMES if each.startswith("math.")]
+
+
+@pytest.fixture(autouse=True)
+def quick_xla():
+    """XLA still makes its algebraic rewrites, but spends a third of the time on machine code."""
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
 
 
 def test_every_entry_has_a_formula():
