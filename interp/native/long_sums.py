@@ -2,6 +2,7 @@
 
 A term that is added to a large total loses most of its digits. So a long loop runs in stretches.
 Each stretch sums in f32 from zero, at full speed, and is then added to a total that is kept in f64.
+A loop whose steps are slow anyway simply adds each term in f64.
 """
 
 from __future__ import annotations
@@ -20,6 +21,14 @@ from chad.lang.ir import Statement, Var
 _STRETCH = 256  # terms in each lane
 _LARGEST_ACCUMULATOR = 4096  # beyond this, a class of sizes says too little about the cost
 _CYCLES_FOR_ELEMENT = 10  # that a stretch must take, to pay for clearing and adding one element
+_SLOW_STEP = 8  # cycles, beside which converting a term costs nothing
+
+
+def sums_in_f64(frame: Frame, statement: Statement, loop: ir.For) -> bool:
+    """Tell whether this loop should convert each term of its sums."""
+    schedule = frame.kernel.schedule
+    is_long = schedule.steps(loop) > _STRETCH
+    return is_long and schedule.cycles[statement] >= _SLOW_STEP * schedule.steps(loop)
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import partial
 
 from chad.interp.native import scalars
-from chad.interp.native.assembly import I1, POINTER, Cell, Ramp, Value
-from chad.interp.native.long_sums import in_stretches
+from chad.interp.native.assembly import DOUBLE, FLOAT, I1, POINTER, Cell, Ramp, Value
+from chad.interp.native.long_sums import in_stretches, sums_in_f64
 from chad.interp.native.memory import View
 from chad.interp.native.runtime import blas, products
 from chad.interp.native.sites import Nest
@@ -44,7 +44,9 @@ class Loops(Statements):
         """Run that part of the range, and give the sums."""
         code, lanes = self.code, self.kernel.schedule.lanes.get(statement)
         summed = [each for each in statement.results if not each.shape]
-        zeros = [code.number(0, scalars.ELEMENTS[each.dtype]) for each in summed]
+        elements = [scalars.ELEMENTS[each.dtype] for each in summed]
+        widens = sums_in_f64(self, statement, loop)
+        zeros = [code.number(0, DOUBLE if widens and each == FLOAT else each) for each in elements]
 
         def step(index: Value, sums: Sequence[Cell], mask: Value | None = None) -> None:
             self.values[loop.index] = index
@@ -53,7 +55,8 @@ class Loops(Statements):
                     each for each, sums in zip(loop.body.results, loop.summed, strict=True) if sums
                 )
                 for cell, term in zip(sums, map(self.scalar, terms), strict=True):
-                    cell.set(cell.value + (mask.pick(term, 0) if mask else term))
+                    kept = mask.pick(term, 0) if mask else term
+                    cell.set(cell.value + scalars.cast(cell.element, kept))
 
         if lanes is None:
             sums = [
@@ -65,7 +68,7 @@ class Loops(Statements):
                 self._counting(statement, loop, *stretch, 1) as index,
             ):
                 step(index, sums)
-            return [each.value for each in sums]
+            return list(map(scalars.cast, elements, (each.value for each in sums)))
 
         stop, running = stop.at_least(start), zeros
         for width, masked in (*((each, False) for each in lanes.widths), (lanes.widths[-1], True)):
@@ -91,7 +94,7 @@ class Loops(Statements):
                 with self.within(width, mask, lanes.variance if width > 1 else None):
                     step(index, sums, mask)
             start, running = end, [each.value for each in sums]
-        return [each.reduced("add") for each in running]
+        return list(map(scalars.cast, elements, (each.reduced("add") for each in running)))
 
     @contextmanager
     def _yielding(

@@ -28,7 +28,7 @@ def _sign(x: Value) -> Value:
     return (x > 0).pick(1, (x < 0).pick(-1, x.equals(0).pick(0, x)))
 
 
-def _cast(element: str, x: Value) -> Value:
+def cast(element: str, x: Value) -> Value:
     wider = BYTES[element] > BYTES[x.element]
     if element == x.element:
         return x
@@ -151,5 +151,5 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "isnan": lambda x: x.differs(x),
     "stop_gradient": lambda x: x,
     **{name: partial(maths.from_c, name) for name in maths.CALLED},
-    **{dtype.value: partial(_cast, element) for dtype, element in ELEMENTS.items()},
+    **{dtype.value: partial(cast, element) for dtype, element in ELEMENTS.items()},
 }
