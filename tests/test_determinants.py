@@ -71,7 +71,7 @@ def test_what_is_rejected():
         chad.compile(by_scipy)(np.full((2, 2), np.nan))
 
 
-@pytest.mark.parametrize(("backend", "size"), [("numpy", 2), ("native", 6)])
+@pytest.mark.parametrize(("backend", "size"), [("numpy", 1), ("native", 2), ("native", 6)])
 def test_slopes_at_every_rank(backend, size):
     slope = chad.grad(determinant, backend=backend)
     curvature = chad.hvp(determinant, backend="numpy")
@@ -93,3 +93,9 @@ def test_a_stack_with_an_unused_nan():
     stack = np.array([np.arange(1.0, 10).reshape(3, 3), np.full((3, 3), np.nan), np.eye(3)])
     wanted = [cofactors(stack[0]), np.zeros((3, 3)), np.eye(3)]
     assert_allclose(chad.grad(finite_ones, backend="jax")(stack), wanted, atol=1e-12)
+
+
+def test_the_value_alone_does_not_pay_for_the_slopes():
+    compiled = chad.compile(determinant)
+    compiled(np.eye(5))
+    assert "solve" not in compiled.source and "loop" not in compiled.source

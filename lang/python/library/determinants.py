@@ -16,6 +16,7 @@ from chad.lang.python.library import intrinsics
 from chad.lang.python.objects import Builtin, Object
 from chad.lang.python.registry import written
 from chad.lang.python.run import Run
+from chad.lang.rebuild import Replay
 from chad.lang.regions import ruled
 
 
@@ -62,12 +63,28 @@ def _on_each(function: Any, a: Any) -> Any:
 
 
 def _determinant(a: Any) -> Any:
-    return _with_slopes_of(_by_logarithm(a), _by_blocks(a))
+    return _with_slopes_of(_by_logarithm(a), _smoothly, a)
 
 
 def _by_logarithm(a: Any) -> Any:
     sign = intrinsics.det_sign(a)
     return sign * np.exp(np.where(sign == 0, 0, intrinsics.logdet(a)))
+
+
+def _smoothly(a: Any) -> Any:
+    return _by_expansion(a) if len(a) <= 3 else _by_blocks(a)
+
+
+def _by_expansion(a: Any) -> Any:
+    """Compute the determinant of at most three rows as a polynomial."""
+    if len(a) < 2:
+        return a[0, 0] if len(a) else 1.0
+    first = a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0]
+    if len(a) == 2:
+        return first
+    second = a[0, 0] * a[1, 2] - a[0, 2] * a[1, 0]
+    third = a[0, 1] * a[1, 2] - a[0, 2] * a[1, 1]
+    return a[2, 2] * first - a[2, 1] * second + a[2, 0] * third
 
 
 def _by_blocks(a: Any) -> Any:
@@ -77,21 +94,18 @@ def _by_blocks(a: Any) -> Any:
     factor is a polynomial, so all slopes are right if the rank is at most 3 short of full. If it is
     lower still, the slopes are given as zero, which is right up to the third order.
     """
-    count, size = max(len(a) - 3, 0), max(len(a), 3)
-    whole = np.eye(size)
-    whole[: len(a), : len(a)] = a
-    rows, columns = _pivot_order(intrinsics.stop_gradient(whole), count)
-    whole = whole[rows][:, columns]
+    count = len(a) - 3
+    rows, columns = _pivot_order(intrinsics.stop_gradient(a), count)
+    whole = a[rows[:, None], columns]
     corner = whole[:count, :count]
     # The slopes solve with the transpose too, whose elimination rounds differently.
     regular = intrinsics.det_sign(corner) * intrinsics.det_sign(corner.T) != 0
     corner = np.where(regular, corner, np.eye(count))
     last = np.arange(3) + count
     right, below = whole[:count, last], whole[last, :count]
-    rest = whole[last][:, last] - below @ intrinsics.solve(corner, right)
-    volume = np.sum(rest[0] * np.cross(rest[1], rest[2]))
+    rest = whole[last[:, None], last] - below @ intrinsics.solve(corner, right)
     sign = _parity(rows) * _parity(columns) * regular
-    return sign * _by_logarithm(corner) * volume
+    return sign * _by_logarithm(corner) * _by_expansion(rest)
 
 
 def _pivot_order(rest: Any, count: Any) -> Any:
@@ -99,13 +113,13 @@ def _pivot_order(rest: Any, count: Any) -> Any:
     size = len(rest)
     row_steps, column_steps = np.full(size, size), np.full(size, size)
     for step in range(count):
-        is_left = (row_steps[:, None] == size) & (column_steps == size)
-        heights = np.where(is_left, np.abs(rest), -1)
-        row = np.argmax(np.max(heights, 1))
-        column = np.argmax(heights[row])
+        # Sums are quicker than maxima, and find an element that is nearly as large.
+        row = np.argmax(np.where(row_steps == size, np.sum(np.abs(rest), 1), -1))
+        column = np.argmax(np.where(column_steps == size, np.abs(rest[row]), -1))
         row_steps[row], column_steps[column] = step, step
         pivot = rest[row, column]
-        rest = rest - np.outer(rest[:, column] / np.where(pivot == 0, 1, pivot), rest[row])
+        ratios = rest[row] / np.where(pivot == 0, 1, pivot)
+        rest = rest - np.outer(rest[:, column], ratios)
     return np.argsort(row_steps), np.argsort(column_steps)
 
 
@@ -115,12 +129,16 @@ def _parity(order: Any) -> Any:
     return 1 - 2 * (np.sum((places[:, None] < places) & (order[:, None] > order)) % 2)
 
 
-def _ruled_by(run: Run, value: Object, model: Object) -> Object:
-    """Return the first number, with the derivatives of the second."""
-    kept, moving = (run.numeric(each).atom for each in (value, model))
+def _ruled_by(run: Run, value: Object, model: Object, matrix: Object) -> Object:
+    """Return the value, with the derivatives of `model(matrix)`."""
+    builder, kept = run.builder, run.numeric(value).atom
+    with builder.inside(scope := builder.new_scope([])):
+        found = run.numeric(run.call(model, matrix)).atom
+    # Its checks of indices cannot fail, and would keep it alive where no derivative needs it.
+    (moving,) = Replay(builder, effects=False).block(scope.block([found]))
     parameters = tuple(ir.Var(kept.dtype) for _ in ("argument", "value", "cotangent"))
     passed_on = ir.Function(parameters, ir.Block((), parameters[-1:]))
-    return run.wrap(ruled(run.builder, [kept], [moving], [], ir.Rule("det", lambda: passed_on))[0])
+    return run.wrap(ruled(builder, [kept], [moving], [], ir.Rule("det", lambda: passed_on))[0])
 
 
 _with_slopes_of: Any = Builtin("with_slopes_of", _ruled_by)

@@ -75,7 +75,8 @@ def _solved(a: Any, b: Any) -> Any:
     x = intrinsics.solve(a, b)
     growth = np.sum(np.abs(x)) * np.sum(np.abs(a))
     is_modest = 100 * np.finfo(x.dtype).eps * growth < np.sum(np.abs(b))
-    if not is_modest and intrinsics.det_sign(a) == 0:
+    # Small matrices are solved side by side, which a branch on their values would prevent.
+    if (len(a) <= 16 or not is_modest) and intrinsics.det_sign(a) == 0:
         raise np.linalg.LinAlgError("this matrix is singular")
     return x
 
