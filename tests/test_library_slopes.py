@@ -39,10 +39,12 @@ OF_FLOATS = [each for each in NAMES if each.startswith("math.")]
 @pytest.fixture(autouse=True)
 def quick_xla():
     """XLA still makes its algebraic rewrites, but spends a third of the time on machine code."""
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", True)
+    before = {name: on for name, on in jax.config.values.items() if "most_optimizations" in name}
+    for name in before:  # not every version of JAX has the setting
+        jax.config.update(name, True)
     yield
-    jax.config.update("jax_disable_most_optimizations", before)
+    for name, on in before.items():
+        jax.config.update(name, on)
 
 
 def test_every_entry_has_a_formula():

@@ -69,6 +69,18 @@ def test_logsumexp_keeps_small_terms(backend):
     assert_allclose(chad.compile(log_sum_exp, backend=backend)(x), wanted, 1e-14)
 
 
+def weighted_log_sum_exp(x, weights):
+    return scipy.special.logsumexp(x, b=weights)
+
+
+@pytest.mark.parametrize("first", [1.0, 1e-9])
+def test_logsumexp_with_weights(first):
+    x, weights = np.array([0.0, -50, 2]), np.array([first, 3, 0])
+    value, slopes = chad.value_and_grad(weighted_log_sum_exp, (0, 1))(x, weights)
+    assert_allclose(value, math.log(first) + math.log1p(3 * math.exp(-50) / first), 1e-14)
+    assert_allclose(slopes, [weights * np.exp(x - value), np.exp(x - value)], 1e-13)
+
+
 # The library of .ad
 
 

@@ -37,17 +37,17 @@ def _finite_top(a: Any, axis: Any) -> Any:
 @written("scipy.special.logsumexp")
 def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
     a = intrinsics.floats(np.atleast_1d(a) if b is None else np.where(True, a, b))
+    shift = _finite_top(a if b is None else np.where(np.equal(b, 0), -math.inf, a), axis)
+    # The largest terms are 1. They are counted apart, so that they round away no small ones.
+    ones = np.asarray(a == shift, a.dtype)
     if b is None:
-        shift = _finite_top(a, axis)
-        terms = np.exp(a - shift)
-        # The largest terms are 1. They are counted apart, so that they round away no small ones.
-        ones = np.asarray(a == shift, a.dtype)
-        others = np.sum(terms - ones, axis, keepdims=keepdims)
+        others = np.sum(np.exp(a - shift) - ones, axis, keepdims=keepdims)
         found = np.log1p(others + (np.sum(ones, axis, keepdims=keepdims) - 1))
     else:  # a term of weight 0 may be too large, and yet has a slope in its weight if it is not
-        shift = _finite_top(np.where(np.equal(b, 0), -math.inf, a), axis)
-        terms = b * np.exp(np.where(np.equal(b, 0) & ~(a - shift < 80), -math.inf, a - shift))
-        found = np.log(np.sum(terms, axis, keepdims=keepdims))
+        terms = np.exp(np.where(np.equal(b, 0) & ~(a - shift < 80), -math.inf, a - shift))
+        others = np.sum(b * (terms - ones), axis, keepdims=keepdims)
+        largest = np.sum(b * ones, axis, keepdims=keepdims)
+        found = np.where(largest == 1, np.log1p(others + (largest - 1)), np.log(others + largest))
     return np.sum(shift, axis, keepdims=keepdims) + found
 
 
