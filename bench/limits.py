@@ -12,7 +12,7 @@ import timing
 import chad
 from chad import _files, _options
 from chad.lang.errors import Source
-from chad.lang.formatter import formatted
+from chad.lang.text.formatter import formatted
 
 MIXTURE = Path(__file__).parent / "programs" / "gmm.ad"
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 
 from chad.lang import ir
-from chad.lang.algebra import ALGEBRA
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom, Block, Statement, Var
-from chad.lang.primitives import PRIMITIVES
+from chad.lang.ops.algebra import ALGEBRA
+from chad.lang.ops.primitives import PRIMITIVES
 from chad.simplify.variation import carried, reachable
 
 

@@ -16,13 +16,14 @@ from chad._function import Function, flat_function
 from chad._nested import map_leaves
 from chad._pipeline import Recipe
 from chad.interp.automatic import for_repeated_calls, is_jax_array
-from chad.lang import arrays, ir
-from chad.lang.builder import Builder
+from chad.lang import ir
+from chad.lang.arrays import notation
+from chad.lang.arrays.values import Context, Tensor, Value, atoms
 from chad.lang.errors import NOWHERE, Error, InputError
 from chad.lang.foreign import as_array, has_array
-from chad.lang.formulas import Term, call, where
 from chad.lang.ir import Atom, Var
-from chad.lang.values import Context, Tensor, Value, atoms
+from chad.lang.ir.builder import Builder
+from chad.lang.ops.formulas import Term, call, where
 
 _Moments = tuple[Function | None, Any, Any]  # the compiled update, once there is one, and both
 
@@ -60,7 +61,7 @@ def moved(
         following = x - rate * mean / (call("sqrt", square) * unbias + epsilon)
         return tensors([where(Term(builder, goes), following, x).atom, mean.atom, square.atom])
 
-    return atoms(arrays.build(context, leaves[0].shape, element))
+    return atoms(notation.build(context, leaves[0].shape, element))
 
 
 @functools.cache

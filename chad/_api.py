@@ -17,7 +17,8 @@ from chad._function import Function
 from chad._gradient import check_wrt, differentiated_part, needs_cotangent
 from chad._parameters import Wrt
 from chad._pipeline import Placement, Recipe, setting
-from chad.lang import frontend, modules, syntax, types
+from chad.lang.ad import frontend, modules, syntax
+from chad.lang.arrays import types
 from chad.lang.errors import CompileError, Error, Source, suggestion
 
 

@@ -14,11 +14,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from chad._variants import Left, Right, Some
-from chad.lang import limits, syntax, types
+from chad.lang import limits
+from chad.lang.ad import syntax
+from chad.lang.arrays import types
+from chad.lang.arrays.types import Type
 from chad.lang.errors import InputError, counted, suggestion
 from chad.lang.foreign import as_array, has_array
 from chad.lang.ir import BOOL, F32, F64, I64, REAL, DType
-from chad.lang.types import Type
 
 _WRAPPERS = {"Some": Some, "Left": Left, "Right": Right}
 _ABSENT = object()  # stands for a payload that is not there

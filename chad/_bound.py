@@ -16,7 +16,9 @@ from chad._parameters import Wrt
 from chad._python import PythonFunction
 from chad._python_results import python_assembler
 from chad._results import Assembler, assembler
-from chad.lang import frontend, ir, types
+from chad.lang import ir
+from chad.lang.ad import frontend
+from chad.lang.arrays import types
 from chad.lang.errors import InputError, Location
 from chad.lang.python import forms
 from chad.lang.python.entry import Reading

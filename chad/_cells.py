@@ -9,8 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from chad.lang import ir
-from chad.lang.builder import Builder
 from chad.lang.ir import Atom, DType, Statement, Var
+from chad.lang.ir.builder import Builder
 from chad.simplify.drafting import zeros
 
 _SHALLOW = 3

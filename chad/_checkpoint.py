@@ -15,9 +15,9 @@ from dataclasses import replace
 
 from chad._counting import counted, rehearsal, renamed
 from chad.lang import ir
-from chad.lang.builder import Builder
 from chad.lang.ir import ONE, Atom, Block, Statement, Var
-from chad.lang.ownership import Ownership
+from chad.lang.ir.builder import Builder
+from chad.lang.ir.ownership import Ownership
 from chad.simplify.drafting import drafted, each_statement, zeros
 
 _SHORT_LOOP = 64

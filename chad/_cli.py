@@ -21,7 +21,7 @@ from chad._fmt_command import fmt
 from chad._gradient import needs_cotangent
 from chad._options import INTERRUPTED, PATH
 from chad.interp.failures import OUT_OF_MEMORY
-from chad.lang import frontend
+from chad.lang.ad import frontend
 from chad.lang.errors import Error, printable
 
 _LIBRARIES = ("numpy", "scipy", "jax", "llvmlite", "lark")

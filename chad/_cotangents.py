@@ -19,9 +19,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from chad.lang import ir
-from chad.lang.builder import Builder
 from chad.lang.ir import Atom, Var
-from chad.lang.rebuild import Replay
+from chad.lang.ir.builder import Builder
+from chad.lang.ir.rebuild import Replay
 
 
 @dataclass(frozen=True)

@@ -8,19 +8,13 @@ from typing import Literal
 
 from chad._cotangents import Setting
 from chad._gradient import change_parameter, gradient, unused_name
-from chad.lang import derivatives, frontend, ir, syntax, types
-from chad.lang.builder import Builder
-from chad.lang.rebuild import Replay
-from chad.lang.types import Program
-from chad.lang.values import (
-    Compound,
-    Context,
-    Tensor,
-    Value,
-    atoms,
-    from_leaves,
-    tuple_of,
-)
+from chad.lang import ir
+from chad.lang.ad import frontend, syntax
+from chad.lang.arrays import derivatives, types
+from chad.lang.arrays.types import Program
+from chad.lang.arrays.values import Compound, Context, Tensor, Value, atoms, from_leaves, tuple_of
+from chad.lang.ir.builder import Builder
+from chad.lang.ir.rebuild import Replay
 
 Kind = Literal["record", "grad", "value_and_grad", "jvp", "hvp", "jacobian", "hessian"]
 

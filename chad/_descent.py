@@ -13,11 +13,11 @@ from chad._adam import Adam, moved
 from chad._flat import Flat, Positions
 from chad._objective import Objective
 from chad.lang import ir
-from chad.lang.builder import Builder
 from chad.lang.errors import RunError
-from chad.lang.formulas import Term, call, where
 from chad.lang.ir import F64, I64, ONE, ZERO, Atom, Var
-from chad.lang.regions import Steps
+from chad.lang.ir.builder import Builder
+from chad.lang.ir.regions import Steps
+from chad.lang.ops.formulas import Term, call, where
 
 _MOST_STEPS = 1024  # in one call
 _CALL_SECONDS = 0.1  # Ctrl-C loses the steps of one call

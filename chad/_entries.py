@@ -18,9 +18,10 @@ from chad import _api, _files
 from chad._function import Function
 from chad._gradient import needs_cotangent
 from chad._pipeline import Recipe
-from chad.lang import frontend, types
+from chad.lang.ad import frontend
+from chad.lang.ad.modules import read_source
+from chad.lang.arrays import types
 from chad.lang.errors import CompileError, InputError, Location, Source, suggestion
-from chad.lang.modules import read_source
 
 if TYPE_CHECKING:
     from chad._python import PythonFunction

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from chad.lang import ir
 from chad.lang.errors import Location
 from chad.lang.ir import Block, Statement
-from chad.lang.ownership import Copied, Ownership
+from chad.lang.ir.ownership import Copied, Ownership
 
 
 def vectorised(

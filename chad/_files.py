@@ -14,7 +14,9 @@ from typing import Any
 
 from chad._numpy_files import Archive, open_archive, read_array
 from chad._tables.reading import Wanted, read_table
-from chad.lang import limits, syntax, types
+from chad.lang import limits
+from chad.lang.ad import syntax
+from chad.lang.arrays import types
 from chad.lang.decoding import text_of
 from chad.lang.errors import InputError, Location, Source
 from chad.lang.ir import BOOL

@@ -9,12 +9,14 @@ from chad._function import Function, flat_function
 from chad._pipeline import Recipe
 from chad.interp.automatic import for_repeated_calls, is_jax_array
 from chad.interp.reference import Reference
-from chad.lang import arrays, derivatives, frontend, ir, syntax, types
-from chad.lang.builder import Builder
+from chad.lang import ir
+from chad.lang.ad import frontend, syntax
+from chad.lang.arrays import derivatives, notation, types
+from chad.lang.arrays.values import Context, Tensor, Value, atoms, tuple_of
 from chad.lang.errors import InputError, Location
 from chad.lang.ir import Atom, DType, Var
-from chad.lang.rebuild import Replay
-from chad.lang.values import Context, Tensor, Value, atoms, tuple_of
+from chad.lang.ir.builder import Builder
+from chad.lang.ir.rebuild import Replay
 from chad.simplify.dead_code import remove_dead_code
 
 Positions = tuple[int, ...]
@@ -107,7 +109,7 @@ class Flat:
                 rows = {old: context.builder.index(new, [index]) for old, new in wider.items()}
                 return tensors(self.replayed(context, dict(rows.items())))
 
-            return context.builder.finish(atoms(arrays.build_axis(context, count, row)))
+            return context.builder.finish(atoms(notation.build_axis(context, count, row)))
 
         return self.derived("batch", batched, make)
 

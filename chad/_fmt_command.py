@@ -10,9 +10,9 @@ import click
 
 from chad import _saving
 from chad._options import PATH
+from chad.lang.ad.modules import read_source
 from chad.lang.errors import Error, Location, Source, printable
-from chad.lang.formatter import formatted
-from chad.lang.modules import read_source
+from chad.lang.text.formatter import formatted
 
 
 @click.command()

@@ -19,7 +19,7 @@ from chad._flat import Flat
 from chad._function import Function
 from chad._nested import map_leaves
 from chad._python import PythonFunction
-from chad.lang import types
+from chad.lang.arrays import types
 from chad.lang.errors import InputError, Location
 from chad.lang.python import forms
 

@@ -12,14 +12,14 @@ from itertools import compress
 from chad._activity import activity
 from chad._reverse import apply_rule
 from chad.lang import ir
-from chad.lang.algebra import ALGEBRA
-from chad.lang.builder import Builder
-from chad.lang.formulas import Term
 from chad.lang.ir import Atom, Block, Statement, Var
-from chad.lang.primitives import CASTS, PRIMITIVES
-from chad.lang.rebuild import Replay
-from chad.lang.regions import Differentiand
-from chad.lang.sweeps import SWEEPS
+from chad.lang.ir.builder import Builder
+from chad.lang.ir.rebuild import Replay
+from chad.lang.ir.regions import Differentiand
+from chad.lang.ops.algebra import ALGEBRA
+from chad.lang.ops.formulas import Term
+from chad.lang.ops.primitives import CASTS, PRIMITIVES
+from chad.lang.ops.sweeps import SWEEPS
 
 
 def forward(

@@ -30,7 +30,8 @@ from chad.interp.automatic import Automatic, is_jax_array, refuse_tracer
 from chad.interp.failures import OUT_OF_MEMORY
 from chad.interp.plans import Planner
 from chad.interp.reference import Reference
-from chad.lang import frontend, types
+from chad.lang.ad import frontend
+from chad.lang.arrays import types
 from chad.lang.errors import InputError, RunError, counted, suggestion
 from chad.lang.ir import DType
 

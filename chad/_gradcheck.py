@@ -17,7 +17,9 @@ from chad._differences import Comparison, Line, Verdict
 from chad._gradient import cotangent_type, differentiated_part, needs_cotangent
 from chad._parameters import Wrt
 from chad._results import to_json
-from chad.lang import ir, syntax, types
+from chad.lang import ir
+from chad.lang.ad import syntax
+from chad.lang.arrays import types
 from chad.lang.errors import InputError, RunError, counted, printable
 
 _MOST_ENTRIES = 256  # of one array, to be tried one by one

@@ -8,14 +8,16 @@ from dataclasses import replace
 
 from chad._cotangents import Setting
 from chad._reverse import reverse
-from chad.lang import ir, syntax, types
-from chad.lang.builder import Builder
-from chad.lang.derivatives import require_same_tags
+from chad.lang import ir
+from chad.lang.ad import syntax
+from chad.lang.ad.frontend import declare_leaves
+from chad.lang.arrays import types
+from chad.lang.arrays.derivatives import require_same_tags
+from chad.lang.arrays.types import Program, Type
+from chad.lang.arrays.values import from_leaves, give_name
 from chad.lang.errors import CompileError
-from chad.lang.frontend import declare_leaves
 from chad.lang.ir import ZERO, Atom, Var
-from chad.lang.types import Program, Type
-from chad.lang.values import from_leaves, give_name
+from chad.lang.ir.builder import Builder
 from chad.simplify.dead_code import remove_dead_code
 
 

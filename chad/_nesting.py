@@ -11,10 +11,10 @@ from chad._cotangents import Setting
 from chad._forward import forward
 from chad._reverse import reverse
 from chad.lang import ir, limits
-from chad.lang.builder import Builder
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom, Block, Function, Statement
-from chad.lang.rebuild import Replay, rebuild
+from chad.lang.ir.builder import Builder
+from chad.lang.ir.rebuild import Replay, rebuild
 from chad.simplify.drafting import each_statement, read
 
 _MOST_ROUNDS = 100

@@ -16,11 +16,13 @@ from chad.interp import numpy_backend
 from chad.interp.native import availability
 from chad.interp.plans import Planner
 from chad.interp.reference import Reference
-from chad.lang import frontend, ir, machine, syntax, types
+from chad.lang import ir, machine
+from chad.lang.ad import frontend, syntax
+from chad.lang.ad.modules import Module
+from chad.lang.arrays import types
+from chad.lang.arrays.types import Program
 from chad.lang.errors import CompileError, Error, suggestion
-from chad.lang.modules import Module
-from chad.lang.program_text import program_text
-from chad.lang.types import Program
+from chad.lang.text.program_text import program_text
 from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.driver import Trace, simplify
 from chad.simplify.presentation import present, without_implied_asserts

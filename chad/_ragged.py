@@ -13,10 +13,10 @@ from functools import partial
 
 from chad._counting import rehearsal, renamed
 from chad.lang import ir
-from chad.lang.builder import Builder
-from chad.lang.formulas import Term
 from chad.lang.ir import Atom, Block, Statement, Var
-from chad.lang.naming import tape_name
+from chad.lang.ir.builder import Builder
+from chad.lang.ops.formulas import Term
+from chad.lang.text.naming import tape_name
 from chad.simplify.drafting import drafted, read, zeros
 
 

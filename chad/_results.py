@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from chad._variants import Left, Right, Some
-from chad.lang import types
+from chad.lang.arrays import types
 
 Assembler = Callable[[Sequence[Any]], Any]
 

@@ -17,15 +17,15 @@ from chad._cotangents import Cotangents, Frame, Setting, cotangent_name
 from chad._ragged import Flat
 from chad._tapes import Tape, Tapes, versions_of
 from chad.lang import ir
-from chad.lang.algebra import ALGEBRA
-from chad.lang.builder import Builder
-from chad.lang.formulas import Term
 from chad.lang.ir import Atom, Block, Statement, Var
-from chad.lang.ownership import Ownership
-from chad.lang.primitives import PRIMITIVES
-from chad.lang.rebuild import Replay
-from chad.lang.regions import Steps
-from chad.lang.sweeps import SWEEPS
+from chad.lang.ir.builder import Builder
+from chad.lang.ir.ownership import Ownership
+from chad.lang.ir.rebuild import Replay
+from chad.lang.ir.regions import Steps
+from chad.lang.ops.algebra import ALGEBRA
+from chad.lang.ops.formulas import Term
+from chad.lang.ops.primitives import PRIMITIVES
+from chad.lang.ops.sweeps import SWEEPS
 
 Backpropagator = Callable[[Sequence[Atom | None]], list[Atom]]
 

@@ -11,7 +11,7 @@ from chad import _arguments
 from chad._pipeline import (
     Runner,
 )
-from chad.lang import types
+from chad.lang.arrays import types
 
 
 def with_array_scalars(run: Runner, given: list[Any]) -> Runner:

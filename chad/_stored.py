@@ -12,10 +12,11 @@ from typing import Any
 
 from chad._pipeline import Recipe
 from chad.interp import cache
-from chad.lang import frontend, ir
+from chad.lang import ir
+from chad.lang.ad import frontend
+from chad.lang.ad.modules import Module
+from chad.lang.arrays.types import Program
 from chad.lang.errors import NOWHERE
-from chad.lang.modules import Module
-from chad.lang.types import Program
 
 
 def key_of(recipe: Recipe, real: ir.DType) -> str:

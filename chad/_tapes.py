@@ -29,9 +29,9 @@ from chad._counting import counted, rehearsal, renamed, without_asserts
 from chad._ragged import Flat, Recorded
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
-from chad.lang.naming import default_name, tape_name
-from chad.lang.ownership import Ownership
-from chad.lang.primitives import COMPARISONS
+from chad.lang.ir.ownership import Ownership
+from chad.lang.ops.primitives import COMPARISONS
+from chad.lang.text.naming import default_name, tape_name
 from chad.simplify.drafting import drafted, read
 
 _DECISIONS = COMPARISONS | {"max", "min", "abs", "sign", "floor", "ceil", "round", "i64", "i32"}

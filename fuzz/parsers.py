@@ -25,10 +25,10 @@ import numpy as np
 import chad
 from chad import _arguments, _files
 from chad._gradbench.protocol import Tool
-from chad.lang import frontend
+from chad.lang.ad import frontend
+from chad.lang.ad.modules import read_source
 from chad.lang.errors import Source
-from chad.lang.formatter import formatted
-from chad.lang.modules import read_source
+from chad.lang.text.formatter import formatted
 
 ROOT = Path(__file__).parent.parent
 _SECONDS = 10  # of CPU, for one input

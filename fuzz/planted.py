@@ -28,13 +28,13 @@ FAULTS = {
         "max(",
     ),
     "`atan2` has a wrong slope": (
-        "lang.elementary._over_squares",
+        "lang.ops.elementary._over_squares",
         ".over(length).over(length)",
         ".over(length)",
         "atan2",
     ),
     "`cumprod` pulls back the wrong prefix": (
-        "lang.sweeps._cumprod_pullback",
+        "lang.ops.sweeps._cumprod_pullback",
         "_shifted(y, 1)",
         "y",
         "cumprod",
@@ -45,7 +45,7 @@ FAULTS = {
         "seed",
         " with ",
     ),
-    "`a - -b` folds to `a - b`": ("lang.folding._subtract", '"add"', '"subtract"', " - -"),
+    "`a - -b` folds to `a - b`": ("lang.ir.folding._subtract", '"add"', '"subtract"', " - -"),
     "fusion forwards any element": (
         "simplify.fusion._merge",
         " and op.indices[0] is late.index",

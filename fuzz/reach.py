@@ -6,9 +6,9 @@ from unittest import mock
 
 from chad.interp.native import kernel, lowering
 from chad.lang import ir
-from chad.lang.algebra import ALGEBRA
-from chad.lang.primitives import PRIMITIVES
-from chad.lang.sweeps import SWEEPS
+from chad.lang.ops.algebra import ALGEBRA
+from chad.lang.ops.primitives import PRIMITIVES
+from chad.lang.ops.sweeps import SWEEPS
 from chad.simplify import driver, presentation
 
 _NATIVE = [

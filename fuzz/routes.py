@@ -23,8 +23,8 @@ from chad._pipeline import runner
 from chad._results import assembler
 from chad.lang import ir
 from chad.lang.errors import Source
-from chad.lang.formatter import formatted
-from chad.lang.verify import verify
+from chad.lang.ir.verify import verify
+from chad.lang.text.formatter import formatted
 
 WRT = (0, 1, 2, 3)
 _KINDS = {  # how often, and how deep

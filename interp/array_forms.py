@@ -13,7 +13,7 @@ from chad.interp.failures import failure_of
 from chad.interp.lanes import Affine, Scalar, Value, sizes, union
 from chad.lang import ir
 from chad.lang.ir import Statement
-from chad.lang.sweeps import SWEEPS
+from chad.lang.ops.sweeps import SWEEPS
 
 if TYPE_CHECKING:
     from chad.interp.vectorise import Vectoriser

@@ -15,8 +15,8 @@ from chad.interp.native.size_classes import SizeClass
 from chad.interp.plans import static_parameters
 from chad.interp.sizes import Estimates, given_sizes
 from chad.lang import ir
-from chad.lang.caching import cached
 from chad.lang.errors import InputError, Location
+from chad.lang.ir.caching import cached
 
 # Roughly, in seconds.
 _COMPILING = 0.4

@@ -17,7 +17,7 @@ from chad.interp.plans import Planner
 from chad.interp.reference import Reference, Run
 from chad.lang import ir
 from chad.lang.errors import NOWHERE, Location, RunError
-from chad.lang.primitives import PRIMITIVES
+from chad.lang.ops.primitives import PRIMITIVES
 
 _NUMBERS = 1 << 22  # what the payload of an f32 has room for
 _SHIFT = 29  # a cast to f32 keeps the high bits

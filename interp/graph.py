@@ -32,7 +32,7 @@ import numpy as np
 from chad.interp.numpy_kernels import FACTORISING, IN_PLACE, VIEWS, kernel
 from chad.lang import limits
 from chad.lang.ir import BOOL, DType
-from chad.lang.primitives import PRIMITIVES
+from chad.lang.ops.primitives import PRIMITIVES
 
 _LARGEST_FOLDED = 1 << 18
 

@@ -19,9 +19,9 @@ from numpy.polynomial import Polynomial
 
 from chad.interp.expansions import EXPANSIONS
 from chad.interp.jax_rewrites import hidden
-from chad.lang.elementary import reflected_zeta
 from chad.lang.ir import DType
-from chad.lang.primitives import CASTS
+from chad.lang.ops.elementary import reflected_zeta
+from chad.lang.ops.primitives import CASTS
 
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _FACTORIALS = scipy.special.gamma(np.arange(1.0, 172))  # all that a float can hold

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 
 from chad.interp.graph import Node, Region, owner, walk
 from chad.lang.ir import BOOL
-from chad.lang.primitives import COMPARISONS
+from chad.lang.ops.primitives import COMPARISONS
 
 _POWERS = ("exp", "power", "sqrt", "multiply", "divide")
 # For each primitive, those that XLA would merge with it if they made its operand.

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from chad.interp.graph import Graph, Node
 from chad.lang import ir
 from chad.lang.ir import I64, DType
-from chad.lang.primitives import PRIMITIVES
+from chad.lang.ops.primitives import PRIMITIVES
 
 SHORT = 16  # an innermost axis no longer than this leaves vector loops mostly idle
 

@@ -17,8 +17,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from chad.interp import matrices
 from chad.interp.numpy_long_sums import in_stretches
-from chad.lang.primitives import PRIMITIVES
-from chad.lang.sweeps import SWEEPS
+from chad.lang.ops.primitives import PRIMITIVES
+from chad.lang.ops.sweeps import SWEEPS
 
 if TYPE_CHECKING:
     from chad.interp.graph import Node

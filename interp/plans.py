@@ -16,9 +16,9 @@ from chad.interp.graph import NotANumber, Region, walk
 from chad.interp.numpy_kernels import IN_PLACE, VIEWS
 from chad.interp.vectorise import Choices, Overflow, Vectoriser
 from chad.lang import ir, limits
+from chad.lang.ad.frontend import deep_recursion
 from chad.lang.errors import NOWHERE
-from chad.lang.frontend import deep_recursion
-from chad.lang.ownership import Ownership
+from chad.lang.ir.ownership import Ownership
 
 Executable = Callable[[Sequence[Any]], list[Any]]
 Graphs = Callable[[bool], Region]  # the careful one, or the quick one

@@ -16,9 +16,9 @@ import numpy as np
 from chad.interp.failures import failure_of
 from chad.interp.matrices import evaluate_algebra
 from chad.lang import ir, limits
-from chad.lang.ownership import Ownership
-from chad.lang.primitives import PRIMITIVES
-from chad.lang.sweeps import SWEEPS
+from chad.lang.ir.ownership import Ownership
+from chad.lang.ops.primitives import PRIMITIVES
+from chad.lang.ops.sweeps import SWEEPS
 
 
 class Reference:

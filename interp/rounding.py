@@ -16,7 +16,7 @@ from collections import defaultdict
 
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
-from chad.lang.primitives import PRIMITIVES
+from chad.lang.ops.primitives import PRIMITIVES
 from chad.simplify.variation import dependences, reachable
 
 _PRODUCTS = ("multiply", "product", "power")

@@ -24,7 +24,7 @@ from chad.interp.rounding import rounded_products
 from chad.interp.writing import Accumulator, Write
 from chad.lang import ir
 from chad.lang.ir import BOOL, I64, Atom, Statement
-from chad.lang.ownership import Ownership
+from chad.lang.ir.ownership import Ownership
 
 _FIRST_CAPACITY = 8  # in the outer loops only, since capacities multiply
 

@@ -1,1 +1,4 @@
-"""Private: the IR, its builder and printer, and the front end. Users import `chad` alone."""
+"""Everything that turns source into IR, and IR back into text. Users import `chad` alone.
+
+The modules at this level are used by every part of chad: errors, limits and facts about the machine.
+"""

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from chad.lang import ir
-from chad.lang.builder import Builder
 from chad.lang.ir import Atom, Block, Statement, Var
+from chad.lang.ir.builder import Builder
 
 _Result = TypeVar("_Result")
 

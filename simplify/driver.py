@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from chad.lang.ir import Block, Function, blocks
-from chad.lang.rebuild import rebuild
+from chad.lang.ir.rebuild import rebuild
 from chad.simplify.accumulators import dissolve_accumulators, sum_fixed_adds
 from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.fusion import fuse_loops

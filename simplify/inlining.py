@@ -18,7 +18,7 @@ from dataclasses import dataclass, field, replace
 
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
-from chad.lang.primitives import is_trivial
+from chad.lang.ops.primitives import is_trivial
 from chad.simplify.drafting import read
 
 _MOST_STEPS = 120  # each link of a chain copies all before it, so this keeps the pass linear

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Function, Statement, Var
-from chad.lang.primitives import COMPARISONS, is_trivial
+from chad.lang.ops.primitives import COMPARISONS, is_trivial
 from chad.simplify.accumulators import dissolve_accumulators
 from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.drafting import each_block, each_statement, loop_like, read, stacked, zeros

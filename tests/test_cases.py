@@ -8,7 +8,7 @@ import pytest
 from support import BACKENDS, CASES, SETTINGS, assert_close, command
 
 from chad._pipeline import Recipe
-from chad.lang import frontend
+from chad.lang.ad import frontend
 
 _LOAD, _PROGRAM = functools.cache(frontend.load), functools.cache(Recipe.program)
 

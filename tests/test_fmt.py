@@ -10,9 +10,11 @@ from support import CASES, ROOT, command, define
 import chad
 from chad._derivations import Derivation
 from chad._pipeline import Recipe, setting
-from chad.lang import ascription, formatter, frontend, types
+from chad.lang.ad import ascription, frontend
+from chad.lang.ad.parser import verbatim_tree
+from chad.lang.arrays import types
 from chad.lang.errors import Source
-from chad.lang.parser import verbatim_tree
+from chad.lang.text import formatter
 
 PROGRAMS = sorted(
     file

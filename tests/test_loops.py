@@ -29,8 +29,8 @@ import chad
 from chad.interp.graph import walk
 from chad.interp.jax_barriers import KEEP_BARRIERS
 from chad.interp.jax_tracing import Tracer
-from chad.lang.ownership import Ownership
-from chad.lang.verify import verify
+from chad.lang.ir.ownership import Ownership
+from chad.lang.ir.verify import verify
 
 SEQUENTIAL = chad.load(ROOT / "bench/programs/sequential.ad")
 WIDTHS = {

@@ -9,7 +9,7 @@ from support import assert_close, define
 import chad
 from chad.interp.expansions import EXPANSIONS
 from chad.interp.native import maths, scalars
-from chad.lang.primitives import PRIMITIVES
+from chad.lang.ops.primitives import PRIMITIVES
 
 RANDOM = np.random.default_rng(0)
 ODD = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, np.inf, -np.inf, np.nan, 1e-310, 1e300, -1e30]

@@ -9,7 +9,7 @@ import chad
 from chad.interp.native import kernel
 from chad.interp.native.joining import Places
 from chad.lang import ir
-from chad.lang.verify import verify
+from chad.lang.ir.verify import verify
 
 
 def checked(f, *arguments):

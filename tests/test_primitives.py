@@ -5,9 +5,10 @@ import pytest
 from support import BACKENDS, assert_close, check_gradient, define
 
 import chad
-from chad.lang import ir, types
-from chad.lang.primitives import PRIMITIVES
-from chad.lang.sweeps import SWEEPS
+from chad.lang import ir
+from chad.lang.arrays import types
+from chad.lang.ops.primitives import PRIMITIVES
+from chad.lang.ops.sweeps import SWEEPS
 
 X, Y = np.array([0.31, 0.84, 0.57]), np.array([0.72, 0.45, 0.13])
 

@@ -15,8 +15,8 @@ from python_refused import REFUSED
 from support import BACKENDS, ROOT, assert_close, define
 
 import chad
+from chad.lang.ir.verify import verify
 from chad.lang.python import library
-from chad.lang.verify import verify
 
 assert python_arrays.MODEL and python_loops.horner  # they fill `CASES`
 

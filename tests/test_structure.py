@@ -9,8 +9,10 @@ from chad._derivations import Derivation
 from chad._pipeline import Recipe, setting
 from chad.interp.graph import walk
 from chad.interp.numpy_kernels import VIEWS
-from chad.lang import ascription, frontend, ir, types
-from chad.lang.verify import InvalidIRError, verify
+from chad.lang import ir
+from chad.lang.ad import ascription, frontend
+from chad.lang.arrays import types
+from chad.lang.ir.verify import InvalidIRError, verify
 
 RANDOM = np.random.default_rng(0)
 

@@ -35,8 +35,8 @@ from chad.interp.plans import static_parameters
 from chad.interp.reference import Reference
 from chad.interp.sizes import given_sizes
 from chad.lang import ir
+from chad.lang.ad.frontend import deep_recursion
 from chad.lang.errors import NOWHERE, Location, Raises
-from chad.lang.frontend import deep_recursion
 
 _KERNELS_KEPT = 64
 _ENTRIES_KEPT = 64

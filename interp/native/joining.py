@@ -16,9 +16,9 @@ from functools import partial
 
 from chad.interp.sizes import Estimates
 from chad.lang import ir
-from chad.lang.builder import Builder
 from chad.lang.ir import ZERO, Atom, Block, Statement, Var
-from chad.lang.primitives import is_trivial
+from chad.lang.ir.builder import Builder
+from chad.lang.ops.primitives import is_trivial
 from chad.simplify.drafting import drafted, read, zeros
 
 _SHORTEST = 1024

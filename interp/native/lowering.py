@@ -16,15 +16,16 @@ from importlib import resources
 
 from chad.interp.expansions import EXPANSIONS
 from chad.interp.failures import OUT_OF_BOUNDS, failure_of
-from chad.lang import frontend, ir
-from chad.lang.builder import Builder
+from chad.lang import ir
+from chad.lang.ad import frontend
 from chad.lang.errors import Source
-from chad.lang.formulas import Term, call
 from chad.lang.ir import ONE, ZERO, Atom, Const, Statement, Var, constant
-from chad.lang.primitives import is_trivial
-from chad.lang.rebuild import Replay
-from chad.lang.regions import Steps
-from chad.lang.sweeps import SWEEPS
+from chad.lang.ir.builder import Builder
+from chad.lang.ir.rebuild import Replay
+from chad.lang.ir.regions import Steps
+from chad.lang.ops.formulas import Term, call
+from chad.lang.ops.primitives import is_trivial
+from chad.lang.ops.sweeps import SWEEPS
 from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.drafting import each_statement
 from chad.simplify.driver import simplify

@@ -19,7 +19,7 @@ from chad.interp.native.memory import View
 from chad.lang import ir
 from chad.lang.errors import NOWHERE
 from chad.lang.ir import Atom, Block, Statement, Var
-from chad.lang.primitives import PRIMITIVES, is_heavy
+from chad.lang.ops.primitives import PRIMITIVES, is_heavy
 from chad.simplify.drafting import each_statement
 from chad.simplify.variation import carried, reachable
 

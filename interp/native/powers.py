@@ -12,10 +12,10 @@ from functools import partial
 
 from chad.interp.sizes import Estimates
 from chad.lang import ir
-from chad.lang.builder import Builder
-from chad.lang.formulas import Term, call, where
 from chad.lang.ir import Atom, Block, Statement, Var
-from chad.lang.regions import Steps
+from chad.lang.ir.builder import Builder
+from chad.lang.ir.regions import Steps
+from chad.lang.ops.formulas import Term, call, where
 from chad.simplify.drafting import drafted, each_statement, read
 
 _MOST_STEPS = 1023

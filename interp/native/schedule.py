@@ -16,7 +16,7 @@ from chad.interp.native.variance import Kind, Variance
 from chad.interp.sizes import Estimates
 from chad.lang import ir
 from chad.lang.ir import Block, Const, Statement
-from chad.lang.primitives import is_heavy
+from chad.lang.ops.primitives import is_heavy
 
 SHARE_CYCLES = 20_000  # the least work that is worth handing to another thread
 _CYCLES = {  # for a register of lanes, and for one scalar; all else costs `_PLAIN`

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from chad.interp.sizes import Estimates
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
-from chad.lang.primitives import PRODUCTS
+from chad.lang.ops.primitives import PRODUCTS
 
 _SHORTEST_AXIS = 6
 _LEAST_WORK = 20_000  # multiplications that are worth rearranging loops for

@@ -15,7 +15,7 @@ from chad.interp.native.runtime import factors
 from chad.lang import ir
 from chad.lang.errors import NOWHERE
 from chad.lang.ir import Atom, Block, Statement, Var
-from chad.lang.primitives import is_heavy
+from chad.lang.ops.primitives import is_heavy
 
 WRAPPED = Failure(NOWHERE, "a size has wrapped around")  # see `wrapping`
 _LONGEST_RUN = 200  # statements with no branch; LLVM takes time for the square of that

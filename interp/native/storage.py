@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
-from chad.lang.ownership import Ownership
+from chad.lang.ir.ownership import Ownership
 from chad.simplify.drafting import each_block
 
 

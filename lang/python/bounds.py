@@ -12,9 +12,9 @@ import math
 import numpy as np
 
 from chad.lang import ir
-from chad.lang.builder import Builder
 from chad.lang.ir import Atom
-from chad.lang.primitives import CASTS, PRIMITIVES
+from chad.lang.ir.builder import Builder
+from chad.lang.ops.primitives import CASTS, PRIMITIVES
 
 Bounds = tuple[float, float]
 

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 
 from chad.lang import ir
 from chad.lang.ir import Atom
+from chad.lang.ir.scopes import Scope
 from chad.lang.python import trees
 from chad.lang.python.objects import UNBOUND, Cell, DeadEndError, Object, Partial
 from chad.lang.python.run import Run
 from chad.lang.python.store import Changes, Region
-from chad.lang.scopes import Scope
 
 
 def branch(run: Run, test: Atom, side: Callable[[bool], object]) -> None:

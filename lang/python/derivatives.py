@@ -6,18 +6,12 @@ import ast
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from chad.lang import derivatives, frontend, ir
-from chad.lang.elaborate import Elaborator
-from chad.lang.errors import NOWHERE, suggestion
-from chad.lang.modules import Module
-from chad.lang.python import containers, lists, signatures, trees
-from chad.lang.python.objects import Array, Box, Builtin, Object, Rows, number
-from chad.lang.python.registry import define
-from chad.lang.python.run import Run
-from chad.lang.python.scopes import Closure
-from chad.lang.python.store import Region
-from chad.lang.python.trees import Tree
-from chad.lang.values import (
+from chad.lang import ir
+from chad.lang.ad import frontend
+from chad.lang.ad.elaborate import Elaborator
+from chad.lang.ad.modules import Module
+from chad.lang.arrays import derivatives
+from chad.lang.arrays.values import (
     UNIT,
     Absent,
     Compound,
@@ -28,6 +22,14 @@ from chad.lang.values import (
     atoms,
     tuple_of,
 )
+from chad.lang.errors import NOWHERE, suggestion
+from chad.lang.python import containers, lists, signatures, trees
+from chad.lang.python.objects import Array, Box, Builtin, Object, Rows, number
+from chad.lang.python.registry import define
+from chad.lang.python.run import Run
+from chad.lang.python.scopes import Closure
+from chad.lang.python.store import Region
+from chad.lang.python.trees import Tree
 
 SEEDED = {"vjp": "ct", "jvp": "dx", "hvp": "v"}  # with the name of their last argument
 UNNAMED_ARGUMENTS = (

@@ -15,8 +15,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from chad.lang import ir
-from chad.lang.builder import Builder
 from chad.lang.ir import I64, Atom
+from chad.lang.ir.builder import Builder
 from chad.lang.python.objects import Array, Doubt, Doubts, Number, Object
 
 if TYPE_CHECKING:

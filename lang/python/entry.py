@@ -10,11 +10,14 @@ import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from chad.lang import frontend, ir, limits, syntax, types
-from chad.lang.builder import Builder
+from chad.lang import ir, limits
+from chad.lang.ad import frontend, syntax
+from chad.lang.ad.parser import keywords
+from chad.lang.arrays import types
+from chad.lang.arrays.values import UNIT, Compound, Context, Site, Tensor, Value, tuple_of
 from chad.lang.errors import CompileError, Location
 from chad.lang.ir import F64, I64, Atom, Var
-from chad.lang.parser import keywords
+from chad.lang.ir.builder import Builder
 from chad.lang.python import doubts, outside, result_types, trees
 from chad.lang.python.calls import Reader
 from chad.lang.python.forms import Form
@@ -23,7 +26,6 @@ from chad.lang.python.outside import Guard, Input, Outside
 from chad.lang.python.run import spelled
 from chad.lang.python.sizes import FIXED, Place, Same, SizesOfCall, brought_together, size_at
 from chad.lang.python.unused_values import with_checks_kept
-from chad.lang.values import UNIT, Compound, Context, Site, Tensor, Value, tuple_of
 
 _LARGEST_FIXED = 1000
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from chad.lang import arrays, ir
+from chad.lang import ir
+from chad.lang.arrays import notation
+from chad.lang.arrays.values import Shape, Tensor
 from chad.lang.ir import BOOL, F64, I64, ONE, ZERO, Atom, Const
 from chad.lang.python import doubts, lists, loops, numbers, python_numbers
 from chad.lang.python.objects import Array, Axis, Box, Doubt, Number, Object, number, whole_axes
 from chad.lang.python.run import Run
 from chad.lang.python.unused_values import Subscript, assert_at
-from chad.lang.values import Shape, Tensor
 
 # Older versions allow `x[0] = y` for a `y` of the shape (1,).
 _ELEMENTS_ARE_STRICT = np.lib.NumpyVersion(np.__version__) >= "2.4.0"
@@ -153,7 +154,7 @@ class Place:
     """What a subscript selects: a view, or with index arrays some positions in one."""
 
     view: Array
-    selection: arrays.Selection | None = None
+    selection: notation.Selection | None = None
     most_axes: int | None = None  # that an assigned value may have, if NumPy has a limit here
 
     @property
@@ -226,7 +227,7 @@ def place(run: Run, array: Array, key: Object) -> Place:
         )
     keys, moves, shape = _expanded(run, array, key), list[Axis](), list[Atom]()
     gathers = _gathers(keys)
-    subscripts: list[arrays.Subscript] = []
+    subscripts: list[notation.Subscript] = []
     for each in keys:
         size = array.shape[len(moves)] if each is not None else ONE
         each = each.indices(run, size) if isinstance(each, _Mask) else each
@@ -239,7 +240,7 @@ def place(run: Run, array: Array, key: Object) -> Place:
         elif each is not None:
             moves.append(Axis(ZERO, len(shape)))
         is_pick = each is not None and not isinstance(each, slice)
-        subscripts.append(Tensor(_all_wrapped(run, each, size)) if is_pick else arrays.Span())
+        subscripts.append(Tensor(_all_wrapped(run, each, size)) if is_pick else notation.Span())
         shape.append(size)
     view = viewed(run, array, moves, shape)
     given = key if type(key) is tuple else (key,)
@@ -247,7 +248,7 @@ def place(run: Run, array: Array, key: Object) -> Place:
         is_element = not (shape or any(each is Ellipsis for each in given))
         return Place(view, most_axes=0 if is_element and _ELEMENTS_ARE_STRICT else None)
     is_one_mask = len(given) == 1 and all(isinstance(each, _Mask) for each in keys)
-    selection = arrays.select(run.context, Tensor(ir.Var(I64, view.shape)), subscripts)
+    selection = notation.select(run.context, Tensor(ir.Var(I64, view.shape)), subscripts)
     return Place(view, selection, most_axes=1 if is_one_mask else None)
 
 
@@ -279,8 +280,8 @@ def _fitted(run: Run, part: Place, value: Number) -> Atom:
         atom = run.builder.index(atom, [ZERO])
     if len(atom.shape) > len(part.shape):
         run.dead_end(f"{len(atom.shape)} axes do not fit into {len(part.shape)}", ValueError)
-    atom = arrays.stretch_computed_ones(run.context, atom, part.shape)
-    arrays.require_stretches(run.context, atom.shape, part.shape)
+    atom = notation.stretch_computed_ones(run.context, atom, part.shape)
+    notation.require_stretches(run.context, atom.shape, part.shape)
     if part.view.cell.widens:
         dtype = numbers.promoted([Number(ir.Var(dtype), part.view.weak), value])[0]
     elif dtype.is_integer and not value.atom.shape and (value.weak or not part.selection):
@@ -322,7 +323,7 @@ def write(run: Run, part: Place, value: Object) -> None:
     atom = _fitted(run, part, run.numeric(value, "an array"))
 
     def element(at: Shape) -> Atom:
-        return builder.index(atom, arrays.stretched(atom.shape, at))
+        return builder.index(atom, notation.stretched(atom.shape, at))
 
     moving = [each for each in view.axes if each.own is not None]
     if part.selection or [(each.own, each.step) for each in moving] != [
@@ -368,7 +369,7 @@ def add(run: Run, part: Place, term: Number) -> None:
     builder, atom = run.builder, _fitted(run, part, term)
 
     def visit(at: Shape) -> None:
-        element = builder.index(atom, arrays.stretched(atom.shape, at))
+        element = builder.index(atom, notation.stretched(atom.shape, at))
         run.store.add(part.view.cell, part.locate(run, at), element)
 
     _each_position(run, part.shape, visit)

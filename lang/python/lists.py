@@ -8,9 +8,11 @@ from functools import reduce
 
 import numpy as np
 
-from chad.lang import arrays, ir
+from chad.lang import ir
+from chad.lang.arrays import notation
+from chad.lang.arrays.library import BUILTINS
+from chad.lang.arrays.values import Tensor, Value, atoms, tuple_of
 from chad.lang.ir import I64, Atom
-from chad.lang.library import BUILTINS
 from chad.lang.python import doubts, trees
 from chad.lang.python.objects import (
     UNBOUND,
@@ -24,7 +26,6 @@ from chad.lang.python.objects import (
     is_optional,
 )
 from chad.lang.python.run import Run
-from chad.lang.values import Tensor, Value, atoms, tuple_of
 
 Items = tuple[Object, ...] | Rows
 _UNLIKE = "the items of this list are not alike, so its length must be known while compiling"
@@ -116,7 +117,7 @@ class Table:
             forms.append(trees.opened(frozen := _frozen(run, rows.item(index))))
             return tuple_of([*map(Tensor, trees.leaves(run, forms[0], frozen))])
 
-        columns = atoms(arrays.build_axis(run.context, rows.length, element))
+        columns = atoms(notation.build_axis(run.context, rows.length, element))
         return cls(forms[0], columns, forms[0].all_cells())
 
     def compacted(self, run: Run) -> Table:
@@ -124,7 +125,7 @@ class Table:
             return self
         order = Tensor(positions(run, self.present))
         columns = [
-            atoms(arrays.read(run.context, Tensor(each), [order]))[0] for each in self.columns
+            atoms(notation.read(run.context, Tensor(each), [order]))[0] for each in self.columns
         ]
         return replace(self, columns=columns, present=None)
 

@@ -16,17 +16,18 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 
-from chad.lang import coercion, ir
-from chad.lang.builder import RaggedError
+from chad.lang import ir
+from chad.lang.arrays import coercion
 from chad.lang.ir import ZERO, Atom
+from chad.lang.ir.builder import RaggedError
+from chad.lang.ir.rebuild import Replay
+from chad.lang.ir.regions import Steps
 from chad.lang.python import doubts, lists, numbers, python_numbers, trees
 from chad.lang.python.branches import AT_EACH_STEP, branch, differs
 from chad.lang.python.numbers import promoted
 from chad.lang.python.objects import Cell, Number, Object, Poison
 from chad.lang.python.run import Run
 from chad.lang.python.store import Pattern, Redirected, Region, Summing, Use, WrongModeError
-from chad.lang.rebuild import Replay
-from chad.lang.regions import Steps
 
 _FIRST_STEP_APART = "first step apart"
 

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from chad.lang import arrays, ir
+from chad.lang import ir
+from chad.lang.arrays import notation
+from chad.lang.arrays.values import Tensor
 from chad.lang.ir import BOOL, F64, I32, I64, Atom, DType
-from chad.lang.primitives import COMPARISONS, PRIMITIVES
+from chad.lang.ops.primitives import COMPARISONS, PRIMITIVES
 from chad.lang.python import doubts, python_numbers
 from chad.lang.python.objects import Number, Object
 from chad.lang.python.run import DTYPES, Run
-from chad.lang.values import Tensor
 
 _ON_BOOLS = {
     "add": "logical_or",
@@ -70,7 +71,7 @@ def converted(run: Run, number: Number, dtype: DType) -> Atom:
 
 def applied(run: Run, name: str, *atoms: Atom) -> Atom:
     """With broadcasting. The operands have their final types."""
-    result = arrays.elementwise(run.context, name, *map(Tensor, atoms))
+    result = notation.elementwise(run.context, name, *map(Tensor, atoms))
     assert isinstance(result, Tensor)
     return result.atom
 

@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from chad.lang import ir
-from chad.lang.builder import Builder
+from chad.lang.arrays.values import Shape
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom
-from chad.lang.values import Shape
+from chad.lang.ir.builder import Builder
 
 Object = Any
 SERIALS = itertools.count()

@@ -9,7 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from chad.lang import arrays, ir, limits
+from chad.lang import ir, limits
+from chad.lang.arrays import notation
+from chad.lang.arrays.values import Tensor, atoms
 from chad.lang.ir import BOOL
 from chad.lang.python import classes, containers, doubts, lists, numbers, python_numbers
 from chad.lang.python.objects import (
@@ -25,7 +27,6 @@ from chad.lang.python.objects import (
 )
 from chad.lang.python.run import Run
 from chad.lang.python.store import Summing, WrongModeError
-from chad.lang.values import Tensor, atoms
 
 _BINARY: dict[type, tuple[Callable[..., Object], str]] = {
     ast.Add: (operator.add, "add"),
@@ -152,7 +153,7 @@ def _by_arithmetic(run: Run, op: ast.AST, a: Object, b: Object) -> Object:
 def matmul(run: Run, a: Number, b: Number) -> Object:
     dtype, _ = numbers.promoted([a, b])
     pair = (Tensor(run.builder.cast(each.atom, dtype)) for each in (a, b))
-    found = atoms(arrays.matmul(run.context, *pair))[0]
+    found = atoms(notation.matmul(run.context, *pair))[0]
     return run.value_of(Number(found, doubts=doubts.inherited([a, b])))
 
 

@@ -10,10 +10,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from chad.lang import ir
-from chad.lang.builder import Builder
 from chad.lang.errors import Raises
-from chad.lang.formulas import Term, call
 from chad.lang.ir import F64, I64, Atom
+from chad.lang.ir.builder import Builder
+from chad.lang.ops.formulas import Term, call
 from chad.lang.python import bounds
 
 _SMALL_STEP = 1 << 20

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
-from chad.lang import arrays, coercion, ir, limits
+from chad.lang import ir, limits
+from chad.lang.arrays import coercion, notation
+from chad.lang.arrays.values import Context, Shape, Tensor
 from chad.lang.errors import CompileError, Raises
 from chad.lang.ir import BOOL, F64, I64, Atom, DType
 from chad.lang.python import classes, doubts
@@ -33,7 +35,6 @@ from chad.lang.python.objects import (
     whole_axes,
 )
 from chad.lang.python.store import Store
-from chad.lang.values import Context, Shape, Tensor
 
 if TYPE_CHECKING:
     from chad.lang.python.outside import Outside
@@ -236,7 +237,7 @@ class Run:
         self.wrong(f"{what} needs numbers", value)
 
     def build(self, shape: Sequence[Atom], element: Callable[[Shape], Atom]) -> Atom:
-        built = arrays.build(self.context, shape, lambda at: Tensor(element(at)))
+        built = notation.build(self.context, shape, lambda at: Tensor(element(at)))
         assert isinstance(built, Tensor)
         return built.atom
 
@@ -244,7 +245,7 @@ class Run:
         if not items:
             return self.builder.zeros([ir.ZERO], F64)
         dtype = DTYPES[np.result_type(*{each.dtype.numpy for each in items})]
-        stacked = arrays.stack(
+        stacked = notation.stack(
             self.context, [Tensor(self.builder.cast(each, dtype)) for each in items]
         )
         assert isinstance(stacked, Tensor)

@@ -15,9 +15,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from chad.lang import ir
-from chad.lang.builder import Builder
 from chad.lang.ir import Atom, Var
-from chad.lang.primitives import PRIMITIVES
+from chad.lang.ir.builder import Builder
+from chad.lang.ops.primitives import PRIMITIVES
 from chad.lang.python.objects import Object
 
 Place = tuple[int, int | None]  # a leaf and one of its axes, or None for the integer itself

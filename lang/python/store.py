@@ -13,9 +13,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from chad.lang.builder import Builder
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom, Var
+from chad.lang.ir.builder import Builder
 from chad.lang.python.objects import SERIALS, Cell, Number, Object, Poison, RestartError
 from chad.lang.python.unused_values import Subscript
 

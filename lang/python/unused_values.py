@@ -12,11 +12,11 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from chad.lang import ir
-from chad.lang.builder import Builder
 from chad.lang.errors import Location
 from chad.lang.ir import Atom
+from chad.lang.ir.builder import Builder
+from chad.lang.ir.rebuild import Replay
 from chad.lang.python.objects import RestartError
-from chad.lang.rebuild import Replay
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chad.lang import ir
+from chad.lang.ir.rebuild import Replay
+from chad.lang.ir.regions import ruled
 from chad.lang.python.library import intrinsics
 from chad.lang.python.objects import Builtin, Object
 from chad.lang.python.registry import written
 from chad.lang.python.run import Run
-from chad.lang.rebuild import Replay
-from chad.lang.regions import ruled
 
 
 class SlogdetResult(NamedTuple):

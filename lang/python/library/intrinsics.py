@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from chad.lang import arrays
+from chad.lang.arrays import notation
+from chad.lang.arrays.values import Shape
 from chad.lang.ir import F64, ZERO, Atom
 from chad.lang.python import indexing, lists, numbers
 from chad.lang.python.library import ndarray
@@ -17,7 +18,6 @@ from chad.lang.python.library.axes import chosen_axes, is_one, one_axis, reduced
 from chad.lang.python.objects import Builtin, Number, Object, number
 from chad.lang.python.registry import MODELS
 from chad.lang.python.run import Run
-from chad.lang.values import Shape
 
 
 def floats(x: Any) -> Any:
@@ -125,10 +125,10 @@ def each_matrix(run: Run, function: Object, *stacks: Object) -> Object:
     builder, atoms = run.builder, [ndarray.atom_of(run, each) for each in stacks]
 
     def element(at: Shape) -> Atom:
-        matrices = (builder.index(each, arrays.stretched(each.shape[:-2], at)) for each in atoms)
+        matrices = (builder.index(each, notation.stretched(each.shape[:-2], at)) for each in atoms)
         return ndarray.atom_of(run, run.call(function, *map(run.wrap, matrices)))
 
-    batch = arrays.broadcast(run.context, [each.shape[:-2] for each in atoms])
+    batch = notation.broadcast(run.context, [each.shape[:-2] for each in atoms])
     return run.wrap(run.build(batch, element))
 
 

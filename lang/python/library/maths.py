@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from chad.lang import ir
-from chad.lang.formulas import Term, call, where
 from chad.lang.ir import F64, I64
-from chad.lang.primitives import PRIMITIVES
+from chad.lang.ops.formulas import Term, call, where
+from chad.lang.ops.primitives import PRIMITIVES
 from chad.lang.python import bounds, numbers, operators
 from chad.lang.python.library import intrinsics
 from chad.lang.python.objects import Number, Object, number

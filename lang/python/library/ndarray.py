@@ -8,7 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from chad.lang import arrays, ir
+from chad.lang import ir
+from chad.lang.arrays import notation
 from chad.lang.ir import BOOL, F64, I32, I64, ONE, ZERO, Atom, DType
 from chad.lang.python import containers, indexing, lists, operators, result_types
 from chad.lang.python.library import axes
@@ -175,9 +176,11 @@ def _full(run: Run, shape: Object, fill_value: Object, dtype: Object = None) -> 
     if not value.shape:
         return run.wrap(builder.fill(sizes, value))
     if len(value.shape) <= len(sizes):
-        arrays.require_stretches(run.context, value.shape, tuple(sizes))
+        notation.require_stretches(run.context, value.shape, tuple(sizes))
         return run.wrap(
-            builder.array(sizes, lambda at: builder.index(value, arrays.stretched(value.shape, at)))
+            builder.array(
+                sizes, lambda at: builder.index(value, notation.stretched(value.shape, at))
+            )
         )
     run.same_size(value.shape[0], ONE, "the value to fill with has more axes than the array")
     return _full(run, shape, indexing.picked(run, run.new_array(value), [ZERO]))

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from chad.lang import arrays
+from chad.lang.arrays import notation
+from chad.lang.arrays.values import Shape
 from chad.lang.ir import BOOL, Atom
 from chad.lang.python import numbers, operators
 from chad.lang.python.library import intrinsics, ndarray
 from chad.lang.python.objects import Number, Object
 from chad.lang.python.registry import builtin, written
 from chad.lang.python.run import Run
-from chad.lang.values import Shape
 
 _OPERAND = r"[a-zA-Z ]*(\.\.\.[a-zA-Z ]*)?"
 
@@ -34,7 +34,7 @@ def _einsum(run: Run, subscripts: Object, /, *operands: Object, optimize: Object
         for label, size in zip(labels, each.atom.shape, strict=True):
             first = each.atom.shape[labels.index(label)]
             run.same_size(first, size, f"the axes `{label}` of one operand differ in size")
-            sizes[label] = arrays.broadcast(run.context, [(sizes.get(label, size),), (size,)])[0]
+            sizes[label] = notation.broadcast(run.context, [(sizes.get(label, size),), (size,)])[0]
     summed = [each for each in sizes if each not in output]
     if dtype is BOOL:
         run.fail("`einsum` of bools is not supported; convert them with `.astype(int)`")
@@ -45,7 +45,8 @@ def _einsum(run: Run, subscripts: Object, /, *operands: Object, optimize: Object
         where = dict(zip([*output, *summed], at, strict=True))
         factors = (
             builder.index(
-                each.atom, arrays.stretched(each.atom.shape, tuple(map(where.__getitem__, labels)))
+                each.atom,
+                notation.stretched(each.atom.shape, tuple(map(where.__getitem__, labels))),
             )
             for labels, each in zip(inputs, given, strict=True)
         )
@@ -146,13 +147,15 @@ def _cross(a: Any, b: Any, /) -> Any:
 
 @written("numpy.linalg.multi_dot")
 def _multi_dot(arrays: Any, /) -> Any:
-    if len(arrays) < 2:
+    if len(notation) < 2:
         raise ValueError("`multi_dot` needs at least two arrays")
-    if len(arrays) > 2 and not (1 <= np.ndim(arrays[0]) <= 2 and 1 <= np.ndim(arrays[-1]) <= 2):
+    if len(notation) > 2 and not (
+        1 <= np.ndim(notation[0]) <= 2 and 1 <= np.ndim(notation[-1]) <= 2
+    ):
         raise np.linalg.LinAlgError("`multi_dot` needs a vector or a matrix at each end")
-    product = arrays[0]
-    for each in arrays[1:-1]:
+    product = notation[0]
+    for each in notation[1:-1]:
         if np.ndim(each) != 2:
             raise np.linalg.LinAlgError("`multi_dot` needs matrices between its ends")
         product = np.dot(product, each)
-    return np.dot(product, arrays[-1])
+    return np.dot(product, notation[-1])

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from chad.lang.ir import DType
-from chad.lang.primitives import PRIMITIVES
+from chad.lang.ops.primitives import PRIMITIVES
 from chad.lang.python import containers, numbers
 from chad.lang.python.objects import Array, Builtin, Number, Object
 from chad.lang.python.registry import define

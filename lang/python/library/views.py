@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from chad.lang import arrays, ir
+from chad.lang import ir
+from chad.lang.arrays import notation
 from chad.lang.ir import ONE, ZERO
 from chad.lang.python import containers, indexing, lists
 from chad.lang.python.library.axes import chosen_axes, is_one, one_axis, several, shape_of
@@ -135,7 +136,7 @@ def _broadcast_to(run: Run, a: Object, shape: Object) -> Object:
     view, sizes = view_of(run, a), shape_of(run, shape)
     if (extra := len(sizes) - len(view.shape)) < 0:
         run.dead_end("`broadcast_to` cannot drop an axis", ValueError)
-    arrays.require_stretches(run.context, view.shape, tuple(sizes))
+    notation.require_stretches(run.context, view.shape, tuple(sizes))
     moves = [Axis(ZERO, None if size is ONE else extra + k) for k, size in enumerate(view.shape)]
     return indexing.value_of(run, indexing.viewed(run, replace(view, read_only=True), moves, sizes))
 

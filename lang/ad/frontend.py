@@ -1,0 +1,276 @@
+"""From a file or a string to checked modules, and from a definition to a `Program`."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cache
+from importlib import resources
+from pathlib import Path
+
+from chad.lang import ir, limits, recursion
+from chad.lang.ad import ascription, syntax
+from chad.lang.ad.elaborate import Elaborator, Environment
+from chad.lang.ad.modules import Loader, Module
+from chad.lang.arrays import types
+from chad.lang.arrays.library import BUILTINS, HELPERS, NUMBERS
+from chad.lang.arrays.values import (
+    UNIT,
+    Absent,
+    Compound,
+    Context,
+    Function,
+    Site,
+    Tensor,
+    Value,
+    atoms,
+    describe,
+    from_leaves,
+    give_name,
+    holds_function,
+    payloads,
+    shape_of,
+)
+from chad.lang.errors import CompileError, Location, Source
+from chad.lang.ir import F32, F64, I64, REAL, Atom, DType, Var
+from chad.lang.ir.builder import Builder
+
+
+@contextmanager
+def deep_recursion(location: Location) -> Iterator[None]:
+    """Passes recurse on nesting. Give them room, and blame the source if even that runs out."""
+    try:
+        with recursion.ROOM:
+            yield
+    except RecursionError:
+        raise limits.too_deep(location) from None
+
+
+@cache
+def prelude() -> Module:
+    text = resources.files("chad.lang.ad").joinpath("prelude.ad").read_text(encoding="utf-8")
+    return Loader({*BUILTINS, *HELPERS, *NUMBERS}).read(Source("prelude.ad", text), Path())
+
+
+@cache
+def library_names() -> frozenset[str]:
+    return frozenset({*BUILTINS, *NUMBERS, *prelude().definitions})
+
+
+def load(origin: Path | Source) -> Module:
+    """Parse and check a file or a text, and all that it imports."""
+    loader = Loader(library_names())
+    with deep_recursion(Location(Source(str(origin)) if isinstance(origin, Path) else origin)):
+        main = loader.load(origin) if isinstance(origin, Path) else loader.read(origin, Path())
+    for module in loader.modules:
+        for name in module.definitions:
+            signature(module, name)
+    return main
+
+
+def signature(module: Module, name: str) -> str:
+    """Check a definition on its own, as far as its parameters' types allow, and describe it."""
+    definition = module.definitions[name]
+    with deep_recursion(definition.location):
+        result = str(definition.result or "_")
+        if all(_can_stand_in(each.type) for each in definition.parameters):
+            value = _on_its_own(module, definition)[1]
+            result = str(definition.result or describe(value))
+        parameters = ", ".join(f"{each.name}: {each.type}" for each in definition.parameters)
+    return f"def {name}({parameters}) -> {result}"
+
+
+def _on_its_own(module: Module, definition: syntax.Definition) -> tuple[DType, Value]:
+    """The result under the first meaning of `real` that checks: f64, else f32."""
+    try:
+        return F64, _elaborate(module, definition, F64)[1]
+    except CompileError as error:
+        if takes_real(definition) and not isinstance(error, limits.LimitError):
+            with suppress(CompileError):
+                return F32, _elaborate(module, definition, F32)[1]
+        raise error from None
+
+
+def only_real(module: Module, name: str) -> DType:
+    return _on_its_own(module, module.definitions[name])[0]
+
+
+def result_type(module: Module, name: str) -> types.Type:
+    declared = module.definitions[name].result
+    return (
+        declared
+        if declared and ascription.is_data(declared)
+        else elaborate(module, name, only_real(module, name)).result
+    )
+
+
+def takes_real(definition: syntax.Definition) -> bool:
+    return any(types.Scalar(REAL) in types.parts(each.type) for each in definition.parameters)
+
+
+def _can_stand_in(type_: types.Type) -> bool:
+    if isinstance(type_, types.Signature):
+        result = type_.result
+        return ascription.is_data(result) and all(all(leaf.sizes) for leaf in types.leaves(result))
+    return ascription.is_data(type_)
+
+
+def entry_parameters(definition: syntax.Definition | types.Program) -> tuple[syntax.Parameter, ...]:
+    for parameter in definition.parameters:
+        if not ascription.is_data(parameter.type):
+            message = (
+                f"`{definition.name}` cannot be an entry: `{parameter.name}` has type"
+                f" {parameter.type}; call it from a `def` whose types are all data"
+            )
+            raise CompileError(message, parameter.location)
+    return definition.parameters
+
+
+def elaborate(module: Module, name: str, real: DType = F64) -> types.Program:
+    """The definition as an entry. With `REAL`, the program serves both float types."""
+    definition = module.definitions[name]
+    parameters = entry_parameters(definition)
+    builder, value = _elaborate(module, definition, real)
+    if holds_function(value):
+        raise CompileError(f"`{name}` cannot be an entry: it gives a function", definition.location)
+    parameters = tuple(replace(each, type=_with_real(each.type, real)) for each in parameters)
+    return types.Program(name, definition.location, parameters, *finish(builder, value))
+
+
+def finish(builder: Builder, value: Value) -> tuple[types.Type, ir.Function]:
+    """The type of the value, and the function that gives it."""
+    value = _without_absent(builder, value, ())
+    return type_of(value), builder.finish(atoms(value))
+
+
+def _elaborate(module: Module, definition: syntax.Definition, real: DType) -> tuple[Builder, Value]:
+    """See Note [Loose types] in `values` for why this may take several tries."""
+    hints: dict[Site, DType] = {}
+    with deep_recursion(definition.location):
+        while True:
+            before = dict(hints)
+            context, names = _enter(definition, real, hints)
+            context.builder.location = definition.location
+            scope = Environment(module, ChainMap(names))
+            value = Elaborator(context, prelude()).run_body(definition, scope)
+            if hints == before:
+                break
+    return context.builder, value
+
+
+def declare_leaves(
+    type_: types.Type, sizes: dict[str, Atom], outer: tuple[Atom, ...] = ()
+) -> list[Var]:
+    """Fresh variables for a parameter. Size names that are new are added to `sizes`."""
+    if isinstance(type_, types.Scalar):
+        return [Var(type_.dtype, outer)]
+    if isinstance(type_, types.Array):
+        shape = list(outer)
+        for size in type_.sizes:
+            if isinstance(size, syntax.Identifier):
+                shape.append(sizes.setdefault(size.name, Var(I64, name=ir.Name(size.name, True))))
+            else:
+                shape.append(
+                    ir.constant(size.value) if isinstance(size, syntax.Number) else Var(I64)
+                )
+        return declare_leaves(type_.element, sizes, tuple(shape))
+    assert isinstance(type_, types.Struct)
+    tag = [Var(ir.BOOL, outer)] if types.is_tagged(type_.kind) else []
+    return tag + [leaf for item in type_.items for leaf in declare_leaves(item, sizes, outer)]
+
+
+def _enter(
+    definition: syntax.Definition, real: DType, hints: dict[Site, DType]
+) -> tuple[Context, dict[str, Value]]:
+    """A builder whose parameters are the definition's, and the names that they bind."""
+    data = {
+        each.name: _with_real(each.type, real)
+        for each in definition.parameters
+        if ascription.is_data(each.type)
+    }
+    integers = {name: Var(I64) for name, type_ in data.items() if type_ == types.Scalar(I64)}
+    sizes: dict[str, Atom] = dict(integers)
+    leaves = {
+        name: [integers[name]] if name in integers else declare_leaves(type_, sizes)
+        for name, type_ in data.items()
+    }
+    builder = Builder([leaf for each in leaves.values() for leaf in each])
+    context = Context(builder, hints, Tensor(ir.constant(0, real)))
+    names: dict[str, Value] = {name: Tensor(size) for name, size in sizes.items()}
+    for parameter in definition.parameters:
+        if parameter.name in sizes and parameter.name not in integers:
+            message = f"`{parameter.name}` is used as a size, so it must be an i64"
+            raise CompileError(message, parameter.location)
+        if isinstance(parameter.type, types.Signature):
+            names[parameter.name] = _stand_in(context, parameter, names)
+        else:
+            names[parameter.name] = from_leaves(data[parameter.name], iter(leaves[parameter.name]))
+            give_name(names[parameter.name], parameter.name)
+    declared = [
+        pair
+        for name, type_ in data.items()
+        for pair in zip(types.leaves(type_), leaves[name], strict=True)
+    ]
+    context.sizes.update(leaf for _, leaf in declared if leaf.dtype.is_integer and not leaf.shape)
+    context.sizes.update(size for _, leaf in declared for size in leaf.shape)
+    shown = {size for kind, leaf in declared if not kind.optional for size in leaf.shape}
+    for kind, leaf in declared:
+        builder.location = definition.location
+        for size, atom in zip(kind.sizes, leaf.shape, strict=True):
+            if size is None or isinstance(size, syntax.Identifier):
+                if atom not in shown and atom not in integers.values():
+                    context.hidden_sizes.add(atom)
+            else:
+                same = builder.same_length(atom, ascription.size_value(context, size, names))
+                builder.require(same, "a size does not match the signature", implied=True)
+    return context, names
+
+
+def _stand_in(context: Context, parameter: syntax.Parameter, names: dict[str, Value]) -> Value:
+    """A function with the parameter's type, so that a definition that takes one can be checked."""
+    type_ = parameter.type
+    assert isinstance(type_, types.Signature)
+
+    def call(context: Context, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+        bound = dict(names)
+        pairs = zip(type_.parameters, arguments, strict=True)
+        ascription.ascribe(context, [ascription.Claim(*pair, "") for pair in pairs], bound)
+        for name in types.size_names(type_.result):
+            bound.setdefault(name, Tensor(Var(I64)))
+        return ascription.zeros_of(context, type_.result, bound)
+
+    claim = ascription.Claim(type_, Function(parameter.name, call), f"`{parameter.name}`")
+    return ascription.ascribe(context, [claim], names)[0]
+
+
+def _with_real(type_: types.Type, real: DType) -> types.Type:
+    if isinstance(type_, types.Array):
+        return replace(type_, element=_with_real(type_.element, real))
+    if isinstance(type_, types.Struct):
+        return replace(type_, items=tuple(_with_real(item, real) for item in type_.items))
+    return types.Scalar(real) if type_ == types.Scalar(REAL) else type_
+
+
+def _without_absent(builder: Builder, value: Value, outer: tuple[Atom, ...]) -> Value:
+    """A payload whose type is still open when the result leaves is `()`."""
+    if isinstance(value, Absent):
+        return replace(UNIT, items=(Tensor(builder.fill(outer, ir.FALSE)),), rank=len(outer))
+    if isinstance(value, Compound):
+        shape = shape_of(value)
+        return replace(
+            value, items=tuple(_without_absent(builder, item, shape) for item in value.items)
+        )
+    return value
+
+
+def type_of(value: Value, outer_axes: int = 0) -> types.Type:
+    element: types.Type
+    if isinstance(value, Compound):
+        items = tuple(type_of(item, value.rank) for item in payloads(value))
+        element = types.Struct(value.kind, items, value.labels)
+    else:
+        assert isinstance(value, Tensor)
+        element = types.Scalar(value.dtype)
+    return types.array_of(element, (None,) * (len(shape_of(value)) - outer_axes))

@@ -1,0 +1,307 @@
+"""Files and their imports: what each top-level name means, and that every name is bound.
+
+A module sees its own definitions first, then those of the files that it imports directly, then
+the library. These checks need no types, so they also cover functions that are never called.
+"""
+
+from __future__ import annotations
+
+import graphlib
+import itertools
+from collections import ChainMap
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
+
+from chad.lang import limits
+from chad.lang.ad import syntax
+from chad.lang.ad.parser import parse
+from chad.lang.arrays import types
+from chad.lang.decoding import text_of
+from chad.lang.errors import CompileError, Location, Source, counted, suggestion
+from chad.lang.ir import DType
+
+_Item = TypeVar("_Item", syntax.Definition, syntax.Alias, syntax.Adjoint)
+
+
+@dataclass(eq=False)
+class Module:
+    source: Source
+    definitions: dict[str, syntax.Definition] = field(default_factory=dict)
+    aliases: dict[str, syntax.Alias] = field(default_factory=dict)
+    adjoints: dict[str, syntax.Adjoint] = field(default_factory=dict)
+    # Where each visible definition and alias comes from.
+    definition_homes: dict[str, Module] = field(default_factory=dict)
+    alias_homes: dict[str, Module] = field(default_factory=dict)
+    # The nodes of each definition's body, with its calls written out.
+    inlined_sizes: dict[str, int] = field(default_factory=dict)
+
+    def expand(self, type_: types.Type, location: Location) -> types.Type:
+        """The type with its aliases written out."""
+        count = itertools.count(1)
+
+        def expanded(
+            module: Module, type_: types.Type, around: tuple[syntax.Alias, ...], depth: int
+        ) -> types.Type:
+            def inner(part: types.Type) -> types.Type:
+                return expanded(module, part, around, depth + 1)
+
+            limits.check_parts(next(count), depth, location)
+            match type_:
+                case types.Named(name, at):
+                    home = module.alias_homes.get(name)
+                    if home is None:
+                        known = [*module.alias_homes, *(dtype.value for dtype in DType)]
+                        raise CompileError(f"unknown type `{name}`{suggestion(name, known)}", at)
+                    alias = home.aliases[name]
+                    if alias in around:
+                        raise CompileError(f"the type `{name}` is recursive", at)
+                    return expanded(home, alias.type, (*around, alias), depth + 1)
+                case types.Array():
+                    array = types.array_of(inner(type_.element), type_.sizes)
+                    if isinstance(array, types.Array) and len(array.sizes) > limits.AXES:
+                        raise limits.too_many_axes(location)
+                    return array
+                case types.Struct():
+                    return replace(type_, items=tuple(map(inner, type_.items)))
+                case types.Signature():
+                    return types.Signature(tuple(map(inner, type_.parameters)), inner(type_.result))
+            return type_
+
+        return expanded(self, type_, (), 0)
+
+    def _with_types_expanded(self, definition: syntax.Definition) -> syntax.Definition:
+        parameters = tuple(
+            replace(each, type=self.expand(each.type, each.location))
+            for each in definition.parameters
+        )
+        result = definition.result and self.expand(definition.result, definition.location)
+        return replace(definition, parameters=parameters, result=result)
+
+
+def read_source(path: Path, blamed: Location | None = None) -> Source:
+    """Read a .ad file as text."""
+    whole = Location(Source(str(path)))
+    try:
+        data = limits.read_up_to(path, limits.SOURCE_BYTES)
+    except (OSError, ValueError) as fault:
+        reason = getattr(fault, "strerror", None) or fault
+        raise CompileError(f"cannot read {path}: {reason}", blamed or whole) from None
+    if data is None:
+        raise limits.too_long(whole)
+    return Source(str(path), text_of(data))
+
+
+class Loader:
+    """Loads each file once, however many paths lead to it."""
+
+    def __init__(self, library: Collection[str]) -> None:
+        self._library = library
+        self._loaded: dict[Path, Module] = {}
+        self._loading: dict[Path, Path] = {}  # each imports the next; with its name as given
+        self._nodes = 0  # in the bodies of all definitions
+        self.modules: list[Module] = []  # each after those it imports
+
+    def load(self, path: Path, blamed: Location | None = None) -> Module:
+        source = read_source(path, blamed)
+        key = path.resolve()
+        if key in self._loading:
+            cycle = [*list(self._loading.values())[list(self._loading).index(key) :], path]
+            message = f"the imports form a cycle: {' imports '.join(map(str, cycle))}"
+            raise CompileError(message, blamed)
+        if key not in self._loaded:
+            if len(self._loading) > limits.IMPORT_DEPTH:
+                message = f"imports nest over the limit of {limits.IMPORT_DEPTH} deep"
+                raise limits.LimitError(message, blamed)
+            if len(self._loaded) + len(self._loading) > limits.IMPORTED_FILES:
+                message = f"this is over the limit of {limits.IMPORTED_FILES:,} imported files"
+                raise limits.LimitError(message, blamed)
+            self._loading[key] = path
+            self._loaded[key] = self.read(source, path.parent)
+            del self._loading[key]
+        return self._loaded[key]
+
+    def read(self, source: Source, folder: Path) -> Module:
+        module, imports = Module(source), []
+        for item in parse(source):
+            if isinstance(item, syntax.Import):
+                imports.append(item)
+            elif isinstance(item, syntax.Definition):
+                _declare(module.definitions, item)
+            elif isinstance(item, syntax.Alias):
+                _declare(module.aliases, item)
+            elif isinstance(item, syntax.Adjoint):
+                _declare(module.adjoints, item)
+        for item in imports:
+            other = self.load(folder / item.path, item.location)
+            _take_names(module.definition_homes, other.definitions, other, item)
+            _take_names(module.alias_homes, other.aliases, other, item)
+        module.definition_homes.update(dict.fromkeys(module.definitions, module))
+        module.alias_homes.update(dict.fromkeys(module.aliases, module))
+        for alias in module.aliases.values():
+            module.expand(types.Named(alias.name, alias.location), alias.location)
+        for name, definition in module.definitions.items():
+            module.definitions[name] = module._with_types_expanded(definition)
+        self._check_names(module)
+        self.modules.append(module)
+        return module
+
+    def _check_names(self, module: Module) -> None:
+        mentions = {
+            name: list(_Names(module, self._library).of(definition))
+            for name, definition in module.definitions.items()
+        }
+        uses = {name: {use.name: use for use in own} for name, own in mentions.items()}
+        for adjoint in module.adjoints.values():  # which may call anything, their own def too
+            _Names(module, self._library).check_adjoint(adjoint)
+        try:
+            order = list(graphlib.TopologicalSorter(uses).static_order())
+        except graphlib.CycleError as fault:
+            cycle = fault.args[1][::-1]
+            message = f"recursion is not allowed: {' calls '.join(f'`{name}`' for name in cycle)}"
+            raise CompileError(message, uses[cycle[0]][cycle[1]].location) from None
+        for name in filter(module.definitions.__contains__, order):
+            self._check_growth(module, module.definitions[name], mentions[name])
+
+    def _check_growth(
+        self, module: Module, definition: syntax.Definition, uses: list[syntax.Identifier]
+    ) -> None:
+        """The elaborator counts exactly, but would first write out all that is under the limit."""
+        size, pending = 0, list[syntax.Node]([definition.body])
+        while pending:
+            size += 1
+            pending += syntax.children(pending.pop())
+        self._nodes += size
+        size += sum(module.definition_homes[use.name].inlined_sizes[use.name] for use in uses)
+        module.inlined_sizes[definition.name] = size
+        limits.check_growth(size - self._nodes, self._nodes, definition.location)
+
+
+def _declare(table: dict[str, _Item], item: _Item) -> None:
+    if item.name in table:
+        line = table[item.name].location.line
+        raise CompileError(f"`{item.name}` is already defined on line {line}", item.location)
+    table[item.name] = item
+
+
+def _take_names(
+    homes: dict[str, Module], names: Collection[str], home: Module, at: syntax.Import
+) -> None:
+    for name in names:
+        if homes.setdefault(name, home) is not home:
+            files = f"{homes[name].source.name} and {home.source.name}"
+            raise CompileError(f"imports clash: `{name}` is defined in both {files}", at.location)
+
+
+def free_names(module: Module, node: syntax.Node) -> list[str]:
+    """The names that an expression may read from around it."""
+    return [each.name for each in _Names(module, (), everything=True)._walk(node, ChainMap())]
+
+
+_Scope = ChainMap[str, None]
+
+
+@dataclass
+class _Names:
+    """Finds the uses of a module's definitions in one of them, and refuses unknown names."""
+
+    module: Module
+    library: Collection[str]
+    everything: bool = False  # find every name that is not bound inside, and refuse none
+
+    def of(self, definition: syntax.Definition) -> Iterator[syntax.Identifier]:
+        scope: _Scope = ChainMap(dict.fromkeys(each.name for each in definition.parameters))
+        self._bind_sizes([each.type for each in definition.parameters], scope)
+        if definition.result:
+            self._bind_sizes([definition.result], scope.new_child())
+        return self._walk(definition.body, scope)
+
+    def check_adjoint(self, adjoint: syntax.Adjoint) -> None:
+        name, known = adjoint.name, self.module.definitions
+        if name not in known:
+            message = f"this `adjoint` needs a def `{name}` in its file{suggestion(name, known)}"
+            raise CompileError(message, adjoint.location)
+        parameters = known[name].parameters
+        if len(adjoint.patterns) != len(parameters) + 2:
+            message = (
+                f"the `adjoint` of `{name}` must name its {counted(len(parameters), 'parameter')},"
+                " then the result and the result's cotangent"
+            )
+            raise CompileError(message, adjoint.location)
+        names = [name for each in parameters for name in types.size_names(each.type)]
+        names += [name for each in adjoint.patterns for name in syntax.pattern_names(each)]
+        list(self._under(names, adjoint.body, ChainMap()))
+
+    def _bind_sizes(self, annotations: list[types.Type], scope: _Scope) -> None:
+        scope.update(dict.fromkeys(name for each in annotations for name in types.size_names(each)))
+        pending = [size for each in annotations for size in types.sizes_in(each)]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, syntax.Identifier) and node.name not in scope:
+                hint = suggestion(node.name, scope) or "; it must also stand alone, or be an i64"
+                raise CompileError(f"unknown size `{node.name}`{hint}", node.location)
+            pending += node.arguments if isinstance(node, syntax.Call) else syntax.children(node)
+
+    def _walk(self, root: syntax.Node, outer: _Scope) -> Iterator[syntax.Identifier]:
+        pending = [root]
+        while pending:
+            node = pending.pop()
+            scope = outer
+            match node:
+                case syntax.Identifier(name=name) if name not in scope:
+                    if self.everything or name in self.module.definition_homes:
+                        yield node
+                    elif name not in self.library:
+                        known = [*scope, *self.module.definition_homes, *self.library]
+                        raise CompileError(
+                            f"unknown name `{name}`{suggestion(name, known)}", node.location
+                        )
+                case syntax.Field(owner=syntax.Identifier(name="std"), label=name) if (
+                    "std" not in scope
+                ):
+                    if name not in self.library and not self.everything:
+                        message = f"the library has no `{name}`{suggestion(name, self.library)}"
+                        raise CompileError(message, node.location)
+                case syntax.Block():
+                    scope = scope.new_child()
+                    for statement in syntax.children(node):
+                        yield from self._walk(statement, scope)
+                        if isinstance(statement, syntax.Let):
+                            at = statement.location
+                            type_ = statement.type and self.module.expand(statement.type, at)
+                            if type_ and self.everything:
+                                yield from (syntax.Identifier(at, n) for n in types.names_in(type_))
+                            elif type_:
+                                self._bind_sizes([type_], scope)
+                            scope.update(dict.fromkeys(syntax.pattern_names(statement.pattern)))
+                case syntax.For():
+                    scope = scope.new_child()
+                    for each in node.ranges:
+                        yield from self._walk(each.value, scope)
+                        scope[each.name] = None
+                    yield from self._walk(node.body, scope)
+                case syntax.Fold():
+                    names = syntax.pattern_names(node.pattern)
+                    pending.append(node.start)
+                    if isinstance(node.over, syntax.Keyword):
+                        pending.append(node.over)
+                        names.append(node.over.name)
+                    else:
+                        yield from self._under(names, node.over, scope)
+                    yield from self._under(names, node.body, scope)
+                case syntax.Accum():
+                    pending += node.starts
+                    yield from self._under([each.name for each in node.starts], node.body, scope)
+                case syntax.Lambda():
+                    names = [name for each in node.patterns for name in syntax.pattern_names(each)]
+                    yield from self._under(names, node.body, scope)
+                case syntax.Arm():
+                    yield from self._under(syntax.pattern_names(node.pattern), node.value, scope)
+                case _:
+                    pending += reversed(syntax.children(node))
+
+    def _under(
+        self, names: list[str], node: syntax.Node, scope: _Scope
+    ) -> Iterator[syntax.Identifier]:
+        return self._walk(node, scope.new_child(dict.fromkeys(names)))

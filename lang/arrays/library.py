@@ -1,0 +1,114 @@
+"""The built-in library: its constants, and the functions that take functions.
+
+The rest is in `array_library`, or in prelude.ad if the language itself can say it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from chad.lang import ir
+from chad.lang.arrays import array_library, derivatives, notation, sequences
+from chad.lang.arrays.registry import BUILTINS, HELPERS, builtin, define
+from chad.lang.arrays.values import (
+    Absent,
+    Compound,
+    Context,
+    Function,
+    Tensor,
+    Value,
+    describe,
+    shape_of,
+    tuple_of,
+)
+
+__all__ = ["BUILTINS", "HELPERS", "NONE", "NUMBERS"]
+
+NUMBERS = {"pi": math.pi, "inf": math.inf, "nan": math.nan}
+NONE = Compound("Maybe", (Tensor(ir.FALSE), Absent()))
+
+BUILTINS.update({"true": Tensor(ir.TRUE), "false": Tensor(ir.FALSE), "None": NONE})
+array_library.register()
+
+
+def _callable(context: Context, f: Value) -> Callable[..., Value]:
+    if not isinstance(f, Function):
+        context.fail(f"the first argument must be a function, not {describe(f)}")
+    return lambda *arguments: f.call(context, list(arguments), {})
+
+
+@builtin
+def _reduce(context: Context, f: Value, init: Value, a: Value) -> Value:
+    combine = _callable(context, f)
+    if not shape_of(a):
+        context.fail(f"`reduce` needs an array, not {describe(a)}")
+
+    def step(state: Value, index: ir.Atom) -> tuple[Value, None]:
+        return combine(state, notation.element_at(context, a, [index])), None
+
+    return sequences.fold(context, init, shape_of(a)[0], step)[0]
+
+
+@builtin
+def _grad(context: Context, f: Value, x: Value) -> Value:
+    return derivatives.vjp(context, _callable(context, f), x)[1]
+
+
+@builtin
+def _value_and_grad(context: Context, f: Value, x: Value) -> Value:
+    return tuple_of(derivatives.vjp(context, _callable(context, f), x))
+
+
+@builtin
+def _vjp(context: Context, f: Value, x: Value, ct: Value) -> Value:
+    return tuple_of(derivatives.vjp(context, _callable(context, f), x, ct))
+
+
+@builtin
+def _jvp(context: Context, f: Value, x: Value, dx: Value) -> Value:
+    return tuple_of(derivatives.jvp(context, _callable(context, f), x, dx))
+
+
+@builtin
+def _jacobian(context: Context, f: Value, x: Value) -> Value:
+    return derivatives.jacobian(context, _callable(context, f), x)
+
+
+@builtin
+def _hessian(context: Context, f: Value, x: Value) -> Value:
+    return derivatives.hessian(context, _callable(context, f), x)
+
+
+def _magnitude(context: Context, x: Value) -> Value:
+    """The largest absolute value among the floats of `x`, as an f64. It is 0 if there are none."""
+    builder, largest = context.builder, list[ir.Atom]()
+    zero = ir.constant(0, ir.F64)
+
+    def of_array(array: ir.Atom) -> ir.Atom:
+        flat = builder.reshape(builder.map("abs", array), [builder.count(array.shape)])
+        return builder.choose(
+            builder.apply("greater", flat.shape[0], ir.ZERO),
+            lambda: builder.cast(builder.sweep("max", flat), ir.F64),
+            lambda: zero,
+        )
+
+    for leaf in derivatives.float_atoms(x):
+        largest.append(
+            of_array(leaf) if leaf.shape else builder.cast(builder.apply("abs", leaf), ir.F64)
+        )
+    return Tensor(builder.fold("max", largest or [zero]))
+
+
+def _precision(context: Context, x: Value) -> Value:
+    """The spacing at 1 of the coarsest type of float in `x`."""
+    kinds = [ir.F64, *(leaf.dtype for leaf in derivatives.float_atoms(x))]
+    # A printed program serves both meanings of `real`, so it has to allow for the coarser.
+    coarse = ir.F32 in kinds or ir.REAL in kinds
+    return Tensor(ir.constant(np.finfo(np.float32 if coarse else np.float64).eps, ir.F64))
+
+
+define("magnitude", _magnitude, HELPERS)
+define("precision", _precision, HELPERS)

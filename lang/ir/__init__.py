@@ -1,0 +1,423 @@
+"""The intermediate representation (IR), and the tools that build, check and analyse it.
+
+This file defines its forms: flat typed statements over scalars and dense arrays, with nested blocks.
+
+    statement ::= results = Apply(primitive, scalars)
+                          | Index(array, indices)          an element or a row
+                          | Fill(shape, scalar) | Stack(elements) | Reshape(array, shape)
+                          | Sweep(kind, vectors)           max, cumsum, argsort, ...
+                          | Algebra(kind, arrays)          cholesky, solve, ...
+                          | Update(array, indices, value)  a copy with a part replaced
+                          | For(bound, index, block)       each result is stacked or summed
+                          | Loop(bound, index, states, starts, block)
+                          | If(condition, block, block)
+                          | Open(start) | Add(accumulator, indices, value) | Close(accumulator)
+                          | Assert(condition, message)
+                          | Derivative(inputs, at, block)            until it is expanded
+                          | Ruled(values, arguments, rule)           until no derivative is left
+
+Every variable is bound once. An array's shape is a tuple of integer atoms that are in scope
+where the array is; the length of an axis is its atom or 0, whichever is greater. An accumulator
+is opened and closed in one block, and in between only `Add` may name it, from any depth.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from chad.lang.errors import NOWHERE, Location, Raises
+from chad.lang.ir.atoms import (
+    BOOL as BOOL,
+    F32 as F32,
+    F64 as F64,
+    FALSE as FALSE,
+    I32 as I32,
+    I64 as I64,
+    ONE as ONE,
+    REAL as REAL,
+    TRUE as TRUE,
+    ZERO as ZERO,
+    Atom as Atom,
+    Const as Const,
+    DType as DType,
+    Name as Name,
+    Var as Var,
+    adopt_name as adopt_name,
+    constant as constant,
+    equals as equals,
+    floats as floats,
+    in_order as in_order,
+    variables as variables,
+)
+from chad.lang.ir.caching import cached
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True, slots=True)
+class Apply:
+    primitive: str
+    arguments: tuple[Atom, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Index:
+    array: Atom
+    indices: tuple[Atom, ...]
+    checked: bool = True  # False if in bounds wherever the operands are in scope
+
+
+@dataclass(frozen=True, slots=True)
+class Fill:
+    shape: tuple[Atom, ...]
+    value: Atom
+
+
+@dataclass(frozen=True, slots=True)
+class Stack:
+    elements: tuple[Atom, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Reshape:
+    array: Atom
+    shape: tuple[Atom, ...]
+    checked: bool = True  # False if the counts are known to agree
+
+
+@dataclass(frozen=True, slots=True)
+class Sweep:
+    """One pass along whole vectors. `sweeps.SWEEPS` has the kinds."""
+
+    kind: str
+    vectors: tuple[Atom, ...]
+    checked: bool = False  # True if an empty vector is an error and not ruled out
+
+
+@dataclass(frozen=True, slots=True)
+class Algebra:
+    """Linear algebra on a square matrix, and perhaps a right-hand side. See `algebra.ALGEBRA`."""
+
+    kind: str
+    arrays: tuple[Atom, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    """Where `spans[k]`, index k starts a slice, whose length is that of an axis of the value."""
+
+    array: Atom
+    indices: tuple[Atom, ...]
+    spans: tuple[bool, ...]
+    value: Atom
+    checked: bool = True  # of the single indices; an assert has checked the slices
+
+
+@dataclass(frozen=True, slots=True)
+class For:
+    """Independent iterations. Result k is the sum of the scalars yielded if `summed[k]`."""
+
+    bound: Atom
+    index: Var
+    body: Block
+    summed: tuple[bool, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    """Steps in order. The body gives the next states, then values that are stacked.
+
+    Without a bound it is a `while`: it runs as long as its first state holds, stacks nothing and
+    does not use its index.
+    """
+
+    bound: Atom | None
+    index: Var
+    states: tuple[Var, ...]
+    starts: tuple[Atom, ...]
+    body: Block
+
+
+@dataclass(frozen=True, slots=True)
+class If:
+    condition: Atom
+    then: Block
+    otherwise: Block
+
+
+@dataclass(frozen=True, slots=True)
+class Open:
+    start: Atom
+
+
+@dataclass(frozen=True, slots=True)
+class Add:
+    accumulator: Var
+    indices: tuple[Atom, ...]
+    value: Atom
+    checked: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Close:
+    accumulator: Var
+
+
+@dataclass(frozen=True, slots=True)
+class Assert:
+    """`message` may be a user's and is never formatted; `template` is ours and shows `details`."""
+
+    condition: Atom
+    message: str
+    template: str = ""
+    details: tuple[Atom, ...] = ()
+    implied: bool = False  # by the signature: a fact for proofs, which is not printed
+    raises: Raises = None
+
+
+@dataclass(frozen=True, slots=True)
+class Derivative:
+    """Gives the body's results with `inputs` bound to `at`, and then derivatives.
+
+    The body ends with `seed_count` seeds, which are not given. Forwards they are the tangents of
+    the inputs, and one follows for each float result. In reverse they are the cotangents of the
+    float results, whose sizes they may need, and one follows for each input.
+    """
+
+    forward: bool
+    inputs: tuple[Var, ...]
+    at: tuple[Atom, ...]
+    seed_count: int
+    body: Block
+
+    def split(self, results: Sequence[_Item]) -> tuple[Sequence[_Item], Sequence[_Item]]:
+        """What stands for the body's results, as values and seeds."""
+        count = len(results) - self.seed_count
+        return results[:count], results[count:]
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """An `adjoint`. It is elaborated on demand, since it may call the function that it is for.
+
+    `function` takes what a `Ruled` has captured, its arguments, its values and their cotangents,
+    and gives the cotangents of the arguments.
+    """
+
+    name: str
+    function: Callable[[], Function]
+
+
+@dataclass(frozen=True, slots=True)
+class Ruled:
+    """Gives `values`, whose derivative is that of the rule and not that of their own statements."""
+
+    values: tuple[Atom, ...]
+    arguments: tuple[Atom, ...]
+    captured: tuple[Atom, ...]
+    rule: Rule
+
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    """Only in the drafts that passes hand to `rebuild`, which removes it."""
+
+    value: Atom
+
+
+Operation = (Apply | Index | Fill | Stack | Reshape | Sweep | Algebra | Update) | (
+    For | Loop | If | Open | Add | Close | Assert | Derivative | Ruled | Copy
+)
+
+_OPERANDS: dict[type, Callable[[Any], tuple[Atom, ...]]] = {
+    Apply: lambda op: op.arguments,
+    Index: lambda op: (op.array, *op.indices),
+    Fill: lambda op: (*op.shape, op.value),
+    Stack: lambda op: op.elements,
+    Reshape: lambda op: (op.array, *op.shape),
+    Sweep: lambda op: op.vectors,
+    Algebra: lambda op: op.arrays,
+    Update: lambda op: (op.array, *op.indices, op.value),
+    For: lambda op: (op.bound,),
+    Loop: lambda op: (op.bound, *op.starts) if op.bound else op.starts,
+    Derivative: lambda op: op.at,
+    Ruled: lambda op: (*op.values, *op.arguments, *op.captured),
+    If: lambda op: (op.condition,),
+    Open: lambda op: (op.start,),
+    Add: lambda op: (op.accumulator, *op.indices, op.value),
+    Close: lambda op: (op.accumulator,),
+    Assert: lambda op: (op.condition, *op.details),
+    Copy: lambda op: (op.value,),
+}
+
+
+_WITH_BODY = (For, Loop, Derivative)
+
+
+def operands(op: Operation) -> tuple[Atom, ...]:
+    """What an operation reads itself, leaving out its blocks."""
+    return _OPERANDS[type(op)](op)
+
+
+def blocks(op: Operation) -> tuple[Block, ...]:
+    if isinstance(op, _WITH_BODY):
+        return (op.body,)
+    return (op.then, op.otherwise) if isinstance(op, If) else ()
+
+
+def bound_by(op: Operation) -> tuple[Var, ...]:
+    """The variables that an operation binds in its block."""
+    if isinstance(op, For):
+        return (op.index,)
+    if isinstance(op, Loop):
+        return (op.index, *op.states)
+    return op.inputs if isinstance(op, Derivative) else ()
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    results: tuple[Var, ...]
+    op: Operation
+    location: Location = NOWHERE
+
+    @cached
+    def free(self) -> set[Var]:
+        """What must be bound before this statement, the sizes of its results included."""
+        found = variables(operands(self.op))
+        for block in blocks(self.op):
+            found |= block.free
+        for result in self.results:
+            if result.shape:
+                found |= variables(result.shape).difference(self.results)
+        found.difference_update(bound_by(self.op))
+        return found
+
+    @cached
+    def wants(self) -> set[Var]:
+        """The arrays from outside that it would take over if it could. See `ownership`."""
+        op = self.op
+        if isinstance(op, If):
+            inner = [each for child in self.children() for each in child.wants]
+            wanted = self.free.intersection([*inner, *op.then.results, *op.otherwise.results])
+        elif isinstance(op, Update | Open):
+            wanted = variables(operands(op)[:1])
+        else:
+            wanted = variables(op.starts if isinstance(op, Loop) else ())
+        return {each for each in wanted if each.shape}
+
+    @cached
+    def writes(self) -> set[Var]:
+        """The accumulators from outside that this statement adds to."""
+        if isinstance(self.op, Add):
+            return {self.op.accumulator}
+        return {each for block in blocks(self.op) for each in block.writes}
+
+    @cached
+    def asserts(self) -> bool:
+        return isinstance(self.op, Assert) or any(each.asserts for each in self.children())
+
+    @cached
+    def pure(self) -> bool:
+        """Whether it may be merged with its twin, or dropped when its results are unused."""
+        return not (isinstance(self.op, Open | Close) or self.writes or self.asserts)
+
+    @cached
+    def can_fail(self) -> bool:
+        op = self.op
+        if isinstance(op, Index | Add | Reshape | Sweep | Update):
+            return op.checked
+        if isinstance(op, Loop) and op.bound is None:
+            return True  # by never ending
+        if isinstance(op, Apply):
+            return is_partial(op)
+        return isinstance(op, Assert) or any(each.can_fail for each in self.children())
+
+    @cached
+    def loops(self) -> bool:
+        own = isinstance(self.op, For | Loop | Sweep | Algebra | Derivative)
+        return own or any(each.loops for each in self.children())
+
+    def children(self) -> Iterator[Statement]:
+        for block in blocks(self.op):
+            yield from block.statements
+
+    def map_blocks(self, change: Callable[[Block], Block]) -> Statement:
+        """This very statement if `change` gives each block back as it was."""
+        op, before = self.op, blocks(self.op)
+        after = tuple(map(change, before))
+        if after == before:
+            return self
+        if isinstance(op, _WITH_BODY):
+            return replace(self, op=replace(op, body=after[0]))
+        assert isinstance(op, If)
+        return replace(self, op=If(op.condition, *after))
+
+
+def is_partial(op: Apply) -> bool:
+    """Whether this is an integer division or power that its right operand could make fail."""
+    if op.primitive not in ("floor_divide", "remainder", "power"):
+        return False
+    right = op.arguments[1]
+    if not right.dtype.is_integer:
+        return False
+    if isinstance(right, Var):
+        return True
+    return bool(right.value < 0 if op.primitive == "power" else right.value == 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    statements: tuple[Statement, ...]
+    results: tuple[Atom, ...] = ()
+
+    @cached
+    def definitions(self) -> dict[Var, Statement]:
+        return {result: each for each in self.statements for result in each.results}
+
+    @cached
+    def free(self) -> set[Var]:
+        found = variables(self.results)
+        for statement in self.statements:
+            found |= statement.free
+        return found.difference(self.definitions)
+
+    @cached
+    def writes(self) -> set[Var]:
+        written = {each for statement in self.statements for each in statement.writes}
+        return written.difference(self.definitions)
+
+    def with_statements(self, statements: Iterable[Statement]) -> Block:
+        """This very block if the statements are the ones it has."""
+        changed = tuple(statements)
+        return self if changed == self.statements else Block(changed, self.results)
+
+    def walk(self) -> Iterator[Statement]:
+        """Every statement at every depth, parents first."""
+        pending = list(reversed(self.statements))
+        while pending:
+            statement = pending.pop()
+            yield statement
+            pending.extend(reversed(list(statement.children())))
+
+    def needed_for(self, wanted: Iterable[Atom]) -> list[Statement]:
+        """The statements of this block that `wanted` is computed from, in order."""
+        live, kept = variables(wanted), []
+        for statement in reversed(self.statements):
+            if not (live.isdisjoint(statement.results) and live.isdisjoint(statement.writes)):
+                live |= statement.free
+                kept.append(statement)
+        return kept[::-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """The variables in the parameters' shapes are bound by the call too."""
+
+    parameters: tuple[Var, ...]
+    body: Block
+
+    @cached
+    def sizes(self) -> list[Var]:
+        return in_order(variables(size for each in self.parameters for size in each.shape))
