@@ -20,7 +20,7 @@ from chad.lang import ir
 from chad.lang.ad import frontend
 from chad.lang.arrays import types
 from chad.lang.errors import InputError, Location
-from chad.lang.python import forms
+from chad.lang.python.capture import argument_types
 from chad.lang.python.entry import Reading
 
 
@@ -123,7 +123,7 @@ def _of_python(f: PythonFunction, arguments: Sequence[Any], named: dict[str, Any
     return Bound(flat, leaves, assemble, parameters, split, call.keywords, variant.reading)
 
 
-def _value_of(form: forms.Form, leaves: Sequence[Any] | Iterator[Any]) -> Any:
+def _value_of(form: argument_types.Form, leaves: Sequence[Any] | Iterator[Any]) -> Any:
     remaining = iter(leaves)
     if form.dtype:
         leaf = next(remaining)

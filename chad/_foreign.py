@@ -21,7 +21,7 @@ from chad._nested import map_leaves
 from chad._python import PythonFunction
 from chad.lang.arrays import types
 from chad.lang.errors import InputError, Location
-from chad.lang.python import forms
+from chad.lang.python.capture import argument_types
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,9 @@ class _Opening:
             self._require_known(bound.leaves[at], bound.location)
         outside: list[Any] = []  # a tensor in a closure has a gradient too
         for each in bound.reading.inputs:
-            forms.of(map_leaves(self.stand_in, each.get()), each.name, bound.location, outside)
+            argument_types.of(
+                map_leaves(self.stand_in, each.get()), each.name, bound.location, outside
+            )
         leaves = bound.leaves[: len(bound.leaves) - len(outside)] + outside
         return bound, [*map(self._original, leaves)]
 

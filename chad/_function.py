@@ -138,7 +138,7 @@ class Function:
 
     def _when_read(self) -> Any:
         """What stands for this in a Python function that is being compiled."""
-        from chad.lang.python import derivatives
+        from chad.lang.python.library import derivatives
 
         recipe = self._recipe
         assert not isinstance(recipe.module, types.Program)

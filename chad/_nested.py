@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
-from chad.lang.python.forms import parts_of
+from chad.lang.python.capture.argument_types import parts_of
 
 Path = tuple[Hashable, ...]
 

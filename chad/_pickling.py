@@ -11,7 +11,7 @@ from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from chad.lang.errors import CompileError
-from chad.lang.python import source
+from chad.lang.python.capture import source
 
 
 def texts_of(function: Any) -> list[tuple[str, str]]:

@@ -21,9 +21,11 @@ from chad._pipeline import BACKENDS, Placement, Recipe, check_choice, check_thre
 from chad._python_results import python_assembler
 from chad._results import Assembler
 from chad.lang.errors import CompileError, Error, InputError, Location, Source
-from chad.lang.python import derivatives, entry, forms, signatures, source
+from chad.lang.python import entry
+from chad.lang.python.capture import argument_types, signatures, source
+from chad.lang.python.capture.sizes import size_at
 from chad.lang.python.entry import Reading
-from chad.lang.python.sizes import size_at
+from chad.lang.python.library import derivatives
 
 _VARIANTS_KEPT = 16
 _VARIADIC = inspect.Parameter.VAR_POSITIONAL
@@ -228,7 +230,7 @@ class PythonFunction(Function):
         leaves: list[Any] = []
         try:
             found = [
-                forms.of(value, name, self._location, leaves)
+                argument_types.of(value, name, self._location, leaves)
                 for value, name in zip(values, names, strict=True)
             ]
         except RecursionError:
@@ -313,7 +315,7 @@ def _shares(reading: Reading, leaves: Sequence[Any], arguments: Any) -> bool:
     seen, pending = set(map(id, outside)), [arguments]
     while pending:
         value = pending.pop()
-        if (parts := forms.parts_of(value)) and not isinstance(value, tuple):
+        if (parts := argument_types.parts_of(value)) and not isinstance(value, tuple):
             if id(value) in seen:
                 return True
             seen.add(id(value))

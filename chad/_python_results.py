@@ -11,7 +11,7 @@ import numpy as np
 
 from chad._nested import instance
 from chad._results import Assembler, scalar_at, tuple_of
-from chad.lang.python.trees import Tree, tuple_like
+from chad.lang.python.values.trees import Tree, tuple_like
 
 
 def python_assembler(form: Tree, positions: Iterator[int] | None = None) -> Assembler:

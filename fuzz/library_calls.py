@@ -22,7 +22,7 @@ from library_arguments import DTYPES, Argument, Draw, array, data, pool_for
 
 import chad
 from chad.lang.python import library
-from chad.lang.python.registry import MODELS, PROPERTIES
+from chad.lang.python.values.registry import MODELS, PROPERTIES
 
 assert library.manual()  # importing it fills the tables
 

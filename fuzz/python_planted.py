@@ -16,7 +16,7 @@ from random_python.cases import Case
 from random_python.comparison import judge
 
 from chad.lang import ir
-from chad.lang.python.objects import Array
+from chad.lang.python.values.objects import Array
 
 _MOST_SEEDS = 10_000
 FAULTS = {}
@@ -31,27 +31,27 @@ def fault(description, target, needs=""):
     return register
 
 
-@fault("a slice is a copy", "indexing.read")
+@fault("a slice is a copy", "values.indexing.read")
 def _(read, run, part):
     found = read(run, part)
     return run.wrap(run.elements(found)) if isinstance(found, Array) and not found.lists else found
 
 
-@fault("`+=` makes a new array", "assignments.Assignments._changed")
+@fault("`+=` makes a new array", "reader.assignments.Assignments._changed")
 def _(changed, reader, old, change):
     return changed(reader, old, replace(change, in_place=not isinstance(old, Array)))
 
 
 @fault(
     "in a loop, `+=` adds once for each repeat of an index",
-    "indexing.can_add",
+    "values.indexing.can_add",
     r"\n {8}.*(at|\))\] [+-]=",
 )
 def _(can_add, run, part, term):
     return can_add(run, replace(part, selection=None), term)
 
 
-@fault("a mask selects in reverse order", "lists.positions", r"cumsum\(.*\)\.sum")
+@fault("a mask selects in reverse order", "values.lists.positions", r"cumsum\(.*\)\.sum")
 def _(positions, run, mask):
     found, builder = positions(run, mask), run.builder
     last = builder.apply("subtract", found.shape[0], ir.ONE)
@@ -60,34 +60,40 @@ def _(positions, run, mask):
     )
 
 
-@fault("an alias is forgotten after a branch or a loop", "trees.Thawing.link", r"v\d+ = [^(]* if ")
+@fault(
+    "an alias is forgotten after a branch or a loop",
+    "values.trees.Thawing.link",
+    r"v\d+ = [^(]* if ",
+)
 def _(link, thawing, shared):
     return None
 
 
-@fault("a Python float widens a float32", "run.Run.numeric", "single|float32")
+@fault("a Python float widens a float32", "values.state.Run.numeric", "single|float32")
 def _(numeric, run, value, *rest):
     found = numeric(run, value, *rest)
     return replace(found, weak=False) if type(value) is float else found
 
 
-@fault("a parallel loop's rows start at 0", "loops._Attempt._put_rows", r"range\(1, ")
+@fault("a parallel loop's rows start at 0", "values.loops._Attempt._put_rows", r"range\(1, ")
 def _(put_rows, attempt, cell, rows):
     attempt.loop.modes[cell].offset = ir.ZERO
     return put_rows(attempt, cell, rows)
 
 
-@fault("`break` acts as `continue`", "iteration._may_stop", r"for .*:\n(.|\n)*break")
+@fault("`break` acts as `continue`", "reader.iteration._may_stop", r"for .*:\n(.|\n)*break")
 def _(may_stop, *arguments):
     return False
 
 
-@fault("a list or a dict outside may change its length", "outside.Guard.holds", "def change")
+@fault(
+    "a list or a dict outside may change its length", "capture.captures.Guard.holds", "def change"
+)
 def _(holds, guard):
     return bool(guard.summary) or holds(guard)
 
 
-@fault("a base class's method wins over its override", "run.Run.member", "Spring|SETTINGS")
+@fault("a base class's method wins over its override", "values.state.Run.member", "Spring|SETTINGS")
 def _(member, run, kind, name):
     inherited = [vars(each).get(name) for each in kind.__mro__]
     methods = [each for each in inherited if isinstance(each, FunctionType)]

@@ -18,14 +18,22 @@ from chad.lang.arrays.values import UNIT, Compound, Context, Site, Tensor, Value
 from chad.lang.errors import CompileError, Location
 from chad.lang.ir import F64, I64, Atom, Var
 from chad.lang.ir.builder import Builder
-from chad.lang.python import doubts, outside, result_types, trees
-from chad.lang.python.calls import Reader
-from chad.lang.python.forms import Form
-from chad.lang.python.objects import Box, Cell, Lookalike, Number, Object, RestartError
-from chad.lang.python.outside import Guard, Input, Outside
-from chad.lang.python.run import spelled
-from chad.lang.python.sizes import FIXED, Place, Same, SizesOfCall, brought_together, size_at
-from chad.lang.python.unused_values import with_checks_kept
+from chad.lang.python.capture import captures
+from chad.lang.python.capture.argument_types import Form
+from chad.lang.python.capture.captures import Guard, Input, Outside
+from chad.lang.python.capture.sizes import (
+    FIXED,
+    Place,
+    Same,
+    SizesOfCall,
+    brought_together,
+    size_at,
+)
+from chad.lang.python.reader.calls import Reader
+from chad.lang.python.values import doubts, result_types, trees
+from chad.lang.python.values.objects import Box, Cell, Lookalike, Number, Object, RestartError
+from chad.lang.python.values.state import spelled
+from chad.lang.python.values.unused_values import with_checks_kept
 
 _LARGEST_FIXED = 1000
 
@@ -226,10 +234,10 @@ class _Try:
         ]
         for key, value in zip(self.known.inputs, values[len(call.forms) :], strict=True):
             run.outside.values[key] = value
-            outside.lock(value)
+            captures.lock(value)
         for name, value in zip(call.names, values, strict=False):
             if name in call.defaulted:  # a change to a default would last until the next call
-                outside.lock(value)
+                captures.lock(value)
         count = len(call.forms) - call.keywords
         named = dict(zip(call.names[count:], values[count:], strict=False))
         found = run.call(call.function, *values[:count], **named)

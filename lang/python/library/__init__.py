@@ -16,42 +16,40 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from chad.lang.python import derivatives, lists
-from chad.lang.python.library import (
-    builtin,
+from chad.lang.python.library import derivatives
+from chad.lang.python.library.numpy import (
     determinants,
     diagonals,
     elementwise,
     grids,
     joins,
-    maths,
     matrices,
-    methods,
     ndarray,
     products,
     reductions,
     searches,
     shapes,
     signals,
-    special,
-    standard,
     statistics,
     views,
 )
-from chad.lang.python.objects import Builtin, Object
-from chad.lang.python.registry import FUNCTIONS, METHODS, PROPERTIES
-from chad.lang.python.run import Run
+from chad.lang.python.library.python import builtins, math, methods, standard
+from chad.lang.python.library.scipy import special
+from chad.lang.python.values import lists
+from chad.lang.python.values.objects import Builtin, Object
+from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
+from chad.lang.python.values.state import Run
 
 # These fill the tables.
 _MODULES = (
-    builtin,
+    builtins,
     derivatives,
     determinants,
     diagonals,
     elementwise,
     grids,
     joins,
-    maths,
+    math,
     matrices,
     methods,
     ndarray,
@@ -104,7 +102,7 @@ def numpy_name(run: Run, function: Object) -> str:
 def follows_python(function: Object) -> bool:
     """Tell whether a function is the user's, or stands for one of Python's own."""
     home = str(function.__module__)
-    pythons_own = (each.__name__ for each in (builtin, maths, methods, standard))
+    pythons_own = (each.__name__ for each in (builtins, math, methods, standard))
     return not home.startswith("chad.lang.") or home in pythons_own
 
 

@@ -1,0 +1,141 @@
+"""What a function reads from outside: its globals, its closure, and all that they lead to.
+
+Only immutable values are computed with while reading. Whatever else is read has a guard on the very
+thing that was read, such as the truth of a set, or the method that an instance might shadow.
+
+An array becomes one more input, so changes to it are seen. Anything else is a constant, with a
+guard that each call checks. A float that has been seen to change becomes an input too.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from types import MethodType
+
+from chad.lang.errors import NOWHERE, Error
+from chad.lang.python.capture import argument_types
+from chad.lang.python.values import classes
+from chad.lang.python.values.objects import Array, Box, Lookalike, Object, Rows
+from chad.lang.python.values.state import Run
+from chad.lang.python.values.trees import tuple_like
+
+Getter = Callable[[], Object]
+_LOCKED = "this belongs to the program outside, and cannot be changed here; take a `.copy()`"
+
+
+@dataclass(frozen=True)
+class Guard:
+    """It holds if `get` gives the same object, or else one with the same `summary`."""
+
+    key: Hashable
+    get: Getter
+    value: Object
+    summary: Callable[[Object], object] | None = None
+
+    def holds(self) -> bool:
+        try:
+            now = self.get()
+        except (LookupError, AttributeError, ValueError, TypeError):
+            return False
+        if self.summary:
+            return bool(self.summary(now) == self.value)
+        if now is self.value or type(now) is not type(self.value):
+            return now is self.value
+        if isinstance(now, MethodType):  # each look-up makes a new one
+            return bool(now == self.value)
+        return classes.is_immutable(now) and now == self.value and repr(now) == repr(self.value)
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    get: Getter
+    form: argument_types.Form
+
+    def leaves(self) -> list[Object]:
+        """Empty if it has another form by now."""
+        found: list[Object] = []
+        try:
+            return (
+                found
+                if argument_types.of(self.get(), self.name, NOWHERE, found) == self.form
+                else []
+            )
+        except (LookupError, AttributeError, TypeError, Error):
+            return []
+
+
+@dataclass
+class Outside:
+    """`inputs` lasts from one reading of a function to the next."""
+
+    run: Run
+    inputs: dict[Hashable, Input]
+    changing: set[Hashable]
+    values: dict[Hashable, Object] = field(default_factory=dict)
+    guards: list[Guard] = field(default_factory=list)
+
+    def read(self, key: Hashable, name: str, get: Getter) -> Object:
+        if key not in self.values:
+            self.values[key] = self._imported(key, name, get)
+        return self.values[key]
+
+    def guarded(self, key: Hashable, get: Getter) -> Object:
+        """Return a live object as it is, and have each later call check that it is still there."""
+        if key not in self.values:
+            self.values[key] = get()
+            self.guards.append(Guard(key, get, self.values[key]))
+        return self.values[key]
+
+    def computed(self, function: Callable[..., Object], *operands: Object) -> Object:
+        """Apply an operator to live objects. If one can change, each call applies it again."""
+        if classes.is_immutable(operands):
+            return function(*operands)
+        key = (function, *map(argument_types.Identity, operands))
+        return self.read(key, "value", partial(function, *operands))
+
+    def _imported(self, key: Hashable, name: str, get: Getter) -> Object:
+        run, value = self.run, get()
+        if argument_types.is_data(value) or (key in self.changing and isinstance(value, float)):
+            self.inputs[key] = Input(
+                name, get, argument_types.of(value, name, run.builder.location)
+            )
+            run.store.choose(("input", key))
+        if (parts := argument_types.parts_of(value)) is None or argument_types.is_dataclass(value):
+            self.guards.append(Guard(key, get, value))
+            return value
+        self.guards.append(Guard(key, get, _outline(value), _outline))
+        items = {
+            label: self.read((key, label), f"{name}_{label}", partial(_item, get, label))
+            for label in parts
+        }
+        if isinstance(value, tuple):
+            return tuple_like(type(value), list(items.values()))
+        box = run.new_box(
+            *((list, tuple(items.values())) if isinstance(value, list) else (dict, items))
+        )
+        lock(box)
+        return replace(box, subclass=type(value))
+
+
+def lock(value: Object) -> None:
+    """Forbid changes to a value and its parts, which were there before any loop or branch."""
+    if isinstance(value, Array | Box):
+        value.cell.locked, value.cell.serial = _LOCKED, -1
+        lock(value.cell.content)
+    elif isinstance(value, Lookalike | Rows):
+        lock(value.array)
+    elif isinstance(value, tuple) or type(value) is dict:
+        for each in value.values() if isinstance(value, dict) else value:
+            lock(each)
+
+
+def _item(get: Getter, label: Hashable) -> Object:
+    return operator.getitem(get(), label)
+
+
+def _outline(value: Object) -> object:
+    return type(value), tuple(argument_types.parts_of(value) or ()), argument_types.is_data(value)

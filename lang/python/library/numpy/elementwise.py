@@ -1,0 +1,227 @@
+"""NumPy's functions of each element. See Note [Written functions]."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from chad.lang.python.library.numpy.ufuncs import define_primitive, delivered, primitive, ufunc
+from chad.lang.python.values.objects import Object
+from chad.lang.python.values.registry import builtin, define, written
+from chad.lang.python.values.state import Run
+
+_SAME_NAME = (
+    "add subtract multiply divide floor_divide remainder power negative sign copysign hypot"
+    " exp exp2 expm1 log log2 log10 log1p logaddexp sqrt cbrt sin cos tan sinh cosh tanh"
+    " isnan less less_equal greater greater_equal equal not_equal"
+)
+for _name in _SAME_NAME.split():
+    define_primitive(f"numpy.{_name}", _name)
+for _name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"):
+    define_primitive(f"numpy.arc{_name}", f"a{_name}")
+define_primitive("numpy.rint", "round")
+define_primitive("numpy.fabs", "abs")
+define_primitive("numpy.maximum", "max")
+define_primitive("numpy.minimum", "min")
+
+_ABS, _FLOOR, _CEIL, _TRUNC, _FMOD = map(primitive, ("abs", "floor", "ceil", "trunc", "fmod"))
+# Of sin(t) / t in powers of t^2, the highest first. They are exact to rounding for |t| < 1.
+_SINC_TERMS = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1))
+
+
+def _kind(x: Any) -> Any:
+    return np.asarray(x).dtype.kind
+
+
+# Arithmetic
+
+
+@ufunc("numpy.abs")
+def _abs(x: Any) -> Any:
+    return x if _kind(x) == "b" else _ABS(x)
+
+
+@ufunc("numpy.square")
+def _square(x: Any) -> Any:
+    return np.power(x, 2)
+
+
+@ufunc("numpy.reciprocal")
+def _reciprocal(x: Any) -> Any:
+    if _kind(x) == "f":
+        return 1 / x
+    assert np.all(np.not_equal(x, 0)), "`reciprocal` of the integer 0; use `1 / x`"
+    return np.where(np.abs(x) == 1, x, 0)
+
+
+@ufunc("numpy.fmod")
+def _fmod(x: Any, y: Any) -> Any:
+    if _kind(x) == "f":
+        return _FMOD(x, y)
+    rest = np.remainder(x, y)
+    return np.where((rest != 0) & (np.less(x, 0) != np.less(y, 0)), rest - y, rest)
+
+
+@ufunc("numpy.conj")
+def _conj(x: Any) -> Any:
+    return x
+
+
+@written("numpy.real array:conj")
+def _itself(x: Any, /) -> Any:
+    return np.array(x) if isinstance(x, (list, tuple)) else x
+
+
+@ufunc("numpy.radians numpy.deg2rad")
+def _radians(x: Any) -> Any:
+    return x * (math.pi / 180)
+
+
+@ufunc("numpy.degrees numpy.rad2deg")
+def _degrees(x: Any) -> Any:
+    return x * (180 / math.pi)
+
+
+@written("numpy.sinc")
+def _sinc(x: Any, /) -> Any:
+    """Near 0 the slopes of sin(t) / t cancel, so there it is a polynomial."""
+    angle = math.pi * np.asarray(x)
+    small = np.abs(angle) < 1
+    square, far = np.where(small, angle, 0) ** 2, np.where(small, 1, angle)
+    series = _SINC_TERMS[0]
+    for term in _SINC_TERMS[1:]:
+        series = series * square + term
+    return np.where(small, series, np.sin(far) / far)
+
+
+# Rounding
+
+
+@ufunc("numpy.floor")
+def _floor(x: Any) -> Any:
+    return _FLOOR(x) if _kind(x) == "f" else x
+
+
+@ufunc("numpy.ceil")
+def _ceil(x: Any) -> Any:
+    return _CEIL(x) if _kind(x) == "f" else x
+
+
+@ufunc("numpy.trunc")
+def _trunc(x: Any) -> Any:
+    return _TRUNC(x) if _kind(x) == "f" else x
+
+
+@written("numpy.fix")
+def _fix(x: Any, out: Any = None) -> Any:
+    return np.trunc(x, out)
+
+
+@written("numpy.round numpy.around array:round")
+def _round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
+    a = np.asarray(a)
+    if _kind(decimals) == "f":
+        raise TypeError("`decimals` must be an integer")
+    assert _kind(a) != "b", "`round` of bools is not supported; convert them with `.astype(float)`"
+    unit = 10.0 ** abs(int(decimals))
+    if decimals < 0:
+        found = (np.rint(a / unit) * unit).astype(a.dtype)
+    else:
+        found = np.rint(a * unit) / unit if _kind(a) == "f" else a.copy()
+    return delivered(found, out)
+
+
+# Choices
+
+
+@ufunc("numpy.heaviside")
+def _heaviside(x: Any, middle: Any) -> Any:
+    return np.where(x == 0, middle, (np.sign(x) + 1) / 2)
+
+
+@ufunc("numpy.fmax")
+def _fmax(a: Any, b: Any) -> Any:
+    return np.where(np.isnan(a), b, np.where(np.isnan(b), a, np.maximum(a, b)))
+
+
+@ufunc("numpy.fmin")
+def _fmin(a: Any, b: Any) -> Any:
+    return np.where(np.isnan(a), b, np.where(np.isnan(b), a, np.minimum(a, b)))
+
+
+@builtin("numpy.clip")
+def _clip(
+    run: Run,
+    a: Object,
+    a_min: Object = ...,
+    a_max: Object = ...,
+    out: Object = None,
+    *,
+    min: Object = ...,
+    max: Object = ...,
+) -> Object:
+    """A bound of None is no bound, so `...` stands for one that is not given."""
+    if a_min is ... and a_max is ...:
+        a_min, a_max = (None if each is ... else each for each in (min, max))
+    elif a_min is ... or a_max is ...:
+        run.dead_end("`clip` needs both `a_min` and `a_max`; give None for no bound", TypeError)
+    elif min is not ... or max is not ...:
+        run.dead_end("`clip` takes `a_min` and `a_max`, or `min` and `max`", ValueError)
+    return run.call(_clipped, a, a_min, a_max, out)
+
+
+@written("array:clip")
+def _clipped(a: Any, /, min: Any = None, max: Any = None, out: Any = None) -> Any:
+    found = np.array(a)
+    if max is not None:  # all three meet in one type, before anything is rounded
+        found = np.where(True, found, max)
+    found = found if min is None else np.maximum(found, min)
+    return delivered(found if max is None else np.minimum(found, max), out)
+
+
+# Tests
+
+
+@ufunc("numpy.isfinite")
+def _isfinite(x: Any) -> Any:
+    return np.abs(x) < math.inf
+
+
+@ufunc("numpy.isinf")
+def _isinf(x: Any) -> Any:
+    return np.abs(x) == math.inf
+
+
+@ufunc("numpy.logical_not")
+def _logical_not(x: Any) -> Any:
+    return ~np.asarray(x, bool)
+
+
+@ufunc("numpy.logical_and")
+def _logical_and(a: Any, b: Any) -> Any:
+    return np.asarray(a, bool) & np.asarray(b, bool)
+
+
+@ufunc("numpy.logical_or")
+def _logical_or(a: Any, b: Any) -> Any:
+    return np.asarray(a, bool) | np.asarray(b, bool)
+
+
+@ufunc("numpy.logical_xor")
+def _logical_xor(a: Any, b: Any) -> Any:
+    return np.asarray(a, bool) != np.asarray(b, bool)
+
+
+def _outer(name: str, run: Run, a: Object, b: Object, /) -> Object:
+    return run.call(_all_pairs, getattr(np, name), a, b)
+
+
+def _all_pairs(function: Any, a: Any, b: Any) -> Any:
+    return function(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), np.asarray(b))
+
+
+for _name in ("add", "subtract", "multiply", "maximum", "minimum"):
+    define(f"numpy.{_name}.outer", partial(_outer, _name))

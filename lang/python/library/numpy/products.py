@@ -1,0 +1,161 @@
+"""NumPy's products of arrays. See Note [Written functions]."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from chad.lang.arrays import notation
+from chad.lang.arrays.values import Shape
+from chad.lang.ir import BOOL, Atom
+from chad.lang.python.library.numpy import intrinsics, ndarray
+from chad.lang.python.values import numbers, operators
+from chad.lang.python.values.objects import Number, Object
+from chad.lang.python.values.registry import builtin, written
+from chad.lang.python.values.state import Run
+
+_OPERAND = r"[a-zA-Z ]*(\.\.\.[a-zA-Z ]*)?"
+
+
+@builtin("numpy.matmul")
+def _matmul(run: Run, a: Object, b: Object, /) -> Object:
+    return operators.matmul(run, run.numeric(a), run.numeric(b))
+
+
+@builtin("numpy.einsum")
+def _einsum(run: Run, subscripts: Object, /, *operands: Object, optimize: Object = False) -> Object:
+    given = [Number(ndarray.atom_of(run, each)) for each in operands]
+    inputs, output = _labels(run, subscripts, [len(each.atom.shape) for each in given])
+    builder, dtype, sizes = run.builder, numbers.promoted(given)[0], dict[str, Atom]()
+    for labels, each in zip(inputs, given, strict=True):
+        for label, size in zip(labels, each.atom.shape, strict=True):
+            first = each.atom.shape[labels.index(label)]
+            run.same_size(first, size, f"the axes `{label}` of one operand differ in size")
+            sizes[label] = notation.broadcast(run.context, [(sizes.get(label, size),), (size,)])[0]
+    summed = [each for each in sizes if each not in output]
+    if dtype is BOOL:
+        run.fail("`einsum` of bools is not supported; convert them with `.astype(int)`")
+    if not set(output) <= sizes.keys() or len(set(output)) < len(output):
+        run.dead_end(f"`einsum` cannot give `{output}` of these operands", ValueError)
+
+    def term(at: Shape) -> Atom:
+        where = dict(zip([*output, *summed], at, strict=True))
+        factors = (
+            builder.index(
+                each.atom,
+                notation.stretched(each.atom.shape, tuple(map(where.__getitem__, labels))),
+            )
+            for labels, each in zip(inputs, given, strict=True)
+        )
+        return builder.fold(
+            "product" if summed else "multiply", (builder.cast(each, dtype) for each in factors)
+        )
+
+    def element(outer: Shape) -> Atom:
+        return builder.total([sizes[each] for each in summed], lambda inner: term(outer + inner))
+
+    found = run.wrap(builder.array([sizes[each] for each in output], element))
+    return found if summed or operands[1:] else ndarray.linked(run, found, operands[0])
+
+
+def _labels(run: Run, subscripts: Object, ranks: Sequence[int]) -> tuple[list[str], str]:
+    """Return the labels of each operand and of the result. Digits stand for the axes of `...`."""
+    if not isinstance(subscripts, str):
+        run.fail("`einsum` takes its subscripts as a string, such as 'ij,j->i'")
+    if not re.fullmatch(rf"{_OPERAND}(,{_OPERAND})*(->{_OPERAND})?", subscripts):
+        run.dead_end(f"`{subscripts}` are not subscripts of `einsum`", ValueError)
+    left, arrow, right = subscripts.replace(" ", "").partition("->")
+    inputs, widest = [], ""
+    for labels, rank in zip(left.split(","), ranks, strict=False):
+        rest = "9876543210"[10 - rank + len(labels) - 3 :] if "..." in labels else ""
+        inputs.append(labels.replace("...", rest))
+        widest = max(widest, rest, key=len)
+    if list(map(len, inputs)) != list(ranks) or left.count(",") + 1 != len(ranks):
+        run.dead_end(
+            f"the subscripts `{subscripts}` do not fit the operands of `einsum`", ValueError
+        )
+    if widest and arrow and "..." not in right:
+        run.dead_end(f"the result in `{subscripts}` needs `...` too", ValueError)
+    once = "".join(sorted(each for each in left if each.isalpha() and left.count(each) == 1))
+    return inputs, (right if arrow else f"...{once}").replace("...", widest)
+
+
+@written("numpy.tensordot")
+def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    if not isinstance(axes, (tuple, list, np.ndarray)):
+        summed = intrinsics.counted(axes)
+        axes = (tuple([k - len(summed) for k in summed]), summed)
+    own, other = axes
+    left, right = intrinsics.axes(own, a.ndim), intrinsics.axes(other, b.ndim)
+    if tuple([a.shape[k] for k in left]) != tuple([b.shape[k] for k in right]):
+        raise ValueError("the axes that `tensordot` sums over differ in size")
+    first = ["abcdefgh"[k] for k in intrinsics.counted(a.ndim)]
+    second = ["ijklmnop"[k] for k in intrinsics.counted(b.ndim)]
+    for own, other in zip(left, right, strict=True):
+        second[other] = first[own]
+    return np.einsum("".join(first) + "," + "".join(second), a, b)
+
+
+@written("numpy.dot array:dot")
+def _dot(a: Any, b: Any, /) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    if a.ndim == 0 or b.ndim == 0:
+        return a * b
+    if b.ndim > 2 and a.ndim > 1:
+        return np.tensordot(a, b, (-1, -2))
+    return a @ b
+
+
+@written("numpy.inner")
+def _inner(a: Any, b: Any, /) -> Any:
+    return np.tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else np.dot(a, b)
+
+
+@written("numpy.vdot")
+def _vdot(a: Any, b: Any, /) -> Any:
+    return np.ravel(a) @ np.ravel(b)
+
+
+@written("numpy.outer")
+def _outer(a: Any, b: Any, /) -> Any:
+    return np.ravel(a)[:, None] * np.ravel(b)
+
+
+@written("numpy.kron")
+def _kron(a: Any, b: Any, /) -> Any:
+    if np.ndim(a) == 0 or np.ndim(b) == 0:
+        return np.dot(a, b)
+    rank = max(np.ndim(a), np.ndim(b))
+    a, b = np.array(a, ndmin=rank), np.array(b, ndmin=rank)
+    blocks = a[(slice(None), None) * rank] * b[(None, slice(None)) * rank]
+    return blocks.reshape([m * n for m, n in zip(a.shape, b.shape, strict=True)])
+
+
+@written("numpy.cross")
+def _cross(a: Any, b: Any, /) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    if not (a.ndim and b.ndim and 2 <= a.shape[-1] <= 3 and 2 <= b.shape[-1] <= 3):
+        raise ValueError("`cross` needs vectors of 3")
+    if a.shape[-1] == 2 or b.shape[-1] == 2:
+        raise NotImplementedError("`cross` needs vectors of 3; pad those of 2 with a zero")
+    return a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]]
+
+
+@written("numpy.linalg.multi_dot")
+def _multi_dot(arrays: Any, /) -> Any:
+    if len(notation) < 2:
+        raise ValueError("`multi_dot` needs at least two arrays")
+    if len(notation) > 2 and not (
+        1 <= np.ndim(notation[0]) <= 2 and 1 <= np.ndim(notation[-1]) <= 2
+    ):
+        raise np.linalg.LinAlgError("`multi_dot` needs a vector or a matrix at each end")
+    product = notation[0]
+    for each in notation[1:-1]:
+        if np.ndim(each) != 2:
+            raise np.linalg.LinAlgError("`multi_dot` needs matrices between its ends")
+        product = np.dot(product, each)
+    return np.dot(product, notation[-1])

@@ -1,0 +1,105 @@
+"""What all functions of each element share: the type of the result, and the `out` argument.
+
+The real function is tried on ones of the operands' types. That shows whether it accepts those
+types, and which type it gives, so no table of types has to follow NumPy's and SciPy's.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import pkgutil
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from chad.lang.ir import DType
+from chad.lang.ops.primitives import PRIMITIVES
+from chad.lang.python.values import containers, numbers
+from chad.lang.python.values.objects import Array, Builtin, Number, Object
+from chad.lang.python.values.registry import define
+from chad.lang.python.values.state import DTYPES, Run
+
+_Written = TypeVar("_Written", bound=Callable[..., Any])
+_real_function = functools.cache(pkgutil.resolve_name)
+
+
+def primitive(name: str) -> Any:
+    """Return the primitive as a function that written functions can call."""
+
+    def apply(run: Run, /, *operands: Object) -> Object:
+        return run.value_of(numbers.computed(run, name, [run.numeric(each) for each in operands]))
+
+    return Builtin(name, apply)
+
+
+def define_primitive(names: str, own_name: str) -> None:
+    """Make a primitive stand for each of these functions of NumPy or SciPy."""
+    for name in names.split():
+        define(name, partial(_call, name, primitive(own_name), PRIMITIVES[own_name].arity))
+
+
+def ufunc(names: str) -> Callable[[_Written], _Written]:
+    """Add a written function of each element. If it gives floats, its operands have that type."""
+
+    def register(function: _Written) -> _Written:
+        for name in names.split():
+            arity = len(inspect.signature(function).parameters)
+            define(name, partial(_call, name, function, arity))
+        return function
+
+    return register
+
+
+def _call(
+    name: str, function: Object, arity: int, run: Run, /, *given: Object, out: Object = None
+) -> Object:
+    if not arity <= len(given) <= arity + (out is None):
+        run.dead_end(f"`{name}` takes {arity} by position, and then `out`", TypeError)
+    operands = [run.numeric(each, f"`{name}`") for each in given[:arity]]
+    dtype = _result_type(run, name, operands)
+    # A primitive promotes its operands itself, and then keeps what is known about them.
+    promotes = isinstance(function, Builtin) and numbers.promoted(operands)[0] is dtype
+    if dtype.is_float and not promotes:
+        operands = [Number(run.builder.cast(each.atom, dtype)) for each in operands]
+    values = (run.value_of(each) if each.atom.shape else each for each in operands)
+    result = replace(run.numeric(run.call(function, *values)), weak=False)
+    return _delivered(run, run.value_of(result), (*given, out)[arity])
+
+
+def _result_type(run: Run, name: str, operands: list[Number]) -> DType:
+    ones = [each.atom.dtype.numpy.type(1) for each in operands]
+    samples = [one.item() if each.weak else one for one, each in zip(ones, operands, strict=True)]
+    try:
+        with np.errstate(all="ignore"):
+            dtype = np.asarray(_real_function(name)(*samples)).dtype
+    except TypeError as error:
+        run.dead_end(str(error), TypeError)
+    if dtype not in DTYPES:
+        run.fail(
+            f"`{name}` gives {dtype} for bools, which is not supported;"
+            " convert them with `.astype(float)`"
+        )
+    return DTYPES[dtype]
+
+
+def _delivered(run: Run, result: Object, out: Object) -> Object:
+    """Return the result, or else `out` after writing the result into it."""
+    out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
+    if out is None:
+        return result
+    if not isinstance(out, Array) or out.lists:
+        run.wrong("`out` must be an array with at least one axis", out)
+    found = run.numeric(result).atom
+    if not np.can_cast(found.dtype.numpy, held := run.dtype(out).numpy, "same_kind"):
+        run.dead_end(f"`out` holds {held}, so it cannot take {found.dtype.numpy}", TypeError)
+    if len(found.shape) > len(out.shape):
+        run.dead_end("`out` has fewer axes than the result", ValueError)
+    containers.put(run, out, Ellipsis, result)
+    return out
+
+
+delivered: Any = Builtin("delivered", _delivered)

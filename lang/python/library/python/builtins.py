@@ -1,0 +1,341 @@
+"""Python's built-in functions of sequences, and of any value."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import abc
+from collections.abc import Iterable
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from chad.lang import ir
+from chad.lang.ir import ONE, ZERO, Atom
+from chad.lang.python.values import (
+    classes,
+    containers,
+    doubts,
+    lists,
+    numbers,
+    operators,
+    result_types,
+)
+from chad.lang.python.values.containers import iterated, iterator, source
+from chad.lang.python.values.objects import (
+    UNBOUND,
+    Box,
+    Builtin,
+    Iterator,
+    Lookalike,
+    Number,
+    Object,
+    Rows,
+    number,
+)
+from chad.lang.python.values.registry import builtin, define, written
+from chad.lang.python.values.scopes import Closure
+from chad.lang.python.values.state import Run
+
+ABSENT = object()  # the default of a parameter for which None is a value like any other
+
+
+def _extreme(
+    name: str, run: Run, /, *given: Object, key: Object = None, default: Object = UNBOUND
+) -> Object:
+    """Python keeps the first unless a later one beats it, so a NaN counts only if it is first."""
+    if not given or (given[1:] and default is not UNBOUND):
+        run.dead_end(f"`{name}` takes several values, or one iterable and a `default`", TypeError)
+    if key is not None or default is not UNBOUND:
+        return run.call(
+            _extreme_by,
+            name == "max",
+            given if given[1:] else given[0],
+            key,
+            *([] if default is UNBOUND else [default]),
+        )
+    builder, content = run.builder, given if len(given) != 1 else iterated(run, given[0])
+    if isinstance(content, Rows):
+        some = builder.apply("greater", content.length, ZERO)
+        if not run.is_positive(content.length):
+            builder.require(some, f"`{name}` of nothing", raises=ValueError)
+        vector, model = run.numeric(content).atom, run.scalar(content.item(ZERO), f"`{name}`")
+        if vector.dtype.is_float:
+            first, missing = builder.index(vector, [ZERO]), builder.map("isnan", vector)
+            vector = numbers.applied(run, "where", missing, first, vector)
+        return run.value_of(numbers.merged([model], lists.builtin(run, name, vector)))
+    if not content:
+        run.dead_end(f"`{name}` of nothing", ValueError)
+    best, *others = (run.scalar(each, f"`{name}`") for each in content)
+    for other in others:
+        found = numbers.computed(run, name, [best, other], python=True).atom
+        if other.atom.dtype.is_float:
+            is_nan = builder.apply("isnan", other.atom)
+            found = builder.apply("where", is_nan, builder.cast(best.atom, found.dtype), found)
+        best = numbers.merged([best, other], found)
+    return run.value_of(best)
+
+
+define("builtins.max", partial(_extreme, "max"))
+define("builtins.min", partial(_extreme, "min"))
+
+
+def _extreme_by(largest: bool, items: Any, key: Any, *default: Any) -> Any:
+    best, score = default[0] if default else None, None
+    for item in items:
+        own = item if key is None else key(item)
+        if score is None or (own > score if largest else own < score):
+            best, score = item, own
+    if not default and score is None:
+        raise ValueError("`max` or `min` of nothing")
+    return best
+
+
+@written("builtins.sum")
+def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
+    total = start
+    for item in items:
+        total = total + item
+    return total
+
+
+def _all_at_once(run: Run, items: Object, /) -> tuple[Object, bool]:
+    """Return an iterator, and whether it is harmless to make items past the one that decides."""
+    found = source(run, items)
+    if containers.is_lazy(run, found, run.calls):
+        return run.new_box(Iterator, found), False
+    content, _ = containers.looked_ahead(run, found, run.calls, may_stop=True)
+    return iterator(run, lambda: content), True
+
+
+_gathered: Any = Builtin("gathered", _all_at_once)
+
+
+@written("builtins.any")
+def _any(items: Iterable[Any], /) -> Any:
+    items, at_once = _gathered(items)
+    if at_once:  # a sum runs in parallel
+        return sum(1 for item in items if item) > 0
+    for item in items:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+@written("builtins.all")
+def _all(items: Iterable[Any], /) -> Any:
+    return not any(not item for item in items)
+
+
+@written("builtins.pow")
+def _pow(base: Any, exp: Any) -> Any:
+    return base**exp
+
+
+@written("builtins.divmod")
+def _divmod(a: Any, b: Any, /) -> Any:
+    return a // b, a % b
+
+
+@builtin("builtins.len")
+def _len(run: Run, x: Object, /) -> Object:
+    if method := run.special_method(x, "__len__"):
+        return run.call(method, x)
+    if isinstance(x, Box) and x.kind is Iterator:
+        run.dead_end("an iterator has no `len`; make it a `list`", TypeError)
+    if isinstance(x, set | frozenset) or containers.is_opaque(x):
+        return run.outside.computed(len, x)
+    if isinstance(x, Lookalike) and not classes.is_users(x.kind):
+        x = x.array
+    return number(containers.length(run, iterated(run, x)))
+
+
+@builtin("builtins.range")
+def _range(run: Run, first: Object, second: Object = None, step: Object = 1, /) -> Object:
+    ends = (0, first) if second is None else (first, second)
+    return containers.counted(
+        run, *(run.integer(each, "a bound of `range`") for each in (*ends, step))
+    )
+
+
+@builtin("builtins.slice")
+def _slice(run: Run, /, *ends: Object) -> Object:
+    if not 1 <= len(ends) <= 3:
+        run.dead_end("`slice` takes one, two or three arguments", TypeError)
+    return slice(*ends)
+
+
+@builtin("builtins.zip")
+def _zip(run: Run, /, *given: Object, strict: Object = False) -> Object:
+    sources = [source(run, each) for each in given]
+
+    def items() -> lists.Items:
+        with run.store.watching(writes=True) as written:
+            contents = [each.items() for each in sources]
+        if written and len(contents) > 1:  # Python takes turns, and stops at the shortest
+            run.fail(containers.HAS_EFFECTS)
+        return _zipped(run, contents, run.known(strict, "`strict`"))
+
+    return iterator(run, items, *sources)
+
+
+def _zipped(run: Run, contents: list[lists.Items], strict: Object) -> lists.Items:
+    lengths = [containers.length(run, each) for each in contents]
+    for other in lengths[1:] if strict else ():
+        run.same_size(lengths[0], other, "the arguments of `zip` differ in length")
+    count = run.builder.fold("min", lengths or [ZERO])
+    fixed = [len(each) for each in contents if isinstance(each, tuple)]
+    if fixed and not isinstance(count, ir.Const):  # the items of a tuple may differ in kind
+        count = ir.constant(min(fixed))
+        for each in lengths:
+            message = "an array given to `zip` is shorter than a tuple; cut the tuple to its length"
+            run.builder.require(run.builder.apply("less_equal", count, each), message)
+    rows = Rows(
+        count, lambda index: tuple(containers.item_at(each, run, index) for each in contents)
+    )
+    return containers.unrolled(run, rows, "the length of a `zip`") if fixed else rows
+
+
+@builtin("builtins.enumerate")
+def _enumerate(run: Run, iterable: Object, start: Object = 0) -> Object:
+    inner, first = source(run, iterable), run.integer(start, "`start`")
+
+    def pairs() -> lists.Items:
+        content = inner.items()
+
+        def pair(index: Atom) -> Object:
+            position = number(run.builder.apply("add", first, index))
+            return position, containers.item_at(content, run, index)
+
+        return _like(run, content, Rows(containers.length(run, content), pair))
+
+    return iterator(run, pairs, inner)
+
+
+@builtin("builtins.reversed")
+def backwards(run: Run, sequence: Object, /) -> Object:
+    inner, apply = source(run, sequence), run.builder.apply
+
+    def from_the_end() -> lists.Items:
+        if isinstance(content := inner.items(), tuple):
+            return content[::-1]
+        last = apply("subtract", content.length, ONE)
+        return Rows(content.length, lambda index: content.item(apply("subtract", last, index)))
+
+    return iterator(run, from_the_end, inner)
+
+
+@builtin("builtins.iter")
+def _iter(run: Run, items: Object, /) -> Object:
+    return run.new_box(Iterator, source(run, items))
+
+
+def _like(run: Run, model: lists.Items, rows: Rows) -> lists.Items:
+    return containers.unrolled(run, rows, "a length") if isinstance(model, tuple) else rows
+
+
+@written("builtins.map")
+def _map(function: Any, /, *given: Any) -> Any:
+    if len(given) == 1:
+        return (function(item) for item in given[0])
+    return (function(*items) for items in zip(*given, strict=False))
+
+
+@builtin("builtins.sorted")
+def _sorted(run: Run, items: Object, /, *, key: Object = None, reverse: Object = False) -> Object:
+    copy = listed(run, items)
+    content, descending = lists.items(run, copy), bool(run.known(reverse, "`reverse`"))
+    if isinstance(content, tuple):
+        keys = [each if key is None else run.call(key, each) for each in content]
+        # The first parts of tuples decide alone if they differ, as the names of `.items()` do.
+        heads = [each[0] if isinstance(each, tuple) and each else each for each in keys]
+        if operators.is_known(tuple(heads)) and len(set(heads)) == len(heads):
+            with contextlib.suppress(TypeError):
+                order = sorted(range(len(heads)), key=heads.__getitem__, reverse=descending)
+                return run.new_box(list, tuple(content[each] for each in order))
+    return run.call(_sorted_by, copy, key, descending)
+
+
+def _sorted_by(items: Any, key: Any, reverse: bool) -> Any:
+    keys = np.array(items if key is None else [key(each) for each in items])
+    if keys.ndim != 1:
+        raise TypeError("`sorted` can only compare numbers; give it a `key`")
+    assert not np.any(keys != keys), "Python's order is arbitrary with a NaN; use `np.sort`"
+    return [items[each] for each in np.argsort(-keys if reverse else keys)]
+
+
+@builtin("builtins.list list:copy")
+def listed(run: Run, items: Object = (), /) -> Object:
+    return containers.as_list(run, iterated(run, items))
+
+
+@builtin("builtins.tuple")
+def _tuple(run: Run, items: Object = (), /) -> Object:
+    return containers.unrolled(run, iterated(run, items), "the length of a tuple")
+
+
+@builtin("builtins.dict dict:copy")
+def _dict(run: Run, source: Object = (), /, **more: Object) -> Object:
+    if isinstance(source, Box) and source.kind is dict:
+        return run.new_box(dict, {**run.store.read(source.cell), **more})
+    pairs = (containers.unpacked(run, each, 2, None) for each in _tuple(run, source))
+    return run.new_box(
+        dict, {**{containers.key_of(run, key): value for key, value in pairs}, **more}
+    )
+
+
+@builtin("builtins.isinstance")
+def _isinstance(run: Run, value: Object, kinds: Object, /) -> Object:
+    try:
+        if operators.is_known(value) and not isinstance(value, tuple | Builtin | Closure):
+            return run.outside.computed(isinstance, value, kinds)
+        found = issubclass(_class_of(run, value), kinds)
+        if isinstance(value, Number) and issubclass(np.ndarray, kinds) != found:
+            result_types.need_array(run, value)
+        if isinstance(value, Number) and {issubclass(it, kinds) for it in (int, np.int64)} != {
+            found
+        }:
+            doubts.rule_out(run, value.doubts)
+        return found
+    except TypeError as error:
+        run.fail(f"this use of `isinstance` is not supported: {error}", TypeError)
+
+
+@written("builtins.filter")
+def _filter(function: Any, items: Any, /) -> Any:
+    return (each for each in items if (each if function is None else function(each)))
+
+
+@written("builtins.next")
+def _next(items: Any, default: Any = ABSENT, /) -> Any:
+    if not isinstance(items, abc.Iterator):
+        raise TypeError("`next` needs an iterator; make one with `iter`")
+    items, at_once = _gathered(items)
+    if at_once:
+        if found := list(items):
+            return found[0]
+    else:
+        for item in items:
+            return item
+    if default is ABSENT:
+        raise StopIteration("`next` has found no item; give it a default")
+    return default
+
+
+@builtin("builtins.type")
+def _type(run: Run, value: Object, /) -> Object:
+    result_types.need_array(run, value)
+    doubts.rule_out(run, value.doubts if isinstance(value, Number) else doubts.NONE)
+    return _class_of(run, value)
+
+
+def _class_of(run: Run, value: Object) -> type:
+    if isinstance(value, Closure):
+        return FunctionType
+    return (isinstance(value, Box) and value.subclass) or run.type_of(value)
+
+
+@builtin("builtins.str")
+def _str(run: Run, value: Object, /) -> Object:
+    return str(containers.text_part(run, value))

@@ -1,0 +1,314 @@
+"""`math`, and the built-in functions of one number. They raise where CPython's do."""
+
+from __future__ import annotations
+
+import ast
+import math
+import sys
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from chad.lang import ir
+from chad.lang.ir import F64, I64
+from chad.lang.ops.formulas import Term, call, where
+from chad.lang.ops.primitives import PRIMITIVES
+from chad.lang.python.library.numpy import intrinsics
+from chad.lang.python.values import bounds, numbers, operators
+from chad.lang.python.values.objects import Number, Object, number
+from chad.lang.python.values.registry import builtin, define, written
+from chad.lang.python.values.state import Run
+
+_LARGEST_FACTORIAL = 170  # that a float can hold
+_LARGEST_EXPONENT = math.log(sys.float_info.max)
+
+# Functions of floats
+
+
+def _both(a: Term, b: Term) -> Term:
+    return call("logical_and", a, b)
+
+
+def _is_finite(x: Term) -> Term:
+    return call("abs", x) < math.inf
+
+
+def _is_infinite(x: Term) -> Term:
+    return call("equal", call("abs", x), math.inf)
+
+
+def _is_pole(x: Term) -> Term:
+    return _both(call("less_equal", x, 0), call("equal", x, call("floor", x)))
+
+
+def _has_no_power(x: Term, k: Term) -> Term:
+    imaginary = _both(_both(call("floor", k) < k, x < 0), _is_finite(x))
+    infinite = _both(_both(k < 0, _is_finite(k)), call("equal", x, 0))
+    return call("logical_or", imaginary, infinite)
+
+
+def _has_no_remainder(x: Term, y: Term) -> Term:
+    numbers = _both(call("equal", x, x), call("equal", y, y))
+    return _both(numbers, call("logical_or", _is_infinite(x), call("equal", y, 0)))
+
+
+# Where CPython raises ValueError, by primitive, and what the function needs instead.
+_OUTSIDE: dict[str, tuple[Callable[..., Term], str]] = {
+    "sqrt": (lambda x: x < 0, "a number of at least 0"),
+    **dict.fromkeys(
+        ("log", "log2", "log10"), (lambda x: call("less_equal", x, 0), "a number above 0")
+    ),
+    "log1p": (lambda x: call("less_equal", x, -1), "a number above -1"),
+    **dict.fromkeys(("sin", "cos", "tan"), (_is_infinite, "a finite number")),
+    **dict.fromkeys(("asin", "acos"), (lambda x: call("abs", x) > 1, "a number from -1 to 1")),
+    "acosh": (lambda x: x < 1, "a number of at least 1"),
+    "atanh": (lambda x: call("greater_equal", call("abs", x), 1), "a number between -1 and 1"),
+    "gamma": (_is_pole, "a number that is not 0 or a negative integer"),
+    "lgamma": (
+        lambda x: _both(_is_pole(x), _is_finite(x)),
+        "a number that is not 0 or a negative integer",
+    ),
+    "power": (_has_no_power, "a whole power of a negative number, and no negative power of 0"),
+    "fmod": (_has_no_remainder, "a finite number, and a divisor that is not 0"),
+}
+# These raise OverflowError if finite operands give infinity.
+_OVERFLOWING = ("exp2", "sinh", "cosh", "gamma", "lgamma", "power")
+
+
+def _as_float(run: Run, x: Object, what: str) -> Term:
+    return Term(run.builder, run.builder.cast(run.scalar(x, f"`{what}`").atom, F64))
+
+
+def _raise_if(run: Run, fault: Term, message: str, kind: type[Exception]) -> None:
+    if not bounds.is_impossible(run.builder, fault.atom):
+        run.builder.require(call("logical_not", fault).atom, message, raises=kind)
+
+
+def _math(title: str, name: str, run: Run, /, *given: Object) -> Object:
+    """Apply the primitive `name` for the function `title`, with that function's checks."""
+    if len(given) != PRIMITIVES[name].arity:
+        run.dead_end(f"wrong number of arguments for `{title}`", TypeError)
+    operands = [_as_float(run, each, title) for each in given]
+    if name in _OUTSIDE:
+        is_outside, needed = _OUTSIDE[name]
+        message = f"math domain error: `{title}` needs {needed}"
+        _raise_if(run, is_outside(*operands), message, ValueError)
+    x, result = operands[0], call(name, *operands)
+    message = f"math range error: the result of `{title}` is too large for a float"
+    if name in ("exp", "expm1"):  # a test of the operand does not keep an unused result alive
+        _raise_if(run, _both(x > _LARGEST_EXPONENT, x < math.inf), message, OverflowError)
+    elif name in _OVERFLOWING:
+        finite = _both(_is_finite(x), _is_finite(operands[-1]))
+        _raise_if(run, _both(finite, _is_infinite(result)), message, OverflowError)
+    if name == "lgamma":  # at minus infinity the primitive follows SciPy
+        result = where(call("equal", x, -math.inf), math.inf, result)
+    return number(result.atom)
+
+
+_SAME_NAME = (
+    "exp exp2 expm1 log2 log10 log1p sqrt cbrt sin cos tan asin acos atan atan2 sinh cosh tanh"
+    " asinh acosh atanh erf erfc gamma lgamma copysign fmod isnan"
+)
+for _name in _SAME_NAME.split():
+    define(f"math.{_name}", partial(_math, f"math.{_name}", _name))
+define("math.pow", partial(_math, "math.pow", "power"))
+define("math.fabs", partial(_math, "math.fabs", "abs"))
+
+
+@builtin("math.log")
+def _log(run: Run, x: Object, base: Object = ..., /) -> Object:
+    found = _math("math.log", "log", run, x)
+    if base is ...:
+        return found
+    divisor = _math("math.log", "log", run, base)
+    is_one = call("equal", _as_float(run, divisor, "math.log"), 0)
+    _raise_if(run, is_one, "division by zero: the base of `math.log` is 1", ZeroDivisionError)
+    return operators.binary(run, ast.Div(), found, divisor)
+
+
+def _through_numpy(function: Any, run: Run, x: Object, /) -> Object:
+    given = Number(_as_float(run, x, function.__name__).atom)
+    return number(run.scalar(run.call(function, given), "").atom)
+
+
+for _name in ("isfinite", "isinf", "radians", "degrees"):
+    define(f"math.{_name}", partial(_through_numpy, getattr(np, _name)))
+
+
+@written("math.isclose")
+def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("the tolerances of `math.isclose` cannot be negative")
+    a, b = float(a), float(b)
+    gap, relative = abs(a - b), float(rel_tol) * max(abs(a), abs(b))
+    finite = math.isfinite(a) and math.isfinite(b)
+    return bool(a == b or (finite and (gap <= relative or gap <= float(abs_tol))))
+
+
+# Conversions
+
+
+def _whole(name: str, run: Run, x: Object, /) -> Object:
+    """Convert to an integer, after rounding with the primitive `name` if there is one."""
+    given = Term(run.builder, run.scalar(x, f"`{name or 'int'}`").atom)
+    if given.atom.dtype.is_float:
+        _raise_if(run, call("isnan", given), "cannot convert NaN to an integer", ValueError)
+        outside = call("greater_equal", call("abs", given), 2.0**63)
+        message = "this float is no 64-bit integer; keep it a float, with `np.floor`"
+        _raise_if(run, outside, message, OverflowError)
+        given = call(name, given) if name else given
+    return number(run.builder.cast(given.atom, I64))
+
+
+define("math.floor", partial(_whole, "floor"))
+define("math.ceil", partial(_whole, "ceil"))
+define("builtins.int math.trunc", partial(_whole, ""))
+
+
+@builtin("builtins.float")
+def _float(run: Run, x: Object, /) -> Object:
+    return number(_as_float(run, x, "float").atom)
+
+
+@builtin("builtins.bool")
+def _bool(run: Run, x: Object, /) -> Object:
+    return number(run.truth(x))
+
+
+@builtin("builtins.round")
+def _round(run: Run, x: Object, /, ndigits: Object = None) -> Object:
+    if ndigits is None:
+        return _whole("round", run, x)
+    if run.scalar(x, "`round`").weak:
+        run.fail("Python rounds to digits in decimal, which is not supported; use `np.round`")
+    return run.call(np.round, x, ndigits)
+
+
+@builtin("builtins.abs")
+def _abs(run: Run, x: Object, /) -> Object:
+    if method := run.special_method(x, "__abs__"):
+        return run.call(method, x)
+    if issubclass(run.type_of(x), list | tuple | range):
+        run.wrong("`abs` needs a number or an array", x)
+    if not (given := run.numeric(x, "`abs`")).weak:
+        return run.call(np.abs, x)
+    return run.value_of(numbers.computed(run, "abs", [given], python=True))
+
+
+# Sums and lengths
+
+
+@written("math.fsum")
+def _fsum(items: Iterable[Any], /) -> Any:
+    """Return the exact sum, rounded once. Its slopes are those of the plain sum."""
+    given = np.array([float(item) for item in items])
+    plain, terms = np.sum(given), intrinsics.stop_gradient(given)
+    finite = np.isfinite(terms)
+    # Each piece is what the earlier ones leave of the sum.
+    pieces = np.zeros(3)
+    for position in range(3):
+        pieces[position] = _faithful_sum(np.concatenate([np.where(finite, terms, 0), -pieces]))
+    first, second, third = pieces
+    total = first + second
+    if not math.isfinite(total):
+        raise OverflowError("the sum in `math.fsum` is too large for a float")
+    if np.any(terms == math.inf) and np.any(terms == -math.inf):
+        raise ValueError("-inf + inf in `math.fsum`")
+    # If the first two end halfway between two floats, the third says which is nearer.
+    beyond = first + 2 * second
+    if third != 0 and beyond - first == 2 * second and total - first != second:
+        total = beyond if (third > 0) == (second > 0) else first
+    change = plain - intrinsics.stop_gradient(plain) if math.isfinite(plain) else np.float64(0)
+    return float(total + change + np.sum(np.where(finite, 0, given)))
+
+
+def _faithful_sum(terms: Any) -> Any:
+    """Return one of the two floats next to the exact sum, as Rump, Ogita and Oishi do.
+
+    Each step takes the leading bits of all the terms. They are so few that they sum exactly.
+    """
+    total = lost = np.float64(0)
+    top = np.max(np.abs(terms))
+    while lost == 0 and top > 0:
+        unit = np.exp2(np.ceil(np.log2(top) + np.log2(len(terms))) - 51)
+        leading = np.where(unit > 0, np.trunc(terms / unit) * unit, terms)
+        part, terms = np.sum(leading), terms - leading
+        rounded = total + part
+        taken = rounded - total
+        total, lost = rounded, (total - (rounded - taken)) + (part - taken)
+        top = np.max(np.abs(terms))
+    return total + (lost + np.sum(terms))
+
+
+@written("math.hypot")
+def _hypot(*sides: Any) -> Any:
+    if len(sides) == 2:
+        return float(np.hypot(float(sides[0]), float(sides[1])))
+    return _length(np.array([float(side) for side in sides]))
+
+
+@written("math.dist")
+def _dist(p: Any, q: Any, /) -> Any:
+    p, q = np.array(p, dtype=float), np.array(q, dtype=float)
+    if p.ndim != 1 or q.ndim != 1:
+        raise TypeError("`math.dist` needs two sequences of numbers")
+    if len(p) != len(q):
+        raise ValueError("both points of `math.dist` must have the same number of dimensions")
+    return _length(p - q)
+
+
+def _length(sides: Any) -> Any:
+    """Very long and very short sides are first scaled by a power of two, which rounds nothing."""
+    total = np.sum(np.abs(sides))
+    unit = np.where(total > 2.0**256, 2.0**-700, np.where(total < 2.0**-256, 2.0**700, 1.0))
+    # `abs` keeps the compiler from pulling the unit out of the sum.
+    found = np.sqrt(np.sum(np.abs(sides * unit) ** 2)) / unit
+    return float(np.where(np.any(np.isinf(sides)), math.inf, found))
+
+
+@written("math.prod")
+def _prod(items: Iterable[Any], /, *, start: Any = 1) -> Any:
+    total = start
+    for item in items:
+        total = total * item
+    return total
+
+
+# Counting
+
+
+@builtin("math.factorial")
+def _factorial(run: Run, n: Object, /) -> Object:
+    """Only a constant can be beyond 64 bits, as the later terms of a series are."""
+    count = run.integer(n, "the argument of `factorial`")
+    fits = run.builder.decide(run.builder.apply("less_equal", count, ir.constant(20)))
+    if fits is not ir.TRUE and run.could_be_known(count):
+        if 0 <= (known := run.known(n, "the argument of `factorial`")) <= _LARGEST_FACTORIAL:
+            return math.factorial(known)
+    return run.call(_small_factorial, number(count))
+
+
+def _small_factorial(n: Any, /) -> Any:
+    if n < 0:
+        raise ValueError("the factorial of a negative number")
+    return math.prod(range(1, n + 1))
+
+
+@builtin("math.comb")
+def _comb(run: Run, n: Object, k: Object, /) -> Object:
+    """As Python's own integers, the counts are checked for overflow."""
+    counts = (number(run.integer(each, "an argument of `comb`")) for each in (n, k))
+    return run.call(_ways, *counts)
+
+
+def _ways(n: Any, k: Any) -> Any:
+    if n < 0 or k < 0:
+        raise ValueError("`comb` of a negative number")
+    ways = int(k <= n)
+    for step in range(min(k, n - k)):
+        # This is ways * (n - step) // (step + 1), with no product larger than the result.
+        whole, rest = ways // (step + 1), ways % (step + 1)
+        ways = whole * (n - step) + rest * (n - step) // (step + 1)
+    return ways

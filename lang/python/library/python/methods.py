@@ -1,0 +1,103 @@
+"""The methods of lists and dicts."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from chad.lang.python.library.python.builtins import ABSENT, backwards, listed
+from chad.lang.python.values import containers, lists
+from chad.lang.python.values.containers import iterated
+from chad.lang.python.values.objects import Box, DictView, Object, Source
+from chad.lang.python.values.registry import builtin, define, written
+from chad.lang.python.values.state import Run
+
+
+def _own_list(run: Run, value: Object) -> Box:
+    if not isinstance(value, Box):
+        run.fail("a row of this list cannot change its length; build each row before it goes in")
+    return value
+
+
+@builtin("list:append")
+def _append(run: Run, owner: Object, item: Object, /) -> None:
+    lists.extend(run, _own_list(run, owner).cell, (item,))
+
+
+@builtin("list:extend")
+def _extend(run: Run, owner: Object, items: Object, /) -> None:
+    lists.extend(run, _own_list(run, owner).cell, iterated(run, items))
+
+
+@builtin("list:pop")
+def _pop(run: Run, owner: Object, index: Object = -1, /) -> Object:
+    item = containers.get(run, owner, index)
+    containers.delete(run, _own_list(run, owner), index)
+    return item
+
+
+@builtin("list:reverse")
+def _reverse(run: Run, owner: Object, /) -> None:
+    lists.replace_items(
+        run, _own_list(run, owner), lists.items(run, listed(run, backwards(run, owner)))
+    )
+
+
+@builtin("dict:get")
+def _get(run: Run, owner: Box, key: Object, default: Object = None, /) -> Object:
+    return run.store.read(owner.cell).get(containers.key_of(run, key), default)
+
+
+def _dict_view(name: str, run: Run, owner: Box, /) -> Object:
+    return run.new_box(DictView, Source(lambda: tuple(getattr(run.store.read(owner.cell), name)())))
+
+
+for _name in ("keys", "values", "items"):
+    define(f"dict:{_name}", partial(_dict_view, _name))
+
+
+@written("list:index")
+def _index(items: Any, value: Any, /) -> Any:
+    for position, each in enumerate(items):
+        if each == value:
+            return position
+    raise ValueError("this value is not in the list")
+
+
+@written("list:count")
+def _count(items: Any, value: Any, /) -> Any:
+    return sum(1 for each in items if each == value)
+
+
+@written("list:insert")
+def _insert(items: Any, index: Any, item: Any, /) -> None:
+    items[index:index] = [item]
+
+
+@builtin("list:sort")
+def _sort(run: Run, owner: Object, /, **options: Object) -> None:
+    if not isinstance(owner, Box):
+        run.fail("a row of this list cannot be sorted in place; use `sorted`")
+    lists.replace_items(run, owner, lists.items(run, run.call(sorted, owner, **options)))
+
+
+@written("dict:update")
+def _update(entries: Any, other: Any = (), /, **more: Any) -> None:
+    for key, value in dict(other, **more).items():
+        entries[key] = value
+
+
+@written("dict:setdefault")
+def _setdefault(entries: Any, key: Any, default: Any = None, /) -> Any:
+    if key not in entries:
+        entries[key] = default
+    return entries[key]
+
+
+@written("dict:pop")
+def _pop_entry(entries: Any, key: Any, default: Any = ABSENT, /) -> Any:
+    if default is not ABSENT and key not in entries:
+        return default
+    value = entries[key]
+    del entries[key]
+    return value

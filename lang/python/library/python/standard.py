@@ -1,0 +1,171 @@
+"""`functools`, `operator`, `itertools`, `copy` and `dataclasses`."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from chad.lang.python.library.python.builtins import ABSENT
+from chad.lang.python.values import classes, containers, lists, operators, trees
+from chad.lang.python.values.objects import Array, Box, Builtin, Object, Rows, number
+from chad.lang.python.values.registry import builtin, define, written
+from chad.lang.python.values.state import Run
+
+
+@written("functools.reduce")
+def _reduce(function: Any, items: Any, /, initial: Any = ABSENT) -> Any:
+    if initial is ABSENT:
+        if not (items := list(items)):
+            raise TypeError("`reduce` of nothing; give it an initial value")
+        initial, items = items[0], items[1:]
+    total = initial
+    for item in items:
+        total = function(total, item)
+    return total
+
+
+@builtin("functools.partial")
+def _partial(run: Run, function: Object, /, *first: Object, **named: Object) -> Object:
+    return Builtin(
+        "partial",
+        lambda run, /, *rest, **more: run.call(function, *first, *rest, **{**named, **more}),
+    )
+
+
+def _operator(op: ast.AST, run: Run, a: Object, b: Object, /) -> Object:
+    return operators.binary(run, op, a, b)
+
+
+_OPERATORS = {
+    "add": ast.Add,
+    "sub": ast.Sub,
+    "mul": ast.Mult,
+    "truediv": ast.Div,
+    "matmul": ast.MatMult,
+}
+for _name, _op in _OPERATORS.items():
+    define(f"operator.{_name}", partial(_operator, _op()))
+
+
+@written("itertools.product")
+def _product(*given: Any, repeat: int = 1) -> Any:
+    pools = tuple([list(each) for each in given]) * repeat
+    count = math.prod([len(each) for each in pools])
+    return _lazily(count, lambda position: _digits(pools, position))
+
+
+def _digits(pools: Any, position: Any) -> Any:
+    found: Any = ()
+    for pool in pools[::-1]:
+        found = (pool[position % max(len(pool), 1)], *found)
+        position //= max(len(pool), 1)
+    return found
+
+
+@written("itertools.combinations")
+def _combinations(items: Any, r: int) -> Any:
+    assert r == 2, "`combinations` gives only pairs; write nested loops"
+    pool = list(items)
+    first, second = np.triu_indices(len(pool), 1)
+    return _lazily(len(first), lambda k: (pool[first[k]], pool[second[k]]))
+
+
+@written("itertools.pairwise")
+def _pairwise(items: Any, /) -> Any:
+    def pairs(pool: Any) -> Any:
+        return zip(pool[:-1], pool[1:], strict=True)  # noqa: RUF007
+
+    return (pair for each in (items,) for pair in pairs(list(each)))
+
+
+@written("itertools.accumulate")
+def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
+    return (total for each in (iterable,) for total in _running_totals(each, func, initial))
+
+
+def _running_totals(items: Any, combine: Any, total: Any) -> Any:
+    found = [] if total is None else [total]
+    for item in items:
+        if total is None:
+            total = item
+        elif combine is None:
+            total = total + item
+        else:
+            total = combine(total, item)
+        found.append(total)
+    return found
+
+
+@written("itertools.chain")
+def _chain(*given: Any) -> Any:
+    return (item for each in given for item in each)
+
+
+def _on_demand(run: Run, count: Object, item: Object) -> Object:
+    rows = Rows(run.integer(count, "a count"), lambda index: run.call(item, number(index)))
+    return containers.iterator(run, lambda: rows)
+
+
+_lazily: Any = Builtin("lazily", _on_demand)
+
+
+_COPYING = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__getnewargs__")
+
+
+def _copied(run: Run, value: Object, /, seen: dict[object, Object] | None) -> Object:
+    """A deep copy has `seen`, so that what was one object stays one."""
+
+    def part(item: Object) -> Object:
+        return item if seen is None else _copied(run, item, seen)
+
+    if seen is None and (method := run.special_method(value, "__copy__")):
+        return run.call(method, value)
+    for name in (*_COPYING, *["__deepcopy__"] * (seen is not None)):
+        if run.special_method(value, name):
+            run.fail(f"{run.describe(value)} has its own `{name}`; copy its fields instead")
+    if isinstance(value, Box) and value.subclass not in (None, value.kind):
+        if classes.is_users(value.subclass):
+            run.fail(f"a {value.subclass.__name__} cannot be copied here; use `dict` or `list`")
+    if isinstance(value, tuple):
+        return trees.tuple_like(type(value), [part(each) for each in value])
+    if not isinstance(value, Array | Box):
+        if not (lists.is_number(value) or isinstance(value, str | None)):
+            run.wrong("only numbers, arrays and containers can be copied", value)
+        return value
+    if seen is not None and value in seen:
+        return seen[value]
+    if isinstance(value, Array) and not value.lists:
+        made = run.wrap(run.elements(value))
+    elif not lists.is_list(value) and isinstance(value, Box):
+        if not isinstance(fields := run.store.read(value.cell), dict):
+            run.wrong("only numbers, arrays and containers can be copied", value)
+        made = run.new_box(value.kind, {key: part(each) for key, each in fields.items()})
+    elif isinstance(content := lists.items(run, value), tuple):
+        made = run.new_box(list, tuple(map(part, content)))
+    elif seen is not None and (array := content.array) and not array.cell.links:
+        made = run.new_box(
+            list, run.rows_of(run.new_array(run.elements(array), array.lists, array.weak))
+        )
+    else:
+        made = containers.as_list(run, content)
+    if seen is not None:
+        seen[value] = made
+    return made
+
+
+define("copy.copy", lambda run, value, /: _copied(run, value, None))
+define("copy.deepcopy", lambda run, value, /: _copied(run, value, {}))
+
+
+@builtin("dataclasses.replace")
+def _replace(run: Run, value: Object, /, **changes: Object) -> Object:
+    if not (isinstance(value, Box) and dataclasses.is_dataclass(value.kind)):
+        run.wrong("`replace` needs a dataclass that is an argument, or is made here", value)
+    held = run.store.read(value.cell)
+    kept = {each.name: held[each.name] for each in dataclasses.fields(value.kind) if each.init}
+    return run.call(value.kind, **{**kept, **changes})

@@ -1,0 +1,1 @@
+"""Models of SciPy's functions."""

@@ -1,0 +1,99 @@
+"""Special functions and distributions. See Note [Written functions]."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from chad.lang.python.library.numpy import intrinsics
+from chad.lang.python.library.numpy.ufuncs import define_primitive, primitive, ufunc
+from chad.lang.python.values.registry import written
+
+for _name in ("betaln", "digamma", "erf", "erfc", "expit", "gamma", "logit", "ndtr"):
+    define_primitive(f"scipy.special.{_name}", _name)
+define_primitive("scipy.special.gammaln", "lgamma")
+define_primitive("scipy.special.xlogy", "xlogy")
+define_primitive("scipy.special.xlog1py", "xlog1py")
+
+_LGAMMA, _NDTR, _XLOGY = map(primitive, ("lgamma", "ndtr", "xlogy"))
+
+
+@ufunc("scipy.special.log_expit")
+def _log_expit(x: Any) -> Any:
+    return -np.logaddexp(0, -x)
+
+
+# Sums of exponentials
+
+
+def _finite_top(a: Any, axis: Any) -> Any:
+    """Return the largest element, or 0 if it is not finite. Any shift serves: it has no slope."""
+    top = intrinsics.stop_gradient(np.max(a, axis, keepdims=True))
+    return np.where(np.isfinite(top), top, 0)
+
+
+@written("scipy.special.logsumexp")
+def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
+    a = intrinsics.floats(np.atleast_1d(a) if b is None else np.where(True, a, b))
+    shift = _finite_top(a if b is None else np.where(np.equal(b, 0), -math.inf, a), axis)
+    # The largest terms are 1. They are counted apart, so that they round away no small ones.
+    ones = np.asarray(a == shift, a.dtype)
+    if b is None:
+        others = np.sum(np.exp(a - shift) - ones, axis, keepdims=keepdims)
+        found = np.log1p(others + (np.sum(ones, axis, keepdims=keepdims) - 1))
+    else:  # a term of weight 0 may be too large, and yet has a slope in its weight if it is not
+        terms = np.exp(np.where(np.equal(b, 0) & ~(a - shift < 80), -math.inf, a - shift))
+        others = np.sum(b * (terms - ones), axis, keepdims=keepdims)
+        largest = np.sum(b * ones, axis, keepdims=keepdims)
+        found = np.where(largest == 1, np.log1p(others + (largest - 1)), np.log(others + largest))
+    return np.sum(shift, axis, keepdims=keepdims) + found
+
+
+@written("scipy.special.softmax")
+def _softmax(x: Any, axis: Any = None) -> Any:
+    x = intrinsics.floats(x)
+    weights = np.exp(x - intrinsics.stop_gradient(np.max(x, axis, keepdims=True)))
+    return weights / np.sum(weights, axis, keepdims=True)
+
+
+@written("scipy.special.log_softmax")
+def _log_softmax(x: Any, axis: Any = None) -> Any:
+    x = intrinsics.floats(x)
+    shifted = x - _finite_top(x, axis)
+    return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))
+
+
+# Distributions
+
+
+def _standardised(x: Any, loc: Any, scale: Any) -> Any:
+    """Return (x - loc) / scale in float64, as SciPy does, or NaN unless the scale is above 0."""
+    scale = np.asarray(scale)
+    return np.asarray(
+        (np.asarray(x) - np.asarray(loc)) / np.where(scale > 0, scale, math.nan), float
+    )
+
+
+@written("scipy.stats.norm.logpdf")
+def _normal_logpdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return -(_standardised(x, loc, scale) ** 2) / 2 - math.log(2 * math.pi) / 2 - np.log(scale)
+
+
+@written("scipy.stats.norm.pdf")
+def _normal_pdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return np.exp(-(_standardised(x, loc, scale) ** 2) / 2) / math.sqrt(2 * math.pi) / scale
+
+
+@written("scipy.stats.norm.cdf")
+def _normal_cdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return _NDTR(_standardised(x, loc, scale))
+
+
+@written("scipy.stats.poisson.logpmf")
+def _poisson_logpmf(k: Any, mu: Any, loc: Any = 0) -> Any:
+    k, mu = np.asarray(np.asarray(k) - np.asarray(loc), float), np.asarray(mu, float)
+    is_count = (k >= 0) & (k == np.floor(k))
+    found = np.where(is_count, _XLOGY(k, mu) - _LGAMMA(k + 1) - mu, -math.inf)
+    return np.where((mu >= 0) & ~np.isnan(k), found, math.nan)

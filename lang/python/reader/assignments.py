@@ -1,0 +1,246 @@
+"""Assignment. In a loop, `+=` leaves its target unread if it can, so the loop can be parallel."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
+
+from chad.lang import ir
+from chad.lang.python.reader.expressions import Expressions
+from chad.lang.python.values import (
+    attributes,
+    containers,
+    indexing,
+    lists,
+    numbers,
+    operators,
+    result_types,
+)
+from chad.lang.python.values.branches import present
+from chad.lang.python.values.objects import Array, Box, Cell, Number, Object
+from chad.lang.python.values.scopes import Frame, own_nodes
+from chad.lang.python.values.store import Summing
+
+
+@dataclass(frozen=True)
+class _Change:
+    """The operator and the right side of a statement such as `x += y`."""
+
+    op: ast.operator
+    operand: Callable[[], Object]  # evaluates the right side
+    adds: bool  # whether it adds or subtracts inside a loop
+    in_place: bool
+
+
+class Assignments(Expressions):
+    def _variable(self, name: str, frame: Frame) -> Cell:
+        return frame.find(name) or self.fail(
+            f"`{name}` belongs to the program outside; return the new value instead"
+        )
+
+    def assign(self, target: ast.expr, value: Object, frame: Frame) -> None:
+        match target:
+            case ast.Name():
+                self.name(value, target.id)
+                self.store.overwrite(self._variable(target.id, frame), value)
+            case ast.Tuple() | ast.List():
+                stars = [k for k, each in enumerate(target.elts) if isinstance(each, ast.Starred)]
+                items = containers.unpacked(self, value, len(target.elts), (*stars, None)[0])
+                for part, item in zip(target.elts, items, strict=True):
+                    self.assign(part.value if isinstance(part, ast.Starred) else part, item, frame)
+            case ast.Subscript():
+                containers.put(
+                    self,
+                    self.evaluate(target.value, frame),
+                    self.evaluate(target.slice, frame),
+                    value,
+                )
+            case ast.Attribute():
+                attributes.put(self, self.evaluate(target.value, frame), target.attr, value)
+
+    def _adds_to_itself(self, target: ast.expr, value: ast.BinOp, frame: Frame) -> bool:
+        """In a loop, `s = s + e` is as good as `s += e`, unless `s` is an array."""
+        if not self.store.loops:
+            return False
+        if isinstance(target, ast.Name):
+            return self._adds_terms(target.id, value, frame)
+        own = isinstance(target, ast.Subscript) and ast.unparse(target) == ast.unparse(value.left)
+        if own and not any(
+            isinstance(each, ast.Call | ast.NamedExpr) for each in own_nodes([target])
+        ):
+            self._augment(target, value.op, value.right, frame, in_place=False)
+            return True
+        return False
+
+    def _adds_terms(self, name: str, value: ast.BinOp, frame: Frame) -> bool:
+        """`s = s + a - b`, or `s = a + s - b`."""
+        cell, links, first = self._variable(name, frame), list[ast.BinOp](), cast(ast.expr, value)
+        while isinstance(first, ast.BinOp) and isinstance(first.op, ast.Add | ast.Sub):
+            links.insert(0, first)
+            first = first.left
+        nodes = [first, *(each.right for each in links)]
+        places = [at for at, each in enumerate(nodes) if getattr(each, "id", None) == name]
+        leads = places == [0] or (places == [1] and isinstance(links[0].op, ast.Add))
+        if not (leads and operators.is_total(before := self.store.peek(cell))):
+            return False
+        del nodes[places[0]]
+        terms = [self._term(each, frame) for each in nodes]
+        self._require_unchanged(cell, before)
+        for position, (link, term) in enumerate(zip(links, terms, strict=True)):
+            self.locate(link, frame)
+            if not self._add_number(cell, link.op, term):
+                pair = [self.store.read(cell), term][:: -1 if position < places[0] else 1]
+                self.store.overwrite(cell, operators.binary(self, link.op, *pair))
+        return True
+
+    def _term(self, node: ast.expr, frame: Frame) -> Object:
+        """An array as it is now, since a later term may write to it."""
+        term = self.evaluate(node, frame, summed=True)
+        return (
+            self.wrap(self.elements(term)) if isinstance(term, Array) and not term.lists else term
+        )
+
+    def _require_unchanged(self, cell: Cell, before: Object) -> None:
+        if self.store.peek(cell) is not before:
+            self.fail(f"`{cell.key}` changes while its own sum is computed; use two statements")
+
+    def _add_number(self, cell: Cell, op: ast.operator, term: Object) -> bool:
+        """Add to a total or subtract from it without reading it, and return whether we could."""
+        if not isinstance(term, Number | int | float):
+            return False
+        if isinstance(op, ast.Sub):
+            if self.numeric(term).atom.dtype is ir.BOOL:  # NumPy's cannot be negated
+                return False
+            held = self.store.peek(cell)
+            total = Number(held.accumulator, held.weak) if isinstance(held, Summing) else held
+            term = self._negated(self.numeric(term), self.numeric(total))
+        return self.add_to(cell, term)
+
+    def _negated(self, term: Number, total: Number) -> Object:
+        """Negate a term in the type of its total, since the lowest integer has no negative."""
+        atom = term.atom
+        if atom.dtype.is_integer and not term.weak:
+            atom = self.builder.cast(atom, numbers.promoted([total, term])[0])
+        value = self.wrap(atom) if atom.shape else replace(term, atom=atom)
+        return operators.unary(self, ast.USub(), value)
+
+    def _augment(
+        self, target: ast.expr, op: ast.operator, right: ast.expr, frame: Frame, in_place: bool
+    ) -> None:
+        """Run `target op= right`, or without `in_place` run `target = target op right`."""
+        adds = isinstance(op, ast.Add | ast.Sub) and bool(self.store.loops)
+        change = _Change(op, partial(self.evaluate, right, frame, adds), adds, in_place)
+        if isinstance(target, ast.Subscript):
+            owner, key = self.evaluate(target.value, frame), self.evaluate(target.slice, frame)
+            self._augment_item(owner, key, change)
+        elif isinstance(target, ast.Attribute):
+            self._augment_attribute(self.evaluate(target.value, frame), target.attr, change)
+        else:
+            assert isinstance(target, ast.Name)
+            self._augment_variable(target, change, frame)
+
+    # Python stores the result even if it is the old object, changed in place. We leave that store
+    # out where it would do nothing, since a loop could not be parallel with it.
+
+    def _augment_variable(self, target: ast.Name, change: _Change, frame: Frame) -> None:
+        cell = self._variable(target.id, frame)
+        if change.adds:
+            result_types.need_array(self, self.store.peek(cell))
+        if change.adds and operators.is_total(before := self.store.peek(cell)):
+            value = change.operand()
+            self._require_unchanged(cell, before)
+            if self._add_number(cell, change.op, value):
+                return
+            change = replace(change, operand=lambda: value)
+        old, before = self.evaluate(target, frame), cell.content
+        if (new := self._changed(old, change)) is not old or cell.content is not before:
+            self.assign(target, new, frame)
+
+    def _augment_item(self, owner: Object, key: Object, change: _Change) -> None:
+        if array := containers.array_under(self, owner, key):
+            part = indexing.place(self, array, key)
+            keys = key if isinstance(key, tuple) else (key,)
+            indices = [(each, _content(each)) for each in keys]
+            self._change_part(part, change, in_place=change.in_place and bool(part.shape))
+            for each, before in indices:  # Python would store at the indices as they are now
+                if _content(each) is not before and each.cell is not array.cell:
+                    self.fail("the right side changes the indices on the left; use two statements")
+            containers.forget_last(self, owner)
+            return
+        old, before = containers.get(self, owner, key), _content(owner)
+        new = self._changed(old, change)
+        is_plain = self.type_of(owner) in (list, dict) and _content(owner) is before
+        if new is not old or not is_plain:
+            containers.put(self, owner, key, new)
+
+    def _augment_attribute(self, owner: Object, name: str, change: _Change) -> None:
+        old, before = present(self, attributes.get(self, owner, name), name), _content(owner)
+        new = self._changed(old, change)
+        is_plain = (
+            isinstance(owner, Box)
+            and _content(owner) is before
+            and before.get(name) is old
+            and self.member(owner.kind, "__setattr__") is object.__setattr__
+        )
+        is_itself = isinstance(owner, Array) and name == "real"
+        if new is not old or not (is_plain or is_itself):
+            attributes.put(self, owner, name, new)
+
+    def _changed(self, old: Object, change: _Change) -> Object:
+        """Return the result of the operator, which may be `old` after a change in place."""
+        op = change.op
+        if not change.in_place:
+            return operators.binary(self, op, old, change.operand())
+        result_types.need_array(self, old)
+        if isinstance(old, Array) and not old.lists:
+            self._change_part(indexing.Place(old), change, in_place=True)
+            return old
+        value = change.operand()
+        if method := self.special_method(old, operators.method_name(op, "i")):
+            if (found := self.call(method, old, value)) is not NotImplemented:
+                return found
+        if isinstance(old, Box) and old.kind is dict:
+            self.fail("this operator cannot change a dict; use `.update`")
+        # An array on the right takes the operator over from a list, and gives a new array.
+        if lists.is_list(old) and not (isinstance(value, Array) and not value.lists):
+            if not (isinstance(old, Box) and isinstance(op, ast.Add)):
+                self.fail("this operator cannot change a list; make it an `np.array`")
+            lists.extend(self, old.cell, containers.iterated(self, value))
+            return old
+        return operators.binary(self, op, old, value)
+
+    def _change_part(self, part: indexing.Place, change: _Change, in_place: bool) -> None:
+        """Change some elements. `in_place`, the result must have their shape and kind of dtype."""
+        before = part.view.cell.content
+        value = change.operand()
+        if part.view.cell.content is not before and (part.selection or not in_place):
+            self.fail("the right side changes the array on the left; use two statements")
+        given = self.numeric(value, "this operator")
+        can_add = change.adds and len(given.atom.shape) <= len(part.shape)
+        if can_add and given.atom.dtype is not ir.BOOL and indexing.can_add(self, part, given):
+            if isinstance(change.op, ast.Sub):
+                given = self.numeric(self._negated(given, Number(ir.Var(self.dtype(part.view)))))
+            indexing.add(self, part, given)
+            return
+        changed = self.numeric(operators.binary(self, change.op, indexing.read(self, part), value))
+        if in_place:
+            self._require_same_form(part, changed.atom, change.op)
+        indexing.write(self, part, changed)
+
+    def _require_same_form(self, part: indexing.Place, result: ir.Atom, op: ast.operator) -> None:
+        held, found = self.dtype(part.view).numpy, result.dtype.numpy
+        if found.kind != held.kind:
+            problem = f"this array holds {held}, so it cannot take {found}; make it with floats"
+            self.dead_end(problem, TypeError)
+        problem = "an operator in place cannot change the shape of its array"
+        if len(result.shape) != len(part.shape):
+            self.dead_end(problem, ValueError)
+        if isinstance(op, ast.MatMult):
+            self.same_size(result.shape[-1], part.shape[-1], problem)
+
+
+def _content(owner: Object) -> Object:
+    return owner.cell.content if isinstance(owner, Array | Box) else None

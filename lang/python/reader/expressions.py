@@ -1,0 +1,402 @@
+"""Expressions."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import FunctionType
+
+from chad.lang import ir, limits
+from chad.lang.errors import suggestion
+from chad.lang.python.capture.source import FunctionNode
+from chad.lang.python.values import (
+    attributes,
+    containers,
+    doubts,
+    indexing,
+    lists,
+    operators,
+    result_types,
+)
+from chad.lang.python.values.branches import branch, choose, present
+from chad.lang.python.values.classes import MISSING
+from chad.lang.python.values.objects import (
+    Array,
+    Box,
+    Cell,
+    Iterator,
+    Object,
+    Partial,
+    Source,
+    number,
+)
+from chad.lang.python.values.scopes import Closure, Frame, assigned, cells_for
+from chad.lang.python.values.state import Run
+
+_ADVICE = {
+    ast.Set: "a set is not supported; use a tuple or a list",
+    ast.SetComp: "a set is not supported; use a list",
+    ast.JoinedStr: "an f-string of a computed number is not supported; format it outside",
+    ast.Yield: "`yield` is not supported; append to a list and return that",
+    ast.YieldFrom: "`yield` is not supported; append to a list and return that",
+}
+
+
+class Expressions(Run):
+    def each_item(
+        self,
+        node: ast.AST,
+        target: ast.expr,
+        items: Object,
+        frame: Frame,
+        body: Callable[[], object],
+        stops: list[Cell],
+    ) -> None:
+        raise NotImplementedError
+
+    def assign(self, target: ast.expr, value: Object, frame: Frame) -> None:
+        raise NotImplementedError
+
+    def call_node(self, node: ast.Call, frame: Frame) -> Object:
+        raise NotImplementedError
+
+    def evaluate(self, node: ast.expr, frame: Frame, summed: bool = False) -> Object:
+        """`summed` says that the value is a term of a sum."""
+        outer = self.builder.location
+        self.locate(node, frame)
+        self.growth.count(node, len(self.builder.definitions), self.builder.location)
+        value = self._evaluate(node, frame, summed)
+        if isinstance(value, Array) and len(value.shape) > limits.AXES:
+            raise limits.too_many_axes(self.builder.location)
+        self.builder.location = outer
+        return value
+
+    def locate(self, node: ast.AST, frame: Frame) -> None:
+        if not frame.is_ours:  # else the user's call is to blame
+            self.builder.location = self.context.place = frame.file.locate(node)
+
+    def _evaluate(self, node: ast.expr, frame: Frame, summed: bool) -> Object:
+        match node:
+            case ast.Name():
+                return present(self, self.look_up(node.id, frame), node.id)
+            case ast.Constant(value=complex()):
+                self.fail("complex numbers are not supported; keep the two parts as floats")
+            case ast.Constant():
+                return node.value
+            case ast.BinOp():
+                return self._chain(node, frame, summed)
+            case ast.UnaryOp(op=ast.Not()):
+                return number(self.builder.apply("logical_not", self.test(node.operand, frame)))
+            case ast.UnaryOp():
+                return operators.unary(self, node.op, self.evaluate(node.operand, frame, summed))
+            case ast.Subscript():
+                return self._item(node, frame)
+            case ast.Call():
+                return self.call_node(node, frame)
+            case ast.Attribute():
+                owner = self.evaluate(node.value, frame)
+                if node.attr == "dtype" and not frame.is_ours:
+                    doubts.rule_out(self, doubts.of(owner))
+                if lists.is_number(owner) and not frame.is_ours:
+                    attributes.require_on_number(self, owner, node.attr)
+                if self.tensor_class and isinstance(owner, Array) and not frame.is_ours:
+                    return attributes.beside_tensors(self, owner, node.attr)
+                return present(self, attributes.get(self, owner, node.attr), node.attr)
+            case ast.Slice():
+                ends = (node.lower, node.upper, node.step)
+                return slice(*(each and self.evaluate(each, frame) for each in ends))
+            case ast.Tuple():
+                return tuple(self.spread(node.elts, frame))
+            case ast.List():
+                return self.new_list(tuple(self.spread(node.elts, frame)))
+            case ast.Dict():
+                return self._dict(node, frame)
+            case ast.Compare():
+                return self._compare(node, frame)
+            case ast.BoolOp():
+                return self._either(
+                    node.values, isinstance(node.op, ast.And), partial(self.evaluate, frame=frame)
+                )
+            case ast.IfExp():
+                sides = (node.orelse, node.body)
+                return choose(
+                    self,
+                    self.test(node.test, frame),
+                    lambda holds: self.evaluate(sides[holds], frame, summed),
+                )
+            case ast.Lambda():
+                return self.closure(node, frame)
+            case ast.NamedExpr():
+                self.assign(node.target, value := self.evaluate(node.value, frame), frame)
+                return value
+            case ast.ListComp():
+                return self._collected(node, frame)
+            case ast.GeneratorExp():
+                return self._generator(node, frame)
+            case ast.DictComp():
+                box = self.new_box(dict, {})
+                self.comprehend(
+                    node.generators,
+                    frame,
+                    lambda inner: containers.put(
+                        self, box, self.evaluate(node.key, inner), self.evaluate(node.value, inner)
+                    ),
+                )
+                return box
+            case ast.JoinedStr() if all(map(_is_unformatted, node.values)):
+                return "".join(self._text(each, frame) for each in node.values)
+        self.fail(_ADVICE.get(type(node), "this kind of expression is not supported"))
+
+    def _item(self, node: ast.Subscript, frame: Frame) -> Object:
+        owner, key = self.evaluate(node.value, frame), self.evaluate(node.slice, frame)
+        found = present(self, containers.get(self, owner, key), "this item")
+        keys = key if type(key) is tuple else (key,)
+        if isinstance(owner, Array) and not frame.is_ours and any(it is ... for it in keys):
+            if result_types.is_real(self, site := (node, self.calls)) and lists.is_number(found):
+                return indexing.place(self, owner, key).view
+            return result_types.without_axes(self, site, found, owner)
+        return found
+
+    def _text(self, node: ast.expr, frame: Frame) -> str:
+        value = self.evaluate(node.value if isinstance(node, ast.FormattedValue) else node, frame)
+        if isinstance(value, str | bool):
+            return str(value)
+        if self.scalar(value, "an f-string").atom.dtype is ir.BOOL:
+            self.fail(_ADVICE[ast.JoinedStr])
+        return str(self.known(value, "a number in an f-string"))
+
+    def new_list(self, content: lists.Items) -> Box:
+        if (
+            isinstance(content, tuple)
+            and content
+            and (self.builder.location, "stacked") in self.choices
+        ):
+            content = lists.Table.of(self, content).rows(self)
+        return self.new_box(list, content)
+
+    def look_up(self, name: str, frame: Frame) -> Object:
+        if cell := frame.find(name):
+            return self.store.read(cell)
+        home: FunctionType = frame.home
+        if frame.is_ours:
+            return home.__globals__.get(name, getattr(builtins, name, None))
+        if name in home.__code__.co_freevars and home.__closure__:
+            held = home.__closure__[home.__code__.co_freevars.index(name)]
+            value = (
+                self.outside.read(id(held), name, partial(getattr, held, "cell_contents", MISSING))
+                if _is_set(held)
+                else MISSING
+            )
+        else:
+            space = home.__globals__
+            value = self.outside.read((id(space), name), name, partial(space.get, name, MISSING))
+            value = getattr(builtins, name, MISSING) if value is MISSING else value
+        if value is MISSING:
+            self.dead_end(
+                f"`{name}` is not defined{suggestion(name, [*frame.variables, *home.__globals__])}",
+                NameError,
+            )
+        return value
+
+    def spread(self, nodes: Sequence[ast.expr], frame: Frame, summed: bool = False) -> list[Object]:
+        found: list[Object] = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                items = containers.iterated(self, self.evaluate(node.value, frame))
+                found += containers.unrolled(self, items, "the number of items after `*`")
+            else:
+                found.append(self.evaluate(node, frame, summed))
+        return found
+
+    def entries(self, value: Object) -> dict[Object, Object]:
+        if not (isinstance(value, Box) and value.kind is dict):
+            self.wrong("`**` needs a dict", value)
+        return dict(self.store.read(value.cell))
+
+    def _dict(self, node: ast.Dict, frame: Frame) -> Box:
+        found = {}
+        for key, value in zip(node.keys, node.values, strict=True):
+            if key is None:
+                found.update(self.entries(self.evaluate(value, frame)))
+            else:
+                label = containers.key_of(self, self.evaluate(key, frame))
+                found[label] = self.evaluate(value, frame)
+        return self.new_box(dict, found)
+
+    def closure(self, node: FunctionNode, frame: Frame) -> Closure:
+        given, positional = node.args, [*node.args.posonlyargs, *node.args.args]
+        pairs = [
+            *zip(positional[len(positional) - len(given.defaults) :], given.defaults, strict=True),
+            *zip(given.kwonlyargs, given.kw_defaults, strict=True),
+        ]
+        defaults = {each.arg: self.evaluate(value, frame) for each, value in pairs if value}
+        return Closure(node, frame.home, frame.file, frame, defaults)
+
+    # Operators
+
+    def _chain(self, node: ast.BinOp, frame: Frame, summed: bool) -> Object:
+        """Operators lean left, and a sum of thousands of terms must not take as many frames."""
+        links: list[tuple[ast.BinOp, bool]] = []
+        first: ast.expr = node
+        while isinstance(first, ast.BinOp):
+            summed = summed and isinstance(first.op, ast.Mult)
+            links.append((first, summed))
+            first = first.left
+        value = self.evaluate(first, frame, summed)
+        for link, in_sum in reversed(links):
+            right = self.evaluate(link.right, frame, in_sum)
+            self.locate(link, frame)
+            value = operators.binary(self, link.op, value, right, in_sum)
+            if (
+                isinstance(value, Box)
+                and value.kind is list
+                and isinstance(content := value.cell.content, tuple)
+            ):
+                value = self.new_list(content)
+        return value
+
+    def test(self, node: ast.expr, frame: Frame) -> ir.Atom:
+        if isinstance(node, ast.BoolOp):
+            goes_on = isinstance(node.op, ast.And)
+            return self.truth(
+                self._either(node.values, goes_on, lambda each: number(self.test(each, frame)))
+            )
+        value = self.evaluate(node, frame)
+        self.locate(node, frame)
+        return self.truth(value)
+
+    def _either(
+        self, nodes: Sequence[ast.expr], goes_on: bool, value_of: Callable[[ast.expr], Object]
+    ) -> Object:
+        first = value_of(nodes[0])
+        if len(nodes) == 1:
+            return first
+        return choose(
+            self,
+            self.truth(first),
+            lambda holds: self._either(nodes[1:], goes_on, value_of) if holds == goes_on else first,
+        )
+
+    def _compare(self, node: ast.Compare, frame: Frame) -> Object:
+        if isinstance(node.left, ast.Name) and isinstance(node.ops[0], ast.Is | ast.IsNot):
+            left = self.look_up(node.left.id, frame)
+            if (
+                isinstance(left, Partial)
+                and not left.unbound
+                and self.evaluate(node.comparators[0], frame) is None
+            ):
+                absent = self.builder.apply("logical_not", left.present)
+                return number(absent if isinstance(node.ops[0], ast.Is) else left.present)
+
+        def from_link(position: int, left: Object) -> Object:
+            other = node.comparators[position]
+            if isinstance(other, ast.Set) and isinstance(node.ops[position], ast.In | ast.NotIn):
+                right = tuple(self.spread(other.elts, frame))
+            else:
+                right = self.evaluate(other, frame)
+            found = operators.compare(self, node.ops[position], left, right)
+            if position + 1 == len(node.ops):
+                return found
+            return choose(
+                self,
+                self.truth(found),
+                lambda holds: from_link(position + 1, right) if holds else False,
+            )
+
+        return from_link(0, self.evaluate(node.left, frame))
+
+    # Comprehensions
+
+    def comprehend(
+        self,
+        loops: Sequence[ast.comprehension],
+        frame: Frame,
+        body: Callable[[Frame], object],
+        first: Object = None,
+        stops: Sequence[Cell] = (),
+    ) -> None:
+        """Run a comprehension's loops around `body`, until one of the flags `stops` is set.
+
+        `first` is what the outer loop runs over, if that has been evaluated.
+        """
+        inner = Frame(
+            frame.home, frame.file, frame, cells_for(assigned(each.target for each in loops))
+        )
+
+        def filtered(position: int, tests: Sequence[ast.expr]) -> None:
+            if tests:
+                branch(
+                    self,
+                    self.test(tests[0], inner),
+                    lambda holds: filtered(position, tests[1:]) if holds else None,
+                )
+            elif position == len(loops):
+                body(inner)
+            else:
+                loop = loops[position]
+                items = (
+                    self.evaluate(loop.iter, inner)
+                    if position
+                    else first or self.evaluate(loop.iter, frame)
+                )
+                rest = partial(filtered, position + 1, loop.ifs)
+                self.each_item(loop, loop.target, items, inner, rest, list(stops))
+
+        filtered(0, ())
+
+    def _generator(self, node: ast.GeneratorExp, frame: Frame) -> Box:
+        outer = containers.source(self, self.evaluate(node.generators[0].iter, frame))
+
+        def items() -> lists.Items:
+            location = self.builder.location
+            found = lists.items(self, self._collected(node, frame, self.new_box(Iterator, outer)))
+            self.builder.location = location
+            return found
+
+        def each(visit: Callable[[Object], object], stops: list[Cell]) -> None:
+            first = self.new_box(Iterator, outer)
+            self.comprehend(
+                node.generators, frame, lambda it: visit(self.evaluate(node.elt, it)), first, stops
+            )
+
+        return self.new_box(Iterator, Source(items, repeatable=False, each=each))
+
+    def _collected(
+        self, node: ast.ListComp | ast.GeneratorExp, frame: Frame, first: Object = None
+    ) -> Box:
+        box = self.new_box(list, ())
+        self.comprehend(
+            node.generators,
+            frame,
+            lambda inner: lists.extend(self, box.cell, (self.evaluate(node.elt, inner),)),
+            first,
+        )
+        self.locate(node, frame)
+        return self.new_list(self.store.read(box.cell))
+
+    def add_to(self, cell: Cell, term: Object) -> bool:
+        """Add to a variable without reading it, if it and the term are numbers in a loop."""
+        held = self.store.peek(cell)
+        if (
+            not self.store.loops
+            or isinstance(term, Array | Box | tuple)
+            or not operators.is_total(held)
+        ):
+            return False
+        operators.accumulate(self, cell, self.numeric(term))
+        return True
+
+
+def _is_unformatted(node: ast.expr) -> bool:
+    return not isinstance(node, ast.FormattedValue) or (
+        node.format_spec is None and node.conversion < 0
+    )
+
+
+def _is_set(cell: Object) -> bool:
+    try:
+        return cell.cell_contents is not MISSING
+    except ValueError:
+        return False

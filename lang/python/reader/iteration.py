@@ -1,0 +1,247 @@
+"""`for` and `while`: each stays a loop (see `loops`) if it can, and else is written out."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from chad.lang import ir, limits
+from chad.lang.errors import CompileError
+from chad.lang.ir import Atom
+from chad.lang.python.reader.statements import Statements
+from chad.lang.python.values import containers, loops
+from chad.lang.python.values.branches import AT_EACH_STEP, choose
+from chad.lang.python.values.objects import Cell, Object, Rows, number
+from chad.lang.python.values.scopes import Frame
+from chad.lang.python.values.state import spelled
+
+
+def _may_stop(body: Sequence[ast.AST], own: bool = True) -> bool:
+    """Whether it has a `return`, or a `break` of the loop that it is the body of."""
+    for node in body:
+        if isinstance(node, ast.Return) or (own and isinstance(node, ast.Break)):
+            return True
+        if isinstance(node, ast.If) and _may_stop([*node.body, *node.orelse], own):
+            return True
+        if isinstance(node, ast.For | ast.While) and (
+            _may_stop(node.body, False) or _may_stop(node.orelse, own)
+        ):
+            return True
+    return False
+
+
+class Iteration(Statements):
+    def each_item(
+        self,
+        node: ast.AST,
+        target: ast.expr,
+        items: Object,
+        frame: Frame,
+        body: Callable[[], object],
+        stops: list[Cell],
+    ) -> None:
+        source, key = containers.source(self, items), (node, self.calls)
+
+        def visit(item: Object) -> None:
+            self.assign(target, item, frame)
+            body()
+
+        if source.each and containers.is_lazy(self, source, key):
+            source.each(visit, stops)
+            return
+        with self.store.watching() as watched:
+            content, written = containers.looked_ahead(self, source, key, bool(stops))
+        pending = list(content) if isinstance(content, tuple) else []
+
+        def step(item: Object) -> None:
+            before = {each: each.content for each in watched}
+            self._keeping_from(written, partial(visit, item))
+            if all(each.content is held for each, held in before.items()):
+                return
+            if source.each:
+                self.store.choose((key, "lazily"))
+            self.locate(target, frame)
+            now = source.items() if source.repeatable and pending else None
+            if not (isinstance(now, tuple) and len(now) == len(pending)):
+                self.fail("this loop changes what it runs over; loop over a `list(...)` of it")
+
+        if isinstance(content, Rows):
+            self._over_rows(key, content, step, stops, getattr(target, "id", ""))
+            return
+        held = {each: each.content for each in watched}
+
+        def advance(position: int) -> None:
+            if any(each.content is not before for each, before in held.items()):
+                held.update({each: each.content for each in watched})
+                pending[:] = containers.unrolled(self, source.items(), "the length of this loop")
+            step(pending[position])
+
+        for position in range(len(pending)):
+            self._unless_left(self._goes_on(stops), stops, partial(advance, position))
+
+    def _keeping_from(self, written: set[Cell], step: Callable[[], None]) -> None:
+        """Take a step, which may not use what the making of later items has already written."""
+        if not written:
+            step()
+            return
+        location = self.builder.location
+        with self.store.watching() as read, self.store.watching(writes=True) as changed:
+            step()
+        if not written.isdisjoint(read | changed):
+            self.builder.location = location
+            self.fail(containers.HAS_EFFECTS)
+
+    def _over_rows(
+        self, key: object, rows: Rows, step: Callable[[Object], None], stops: list[Cell], name: str
+    ) -> None:
+        """As a loop if it can be, else as a first step and a loop, else step by step."""
+        builder, length = self.builder, rows.length
+        fixed = isinstance(length, ir.Const)
+        if length in (ir.ZERO, ir.ONE) or (fixed and (key, "unrolled") in self.choices):
+            for item in containers.unrolled(self, rows, "the length of this loop"):
+                self._count_written_out()
+                self._unless_left(self._goes_on(stops), stops, partial(step, item))
+            return
+        peels = not self.follows_an_index(length)
+        try:
+            if peels and (key, "peeled") in self.choices:
+                problem = "this loop takes no step, but its first makes a number an array"
+                builder.require(
+                    builder.apply("greater", length, ir.ZERO), f"{problem}; start from `np.zeros`"
+                )
+                step(rows.item(ir.ZERO))
+                rest = Rows(
+                    builder.apply("subtract", length, ir.ONE),
+                    lambda index: rows.item(builder.apply("add", index, ir.ONE)),
+                )
+                self._unless_left(
+                    self._goes_on(stops), stops, partial(self._rolled, key, rest, step, stops, name)
+                )
+            else:
+                self._rolled(key, rows, step, stops, name)
+        except limits.LimitError:
+            raise
+        except CompileError as error:
+            if peels and AT_EACH_STEP in error.message and (key, "peeled") not in self.choices:
+                self.store.choose((key, "peeled"))  # as for `total = 0`, and then arrays
+            # With its index known, the body may index a tuple, or change a size.
+            self.freeze_sources(length)
+            if isinstance(length, ir.Const) and length.value <= limits.UNROLLED:
+                self.store.choose((key, "unrolled"))
+            raise
+
+    def _count_written_out(self) -> None:
+        self.written_out += 1
+        if self.written_out > 2 * limits.UNROLLED:
+            self.fail(
+                "a list or an array changes size in this loop, or a tuple is indexed by it,"
+                " and it is too long to write out; fill an array that is made beforehand"
+            )
+
+    def _rolled(
+        self,
+        key: object,
+        content: Rows,
+        step: Callable[[Object], None],
+        stops: list[Cell],
+        name: str,
+    ) -> None:
+        builder = self.builder
+
+        def visit(index: Atom) -> None:
+            if self.could_be_known(content.length):
+                self.counters.add(index)
+            step(content.item(index))
+
+        if not stops:
+            loops.repeat(
+                self,
+                key,
+                content.length,
+                visit,
+                spelled(name) if name.strip("_") else "",
+            )
+            return
+        counter = Cell(0, "step")
+
+        def more() -> Atom:
+            return builder.apply("less", self.integer(counter.content, ""), content.length)
+
+        def advance() -> None:
+            index = self.integer(self.store.read(counter), "")
+            if isinstance(index, ir.Var):
+                builder.ranges.declare_size(index)
+            self.store.overwrite(counter, number(builder.apply("add", index, ir.ONE)))
+            step(content.item(index) if isinstance(index, ir.Var) else content.item(ir.Var(ir.I64)))
+
+        self._while(key, more(), more, advance, stops)
+
+    def _while(
+        self,
+        key: object,
+        first: Atom,
+        test: Callable[[], Atom],
+        body: Callable[[], object],
+        stops: list[Cell],
+    ) -> None:
+        if first is ir.FALSE:
+            return
+        running = Cell(first)
+
+        def step(_: Atom) -> None:
+            for flag in stops:  # a step begins only if none is set
+                self.store.overwrite(flag, ir.FALSE)
+            body()
+            self.store.put(
+                running,
+                choose(self, self._goes_on(stops), lambda holds: test() if holds else ir.FALSE),
+            )
+
+        self.choices.update((key, each.key) for each in stops)
+        loops.repeat(self, key, running, step)
+
+    def _while_node(
+        self, key: object, test: Callable[[], Atom], body: Callable[[], object], stops: list[Cell]
+    ) -> None:
+        """If it cannot stay a loop, it is written out for as long as its condition is known."""
+        first, written = test(), (key, "unrolled") in self.choices
+        while written and first is ir.TRUE:
+            self._count_written_out()
+            body()
+            if (goes_on := self._goes_on(stops)) is not ir.TRUE:
+                self._unless_left(
+                    goes_on, stops, lambda: self._while(key, test(), test, body, stops)
+                )
+                return
+            first = test()
+        try:
+            self._while(key, first, test, body, stops)
+        except limits.LimitError:
+            raise
+        except CompileError:
+            if not written:
+                self.freeze_sources(first)
+                if first is ir.TRUE:
+                    self.store.choose((key, "unrolled"))
+            raise
+
+    def loop_node(self, node: ast.For | ast.While, frame: Frame) -> None:
+        left = Cell(ir.FALSE, "left")
+        stops = [frame.exits[0], left] if _may_stop(node.body) else []
+
+        def body() -> None:
+            frame.exits += [left, Cell(ir.FALSE)]
+            try:
+                self.block(node.body, frame)
+            finally:
+                del frame.exits[-2:]
+
+        if isinstance(node, ast.For):
+            items = self.evaluate(node.iter, frame)
+            self.locate(node, frame)
+            self.each_item(node, node.target, items, frame, body, stops)
+        else:
+            self._while_node((node, self.calls), partial(self.test, node.test, frame), body, stops)
+        if node.orelse:
+            self._unless_left(self._goes_on(stops), stops, partial(self.block, node.orelse, frame))

@@ -1,0 +1,1 @@
+"""The symbolic values that stand for Python values, and the operations on them."""

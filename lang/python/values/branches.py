@@ -1,0 +1,121 @@
+"""A branch whose condition is not known while compiling: run both sides, and merge their cells."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from chad.lang import ir
+from chad.lang.ir import Atom
+from chad.lang.ir.scopes import Scope
+from chad.lang.python.values import trees
+from chad.lang.python.values.objects import UNBOUND, Cell, DeadEndError, Object, Partial
+from chad.lang.python.values.state import Run
+from chad.lang.python.values.store import Changes, Region
+
+
+def branch(run: Run, test: Atom, side: Callable[[bool], object]) -> None:
+    builder, test = run.builder, run.builder.decide(test)
+    if isinstance(test, ir.Const):
+        side(test.value)
+        return
+    location, first = builder.location, Region()
+    sides: list[tuple[Scope, Changes]] = []
+    for holds in (True, False):
+        scope = builder.begin_branch(test, holds)
+        try:
+            with builder.inside(scope), run.store.trying(Region()) as changes:
+                side(holds)
+        except DeadEndError as error:
+            builder.location = error.location or location
+            avoided = builder.apply("logical_not", test) if holds else test
+            builder.require(avoided, error.message, raises=error.raises)
+            side(not holds)
+            return
+        sides.append((scope, changes))
+    builder.location = location
+    _merge(run, test, sides, first.serial)
+
+
+def choose(run: Run, test: Atom, side: Callable[[bool], Object]) -> Object:
+    result = Cell(UNBOUND, "the value of this expression")
+    branch(run, test, lambda holds: run.store.put(result, side(holds)))
+    return run.store.sound(result.content)
+
+
+AT_EACH_STEP = "at each step of a loop"
+
+
+def differs(cell: Cell, where: str) -> str:
+    name = f"`{cell.key}`" if isinstance(cell.key, str) and cell.key.isidentifier() else "this"
+    return f"{name} is not the same kind of value {where}; give it one type and number of axes"
+
+
+def _merge(run: Run, test: Atom, sides: list[tuple[Scope, Changes]], older_than: int) -> None:
+    builder, store = run.builder, run.store
+    cells = list(dict.fromkeys(cell for _, changes in sides for cell in changes))
+
+    @contextmanager
+    def at_end_of(scope: Scope, changes: Changes) -> Iterator[None]:
+        with builder.inside(scope), store.trying(Region()):
+            for cell, (content, defined_in) in changes.items():
+                store.put(cell, content)
+                cell.defined_in = defined_in
+            yield
+
+    frozen, stamps = [], []
+    _even_out_appends(cells, [changes for _, changes in sides])
+    for side in sides:
+        with at_end_of(*side):
+            frozen.append({cell: trees.freeze(run, cell.content) for cell in cells})
+            stamps.append({cell: cell.defined_in for cell in cells})
+    forms: dict[Cell, trees.Tree] = {}
+    for cell in cells:
+        try:
+            forms[cell] = trees.common(
+                frozen[0][cell], frozen[1][cell], differs(cell, "on both sides of an `if`")
+            )
+        except trees.MismatchError as mismatch:
+            forms[cell] = trees.Tree("poison", mismatch.args[0])
+
+    atoms, shared = [], set()
+    for (scope, _), own in zip(sides, frozen, strict=True):
+        with builder.inside(scope):
+            atoms.append(
+                [atom for cell in cells for atom in trees.leaves(run, forms[cell], own[cell])]
+            )
+        shared |= trees.twins([(forms[cell], own[cell]) for cell in cells])
+    joined = builder.end_branches(
+        test, [scope for scope, _ in sides], list(zip(*atoms, strict=True))
+    )
+    thawing = trees.Thawing(run, iter(joined).__next__, older_than)
+    for cell in cells:
+        store.put(cell, thawing.value(forms[cell]))
+        if stamps[0][cell] is stamps[1][cell]:
+            cell.defined_in = stamps[0][cell]
+    thawing.link(shared)
+
+
+def _even_out_appends(cells: list[Cell], sides: list[Changes]) -> None:
+    """An item that only one side appends to a list is there on a condition."""
+    for cell in cells:
+        ends = [changes.get(cell, (cell.content, cell.defined_in)) for changes in sides]
+        if cell.last and all(isinstance(items, tuple) for items, _ in ends):
+            longest = max(len(items) for items, _ in ends)
+            for changes, (items, stamp) in zip(sides, ends, strict=True):
+                changes[cell] = ((*items, *[UNBOUND] * (longest - len(items))), stamp)
+
+
+def present(run: Run, value: Object, name: str) -> Object:
+    """The value of a variable, which Python would have found unbound or None on some paths."""
+    if value is UNBOUND:
+        run.dead_end(f"`{name}` is read before it is assigned", UnboundLocalError)
+    if isinstance(value, Partial):
+        problem = "is read before it is assigned" if value.unbound else "is None here"
+        run.builder.require(
+            value.present,
+            f"`{name}` {problem}",
+            raises=UnboundLocalError if value.unbound else TypeError,
+        )
+        return value.value
+    return value

@@ -1,0 +1,432 @@
+"""A loop that is not unrolled. It is parallel unless an iteration needs what another left.
+
+The body is run once to see how it uses the cells from outside, and then again with a mode for each:
+
+    sum       only added to: an accumulator
+    append    a list that is only appended to: the items are stacked
+    private   overwritten before it is read: nothing is carried, unless it is read afterwards
+    rows      an array of which each iteration uses its own row: the rows are stacked
+    state     any other: the loop is sequential
+
+If the body then uses a cell in some other way, or a state's type grows, it is run once more.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+
+from chad.lang import ir
+from chad.lang.arrays import coercion
+from chad.lang.ir import ZERO, Atom
+from chad.lang.ir.builder import RaggedError
+from chad.lang.ir.rebuild import Replay
+from chad.lang.ir.regions import Steps
+from chad.lang.python.values import doubts, lists, numbers, python_numbers, trees
+from chad.lang.python.values.branches import AT_EACH_STEP, branch, differs
+from chad.lang.python.values.numbers import promoted
+from chad.lang.python.values.objects import Cell, Number, Object, Poison
+from chad.lang.python.values.state import Run
+from chad.lang.python.values.store import Pattern, Redirected, Region, Summing, Use, WrongModeError
+
+_FIRST_STEP_APART = "first step apart"
+
+
+@dataclass
+class _Mode:
+    name: str
+    form: trees.Tree | None = None  # of a state, once it is known
+    poison: Poison | None = None  # of a private cell
+    # For rows: the axis that follows the index, how far ahead it is, and the axes that stay.
+    axis: int = 0
+    offset: Atom = ZERO
+    fixed: Pattern = field(default_factory=dict)
+
+
+def repeat(
+    run: Run, key: Hashable, until: Atom | Cell, body: Callable[[Atom], object], name: str = ""
+) -> None:
+    """`until` is a bound, or a cell that holds whether to go on, and which the body sets."""
+    if (key, _FIRST_STEP_APART) in run.choices:
+        until, body = _after_first_step(run, until, body)
+    _Loop(run, key, until, body, name).write()
+
+
+def _after_first_step(
+    run: Run, until: Atom | Cell, body: Callable[[Atom], object]
+) -> tuple[Atom | Cell, Callable[[Atom], object]]:
+    """Write out a loop's first step, if it has one, and return the bound and body of the rest.
+
+    A state has one size for the whole loop. If an array is first assigned in the loop, and its
+    size is computed there, this first step is what finds that size.
+    """
+    apply = run.builder.apply
+    runs = run.store.read(until) if isinstance(until, Cell) else apply("greater", until, ZERO)
+    branch(run, runs, lambda holds: holds and body(ZERO))
+    if isinstance(until, Cell):
+        return until, body
+    return apply("subtract", until, ir.ONE), lambda index: body(apply("add", index, ir.ONE))
+
+
+class _Loop:
+    def __init__(
+        self, run: Run, key: Hashable, until: Atom | Cell, body: Callable[[Atom], object], name: str
+    ) -> None:
+        self.run, self.builder, self.store = run, run.builder, run.store
+        self.key, self.until, self.body, self.name = key, until, body, name
+        self.location, self.older_than = run.builder.location, Region().serial
+        self.modes: dict[Cell, _Mode] = {}
+        self.uses: dict[Cell, Use] = {}  # over all the tries
+        self.shared: set[tuple[int, int]] = set()
+
+    def write(self) -> None:
+        earlier = len(self.store.subscripts)
+        while True:
+            del self.store.subscripts[earlier:]  # those of a try that has been thrown away
+            attempt = _Attempt(self)
+            try:
+                if attempt.settles() and attempt.finish():
+                    return
+            except WrongModeError as error:
+                if error.args[0] is not attempt.region:
+                    raise
+                self.modes[error.args[1]] = _Mode("state")
+                self.uses[error.args[1]] = Use(read=True, patched=True, pattern={})
+                self.shared = set()
+
+    def mode_for(self, cell: Cell, use: Use, index: Atom, invariant: Pattern) -> _Mode | None:
+        others = use.read or use.written or use.patched
+        if not (use.written or use.patched or use.added or use.appended):
+            return None
+        if not others:
+            return _Mode("sum" if use.added else "append")
+        choice = (self.key, cell.key)
+        if not (use.read or use.patched or use.added or use.appended or choice in self.run.choices):
+            return _Mode("private", poison=Poison(choice=choice))
+        if not (use.written or isinstance(self.until, Cell)) and isinstance(cell.content, ir.Var):
+            ranges, shape = self.builder.ranges, cell.content.shape
+            pattern = use.pattern or {}
+            for axis, position in pattern.items():
+                slope, rest = ranges.polynomial(position).split(index)  # type: ignore[arg-type]
+                used = {axis: position, **invariant}
+                inside = all(ranges.proves_within(at, shape[k]) for k, at in used.items())
+                if slope.constant == 1 and inside and self.is_outside(*rest.unknowns):
+                    offset = self.builder.apply("subtract", position, index)
+                    return _Mode("rows", axis=axis, offset=offset, fixed=invariant)
+        return _Mode("state")
+
+    def is_outside(self, *atoms: Atom) -> bool:
+        return all(map(self.builder.visible, atoms))
+
+
+class _Attempt:
+    def __init__(self, loop: _Loop) -> None:
+        self.loop, self.run, self.builder, self.store = loop, loop.run, loop.builder, loop.store
+        self.builder.location = loop.location
+        self.starts = {
+            cell: self._start(cell) for cell, mode in loop.modes.items() if mode.name == "state"
+        }
+        self.magnitudes: dict[Cell, ir.Var] = {}
+        self.totals = {
+            cell: self._open(cell)
+            for cell in self._cells("sum")
+            if not isinstance(cell.content, Summing)
+        }
+        self.rows = {cell: Cell(None, cell.key) for cell in self._cells("rows")}
+        bound = None if isinstance(loop.until, Cell) else loop.until
+        self.region = Region(runs=bound is not None and self.run.is_positive(bound))
+        self.ends: dict[Cell, trees.Tree] = {}
+        self.steps = Steps(self.builder, bound, ir.Name(loop.name, True) if loop.name else None)
+        self.following: list[Atom] = []
+        self.outputs: list[Atom] = []
+        self.carried_cells: set[Cell] = set()
+        self.end_cells: set[Cell] = set()
+        self.overwritten: set[Cell] = set()
+        self.appended: dict[Cell, lists.Appended] = {}
+        self.repeats_items = False
+
+    def _cells(self, name: str) -> list[Cell]:
+        return [cell for cell, mode in self.loop.modes.items() if mode.name == name]
+
+    def _start(self, cell: Cell) -> trees.Tree:
+        return trees.freeze(self.run, self.store.look(cell, self._invariant(cell)))
+
+    def _invariant(self, cell: Cell) -> Pattern:
+        pattern = self.loop.uses[cell].pattern or {}
+        return {axis: at for axis, at in pattern.items() if self.loop.is_outside(at)}
+
+    def _open(self, cell: Cell) -> Number:
+        start = self.store.sound(self.store.peek(cell))
+        if isinstance(start, ir.Var | ir.Const):
+            return Number(self.builder.open(start))
+        total = self.run.numeric(start)
+        builder, terms = self.builder, self.loop.uses[cell].added
+        dtype, weak = promoted([total, *terms])
+        if weak and dtype is ir.I64:
+            if not all(python_numbers.is_small_step(each.atom) for each in (total, *terms)):
+                size = builder.apply("abs", builder.cast(total.atom, ir.F64))
+                self.magnitudes[cell] = builder.open(size)
+        accumulator = builder.open(numbers.converted(self.run, total, dtype))
+        self.run.name(Number(accumulator), cell.key)
+        values = doubts.values_of([total])
+        if values != doubts.NEVER and any(map(doubts.may_be_integer, terms)):
+            values = None
+        return Number(accumulator, weak, doubts.about(accumulator, values))
+
+    def settles(self) -> bool:
+        """Run the body. Gives whether the modes were right, and corrects them if not."""
+        loop, builder, store = self.loop, self.builder, self.store
+        if isinstance(loop.until, Cell):
+            self.steps.carry(loop.until.content, ir.Name("running"))
+        carried = [
+            self.steps.carry(atom)
+            for cell, start in self.starts.items()
+            for atom in trees.leaves(self.run, loop.modes[cell].form or start, start)
+        ]
+        with builder.inside(self.steps.scope), store.trying(self.region, is_loop=True):
+            self._enter(carried)
+            loop.body(self.steps.index)
+            builder.location = loop.location
+            if isinstance(loop.until, Cell):
+                self.following.append(loop.until.content)
+            changed = {cell: cell.content for cell in self.region.uses}
+            ends = {cell: trees.freeze(self.run, cell.content) for cell in self.starts}
+            self.ends = ends
+            self.end_cells = {each for end in ends.values() for each in end.all_cells()}
+            self.overwritten = {
+                cell for cell, row in self.rows.items() if self._is_overwritten(row)
+            }
+            self.outputs += [store.sound(row.content) for row in self.rows.values()]
+            self.repeats_items = self._appends_twice()
+            for cell in self._cells("append"):
+                self.appended[cell] = lists.Appended(self.run, cell.content)
+                self.outputs += self.appended[cell].atoms
+        settled = self._note_uses(changed) & self._widen(ends)
+        if settled:
+            with builder.inside(self.steps.scope):
+                for cell, end in ends.items():
+                    self.following += trees.leaves(self.run, loop.modes[cell].form or end, end)
+        return settled
+
+    def _enter(self, carried: list[ir.Var]) -> None:
+        loop, builder, store = self.loop, self.builder, self.store
+        thawing = trees.Thawing(self.run, iter(carried).__next__, loop.older_than)
+        for cell, mode in loop.modes.items():
+            if mode.name == "state":
+                store.put(cell, thawing.value(mode.form or self.starts[cell]))
+                self.run.name(cell.content, cell.key)
+            elif mode.name == "private":
+                store.put(cell, mode.poison)
+            elif mode.name == "append":
+                self.region.appending.add(cell)
+                store.put(cell, ())
+            elif mode.name == "rows":
+                array, own = cell.content, builder.apply("add", mode.offset, self.steps.index)
+                pattern = {**mode.fixed, mode.axis: own}
+                self.rows[cell].content = _section(self.run, array, pattern)
+                store.put(cell, Redirected(array, self.rows[cell], pattern, self.region))
+            elif cell in self.totals:
+                total = self.totals[cell]
+                assert isinstance(total.atom, ir.Var)
+                store.put(
+                    cell, Summing(total.atom, self.region, total.weak, self.magnitudes.get(cell))
+                )
+        thawing.link(loop.shared)
+        self.carried_cells = thawing.cells
+
+    def _appends_twice(self) -> bool:
+        """Whether two of the items that a step appends, to any lists, may be the same memory."""
+        contents = [cell.content for cell in self._cells("append")]
+        items = [item for each in contents if isinstance(each, tuple) for item in each]
+        if len(items) < 2:
+            return False
+        memories = [trees.freeze(self.run, item).all_cells() for item in items]
+        return sum(map(len, memories)) > len(frozenset[Cell]().union(*memories))
+
+    def _is_overwritten(self, row: Cell) -> bool:
+        use = self.region.uses.get(row, Use())
+        return row.defined_in is self.region and not (use.read or use.patched or use.added)
+
+    def _note_uses(self, changed: dict[Cell, Object]) -> bool:
+        loop, settled = self.loop, True
+        for cell, use in self.region.uses.items():
+            if cell.serial > loop.older_than or cell in loop.modes:
+                continue
+            loop.uses[cell] = use
+            mode = loop.mode_for(cell, use, self.steps.index, self._invariant(cell))
+            if isinstance(poison := changed.get(cell), Poison) and mode and not poison.choice:
+                mode = _Mode("private", poison=poison)
+            if mode:
+                loop.modes[cell], settled = mode, False
+                if mode.name == "state":
+                    start = self._start(cell)
+                    mode.form = trees.opened(start) if start.leaf else None
+        for cell in (*self._cells("state"), *self._cells("sum")):  # later tries may see more
+            if (use := self.region.uses.get(cell, loop.uses[cell])) is not loop.uses[cell]:
+                kept = (loop.uses[cell].pattern or {}).items() & (use.pattern or {}).items()
+                loop.uses[cell].pattern = dict(kept)
+        return settled
+
+    def _widen(self, ends: dict[Cell, trees.Tree]) -> bool:
+        """Give each state a form that its start and its end both fit."""
+        loop, settled = self.loop, True
+        for cell, end in ends.items():
+            mode = loop.modes[cell]
+            before = mode.form or self.starts[cell]
+            try:
+                after = _only_older(
+                    trees.common(before, end, differs(cell, AT_EACH_STEP)),
+                    loop.older_than,
+                )
+            except trees.MismatchError as mismatch:
+                loop.modes[cell], settled = _Mode("private", poison=mismatch.args[0]), False
+                continue
+            mode.form, settled = after, settled and after.signature == before.signature
+        if not settled:
+            loop.shared = set()
+            return False
+        forms = [loop.modes[cell].form or end for cell, end in ends.items()]
+        shared = set(loop.shared)
+        for found in (self.starts, ends):
+            shared |= trees.twins(list(zip(forms, found.values(), strict=True)))
+        settled, loop.shared = shared == loop.shared, shared
+        return settled
+
+    def finish(self) -> bool:
+        loop, builder, store, steps = self.loop, self.builder, self.store, self.steps
+        if self._finds_a_size() and (loop.key, _FIRST_STEP_APART) not in self.run.choices:
+            store.choose((loop.key, _FIRST_STEP_APART))
+        with builder.inside(steps.scope):
+            for state, following in zip(steps.states, self.following, strict=True):
+                for sizes in zip(state.shape, following.shape, strict=True):
+                    what = "an array changes size from one step of this loop to the next"
+                    coercion.require_same_size(self.run.context, *sizes, what)
+        if isinstance(loop.until, Cell) and self.outputs:
+            self._count_steps()
+            return False
+        try:
+            results = iter(steps.finish(self.following, self.outputs)[steps.range is None :])
+        except RaggedError:
+            self.run.fail(
+                "the items of this list differ in size; use an array, or sum them as you go"
+            )
+        thawing = trees.Thawing(self.run, results.__next__, loop.older_than)
+        for cell, start in self.starts.items():
+            store.use(cell, self._invariant(cell)).patched = True
+            form, end = loop.modes[cell].form or start, self.ends[cell].leaf
+            if self.region.runs and form.leaf and end and not doubts.may_be_integer(end):
+                form = replace(form, leaf=replace(form.leaf, doubts=doubts.NONE))
+            store.put(cell, thawing.value(form))
+        for cell in self.rows:
+            self._put_rows(cell, next(results))
+        for cell, use in loop.uses.items():
+            self._leave(cell, use, loop.modes.get(cell))
+        thawing.link(loop.shared)
+        for cell, items in self.appended.items():
+            table = items.stacked([next(results) for _ in items.atoms])
+            lists.extend(
+                self.run, cell, replace(table, cells=self._shared_by(table, thawing.cells))
+            )
+        return True
+
+    def _finds_a_size(self) -> bool:
+        """Whether an array starts out absent or empty, and gets a size that the body computes."""
+        return any(
+            before is ZERO and not self.loop.is_outside(after)
+            for state, following in zip(self.steps.states, self.following, strict=True)
+            for before, after in zip(state.shape, following.shape, strict=True)
+        )
+
+    def _shared_by(self, table: lists.Table, last_cells: set[Cell]) -> frozenset[Cell]:
+        """The cells that outlive the loop, and whose memory the items of a list may be."""
+        older = {each for each in table.cells if each.serial < self.loop.older_than}
+        is_state = not table.cells.isdisjoint(self.carried_cells | self.end_cells)
+        if older & self.loop.modes.keys() or (is_state and self.carried_cells & self.store.touched):
+            self.run.fail(
+                "this loop changes an array that it has put in a list; append a `.copy()`"
+            )
+        if self.repeats_items and table.cells:
+            older.add(Cell(None))  # stands for the other item, and so forbids writes to this one
+        return frozenset(older | (last_cells if is_state else set()))
+
+    def _leave(self, cell: Cell, use: Use, mode: _Mode | None) -> None:
+        """Tell the loop around this one how the cell was used."""
+        store = self.store
+        if mode is None:
+            store.use(cell, self._invariant(cell)).read |= use.read
+        elif mode.name == "private":
+            store.overwrite(cell, mode.poison)
+        elif mode.name == "sum":
+            store.use(cell, self._invariant(cell)).added += use.added
+            if total := self.totals.get(cell):
+                assert isinstance(total.atom, ir.Var)
+                closed = self.builder.close(total.atom)
+                is_data = isinstance(cell.content, ir.Var | ir.Const)
+                is_float = cell in self.region.given_floats or not total.doubts
+                found = doubts.about(
+                    closed, doubts.NEVER if is_float else doubts.values_of([total])
+                )
+                store.put(cell, closed if is_data else Number(closed, total.weak, found))
+            if magnitude := self.magnitudes.get(cell):
+                python_numbers.check_size(self.builder, self.builder.close(magnitude))
+
+    def _put_rows(self, cell: Cell, rows: Atom) -> None:
+        builder, mode, array = self.builder, self.loop.modes[cell], cell.content
+        if cell not in self.overwritten:
+            self.store.use(cell, mode.fixed).read = True
+        kept = [axis for axis in range(len(array.shape)) if axis not in mode.fixed]
+        place = kept.index(mode.axis)
+        shape = (*rows.shape[1 : place + 1], rows.shape[0], *rows.shape[place + 1 :])
+        block = builder.array(
+            shape, lambda at: builder.index(rows, (at[place], *at[:place], *at[place + 1 :]))
+        )
+        starts = [
+            mode.fixed.get(axis, mode.offset if axis == mode.axis else ZERO)
+            for axis in range(len(array.shape))
+        ]
+        while (
+            starts
+            and len(starts) - 1 in kept
+            and starts[-1] is ZERO
+            and shape[kept.index(len(starts) - 1)] is array.shape[len(starts) - 1]
+        ):
+            starts.pop()
+        spans = [axis in kept for axis in range(len(starts))]
+        if mode.axis < len(starts):
+            starts[mode.axis] = self.run.start_of(mode.offset, rows.shape[0])
+        self.store.update(cell, starts, spans, block)
+
+    def _count_steps(self) -> None:
+        """A `while` cannot stack what it appends. So it first runs once, to count its steps."""
+        builder, steps = self.builder, self.steps
+        count = steps.carry(ZERO)
+        with builder.inside(steps.scope):
+            more = builder.apply("add", count, ir.ONE)
+        body = steps.scope.block([*self.following, more])
+        op = ir.Loop(None, steps.index, tuple(steps.states), tuple(steps.starts), body)
+        results = tuple(ir.Var(each.dtype, each.shape) for each in steps.states)
+        counting = ir.Block((ir.Statement(results, op, self.loop.location),), results[-1:])
+        self.loop.until = Replay(builder, effects=False).block(counting)[0]
+
+
+def _section(run: Run, array: Atom, pattern: Pattern) -> Atom:
+    """The array with those axes fixed."""
+
+    def element(at: tuple[Atom, ...]) -> Atom:
+        free = iter(at)
+        return run.builder.index(
+            array, [pattern.get(k) or next(free) for k in range(max(pattern) + 1)]
+        )
+
+    return run.builder.array(
+        [array.shape[k] for k in range(max(pattern)) if k not in pattern], element
+    )
+
+
+def _only_older(form: trees.Tree, serial: int) -> trees.Tree:
+    if form.value is not trees.MIXED:
+        return form
+    cells = frozenset(each for each in form.cells if each.serial < serial)
+    return replace(
+        form, cells=cells, children=tuple(_only_older(each, serial) for each in form.children)
+    )

@@ -1,0 +1,205 @@
+"""The tables of what can be called. The manual's list is printed from them.
+
+Note [Signatures]
+Our model of a library's function often has fewer parameters than the real one. So a call is first
+bound to the real signature, and each argument then goes to our parameter of that name. Only the
+parameters that the model requires, or takes by position only, are matched by position. An argument
+that the model has no parameter for is refused, unless it is the real function's default.
+
+Older versions of NumPy give no signature for their C functions. There the model's own signature
+decides, so a model must list its positional parameters in the real order. A test checks that.
+
+A parameter that is annotated with a `Literal` takes only those values.
+"""
+
+from __future__ import annotations
+
+import inspect
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from inspect import BoundArguments, Parameter, Signature
+from typing import Literal, TypeVar, get_args, get_origin
+
+import numpy as np
+
+from chad.lang.python.values.objects import Builtin, Object
+from chad.lang.python.values.state import Run
+
+Implementation = Callable[..., Object]
+_Implementation = TypeVar("_Implementation", bound=Implementation)
+_Call = tuple[list[Object], dict[str, Object]]
+
+_OWNERS: dict[str, type] = {"list": list, "dict": dict, "array": np.ndarray}
+_POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+
+
+@dataclass(frozen=True)
+class Model:
+    """Our version of one function of a library. See Note [Signatures]."""
+
+    name: str  # like `numpy.sum`, or `array:sum` for a method
+    implementation: Implementation
+    is_written: bool  # in the subset itself; if not, it takes the `Run` first
+
+    @property
+    def title(self) -> str:
+        return self.name.rpartition(":")[2]
+
+    @cached_property
+    def real_function(self) -> Object:
+        owner, _, method = self.name.rpartition(":")
+        return getattr(_OWNERS[owner], method) if owner else pkgutil.resolve_name(self.name)
+
+    @cached_property
+    def real_signature(self) -> Signature | None:
+        try:
+            if isinstance(function := self.real_function, np.ufunc):
+                return _signature_of_ufunc(function)
+            return inspect.signature(function)
+        except (AttributeError, ImportError, TypeError, ValueError):
+            return None
+
+    @cached_property
+    def signature(self) -> Signature:
+        parameters = inspect.signature(self.implementation, eval_str=True).parameters
+        return Signature(list(parameters.values())[not self.is_written :])
+
+    @cached_property
+    def slots(self) -> int:
+        """How many of the first parameters are matched by position, whatever their names."""
+        return sum(
+            each.kind is Parameter.POSITIONAL_ONLY
+            or (each.kind in _POSITIONAL and each.default is Parameter.empty)
+            for each in self.signature.parameters.values()
+        )
+
+    def _count(self, *kinds: object) -> int:
+        return sum(each.kind in kinds for each in self.signature.parameters.values())
+
+    def call(self, run: Run, /, *arguments: Object, **keywords: Object) -> Object:
+        given, named = list(arguments), keywords
+        if real := self._bound_to_real(run, given, named):
+            given, named = self._translated(real, len(given))
+        unknown = [name for name in named if name not in self.signature.parameters]
+        if unknown and not self._count(Parameter.VAR_KEYWORD):
+            advice = "assign the result instead" if unknown[0] == "out" else "leave it out"
+            run.fail(f"`{unknown[0]}` of `{self.title}` is not supported; {advice}")
+        try:
+            bound = self.signature.bind(*given, **named)
+        except TypeError as fault:
+            run.fail(f"this call of `{self.title}` is not supported: {fault}")
+        for name, value in bound.arguments.items():
+            self._check_option(run, self.signature.parameters[name], value)
+        if self.is_written:
+            return run.call(self.implementation, *given, **named)
+        return self.implementation(run, *given, **named)
+
+    def _bound_to_real(
+        self, run: Run, given: list[Object], named: dict[str, Object]
+    ) -> BoundArguments | None:
+        """Bind a call to the real signature, or return None if only ours can judge it."""
+        if self.real_signature is None:
+            return None
+        # A C function's signature is only a text, which can leave out a slot that it has.
+        is_exact = inspect.isfunction(inspect.unwrap(self.real_function))
+        fits = self._count(Parameter.VAR_POSITIONAL) or len(given) <= self._count(*_POSITIONAL)
+        try:
+            return self.real_signature.bind(*given, **named) if is_exact or fits else None
+        except TypeError as fault:
+            if is_exact:
+                run.dead_end(f"wrong arguments for `{self.title}`: {fault}", TypeError)
+            return None
+
+    def _translated(self, real: BoundArguments, positional_count: int) -> _Call:
+        """Return the arguments of a call of the real function as the model takes them."""
+        parameters = real.signature.parameters
+        has_rest = self._count(Parameter.VAR_POSITIONAL) or any(
+            parameters[name].kind is Parameter.VAR_POSITIONAL for name in real.arguments
+        )
+        slots = max(self.slots, positional_count if has_rest else 0)
+        given, named = list[Object](), dict[str, Object]()
+        for position, (name, each) in enumerate(parameters.items()):
+            if (value := real.arguments.get(name, Parameter.empty)) is Parameter.empty:
+                continue
+            if each.kind is Parameter.VAR_POSITIONAL:
+                given += value
+            elif each.kind is Parameter.VAR_KEYWORD:
+                named |= value
+            elif each.kind in _POSITIONAL and position == len(given) < slots and name != "out":
+                given.append(value)
+            elif name in self.signature.parameters or not _is_default(value, each.default):
+                named[name] = value
+        return given, named
+
+    def _check_option(self, run: Run, parameter: Parameter, value: Object) -> None:
+        if get_origin(parameter.annotation) is not Literal:
+            return
+        options = get_args(parameter.annotation)
+        if isinstance(value, str | None) and value in options:
+            return
+        wanted = f"`{parameter.name}` of `{self.title}` must be one of"
+        wanted += f" {', '.join(map(repr, options))}"
+        if isinstance(value, str):
+            run.dead_end(f"{wanted}, not {value!r}", ValueError)
+        run.wrong(wanted, value)
+
+
+def _signature_of_ufunc(function: np.ufunc) -> Signature:
+    inputs = [Parameter(f"x{k + 1}", Parameter.POSITIONAL_ONLY) for k in range(function.nin)]
+    options: dict[str, Object] = {"casting": "same_kind", "order": "K", "dtype": None}
+    if function.signature is None:  # unlike `matmul`, it works on single elements
+        options["where"] = True
+    return Signature(
+        [
+            *inputs,
+            Parameter("out", Parameter.POSITIONAL_OR_KEYWORD, default=None),
+            *(Parameter(name, Parameter.KEYWORD_ONLY, default=options[name]) for name in options),
+        ]
+    )
+
+
+def _is_default(value: Object, default: Object) -> bool:
+    return value is default or (type(value) is type(default) and value == default)
+
+
+MODELS: dict[str, Model] = {}
+FUNCTIONS: dict[str, Object] = {}  # by dotted name
+METHODS: dict[tuple[type, str], Object] = {}
+PROPERTIES: dict[str, Callable[[Run, Object], Object]] = {}
+
+
+def _enter(names: str, implementation: Implementation, is_written: bool) -> None:
+    for name in names.split():
+        MODELS[name] = model = Model(name, implementation, is_written)
+        owner, _, method = name.rpartition(":")
+        if owner:
+            METHODS[_OWNERS[owner], method] = Builtin(method, model.call)
+        else:
+            FUNCTIONS[name] = Builtin(name, model.call)
+
+
+def define(names: str, implementation: Implementation) -> None:
+    """Add a function that emits IR. Each name is like `numpy.sum`, or `array:sum` for a method."""
+    _enter(names, implementation, is_written=False)
+
+
+def builtin(names: str) -> Callable[[_Implementation], _Implementation]:
+    """Do what `define` does, as a decorator."""
+
+    def register(implementation: _Implementation) -> _Implementation:
+        define(names, implementation)
+        return implementation
+
+    return register
+
+
+def written(names: str) -> Callable[[_Implementation], _Implementation]:
+    """Add a function that is written in the subset itself. See Note [Written functions]."""
+
+    def register(function: _Implementation) -> _Implementation:
+        _enter(names, function, is_written=True)
+        return function
+
+    return register

@@ -1,0 +1,74 @@
+"""Variables, and the functions that close over them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from types import FunctionType
+
+from chad.lang.python.capture.source import File, FunctionNode
+from chad.lang.python.values.objects import UNBOUND, Cell, Object
+
+_OWN_SCOPE = (ast.FunctionDef, ast.Lambda, ast.ClassDef, ast.AsyncFunctionDef)
+
+
+@dataclass(eq=False)
+class Frame:
+    """One call, or one comprehension. A name that no frame has belongs to the `home`."""
+
+    home: FunctionType
+    file: File
+    parent: Frame | None
+    variables: dict[str, Cell]
+    result: Cell = field(default_factory=lambda: Cell(UNBOUND, "the result"))
+    # Whether the function has returned, and then for each loop whether it is left or skips a step.
+    exits: list[Cell] = field(default_factory=list)
+
+    @property
+    def is_ours(self) -> bool:
+        return str(self.home.__module__).startswith("chad.lang.")
+
+    def find(self, name: str) -> Cell | None:
+        frame: Frame | None = self
+        while frame and name not in frame.variables:
+            frame = frame.parent
+        return frame.variables[name] if frame else None
+
+
+@dataclass(frozen=True, eq=False)
+class Closure:
+    node: FunctionNode
+    home: FunctionType
+    file: File
+    parent: Frame | None
+    defaults: dict[str, Object]
+
+
+def cells_for(names: Iterable[str]) -> dict[str, Cell]:
+    return {name: Cell(UNBOUND, name) for name in names}
+
+
+def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """Those that are not inside another function."""
+    pending = list(roots)
+    while pending:
+        yield (node := pending.pop())
+        if isinstance(node, ast.comprehension):
+            pending += [node.iter, *node.ifs]
+        elif not isinstance(node, _OWN_SCOPE):
+            pending += ast.iter_child_nodes(node)
+
+
+def assigned(roots: Iterable[ast.AST]) -> list[str]:
+    names, shared = [], set()
+    for node in own_nodes(roots):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.append(node.id)
+        elif isinstance(node, ast.FunctionDef):
+            names.append(node.name)
+        elif isinstance(node, ast.alias):
+            names.append(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, ast.Nonlocal | ast.Global):
+            shared.update(node.names)
+    return [each for each in names if each not in shared]

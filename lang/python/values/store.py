@@ -1,0 +1,251 @@
+"""All reads and writes of cells. It can undo a region's writes, and notes how loops use cells.
+
+Note [Aliases]
+Views of one cell are exact. But after `a = b if c else d`, or a `reshape`, we have a new cell that
+may be the same memory as old ones. It is linked to them, and once one of the two is written, to
+read the other is refused.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from chad.lang.errors import CompileError
+from chad.lang.ir import Atom, Var
+from chad.lang.ir.builder import Builder
+from chad.lang.python.values.objects import SERIALS, Cell, Number, Object, Poison, RestartError
+from chad.lang.python.values.unused_values import Subscript
+
+Pattern = dict[int, Atom]  # the indices that every access has in common, by axis
+Changes = dict[Cell, tuple[Object, object]]  # contents, and `defined_in`
+SHARED = (
+    "this may share memory with an array or a list that has been changed since;"
+    " take a `.copy()` where the two part"
+)
+
+
+@dataclass
+class Use:
+    """Of what a cell held when the iteration began."""
+
+    read: bool = False
+    written: bool = False
+    patched: bool = False
+    appended: bool = False
+    added: list[Number] = field(default_factory=list)
+    pattern: Pattern | None = None
+
+
+@dataclass(eq=False)
+class Region:
+    serial: int = field(default_factory=SERIALS.__next__)
+    before: Changes = field(default_factory=dict)
+    uses: dict[Cell, Use] = field(default_factory=dict)  # if it is an iteration
+    appending: set[Cell] = field(default_factory=set)
+    runs: bool = False  # whether it is a loop that is sure to take a step
+    given_floats: set[Cell] = field(default_factory=set)  # the sums that are sure to get a float
+
+
+class WrongModeError(Exception):
+    """A loop's cell is used in a way that its mode does not allow. `args` has the two."""
+
+
+@dataclass(frozen=True, eq=False)
+class Summing:
+    accumulator: Var
+    loop: Region
+    weak: bool
+    magnitude: Var | None = None  # sums the terms' sizes, so that Python's integers cannot wrap
+
+
+@dataclass(frozen=True, eq=False)
+class Redirected:
+    """Each iteration has only its own `row` of the array."""
+
+    array: Atom
+    row: Cell
+    pattern: Pattern
+    loop: Region
+
+
+class Store:
+    def __init__(self, builder: Builder, choices: set[Hashable]) -> None:
+        self.builder, self.choices = builder, choices
+        self.regions: list[Region] = []
+        self.loops: list[Region] = []
+        self.touched: set[Cell] = set()  # all that have been written
+        self.subscripts: list[Subscript] = []  # those that only their own read or write checks
+        self._watchers: list[set[Cell]] = []
+        self._write_watchers: list[set[Cell]] = []
+
+    def fail(self, message: str) -> NoReturn:
+        raise CompileError(message, self.builder.location)
+
+    def choose(self, choice: Hashable) -> NoReturn:
+        assert choice not in self.choices
+        self.choices.add(choice)
+        raise RestartError
+
+    @contextmanager
+    def trying(self, region: Region, is_loop: bool = False) -> Iterator[Changes]:
+        """On the way out the older cells are as they were, and what they came to is yielded."""
+        self.regions.append(region)
+        self.loops += [region] * is_loop
+        changes: Changes = {}
+        try:
+            yield changes
+        finally:
+            self.regions.pop()
+            del self.loops[len(self.loops) - is_loop :]
+            for cell, before in region.before.items():
+                changes[cell] = (cell.content, cell.defined_in)
+                cell.content, cell.defined_in = before
+
+    @contextmanager
+    def watching(self, writes: bool = False) -> Iterator[set[Cell]]:
+        """On the way out it holds the older cells that have been read, or else written."""
+        serial, seen = next(SERIALS), set[Cell]()
+        watchers = self._write_watchers if writes else self._watchers
+        watchers.append(seen)
+        try:
+            yield seen
+        finally:
+            watchers.pop()
+            seen -= {each for each in seen if each.serial > serial}
+
+    def surely_reached(self, loop: Region) -> bool:
+        """Tell whether the present statement runs at least once whenever that loop does."""
+        return all(each.runs for each in self.regions[self.regions.index(loop) :])
+
+    def put(self, cell: Cell, content: Object) -> None:
+        """With no note of it."""
+        if self.regions and cell.serial < self.regions[-1].serial:
+            self.regions[-1].before.setdefault(cell, (cell.content, cell.defined_in))
+        cell.content = content
+        if not isinstance(content, Poison):
+            for seen in self._write_watchers:
+                seen.add(cell)
+
+    def use(self, cell: Cell, pattern: Pattern | None = None) -> Use:
+        """The innermost loop's record, unless this iteration has made or overwritten the cell."""
+        if (
+            not self.loops
+            or cell.serial > self.loops[-1].serial
+            or cell.defined_in is self.loops[-1]
+        ):
+            return Use()
+        use, given = self.loops[-1].uses.setdefault(cell, Use()), pattern or {}
+        common = given if use.pattern is None else use.pattern
+        use.pattern = {axis: index for axis, index in common.items() if given.get(axis) is index}
+        return use
+
+    def peek(self, cell: Cell) -> Object:
+        for other, seen in cell.links.items():
+            now = other.content
+            if now is not seen and not (isinstance(now, Poison) and now.by is cell):
+                return Poison(SHARED)
+        return cell.content
+
+    def sound(self, content: Object) -> Object:
+        if isinstance(content, Poison):
+            self.choose(content.choice) if content.choice else self.fail(content.message)
+        return content
+
+    def held(self, cell: Cell) -> Atom:
+        """An array of the cell's type and shape, which is not to be read."""
+        content = self.sound(self.peek(cell))
+        if isinstance(content, Summing):
+            return content.accumulator
+        held: Atom = content.array if isinstance(content, Redirected) else content
+        return held
+
+    def _in_plain_mode(self, cell: Cell) -> None:
+        if isinstance(cell.content, Summing | Redirected):
+            raise WrongModeError(cell.content.loop, cell)
+        for loop in self.loops:
+            if cell in loop.appending:
+                raise WrongModeError(loop, cell)
+
+    def look(self, cell: Cell, pattern: Pattern | None = None) -> Object:
+        """It may give `Poison`."""
+        self._in_plain_mode(cell)
+        self.use(cell, pattern).read = True
+        for seen in self._watchers:
+            seen.add(cell)
+        return self.peek(cell)
+
+    def read(self, cell: Cell, pattern: Pattern | None = None) -> Object:
+        return self.sound(self.look(cell, pattern))
+
+    def about_to_change(self, cell: Cell) -> None:
+        """See Note [Aliases]."""
+        for each in (cell, *cell.links):
+            if each.locked:
+                self.fail(each.locked)
+            self.touched.add(each)
+        if cell.links:
+            self.sound(self.peek(cell))
+        for other in cell.links:
+            if not (isinstance(other.content, Poison) and other.content.by is cell):
+                self.overwrite(other, Poison(SHARED, by=cell))
+
+    def overwrite(self, cell: Cell, content: Object) -> None:
+        self._in_plain_mode(cell)
+        self.use(cell).written = True
+        self.put(cell, content)
+        cell.defined_in = self.loops[-1] if self.loops else None
+
+    def write(self, cell: Cell, content: Object) -> None:
+        self.about_to_change(cell)
+        self.overwrite(cell, content)
+
+    # Parts of arrays
+
+    def _resolved(
+        self, cell: Cell, indices: Sequence[Atom], spans: Sequence[bool] = ()
+    ) -> tuple[Cell, list[Atom], list[bool]]:
+        at, wide = list(indices), list(spans or [False] * len(indices))
+        while isinstance(content := self.peek(cell), Redirected):
+            if not content.pattern.items() <= _pattern(at, wide).items():
+                raise WrongModeError(content.loop, cell)
+            kept = [axis for axis in range(len(at)) if axis not in content.pattern]
+            cell, at, wide = content.row, [at[k] for k in kept], [wide[k] for k in kept]
+        return cell, at, wide
+
+    def part(self, cell: Cell, indices: Sequence[Atom]) -> Atom:
+        cell, at, wide = self._resolved(cell, indices)
+        return self.builder.index(self.read(cell, _pattern(at, wide)), at)
+
+    def update(
+        self, cell: Cell, indices: Sequence[Atom], spans: Sequence[bool], value: Atom
+    ) -> None:
+        self.about_to_change(cell)
+        cell, at, wide = self._resolved(cell, indices, spans)
+        if not at:
+            self.overwrite(cell, value)
+            return
+        self._in_plain_mode(cell)
+        self.use(cell, _pattern(at, wide)).patched = True
+        old = self.builder.cast(self.sound(self.peek(cell)), value.dtype)  # a list may widen
+        self.put(cell, self.builder.update(old, at, wide, value))
+
+    def add(self, cell: Cell, indices: Sequence[Atom], term: Atom) -> None:
+        """To one element, whose type the term has."""
+        self.about_to_change(cell)
+        cell, at, wide = self._resolved(cell, indices)
+        builder, content = self.builder, self.sound(self.peek(cell))
+        self.use(cell, _pattern(at, wide)).added.append(Number(term))
+        if isinstance(content, Summing):
+            for seen in self._write_watchers:
+                seen.add(cell)
+            builder.add(content.accumulator, at, term)
+        else:
+            total = builder.apply("add", builder.index(content, at), term)
+            self.put(cell, builder.update(content, at, wide, total))
+
+
+def _pattern(indices: Sequence[Atom], spans: Sequence[bool]) -> Pattern:
+    return {axis: index for axis, index in enumerate(indices) if not spans[axis]}
