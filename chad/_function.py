@@ -28,8 +28,8 @@ from chad._pipeline import (
 from chad._results import Assembler, assembler
 from chad.interp.automatic import Automatic, is_jax_array, refuse_tracer
 from chad.interp.failures import OUT_OF_MEMORY
-from chad.interp.plans import Planner
 from chad.interp.reference import Reference
+from chad.interp.vector.plans import Planner
 from chad.lang.ad import frontend
 from chad.lang.arrays import types
 from chad.lang.errors import InputError, RunError, counted, suggestion

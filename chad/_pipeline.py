@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from chad._cotangents import SETTINGS, Setting
 from chad._derivations import Derivation
 from chad._nesting import expanded, without_rules
-from chad.interp import numpy_backend
 from chad.interp.native import availability
-from chad.interp.plans import Planner
+from chad.interp.numpy.backend import TARGET
 from chad.interp.reference import Reference
+from chad.interp.vector.plans import Planner
 from chad.lang import ir, machine
 from chad.lang.ad import frontend, syntax
 from chad.lang.ad.modules import Module
@@ -56,7 +56,7 @@ class Placement:
         return "jax" if needs else chosen
 
     def place(self, leaves: Sequence[Any], split: Sequence[int]) -> list[Any]:
-        from chad.interp.jax_devices import placed
+        from chad.interp.jax.devices import placed
 
         return placed(leaves, split, self.device)
 
@@ -165,7 +165,7 @@ def situation_of(backend: str, leaves: Sequence[Any], placement: Placement) -> A
     """What a back end's runner is made for, besides its program."""
     if backend != "jax":
         return None
-    from chad.interp.jax_backend import Situation
+    from chad.interp.jax.backend import Situation
 
     return Situation.of(leaves, placement.tf32)
 
@@ -181,7 +181,7 @@ def runner(
     if backend == "reference":
         return Reference(function)
     if backend == "jax":
-        from chad.interp import jax_backend  # JAX takes most of a second to import
+        from chad.interp.jax import backend as jax_backend  # JAX takes most of a second to import
 
         return Planner(function, jax_backend.target(situation or jax_backend.Situation.of(())))
-    return Planner(function, numpy_backend.TARGET)
+    return Planner(function, TARGET)

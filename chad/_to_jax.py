@@ -21,10 +21,10 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec, auto_axes
 from chad._flat import Flat, Positions
 from chad._foreign import Framework, Wrapper
 from chad._jax_host import call_back, halves, joined
-from chad.interp import jax_backend, jax_devices
-from chad.interp.jax_tracing import Tracer
-from chad.interp.plans import Planner
-from chad.interp.vectorise import Overflow
+from chad.interp.jax import backend, devices as jax_devices
+from chad.interp.jax.tracing import Tracer
+from chad.interp.vector.plans import Planner
+from chad.interp.vector.vectorise import Overflow
 from chad.lang import ir
 from chad.lang.errors import NOWHERE, Location, RunError
 
@@ -178,8 +178,8 @@ def _lowered(on_cpu: bool, context: Any, *operands: Any, flat: Flat, known: Know
         # XLA has yet to say what is split, so any first axis may be.
         split = frozenset(each.shape[0] for each in leaves if each.shape and count > 1)
         device = jax_devices.devices("cpu" if on_cpu else None)[0]
-        situation = jax_backend.Situation(device, count, split, True, flat.recipe.placement.tf32)
-        planner = Planner(function := flat.recipe.program().function, jax_backend.target(situation))
+        situation = backend.Situation(device, count, split, True, flat.recipe.placement.tf32)
+        planner = Planner(function := flat.recipe.program().function, backend.target(situation))
         if not set(planner.static) <= (sizes := dict(known)).keys():
             return calling_back(*leaves)
         plan = planner.plan(
@@ -188,7 +188,7 @@ def _lowered(on_cpu: bool, context: Any, *operands: Any, flat: Flat, known: Know
                 for at, each in enumerate(leaves)
             ]
         )
-        traced, tracer = jax_backend.exact(cache(plan.runnable), situation)
+        traced, tracer = backend.exact(cache(plan.runnable), situation)
         if any(isinstance(each, Overflow) for each in tracer.checks) or not tracer.region.results:
             return calling_back(*leaves)  # which can try again with more room
         status, found = traced(

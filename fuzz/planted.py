@@ -59,19 +59,19 @@ FAULTS = {
         "loop",
     ),
     "chunks lose the last iterations": (
-        "interp.loops.chunked",
+        "interp.vector.loops.chunked",
         "if count % chunk:",
         "if count % chunk > 1:",
         "chunked",
     ),
     "dead lanes add to a sum": (
-        "interp.native.loops.Loops.iterate",
+        "interp.native.codegen.loops.Loops.iterate",
         "mask.pick(term, 0) if mask else term",
         "term",
         "native",
     ),
     "`scale` is a plain product in native code": (
-        "interp.native.scalars._scale",
+        "interp.native.codegen.scalars._scale",
         "a.equals(0) | b.equals(0)",
         "a < a",
         "native",

@@ -4,7 +4,8 @@ import contextlib
 import typing
 from unittest import mock
 
-from chad.interp.native import kernel, lowering
+from chad.interp.native import kernel
+from chad.interp.native.passes import lowering
 from chad.lang import ir
 from chad.lang.ops.algebra import ALGEBRA
 from chad.lang.ops.primitives import PRIMITIVES

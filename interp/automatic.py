@@ -11,9 +11,9 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from chad.interp.native import availability
-from chad.interp.native.size_classes import SizeClass
-from chad.interp.plans import static_parameters
+from chad.interp.native.passes.size_classes import SizeClass
 from chad.interp.sizes import Estimates, given_sizes
+from chad.interp.vector.plans import static_parameters
 from chad.lang import ir
 from chad.lang.errors import InputError, Location
 from chad.lang.ir.caching import cached

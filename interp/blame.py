@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from chad.interp import numpy_backend
-from chad.interp.plans import Planner
+from chad.interp.numpy import backend
 from chad.interp.reference import Reference, Run
+from chad.interp.vector.plans import Planner
 from chad.lang import ir
 from chad.lang.errors import NOWHERE, Location, RunError
 from chad.lang.ops.primitives import PRIMITIVES
@@ -162,5 +162,5 @@ def _on_its_own(statement: ir.Statement) -> tuple[list[ir.Var], list[ir.Var], Pl
     return (
         inputs,
         accumulators,
-        Planner(ir.Function((*inputs, *starts), body), numpy_backend.TARGET),
+        Planner(ir.Function((*inputs, *starts), body), backend.TARGET),
     )

@@ -8,7 +8,7 @@ import numpy as np
 from support import lowered
 
 from chad.interp.native import runtime
-from chad.interp.native.size_classes import SizeClass
+from chad.interp.native.passes.size_classes import SizeClass
 
 _FENCE = 64
 _POISON = 0xFF  # NaN as a float, and a negative index

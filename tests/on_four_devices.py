@@ -10,7 +10,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from support import ROOT, assert_close, command, define, normal
 
 import chad
-from chad.interp import jax_backend
+from chad.interp.jax import backend
 
 MIXTURE = chad.load(ROOT / "examples/mixture.ad").loss
 CLASSIFIER = chad.load(ROOT / "examples/digits.ad").loss
@@ -28,14 +28,14 @@ def classifier(n, k=10):
 @pytest.fixture
 def modules(monkeypatch):
     """The text of each compiled module that is run."""
-    texts, call = [], jax_backend._call
+    texts, call = [], backend._call
 
     def watched(compiled, *given):
         with jax.enable_x64(True):
             texts.append(compiled.lower(*given).compile().as_text())
         return call(compiled, *given)
 
-    monkeypatch.setattr(jax_backend, "_call", watched)
+    monkeypatch.setattr(backend, "_call", watched)
     return texts
 
 

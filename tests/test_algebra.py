@@ -5,7 +5,7 @@ import pytest
 from support import BACKENDS, assert_close, check_gradient, check_printed, define, graph_of, normal
 
 import chad
-from chad.interp.graph import walk
+from chad.interp.vector.graph import walk
 
 OPERATIONS = {
     "cholesky(a)": lambda a, b: np.linalg.cholesky((a + a.T) / 2),

@@ -14,7 +14,7 @@ from support import (
 )
 
 import chad
-from chad.interp.graph import walk
+from chad.interp.vector.graph import walk
 
 MODEL = chad.parse("""
 def cubic(x: f64[n], a: f64) -> f64 { a * sum(x ** 3) }

@@ -12,9 +12,9 @@ import pytest
 from support import ROOT, assert_close, command, define, graph_of, normal
 
 import chad
-from chad.interp import jax_backend
-from chad.interp.graph import Pattern, walk
-from chad.interp.jax_convolutions import convolutions
+from chad.interp.jax import backend
+from chad.interp.jax.convolutions import convolutions
+from chad.interp.vector.graph import Pattern, walk
 
 HAS_GPU = jax.default_backend() == "gpu"
 MIXTURE = chad.load(ROOT / "examples/mixture.ad").loss
@@ -62,9 +62,9 @@ def test_results_are_jax_arrays_only_for_jax_arrays():
 
 
 def test_a_fit_keeps_its_state_on_the_device_for_many_steps(monkeypatch):
-    calls, call = [], jax_backend._call
+    calls, call = [], backend._call
     monkeypatch.setattr(
-        jax_backend, "_call", lambda f, given, *flag: calls.append(given) or call(f, given, *flag)
+        backend, "_call", lambda f, given, *flag: calls.append(given) or call(f, given, *flag)
     )
     found = chad.fit(MIXTURE, *ARGUMENTS, wrt=1, steps=300, tolerance=0, backend="jax")
     assert_close(
@@ -76,9 +76,9 @@ def test_a_fit_keeps_its_state_on_the_device_for_many_steps(monkeypatch):
 
 @pytest.mark.parametrize(("tf32", "word"), [(False, "HIGHEST"), (True, "HIGH")])
 def test_f32_products_have_full_precision_unless_asked(tf32, word, monkeypatch):
-    texts, call = [], jax_backend._call
+    texts, call = [], backend._call
     monkeypatch.setattr(
-        jax_backend,
+        backend,
         "_call",
         lambda f, given: texts.append(f.lower(given).as_text()) or call(f, given),
     )

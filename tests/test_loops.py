@@ -26,9 +26,9 @@ from support import (
 )
 
 import chad
-from chad.interp.graph import walk
-from chad.interp.jax_barriers import KEEP_BARRIERS
-from chad.interp.jax_tracing import Tracer
+from chad.interp.jax.barriers import KEEP_BARRIERS
+from chad.interp.jax.tracing import Tracer
+from chad.interp.vector.graph import walk
 from chad.lang.ir.ownership import Ownership
 from chad.lang.ir.verify import verify
 

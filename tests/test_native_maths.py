@@ -8,7 +8,7 @@ from support import assert_close, define
 
 import chad
 from chad.interp.expansions import EXPANSIONS
-from chad.interp.native import maths, scalars
+from chad.interp.native.codegen import maths, scalars
 from chad.lang.ops.primitives import PRIMITIVES
 
 RANDOM = np.random.default_rng(0)

@@ -7,7 +7,7 @@ from support import assert_close, define, lowered, normal, operations
 
 import chad
 from chad.interp.native import kernel
-from chad.interp.native.joining import Places
+from chad.interp.native.passes.joining import Places
 from chad.lang import ir
 from chad.lang.ir.verify import verify
 

@@ -7,8 +7,8 @@ from support import CASES, ROOT, SETTINGS, define, float_positions, graph_of, no
 import chad
 from chad._derivations import Derivation
 from chad._pipeline import Recipe, setting
-from chad.interp.graph import walk
-from chad.interp.numpy_kernels import VIEWS
+from chad.interp.numpy.kernels import VIEWS
+from chad.interp.vector.graph import walk
 from chad.lang import ir
 from chad.lang.ad import ascription, frontend
 from chad.lang.arrays import types

@@ -24,16 +24,17 @@ import numpy as np
 
 from chad.interp.blas_threads import ONE_THREAD
 from chad.interp.failures import BUILT_IN_RAISES, Failure
-from chad.interp.native import kernel, notes, runtime
+from chad.interp.native import kernel, runtime
+from chad.interp.native.codegen.optimism import FOUND_NAN
+from chad.interp.native.codegen.statements import WRAPPED
 from chad.interp.native.host import Compiled, Loaded, cached, object_code, this_host
-from chad.interp.native.optimism import FOUND_NAN
+from chad.interp.native.passes import notes
+from chad.interp.native.passes.size_classes import SizeClass
 from chad.interp.native.runtime import calls
 from chad.interp.native.runtime.workers import MOST_THREADS
-from chad.interp.native.size_classes import SizeClass
-from chad.interp.native.statements import WRAPPED
-from chad.interp.plans import static_parameters
 from chad.interp.reference import Reference
 from chad.interp.sizes import given_sizes
+from chad.interp.vector.plans import static_parameters
 from chad.lang import ir
 from chad.lang.ad.frontend import deep_recursion
 from chad.lang.errors import NOWHERE, Location, Raises

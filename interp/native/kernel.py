@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from chad.interp.native import scalars
-from chad.interp.native.ahead import computed_ahead
 from chad.interp.native.assembly import (
     DOUBLE,
     FLOAT,
@@ -18,22 +16,24 @@ from chad.interp.native.assembly import (
     Routine,
     Value,
 )
-from chad.interp.native.blocking import blocked
-from chad.interp.native.frame import Kernel
+from chad.interp.native.codegen import scalars
+from chad.interp.native.codegen.frame import Kernel
+from chad.interp.native.codegen.memory import View
+from chad.interp.native.codegen.optimism import FOUND_NAN, has_nan, with_plain_products
+from chad.interp.native.codegen.tasks import Tasks
 from chad.interp.native.host import Effort
-from chad.interp.native.joining import Places, in_pieces, sizes_first
-from chad.interp.native.lowering import lowered
-from chad.interp.native.memory import View
-from chad.interp.native.optimism import FOUND_NAN, has_nan, with_plain_products
-from chad.interp.native.powers import with_power_tables
+from chad.interp.native.passes.ahead import computed_ahead
+from chad.interp.native.passes.blocking import blocked
+from chad.interp.native.passes.joining import Places, in_pieces, sizes_first
+from chad.interp.native.passes.lowering import lowered
+from chad.interp.native.passes.powers import with_power_tables
+from chad.interp.native.passes.schedule import Schedule
+from chad.interp.native.passes.size_classes import SizeClass
+from chad.interp.native.passes.storage import Storage, with_own_fills
+from chad.interp.native.passes.tuning import with_merged_adds, with_own_rows
+from chad.interp.native.passes.wrapping import risky_statements
 from chad.interp.native.runtime import calls
 from chad.interp.native.runtime.workspace import Workspace
-from chad.interp.native.schedule import Schedule
-from chad.interp.native.size_classes import SizeClass
-from chad.interp.native.storage import Storage, with_own_fills
-from chad.interp.native.tasks import Tasks
-from chad.interp.native.tuning import with_merged_adds, with_own_rows
-from chad.interp.native.wrapping import risky_statements
 from chad.interp.rounding import rounded_products
 from chad.interp.sizes import Estimates
 from chad.lang import ir

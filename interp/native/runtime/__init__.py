@@ -9,10 +9,9 @@ import ctypes
 import functools
 from collections.abc import Callable
 
-from chad.interp.native import special
 from chad.interp.native.assembly import DOUBLE, FLOAT, Module
 from chad.interp.native.host import Compiled, Effort, Host, Loaded, cached, object_code, this_host
-from chad.interp.native.runtime import blas, calls, factors, products, workers, workspace
+from chad.interp.native.runtime import blas, calls, factors, products, special, workers, workspace
 
 LIBRARIES: dict[str, list[Callable[[Module], None]]] = {
     "core": [workspace.write, workers.write, calls.write],

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import math
 
-from chad.interp.native import maths
 from chad.interp.native.assembly import BYTES, I1, I32, I64, POINTER, Module, Routine, Value
+from chad.interp.native.codegen import maths
 from chad.interp.native.runtime import blas, workers
 from chad.interp.native.runtime.workspace import Record, Workspace, give_back, take
 

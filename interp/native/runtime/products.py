@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from chad.interp.native import scalars
 from chad.interp.native.assembly import I1, I64, POINTER, Cell, Module, Routine, Value, gathered
+from chad.interp.native.codegen import scalars
 from chad.interp.native.runtime import blas, workers
 from chad.interp.native.runtime.workspace import Workspace
 

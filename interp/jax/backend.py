@@ -1,0 +1,178 @@
+"""Run the whole-array IR as one `jit` function.
+
+JAX's global settings are left alone: 64-bit types are switched on around each call.
+
+Note [Staying on the device]
+Given JAX arrays, a call leaves its results where they are. It waits only if the program has a check
+that can fail. Note [Optimism] in `graph` would have it wait in any case, so here the careful graph
+runs at once if it costs about the same, and else under a condition on the device.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from chad.interp.jax import devices
+from chad.interp.jax.barriers import KEEP_BARRIERS
+from chad.interp.jax.interrupts import interruptibly
+from chad.interp.jax.tracing import Tracer
+from chad.interp.numpy.kernels import VIEWS
+from chad.interp.vector.graph import NotANumber, Region, walk
+from chad.interp.vector.plans import Executable, Graphs, Target
+
+_LARGEST_PACKED = 1 << 14  # elements; fetching a result costs microseconds whatever its size
+_TOLERATED_COST = 1.5  # of the careful graph, over that of the quick one
+
+Traced = Callable[..., tuple[Any, list[Any]]]
+
+
+@dataclass(frozen=True)
+class Situation:
+    """All about a call's arrays that a plan depends on, apart from their shapes."""
+
+    device: Any
+    count: int = 1  # of devices
+    split: frozenset[int] = frozenset()  # the lengths of the axes that are split
+    stays: bool = False  # see Note [Staying on the device]
+    tf32: bool = False
+
+    @classmethod
+    def of(cls, leaves: Sequence[Any], tf32: bool = False) -> Situation:
+        homes = [each.sharding.device_set for each in leaves if hasattr(each, "sharding")]
+        found = max(homes, key=len, default=jax.local_devices()[:1])
+        device = min(found, key=lambda each: (each.process_index != jax.process_index(), each.id))
+        return cls(device, len(found), devices.split_lengths(leaves), bool(homes), tf32)
+
+    def tracer(self, graphs: Graphs, careful: bool) -> Tracer:
+        return Tracer(graphs(careful), careful, self.tf32, bool(self.split))
+
+
+@functools.lru_cache(64)
+def target(situation: Situation) -> Target:
+    budget = devices.budget(situation.device, situation.count)
+    return Target(partial(_prepare, situation), False, budget, situation.split)
+
+
+def exact(graphs: Graphs, situation: Situation) -> tuple[Traced, Tracer]:
+    """A trace that needs no second call for a NaN, and the tracer whose status it gives."""
+    quick = situation.tracer(graphs, False)
+    if not quick.checks:
+        return quick, quick
+    careful = situation.tracer(graphs, True)
+    costs = (_cost, _multiplications)
+    if all(cost(careful.region) <= _TOLERATED_COST * cost(quick.region) for cost in costs):
+        return careful, careful
+
+    def either(arguments: Sequence[Any]) -> tuple[Any, list[Any]]:
+        status, results = quick(arguments)
+        fine = careful.no_failure()
+        return jax.lax.cond(status.any(), lambda: careful(arguments), lambda: (fine, results))  # type: ignore[no-any-return]
+
+    return either, careful
+
+
+def _cost(region: Region) -> int:
+    """XLA fuses what goes element by element, so only a change of scale counts."""
+    return max((node.size for node in walk(region) if node.op not in VIEWS), default=0)
+
+
+def _multiplications(region: Region) -> int:
+    """Count those of the matrix products."""
+    total = 0
+    for node in (each for each in walk(region) if each.op == "contract"):
+        (a, b), (left, right, _) = node.arguments, node.attributes
+        total += math.prod(dict(zip(left + right, a.shape + b.shape, strict=True)).values())
+    return total
+
+
+def _prepare(situation: Situation, graphs: Graphs, careful: bool) -> Executable:
+    tracer = situation.tracer(graphs, careful)
+    options = KEEP_BARRIERS if tracer.has_barriers and situation.device.platform == "cpu" else None
+    jit = partial(jax.jit, compiler_options=options)
+    run: Callable[..., list[Any]]
+    if situation.stays and all(isinstance(each, NotANumber) for each in tracer.checks):
+        traced, _ = exact(graphs, situation)
+        run = partial(_call, jit(lambda arguments: traced(arguments)[1]))
+    else:
+        run = partial(_checked, tracer, jit(tracer)) if situation.stays else _Fetching(tracer, jit)
+        if tracer.long and situation.count == 1:
+            return lambda arguments: interruptibly(partial(run, arguments))
+    return partial(_on_many_devices, run) if situation.count > 1 else run
+
+
+def _call(compiled: Callable[..., Any], arguments: Sequence[Any], *flag: Any) -> Any:
+    if jax.enable_x64.value:
+        return compiled(arguments, *flag)
+    with jax.enable_x64(True):
+        return compiled(arguments, *flag)
+
+
+def _checked(tracer: Tracer, compiled: Traced, arguments: Sequence[Any], *flag: Any) -> Any:
+    status, results = _call(compiled, arguments, *flag)
+    if np.asarray(jax.block_until_ready(status)).any():  # which raises if memory ran out
+        raise tracer.stop(status)
+    return results
+
+
+def _on_many_devices(run: Executable, arguments: Sequence[Any]) -> list[Any]:
+    mesh = devices.explicit_mesh(arguments)
+    arguments = [getattr(each, "padded", each) for each in arguments]
+    if mesh is None:
+        return run(arguments)
+    with jax.enable_x64(True):
+        with jax.set_mesh(free := devices.automatic(mesh)):
+            results = run([devices.on_mesh(each, free) for each in arguments])
+        return [devices.on_mesh(each, mesh) for each in results]
+
+
+class _Fetching:
+    """For NumPy results. Small ones of the commonest type travel as one array, after the status."""
+
+    def __init__(self, tracer: Tracer, jit: Callable[..., Any]) -> None:
+        self._tracer, self._compiled, results = tracer, jit(self._trace), tracer.region.results
+        self._type = (
+            np.float32 if any(each.dtype.numpy == np.float32 for each in results) else np.float64
+        )
+        self._places: list[tuple[slice | None, tuple[int, ...]]] = []
+        self._size = 1
+        for node in results:
+            packed = node.dtype.numpy == self._type and node.size <= _LARGEST_PACKED
+            self._places.append(
+                (slice(self._size, self._size + node.size) if packed else None, node.shape)
+            )
+            self._size += node.size * packed
+        self._large = _cost(tracer.region) > _LARGEST_PACKED
+        self._separate = [k for k, (place, _) in enumerate(self._places) if not place]
+
+    def __call__(self, arguments: Sequence[Any], *flag: Any) -> list[Any]:
+        packed, *others = _call(self._compiled, arguments, *flag)
+        # JAX runs on another thread, so whatever is done before the first fetch is free.
+        fetched = np.empty(self._size, self._type)
+        results = [place and fetched[place].reshape(shape) for place, shape in self._places]
+        if self._large:  # fetching from a call that ran out of memory would wait for ever
+            packed.block_until_ready()
+        fetched[...] = np.asarray(packed)
+        if fetched[0]:
+            raise self._tracer.stop(others[-1:] and others[-1])
+        for position, array in zip(self._separate, others, strict=False):
+            results[position] = np.asarray(array).copy()  # `np.array` is ten times slower
+        return results
+
+    def _trace(self, arguments: Sequence[Any], *flag: Any) -> list[Any]:
+        status, results = self._tracer(arguments, *flag)
+        small, large = [jnp.reshape(status.any(), 1).astype(self._type)], []
+        for result, (place, _) in zip(results, self._places, strict=True):
+            if place:
+                small.append(jnp.ravel(result))
+            else:
+                large.append(result)
+        return [jnp.concatenate(small), *large, *[status] * self._tracer.detailed]

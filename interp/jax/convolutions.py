@@ -1,0 +1,126 @@
+"""A sum of products over the windows of an array is a convolution, which stores no window."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from chad.interp.vector.graph import Node, Region, walk
+
+_FEWEST_TAPS = 65  # fewer are shifted slices, which XLA fuses into their sum
+
+
+_Operand = tuple[Node, list[int]]  # with the names of its axes; those of the result come first
+
+
+@dataclass(frozen=True)
+class _Window:
+    """Position p and tap t of a window read `start + stride * p + dilation * t`."""
+
+    start: int
+    position: int  # the contraction's names for the two axes
+    tap: int
+    stride: int
+    dilation: int
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """`labels` name the axes of `source`. One with windows has the name of their position."""
+
+    node: Node
+    source: Node
+    labels: tuple[int, ...]
+    kernel: Node
+    kernel_labels: tuple[int, ...]
+    windows: tuple[_Window, ...]
+
+    def of(self, values: Mapping[Node, Any]) -> Any:
+        x, kernel, shape = values[self.source], values[self.kernel], self.node.shape
+        for each in self.windows:
+            at = self.kernel_labels.index(each.tap)
+            reach = (kernel.shape[at] - 1) * each.dilation
+            first, last = each.start + min(reach, 0), each.start + max(reach, 0)
+            end = last + (shape[each.position] - 1) * each.stride + 1
+            x = lax.slice_in_dim(x, first, end, axis=self.labels.index(each.position))
+            kernel = jnp.flip(kernel, at) if reach < 0 else kernel
+        positions, taps = (
+            [each.position for each in self.windows],
+            [each.tap for each in self.windows],
+        )
+        inputs = [each for each in self.labels if each in self.kernel_labels]
+        batch = [each for each in self.labels if each not in (*inputs, *positions)]
+        outputs = [each for each in self.kernel_labels if each not in (*inputs, *taps)]
+        found = lax.conv_general_dilated(
+            _grouped(x, self.labels, batch, inputs, positions),
+            _grouped(kernel, self.kernel_labels, outputs, inputs, taps),
+            [each.stride for each in self.windows],
+            "VALID",
+            rhs_dilation=[abs(each.dilation) for each in self.windows],
+        )
+        order = [*batch, *outputs, *positions]
+        return found.reshape([shape[each] for each in order]).transpose(
+            [order.index(k) for k in range(len(shape))]
+        )
+
+
+def _grouped(
+    array: Any, labels: tuple[int, ...], first: list[int], second: list[int], rest: list[int]
+) -> Any:
+    lengths = dict(zip(labels, array.shape, strict=True))
+    counts = [math.prod(lengths[each] for each in group) for group in (first, second)]
+    turned = jnp.transpose(array, [labels.index(each) for each in (*first, *second, *rest)])
+    return turned.reshape([*counts, *(lengths[each] for each in rest)])
+
+
+def convolutions(region: Region) -> dict[Node, Convolution]:
+    """Nested sums make a contraction and then sums of it, all of which may be one convolution."""
+    products: dict[Node, list[_Operand]] = {}
+    for node in walk(region):
+        if node.op == "contract" and node.dtype.is_float and node.size:
+            products[node] = [
+                (a, list(b)) for a, b in zip(node.arguments, node.attributes, strict=False)
+            ]
+        elif node.op == "sum" and (inner := node.arguments[0]) in products:
+            order = sorted(range(len(inner.shape)), key=node.attributes[0].__contains__)
+            names = {axis: position for position, axis in enumerate(order)}
+            products[node] = [
+                (a, [names.get(each, each) for each in b]) for a, b in products[inner]
+            ]
+    found = (
+        _convolution(node, *pair[::step]) for node, pair in products.items() for step in (1, -1)
+    )
+    return {each.node: each for each in found if each}
+
+
+def _convolution(node: Node, windowed: _Operand, kernel: _Operand) -> Convolution | None:
+    source, labels, others, rank = windowed[0], list(windowed[1]), kernel[1], len(node.shape)
+    if any((each < rank) == (each in others) for each in labels) or any(
+        each >= rank and each not in labels for each in others
+    ):
+        return None
+    windows, taps = list[_Window](), 1
+    while source.op == "window":
+        axis, start, steps = source.attributes
+        pair = dict(zip(labels[axis : axis + len(steps)], steps, strict=True))
+        position, tap = min(pair), max(pair)
+        fresh = not any(each.position in pair for each in windows)
+        if not (len(pair) == 2 and position < rank <= tap and pair[position] > 0 and fresh):
+            break
+        taps *= source.shape[labels.index(tap)]
+        labels[axis : axis + 2], source = [position], source.arguments[0]
+        if (
+            source.op == "slice"
+            and len(source.arguments) == 1
+            and source.attributes[::2] == (axis, 1)
+        ):
+            start, source = start + source.attributes[1], source.arguments[0]
+        windows.append(_Window(start, position, tap, pair[position], pair[tap]))
+    if taps < _FEWEST_TAPS:
+        return None
+    return Convolution(node, source, tuple(labels), kernel[0], tuple(others), tuple(windows))

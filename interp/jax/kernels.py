@@ -1,0 +1,236 @@
+"""Each operation of the whole-array IR in JAX. Importing this module imports JAX."""
+
+from __future__ import annotations
+
+import math
+import string
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from chad.interp.jax import maths
+from chad.interp.numpy.kernels import strided
+from chad.interp.vector.graph import Node, Pattern
+from chad.lang.ir import DType
+
+_MOST_SHIFTS = 64
+_LONG_ROW = 1 << 16
+
+
+def compute(node: Node, *operands: Any) -> Any:
+    given = [operands] if node.op in _VARIADIC else operands
+    return _KERNELS[node.op](node, *given, *node.attributes)
+
+
+def _map(node: Node, operands: tuple[Any, ...], primitive: str) -> Any:
+    return maths.call(primitive, *operands)
+
+
+def _align(node: Node, array: Any, order: tuple[int, ...], present: tuple[bool, ...]) -> Any:
+    return jnp.transpose(array, order).reshape(node.shape)
+
+
+def _stepped(array: Any, axis: int, start: Any, count: int, step: int) -> Any:
+    span = (count - 1) * abs(step) + 1
+    part = lax.dynamic_slice_in_dim(
+        array,
+        start if step > 0 else start - span + 1,
+        span if count else 0,
+        axis,
+        allow_negative_indices=False,
+    )
+    return lax.slice_in_dim(part if step > 0 else jnp.flip(part, axis), None, None, abs(step), axis)
+
+
+def _slice(node: Node, operands: tuple[Any, ...], axis: int, start: int, step: int) -> Any:
+    return _stepped(operands[0], axis, start + sum(operands[1:]), node.shape[axis], step)
+
+
+def _window(node: Node, array: Any, axis: int, start: int, steps: tuple[int, ...]) -> Any:
+    counts = node.shape[axis : axis + len(steps)]
+    if len(steps) == 2 and min(counts) <= _MOST_SHIFTS:
+        short = int(counts[1] < counts[0])
+        shifts = range(start, start + counts[short] * steps[short], steps[short])
+        return jnp.stack(
+            [_stepped(array, axis, each, counts[1 - short], steps[1 - short]) for each in shifts],
+            axis + short,
+        )
+    positions = start + sum(
+        step * lax.broadcasted_iota(np.int64, counts, k) for k, step in enumerate(steps)
+    )
+    return jnp.take(array, positions, axis, mode="clip")
+
+
+def _pad(node: Node, array: Any, axis: int, before: int) -> Any:
+    widths = [(0, 0)] * len(node.shape)
+    widths[axis] = (before, node.shape[axis] - before - array.shape[axis])
+    return jnp.pad(array, widths)
+
+
+def _recurrence(factors: Any, terms: Any, axis: int) -> Any:
+    def step(last: Any, pair: tuple[Any, Any]) -> tuple[Any, Any]:
+        value = maths.call("scale", pair[0], last) + pair[1]
+        return value, value
+
+    pairs = (jnp.moveaxis(factors, axis, 0), jnp.moveaxis(terms, axis, 0))
+    return jnp.moveaxis(lax.scan(step, jnp.zeros_like(pairs[1][0]), pairs)[1], 0, axis)
+
+
+def _sweep(node: Node, operands: tuple[Any, ...], kind: str, axis: int) -> Any:
+    function: Any = _recurrence if kind == "recurrence" else getattr(jnp, kind)
+    return function(*operands, axis=axis).astype(node.dtype.numpy)
+
+
+def _contract(
+    node: Node, a: Any, b: Any, left: tuple[int, ...], right: tuple[int, ...], blocked: bool
+) -> Any:
+    kept = range(len(node.shape))
+    if blocked and node.shape and not _sums_long_rows(node, left, right):
+        letters = (
+            "".join(string.ascii_letters[axis] for axis in each) for each in (left, right, kept)
+        )
+        return jnp.einsum("{},{}->{}".format(*letters), a, b)
+    # XLA fuses this product into its sum, along with whatever makes the operands.
+    order = list(dict.fromkeys(left + right if a.size >= b.size else right + left))
+
+    def spread(array: Any, axes: tuple[int, ...]) -> Any:
+        turned = jnp.transpose(array, [axes.index(axis) for axis in order if axis in axes])
+        return jnp.expand_dims(turned, [k for k, axis in enumerate(order) if axis not in axes])
+
+    summed = [k for k, axis in enumerate(order) if axis not in kept]
+    total = jnp.sum(spread(a, left) * spread(b, right), summed, dtype=node.dtype.numpy)
+    return jnp.transpose(total, np.argsort([axis for axis in order if axis in kept]).tolist())
+
+
+def _sums_long_rows(node: Node, left: tuple[int, ...], right: tuple[int, ...]) -> bool:
+    """Whether this is a matrix of f32 times a vector, along rows too long to add up in order.
+
+    NumPy would add them in pairs if the source spells the product with `sum`. So does XLA's `sum`.
+    """
+    for matrix, own, other in zip(node.arguments, (left, right), (right, left), strict=True):
+        if set(other) <= set(own) and own[-1] >= len(node.shape):
+            return node.dtype is DType.F32 and matrix.shape[-1] >= _LONG_ROW
+    return False
+
+
+def _update(
+    node: Node,
+    operands: tuple[Any, ...],
+    parts: tuple[tuple[int, int, int], ...],
+    moving: tuple[int, ...],
+    adds: bool,
+) -> Any:
+    base, value, *offsets = operands
+    shifts, starts, spans, inside = dict(zip(moving, offsets, strict=True)), [], [], []
+    for axis, (start, count, step) in enumerate(parts):
+        spans.append((count - 1) * abs(step) + 1 if count else 0)
+        first = 0 if step > 0 else spans[-1] - 1
+        starts.append(jnp.asarray(start - first + shifts.get(axis, 0), np.int64))
+        inside.append(strided(first, count, step))
+    old = lax.dynamic_slice(base, starts, spans, allow_negative_indices=False)
+    if all(step == 1 for _, _, step in parts):
+        new = old + value if adds else jnp.broadcast_to(value, spans)
+    else:
+        new = old.at[tuple(inside)].add(value) if adds else old.at[tuple(inside)].set(value)
+    return lax.dynamic_update_slice(base, new, starts, allow_negative_indices=False)
+
+
+def _scatter(node: Node, base: Any, indices: Any, values: Any, last: bool, pattern: Pattern) -> Any:
+    place = (slice(None), indices) if last else indices
+    return (
+        jnp.asarray(base)
+        .at[place]
+        .add(
+            values,
+            mode="drop",
+            wrap_negative_indices=False,
+            indices_are_sorted=pattern.rising,
+            unique_indices=pattern.unique,
+        )
+    )
+
+
+def _row(node: Node, operands: tuple[Any, ...], axes: tuple[int, ...]) -> Any:
+    array, indices = operands[0], dict(zip(axes, operands[1:], strict=True))
+    starts = [indices.get(axis, np.int64(0)) for axis in range(array.ndim)]
+    spans = [1 if axis in indices else size for axis, size in enumerate(array.shape)]
+    return lax.dynamic_slice(array, starts, spans, allow_negative_indices=False).reshape(node.shape)
+
+
+def _pick(node: Node, operands: tuple[Any, ...]) -> Any:
+    return jnp.asarray(operands[0]).at[operands[1:]].get(mode="clip", wrap_negative_indices=False)
+
+
+def _put(node: Node, operands: tuple[Any, ...], adds: bool) -> Any:
+    value, mask, first, *rest = jnp.broadcast_arrays(*operands[1:])
+    place = jnp.asarray(operands[0]).at[(jnp.where(mask, first, -1), *rest)]
+    return (place.add if adds else place.set)(value, mode="drop", wrap_negative_indices=False)
+
+
+def _cholesky(node: Node, a: Any) -> Any:
+    factor = lax.linalg.cholesky(jnp.asarray(a))
+    return jnp.where(jnp.isnan(factor[..., -1:, -1:]), jnp.nan, factor)
+
+
+def _triangular(
+    node: Node, a: Any, b: Any, lower: bool, transposed: bool, unit: bool = False
+) -> Any:
+    return lax.linalg.triangular_solve(
+        a, b, left_side=True, lower=lower, transpose_a=transposed, unit_diagonal=unit
+    )
+
+
+def _lu_det_sign(node: Node, factors: tuple[Any, ...]) -> Any:
+    pivots, swapped = jnp.diagonal(factors[0], 0, -2, -1), factors[1]
+    flips = jnp.sum(pivots < 0, -1) + jnp.sum(swapped != jnp.arange(swapped.shape[-1]), -1)
+    return jnp.where(jnp.any(pivots == 0, -1), 0, 1 - 2 * (flips % 2)).astype(node.dtype.numpy)
+
+
+def _lu_solve(node: Node, factors: tuple[Any, ...], b: Any, transposed: bool) -> Any:
+    both, _, order = factors
+    if not transposed:
+        half = _triangular(
+            node, both, jnp.take_along_axis(b, order[..., None], -2), True, False, True
+        )
+        return _triangular(node, both, half, False, False)
+    whole = _triangular(node, both, _triangular(node, both, b, False, True), True, True, True)
+    return jnp.take_along_axis(whole, jnp.argsort(order)[..., None], -2)
+
+
+_VARIADIC = frozenset({"map", "slice", "row", "item", "pick", "put", "stack", "sweep", "update"})
+
+_KERNELS: dict[str, Callable[..., Any]] = {
+    "iota": lambda node: lax.iota(np.int64, math.prod(node.shape)),
+    "map": _map,
+    "align": _align,
+    "reshape": lambda node, array: jnp.reshape(array, node.shape),
+    "broadcast": lambda node, array: jnp.broadcast_to(array, node.shape),
+    "slice": _slice,
+    "row": _row,
+    "item": _row,
+    "pick": _pick,
+    "put": _put,
+    "cholesky": _cholesky,
+    "lu": lambda node, a: lax.linalg.lu(a),
+    "lu_logdet": lambda node, lu: jnp.log(jnp.abs(jnp.diagonal(lu[0], 0, -2, -1))).sum(-1),
+    "lu_det_sign": _lu_det_sign,
+    "lu_solve": _lu_solve,
+    "triangular": _triangular,
+    "window": _window,
+    "diagonal": lambda node, array, first, second: jnp.diagonal(array, 0, first, second),
+    "copy": lambda node, array: array,
+    "pad": _pad,
+    "stack": lambda node, arrays: jnp.stack(arrays),
+    "take": lambda node, table, at, axis: jnp.take(table, at, axis, mode="clip"),
+    "along": lambda node, table, at, axis: jnp.take_along_axis(table, at, axis, "clip").squeeze(
+        axis
+    ),
+    "sum": lambda node, array, axes: jnp.sum(array, axes, dtype=node.dtype.numpy),
+    "sweep": _sweep,
+    "contract": _contract,
+    "update": _update,
+    "scatter": _scatter,
+}

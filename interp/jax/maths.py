@@ -1,0 +1,230 @@
+"""The scalar primitives in JAX, where its function of that name is missing or less exact.
+
+None calls back to the host, so all of them can run on a GPU and be split between devices.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+import jax.scipy.special as special
+import numpy as np
+import scipy.special
+from jax import lax
+from numpy.polynomial import Polynomial
+
+from chad.interp.expansions import EXPANSIONS
+from chad.interp.jax.rewrites import hidden
+from chad.lang.ir import DType
+from chad.lang.ops.elementary import reflected_zeta
+from chad.lang.ops.primitives import CASTS
+
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+_FACTORIALS = scipy.special.gamma(np.arange(1.0, 172))  # all that a float can hold
+
+
+def call(primitive: str, *operands: Any) -> Any:
+    """Apply a primitive to arrays."""
+    return (_PRIMITIVES.get(primitive) or getattr(jnp, primitive))(*operands)
+
+
+# Arithmetic
+
+
+def _scale(a: Any, b: Any) -> Any:
+    return jnp.where((a == 0) | (b == 0), 0, a * b)
+
+
+def _multiply(a: Any, b: Any) -> Any:
+    """XLA would turn (c * x) * (c * x) into (c * c) * (x * x), which an extreme c cannot bear."""
+    product, limit = jnp.multiply(a, b), 2.0 ** (100 if a.dtype == np.float64 else 12)
+    known = (each for each in (a, b) if _is_known(each) and each.dtype.kind == "f")
+    moderate = all(1 / limit < abs(each.item()) < limit for each in known)
+    return product if moderate else hidden(product)
+
+
+def _is_known(x: Any) -> bool:
+    return isinstance(x, np.ndarray | np.generic) and x.size == 1
+
+
+def _divide(a: Any, b: Any) -> Any:
+    """Divide, in a way that XLA cannot rewrite. The two `where`s change no value.
+
+    XLA would multiply by the reciprocal of a broadcast divisor, so that x / x need not be 1. It
+    would also turn a / b / c into a / (b * c), where the product may overflow.
+    """
+    quotient = a / jnp.where(jnp.isnan(a), a, b)
+    return jnp.where(jnp.isnan(a), a, quotient)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if base.dtype.kind == "f":
+        return jnp.power(base, exponent)
+    # JAX's own looks at six bits of the exponent, and so does not wrap as ours must.
+    result = jnp.ones_like(base * exponent)
+    for bit in range(
+        int(exponent.max()).bit_length()
+        if isinstance(exponent, np.ndarray)
+        else 8 * base.dtype.itemsize - 1
+    ):
+        result, base = jnp.where((exponent >> bit) & 1, result * base, result), base * base
+    return result
+
+
+def _floor_divide(a: Any, b: Any) -> Any:
+    if a.dtype.kind != "f":
+        return jnp.floor_divide(a, b)
+    rest = jnp.fmod(a, b)
+    exact = _divide(a - rest, b) - ((rest != 0) & ((rest < 0) != (b < 0)))
+    whole = jnp.floor(exact)
+    whole = jnp.copysign(jnp.where(exact - whole > 0.5, whole + 1, whole), jnp.divide(a, b))
+    return jnp.where(b == 0, jnp.divide(a, b), whole)
+
+
+def _remainder(a: Any, b: Any) -> Any:
+    rest = jnp.remainder(a, b)
+    return jnp.copysign(rest, b) if rest.dtype.kind == "f" else rest
+
+
+# Functions
+
+
+def _in_f64(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compute in f64 and round the result, for a function that loses digits on the way."""
+    return lambda *operands: function(*(each.astype(np.float64) for each in operands)).astype(
+        operands[-1].dtype
+    )
+
+
+def _logarithm(base: float, x: Any) -> Any:
+    """The logarithm of a power of the base is a whole number, which `floor` must not miss."""
+    found = jnp.log(x) / math.log(base)
+    whole = jnp.rint(found)
+    return jnp.where(jnp.abs(jnp.power(base, whole) - x) < x * 2.0**-53, whole, found)
+
+
+def _logit(p: Any) -> Any:
+    return jnp.where(jnp.abs(p - 0.5) < 0.25, 2 * jnp.arctanh(2 * p - 1), jnp.log(p / (1 - p)))
+
+
+def _is_pole(x: Any) -> Any:
+    return (x <= 0) & (x == jnp.floor(x))
+
+
+def _lgamma(x: Any) -> Any:
+    """XLA's has no relative accuracy near the roots 1 and 2, so there this sums Taylor's series."""
+    offset = x - jnp.rint(x)
+    powers = np.arange(12, 1, -1)
+    terms = [*((-1.0) ** powers * scipy.special.zeta(powers) / powers), -np.euler_gamma, 0]
+    series = jnp.polyval(jnp.array(terms), offset) + jnp.where(x > 1.5, jnp.log1p(offset), 0)
+    near = (x > 0.5) & (x < 2.5) & (jnp.abs(offset) < 0.05)
+    return jnp.where(near, series, jnp.where(jnp.isinf(x), x, special.gammaln(x)))
+
+
+def _gamma(x: Any) -> Any:
+    size = jnp.exp(special.gammaln(x))
+    signed = jnp.where((x < 0) & (jnp.floor(x) % 2 == 1), -size, size)
+    listed = (x >= 1) & (x <= len(_FACTORIALS)) & (x == jnp.floor(x))
+    found = jnp.where(listed, jnp.take(_FACTORIALS, x.astype(np.int32) - 1, mode="clip"), signed)
+    return jnp.where(x == 0, 1 / x, jnp.where(_is_pole(x), jnp.nan, found))
+
+
+def _digamma(x: Any) -> Any:
+    above = special.digamma(jnp.where(x < 0, 1 - x, x))
+    below = jnp.where(_is_pole(x), jnp.nan, above - np.pi / jnp.tan(np.pi * (x - jnp.rint(x))))
+    return jnp.where(x == 0, -1 / x, jnp.where(x < 0, below, above))
+
+
+def _zeta(power: Any, x: Any) -> Any:
+    """Return Hurwitz's function for x >= 0, by the Euler-Maclaurin series.
+
+    XLA's underflows for a large x, and is many times slower than this with a Python integer.
+    """
+    first = sum((1 / jnp.abs(x + k)) ** power for k in range(12))
+    inverse, rest, factor = 1 / (x + 12), 0.5, power / 2
+    for k, number in enumerate(_BERNOULLI):
+        rest += number * factor * inverse ** (2 * k + 1)
+        factor *= (power + 2 * k + 1) * (power + 2 * k + 2) / ((2 * k + 3) * (2 * k + 4))
+    return first + inverse ** (power - 1) * (1 / (power - 1) + inverse * rest)
+
+
+def _polygamma(order: Any, x: Any) -> Any:
+    """A known order, as in every derivative, gets by with one `zeta` and whole powers."""
+    if not _is_known(order):
+        factor = jnp.where(order % 2 == 1, 1, -1) * _gamma(order + 1)
+        total = reflected_zeta(jnp, _zeta, order + 1, x)
+        return jnp.where(order == 0, _digamma(x), factor * total)
+    if (count := int(order.item())) < 1:
+        return _digamma(x)
+    factor = -((-1.0) ** count) * scipy.special.gamma(count + 1)
+    above = factor * _zeta(count + 1, jnp.where(x < 0, 1 - x, x))
+    # The reflection formula has a derivative of the cotangent, which is a polynomial in it.
+    derivative = Polynomial([0, 1])
+    for _ in range(count):
+        derivative = derivative.deriv() * Polynomial([-np.pi, 0, -np.pi])
+    offset = x - jnp.rint(x)
+    cotangent = jnp.sin(np.pi * (0.5 - jnp.abs(offset))) / jnp.sin(np.pi * offset)
+    below = (-1) ** count * above - np.pi * jnp.polyval(derivative.coef[::-1], cotangent)
+    return jnp.where(x < 0, jnp.where(offset == 0, factor * jnp.inf, below), above)
+
+
+def _betaln(a: Any, b: Any) -> Any:
+    """Where lgamma(long + short) - lgamma(long) would cancel, it comes from Stirling's series."""
+    first = (jnp.abs(a) < jnp.abs(b)) | ((a == -b) & (a > 0))
+    short, long = jnp.where(first, a, b), jnp.where(first, b, a)
+    # If the long one is far below 0, the reflection formula leads to one far above.
+    below = long < 0
+    start = jnp.where(below, 1 - long - short, long)
+    end = jnp.where(below, 1 - long, long + short)
+
+    def tail(x: Any) -> Any:
+        return jnp.polyval(jnp.array([-1 / 1680, 1 / 1260, -1 / 360, 1 / 12]), 1 / (x * x)) / x
+
+    def log_sine(x: Any) -> Any:
+        return jnp.log(jnp.abs(jnp.sin(np.pi * (x - jnp.rint(x)))))
+
+    ratio = short / start  # which XLA flushes to 0 if it is subnormal
+    rise = jnp.where(jnp.abs(ratio) < 1e-300, short, (start - 0.5) * jnp.log1p(ratio))
+    rise += short * (jnp.log(end) - 1) + (tail(end) - tail(start))
+    turn = log_sine(long) - log_sine(long - jnp.rint(long) + short)
+    # At a pole of the long one, a whole short one leaves a limit. SciPy takes it for an int32.
+    is_count = (short > 0) & (short == jnp.floor(short))
+    limit = _is_pole(long) & (long >= -(2.0**31)) & is_count & (start > 0)
+    rise += jnp.where(below & ~limit, turn, 0)
+    plain = jnp.where(limit, _lgamma(end) - _lgamma(start), _lgamma(long + short) - _lgamma(long))
+    far = (jnp.minimum(start, end) > 30) & (limit | ~_is_pole(long))
+    rise = jnp.where(long == jnp.inf, short * long, jnp.where(far, rise, plain))
+    found = _lgamma(short) - rise
+    return jnp.where((_is_pole(a) | _is_pole(b)) & ~limit, jnp.inf, found)
+
+
+_PRIMITIVES: dict[str, Callable[..., Any]] = {
+    "scale": _scale,
+    "multiply": _multiply,
+    "divide": _divide,
+    "power": _power,
+    "floor_divide": _floor_divide,
+    "remainder": _remainder,
+    "max": jnp.maximum,
+    "min": jnp.minimum,
+    "sign": lambda x: jnp.where(x == 0, 0, jnp.sign(x)),
+    "exp2": _in_f64(partial(jnp.power, 2.0)),
+    "log2": _in_f64(partial(_logarithm, 2.0)),
+    "log10": _in_f64(partial(_logarithm, 10.0)),
+    "cbrt": _in_f64(jnp.cbrt),
+    "logit": _logit,
+    "erf": special.erf,
+    "erfc": special.erfc,
+    "ndtr": _in_f64(special.ndtr),
+    "gamma": _in_f64(_gamma),
+    "lgamma": _in_f64(_lgamma),
+    "digamma": _in_f64(_digamma),
+    "polygamma": _in_f64(_polygamma),
+    "betaln": _in_f64(_betaln),
+    **{name: partial(formula, call) for name, formula in EXPANSIONS.items()},
+    **{name: partial(lax.convert_element_type, new_dtype=DType(name).numpy) for name in CASTS},
+}

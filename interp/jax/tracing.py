@@ -1,0 +1,170 @@
+"""Trace the whole-array IR in JAX.
+
+Compiled code cannot raise, so checks come back as a status beside the results. The quick graph
+only says that something failed; the careful one then finds which check, and on what values.
+A capacity that is too small is no fault, so both say which it is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from chad.interp.jax.barriers import (
+    after,
+    compared_for_ties,
+    overlapping_writes,
+    pinned,
+    read_before_writes,
+    writes_read_back,
+    written_apart,
+    written_once,
+)
+from chad.interp.jax.convolutions import convolutions
+from chad.interp.jax.interrupts import is_long, is_set
+from chad.interp.jax.kernels import compute
+from chad.interp.jax.rewrites import hidden, to_hide
+from chad.interp.vector.graph import Node, NotANumber, Region, walk
+from chad.interp.vector.plans import StoppedError
+from chad.interp.vector.vectorise import Overflow
+
+_Carry = tuple[Any, list[Any], Any]  # the count of steps, the states, and the status
+
+_FLAG = "interrupted"  # stands beside the nodes, for the flag of `jax_interrupts`
+_MOST_DETAILS = 3
+
+
+def _write(node: Node, operands: Sequence[Any], array: Any) -> Any:
+    return compute(node, array, *operands)
+
+
+class Tracer:
+    def __init__(self, region: Region, careful: bool, tf32: bool, split: bool) -> None:
+        floats = (each.dtype.numpy.type for each in region.results if each.dtype.is_float)
+        self._counted_in = next(floats, None) if split else None
+        self.region, self._careful = region, careful
+        self._precision = "tensorfloat32" if tf32 else "highest"
+        self.long = any(is_long(node) for node in region.steps if node.op == "repeat")
+        self.checks = [node.attributes[0] for node in walk(region) if node.op == "check"]
+        self.detailed = careful or any(isinstance(each, Overflow) for each in self.checks)
+        self._reports: list[object] = []
+        compared = compared_for_ties(region)
+        self.has_barriers = bool(compared)
+        self._read_back = writes_read_back(region)
+        self._hidden = to_hide(region)
+        self._overlapping = overlapping_writes(region)
+        self._read_first = read_before_writes(region)
+        self._pinned = compared.union(*self._read_first.values())
+        self._convolutions = convolutions(region)
+
+    def __call__(self, arguments: Sequence[Any], flag: Any = None) -> tuple[Any, list[Any]]:
+        """The status and the results. An argument may have padding after its rows."""
+        values: dict[Any, Any] = {_FLAG: flag}
+        for node in self.region.steps:
+            if node.op == "input":
+                given = arguments[node.attributes[0]]
+                values[node] = given if given.shape == node.shape else given[: node.shape[0]]
+        with jax.default_matmul_precision(self._precision):
+            status = self._steps(self.region, values, self.no_failure())
+        return status, [jnp.asarray(values[each], each.dtype.numpy) for each in self.region.results]
+
+    def no_failure(self) -> Any:
+        return jnp.zeros(1 + _MOST_DETAILS, np.int64) if self.detailed else jnp.array(False)
+
+    def stop(self, status: Any) -> StoppedError:
+        if not self.detailed:
+            return StoppedError(NotANumber(), ())
+        number, *details = np.asarray(status)
+        return StoppedError(self._reports[number - 1], details)
+
+    def _steps(self, region: Region, values: dict[Node, Any], status: Any) -> Any:
+        counter = values[region.parameters[0]] if region.parameters else None
+        for node in region.steps:
+            operands = [values[each] for each in node.arguments]
+            if earlier := self._read_first.get(node):
+                if any(each.op == "check" for each in earlier):
+                    status = pinned(status, counter)
+                # A `repeat` waits through its count, and a write through what it writes.
+                position, read = int(node.op != "repeat"), [values.get(e, status) for e in earlier]
+                operands[position] = after(operands[position], read, counter)
+            if node.op == "check":
+                status = self._check(node, operands, status)
+            elif node.op == "repeat":
+                values[node], status = self._repeat(node, operands, values, status)
+            elif node.op == "result":
+                values[node] = operands[0][node.attributes[0]]
+            elif node.op == "constant":
+                values[node] = node.value
+            elif node in self._convolutions:
+                values[node] = self._convolutions[node].of(values)
+            elif node in self._read_back:
+                write = partial(_write, node, operands[1:])
+                values[node] = written_once(write, operands[0], counter)
+            elif node in self._overlapping:
+                write, value = (
+                    partial(_write, node, operands[1:]),
+                    operands[1 + (node.op == "scatter")],
+                )
+                values[node] = written_apart(write, operands[0], value)
+            elif node.op not in ("input", "parameter"):
+                values[node] = compute(node, *operands)
+                if node in self._hidden:
+                    values[node] = hidden(values[node])
+                if node in self._pinned:
+                    values[node] = pinned(values[node], counter)
+        return status
+
+    def _repeat(self, node: Node, operands: list[Any], values: dict[Any, Any], status: Any) -> Any:
+        (conditional, body), count = node.attributes, node.arguments[0]
+
+        def typed(states: Sequence[Any]) -> list[Any]:
+            pairs = zip(states, body.parameters[1:], strict=True)
+            return [jnp.asarray(state, each.dtype.numpy) for state, each in pairs]
+
+        def step(carry: _Carry) -> _Carry:
+            counter, states, status = carry
+            inner = values | dict(zip(body.parameters, (counter, *states), strict=True))
+            status = self._steps(body, inner, status)
+            return counter + 1, typed([inner[each] for each in body.results]), status
+
+        def goes_on(carry: _Carry) -> Any:
+            # After a failed check the values mean nothing, and the loop might never end.
+            counter, states, status = carry
+            stopped = status.any()
+            if values[_FLAG] is not None:
+                stopped |= is_set(values[_FLAG], counter)
+            return (states[0] if conditional else counter < operands[0]) & ~stopped
+
+        # This is 0, and depends on whatever the count was made to wait for.
+        zero = jnp.minimum(jnp.abs(operands[0]), 0)
+        first = (zero, typed(operands[1:]), status)
+        if is_long(node):
+            return lax.while_loop(goes_on, step, first)[1:]
+        return lax.scan(lambda carry, _: (step(carry), None), first, length=int(count.value))[0][1:]
+
+    def _check(self, node: Node, operands: list[Any], status: Any) -> Any:
+        (report,) = node.attributes
+        if not (self._careful or isinstance(report, Overflow)):
+            failed = jnp.isnan(operands[0]) if isinstance(report, NotANumber) else operands[0]
+            # Across devices, a sum of floats shares the all-reduce of the results.
+            anywhere = (
+                jnp.sum(failed, dtype=self._counted_in) > 0 if self._counted_in else jnp.any(failed)
+            )
+            report, operands = NotANumber(), [anywhere]
+        if not self.detailed:
+            return status | operands[0]
+        self._reports.append(report)
+        failed, *details = (each.ravel() for each in jnp.broadcast_arrays(*operands))
+        first = jnp.argmax(failed)
+        found = [
+            len(self._reports),
+            *(each[first] for each in details),
+            *[0] * (_MOST_DETAILS - len(details)),
+        ]
+        return jnp.where((status[0] == 0) & failed[first], jnp.array(found, np.int64), status)

@@ -1,0 +1,1 @@
+"""Writes LLVM's assembly language for a function that the passes have prepared."""

@@ -1,0 +1,257 @@
+"""Code for loops: in order, in lanes, or as a matrix product."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+
+from chad.interp.native.assembly import DOUBLE, FLOAT, I1, POINTER, Cell, Ramp, Value
+from chad.interp.native.codegen import scalars
+from chad.interp.native.codegen.long_sums import in_stretches, sums_in_f64
+from chad.interp.native.codegen.memory import View
+from chad.interp.native.codegen.statements import Results, Statements
+from chad.interp.native.passes.sites import Nest
+from chad.interp.native.runtime import blas, products
+from chad.lang import ir
+from chad.lang.ir import Atom, Block, Const, Statement, Var
+
+_SHORT = 16  # steps; LLVM may unroll such a loop, and it need not look for Ctrl-C
+
+
+class Loops(Statements):
+    def loop(self, statement: Statement, op: ir.For | ir.Loop) -> Results:
+        if isinstance(op, ir.Loop):
+            return self._steps(statement, op)
+        if nest := self.kernel.schedule.nests.get(statement):
+            self._multiply(nest)
+            return []
+        outputs = [self.allocate(each) if each.shape else None for each in statement.results]
+        sums = iter(
+            self.iterate(statement, op, self.code.number(0), self.scalar(op.bound), outputs)
+        )
+        return [each or next(sums) for each in outputs]
+
+    def iterate(
+        self,
+        statement: Statement,
+        loop: ir.For,
+        start: Value,
+        stop: Value,
+        outputs: Sequence[View | None],
+    ) -> list[Value]:
+        """Run that part of the range, and give the sums."""
+        code, lanes = self.code, self.kernel.schedule.lanes.get(statement)
+        summed = [each for each in statement.results if not each.shape]
+        elements = [scalars.ELEMENTS[each.dtype] for each in summed]
+        widens = sums_in_f64(self, statement, loop)
+        zeros = [code.number(0, DOUBLE if widens and each == FLOAT else each) for each in elements]
+
+        def step(index: Value, sums: Sequence[Cell], mask: Value | None = None) -> None:
+            self.values[loop.index] = index
+            with self._yielding(loop.body, statement.results, outputs, index):
+                terms = (
+                    each for each, sums in zip(loop.body.results, loop.summed, strict=True) if sums
+                )
+                for cell, term in zip(sums, map(self.scalar, terms), strict=True):
+                    kept = mask.pick(term, 0) if mask else term
+                    cell.set(cell.value + scalars.cast(cell.element, kept))
+
+        if lanes is None:
+            sums = [
+                code.cell(zero.spread(self.lanes_of(each)))
+                for zero, each in zip(zeros, summed, strict=True)
+            ]
+            with (
+                in_stretches(self, statement, sums, start, stop, 1) as stretch,
+                self._counting(statement, loop, *stretch, 1) as index,
+            ):
+                step(index, sums)
+            return list(map(scalars.cast, elements, (each.value for each in sums)))
+
+        stop, running = stop.at_least(start), zeros
+        for width, masked in (*((each, False) for each in lanes.widths), (lanes.widths[-1], True)):
+            left = (stop - start).known
+            if left is not None and left < (1 if masked else width):
+                continue
+            width = width if lanes.masked or not masked else 1
+            end = stop if masked else stop - (stop - start) % width
+            sums = [code.cell(_narrowed(each, width)) for each in running]
+            is_main = width == lanes.widths[0] and not masked  # the others take only a few steps
+            stretches = (
+                in_stretches(self, statement, sums, start, end, width)
+                if is_main
+                else nullcontext((start, end))
+            )
+            with stretches as stretch, self._counting(statement, loop, *stretch, width) as first:
+                index = Ramp(first, first.like(1), width) if width > 1 else first
+                mask = (
+                    Ramp(first.like(0), first.like(1), width) < stop - first
+                    if masked and width > 1
+                    else None
+                )
+                with self.within(width, mask, lanes.variance if width > 1 else None):
+                    step(index, sums, mask)
+            start, running = end, [each.value for each in sums]
+        return list(map(scalars.cast, elements, (each.reduced("add") for each in running)))
+
+    @contextmanager
+    def _yielding(
+        self,
+        body: Block,
+        results: Sequence[Var],
+        outputs: Sequence[View | None],
+        index: Value,
+        given: Sequence[Atom] = (),
+    ) -> Iterator[None]:
+        """One iteration, whose results go into their rows of the outputs."""
+        rows = {k: each.part([index]) for k, each in enumerate(outputs) if each}
+        for position, row in rows.items():
+            if row.shape:
+                self.direct(body, position, row, results[position].shape[1:])
+        with self.block(body, given):
+            for position, row in rows.items():
+                self.put(row, body.results[position])
+            yield
+
+    @contextmanager
+    def _counting(
+        self, statement: Statement, loop: ir.For | ir.Loop, start: Value, stop: Value, step: int
+    ) -> Iterator[Value]:
+        inside = list(statement.children())
+        is_leaf = not any(each.loops or any(one.shape for one in each.results) for each in inside)
+        short = isinstance(loop.bound, Const) and loop.bound.value <= _SHORT
+        # A loop that passes over an array ends as soon as memory allows.
+        passes = any(
+            each.shape[:1] == (loop.bound,)
+            for each in statement.results[len(ir.bound_by(loop)) - 1 :]
+        )
+        passes = passes or any(_walks(each, loop.index) for each in inside)
+        looks = not (is_leaf and passes) and not (short and is_leaf)
+        if not looks:
+            self.spend((stop - start).at_least(0))
+        with self.code.count(stop, start, step, unroll=short and is_leaf) as index:
+            yield index
+            if looks:
+                self.spend((1 + len(inside) // 4) * step)
+                self.look_for_interrupt()
+
+    def _steps(self, statement: Statement, loop: ir.Loop) -> Results:
+        code, count = self.code, len(loop.states)
+        states = [_State(self, statement, loop, position) for position in range(count)]
+        outputs = [None] * count + [self.allocate(each) for each in statement.results[count:]]
+
+        def step(index: Value) -> None:
+            self.values[loop.index] = index
+            for state, carried in zip(loop.states, states, strict=True):
+                self.bind(state, carried.value())
+            with self._yielding(loop.body, statement.results, outputs, index, loop.states):
+                # All are read before any is written, as states may change places.
+                for write in [each.following() for each in states]:
+                    write()
+
+        if loop.bound:
+            with self._counting(
+                statement, loop, code.number(0), self.scalar(loop.bound), 1
+            ) as index:
+                step(index)
+        else:
+            with code.repeat() as go_on_if:
+                assert states[0].cell
+                go_on_if(states[0].cell.value)
+                step(code.number(0))
+                self.spend(1 + len(loop.body.statements) // 4)
+                self.look_for_interrupt()
+        return [*(each.value() for each in states), *filter(None, outputs)]
+
+    def _multiply(self, nest: Nest) -> None:
+        code, zero = self.code, self.code.number(0)
+
+        def offsets(moving: ir.For | None) -> list[View]:
+            for axis in nest.axes:
+                self.values[axis.index] = Ramp(zero, zero + 1, 2) if axis is moving else zero
+            with self.block(Block(nest.steps)):
+                return [self.view(array).part([*map(self.scalar, at)]) for array, at in nest.parts]
+
+        m, n, k = (
+            [each.offset.step if isinstance(each.offset, Ramp) else zero for each in offsets(axis)]
+            for axis in nest.axes
+        )
+        a, b, c = (
+            products.Matrix(view.start, down[at], across[at], view.element)
+            for at, (view, down, across) in enumerate(
+                zip(offsets(None), (m, k, m), (k, n, n), strict=True)
+            )
+        )
+        self.kernel.libraries.add(f"products.{a.element}")
+        routine = code.number(0, POINTER)
+        if self.kernel.schedule.uses_blas(nest):
+            self.kernel.libraries.add("blas")
+            routine = blas.address(code, "gemm", a.element)
+        rows, columns, depth = self.lengths(each.bound for each in nest.axes)
+        sign, careful = code.number(nest.term.sign, a.element), code.number(nest.term.careful, I1)
+        product = products.Product(rows, columns, depth, a, b, c, sign, careful, routine)
+        self.stop_if(products.multiply(self.workspace, product))
+        self.spend(rows * columns * depth >> 5)
+
+
+def _walks(statement: Statement, index: Var) -> bool:
+    op = statement.op
+    return isinstance(op, ir.Index | ir.Add | ir.Update) and index in op.indices
+
+
+def _narrowed(vector: Value, width: int) -> Value:
+    """A vector of that width with the same sum. A scalar is always zero, unless the width is 1."""
+    if vector.lanes == 1 or width == 1:
+        return vector.reduced("add").spread(width)
+    parts = [vector.shuffled(range(at, at + width)) for at in range(0, vector.lanes, width)]
+    return sum(parts[1:], parts[0])
+
+
+class _State:
+    """A scalar, or an array that stays where it is, or is small and copied, or moves by pointer."""
+
+    def __init__(self, frame: Loops, statement: Statement, loop: ir.Loop, position: int) -> None:
+        self.frame, self.result = frame, loop.body.results[position]
+        self.owns_result = frame.storage.given_back(loop.body, position) is not None
+        self.stays = frame.storage.stays(loop, position)
+        state, start = loop.states[position], loop.starts[position]
+        self.view: View | None = None
+        self.cell: Cell | None = None
+        if not state.shape:
+            self.cell = frame.code.cell(frame.scalar(start).spread(frame.lanes_of(state)))
+        elif self.stays:
+            self.view = frame.own(statement, start, statement.results[position])
+        elif frame.is_small(state.shape):
+            self.view = self._small_copy(frame.view(start), frame.lengths(state.shape))
+        else:
+            self.view = frame.as_block(start, frame.storage.takes(statement, start))
+            self.cell = frame.code.cell(self.view.pointer)
+
+    def _small_copy(self, source: View, shape: tuple[Value, ...]) -> View:
+        return self.frame.copy(self.frame.on_stack(shape, source.element), source)
+
+    def value(self) -> Value | View:
+        if self.cell is None:
+            assert self.view
+            return self.view
+        return replace(self.view, pointer=self.cell.value) if self.view else self.cell.value
+
+    def following(self) -> Callable[[], object]:
+        """Reads the next state, and gives a function that writes it."""
+        frame, view, cell = self.frame, self.view, self.cell
+        if cell:
+            value = (
+                frame.as_block(self.result, self.owns_result).pointer
+                if view
+                else frame.scalar(self.result)
+            )
+            return partial(cell.set, value)
+        assert view
+        source = (
+            frame.hand_over(self.result)
+            if self.stays
+            else self._small_copy(frame.view(self.result), view.shape)
+        )
+        return partial(frame.copy, view, source)

@@ -1,0 +1,138 @@
+"""Code for a `for` that runs on threads, as a task. See Note [Shares].
+
+An accumulator is shared if each iteration adds to a part of its own. Otherwise every share but the
+first has its own, and they are added up in order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from chad.interp.native.assembly import DOUBLE, I64, Ramp, Value
+from chad.interp.native.codegen import scalars
+from chad.interp.native.codegen.loops import Loops
+from chad.interp.native.codegen.memory import View
+from chad.interp.native.codegen.statements import Results
+from chad.interp.native.passes.contention import contended
+from chad.interp.native.passes.schedule import SHARE_CYCLES
+from chad.interp.native.runtime import workers
+from chad.interp.native.runtime.workspace import Workspace, give_back
+from chad.lang import ir
+from chad.lang.ir import Statement, Var
+
+_PADDING = 128  # elements between two shares' accumulators, so that no line of the cache has both
+_RAGGED_ROUNDS = 8  # pieces for each share, if later iterations take longer
+
+
+class Tasks(Loops):
+    def loop(self, statement: Statement, op: ir.For | ir.Loop) -> Results:
+        if isinstance(op, ir.Loop) or statement not in self.kernel.schedule.threaded:
+            return super().loop(statement, op)
+        code, own = self.code, {each: self.view(each) for each in contended(statement, op)}
+        outputs = [self.allocate(each) if each.shape else None for each in statement.results]
+        shares = self._shares(statement, op, list(own.values()))
+        spares = {
+            accumulator: self.fresh((shares - 1, view.count + _PADDING), view.element, pooled=True)
+            for accumulator, view in own.items()
+        }
+        summed = [scalars.ELEMENTS[each.dtype] for each in statement.results if not each.shape]
+        sums = code.reserve(I64, workers.MOST_THREADS * len(summed))
+        task, data = self._task(statement, op, outputs, spares, sums)
+        self.stop_if(workers.launch(self.workspace, task.code, data, shares))
+
+        totals = [code.cell(sums.at(at).load(element)) for at, element in enumerate(summed)]
+        with code.count(shares, 1) as share:
+            for at, total in enumerate(totals):
+                total.set(total.value + sums.at(share * len(totals) + at).load(total.element))
+            for accumulator, spare in spares.items():
+                self._merge(own[accumulator], spare.part([share - 1]))
+        for spare in spares.values():
+            give_back(self.workspace, spare.pointer)
+        self.spend(self.scalar(op.bound).at_least(0) * self._step_cycles(statement, op))
+        return [each or totals.pop(0).value for each in outputs]
+
+    def _step_cycles(self, statement: Statement, loop: ir.For) -> int:
+        schedule = self.kernel.schedule
+        return int(min(schedule.cycles[statement] / max(schedule.steps(loop), 1), 1e9)) + 1
+
+    def _unit(self, statement: Statement) -> int:
+        lanes = self.kernel.schedule.lanes.get(statement)
+        return lanes.widths[0] if lanes else 1
+
+    def _shares(self, statement: Statement, loop: ir.For, own: Sequence[View]) -> Value:
+        count = self.scalar(loop.bound).at_least(0)
+        work = count.cast("sitofp", DOUBLE) * self._step_cycles(statement, loop)
+        # Each share clears its accumulators, and then one thread adds them all.
+        merged = sum((each.count for each in own), count.like(1)).cast("sitofp", DOUBLE)
+        worth = (work / (SHARE_CYCLES + 2 * merged)).at_most((work / merged).intrinsic("sqrt"))
+        shares = worth.at_most(workers.MOST_THREADS).cast("fptosi", I64)
+        most = Workspace(self.workspace)["threads"].at_most(count // self._unit(statement))
+        return shares.at_most(most).at_least(1)
+
+    def _merge(self, total: View, spare: View) -> None:
+        width, count = 2 * self.kernel.module.host.lanes(total.element), total.count
+        for start, stop, lanes in (
+            (count.like(0), count & -width, width),
+            (count & -width, count, 1),
+        ):
+            with self.code.count(stop, start, lanes) as at:
+                position = Ramp(at, at.like(1), lanes) if lanes > 1 else at
+                total.flat(position).add(spare.flat(position).load(), lanes)
+
+    def _task(
+        self,
+        statement: Statement,
+        loop: ir.For,
+        outputs: Sequence[View | None],
+        spares: dict[Var, View],
+        sums: Value,
+    ) -> tuple[Loops, Value]:
+        module = self.kernel.module
+        task = Loops(self.kernel, workers.new_task(module, f"task.{len(module.routines)}"))
+        task.shared = statement.writes.difference(spares)
+        _, data, share, shares = task.code.parameters
+        sent: dict[Value, Value] = {}
+
+        def send(value: Value) -> Value:
+            if value.known is not None:
+                return task.code.number(value.known, value.element)
+            if value not in sent:
+                sent[value] = data.at(len(sent)).load(value.element)
+            return sent[value]
+
+        for variable in ir.in_order(statement.free):
+            value = self.values[variable]
+            task.values[variable] = _sent(value, send) if isinstance(value, View) else send(value)
+        rows, place = [each and _sent(each, send) for each in outputs], send(sums)
+        for accumulator, spare in spares.items():
+            first, mine = task.view(accumulator), _sent(spare, send).part([share - 1]).start
+            task.values[accumulator] = own = replace(
+                first, pointer=share.equals(0).pick(first.pointer, mine)
+            )
+            with task.code.when(share > 0):
+                task.fill(own, task.code.number(0, own.element))
+
+        summed = [scalars.ELEMENTS[each.dtype] for each in statement.results if not each.shape]
+        totals = [task.code.cell(task.code.number(0, element)) for element in summed]
+        pieces = shares * (_RAGGED_ROUNDS if self.kernel.schedule.is_ragged(loop) else 1)
+        with task.code.count(pieces, share, shares) as piece:
+            count = task.scalar(loop.bound).at_least(0)
+            start, stop = workers.share_of(count, piece, pieces, self._unit(statement))
+            for total, part in zip(
+                totals, task.iterate(statement, loop, start, stop, rows), strict=True
+            ):
+                total.set(total.value + part)
+        for at, total in enumerate(totals):
+            place.at(share * len(totals) + at).store(total.value)
+        task.code.finish(False)
+
+        words = self.code.reserve(I64, len(sent))
+        for at, value in enumerate(sent):
+            words.at(at).store(value)
+        return task, words
+
+
+def _sent(view: View, send: Callable[[Value], Value]) -> View:
+    pointer, shape = send(view.start), tuple(map(send, view.shape))
+    return replace(view, pointer=pointer, offset=pointer.code.number(0), shape=shape, pooled=False)

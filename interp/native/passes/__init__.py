@@ -1,0 +1,1 @@
+"""Prepares IR for machine code: it lowers and rearranges loops, and chooses how each runs."""

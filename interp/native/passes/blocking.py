@@ -1,0 +1,215 @@
+"""Rearrange loops so that each matrix product is a nest of three with nothing else in it.
+
+The loops around it are first cut into tiles, so that the tables which this needs stay in the cache.
+For a batch of points and a matrix for each j:
+
+    for i < n { for j < k { g(m[j] @ f(i, j)) } }
+        =>
+    for tile { for j < k { let a = for t { f(t, j) }; let z = a @ m[j]^T; for t { g(z[t]) } } }
+
+The result is ordinary IR. `nests` recognises the products in it, and any that it misses are loops.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+from chad.interp.native.passes import fission
+from chad.interp.native.passes.sites import Site, Sites, chain, is_arithmetic
+from chad.interp.sizes import Estimates
+from chad.lang import ir
+from chad.lang.ir import Atom, Block, Statement, Var
+from chad.simplify.drafting import each_statement, loop_like, read
+from chad.simplify.driver import fold
+from chad.simplify.inlining import inline_elements
+
+_TILE_ELEMENTS = 1 << 15  # in a table
+_TILES = (64, 128, 256)
+_MOST_ROUNDS = 4
+
+
+def blocked(function: ir.Function, given: Mapping[Atom, float]) -> ir.Function:
+    sizes = Estimates(function.body, given)
+    sites = Sites(function.body, sizes)
+    if not sites.found:
+        return function
+    function = fold(ir.Function(function.parameters, _Blocker(sites, sizes).run(function.body)))
+    for _ in range(_MOST_ROUNDS):  # each removes one layer of the views that swapping left
+        if (draft := inline_elements(function.body, views_only=True)) is function.body:
+            break
+        function = fold(ir.Function(function.parameters, draft))
+    return function
+
+
+class _Blocker:
+    def __init__(self, sites: Sites, sizes: Estimates) -> None:
+        self.found, self.dependence, self.sizes = sites.found, sites.dependence, sizes
+        self.axes = {index for site in sites.found.values() for index in site.axes}
+        self.terms = {each for site in sites.found.values() for each in site.term.steps}
+        self.sites: dict[Atom, Site] = {}  # by the value that is added
+        self.origins: dict[Var, Var] = {}  # from an index within a tile to the one it stands for
+
+    def run(self, body: Block) -> Block:
+        body = self._tiled(each_statement(body, self._marked), outermost=True)
+        return each_statement(each_statement(body, self._isolated), self._summed_first)
+
+    def _marked(self, statement: Statement) -> list[Statement]:
+        """Every site becomes an `Add` of a variable of its own, by which it is known."""
+        op = statement.op
+        if isinstance(op, ir.Add) and statement in self.found:
+            copy, own = self._own_copy(op.value, self.found[statement], statement)
+            return [copy, replace(statement, op=replace(op, value=own))]
+        chosen = [each for each in statement.results if each in self.found]
+        if not (chosen and isinstance(op, ir.For)):
+            return [statement]
+        steps, values = list(op.body.statements), list(op.body.results)
+        for result in chosen:
+            at = statement.results.index(result)
+            copy, values[at] = self._own_copy(values[at], self.found[result], statement)
+            steps.append(copy)
+        body = Block(tuple(steps), tuple(values))
+        return fission.with_adds(loop_like(statement, body, statement.results, op.summed), chosen)
+
+    def _own_copy(self, value: Atom, site: Site, like: Statement) -> tuple[Statement, Var]:
+        self.sites[own := Var(value.dtype)] = site
+        self.terms.add(copy := read(own, value, (), like))
+        return copy, own
+
+    def _sites(self, statement: Statement) -> Iterator[Site]:
+        op = statement.op
+        if isinstance(op, ir.Add) and op.value in self.sites:
+            yield self.sites[op.value]
+        elif isinstance(op, ir.For):
+            for each in op.body.statements:
+                yield from self._sites(each)
+
+    def _served(self, loop: Statement, inside: Statement) -> list[Site]:
+        """The sites inside of which the loop is an axis."""
+        index = (
+            self.origins.get(loop.op.index, loop.op.index) if isinstance(loop.op, ir.For) else None
+        )
+        return (
+            [each for each in self._sites(inside) if index in each.axes]
+            if index in self.axes
+            else []
+        )
+
+    def _repeatable(self, statement: Statement) -> bool:
+        op = statement.op
+        if isinstance(op, ir.Index):
+            return not op.checked and self.axes.isdisjoint(self.dependence.bent(*op.indices))
+        return statement in self.terms or is_arithmetic(statement)
+
+    def _is_nest(self, statement: Statement) -> bool:
+        """Whether it is a site with only its own loops around it."""
+        if isinstance(statement.op, ir.Add):
+            return statement.op.value in self.sites
+        if statement.results or not self._served(statement, statement):
+            return False
+        *steps, last = statement.children()
+        return all(map(self._repeatable, steps)) and self._is_nest(last)
+
+    # Tiles
+
+    def _tiled(self, block: Block, outermost: bool) -> Block:
+        statements: list[Statement] = []
+        for statement in block.statements:
+            sites = self._served(statement, statement)
+            first = outermost and not sites
+            statement = statement.map_blocks(partial(self._tiled, outermost=first))
+            tile = self._tile(statement, sites, outermost) if sites else 0
+            statements += self._in_tiles(statement, tile, outermost) if tile else [statement]
+        return block.with_statements(statements)
+
+    def _tile(self, statement: Statement, sites: list[Site], outermost: bool) -> int:
+        """How many iterations at a time, or 0 for all."""
+        assert isinstance(statement.op, ir.For)
+        row = max(map(self._table_size, statement.children()))
+        kept = sum(self.sizes.count(each.shape[1:]) for each in statement.results if each.shape)
+        if self._is_nest(statement) or kept >= row:
+            return 0
+        # Each tile also passes over the operand that this loop does not move.
+        count = self.sizes(statement.op.bound)
+        room = max(_TILE_ELEMENTS, *(each.work / count for each in sites))
+        tile = max(each for each in _TILES if each * row <= room or each == _TILES[0])
+        tile = tile if outermost else _TILES[-1]
+        return tile if count > tile else 0
+
+    def _table_size(self, statement: Statement) -> float:
+        if not (isinstance(statement.op, ir.For) and any(self._sites(statement))):
+            return 1
+        inner = [each for each in statement.children() if each.loops and any(self._sites(each))]
+        if not inner:
+            return 1
+        if statement.op.index in self.origins:
+            return _TILES[-1] * max(map(self._table_size, inner))
+        steps = self.sizes(statement.op.bound) if self.sizes.knows(statement.op.bound) else 1
+        return steps * max(map(self._table_size, inner))
+
+    def _in_tiles(self, statement: Statement, tile: int, even: bool) -> list[Statement]:
+        statements, within = fission.tiled(statement, tile, even)
+        self.origins[within] = ir.bound_by(statement.op)[0]
+        return statements
+
+    # Nests
+
+    def _isolated(self, statement: Statement) -> list[Statement]:
+        """The loops inside it have been done."""
+        if not self._served(statement, statement) or self._is_nest(statement):
+            return [statement]
+
+        def alone(child: Statement) -> bool:
+            return bool(self._served(statement, child))
+
+        def unsummed(child: Statement) -> list[Statement]:
+            sums = [each for each in child.results if not each.shape]
+            return fission.with_adds(child, sums) if sums and alone(child) else [child]
+
+        ready = statement.map_blocks(
+            lambda body: body.with_statements(
+                new for old in body.statements for new in unsummed(old)
+            )
+        )
+        parts = fission.split(ready, alone, self._repeatable)
+        return [new for part in parts for new in self._sunk(part)] if parts else [statement]
+
+    def _sunk(self, part: Statement) -> list[Statement]:
+        """Move the loop inside the one that it holds, unless that is another axis."""
+        if not self._served(part, part) or self._is_nest(part) or not fission.can_swap(part):
+            return [part]
+        outer, inner, views = fission.swapped(part)
+        return [outer.map_blocks(lambda body: body.with_statements(self._isolated(inner))), *views]
+
+    def _summed_first(self, statement: Statement) -> list[Statement]:
+        """for p, k, n { c[n] += a[p, k] * b[k, n] }  =>  c[n] += sum(a[:, k]) * b[k, n]"""
+        loops, steps, add = chain(statement)
+        if len(loops) != 3 or not self._is_nest(statement):
+            return [statement]
+        assert isinstance(add.op, ir.Add)
+        site, by_index = self.sites[add.op.value], {}
+        for each in loops:
+            (index,) = ir.bound_by(each.op)
+            by_index[self.origins.get(index, index)] = each
+        if site.summed_first is None:
+            return [statement]
+        summing = by_index.pop(site.summed_first)
+        (a,) = (
+            each for each in site.term.operands if site.summed_first in self.dependence.on(each)
+        )
+        assert isinstance(a, Var)
+        total = loop_like(
+            summing, Block(tuple(Block(tuple(steps)).needed_for([a])), (a,)), [a], [True]
+        )
+        rest = Block(tuple(each for each in steps if a not in each.results)).needed_for(add.free)
+        body: tuple[Statement, ...] = (total, *rest, add)
+        # Splitting may have put the other operand in a table, with a row for each step of the sum.
+        if not Block(body).free.isdisjoint(ir.bound_by(summing.op)):
+            return [statement]
+        for index in sorted(by_index, key=lambda each: each in self.dependence.on(a)):
+            body = (loop_like(by_index[index], Block(body), []),)
+        runs = Var(ir.BOOL)  # an empty sum is no term at all, even beside an infinity
+        test = ir.Apply("greater", (*ir.operands(summing.op), ir.ZERO))
+        guarded = ir.If(runs, Block(body), Block(()))
+        return [Statement((runs,), test, add.location), Statement((), guarded, add.location)]

@@ -1,0 +1,244 @@
+"""Choose how each `for` runs: in lanes, on threads, as a matrix product, or one step at a time.
+
+The choice rests on a rough count of cycles. Each loop of a nest is tried as the one with the lanes
+(Note [Lanes]), at several widths. A wide one hides the latency of a sum and shares the work that is
+the same in all lanes; a narrow one wastes less at the end of a short range.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from chad.interp.native.assembly import BYTES, Host
+from chad.interp.native.codegen import maths, scalars
+from chad.interp.native.passes.sites import Dependence, Nest
+from chad.interp.native.passes.variance import Kind, Variance
+from chad.interp.sizes import Estimates
+from chad.lang import ir
+from chad.lang.ir import Block, Const, Statement
+from chad.lang.ops.primitives import is_heavy
+
+SHARE_CYCLES = 20_000  # the least work that is worth handing to another thread
+_CYCLES = {  # for a register of lanes, and for one scalar; all else costs `_PLAIN`
+    **dict.fromkeys(maths.INLINE, 14.0),
+    "divide": 4.5,
+    "sqrt": 8.0,
+    "scale": 1.5,
+    "max": 1.0,
+    "min": 1.0,
+    "negative": 0.0,
+    "stop_gradient": 0.0,
+    "product": 0.1,  # it fuses with an add
+}
+_PLAIN = 0.4
+_CALL = 40.0
+_LATENCY = 4.0  # of one term of a sum
+_LOOP_ENTRY = 4.0
+_ACROSS_LANES = 3.5
+_LARGEST_WIDE_BODY = 300  # statements; each is compiled once for each register of lanes
+_CODE_PRICE = 3e-5  # the part of the running time that one more compiled statement must save
+_ROUTINE_WEIGHT, _LOOP_WEIGHT = 10, 10  # in statements
+_WHILE_STEPS = 32
+_BLAS_AXIS = 200
+_DIVISIONS = ("floor_divide", "remainder")
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """The loop runs at each width in turn, while that many iterations are left."""
+
+    widths: tuple[int, ...]
+    masked: bool  # the last width takes all the rest, under a mask
+    variance: Variance
+
+
+class Schedule:
+    def __init__(self, body: Block, sizes: Estimates, host: Host) -> None:
+        self.sizes, self.host = sizes, host
+        self.lanes: dict[Statement, Lanes] = {}
+        self.nests: dict[Statement, Nest] = {}
+        self.threaded: set[Statement] = set()
+        self.obstacles: dict[Statement, str] = {}
+        self.cycles: dict[Statement, float] = {}  # of each loop outside any lanes
+        self._dependence = Dependence(body)
+        self._frequencies: dict[Statement, float] = {}
+        self._count(body, 1)
+        # The first choice is for speed alone, and shows where more code would not pay.
+        self._total = 0.0
+        self._total = self._best(body)
+        self.lanes.clear()
+        self._best(body)
+        self._choose_threads(body)
+
+    def uses_blas(self, nest: Nest) -> bool:
+        """The shortest axis is the number of times that each packed element is used."""
+        return min(self.sizes(each.bound) for each in nest.axes) >= _BLAS_AXIS
+
+    def is_hot(self, statement: Statement) -> bool:
+        """Whether a call there would show in the total."""
+        return self._frequencies[statement] * _CALL > self._total / 20
+
+    def _count(self, block: Block, times: float) -> None:
+        for statement in block.statements:
+            self._frequencies[statement], op = times, statement.op
+            for inner in ir.blocks(op):
+                self._count(
+                    inner, times * (self.steps(op) if isinstance(op, ir.For | ir.Loop) else 1)
+                )
+
+    def is_ragged(self, loop: ir.For) -> bool:
+        """Whether the loops inside it grow or shrink with its index."""
+        inner = (each.op for each in loop.body.walk())
+        bounds = [each.bound for each in inner if isinstance(each, ir.For | ir.Loop) and each.bound]
+        return loop.index in self._dependence.on(*bounds)
+
+    def steps(self, loop: ir.For | ir.Loop) -> float:
+        return self.sizes(loop.bound) if loop.bound else _WHILE_STEPS
+
+    def _best(self, block: Block) -> float:
+        total = 0.0
+        for statement in block.statements:
+            op = statement.op
+            if isinstance(op, ir.For):
+                self.cycles[statement] = self._choose_lanes(statement, op)
+                total += self.cycles[statement]
+            elif isinstance(op, ir.Loop):
+                total += _LOOP_ENTRY + self.steps(op) * max(self._best(op.body) + 1, _LATENCY)
+            elif isinstance(op, ir.If):
+                total += 1 + (self._best(op.then) + self._best(op.otherwise)) / 2
+            else:
+                total += self._simple(statement, None, 1, 1)
+        return total
+
+    def _choose_lanes(self, statement: Statement, loop: ir.For) -> float:
+        elements = [
+            scalars.ELEMENTS[atom.dtype]
+            for each in loop.body.walk()
+            for atom in ir.floats((*each.results, *ir.operands(each.op)))
+        ]
+        register = self.host.lanes(max(elements, key=BYTES.__getitem__, default="double"))
+        if nest := Nest.of(statement, self._dependence, self.sizes):
+            self.nests[statement] = nest
+            return 100 + self.sizes.count(each.bound for each in nest.axes) / (1.5 * register)
+        count, stores = self.steps(loop), _PLAIN * len(statement.results)
+        step = max(self._best(loop.body) + stores + 0.5, _LATENCY * any(loop.summed))
+        best, variance = _LOOP_ENTRY + count * step, Variance(loop)
+        inside = list(loop.body.walk())
+        if variance.obstacle or not self.nests.keys().isdisjoint(inside):
+            self.obstacles[statement] = variance.obstacle or "it holds a matrix product"
+            return best
+
+        def at(width: int) -> float:
+            cycles = self._in_lanes(loop.body, variance, width, -(-width // register)) + 1
+            for result in statement.results:  # a lane's row is far from the next lane's
+                row = self.sizes.count(result.shape[1:])
+                cycles += width * row if len(result.shape) > 1 else 0.5 * width / register
+            return max(cycles, _LATENCY * any(loop.summed))
+
+        chosen, score = None, 0.9 * best
+        weight = len(inside) + _ROUTINE_WEIGHT * sum(map(is_heavy, inside)) + _LOOP_WEIGHT
+        price = _CODE_PRICE * weight * self._total / max(self._frequencies[statement], 1)
+        for widths, masked in self._options(loop, register, len(inside)):
+            cycles, left = _LOOP_ENTRY + _ACROSS_LANES * sum(loop.summed), count
+            for width in widths:
+                # A range that is not known exactly leaves half a vector over, on average.
+                whole = (
+                    left // width if isinstance(loop.bound, Const) else max(left / width - 0.5, 0)
+                )
+                left -= whole * width
+                cycles += whole * at(width) + 1
+            cycles += 1.5 * at(widths[-1]) * min(left, 1) if masked else left * step
+            copies = sum(1 + width / register for width in widths) + masked
+            if cycles + price * copies < score:
+                best, chosen, score = (
+                    cycles,
+                    Lanes(widths, masked, variance),
+                    cycles + price * copies,
+                )
+        if chosen:
+            for each in inside:
+                self.lanes.pop(each, None)
+            self.lanes[statement] = chosen
+        return best
+
+    def _options(
+        self, loop: ir.For, register: int, weight: int
+    ) -> list[tuple[tuple[int, ...], bool]]:
+        wide = [k * register for k in (2, 4) if k * weight <= 4 * _LARGEST_WIDE_BODY]
+        if isinstance(loop.bound, Const):
+            count = loop.bound.value
+            if count < 2:
+                return []
+            if count <= max(wide, default=register):
+                return [((count,), False)]
+        light = not any(is_heavy(each) for each in loop.body.statements)
+        return [((*first, register), not light) for first in ((), *zip(wide, strict=True))]
+
+    def _in_lanes(self, block: Block, variance: Variance, width: int, registers: int) -> float:
+        total = 0.0
+        for statement in block.statements:
+            op = statement.op
+            inner = sum(self._in_lanes(each, variance, width, registers) for each in ir.blocks(op))
+            if isinstance(op, ir.For | ir.Loop):
+                inner += 0.5 + 0.5 * registers * len(statement.results)
+                chained = isinstance(op, ir.Loop) or any(op.summed)
+                total += _LOOP_ENTRY + self.steps(op) * max(inner, _LATENCY * chained)
+            elif isinstance(op, ir.If):
+                masks = 2 + registers * (1 + len(statement.results))
+                total += masks + inner if variance(op.condition) else 1 + inner / 2
+            else:
+                total += self._simple(statement, variance, width, registers)
+        return total
+
+    def _simple(
+        self, statement: Statement, variance: Variance | None, width: int, registers: int
+    ) -> float:
+        op, results = statement.op, statement.results
+        if isinstance(op, ir.Index | ir.Add | ir.Update):
+            adds, array = isinstance(op, ir.Add), ir.operands(op)[0]
+            row = 1 if isinstance(op, ir.Index) else self.sizes.count(op.value.shape)
+            cycles = row * (1.0 if adds else _PLAIN) + _PLAIN * op.checked
+            kind = variance.access(array, op.indices) if variance else Kind.SAME
+            if kind is Kind.SAME:
+                return cycles + (_ACROSS_LANES + 0.3 * registers) * (adds and width > 1)
+            return cycles * registers if kind is Kind.NEXT else (cycles + 0.3 * kind) * width
+        if isinstance(op, ir.Apply):
+            kind = variance(*results) if variance else Kind.SAME
+            width, registers = (width, registers) if kind is Kind.VARYING else (1, 1)
+            return _arithmetic(op, width, registers)
+        arrays = [each for each in (*results, *ir.operands(op)) if each.shape]
+        size = max((self.sizes.count(each.shape) for each in arrays), default=0)
+        if isinstance(op, ir.Algebra):
+            return 500 + size * self.sizes(op.arrays[0].shape[0]) / 8
+        if isinstance(op, ir.Open | ir.Close):
+            return 0
+        if isinstance(op, ir.Sweep):
+            return size * max(_LATENCY, registers) if variance else 12 + size / 2
+        return _PLAIN + 0.5 * size * (registers if variance else 0.25)
+
+    def _choose_threads(self, block: Block) -> None:
+        for statement in block.statements:
+            op = statement.op
+            if isinstance(op, ir.For):
+                if statement in self.nests or self.cycles[statement] < SHARE_CYCLES:
+                    continue
+                few = (
+                    isinstance(op.bound, Const) and op.bound.value < 4
+                )  # better left to those inside
+                if statement in self.lanes or not few:
+                    self.threaded.add(statement)
+                    continue
+            for inner in ir.blocks(op):
+                self._choose_threads(inner)
+
+
+def _arithmetic(op: ir.Apply, width: int, registers: int) -> float:
+    last, name = op.arguments[-1], op.primitive
+    known = last.value if isinstance(last, Const) else None
+    if name == "power" and (scalars.is_product_power(known) or known == 0.5):
+        return registers * (_CYCLES["sqrt"] if known == 0.5 else 1)
+    if name in (*maths.CALLED, "power") or (name in _DIVISIONS and last.dtype.is_float):
+        return _CALL * width
+    if last.dtype is ir.I64 and name in ("multiply", "f64", "f32", *_DIVISIONS):
+        return 0.7 * width  # few processors do these on vectors of i64
+    return registers * _CYCLES.get(name, _PLAIN)

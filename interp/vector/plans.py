@@ -1,0 +1,200 @@
+"""Run a function on a vectorising back end: one plan for each set of sizes, made on first use."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from chad.interp.failures import Failure
+from chad.interp.numpy.kernels import IN_PLACE, VIEWS
+from chad.interp.vector.graph import NotANumber, Region, walk
+from chad.interp.vector.vectorise import Choices, Overflow, Vectoriser
+from chad.lang import ir, limits
+from chad.lang.ad.frontend import deep_recursion
+from chad.lang.errors import NOWHERE
+from chad.lang.ir.ownership import Ownership
+
+Executable = Callable[[Sequence[Any]], list[Any]]
+Graphs = Callable[[bool], Region]  # the careful one, or the quick one
+
+_PLANS_KEPT = 16
+_CAREFUL_CALLS = 20  # after optimism fails, this many calls go straight to the careful plan
+_TAPE_ALLOWANCE = 32
+
+
+class StoppedError(Exception):
+    """A check failed. `args` holds its report and its details."""
+
+
+@dataclass(frozen=True)
+class Target:
+    prepare: Callable[[Graphs, bool], Executable]  # takes whether the careful graph is wanted
+    columns_first: bool  # see `reading.read`
+    budget: int  # elements in one temporary, beyond which a loop runs in chunks
+    split: frozenset[int] = frozenset()  # the lengths of the axes that are split over devices
+
+
+class Planner:
+    def __init__(self, function: ir.Function, target: Target) -> None:
+        self.function = function
+        self.target = target
+        self.ownership = Ownership(function.body)
+        self.static = static_parameters(function)
+        self._plan = lru_cache(_PLANS_KEPT)(lambda shapes, known: Plan(self, shapes, known))
+
+    def plan(self, arguments: Sequence[Any]) -> Plan:
+        """It serves all arguments with these shapes and these values at the `static` positions."""
+        shapes = tuple([each.shape for each in arguments])
+        return self._plan(shapes, tuple([int(arguments[position]) for position in self.static]))
+
+    def __call__(self, arguments: Sequence[Any]) -> list[Any]:
+        return self.plan(arguments)(arguments)
+
+
+def static_parameters(function: ir.Function) -> list[int]:
+    """The positions of the booleans, and of the integers that a size is computed from."""
+    sizing = set(function.sizes)
+    for statement in function.body.walk():
+        sizing |= ir.variables(size for result in statement.results for size in result.shape)
+        if isinstance(statement.op, ir.For | ir.Loop) and statement.op.bound:
+            sizing |= ir.variables([statement.op.bound])
+    # An integer's operands matter as it does. Inner blocks come after their statement, so repeat.
+    integers = [each for each in function.body.walk() if isinstance(each.op, ir.Apply | ir.If)]
+    count = 0
+    while count < len(sizing):
+        count = len(sizing)
+        for statement in reversed(integers):
+            for position, result in enumerate(statement.results):
+                if result in sizing:
+                    yielded = [block.results[position] for block in ir.blocks(statement.op)]
+                    sizing |= ir.variables([*ir.operands(statement.op), *yielded])
+    return [
+        position
+        for position, each in enumerate(function.parameters)
+        if not each.shape and (each.dtype is ir.BOOL or (each.dtype.is_integer and each in sizing))
+    ]
+
+
+class Plan:
+    def __init__(
+        self, planner: Planner, shapes: Sequence[Sequence[int]], known: Sequence[int]
+    ) -> None:
+        self._planner = planner
+        self._shapes = shapes
+        self._known = dict(zip(planner.static, known, strict=True))
+        self._capacities: dict[Hashable, int] = {}
+        self._executables: dict[bool, Executable] = {}
+        self._careful_calls = 0
+        self.notes: dict[ir.Statement, str] = {}  # on the loops of the latest graph
+
+    def __call__(self, arguments: Sequence[Any]) -> list[Any]:
+        careful = self._careful_calls > 0
+        self._careful_calls -= careful
+        while True:
+            try:
+                return (self._executables.get(careful) or self._prepare(careful))(arguments)
+            except StoppedError as stop:
+                report, details = stop.args
+            except RuntimeError as fault:  # XLA has one class for all its faults
+                if "RESOURCE_EXHAUSTED" in str(fault) or "Out of memory" in str(fault):
+                    raise MemoryError from None
+                raise
+            if isinstance(report, Failure):
+                self._careful_calls = 0
+                raise report.error(details)
+            careful = isinstance(report, NotANumber)
+            self._careful_calls = _CAREFUL_CALLS * careful
+            if isinstance(report, Overflow):
+                # Each new capacity costs a new plan, so a size that is growing gets room to spare.
+                needed = int(details[0]) * (2 if report.key in self._capacities else 1)
+                self._capacities[report.key] = 1 << (needed - 1).bit_length()
+                self._executables = {}
+
+    def graph(self, careful: bool = False) -> Region:
+        target = self._planner.target
+        choices = Choices(careful, target.columns_first, self._capacities, target.split)
+        with deep_recursion(NOWHERE):
+            while True:
+                vectoriser = Vectoriser(choices, self._planner.ownership)
+                region = vectoriser.function(self._planner.function, self._shapes, self._known)
+                chunks = _chunks(vectoriser, region, target.budget)
+                if not chunks:
+                    self.notes = vectoriser.notes
+                    return region
+                choices.chunks.update(chunks)
+
+    def runnable(self, careful: bool) -> Region:
+        """A graph whose results have their sizes after them only if some are padded."""
+        region, count = self.graph(careful), len(self._planner.function.body.results)
+        if any(limits.has_too_many_elements(node.shape) for node in walk(region)):
+            raise MemoryError
+        arrays, lengths = region.results[:count], region.results[count:]
+        sizes = [size for array in arrays for size in array.shape]
+        pairs = zip(lengths, sizes, strict=True)
+        if all(length.op == "constant" and max(length.value, 0) == size for length, size in pairs):
+            region.results = arrays
+        return region
+
+    def _prepare(self, careful: bool) -> Executable:
+        graphs, count = cache(self.runnable), len(self._planner.function.body.results)
+        run = self._planner.target.prepare(graphs, careful)
+        padded = len(graphs(careful).results) > count
+        executable = (lambda arguments: _trimmed(run(arguments), count)) if padded else run
+        self._executables[careful] = executable
+        return executable
+
+
+def _trimmed(results: list[Any], count: int) -> list[Any]:
+    """The arrays without their padding. Their lengths follow them."""
+    lengths, trimmed = iter(results[count:]), []
+    for array in results[:count]:
+        shape = [max(int(next(lengths)), 0) for _ in array.shape]
+        if not all(shape):
+            trimmed.append(np.zeros(shape, array.dtype))
+        elif not hasattr(array, "aval"):
+            trimmed.append(np.array(array[tuple(map(slice, shape))]))
+        else:
+            with sys.modules["jax"].enable_x64(True):
+                trimmed.append(array[tuple(map(slice, shape))])
+    return trimmed
+
+
+def _chunks(vectoriser: Vectoriser, region: Region, budget: int) -> dict[ir.Statement, int]:
+    """How many steps at a time, for the outermost loop around each temporary over budget."""
+    chunks: dict[ir.Statement, int] = {}
+    for node in walk(region):
+        # A tape is written a little at a time, and chunks would each repeat its whole loop.
+        limit = budget * (_TAPE_ALLOWANCE if node.depth and node.op in IN_PLACE else 1)
+        if node.size <= limit or node.op in VIEWS:
+            continue
+        for span in vectoriser.lanes.spans.get(node, ()):
+            for axis in span:
+                if axis.loop is None or axis.size == 1 or vectoriser.lanes.is_split([axis]):
+                    continue  # a chunk of a split axis would lie on one device
+                # Each chunk also pays for what outlives the loop, so it should not be much smaller.
+                room = max(limit, vectoriser.kept.get(axis.loop, 0))
+                if node.size >= 2 * room:
+                    chunk = _even_chunk(axis.size, max(1, axis.size * room // node.size))
+                    chunks[axis.loop] = min(chunk, chunks.get(axis.loop, chunk))
+                    break
+    return chunks
+
+
+def _even_chunk(count: int, most: int) -> int:
+    """A chunk that divides the count spares a second copy of the body for the rest."""
+    fewest = math.ceil(count / most)
+    steps = next(
+        (
+            each
+            for each in range(fewest, min(fewest * 3 // 2, fewest + 1000) + 1)
+            if count % each == 0
+        ),
+        fewest,
+    )
+    return count // steps

@@ -1,0 +1,278 @@
+"""Add into an accumulator from many lanes at once.
+
+First the lanes that the indices do not mention are summed away. What is left is added as a whole
+array or a slice if the indices are affine, and scattered only if they are not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from chad.interp.vector.contraction import total
+from chad.interp.vector.graph import Pattern
+from chad.interp.vector.lanes import (
+    Affine,
+    Axis,
+    Lanes,
+    Scalar,
+    Value,
+    lanes_of,
+    sizes,
+    union,
+    volume,
+)
+from chad.interp.vector.reading import SHORT_ROW, flat_index, positions_in, read
+from chad.lang.ir import BOOL, DType
+
+_LONGEST_ONE_HOT = 32
+_MOST_SHIFTS = 64
+
+
+@dataclass
+class Accumulator:
+    dtype: DType
+    dimensions: tuple[Axis, ...]
+    lanes: tuple[Axis, ...]  # the loops around its `Open`; each of their iterations has its own
+    masks: int  # how many masks were in force there
+    total: Value | None = None  # None is zero, or else whatever `carried` gives
+    # Inside a `repeat`: makes the state of the loop, in the order of axes that suits the first add.
+    carried: Callable[[Sequence[Axis]], Value] | None = None
+
+    def current(self, order: Sequence[Axis]) -> Value | None:
+        if self.total is None and self.carried:
+            self.total = self.carried(order)
+        return self.total
+
+    def result(self, lanes: Lanes) -> Value:
+        return replace(self.total or lanes.number(0, self.dtype), dimensions=self.dimensions)
+
+
+@dataclass(frozen=True)
+class Write:
+    lanes: Lanes
+    target: Accumulator
+    inner: Sequence[Axis]  # the loops between the `Open` and the add
+    masks: Sequence[Value]
+    columns_first: bool
+    in_bounds: bool  # whether even dead lanes have indices that are
+
+    def add(self, indices: Mapping[Axis, Scalar], value: Value) -> None:
+        """The value has the target's own axes where there is no index."""
+        if not volume(indices) or self._shifted(indices, value):
+            return
+        lanes, masks = self.lanes, list(self.masks)
+        indices = {axis: lanes.clamped(index, axis.size) for axis, index in indices.items()}
+        for axis, index in list(indices.items()):
+            fixed = lanes_of(index).isdisjoint(self.inner)
+            short = axis.size <= _LONGEST_ONE_HOT or lanes.is_split(lanes_of(index))
+            if fixed and not self._is_slice(index) and short:
+                masks.append(lanes.apply("equal", Affine(0, {axis: 1}), indices.pop(axis)))
+        varying = [lanes_of(index) for index in indices.values()]
+        sliced = {
+            axis: index
+            for axis, index in indices.items()
+            if isinstance(index, Affine)
+            and self._is_slice(index, axis)
+            and sum(bool(each & index.lanes().keys()) for each in varying) <= 1
+        }
+        mentioned = set[Axis]().union(*varying)
+        value = total(lanes, value, [lane for lane in self.inner if lane not in mentioned], masks)
+        whole = {axis: lane for axis, index in sliced.items() if (lane := _covering(axis, index))}
+        value = value.renamed({lane: axis for axis, lane in whole.items()})
+        rest = {axis: index for axis, index in indices.items() if axis not in whole}
+        if not rest:
+            self.add_whole(value)
+        elif len(sliced) == len(indices):
+            self.update({axis: sliced[axis] for axis in rest}, value, adds=True)
+        else:
+            self._scatter(rest, value)
+
+    def _is_slice(self, index: Scalar, axis: Axis | None = None) -> bool:
+        if (
+            not isinstance(index, Affine)
+            or len(index.lanes()) > 1
+            or not lanes_of(index) <= set(self.inner)
+        ):
+            return False
+        return not (axis and index.moving().terms) or index.is_below(axis.size)
+
+    def _shifted(self, indices: Mapping[Axis, Scalar], value: Value) -> bool:
+        """A window, as in `d_image[i + a]`, is one slice for each position of its short lane."""
+        windows = [
+            index.lanes()
+            for index in indices.values()
+            if isinstance(index, Affine) and len(index.lanes()) > 1
+        ]
+        short = [min(each, key=lambda lane: lane.size) for each in windows]
+        affine = {axis: index for axis, index in indices.items() if isinstance(index, Affine)}
+        if (
+            not short
+            or volume(short) > _MOST_SHIFTS
+            or len(affine) < len(indices)
+            or short[0] not in self.inner
+        ):
+            return False
+        lane = short[0]
+        for position in range(lane.size):
+            fixed = {lane: Affine(position)}
+            shifted = {
+                axis: index.plus(Affine(position, {lane: -1}).times(index.terms.get(lane, 0)))
+                for axis, index in affine.items()
+            }
+            masks = [read(self.lanes, mask, fixed, False) for mask in self.masks]
+            narrower = replace(
+                self, inner=[each for each in self.inner if each is not lane], masks=masks
+            )
+            narrower.add(shifted, _at_position(self.lanes, value, fixed))
+        return True
+
+    def add_whole(self, value: Value) -> None:
+        before = self.target.current(value.axes)
+        self.target.total = self.lanes.apply("add", before, value) if before else value
+
+    def _base(self, order: Sequence[Axis]) -> tuple[Value, list[Axis]]:
+        """The total so far, and all the axes that it must have from now on."""
+        base = self.target.current(order) or self.lanes.number(0, self.target.dtype)
+        return base, list(dict.fromkeys([*base.axes, *order, *self.target.dimensions]))
+
+    def update(self, indices: Mapping[Axis, Affine], value: Value, adds: bool) -> None:
+        lanes, parts, offsets = self.lanes, {}, {}
+        for axis, index in indices.items():
+            lane, step = next(iter(index.lanes().items()), (Axis(1), 1))
+            start, first, last = index.constant, 0, lane.size - 1
+            if index.moving().terms:
+                offsets[axis] = lanes.value(index.moving()).node
+            else:  # leave out the lanes that fall outside, which are dead or have failed
+                low, high = (
+                    (-start, axis.size - 1 - start) if step > 0 else (start - axis.size + 1, start)
+                )
+                first, last = max(first, -(-low // abs(step))), min(last, high // abs(step))
+            if first > last:
+                return
+            part = Axis(last - first + 1)
+            value = lanes.sliced(value, lane, part, first)
+            parts[axis] = (start + first * step, part, step)
+        owners = {part: axis for axis, (_, part, _) in parts.items()}
+        wanted = [owners.get(axis, axis) for axis in value.axes]
+        base, order = self._base([*(axis for axis in indices if axis not in wanted), *wanted])
+        # Follow the value's layout if that has every axis, and else the array's own.
+        if not any(set(self.target.dimensions) <= set(each) for each in (base.axes, wanted)):
+            order.sort(
+                key=lambda axis: (
+                    axis not in self.target.lanes and self.target.dimensions.index(axis) + 1
+                )
+            )
+        placed = [parts.get(axis, (0, axis, 1)) for axis in order]
+        moving = [axis for axis in order if axis in offsets]
+        arguments = [
+            lanes.spread(base, order),
+            lanes.aligned(value, [part for _, part, _ in placed]) if value.axes else value.node,
+            *map(offsets.__getitem__, moving),
+        ]
+        attributes = (
+            tuple((start, part.size, step) for start, part, step in placed),
+            tuple(map(order.index, moving)),
+            adds,
+        )
+        self.target.total = lanes.emit("update", arguments, attributes, order)
+
+    def _scatter(self, indices: Mapping[Axis, Scalar], value: Value) -> None:
+        lanes, target = self.lanes, self.target
+        varying = union(lanes.value(index) for index in indices.values())
+        picked = [
+            axis
+            for axis in (*target.lanes, *target.dimensions)
+            if axis in indices or axis in varying
+        ]
+        if not volume(picked):
+            return
+        flat = flat_index(lanes, indices, picked)
+        if not self.in_bounds:
+            flat = lanes.apply(
+                "min", lanes.apply("max", flat, Affine(0)), Affine(volume(picked) - 1)
+            )
+        present = [
+            *target.dimensions,
+            *value.axes,
+            *(target.total.axes if target.total else ()),
+            *(target.lanes if target.carried else ()),
+        ]
+        rest = [
+            axis
+            for axis in (*target.lanes, *target.dimensions)
+            if axis in present and axis not in picked
+        ]
+        last = self.columns_first and (
+            volume(rest) <= SHORT_ROW or 16 * volume(rest) <= flat.node.size
+        )
+
+        def arranged(chosen: Sequence[Axis]) -> tuple[list[Axis], list[int]]:
+            groups = (rest, chosen) if last else (chosen, rest)
+            return [*groups[0], *groups[1]], [volume(each) for each in groups]
+
+        (order, matrix), (term_order, term_matrix) = arranged(picked), arranged(flat.axes)
+        before = self._base(order)[0]
+        if (
+            before.node.depth
+            and list(before.axes) != order
+            and 4 * volume(term_order) < before.node.size
+        ):
+            # Rearranging the total at every step of a loop would cost more than the adds.
+            put(lanes, target, indices, value, lanes.number(True, BOOL), adds=True)
+            return
+        base = lanes.reshaped(lanes.spread(before, order), matrix)
+        terms = lanes.reshaped(lanes.spread(value, term_order), term_matrix)
+        positions = lanes.reshaped(flat.node, [flat.node.size])
+        if positions.op == "constant":
+            unique = len(np.unique(positions.value)) == positions.size
+        else:  # where each lane has its own row
+            unique = self.in_bounds and set(flat.axes) <= set(target.lanes)
+        pattern = Pattern(lanes.graph.rises(positions), unique)
+        scattered = lanes.graph.emit("scatter", [base, positions, terms], (last, pattern), matrix)
+        target.total = Value(lanes.reshaped(scattered, sizes(order)), tuple(order))
+
+
+def put(
+    lanes: Lanes,
+    target: Accumulator,
+    indices: Mapping[Axis, Scalar],
+    value: Value,
+    mask: Value,
+    adds: bool,
+) -> None:
+    """Set, or add to, the elements at `indices` where the mask holds and they are in bounds."""
+    varying = union([value, mask, *map(lanes.value, indices.values())])
+    array = target.result(lanes)
+    new = [lane for lane in target.lanes if lane in varying and lane not in array.axes]
+    axes = list(dict.fromkeys([*new, *array.axes, *array.dimensions]))
+    order = list(dict.fromkeys([*varying, *(axis for axis in axes if axis not in indices)]))
+    arguments = [
+        lanes.spread(array, axes),
+        *(lanes.aligned(each, order) for each in (value, mask)),
+        *positions_in(lanes, axes, indices, order),
+    ]
+    target.total = lanes.emit("put", arguments, (adds,), axes)
+
+
+def _covering(axis: Axis, index: Affine) -> Axis | None:
+    """The lane that runs over exactly this axis, if the index is one."""
+    lane = next(iter(index.terms), None)
+    return (
+        lane
+        if lane and lane.size == axis.size and not lane.counter and index == Affine(0, {lane: 1})
+        else None
+    )
+
+
+def _at_position(lanes: Lanes, value: Value, fixed: Mapping[Axis, Scalar]) -> Value:
+    """A slice of a value. Of an inflated product, slice the factors and never make the whole."""
+    primitive, operands = lanes.form(value)
+    if value.node not in lanes.inflated or primitive != "multiply":
+        return read(lanes, value, fixed, False)
+    risky = value.node in lanes.graph.risky
+    return lanes.apply(
+        "scale" if risky else primitive, *(_at_position(lanes, each, fixed) for each in operands)
+    )
