@@ -9,7 +9,7 @@ import peers
 import timing
 
 import chad
-from chad._arguments import flatten
+from chad._calling.arguments import flatten
 from chad.interp.reference import Reference
 
 PROGRAMS = Path(__file__).parent / "programs"

@@ -10,9 +10,9 @@ from pathlib import Path
 import gradbench_inputs
 import timing
 
+from chad._calling.results import to_json
 from chad._gradbench.problems import PROBLEMS, functions_of
 from chad._gradbench.protocol import prepared
-from chad._results import to_json
 
 MANUAL = os.environ.get("GRADBENCH_MANUAL")
 MIDDLE = [

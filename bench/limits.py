@@ -10,7 +10,8 @@ import peers
 import timing
 
 import chad
-from chad import _files, _options
+from chad._cli import options
+from chad._data import files
 from chad.lang.errors import Source
 from chad.lang.text.formatter import formatted
 
@@ -108,9 +109,9 @@ def reading(folder, suffix, count):
     path, table = folder / f"{count}{suffix}", np.random.default_rng(0).normal(size=(count, 10))
     if suffix == ".csv":
         np.savetxt(path, table, delimiter=",")
-        return partial(_files.read_value, str(path), None, [])
-    _options.write_result({"x": table}, path)
-    return partial(_files.read_named, path, {"x": None})
+        return partial(files.read_value, str(path), None, [])
+    options.write_result({"x": table}, path)
+    return partial(files.read_named, path, {"x": None})
 
 
 def storing(count):

@@ -10,7 +10,6 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
-    from chad._adam import Adam
     from chad._api import (
         Module,
         compile,
@@ -27,23 +26,24 @@ if _TYPE_CHECKING:
         value_and_grad,
         vjp,
     )
-    from chad._fit import Fit, fit
-    from chad._function import Function
-    from chad._gradcheck import GradientCheck, gradcheck
-    from chad._trap import trap_nan
-    from chad._variants import Left, Right, Some
+    from chad._calling.function import Function
+    from chad._calling.trap import trap_nan
+    from chad._calling.variants import Left, Right, Some
+    from chad._fitting.adam import Adam
+    from chad._fitting.fit import Fit, fit
+    from chad._fitting.gradcheck import GradientCheck, gradcheck
     from chad.lang.errors import CompileError, Error, InputError, RunError
 
 # Each is loaded on first use: NumPy and the compiler together take tenths of a second.
 _HOMES = {
-    "_adam": "Adam",
+    "_fitting.adam": "Adam",
     "_api": "Module compile function grad hessian hvp jacobian jvp load parse to_jax to_torch"
     " value_and_grad vjp",
-    "_fit": "Fit fit",
-    "_function": "Function",
-    "_gradcheck": "GradientCheck gradcheck",
-    "_trap": "trap_nan",
-    "_variants": "Left Right Some",
+    "_fitting.fit": "Fit fit",
+    "_calling.function": "Function",
+    "_fitting.gradcheck": "GradientCheck gradcheck",
+    "_calling.trap": "trap_nan",
+    "_calling.variants": "Left Right Some",
     "lang.errors": "CompileError Error InputError RunError",
 }
 

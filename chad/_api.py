@@ -10,13 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from chad import _parameters
-from chad._cotangents import Setting
-from chad._derivations import Derivation, Kind
-from chad._function import Function
-from chad._gradient import check_wrt, differentiated_part, needs_cotangent
-from chad._parameters import Wrt
-from chad._pipeline import Placement, Recipe, setting
+from chad._autodiff.cotangents import Setting
+from chad._autodiff.derivations import Derivation, Kind
+from chad._autodiff.gradient import check_wrt, differentiated_part, needs_cotangent
+from chad._calling import parameters
+from chad._calling.function import Function
+from chad._calling.parameters import Wrt
+from chad._calling.pipeline import Placement, Recipe, setting
 from chad.lang.ad import frontend, modules, syntax
 from chad.lang.arrays import types
 from chad.lang.errors import CompileError, Error, Source, suggestion
@@ -75,7 +75,11 @@ def compile(f: Callable[..., Any], **options: Unpack[Running]) -> Function:
         options.get("simplify"),
     )
     if type(f) is not Function:
-        from chad._python import Options as Chosen, PythonFunction, Step  # .ad never needs them
+        from chad._calling.python_function import (  # .ad never needs them
+            Options as Chosen,
+            PythonFunction,
+            Step,
+        )
 
         function, steps, chosen = f, tuple[Step, ...](), Chosen()
         if isinstance(f, PythonFunction):
@@ -100,7 +104,7 @@ def _check_options(options: Mapping[str, object], kind: type) -> None:
 
 def _placement(before: Placement, options: Running) -> Placement:
     shard, tf32 = options.get("shard"), options.get("tf32")
-    names = before.shard if shard is None else _parameters.listed(shard)
+    names = before.shard if shard is None else parameters.listed(shard)
     return Placement(
         options.get("device") or before.device, names, before.tf32 if tf32 is None else tf32
     )
@@ -113,7 +117,7 @@ def function(f: Callable[..., Any] | None = None, /, **options: Unpack[Running])
 
 def to_jax(f: Callable[..., Any]) -> Callable[..., Any]:
     """`f` for JAX arrays. It works under `jit`, `grad`, `jvp` and `vmap`, in any combination."""
-    from chad._to_jax import JaxFunction
+    from chad._interop.to_jax import JaxFunction
 
     return JaxFunction(f)
 
@@ -122,7 +126,7 @@ def to_torch(f: Callable[..., Any]) -> Callable[..., Any]:
     """`f` for PyTorch tensors, which autograd can differentiate to any order."""
     if not importlib.util.find_spec("torch"):
         raise Error("`to_torch` needs PyTorch; install it with `pip install torch`")
-    from chad._to_torch import TorchFunction
+    from chad._interop.to_torch import TorchFunction
 
     return TorchFunction(f)
 
@@ -201,7 +205,7 @@ def _derivative(
     chosen, has_aux = _setting(options), options.get("has_aux", False)
     f = configured(f, options)
     if type(f) is not Function:
-        from chad._python import PythonFunction, Step
+        from chad._calling.python_function import PythonFunction, Step
 
         assert isinstance(f, PythonFunction)
         step = Step(
@@ -237,4 +241,4 @@ def _derivative(
 
 def _names_of(signature: syntax.Definition | types.Program, wrt: Wrt) -> tuple[str, ...]:
     names = [each.name for each in signature.parameters]
-    return _parameters.chosen(wrt, names, signature.name, signature.location)
+    return parameters.chosen(wrt, names, signature.name, signature.location)

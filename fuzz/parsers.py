@@ -23,7 +23,8 @@ from pathlib import Path
 import numpy as np
 
 import chad
-from chad import _arguments, _files
+from chad._calling.arguments import flatten
+from chad._data import files
 from chad._gradbench.protocol import Tool
 from chad.lang.ad import frontend
 from chad.lang.ad.modules import read_source
@@ -157,18 +158,18 @@ def _parameters():
 def _check_arguments(given):
     parameters = _parameters()
     values = [given.get(name, usual) for name, (_, usual) in _TYPES.items()]
-    _arguments.flatten(list(parameters.values()), values)
+    flatten(list(parameters.values()), values)
 
 
 def _read_named(path):
     _check_arguments(
-        _files.read_named(path, {name: each.type for name, each in _parameters().items()})
+        files.read_named(path, {name: each.type for name, each in _parameters().items()})
     )
 
 
 def _read_value(chance, name):
     parameter, notes = _parameters().get(chance.choice([*"skvvmmmibp", "in Python"])), []
-    value = _files.read_value(str(name), parameter and parameter.type, notes)
+    value = files.read_value(str(name), parameter and parameter.type, notes)
     assert all(note.isprintable() for note in notes), notes
     if parameter:
         _check_arguments({parameter.name: value})

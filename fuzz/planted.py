@@ -40,7 +40,7 @@ FAULTS = {
         "cumprod",
     ),
     "an update leaves its old cotangent": (
-        "_reverse._Backward.simple",
+        "_autodiff.reverse._Backward.simple",
         "builder.update(seed, place, op.spans, blank)",
         "seed",
         " with ",

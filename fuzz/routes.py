@@ -18,9 +18,10 @@ from random_programs import Generator, ProductGenerator
 from support import SETTINGS, define, lowered
 
 import chad
-from chad import _arguments, _nested
-from chad._pipeline import runner
-from chad._results import assembler
+from chad._calling import nested
+from chad._calling.arguments import flatten, real_type
+from chad._calling.pipeline import runner
+from chad._calling.results import assembler
 from chad.lang import ir
 from chad.lang.errors import Source
 from chad.lang.ir.verify import verify
@@ -164,7 +165,7 @@ class Case:
 
 def _gap(found, wanted):
     a, b = (
-        np.concatenate([np.ravel(leaf) for _, leaf in _nested.leaves(each)])
+        np.concatenate([np.ravel(leaf) for _, leaf in nested.leaves(each)])
         for each in (found, wanted)
     )
     if a.shape != b.shape:
@@ -191,11 +192,9 @@ def _watcher(case):
 def _simplified(case, compare=True):
     step = chad.value_and_grad(case.function, WRT, backend="numpy")
     program = step._recipe.program(
-        _arguments.real_type(step._definition.parameters, case.arguments), _watcher(case)
+        real_type(step._definition.parameters, case.arguments), _watcher(case)
     )
-    leaves = runner(program.function, "numpy")(
-        _arguments.flatten(program.parameters, case.arguments)
-    )
+    leaves = runner(program.function, "numpy")(flatten(program.parameters, case.arguments))
     if compare:
         case.agree_with_oracle("numpy", assembler(program.result)(leaves))
 

@@ -7,10 +7,10 @@ import numpy as np
 from click.testing import CliRunner
 
 import chad
-from chad import _arguments
+from chad._calling.arguments import flatten, real_type
+from chad._calling.pipeline import runner
+from chad._calling.results import assembler
 from chad._cli import _chad
-from chad._pipeline import runner
-from chad._results import assembler
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
@@ -112,12 +112,12 @@ def normal(*shape):
 def lowered(f, backend, *arguments, **target):
     """The runner of a `chad.Function`, its leaves for these arguments, and its assembler."""
     program = f._recipe.program(
-        _arguments.real_type(f._definition.parameters, arguments[: len(f._definition.parameters)])
+        real_type(f._definition.parameters, arguments[: len(f._definition.parameters)])
     )
     run = runner(program.function, backend)
     if target:
         run.target = replace(run.target, **target)
-    return run, _arguments.flatten(program.parameters, arguments), assembler(program.result)
+    return run, flatten(program.parameters, arguments), assembler(program.result)
 
 
 def operations(f, *arguments):

@@ -7,7 +7,7 @@ import re
 import pytest
 from support import BACKENDS, CASES, SETTINGS, assert_close, command
 
-from chad._pipeline import Recipe
+from chad._calling.pipeline import Recipe
 from chad.lang.ad import frontend
 
 _LOAD, _PROGRAM = functools.cache(frontend.load), functools.cache(Recipe.program)

@@ -14,7 +14,7 @@ import pytest
 from support import BACKENDS, assert_close, command, define, normal
 
 import chad
-from chad._objective import Curve, Objective
+from chad._fitting.objective import Curve, Objective
 
 LINE = """
 def loss(p: {w: f64[d], b: f64, tag: i64}, x: f64[n, d], y: f64[n]) -> f64 {

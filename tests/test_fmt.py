@@ -8,8 +8,8 @@ from lark import Token
 from support import CASES, ROOT, command, define
 
 import chad
-from chad._derivations import Derivation
-from chad._pipeline import Recipe, setting
+from chad._autodiff.derivations import Derivation
+from chad._calling.pipeline import Recipe, setting
 from chad.lang.ad import ascription, frontend
 from chad.lang.ad.parser import verbatim_tree
 from chad.lang.arrays import types

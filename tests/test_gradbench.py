@@ -13,9 +13,9 @@ from click.testing import CliRunner
 from scipy.spatial.transform import Rotation
 from support import assert_close
 
+from chad._calling.results import to_json
 from chad._cli import _chad
 from chad._gradbench.protocol import Tool
-from chad._results import to_json
 
 TOOLS = {backend: Tool(backend) for backend in ("auto", "numpy")}
 

@@ -13,7 +13,7 @@ import threadpoolctl
 from support import assert_close, define, normal
 
 import chad
-from chad._pipeline import Recipe
+from chad._calling.pipeline import Recipe
 from chad.interp import cache
 from chad.interp.native import backend
 

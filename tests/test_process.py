@@ -16,7 +16,7 @@ import threadpoolctl
 from support import assert_close, define
 
 import chad
-from chad._pipeline import default_threads
+from chad._calling.pipeline import default_threads
 from chad.interp.native import runtime
 from chad.interp.native.host import this_host
 from chad.lang import machine, recursion
@@ -102,7 +102,7 @@ def test_fits_that_overlap_give_blas_its_threads_back(monkeypatch):
     def fit():
         chad.fit(define("def f(x: f64) { x * x }"), 1.0, optimizer="lbfgs")
 
-    monkeypatch.setattr("chad._lbfgs._Search.run", search)
+    monkeypatch.setattr("chad._fitting.lbfgs._Search.run", search)
     with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
         before = threadpoolctl.threadpool_info()
         pool.submit(fit).add_done_callback(lambda _: first_out.set())

@@ -5,8 +5,8 @@ import pytest
 from support import CASES, ROOT, SETTINGS, define, float_positions, graph_of, normal, operations
 
 import chad
-from chad._derivations import Derivation
-from chad._pipeline import Recipe, setting
+from chad._autodiff.derivations import Derivation
+from chad._calling.pipeline import Recipe, setting
 from chad.interp.numpy.kernels import VIEWS
 from chad.interp.vector.graph import walk
 from chad.lang import ir

@@ -3,7 +3,7 @@
 import pytest
 
 import chad
-from chad._files import read_value
+from chad._data.files import read_value
 from chad.lang.decoding import text_of
 
 NAMED = "name,w\na,1.5\nb,2.5\nc,3.25\n"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from chad import _api
-from chad._function import Function
+from chad._calling.function import Function
 from chad.lang.errors import InputError
 
 _SHOWN = 30  # of each list of a sparse matrix, before its last item

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from chad._files import parse_json
-from chad._function import Function
+from chad._calling.function import Function
+from chad._calling.results import to_json
+from chad._data.files import parse_json
 from chad._gradbench.problems import PROBLEMS, functions_of
-from chad._results import to_json
 from chad.interp.automatic import for_repeated_calls
 from chad.interp.failures import OUT_OF_MEMORY
 from chad.lang import ir

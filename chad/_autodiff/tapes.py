@@ -1,0 +1,247 @@
+"""Decide what the forward sweep saves for the backward one.
+
+Inside a loop or a branch, what took a loop to compute is saved and the rest is computed again:
+computing everything again would multiply the cost by the depth of nesting. The operands of
+comparisons are saved too, since a fused multiply-add could make them come out differently.
+A `Loop` saves its states as well.
+
+Two things are not saved. One is an array whose size varies with the loop. The other is an array
+inside a branch, since the side not taken would have to pay for a stand-in. The statement that
+makes such an array runs again inside its own backward step.
+
+Note [Undo]
+A state that is updated in place (Note [Threads] in `ownership`) is not saved. Each update logs
+what it overwrites, and the backward sweep carries the array and undoes the log as it goes. Since
+the earlier versions are gone when a step is restored, whatever is computed from them has to be
+saved, even if it is ragged or in a branch (see `_ragged`). Often that leaves no use for the array
+in the backward sweep, and then the log is dead code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+from chad._autodiff.cells import Cell, Cells
+from chad._autodiff.counting import counted, rehearsal, renamed, without_asserts
+from chad._autodiff.ragged import Flat, Recorded, also_giving, in_branch, in_loop
+from chad.lang import ir
+from chad.lang.ir import Atom, Block, Statement, Var
+from chad.lang.ir.ownership import Ownership
+from chad.lang.ops.primitives import COMPARISONS
+from chad.lang.text.naming import default_name, tape_name
+from chad.simplify.drafting import drafted, read
+
+_DECISIONS = COMPARISONS | {"max", "min", "abs", "sign", "floor", "ceil", "round", "i64", "i32"}
+
+Threads = dict[int, list[Atom]]  # by the position of a result: its versions, the last first
+# Where a saved variable is: in a result of its statement, or in the next state at that position.
+Tape = Var | Flat | Cell | int
+
+
+@dataclass
+class Tapes:
+    """Extends loops and branches to give what they save as more results. That makes a draft."""
+
+    ownership: Ownership
+    active: set[Atom]
+    saving_whole: Collection[Var]  # the indices of loops that keep no undo log
+    saved: dict[Block, dict[Var, Tape]] = field(default_factory=dict)
+    threads: dict[Block, Threads] = field(default_factory=dict)
+    # For each version, the one before it. For that of an update or an accumulator, what it lost.
+    earlier: dict[Atom, Atom] = field(default_factory=dict)
+    logs: dict[Atom, Atom] = field(default_factory=dict)
+    twins: dict[Var, Var] = field(default_factory=dict)  # see `_while`
+    unread: set[Var] = field(default_factory=set)  # results that rehearsals give by the way
+    _cells: Cells = field(default_factory=Cells)
+    _checked: bool = False  # whether an earlier run has passed the asserts here
+
+    def record(self, block: Block) -> Block:
+        return Block(tuple(self._block(block, {})[0].statements), block.results)
+
+    def _block(self, block: Block, threads: Threads) -> tuple[Recorded, list[Var]]:
+        """Also gives the variables that cannot be computed again."""
+        whole = Recorded()
+        self.earlier.update(pair for each in threads.values() for pair in pairwise(each))
+        for statement in block.statements:
+            if statement.results and statement.results[0] in self.earlier:
+                whole.statements += self._log(statement)
+            whole.extend(self._statement(statement))
+        for statement, sizes in whole.rehearsals.items():
+            self.unread.update(each for each in statement.results if each not in sizes)
+        versions = versions_of(threads)
+        gone, lost = versions - {each[0] for each in threads.values()}, list[Var]()
+        for statement in whole.statements if gone else ():
+            if not gone.isdisjoint(statement.free):
+                gone |= statement.writes
+                if isinstance(statement.op, ir.Open):
+                    gone.update(statement.results)
+                else:
+                    lost += [each for each in statement.results if each not in versions]
+                    for result in statement.results:
+                        result.name = default_name(statement, result)
+        return whole, [each for each in lost if each not in self.unread]
+
+    def _log(self, statement: Statement) -> list[Statement]:
+        op, result = statement.op, statement.results[0]
+        if isinstance(op, ir.Update):
+            steps, self.logs[result] = drafted(
+                statement, lambda new: new.part(op.array, op.indices, op.spans, op.value.shape)
+            )
+            if self.logs[result] is not op.array:
+                ir.adopt_name(self.logs[result], ir.Name("old"))
+                return steps
+        elif not isinstance(op, ir.Open):
+            return []
+        # An add cannot be undone exactly, so an accumulator logs its whole start.
+        whole = self.logs[result] = Var(result.dtype, result.shape, result.name)
+        return [read(whole, self.earlier[result], (), statement)]
+
+    def _statement(self, statement: Statement) -> Recorded:
+        for result in statement.results:
+            if result.shape or statement.loops:  # so that its cotangent can be named after it
+                result.name = default_name(statement, result)
+        op, made = statement.op, [*statement.results, *statement.writes]
+        if any(each in self.active or each in self.earlier for each in made):
+            if isinstance(op, ir.Loop) and op.bound is None:
+                return self._while(statement, op)
+            if isinstance(op, ir.For | ir.Loop):
+                return self._loop(statement, op, self._threads(op))
+            if isinstance(op, ir.If):
+                return self._branch(statement, op)
+        kept = without_asserts(statement) if self._checked else [statement]
+        return Recorded(kept, kept.copy())
+
+    def _threads(self, op: ir.For | ir.Loop) -> Threads:
+        if isinstance(op, ir.For) or op.index in self.saving_whole:
+            return {}
+        found = {k: self.ownership.thread(op.body, k) for k, _ in enumerate(op.states)}
+        return {k: versions for k, versions in found.items() if versions and versions[0].shape}
+
+    def _while(self, statement: Statement, op: ir.Loop) -> Recorded:
+        """It counts its steps, and then runs again as a `loop ... for` that has tapes."""
+        (counter, again), threads = counted(statement, op), self._threads(op)
+        count, results = counter.results[-1], statement.results
+        if not (threads or statement.writes or any(each in self.earlier for each in results)):
+            # The values come from the first run, so the second is dropped where its tapes are.
+            counter = replace(counter, results=renamed(counter.results, [count]))
+            again = replace(again, results=renamed(results))
+            self.twins.update(zip(results, again.results, strict=True))
+            pairs = zip(results, counter.results, strict=False)
+            copies = [read(result, value, (), statement) for result, value in pairs]
+            assert isinstance(again.op, ir.Loop)
+            checked, self._checked = self._checked, True
+            taped = self._loop(again, again.op, {}).statements
+            self._checked = checked
+            return Recorded([counter, *taped, *copies], [counter, *copies])
+        assert isinstance(again.op, ir.Loop)
+        taped_again, first = self._loop(again, again.op, threads), rehearsal(counter, [count])
+        return Recorded(
+            [first, *taped_again.statements],
+            [first, *taped_again.measuring] if taped_again.rehearsals else [counter],
+            {first: [count], **taped_again.rehearsals},
+        )
+
+    def _loop(self, statement: Statement, op: ir.For | ir.Loop, threads: Threads) -> Recorded:
+        outer, self._cells = self._cells, Cells()
+        inside, lost = self._block(op.body, threads)
+        self._cells = outer
+        body = Block(tuple(inside.statements), op.body.results)
+        inner = {*ir.bound_by(op), *body.definitions}
+        states = op.states if isinstance(op, ir.Loop) else ()
+        versions = versions_of(threads)
+        wanted = [
+            v
+            for v in dict.fromkeys([*states, *self._worth_saving(body), *lost])
+            if v not in versions
+        ]
+        saved: dict[Var, Tape] = {}
+        for k, (value, result) in enumerate(zip(body.results, statement.results, strict=True)):
+            if isinstance(value, Var) and value in body.definitions:
+                if k >= len(states) and not (isinstance(op, ir.For) and op.summed[k]):
+                    saved[value] = result
+                elif k < len(states) and value in wanted:
+                    saved[value] = k
+        assert op.bound is not None
+        extra = {
+            value: Var(value.dtype, (op.bound, *value.shape), _tape_name(value, bool(states)))
+            for value in wanted
+            if value not in saved and inner.isdisjoint(value.shape)
+        }
+        saved |= extra
+        taping = replace(op, body=Block(body.statements, (*body.results, *extra)))
+        if isinstance(taping, ir.For):
+            taping = replace(taping, summed=(*taping.summed, *[False] * len(extra)))
+        taped = Statement((*statement.results, *extra.values()), taping, statement.location)
+        whole = Recorded([taped], [statement])
+        if ragged := [value for value in lost if value not in saved]:
+            whole, flats = in_loop(statement, taped, inside, ragged)
+            saved |= flats
+        (recorded,) = ir.blocks(whole.statements[-1].op)
+        self.saved[recorded], self.threads[recorded] = saved, threads
+        return whole
+
+    def _branch(self, statement: Statement, op: ir.If) -> Recorded:
+        positions = [k for k, result in enumerate(statement.results) if result in self.earlier]
+        threads = [{k: self.ownership.thread(side, k) for k in positions} for side in ir.blocks(op)]
+        cells = self._cells = self._cells if self._cells.depth else Cells()
+        cells.depth += 1
+        sides, lost = zip(*map(self._block, ir.blocks(op), threads), strict=True)
+        whole, sizes = in_branch(statement, sides, lost)
+        blocks, stored, extra = list[Block](), dict[Var, Tape](), dict[Var, Var]()
+        for side, plain, own in zip(sides, ir.blocks(op), lost, strict=True):
+            worthy = self._worth_saving(Block(tuple(side.statements)))
+            for value in dict.fromkeys([*(each for each in worthy if not each.shape), *own]):
+                if value not in plain.results and cells.takes(value):
+                    add, stored[value] = cells.store(value, statement)
+                    side.statements.append(add)
+                elif value not in plain.results:
+                    shape = tuple(sizes.get(size, size) for size in value.shape)
+                    extra[value] = Var(value.dtype, shape, value.name)
+            blocks.append(Block(tuple(side.statements), plain.results))
+        results = (*statement.results, *extra.values())
+        for position, block in enumerate(blocks):
+            taped = also_giving(block, extra, statement)
+            blocks[position], self.threads[taped] = taped, threads[position]
+            self.saved[taped] = {
+                value: tape
+                for value, tape in (*zip(taped.results, results, strict=True), *stored.items())
+                if isinstance(value, Var) and value in block.definitions
+            }
+        cells.depth -= 1
+        nest = Statement(results, ir.If(op.condition, *blocks), statement.location)
+        whole.statements += [nest] if cells.depth else cells.around(nest)
+        return whole
+
+    def _worth_saving(self, block: Block) -> list[Var]:
+        found: dict[Var, None] = {}
+        for statement in block.statements:
+            op = statement.op
+            if (
+                statement.loops
+                or isinstance(op, ir.Close)
+                or (isinstance(op, ir.If) and _decides(statement))
+            ):
+                found.update(dict.fromkeys(statement.results))
+            elif isinstance(op, ir.Apply) and op.primitive in _DECISIONS:
+                for operand in op.arguments:
+                    maker = block.definitions.get(operand) if isinstance(operand, Var) else None
+                    if maker and operand.dtype.is_float and not isinstance(maker.op, ir.Index):
+                        found.update(dict.fromkeys(maker.results))
+        return [each for each in found if each not in self.unread]
+
+
+def versions_of(threads: Threads) -> set[Atom]:
+    return {version for thread in threads.values() for version in thread}
+
+
+def _tape_name(value: Var, sequential: bool) -> ir.Name | None:
+    return tape_name(value.name) if sequential and value.name else value.name
+
+
+def _decides(statement: Statement) -> bool:
+    op = statement.op
+    if isinstance(op, ir.Apply):
+        return op.primitive in _DECISIONS and op.arguments[0].dtype.is_float
+    return any(map(_decides, statement.children()))

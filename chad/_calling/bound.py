@@ -1,0 +1,138 @@
+"""A function with the arguments of one call, as a flat program and its leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from chad import _api
+from chad._calling import nested, parameters as _parameters
+from chad._calling.arguments import flatten, real_type, with_arrays
+from chad._calling.flat import Flat, Positions
+from chad._calling.function import Function
+from chad._calling.parameters import Wrt
+from chad._calling.python_function import PythonFunction
+from chad._calling.python_results import python_assembler
+from chad._calling.results import Assembler, assembler
+from chad.lang import ir
+from chad.lang.ad import frontend
+from chad.lang.arrays import types
+from chad.lang.errors import InputError, Location
+from chad.lang.python.capture import argument_types
+from chad.lang.python.entry import Reading
+
+
+@dataclass(frozen=True)
+class Parameter:
+    places: range  # of its leaves
+    value: Assembler  # from those leaves
+
+
+@dataclass(frozen=True)
+class Bound:
+    flat: Flat
+    leaves: list[Any]
+    assemble: Assembler  # of the result
+    parameters: dict[str, Parameter]
+    split: Sequence[int]  # the leaves that `shard` names
+    by_name: int = 0  # how many of the last parameters can only be given by name
+    reading: Reading | None = None  # of a Python function
+
+    @property
+    def location(self) -> Location:
+        return self.flat.program.location
+
+    def value(self, name: str, leaves: Sequence[Any]) -> Any:
+        """The argument that these leaves stand for."""
+        parameter = self.parameters[name]
+        return parameter.value([leaves[at] for at in parameter.places])
+
+    def call(self, leaves: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+        """The arguments that these leaves stand for."""
+        values = [(name, self.value(name, leaves)) for name in self.parameters]
+        count = len(values) - self.by_name
+        return [value for _, value in values[:count]], dict(values[count:])
+
+    def names(self, chosen: Wrt) -> list[str]:
+        found = _parameters.chosen(chosen, list(self.parameters), str(self.flat), self.location)
+        return list(dict.fromkeys(found))
+
+    def floats(self, name: str) -> Positions:
+        leaves = self.flat.function.parameters
+        return tuple(at for at in self.parameters[name].places if leaves[at].dtype.is_float)
+
+    def differentiated(self, names: Sequence[str]) -> Positions:
+        for name in names:
+            if not self.floats(name):
+                advice = "; pass a float, such as 2.0 for 2" * bool(self.reading)
+                raise InputError(f"`{name}` holds no float to differentiate{advice}", self.location)
+        if not names:
+            raise InputError("no parameter holds a float to differentiate", self.location)
+        return tuple(at for name in names for at in self.floats(name))
+
+    def entry_name(self, position: int, index: int) -> str:
+        """As users would write an element of a leaf, such as `p.w[2, 0]`."""
+        name = next(name for name, each in self.parameters.items() if position in each.places)
+        marked = [
+            np.zeros_like(each) if at in self.floats(name) else each
+            for at, each in enumerate(self.leaves)
+        ]
+        marked[position].flat[index] = np.nan
+        for path, part in nested.leaves(self.value(name, marked)):
+            if np.asarray(part).dtype.kind == "f" and len(found := np.argwhere(np.isnan(part))):
+                steps = [f".{each}" if isinstance(each, str) else f"[{each}]" for each in path]
+                return "".join([name, *steps, str(found[0].tolist()) if np.ndim(part) else ""])
+        return name
+
+
+def bind(f: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any]) -> Bound:
+    function = f if isinstance(f, Function) else _api.compile(f)
+    if isinstance(function, PythonFunction):
+        return _of_python(function, arguments, named)
+    arguments = with_arrays(function._in_order(arguments, named))
+    declared = frontend.entry_parameters(function._definition)
+    flat = _flat(function, real_type(declared, arguments[: len(declared)]))
+    parameters, start = {}, 0
+    for each in flat.program.parameters:
+        places = range(start, start := start + len(types.leaves(each.type)))
+        parameters[each.name] = Parameter(places, assembler(each.type))
+    leaves = flatten(flat.program.parameters, arguments)
+    return Bound(
+        flat, leaves, assembler(flat.program.result), parameters, function._split(flat.program)
+    )
+
+
+def _flat(f: Function, real: ir.DType) -> Flat:
+    if real not in f._flats:
+        f._flats[real] = Flat(f._recipe, f._backend, f._threads, real)
+    found: Flat = f._flats[real]
+    return found
+
+
+def _of_python(f: PythonFunction, arguments: Sequence[Any], named: dict[str, Any]) -> Bound:
+    variant, leaves = f._variant(arguments, named)
+    call, parameters, start = f._call_of(arguments, named), {}, 0
+    for name, form in zip(call.names, call.forms, strict=True):
+        places = range(start, start := start + len(list(form.leaves())))
+        parameters[name] = Parameter(places, partial(_value_of, form))
+    assemble = python_assembler(variant.reading.result)
+    flat = _flat(variant.function, ir.F64)
+    split = variant.function._split(flat.program)
+    return Bound(flat, leaves, assemble, parameters, split, call.keywords, variant.reading)
+
+
+def _value_of(form: argument_types.Form, leaves: Sequence[Any] | Iterator[Any]) -> Any:
+    remaining = iter(leaves)
+    if form.dtype:
+        leaf = next(remaining)
+        if form.weak or form.kind == "list":
+            return np.asarray(leaf).tolist()
+        return leaf if form.sizes else leaf[()]
+    if not isinstance(form.kind, type):
+        return form.constant.value
+    items = [_value_of(each, remaining) for each in form.items]
+    return nested.container(form.kind, dict(zip(form.labels, items, strict=True)))

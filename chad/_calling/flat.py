@@ -1,0 +1,185 @@
+"""A program from arrays to arrays, with the derivatives that are asked of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+
+from chad._calling.function import Function, flat_function
+from chad._calling.pipeline import Recipe
+from chad.interp.automatic import for_repeated_calls, is_jax_array
+from chad.interp.reference import Reference
+from chad.lang import ir
+from chad.lang.ad import frontend, syntax
+from chad.lang.arrays import derivatives, notation, types
+from chad.lang.arrays.values import Context, Tensor, Value, atoms, tuple_of
+from chad.lang.errors import InputError, Location
+from chad.lang.ir import Atom, DType, Var
+from chad.lang.ir.builder import Builder
+from chad.lang.ir.rebuild import Replay
+from chad.simplify.dead_code import remove_dead_code
+
+Positions = tuple[int, ...]
+
+
+class Flat:
+    """A derivative takes the same leaves, and then tangents or cotangents."""
+
+    def __init__(
+        self, recipe: Recipe, backend: str, threads: int | None, real: DType = ir.F64
+    ) -> None:
+        self.program = recipe.program(real, keep_rules=True)
+        self.function, self.backend, self._threads = self.program.function, backend, threads
+        self.float_results = _floats(self.function.body.results)
+        self.tangent_of: tuple[Flat, Positions] | None = None
+        placement = replace(recipe.placement, shard=())  # its leaves have no names, and come placed
+        self.recipe = replace(recipe, module=self.program, derivations=(), placement=placement)
+        self._derived: dict[Hashable, Flat] = {}
+        self._compiled: dict[str, Function] = {}
+
+    def __repr__(self) -> str:
+        return self.program.name
+
+    def compiled(self, backend: str) -> Function:
+        """Compile it to give a list of arrays. `auto` never changes, so all calls round alike."""
+        if backend not in self._compiled:
+            program = program_of(self.program.name, self.program.location, self.function)
+            recipe = replace(self.recipe, module=program)
+            chosen = for_repeated_calls(self.function) if backend == "auto" else backend
+            self._compiled[backend] = flat_function(recipe, chosen, self._threads, list)
+        return self._compiled[backend]
+
+    def result_shapes(
+        self, shapes: Sequence[Sequence[int]], known: Mapping[int, int]
+    ) -> list[tuple[int, ...]]:
+        """`known` has the values of the scalar integers that are, by position."""
+        parameters, results = self.function.parameters, self.function.body.results
+        wanted = tuple(size for each in results for size in each.shape)
+        sizes = ir.Block(tuple(self.function.body.needed_for(wanted)), wanted)
+        body = remove_dead_code(ir.Function(parameters, sizes)).body
+        given: dict[Atom, int] = {parameters[at]: value for at, value in known.items()}
+        for parameter, shape in zip(parameters, shapes, strict=True):
+            given.update(zip(parameter.shape, shape, strict=True))
+        if not body.free <= given.keys():
+            problem = f"the size of the result of `{self}` depends on a value that is being traced"
+            raise InputError(f"{problem}; make that a static argument", self.program.location)
+        needed = tuple(body.free)
+        found = iter(
+            Reference(ir.Function(needed, body))([e.dtype.numpy.type(given[e]) for e in needed])
+        )
+        return [tuple(max(int(next(found)), 0) for _ in each.shape) for each in results]
+
+    def pushed(self, active: Positions) -> Flat:
+        """From the tangents of those leaves to the tangents of the float results."""
+
+        def build(context: Context, x: Value, tangents: Value) -> Value:
+            return derivatives.jvp(context, self._of(context, active), x, tangents)[1]
+
+        like = [self.function.parameters[at] for at in active]
+        found = self._derivative("jvp", active, like, build)
+        found.tangent_of = (self, active)
+        return found
+
+    def pulled(self, active: Positions) -> Flat:
+        """From the cotangents of the float results to the cotangents of those leaves."""
+
+        def build(context: Context, x: Value, cotangents: Value) -> Value:
+            return derivatives.vjp(context, self._of(context, active), x, cotangents)[1]
+
+        return self._derivative("vjp", active, ir.floats(self.function.body.results), build)
+
+    def with_gradient(self, active: Positions) -> Flat:
+        """It gives the first result, which is a float, and then its gradient in those leaves."""
+
+        def build(context: Context, x: Value, _: Value) -> Value:
+            whole = self._of(context, active)
+            return tuple_of(derivatives.vjp(context, lambda at: Tensor(atoms(whole(at))[0]), x))
+
+        return self._derivative("grad", active, [], build)
+
+    def mapped(self, batched: Positions) -> Flat:
+        """Those leaves, and all the results, get one more first axis."""
+
+        def make() -> ir.Function:
+            count, inner = Var(ir.I64), self.function.parameters
+            wider = {inner[at]: Var(inner[at].dtype, (count, *inner[at].shape)) for at in batched}
+            context = self.context([wider.get(each, each) for each in inner])
+
+            def row(index: Atom) -> Value:
+                rows = {old: context.builder.index(new, [index]) for old, new in wider.items()}
+                return tensors(self.replayed(context, dict(rows.items())))
+
+            return context.builder.finish(atoms(notation.build_axis(context, count, row)))
+
+        return self.derived("batch", batched, make)
+
+    def _derivative(
+        self,
+        kind: str,
+        active: Positions,
+        like: Sequence[Atom],
+        build: Callable[[Context, Value, Value], Value],
+    ) -> Flat:
+        def make() -> ir.Function:
+            parameters, sizes = self.function.parameters, set(self.function.sizes)
+
+            def size_like(size: Atom) -> Atom:
+                return size if size in sizes or isinstance(size, ir.Const) else Var(ir.I64)
+
+            seeds = [Var(each.dtype, tuple(map(size_like, each.shape))) for each in like]
+            context = self.context([*parameters, *seeds])
+            x = tensors([parameters[at] for at in active])
+            return context.builder.finish(atoms(build(context, x, tensors(seeds))))
+
+        return self.derived(kind, active, make)
+
+    def context(self, parameters: Sequence[Var]) -> Context:
+        builder = Builder(parameters)
+        builder.location = self.program.location
+        return Context(builder, {}, Tensor(ir.constant(0, ir.F64)))
+
+    def replayed(self, context: Context, values: dict[Atom, Atom]) -> list[Atom]:
+        with frontend.deep_recursion(self.program.location):
+            results = Replay(context.builder, values=values).block(self.function.body)
+        context.builder.location = self.program.location
+        return results
+
+    def _of(self, context: Context, active: Positions) -> Callable[[Value], Value]:
+        inputs: list[Atom] = [self.function.parameters[at] for at in active]
+        return lambda x: tensors(
+            ir.floats(self.replayed(context, dict(zip(inputs, atoms(x), strict=True))))
+        )
+
+    def derived(self, name: str, key: Hashable, make: Callable[[], ir.Function]) -> Flat:
+        """Another program with the same options. It is made once for each name and key."""
+        if (name, key) not in self._derived:
+            recipe = replace(
+                self.recipe, module=program_of(f"{self}_{name}", self.program.location, make())
+            )
+            self._derived[name, key] = Flat(recipe, self.backend, self._threads)
+        return self._derived[name, key]
+
+    def backend_for(self, leaves: Sequence[object]) -> str:
+        return "jax" if self.backend == "auto" and any(map(is_jax_array, leaves)) else self.backend
+
+
+def _floats(leaves: Sequence[Atom]) -> Positions:
+    return tuple(at for at, each in enumerate(leaves) if each.dtype.is_float)
+
+
+def tensors(leaves: Sequence[Atom]) -> Value:
+    return tuple_of([*map(Tensor, leaves)])
+
+
+def program_of(name: str, at: Location, function: ir.Function) -> types.Program:
+    """With a parameter for each leaf, of any size: the caller's own types have been checked."""
+
+    def type_of(leaf: Atom) -> types.Type:
+        return types.array_of(types.Scalar(leaf.dtype), (None,) * len(leaf.shape))
+
+    parameters = tuple(
+        syntax.Parameter(at, f"leaf{k}", type_of(each))
+        for k, each in enumerate(function.parameters)
+    )
+    result = types.Struct("tuple", tuple(map(type_of, function.body.results)))
+    return types.Program(name, at, parameters, result, function)

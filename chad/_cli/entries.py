@@ -1,0 +1,252 @@
+"""What a command works on: a `def` or a Python function, and the arguments given for it."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from chad import _api
+from chad._autodiff.gradient import needs_cotangent
+from chad._calling.function import Function
+from chad._calling.pipeline import Recipe
+from chad._data import files
+from chad.lang.ad import frontend
+from chad.lang.ad.modules import read_source
+from chad.lang.arrays import types
+from chad.lang.errors import CompileError, InputError, Location, Source, suggestion
+
+if TYPE_CHECKING:
+    from chad._calling.python_function import PythonFunction
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The options that say how to compile."""
+
+    accum: str = "all"
+    checkpoint: bool = False
+    simplify: bool = True
+    backend: str = "auto"
+    threads: int | None = None
+    device: str | None = None
+    shard: tuple[str, ...] = ()
+    tf32: bool = False
+
+
+class Entry:
+    """A `def`. `say` is told of whatever is skipped in a file."""
+
+    def __init__(
+        self, function: Function, choices: Choices, say: Callable[[Sequence[str]], None]
+    ) -> None:
+        self.function, self.choices, self._say = function, choices, say
+        self.values: dict[str, Any] = {}
+
+    @property
+    def location(self) -> Location:
+        return self.function._definition.location
+
+    def declared(self) -> dict[str, types.Type | None]:
+        return {each.name: each.type for each in self.function._definition.parameters}
+
+    def read(self, inputs: Sequence[Path], given: dict[str, str]) -> None:
+        declared = self.declared()
+        for path in inputs:
+            wanted = {name: each for name, each in declared.items() if name not in given}
+            self.values |= files.read_named(path, wanted)
+        for name, text in given.items():
+            self.values[name] = self.value_of(name, text, declared.get(name))
+
+    def value_of(self, name: str, text: str, type_: types.Type | None) -> Any:
+        if not text.startswith("@"):
+            return files.parse_json(Source(f"<{name}>", text))
+        notes: list[str] = []
+        value = files.read_value(text[1:], type_, notes)
+        self._say(notes)
+        return value
+
+    def call(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments, by position wherever they can be."""
+        return self.function._in_order((), self.values), {}
+
+    def wrt(self, names: str | None) -> tuple[str, ...]:
+        if names is not None:
+            return tuple(dict.fromkeys(name.strip() for name in names.split(",")))
+        return self._with_floats()
+
+    def _with_floats(self) -> tuple[str, ...]:
+        return tuple(
+            name for name, each in self.declared().items() if each and types.holds_float(each)
+        )
+
+    def result_type(self) -> types.Type:
+        return self.function._recipe.result_type()
+
+    def cotangent(self, text: str) -> Any:
+        return self.value_of("--cotangent", text, self.result_type())
+
+    def require_float(self, remedy: str) -> None:
+        if needs_cotangent(result := self.result_type()):
+            problem = f"`{self.function.__name__}` gives {result}, not a float, so {remedy}"
+            raise InputError(problem, self.location)
+
+    def gradient(self, wrt: tuple[str, ...], seeded: bool) -> Function:
+        """It gives the value and a tuple. If `seeded`, it takes a cotangent last."""
+        derive = _api.vjp if seeded else _api.value_and_grad
+        return derive(
+            self.function, wrt, accum=self.choices.accum, checkpoint=self.choices.checkpoint
+        )
+
+    def printed_gradient(self, wrt: tuple[str, ...]) -> Recipe:
+        return self.gradient(wrt, needs_cotangent(self.result_type()))._recipe.as_printed()
+
+
+class _PythonEntry(Entry):
+    """Its types are those of its arguments."""
+
+    def __init__(
+        self, function: Function, choices: Choices, say: Callable[[Sequence[str]], None]
+    ) -> None:
+        super().__init__(function, choices, say)
+        self._python = cast("PythonFunction", function)
+
+    @property
+    def location(self) -> Location:
+        return self._python._location
+
+    def declared(self) -> dict[str, types.Type | None]:
+        return dict.fromkeys(self._python._signature.parameters)
+
+    def read(self, inputs: Sequence[Path], given: dict[str, str]) -> None:
+        super().read(inputs, given)
+        self.values = {name: _with_arrays(each) for name, each in self.values.items()}
+
+    def call(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        declared = self._python._signature.parameters
+        for name in self.values.keys() - declared.keys():
+            problem = f"`{name}` is not a parameter of `{self.function.__name__}`"
+            raise InputError(problem + suggestion(name, declared), self.location)
+        arguments, named, by_name = [], {}, False
+        for name, each in declared.items():
+            if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+                continue
+            if name not in self.values and each.default is not each.empty:
+                by_name = True  # the default is the function's to give: a decorator may change it
+                continue
+            if (value := self.values.get(name, each.empty)) is each.empty:
+                problem = f"no value is given for `{name}`, and its type comes from its value"
+                raise InputError(f"{problem}; add {name}=JSON or {name}=@FILE", self.location)
+            if by_name or each.kind is each.KEYWORD_ONLY:
+                named[name] = value
+            else:
+                arguments.append(value)
+        return tuple(arguments), named
+
+    def _with_floats(self) -> tuple[str, ...]:
+        from chad._calling.nested import leaves
+
+        self.call()
+        found = tuple(
+            name
+            for name in self.declared()
+            if any(np.asarray(each).dtype.kind == "f" for _, each in leaves(self.values.get(name)))
+        )
+        if not found:
+            problem = "no argument holds a float to differentiate; pass a float, such as 2.0 for 2"
+            raise InputError(problem, self.location)
+        return found
+
+    def result_type(self) -> types.Type:
+        return self._python._variant(*self.call())[0].reading.program.result
+
+    def cotangent(self, text: str) -> Any:
+        return _with_arrays(super().cotangent(text))
+
+    def printed_gradient(self, wrt: tuple[str, ...]) -> Recipe:
+        seeded, (arguments, named) = needs_cotangent(self.result_type()), self.call()
+        step: Any = self.gradient(wrt, seeded)
+        recipe: Recipe = step._printable(step._call_of((*arguments, *[None] * seeded), named))
+        return recipe
+
+
+def _with_arrays(value: Any) -> Any:
+    """JSON's rectangular lists of numbers, as arrays."""
+    if isinstance(value, dict):
+        return {label: _with_arrays(each) for label, each in value.items()}
+    if not isinstance(value, list):
+        return value
+    with contextlib.suppress(ValueError):
+        if (array := np.array(value)).dtype.kind in "bif":
+            return array
+    return [*map(_with_arrays, value)]
+
+
+def path_and_name(file: Path) -> tuple[Path, str | None]:
+    """`model.py:loss` names a file and a function."""
+    stem, colon, name = str(file).rpartition(":")
+    return (Path(stem), name) if colon and stem.endswith(".py") else (file, None)
+
+
+def load(
+    file: Path, name: str | None, choices: Choices, say: Callable[[Sequence[str]], None]
+) -> Entry:
+    file, attached = path_and_name(file)
+    if file.suffix == ".py":
+        found = _python_function(file, attached or name)
+    else:
+        module = frontend.load(file)
+        homes = module.definition_homes
+        name = _chosen(name, list(module.definitions), homes, "def", module.source)
+        frontend.entry_parameters(homes[name].definitions[name])
+        found = Function(Recipe(homes[name], name))
+    function = _api.configured(found, cast(_api.Options, vars(choices)))
+    return (Entry if type(function) is Function else _PythonEntry)(function, choices, say)
+
+
+def _chosen(name: str | None, own: list[str], known: Any, kind: str, source: Source) -> str:
+    name = name or ("main" if "main" in own and kind == "def" else own[-1] if own else "")
+    if name not in known:
+        problem = f"there is no {kind} named `{name}`{suggestion(name, known)}"
+        raise CompileError(problem if name else f"this file has no {kind}", Location(source))
+    return name
+
+
+def _python_function(file: Path, name: str | None) -> Any:
+    """The file is imported, so its `if __name__ == "__main__"` does not run."""
+    source = read_source(file)
+    module_name = file.stem if file.stem not in sys.modules else f"_{file.stem}_from_file"
+    specification = importlib.util.spec_from_file_location(module_name, file)
+    assert specification and specification.loader
+    module = sys.modules[module_name] = importlib.util.module_from_spec(specification)
+    sys.path.insert(0, str(file.resolve().parent))
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # which is for results alone
+            specification.loader.exec_module(module)
+    except (Exception, SystemExit) as fault:
+        frames = traceback.extract_tb(fault.__traceback__)
+        lines = [each.lineno for each in frames if each.filename == module.__file__]
+        line, reason = lines[-1] if lines else None, str(fault)
+        if isinstance(fault, SyntaxError) and not lines:
+            line, reason = fault.lineno, fault.msg
+        problem = f"importing this file raised {type(fault).__name__}: {reason}"
+        raise CompileError(problem, Location(source, line or 1, 1)) from None
+    known = {label: each for label, each in vars(module).items() if callable(each)}
+    own = [
+        label
+        for label, each in known.items()
+        if label != "main"
+        and (
+            isinstance(each, Function)
+            or (inspect.isfunction(each) and each.__module__ == module_name)
+        )
+    ]
+    return known[_chosen(name, own, known, "function", source)]

@@ -1,0 +1,174 @@
+"""`chad fit` and `chad gradcheck`."""
+
+from __future__ import annotations
+
+import importlib.util
+import io
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from chad._cli import options as _options
+from chad._data import files, saving
+from chad.lang.errors import Error
+
+_PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+_SEED = click.option(
+    "--seed",
+    type=click.IntRange(min=0),
+    default=0,
+    show_default=True,
+    help="For all that is random.",
+)
+
+
+def _picture(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+    if path and path.suffix.lower() not in _PICTURES:
+        raise click.UsageError(f"--plot takes a file that ends in one of {', '.join(_PICTURES)}")
+    if path and not importlib.util.find_spec("matplotlib"):
+        raise Error("--plot needs matplotlib; install it with `pip install matplotlib`")
+    return path
+
+
+@click.command(short_help="Minimise a function, and print its best parameters.")
+@_options.program
+@click.option(
+    "--optimizer",
+    type=click.Choice(["adam", "lbfgs"]),
+    default="adam",
+    show_default=True,
+    help="What takes the steps.",
+)
+@click.option(
+    "--steps", type=click.IntRange(min=0), default=1000, show_default=True, help="The most steps."
+)
+@click.option("--lr", type=float, help="Adam's learning rate.  [default: 0.01]")
+@click.option("--tolerance", type=float, help="Stop at this gradient norm.  [default: 1e-6]")
+@click.option(
+    "--batch", type=click.IntRange(min=1), metavar="N", help="The rows in each step of Adam."
+)
+@click.option(
+    "--over",
+    metavar="X,Y",
+    callback=_options.split_names,
+    help="The parameters whose rows are batched.",
+)
+@_SEED
+@click.option(
+    "--plot", type=_options.PATH, metavar="OUT.png", callback=_picture, help="Draw the loss."
+)
+@_options.running
+@_options.output
+def fit(
+    wrt: str | None,
+    over: tuple[str, ...],
+    explain: bool,
+    plot: Path | None,
+    output: Path | None,
+    **options: Any,
+) -> None:
+    """Minimise FILE over the parameters in --wrt, and print the best ones as JSON.
+
+    --input reads the result back. Ctrl-C or a NaN stops the run, and still gives the best so far.
+
+    \b
+    Example:
+      chad fit model.ad --wrt w,b --input start.json x=@x.csv y=@y.csv -o fit.json
+    """
+    from chad._fitting.fit import Settings, run, why_stopped
+
+    chosen = {
+        each.name: options.pop(each.name) for each in fields(Settings) if each.name in options
+    }
+    try:
+        settings = Settings(over=over, **chosen)
+    except Error as error:
+        raise click.UsageError(error.message) from None
+    for path in filter(None, (output, plot)):
+        saving.check_writable(path)  # before the run, whose result would be lost
+    entry = _options.entry_of(**options)
+    names = tuple(name for name in entry.wrt(wrt) if wrt or name not in over)
+    if wrt is None and len(names) > 1:
+        _options.say([f"note: fitting {', '.join(names)}; --wrt chooses"])
+    arguments, named = entry.call()
+    if explain:
+        _options.say(entry.gradient(names, False)._explanation(arguments, named))
+    result = run(entry.function, arguments, named, names, settings, {})
+    printed = {name: getattr(result, name) for name in files.FIT_KEYS}
+    _options.write_result(
+        printed | {"params": dict(zip(names, result.params, strict=True))}, output
+    )
+    if plot:
+        saving.save(plot, _drawn(result.curve, plot.suffix[1:].lower()))
+    if result.stopped:
+        click.echo(why_stopped(result), err=True)
+        raise click.exceptions.Exit(
+            1 if isinstance(result.stopped, Error) else _options.INTERRUPTED
+        )
+
+
+def _drawn(curve: Any, form: str) -> bytes:
+    from matplotlib.figure import Figure
+
+    figure, buffer = Figure(figsize=(6, 4), layout="constrained"), io.BytesIO()
+    steps, losses = curve.T
+    axes = figure.add_subplot(xlabel="step", ylabel="loss")
+    axes.plot(steps, losses)
+    if len(losses) and losses.max() > 20 * losses.min() > 0:
+        axes.set_yscale("log")
+    figure.savefig(buffer, format=form, dpi=150)
+    return buffer.getvalue()
+
+
+@click.command()
+@_options.program
+@_options.cotangent
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(min=0, min_open=True),
+    help="Relative.  [default: 1e-6, or 1e-3 with f32]",
+)
+@_SEED
+@_options.running
+def gradcheck(
+    wrt: str | None,
+    cotangent: str | None,
+    tolerance: float | None,
+    seed: int,
+    explain: bool,
+    trap_nan: bool,
+    **options: Any,
+) -> None:
+    """Compare the gradient of FILE with central differences. A fault exits 1, and a kink does not.
+
+    A result that is not one float gets a random cotangent, unless one is given.
+
+    \b
+    Example:
+      chad gradcheck model.ad --input start.json x=@data.csv --wrt w,b
+    """
+    from chad._calling import bound, nested, trap
+    from chad._fitting.gradcheck import check
+
+    entry = _options.entry_of(**options)
+    names, (arguments, named) = entry.wrt(wrt), entry.call()
+    given = None if cotangent is None else entry.cotangent(cotangent)
+    if explain:
+        _options.say(entry.function._explanation(arguments, named))
+    if trap_nan:
+        value = trap.trap_nan(entry.function)(*arguments, **named)
+        ones = nested.map_leaves(_ones_like, value)
+        trap.trap_nan(entry.gradient(names, True))(
+            *arguments, ones if given is None else given, **named
+        )
+    report = check(bound.bind(entry.function, arguments, named), names, given, tolerance, seed)
+    click.echo(report)
+    if not report:
+        raise click.exceptions.Exit(1)
+
+
+def _ones_like(value: Any) -> Any:
+    return np.ones_like(value) if np.asarray(value).dtype.kind == "f" else None

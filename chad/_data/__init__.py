@@ -1,0 +1,1 @@
+"""Reads and writes users' data files: JSON, NumPy's formats and tables."""

@@ -1,0 +1,1 @@
+"""Uses gradients: the optimisers, and the check against finite differences."""

@@ -1,0 +1,1 @@
+"""Makes our functions into operations of JAX and PyTorch."""
