@@ -158,7 +158,14 @@ def with_cpus(count):
 
 
 def test_four_devices():
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "tests/on_four_devices.py"]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--tb=short",
+        "tests/interp/jax/on_four_devices.py",
+    ]
     done = subprocess.run(command, cwd=ROOT, env=with_cpus(4), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 
