@@ -32,9 +32,11 @@ def fault(description, target, needs=""):
 
 
 @fault("a slice is a copy", "values.indexing.read")
-def _(read, run, part):
-    found = read(run, part)
-    return run.wrap(run.elements(found)) if isinstance(found, Array) and not found.lists else found
+def _(read, state, part):
+    found = read(state, part)
+    return (
+        state.wrap(state.elements(found)) if isinstance(found, Array) and not found.lists else found
+    )
 
 
 @fault("`+=` makes a new array", "reader.assignments.Assignments._changed")
@@ -47,15 +49,15 @@ def _(changed, reader, old, change):
     "values.indexing.can_add",
     r"\n {8}.*(at|\))\] [+-]=",
 )
-def _(can_add, run, part, term):
-    return can_add(run, replace(part, selection=None), term)
+def _(can_add, state, part, term):
+    return can_add(state, replace(part, selection=None), term)
 
 
 @fault("a mask selects in reverse order", "values.lists.positions", r"cumsum\(.*\)\.sum")
-def _(positions, run, mask):
-    found, builder = positions(run, mask), run.builder
+def _(positions, state, mask):
+    found, builder = positions(state, mask), state.builder
     last = builder.apply("subtract", found.shape[0], ir.ONE)
-    return run.build(
+    return state.build(
         found.shape, lambda at: builder.index(found, [builder.apply("subtract", last, at[0])])
     )
 
@@ -69,9 +71,9 @@ def _(link, thawing, shared):
     return None
 
 
-@fault("a Python float widens a float32", "values.state.Run.numeric", "single|float32")
-def _(numeric, run, value, *rest):
-    found = numeric(run, value, *rest)
+@fault("a Python float widens a float32", "values.state.ReaderState.numeric", "single|float32")
+def _(numeric, state, value, *rest):
+    found = numeric(state, value, *rest)
     return replace(found, weak=False) if type(value) is float else found
 
 
@@ -93,11 +95,15 @@ def _(holds, guard):
     return bool(guard.summary) or holds(guard)
 
 
-@fault("a base class's method wins over its override", "values.state.Run.member", "Spring|SETTINGS")
-def _(member, run, kind, name):
+@fault(
+    "a base class's method wins over its override",
+    "values.state.ReaderState.member",
+    "Spring|SETTINGS",
+)
+def _(member, state, kind, name):
     inherited = [vars(each).get(name) for each in kind.__mro__]
     methods = [each for each in inherited if isinstance(each, FunctionType)]
-    return methods[-1] if methods and name != "__init__" else member(run, kind, name)
+    return methods[-1] if methods and name != "__init__" else member(state, kind, name)
 
 
 def planted(description):

@@ -1,4 +1,4 @@
 """Everything that turns source into IR, and IR back into text. Users import `chad` alone.
 
-The modules at this level are used by every part of chad: errors, limits and facts about the machine.
+Every part of chad uses the modules at this level: errors, limits and facts about the machine.
 """

@@ -125,7 +125,7 @@ def _of_python(f: PythonFunction, arguments: Sequence[Any], named: dict[str, Any
     return Bound(flat, leaves, assemble, parameters, split, call.keywords, variant.reading)
 
 
-def _value_of(form: argument_types.Form, leaves: Sequence[Any] | Iterator[Any]) -> Any:
+def _value_of(form: argument_types.ArgumentType, leaves: Sequence[Any] | Iterator[Any]) -> Any:
     remaining = iter(leaves)
     if form.dtype:
         leaf = next(remaining)

@@ -1,6 +1,6 @@
 """The intermediate representation (IR), and the tools that build, check and analyse it.
 
-This file defines its forms: flat typed statements over scalars and dense arrays, with nested blocks.
+This file has its forms: flat typed statements over scalars and dense arrays, with nested blocks.
 
     statement ::= results = Apply(primitive, scalars)
                           | Index(array, indices)          an element or a row

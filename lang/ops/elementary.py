@@ -4,7 +4,7 @@
 
 A slope is differentiated in its turn for second derivatives. So it is written such that neither it
 nor its derivative cancels or overflows where the true value is an ordinary float. That is why some
-differ from the textbook's formula. tests/lang/python/library/test_library_slopes.py compares both with mpmath.
+differ from the textbook's formula. test_library_slopes.py compares both with mpmath.
 """
 
 from __future__ import annotations

@@ -19,8 +19,8 @@ from chad.lang.errors import CompileError, Location
 from chad.lang.ir import F64, I64, Atom, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.python.capture import captures
-from chad.lang.python.capture.argument_types import Form
-from chad.lang.python.capture.captures import Guard, Input, Outside
+from chad.lang.python.capture.argument_types import ArgumentType
+from chad.lang.python.capture.captures import Captures, Guard, Input
 from chad.lang.python.capture.sizes import (
     FIXED,
     Place,
@@ -46,7 +46,7 @@ class Call:
     location: Location
     name: str
     names: Sequence[str]
-    forms: Sequence[Form]
+    forms: Sequence[ArgumentType]
     keywords: int
     leaves: Sequence[Object]
     defaulted: frozenset[str] = frozenset()  # the parameters that the caller has left out
@@ -117,16 +117,20 @@ class _Try:
         builder.location = call.location
         # If Python would not raise where a check fails, we are refusing the function.
         builder.default_raises = CompileError
-        self.run = Reader(Context(builder, known.hints, Tensor(ir.constant(0, F64))), known.choices)
-        self.run.outside = Outside(self.run, known.inputs, known.changing)
-        self.run.long_axes = {size for each in self.variables for size in ir.variables(each.shape)}
-        self.run.inputs = set(self.sizes.values())
+        self.state = Reader(
+            Context(builder, known.hints, Tensor(ir.constant(0, F64))), known.choices
+        )
+        self.state.outside = Captures(self.state, known.inputs, known.changing)
+        self.state.long_axes = {
+            size for each in self.variables for size in ir.variables(each.shape)
+        }
+        self.state.inputs = set(self.sizes.values())
         for place, size in self.sizes.items():
             if place[1] is not None and size_at(self.leaves, place) <= _LARGEST_FIXED:
-                self.run.freezable[size] = ("fixed", place)
-        self.run.context.sizes.update(self.sizes.values())
+                self.state.freezable[size] = ("fixed", place)
+        self.state.context.sizes.update(self.sizes.values())
         now = {size: size_at(self.leaves, place) for place, size in self.sizes.items()}
-        self.run.context.may_stretch = SizesOfCall(builder, now).may_stretch
+        self.state.context.may_stretch = SizesOfCall(builder, now).may_stretch
 
     def _unused(self, wanted: str) -> str:
         name = spelled(wanted)
@@ -151,7 +155,7 @@ class _Try:
             )
         return self.sizes[first]
 
-    def _variable(self, position: int, form: Form) -> Var:
+    def _variable(self, position: int, form: ArgumentType) -> Var:
         assert form.dtype
         shape = [
             self._size((position, axis)) if size > 1 else ir.constant(size)
@@ -159,14 +163,14 @@ class _Try:
         ]
         return self.sizes.get((position, None)) or Var(form.dtype, tuple(shape))
 
-    def _value(self, form: Form, name: str, positions: Iterator[int]) -> Object:
-        run = self.run
+    def _value(self, form: ArgumentType, name: str, positions: Iterator[int]) -> Object:
+        state = self.state
         if form.kind == "constant":
             return form.constant.value
         if form.lookalike:
             array = self._value(form._replace(lookalike=None), name, positions)
             return Lookalike(form.lookalike, array)
-        run.tensor_class = run.tensor_class or form.tensor
+        state.tensor_class = state.tensor_class or form.tensor
         if not form.dtype:
             items = [
                 self._value(item, f"{name}_{label}", positions)
@@ -182,13 +186,13 @@ class _Try:
             return replace(box, subclass=form.kind)
         variable = self.variables[position := next(positions)]
         ir.adopt_name(variable, ir.Name(spelled(name), name in self.names))
-        if form.kind != "number" or (form.changeable and result_types.is_real(run, position)):
-            array = run.new_array(variable, len(form.sizes) * (form.kind == "list"), form.weak)
+        if form.kind != "number" or (form.changeable and result_types.is_real(state, position)):
+            array = state.new_array(variable, len(form.sizes) * (form.kind == "list"), form.weak)
             array.cell.key, self.cells[position] = ("argument", position), array.cell
             array.cell.doubts = doubts.about(variable, None if form.mixed else doubts.NEVER)
             if form.shared:
                 array.cell.locked = f"some rows of `{name}` are one list; pass separate lists"
-            return self._box(list, run.rows_of(array)) if array.lists else array
+            return self._box(list, state.rows_of(array)) if array.lists else array
         if form.dtype.is_integer and ("frozen", position) in self.known.choices:
             return (
                 self.leaves[position]
@@ -196,15 +200,15 @@ class _Try:
                 else Number(ir.constant(self.leaves[position], form.dtype))
             )
         if form.dtype.is_integer:
-            run.freezable[variable] = ("frozen", position)
+            state.freezable[variable] = ("frozen", position)
         return Number(variable, form.weak, origins=frozenset([position] * form.changeable))
 
     def _box(self, kind: type, content: Object) -> Box:
-        box = self.run.new_box(kind, content)
+        box = self.state.new_box(kind, content)
         self.boxes.append(box.cell)
         return box
 
-    def _type(self, form: Form, variables: Iterator[Var]) -> types.Type | None:
+    def _type(self, form: ArgumentType, variables: Iterator[Var]) -> types.Type | None:
         at = self.call.location
         if form.dtype:
             sizes = [
@@ -227,35 +231,35 @@ class _Try:
         )
 
     def reading(self) -> Reading:
-        call, run, positions = self.call, self.run, itertools.count()
+        call, state, positions = self.call, self.state, itertools.count()
         values = [
             self._value(form, name, positions)
             for form, name in zip(self.forms, self.names, strict=True)
         ]
         for key, value in zip(self.known.inputs, values[len(call.forms) :], strict=True):
-            run.outside.values[key] = value
+            state.outside.values[key] = value
             captures.lock(value)
         for name, value in zip(call.names, values, strict=False):
             if name in call.defaulted:  # a change to a default would last until the next call
                 captures.lock(value)
         count = len(call.forms) - call.keywords
         named = dict(zip(call.names[count:], values[count:], strict=False))
-        found = run.call(call.function, *values[:count], **named)
-        result = trees.exported(run, found)
-        result_types.check_views(run)
-        changes_arguments = not run.store.touched.isdisjoint([*self.cells.values(), *self.boxes])
+        found = state.call(call.function, *values[:count], **named)
+        result = trees.exported(state, found)
+        result_types.check_views(state)
+        changes_arguments = not state.store.touched.isdisjoint([*self.cells.values(), *self.boxes])
         if changes_arguments and found is None:
-            run.builder.location = call.location
-            run.fail(
+            state.builder.location = call.location
+            state.fail(
                 f"`{call.name}` only changes its arguments, and a compiled function works on copies"
                 " of them; return the new values"
             )
-        type_, function = frontend.finish(run.builder, _result(result) or UNIT)
+        type_, function = frontend.finish(state.builder, _result(result) or UNIT)
         same_before = dict(self.known.same)
-        for group in brought_together(run.builder, function.body, self.sizes):
+        for group in brought_together(state.builder, function.body, self.sizes):
             self.known.same.join(group, self.leaves)
         if self.known.same == same_before:  # else the next reading proves more indices in bounds
-            function = with_checks_kept(function, run.store.subscripts, run.choices)
+            function = with_checks_kept(function, state.store.subscripts, state.choices)
 
         variables = iter(self.variables)
         declared = [self._type(form, variables) for form in self.forms]
@@ -270,10 +274,10 @@ class _Try:
             [name if each else "" for name, each in zip(self.names, declared, strict=True)],
             result,
             list(self.known.inputs.values()),
-            run.outside.guards,
+            state.outside.guards,
             list(self.known.same.items()),
             {at: int(self.leaves[at]) for at in frozen},
-            [at for at, cell in self.cells.items() if cell in run.store.touched],
+            [at for at, cell in self.cells.items() if cell in state.store.touched],
             changes_arguments,
         )
 

@@ -20,7 +20,7 @@ from chad.lang.python.values.state import DTYPES
 _SHORTEST_DATA = 17  # a shorter list of numbers from outside is a list of constants
 
 
-class Form(NamedTuple):
+class ArgumentType(NamedTuple):
     """`kind` is "array", "list" (of numbers), "number", "constant", or a container's class.
 
     An array whose class is not NumPy's has that class as its `lookalike` or its `tensor`. The first
@@ -32,7 +32,7 @@ class Form(NamedTuple):
     sizes: tuple[int, ...] = ()  # 0, 1, or 2 for any more
     weak: bool = False
     labels: tuple[Hashable, ...] = ()
-    items: tuple[Form, ...] = ()
+    items: tuple[ArgumentType, ...] = ()
     constant: Object = None
     shared: bool = False  # whether one list is several of its rows
     mixed: bool = False  # whether it is a list with both integers and floats
@@ -40,7 +40,7 @@ class Form(NamedTuple):
     lookalike: type | None = None
     tensor: type | None = None
 
-    def leaves(self) -> Iterator[Form]:
+    def leaves(self) -> Iterator[ArgumentType]:
         if self.dtype:
             yield self
         for item in self.items:
@@ -111,12 +111,12 @@ def parts_of(value: Object) -> Mapping[Hashable, Object] | None:
     return value if isinstance(value, dict) and classes.behaves_as(type(value), dict) else None
 
 
-def of(value: Object, name: str, at: Location, leaves: list[Object] | None = None) -> Form:
+def of(value: Object, name: str, at: Location, leaves: list[Object] | None = None) -> ArgumentType:
     """`leaves` collects the numbers and the arrays."""
     leaves = [] if leaves is None else leaves
     if type(value) in (float, int):
         leaves.append(value)
-        return Form("number", DType.F64 if type(value) is float else DType.I64, weak=True)
+        return ArgumentType("number", DType.F64 if type(value) is float else DType.I64, weak=True)
     is_list = _shape_of_list(value) is not None
     if is_list or has_array(value):
         array = np.array(value) if is_list else as_array(value)
@@ -131,17 +131,17 @@ def of(value: Object, name: str, at: Location, leaves: list[Object] | None = Non
             weak = not any(issubclass(each, np.generic) for each in kinds)
             mixed = dtype.is_float and any(issubclass(each, int | np.integer) for each in kinds)
             shared = _repeats_a_row(value, array.ndim)
-            return Form(kind, dtype, sizes, weak, shared=shared, mixed=mixed)
+            return ArgumentType(kind, dtype, sizes, weak, shared=shared, mixed=mixed)
         if type(value) is np.ndarray or isinstance(value, np.generic):
-            return Form(kind, dtype, sizes, changeable=not sizes and value.flags.writeable)
-        return _with_class(Form(kind, dtype, sizes), type(value))
+            return ArgumentType(kind, dtype, sizes, changeable=not sizes and value.flags.writeable)
+        return _with_class(ArgumentType(kind, dtype, sizes), type(value))
     if (parts := parts_of(value)) is None:
-        return Form("constant", constant=Identity(value))
+        return ArgumentType("constant", constant=Identity(value))
     items = tuple([of(each, name, at, leaves) for each in parts.values()])
-    return Form(type(value), labels=tuple(parts), items=items)
+    return ArgumentType(type(value), labels=tuple(parts), items=items)
 
 
-def _with_class(form: Form, kind: type) -> Form:
+def _with_class(form: ArgumentType, kind: type) -> ArgumentType:
     """Note the class of an array that is not exactly an `ndarray`, if it makes a difference."""
     if hasattr(kind, "aval") or (hasattr(kind, "__dlpack__") and not issubclass(kind, np.ndarray)):
         follows_numpy = hasattr(kind, "aval") or hasattr(kind, "__array_namespace__")

@@ -19,7 +19,7 @@ from chad.lang.errors import NOWHERE, Error
 from chad.lang.python.capture import argument_types
 from chad.lang.python.values import classes
 from chad.lang.python.values.objects import Array, Box, Lookalike, Object, Rows
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 from chad.lang.python.values.trees import tuple_like
 
 Getter = Callable[[], Object]
@@ -53,7 +53,7 @@ class Guard:
 class Input:
     name: str
     get: Getter
-    form: argument_types.Form
+    form: argument_types.ArgumentType
 
     def leaves(self) -> list[Object]:
         """Empty if it has another form by now."""
@@ -69,10 +69,10 @@ class Input:
 
 
 @dataclass
-class Outside:
+class Captures:
     """`inputs` lasts from one reading of a function to the next."""
 
-    run: Run
+    state: ReaderState
     inputs: dict[Hashable, Input]
     changing: set[Hashable]
     values: dict[Hashable, Object] = field(default_factory=dict)
@@ -98,12 +98,12 @@ class Outside:
         return self.read(key, "value", partial(function, *operands))
 
     def _imported(self, key: Hashable, name: str, get: Getter) -> Object:
-        run, value = self.run, get()
+        state, value = self.state, get()
         if argument_types.is_data(value) or (key in self.changing and isinstance(value, float)):
             self.inputs[key] = Input(
-                name, get, argument_types.of(value, name, run.builder.location)
+                name, get, argument_types.of(value, name, state.builder.location)
             )
-            run.store.choose(("input", key))
+            state.store.choose(("input", key))
         if (parts := argument_types.parts_of(value)) is None or argument_types.is_dataclass(value):
             self.guards.append(Guard(key, get, value))
             return value
@@ -114,7 +114,7 @@ class Outside:
         }
         if isinstance(value, tuple):
             return tuple_like(type(value), list(items.values()))
-        box = run.new_box(
+        box = state.new_box(
             *((list, tuple(items.values())) if isinstance(value, list) else (dict, items))
         )
         lock(box)

@@ -38,7 +38,7 @@ from chad.lang.python.library.scipy import special
 from chad.lang.python.values import lists
 from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 
 # These fill the tables.
 _MODULES = (
@@ -90,10 +90,10 @@ def name_of(function: Object) -> str:
     return _names(tuple(each in sys.modules for each in _OPTIONAL)).get(id(function), ("",))[0]
 
 
-def numpy_name(run: Run, function: Object) -> str:
+def numpy_name(state: ReaderState, function: Object) -> str:
     """Return the name of a function or a method that follows NumPy's rules for types, else ""."""
     if isinstance(function, Builtin):
-        is_numpy = lists.is_number(function.owner) or run.type_of(function.owner) is np.ndarray
+        is_numpy = lists.is_number(function.owner) or state.type_of(function.owner) is np.ndarray
         return function.name if is_numpy else ""
     name = name_of(function)
     return name if name.startswith("numpy.") or name == "builtins.abs" else ""
@@ -116,10 +116,13 @@ def is_sum(function: Object) -> bool:
 
 
 def find(
-    run: Run, function: Object, arguments: Sequence[Object], keywords: Mapping[str, Object]
+    state: ReaderState,
+    function: Object,
+    arguments: Sequence[Object],
+    keywords: Mapping[str, Object],
 ) -> Object:
     if hasattr(type(function), "_when_read"):  # one of our own compiled functions
-        return find(run, function._when_read(), arguments, keywords)
+        return find(state, function._when_read(), arguments, keywords)
     name = name_of(function)
     constants = all(
         type(each) in (int, float, bool, str) for each in (*arguments, *keywords.values())

@@ -33,7 +33,7 @@ from chad.lang.python.values.objects import (
     number,
 )
 from chad.lang.python.values.scopes import Closure, Frame, assigned, cells_for
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 
 _ADVICE = {
     ast.Set: "a set is not supported; use a tuple or a list",
@@ -44,7 +44,7 @@ _ADVICE = {
 }
 
 
-class Expressions(Run):
+class Expressions(ReaderState):
     def each_item(
         self,
         node: ast.AST,

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from chad.lang.python.capture import signatures
 from chad.lang.python.values import attributes, classes
 from chad.lang.python.values.objects import Box, Object
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 from chad.lang.python.values.trees import tuple_like
 
 Arguments = tuple[Object, ...]
@@ -23,61 +23,65 @@ def can_make(kind: type) -> bool:
     return is_record or kind is SimpleNamespace or classes.is_plain(kind)
 
 
-def made(run: Run, kind: type, arguments: Arguments, keywords: Keywords) -> Object:
+def made(state: ReaderState, kind: type, arguments: Arguments, keywords: Keywords) -> Object:
     """Return what `kind(*arguments, **keywords)` gives."""
     if inspect.isabstract(kind):
-        run.dead_end(f"`{kind.__name__}` is abstract, so it has no instances", TypeError)
+        state.dead_end(f"`{kind.__name__}` is abstract, so it has no instances", TypeError)
     if type(kind) is not type and classes.member(type(kind), "__call__") is not ABCMeta.__call__:
-        _refuse(run, kind, "a metaclass")
+        _refuse(state, kind, "a metaclass")
     if issubclass(kind, tuple):
-        return _named_tuple(run, kind, arguments, keywords)
+        return _named_tuple(state, kind, arguments, keywords)
     for name in ("__new__", "__getattribute__"):
-        if run.member(kind, name) is not classes.member(object, name):
+        if state.member(kind, name) is not classes.member(object, name):
             if kind is not SimpleNamespace:
-                _refuse(run, kind, f"a `{name}`")
-    if classes.is_generated(run.member(kind, "__init__")) and dataclasses.is_dataclass(kind):
-        return _dataclass(run, kind, arguments, keywords)
-    box = run.new_box(kind, keywords if kind is SimpleNamespace else {})
-    if method := run.special_method(box, "__init__"):
-        run.call(method, box, *arguments, **keywords)
+                _refuse(state, kind, f"a `{name}`")
+    if classes.is_generated(state.member(kind, "__init__")) and dataclasses.is_dataclass(kind):
+        return _dataclass(state, kind, arguments, keywords)
+    box = state.new_box(kind, keywords if kind is SimpleNamespace else {})
+    if method := state.special_method(box, "__init__"):
+        state.call(method, box, *arguments, **keywords)
     elif kind is not SimpleNamespace and classes.member(kind, "__init__") is not object.__init__:
-        _refuse(run, kind, "a generated `__init__`")
+        _refuse(state, kind, "a generated `__init__`")
     elif arguments or (keywords and kind is not SimpleNamespace):
-        run.dead_end(f"`{kind.__name__}` takes no arguments", TypeError)
+        state.dead_end(f"`{kind.__name__}` takes no arguments", TypeError)
     return box
 
 
-def _refuse(run: Run, kind: type, part: str) -> None:
-    run.fail(f"`{kind.__name__}` has {part} of its own; make the instance outside the function")
+def _refuse(state: ReaderState, kind: type, part: str) -> None:
+    state.fail(f"`{kind.__name__}` has {part} of its own; make the instance outside the function")
 
 
-def _bound(run: Run, kind: type, method: str, arguments: Arguments, keywords: Keywords) -> Keywords:
+def _bound(
+    state: ReaderState, kind: type, method: str, arguments: Arguments, keywords: Keywords
+) -> Keywords:
     """Return the arguments that a call gives to a generated method, by name."""
     try:
         bound = signatures.binding(getattr(kind, method)).bind(None, *arguments, **keywords)
     except TypeError as error:
-        run.dead_end(f"wrong arguments for `{kind.__name__}`: {error}", TypeError)
+        state.dead_end(f"wrong arguments for `{kind.__name__}`: {error}", TypeError)
     return dict(list(bound.arguments.items())[1:])
 
 
-def _named_tuple(run: Run, kind: Object, arguments: Arguments, keywords: Keywords) -> Object:
+def _named_tuple(
+    state: ReaderState, kind: Object, arguments: Arguments, keywords: Keywords
+) -> Object:
     maker = next(each for each in kind.__mro__ if "__new__" in vars(each))
     if "_fields" not in vars(maker) or not classes.is_generated(kind.__new__):
-        _refuse(run, kind, "a `__new__`")
-    if run.member(kind, "__init__") is not object.__init__:
-        _refuse(run, kind, "an `__init__`")
-    given = _bound(run, kind, "__new__", arguments, keywords)
+        _refuse(state, kind, "a `__new__`")
+    if state.member(kind, "__init__") is not object.__init__:
+        _refuse(state, kind, "an `__init__`")
+    given = _bound(state, kind, "__new__", arguments, keywords)
     if len(given) < len(kind._fields):
-        defaults = attributes.get(run, kind.__new__, "__defaults__")
+        defaults = attributes.get(state, kind.__new__, "__defaults__")
         given = dict(zip(kind._fields[::-1], defaults[::-1], strict=False)) | given
     return tuple_like(kind, [given[each] for each in kind._fields])
 
 
-def _dataclass(run: Run, kind: Object, arguments: Arguments, keywords: Keywords) -> Box:
+def _dataclass(state: ReaderState, kind: Object, arguments: Arguments, keywords: Keywords) -> Box:
     """Do what the generated `__init__` does."""
-    given = _bound(run, kind, "__init__", arguments, keywords)
+    given = _bound(state, kind, "__init__", arguments, keywords)
     owner: Object = next(each for each in kind.__mro__ if "__init__" in vars(each))
-    stored, box, passed_on = dataclasses.fields(owner), run.new_box(kind, {}), []
+    stored, box, passed_on = dataclasses.fields(owner), state.new_box(kind, {}), []
     parameters = signatures.binding(kind.__init__).parameters
     for name, field in owner.__dataclass_fields__.items():
         if field not in stored and name not in parameters:  # a class variable
@@ -85,15 +89,15 @@ def _dataclass(run: Run, kind: Object, arguments: Arguments, keywords: Keywords)
         if name in given:
             value = given[name]
         elif field.default_factory is not dataclasses.MISSING:
-            value = run.call(field.default_factory)
+            value = state.call(field.default_factory)
         elif field.default is not dataclasses.MISSING:
-            value = run.outside.read(id(field), name, partial(getattr, field, "default"))
+            value = state.outside.read(id(field), name, partial(getattr, field, "default"))
         else:
             continue
         if field in stored:
-            attributes.put(run, box, name, value, directly=owner.__dataclass_params__.frozen)
+            attributes.put(state, box, name, value, directly=owner.__dataclass_params__.frozen)
         else:  # an `InitVar`
             passed_on.append(value)
     if "__post_init__" in kind.__init__.__code__.co_names:
-        run.call(attributes.get(run, box, "__post_init__"), *passed_on)
+        state.call(attributes.get(state, box, "__post_init__"), *passed_on)
     return box

@@ -17,7 +17,7 @@ from chad.lang.python.values import classes, containers, lists, result_types, tr
 from chad.lang.python.values.classes import MISSING
 from chad.lang.python.values.objects import Box, Builtin, Lookalike, Number, Object, Rows
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 
 # Other frameworks give these methods another meaning, such as an unbiased `std`.
 _NUMPYS_OWN = ("std", "var", "sort", "repeat", "take", "nonzero", "transpose")
@@ -25,8 +25,8 @@ _FIXED = (math.__name__, np.__name__, "scipy", "chad", "functools", "operator")
 
 
 def bound(name: str, function: Object, owner: Object) -> Builtin:
-    def call(run: Run, /, *rest: Object, **named: Object) -> Object:
-        return run.call(function, owner, *rest, **named)
+    def call(state: ReaderState, /, *rest: Object, **named: Object) -> Object:
+        return state.call(function, owner, *rest, **named)
 
     return Builtin(name, call, method=function, owner=owner)
 
@@ -39,63 +39,63 @@ class Super:
     owner: Object
 
 
-def _inherited(run: Run, found: Super, name: str) -> Object:
+def _inherited(state: ReaderState, found: Super, name: str) -> Object:
     owner = found.owner
     bases = (owner.kind if isinstance(owner, Box) else type(owner)).__mro__
     later = bases[bases.index(found.after) + 1 :] if found.after in bases else ()
-    member = next((run.member(each, name) for each in later if name in vars(each)), None)
+    member = next((state.member(each, name) for each in later if name in vars(each)), None)
     if member is object.__init__:
-        return Builtin(name, lambda run: None)
+        return Builtin(name, lambda state: None)
     if isinstance(member, property) and isinstance(member.fget, FunctionType):
-        return run.call(member.fget, owner)
+        return state.call(member.fget, owner)
     if not isinstance(member, FunctionType):
-        run.fail("`super()` can only call a plain method; name the class instead")
+        state.fail("`super()` can only call a plain method; name the class instead")
     return bound(name, member, owner)
 
 
-def require_on_number(run: Run, owner: Object, name: str) -> None:
+def require_on_number(state: ReaderState, owner: Object, name: str) -> None:
     """Raise as Python does for what a number lacks. Our own code may use any method of an array."""
-    if not hasattr(run.type_of(owner), name) and hasattr(np.ndarray, name):
-        result_types.need_array(run, owner)
-        run.dead_end(f"{run.describe(owner)} has no attribute `{name}`", AttributeError)
+    if not hasattr(state.type_of(owner), name) and hasattr(np.ndarray, name):
+        result_types.need_array(state, owner)
+        state.dead_end(f"{state.describe(owner)} has no attribute `{name}`", AttributeError)
 
 
-def beside_tensors(run: Run, array: Object, name: str) -> Object:
+def beside_tensors(state: ReaderState, array: Object, name: str) -> Object:
     """Return an array's attribute, in a function that is given another framework's tensors."""
 
-    def call(run: Run, /, *arguments: Object, **keywords: Object) -> Object:
+    def call(state: ReaderState, /, *arguments: Object, **keywords: Object) -> Object:
         if name in _NUMPYS_OWN or arguments or keywords:
-            kind = getattr(run.tensor_class, "__name__", "")
-            run.fail(
+            kind = getattr(state.tensor_class, "__name__", "")
+            state.fail(
                 f"`.{name}` of a {kind} is not NumPy's; call `np.{name}`, or pass NumPy arrays"
             )
-        return run.call(get(run, array, name))
+        return state.call(get(state, array, name))
 
-    return Builtin(name, call) if name in (*_NUMPYS_OWN, "max", "min") else get(run, array, name)
+    return Builtin(name, call) if name in (*_NUMPYS_OWN, "max", "min") else get(state, array, name)
 
 
-def _of_lookalike(run: Run, owner: Lookalike, name: str) -> Object:
+def _of_lookalike(state: ReaderState, owner: Lookalike, name: str) -> Object:
     """Allow only the attributes that lead to its array."""
     if classes.package_of(owner.kind) == "pandas" and name in ("values", "to_numpy"):
         return owner.array if name == "values" else bound(name, np.asarray, owner.array)
     if name not in ("shape", "ndim") or classes.is_users(owner.kind):
-        run.refuse_lookalike(owner)
-    return get(run, owner.array, name)
+        state.refuse_lookalike(owner)
+    return get(state, owner.array, name)
 
 
-def get(run: Run, owner: Object, name: str) -> Object:
+def get(state: ReaderState, owner: Object, name: str) -> Object:
     if isinstance(owner, Lookalike):
-        return _of_lookalike(run, owner, name)
+        return _of_lookalike(state, owner, name)
     if isinstance(owner, str | int | float | tuple) and classes.is_users(type(owner)):
-        member = run.member(type(owner), name)
+        member = state.member(type(owner), name)
         if isinstance(member, property) or (
             type(member) is FunctionType and classes.is_users(member)
         ):
-            return _of_object(run, owner, type(owner), name)
+            return _of_object(state, owner, type(owner), name)
     if type(owner).__module__.startswith("scipy.stats.") and (law := _distribution(owner, name)):
         return law
     if isinstance(owner, Super):
-        return _inherited(run, owner, name)
+        return _inherited(state, owner, name)
     if isinstance(owner, str) and hasattr(owner, name):
         return Builtin(name, partial(_of_string, getattr(owner, name)))
     if (
@@ -104,26 +104,26 @@ def get(run: Run, owner: Object, name: str) -> Object:
         and name not in getattr(owner, "_fields", ())
     ):
         return bound(name, METHODS[list, name], owner)
-    kind = run.type_of(owner)
+    kind = state.type_of(owner)
     is_scalar = isinstance(owner, Number | np.number) or type(owner) in (int, float, bool)
     if is_scalar:
         kind = np.ndarray  # whose methods a scalar has too
     if name == "fill":
-        result_types.need_array(run, owner)
+        result_types.need_array(state, owner)
     if kind is np.ndarray and name in PROPERTIES:
-        return PROPERTIES[name](run, owner)
+        return PROPERTIES[name](state, owner)
     if kind in (list, dict, np.ndarray) or isinstance(owner, Rows):
         if (kind, name) not in METHODS:
             known = [each for own, each in METHODS if own is kind]
-            run.fail(
-                f"`.{name}` of {run.describe(owner)} is not supported"
+            state.fail(
+                f"`.{name}` of {state.describe(owner)} is not supported"
                 + (suggestion(name, known) or "; the manual lists what is")
             )
         return bound(name, METHODS[kind, name], owner)
-    if isinstance(owner, Box) and isinstance(fields := run.store.read(owner.cell), dict):
-        if name in fields and not _is_own_descriptor(run.member(kind, name)):
-            if run.special_method(owner, "__getattribute__"):
-                run.fail(f"`{kind.__name__}` has its own `__getattribute__`; use plain fields")
+    if isinstance(owner, Box) and isinstance(fields := state.store.read(owner.cell), dict):
+        if name in fields and not _is_own_descriptor(state.member(kind, name)):
+            if state.special_method(owner, "__getattribute__"):
+                state.fail(f"`{kind.__name__}` has its own `__getattribute__`; use plain fields")
             return fields[name]
     if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
         return getattr(owner, name)
@@ -131,22 +131,22 @@ def get(run: Run, owner: Object, name: str) -> Object:
         return Builtin(name, partial(_replaced, owner))
     if hasattr(kind, "_fields") and name == "_asdict":
         fields = dict(zip(owner._fields, owner, strict=True))
-        return Builtin(name, lambda run: run.new_box(dict, fields))
+        return Builtin(name, lambda state: state.new_box(dict, fields))
     if isinstance(owner, ModuleType) and owner.__name__.partition(".")[0] in _FIXED:
         value = getattr(owner, name, MISSING)
     else:
-        value = _of_object(run, owner, kind, name)
+        value = _of_object(state, owner, kind, name)
     if value is MISSING:
-        run.dead_end(
-            f"{run.describe(owner)} has no attribute `{name}`{suggestion(name, dir(owner))}",
+        state.dead_end(
+            f"{state.describe(owner)} has no attribute `{name}`{suggestion(name, dir(owner))}",
             AttributeError,
         )
     return value
 
 
-def _replaced(owner: Object, run: Run, /, **named: Object) -> Object:
+def _replaced(owner: Object, state: ReaderState, /, **named: Object) -> Object:
     for name in named.keys() - set(owner._fields):
-        run.dead_end(f"`{type(owner).__name__}` has no field `{name}`", ValueError)
+        state.dead_end(f"`{type(owner).__name__}` has no field `{name}`", ValueError)
     fields = dict(zip(owner._fields, owner, strict=True)) | named
     return trees.tuple_like(type(owner), list(fields.values()))
 
@@ -157,18 +157,20 @@ def _distribution(owner: Object, name: str) -> Object:
     return FUNCTIONS.get(f"scipy.stats.{law}.{name}") if is_scipys else None
 
 
-def _of_string(method: Object, run: Run, /, *arguments: Object, **keywords: Object) -> Object:
+def _of_string(
+    method: Object, state: ReaderState, /, *arguments: Object, **keywords: Object
+) -> Object:
     def constant(value: Object) -> Object:
         if lists.is_list(value):
-            value = containers.unrolled(run, lists.items(run, value), "the length of this list")
-        return containers.text_part(run, value)
+            value = containers.unrolled(state, lists.items(state, value), "the length of this list")
+        return containers.text_part(state, value)
 
     given, named = [*map(constant, arguments)], {k: constant(v) for k, v in keywords.items()}
     try:
         found = method(*given, **named)
     except (LookupError, TypeError, ValueError) as error:
-        run.dead_end(str(error), type(error))
-    return run.new_box(list, tuple(found)) if isinstance(found, list) else found
+        state.dead_end(str(error), type(error))
+    return state.new_box(list, tuple(found)) if isinstance(found, list) else found
 
 
 def _is_own_descriptor(member: Object) -> bool:
@@ -180,19 +182,19 @@ def _own_attribute(owner: Object, name: str) -> Object:
     return owner.__dict__.get(name, MISSING)
 
 
-def _of_object(run: Run, owner: Object, kind: type, name: str) -> Object:
+def _of_object(state: ReaderState, owner: Object, kind: type, name: str) -> Object:
     """Look an attribute up as Python does: a property, then the instance, then its class."""
-    outside, member = run.outside, run.member(kind, name)
+    outside, member = state.outside, state.member(kind, name)
     is_copy = isinstance(owner, tuple) and not getattr(owner, "__dict__", None)
     is_live = not (is_copy or isinstance(owner, Box))  # the program's own object, and not ours
     if is_live and classes.is_users(kind):
         outside.guarded((id(owner), "its class"), partial(type, owner))
-    if not run.special_method(owner, "__getattribute__"):
+    if not state.special_method(owner, "__getattribute__"):
         if type(member) is property and type(member.fget) is FunctionType:
             if not is_live or classes.is_users(member.fget):
-                return run.call(member.fget, owner)
+                return state.call(member.fget, owner)
         if isinstance(member, cached_property) and isinstance(owner, Box):
-            put(run, owner, name, found := run.call(member.func, owner), directly=True)
+            put(state, owner, name, found := state.call(member.func, owner), directly=True)
             return found
         if isinstance(member, FunctionType) or hasattr(type(member), "_when_read"):
             shadow = partial(_own_attribute, owner, name)
@@ -201,30 +203,34 @@ def _of_object(run: Run, owner: Object, kind: type, name: str) -> Object:
                 return bound(name, member, owner)
     if is_live:
         return outside.read((id(owner), name), name, partial(getattr, owner, name, MISSING))
-    if member is MISSING and (method := run.special_method(owner, "__getattr__")):
-        return run.call(method, owner, name)
+    if member is MISSING and (method := state.special_method(owner, "__getattr__")):
+        return state.call(method, owner, name)
     if name == "__class__" or member is MISSING or inspect.ismemberdescriptor(member):
         return kind if name == "__class__" else MISSING
     if hasattr(type(member), "__get__") and not isinstance(member, staticmethod | classmethod):
-        run.fail(f"`{kind.__name__}` has its own way to get `{name}`; use a field or a `property`")
+        state.fail(
+            f"`{kind.__name__}` has its own way to get `{name}`; use a field or a `property`"
+        )
     return outside.read((id(kind), name), name, partial(getattr, kind, name, MISSING))
 
 
-def put(run: Run, owner: Object, name: str, value: Object, directly: bool = False) -> None:
+def put(
+    state: ReaderState, owner: Object, name: str, value: Object, directly: bool = False
+) -> None:
     """Assign to an attribute. `directly` passes over `__setattr__`, as a frozen dataclass does."""
     if not (isinstance(owner, Box) and owner.kind not in (list, dict)):
-        run.fail("only a field of a dataclass can be assigned to; return the new value instead")
-    member, title = run.member(owner.kind, name), owner.kind.__name__
-    if not directly and classes.is_generated(run.member(owner.kind, "__setattr__")):
+        state.fail("only a field of a dataclass can be assigned to; return the new value instead")
+    member, title = state.member(owner.kind, name), owner.kind.__name__
+    if not directly and classes.is_generated(state.member(owner.kind, "__setattr__")):
         if name in owner.kind.__dataclass_fields__ or "__setattr__" in vars(owner.kind):  # type: ignore[attr-defined]
             problem = f"`{title}` is frozen; use `dataclasses.replace`"
-            run.dead_end(problem, dataclasses.FrozenInstanceError)
-    has_own_way = not directly and run.special_method(owner, "__setattr__")
+            state.dead_end(problem, dataclasses.FrozenInstanceError)
+    has_own_way = not directly and state.special_method(owner, "__setattr__")
     if type(member) is property and member.fset and not has_own_way:
-        run.call(member.fset, owner, value)
+        state.call(member.fset, owner, value)
     elif has_own_way or _is_own_descriptor(member):
-        run.fail(f"`{title}` has its own way to set `{name}`; use a plain field")
+        state.fail(f"`{title}` has its own way to set `{name}`; use a plain field")
     elif not (owner.kind.__dictoffset__ or inspect.ismemberdescriptor(member)):
-        run.dead_end(f"`{title}` has no slot for `{name}`", AttributeError)
+        state.dead_end(f"`{title}` has no slot for `{name}`", AttributeError)
     else:
-        run.store.write(owner.cell, {**run.store.read(owner.cell), name: value})
+        state.store.write(owner.cell, {**state.store.read(owner.cell), name: value})

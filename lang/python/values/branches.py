@@ -10,12 +10,12 @@ from chad.lang.ir import Atom
 from chad.lang.ir.scopes import Scope
 from chad.lang.python.values import trees
 from chad.lang.python.values.objects import UNBOUND, Cell, DeadEndError, Object, Partial
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 from chad.lang.python.values.store import Changes, Region
 
 
-def branch(run: Run, test: Atom, side: Callable[[bool], object]) -> None:
-    builder, test = run.builder, run.builder.decide(test)
+def branch(state: ReaderState, test: Atom, side: Callable[[bool], object]) -> None:
+    builder, test = state.builder, state.builder.decide(test)
     if isinstance(test, ir.Const):
         side(test.value)
         return
@@ -24,7 +24,7 @@ def branch(run: Run, test: Atom, side: Callable[[bool], object]) -> None:
     for holds in (True, False):
         scope = builder.begin_branch(test, holds)
         try:
-            with builder.inside(scope), run.store.trying(Region()) as changes:
+            with builder.inside(scope), state.store.trying(Region()) as changes:
                 side(holds)
         except DeadEndError as error:
             builder.location = error.location or location
@@ -34,13 +34,13 @@ def branch(run: Run, test: Atom, side: Callable[[bool], object]) -> None:
             return
         sides.append((scope, changes))
     builder.location = location
-    _merge(run, test, sides, first.serial)
+    _merge(state, test, sides, first.serial)
 
 
-def choose(run: Run, test: Atom, side: Callable[[bool], Object]) -> Object:
+def choose(state: ReaderState, test: Atom, side: Callable[[bool], Object]) -> Object:
     result = Cell(UNBOUND, "the value of this expression")
-    branch(run, test, lambda holds: run.store.put(result, side(holds)))
-    return run.store.sound(result.content)
+    branch(state, test, lambda holds: state.store.put(result, side(holds)))
+    return state.store.sound(result.content)
 
 
 AT_EACH_STEP = "at each step of a loop"
@@ -51,8 +51,10 @@ def differs(cell: Cell, where: str) -> str:
     return f"{name} is not the same kind of value {where}; give it one type and number of axes"
 
 
-def _merge(run: Run, test: Atom, sides: list[tuple[Scope, Changes]], older_than: int) -> None:
-    builder, store = run.builder, run.store
+def _merge(
+    state: ReaderState, test: Atom, sides: list[tuple[Scope, Changes]], older_than: int
+) -> None:
+    builder, store = state.builder, state.store
     cells = list(dict.fromkeys(cell for _, changes in sides for cell in changes))
 
     @contextmanager
@@ -67,7 +69,7 @@ def _merge(run: Run, test: Atom, sides: list[tuple[Scope, Changes]], older_than:
     _even_out_appends(cells, [changes for _, changes in sides])
     for side in sides:
         with at_end_of(*side):
-            frozen.append({cell: trees.freeze(run, cell.content) for cell in cells})
+            frozen.append({cell: trees.freeze(state, cell.content) for cell in cells})
             stamps.append({cell: cell.defined_in for cell in cells})
     forms: dict[Cell, trees.Tree] = {}
     for cell in cells:
@@ -82,13 +84,13 @@ def _merge(run: Run, test: Atom, sides: list[tuple[Scope, Changes]], older_than:
     for (scope, _), own in zip(sides, frozen, strict=True):
         with builder.inside(scope):
             atoms.append(
-                [atom for cell in cells for atom in trees.leaves(run, forms[cell], own[cell])]
+                [atom for cell in cells for atom in trees.leaves(state, forms[cell], own[cell])]
             )
         shared |= trees.twins([(forms[cell], own[cell]) for cell in cells])
     joined = builder.end_branches(
         test, [scope for scope, _ in sides], list(zip(*atoms, strict=True))
     )
-    thawing = trees.Thawing(run, iter(joined).__next__, older_than)
+    thawing = trees.Thawing(state, iter(joined).__next__, older_than)
     for cell in cells:
         store.put(cell, thawing.value(forms[cell]))
         if stamps[0][cell] is stamps[1][cell]:
@@ -106,13 +108,13 @@ def _even_out_appends(cells: list[Cell], sides: list[Changes]) -> None:
                 changes[cell] = ((*items, *[UNBOUND] * (longest - len(items))), stamp)
 
 
-def present(run: Run, value: Object, name: str) -> Object:
+def present(state: ReaderState, value: Object, name: str) -> Object:
     """The value of a variable, which Python would have found unbound or None on some paths."""
     if value is UNBOUND:
-        run.dead_end(f"`{name}` is read before it is assigned", UnboundLocalError)
+        state.dead_end(f"`{name}` is read before it is assigned", UnboundLocalError)
     if isinstance(value, Partial):
         problem = "is read before it is assigned" if value.unbound else "is None here"
-        run.builder.require(
+        state.builder.require(
             value.present,
             f"`{name}` {problem}",
             raises=UnboundLocalError if value.unbound else TypeError,

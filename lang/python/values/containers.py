@@ -25,84 +25,86 @@ from chad.lang.python.values.objects import (
     Source,
     number,
 )
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 
 HAS_EFFECTS = "this iterator changes a variable as it makes its items; make it a `list` first"
 
 
-def length(run: Run, content: Items) -> Atom:
+def length(state: ReaderState, content: Items) -> Atom:
     return (
         ir.constant(len(content))
         if isinstance(content, tuple)
-        else run.builder.length(content.length)
+        else state.builder.length(content.length)
     )
 
 
-def iterator(run: Run, items: Callable[[], Items], *of: Source) -> Box:
-    return run.new_box(Iterator, Source(items, all(each.repeatable for each in of)))
+def iterator(state: ReaderState, items: Callable[[], Items], *of: Source) -> Box:
+    return state.new_box(Iterator, Source(items, all(each.repeatable for each in of)))
 
 
-def source(run: Run, value: Object) -> Source:
+def source(state: ReaderState, value: Object) -> Source:
     """As `iter` does, it takes over an iterator and reads no item yet."""
-    if method := run.special_method(value, "__iter__"):
-        return source(run, run.call(method, value))
+    if method := state.special_method(value, "__iter__"):
+        return source(state, state.call(method, value))
     if not (isinstance(value, Box) and value.kind in (Iterator, DictView)):
-        return Source(lambda: iterated(run, value))
-    found: Source = run.store.read(value.cell)
+        return Source(lambda: iterated(state, value))
+    found: Source = state.store.read(value.cell)
     if value.kind is Iterator:
-        run.store.write(value.cell, Poison("this iterator has been used up; make it a `list`"))
+        state.store.write(value.cell, Poison("this iterator has been used up; make it a `list`"))
     return found
 
 
-def is_lazy(run: Run, found: Source, key: Hashable) -> bool:
+def is_lazy(state: ReaderState, found: Source, key: Hashable) -> bool:
     """Tell whether `looked_ahead` has found that a generator must make its items one at a time."""
-    return bool(found.each) and (key, "lazily") in run.choices
+    return bool(found.each) and (key, "lazily") in state.choices
 
 
-def looked_ahead(run: Run, found: Source, key: Hashable, may_stop: bool) -> tuple[Items, set[Cell]]:
+def looked_ahead(
+    state: ReaderState, found: Source, key: Hashable, may_stop: bool
+) -> tuple[Items, set[Cell]]:
     """Make all of an iterator's items at once, and return them with the cells that this wrote.
 
     Python makes each item only when it is needed. The difference shows if making one has an effect,
     or if it can fail and the consumer `may_stop` first. Then a generator is read again, lazily.
     """
-    statements = run.builder.scope.statements
+    statements = state.builder.scope.statements
     start = len(statements)
     try:
-        with run.store.watching(writes=True) as written:
+        with state.store.watching(writes=True) as written:
             content = found.items()
     except DeadEndError:
         if found.each and may_stop:
-            run.store.choose((key, "lazily"))
+            state.store.choose((key, "lazily"))
         raise
     if found.each and (written or (may_stop and any(it.can_fail for it in statements[start:]))):
-        run.store.choose((key, "lazily"))
+        state.store.choose((key, "lazily"))
     if written and may_stop:
-        run.fail(HAS_EFFECTS)
+        state.fail(HAS_EFFECTS)
     return content, written
 
 
-def iterated(run: Run, value: Object) -> Items:
+def iterated(state: ReaderState, value: Object) -> Items:
     lazy = isinstance(value, Box) and value.kind in (Iterator, DictView)
-    if lazy or run.special_method(value, "__iter__"):
-        return source(run, value).items()
+    if lazy or state.special_method(value, "__iter__"):
+        return source(state, value).items()
     if isinstance(value, Array) or lists.is_list(value):
-        return lists.items(run, value)
+        return lists.items(state, value)
     if isinstance(value, Box) and value.kind is dict:
-        return tuple(run.store.read(value.cell))
+        return tuple(state.store.read(value.cell))
     if isinstance(value, range):
         return counted(
-            run, ir.constant(value.start), ir.constant(value.stop), ir.constant(value.step)
+            state, ir.constant(value.start), ir.constant(value.stop), ir.constant(value.step)
         )
     if isinstance(value, Rows):
         return value
     if isinstance(value, tuple | str):
         return tuple(value)
-    run.wrong("this needs something to loop over", value)
+    state.wrong("this needs something to loop over", value)
 
 
-def counted(run: Run, start: Atom, stop: Atom, step: Atom) -> Rows:
-    apply = run.builder.apply
-    run.builder.require(
+def counted(state: ReaderState, start: Atom, stop: Atom, step: Atom) -> Rows:
+    apply = state.builder.apply
+    state.builder.require(
         apply("not_equal", step, ir.ZERO), "the step of a `range` cannot be zero", raises=ValueError
     )
     sign = apply("sign", step)
@@ -112,7 +114,7 @@ def counted(run: Run, start: Atom, stop: Atom, step: Atom) -> Rows:
     return Rows(count, lambda index: number(apply("add", start, apply("multiply", step, index))))
 
 
-def item_at(content: Items, run: Run, index: Atom) -> Object:
+def item_at(content: Items, state: ReaderState, index: Atom) -> Object:
     """Of a tuple whose items are alike, any one."""
     if isinstance(content, Rows):
         return content.item(index)
@@ -121,73 +123,75 @@ def item_at(content: Items, run: Run, index: Atom) -> Object:
     shapes = {
         tuple(
             each.leaf.atom.shape
-            for each in trees.opened(trees.freeze(run, item)).nodes()
+            for each in trees.opened(trees.freeze(state, item)).nodes()
             if each.leaf
         )
         for item in content
     }
     if len(shapes) != 1:
-        run.freeze_sources(index)
-        run.fail("the items differ in size or kind, so their index must be known while compiling")
-    return lists.Table.of(run, content).rows(run).item(index)
+        state.freeze_sources(index)
+        state.fail("the items differ in size or kind, so their index must be known while compiling")
+    return lists.Table.of(state, content).rows(state).item(index)
 
 
-def unrolled(run: Run, content: Items, what: str) -> tuple[Object, ...]:
+def unrolled(state: ReaderState, content: Items, what: str) -> tuple[Object, ...]:
     if isinstance(content, tuple):
         return content
-    count = run.known(Number(content.length), what)
+    count = state.known(Number(content.length), what)
     if count > limits.UNROLLED:
-        run.fail(f"{what} is over {limits.UNROLLED}, which is too long to write out")
+        state.fail(f"{what} is over {limits.UNROLLED}, which is too long to write out")
     return tuple(content.item(ir.constant(each)) for each in range(count))
 
 
-def unpacked(run: Run, value: Object, count: int, star: int | None) -> list[Object]:
-    content = iterated(run, value)
+def unpacked(state: ReaderState, value: Object, count: int, star: int | None) -> list[Object]:
+    content = iterated(state, value)
     if isinstance(content, Rows) and star is None:
-        run.same_size(content.length, ir.constant(count), "the number of items to unpack is wrong")
+        state.same_size(
+            content.length, ir.constant(count), "the number of items to unpack is wrong"
+        )
         return [content.item(ir.constant(each)) for each in range(count)]
-    found = list(unrolled(run, content, "the number of items to unpack"))
+    found = list(unrolled(state, content, "the number of items to unpack"))
     if star is not None and len(found) >= count - 1:
         end = star + len(found) - count + 1
-        found[star:end] = [run.new_box(list, tuple(found[star:end]))]
+        found[star:end] = [state.new_box(list, tuple(found[star:end]))]
     if len(found) != count:
-        run.dead_end(f"cannot unpack {len(found)} items into {count}", ValueError)
+        state.dead_end(f"cannot unpack {len(found)} items into {count}", ValueError)
     return found
 
 
-def key_of(run: Run, key: Object) -> Object:
+def key_of(state: ReaderState, key: Object) -> Object:
     if isinstance(key, tuple):
-        return tuple(key_of(run, each) for each in key)
-    return run.known(key, "a key") if isinstance(key, Number | Array | Box) else key
+        return tuple(key_of(state, each) for each in key)
+    return state.known(key, "a key") if isinstance(key, Number | Array | Box) else key
 
 
-def text_part(run: Run, value: Object) -> Object:
+def text_part(state: ReaderState, value: Object) -> Object:
     """Return a value that goes into a string. It must be known while compiling."""
     if isinstance(value, tuple):
-        return tuple(text_part(run, each) for each in value)
+        return tuple(text_part(state, each) for each in value)
     if isinstance(value, Number) and value.atom.dtype is ir.BOOL:
-        run.fail("a computed bool cannot go into a string; use `if`")
-    if not classes.is_immutable(value := key_of(run, value)) or callable(value):
-        run.wrong("only numbers and strings can go into a string", value)
+        state.fail("a computed bool cannot go into a string; use `if`")
+    if not classes.is_immutable(value := key_of(state, value)) or callable(value):
+        state.wrong("only numbers and strings can go into a string", value)
     return value
 
 
-def _fixed_slice(run: Run, key: slice) -> slice:
+def _fixed_slice(state: ReaderState, key: slice) -> slice:
     ends = (key.start, key.stop, key.step)
     return slice(
-        *(each if each is None else run.known(each, "a slice of a tuple") for each in ends)
+        *(each if each is None else state.known(each, "a slice of a tuple") for each in ends)
     )
 
 
-def _position(run: Run, content: Items, key: Object) -> Atom:
-    builder, size = run.builder, length(run, content)
-    index = indexing.wrapped(run, run.integer(key, "an index"), size)
+def _position(state: ReaderState, content: Items, key: Object) -> Atom:
+    builder, size = state.builder, length(state, content)
+    index = indexing.wrapped(state, state.integer(key, "an index"), size)
     if (
         isinstance(index, ir.Const)
         and isinstance(size, ir.Const)
         and not 0 <= index.value < size.value
     ):
-        run.dead_end(f"index out of bounds: {key} among {size.value} items", IndexError)
+        state.dead_end(f"index out of bounds: {key} among {size.value} items", IndexError)
     if isinstance(content, Rows) and content.array is None:
         builder.require(builder.is_within(index, size), "index out of bounds", raises=IndexError)
     return index
@@ -198,121 +202,125 @@ def is_opaque(value: Object) -> bool:
     return isinstance(value, dict | list)
 
 
-def get(run: Run, owner: Object, key: Object) -> Object:
-    if method := run.special_method(owner, "__getitem__"):
-        return run.call(method, owner, key)
+def get(state: ReaderState, owner: Object, key: Object) -> Object:
+    if method := state.special_method(owner, "__getitem__"):
+        return state.call(method, owner, key)
     if owner is np.r_ or owner is np.c_:
         pieces = key if isinstance(key, tuple) else (key,)
         if owner is np.c_:
-            return run.call(np.column_stack, pieces)
-        return run.call(np.concatenate, tuple(run.call(np.atleast_1d, each) for each in pieces))
+            return state.call(np.column_stack, pieces)
+        return state.call(np.concatenate, tuple(state.call(np.atleast_1d, each) for each in pieces))
     if isinstance(owner, Box) and owner.kind is dict:
-        entries, key = run.store.read(owner.cell), key_of(run, key)
+        entries, key = state.store.read(owner.cell), key_of(state, key)
         return (
             entries[key]
             if key in entries
-            else run.dead_end(f"this dict has no key {key!r}", KeyError)
+            else state.dead_end(f"this dict has no key {key!r}", KeyError)
         )
     if isinstance(owner, Box) and (last := owner.cell.last) and type(key) is int and key == -1:
         held = last.content
-        if run.store.loops and not (isinstance(held, Poison) and not held.choice):
-            return run.store.read(last)
+        if state.store.loops and not (isinstance(held, Poison) and not held.choice):
+            return state.store.read(last)
     if isinstance(owner, Array) and not (owner.lists and isinstance(key, slice)):
-        found = indexing.read(run, indexing.place(run, owner, key))
-        return doubts.given(run, found, doubts.for_item(owner, found))
-    result_types.need_array(run, owner)
+        found = indexing.read(state, indexing.place(state, owner, key))
+        return doubts.given(state, found, doubts.for_item(owner, found))
+    result_types.need_array(state, owner)
     if isinstance(owner, str) or is_opaque(owner):
-        key = _fixed_slice(run, key) if isinstance(key, slice) else key_of(run, key)
+        key = _fixed_slice(state, key) if isinstance(key, slice) else key_of(state, key)
         try:
-            return owner[key] if type(owner) is str else run.outside.computed(getitem, owner, key)
+            return owner[key] if type(owner) is str else state.outside.computed(getitem, owner, key)
         except (LookupError, TypeError) as error:
-            run.dead_end(f"{run.describe(owner)} has no item {key!r}", type(error))
+            state.dead_end(f"{state.describe(owner)} has no item {key!r}", type(error))
     if not (isinstance(owner, tuple | range | Rows) or lists.is_list(owner)):
-        run.wrong("only arrays, lists, tuples and dicts have items", owner)
-    content = iterated(run, owner)
+        state.wrong("only arrays, lists, tuples and dicts have items", owner)
+    content = iterated(state, owner)
     if not isinstance(key, slice):
-        return item_at(content, run, _position(run, content, key))
+        return item_at(content, state, _position(state, content, key))
     if isinstance(content, tuple):
-        part: Items = content[_fixed_slice(run, key)]
+        part: Items = content[_fixed_slice(state, key)]
     else:
-        start, step, count = indexing.span(run, key, content.length)
-        apply, item = run.builder.apply, content.item
+        start, step, count = indexing.span(state, key, content.length)
+        apply, item = state.builder.apply, content.item
         part = Rows(count, lambda index: item(apply("add", start, apply("multiply", step, index))))
-    return as_list(run, part) if lists.is_list(owner) else part
+    return as_list(state, part) if lists.is_list(owner) else part
 
 
-def as_list(run: Run, content: Items) -> Box:
+def as_list(state: ReaderState, content: Items) -> Box:
     """A new list, of the items as they are now."""
     if isinstance(content, Rows):
         short = isinstance(content.length, ir.Const) and content.length.value <= 16
-        content = unrolled(run, content, "") if short else lists.Table.of(run, content).rows(run)
-    return run.new_box(list, content)
+        content = (
+            unrolled(state, content, "") if short else lists.Table.of(state, content).rows(state)
+        )
+    return state.new_box(list, content)
 
 
-def array_under(run: Run, owner: Object, key: Object) -> Array | None:
+def array_under(state: ReaderState, owner: Object, key: Object) -> Array | None:
     """The array that an assignment to this item writes to, if it is one."""
     if isinstance(owner, Box) and owner.kind is list and not isinstance(key, slice):
-        content = run.store.sound(run.store.peek(owner.cell))
+        content = state.store.sound(state.store.peek(owner.cell))
         if (
             isinstance(content, tuple)
             and isinstance(key, Number)
             and not isinstance(key.atom, ir.Const)
         ):
-            if (owner.cell.key, "stacked") not in run.choices and all(
+            if (owner.cell.key, "stacked") not in state.choices and all(
                 map(lists.is_number, content)
             ):
-                run.store.choose((owner.cell.key, "stacked"))
+                state.store.choose((owner.cell.key, "stacked"))
         if isinstance(content, Rows):
-            content = run.store.read(owner.cell)
+            content = state.store.read(owner.cell)
             if content.array is None or len(content.array.shape) > 1:
                 return None  # to replace a row is not to write to it
-            run.store.about_to_change(owner.cell)
+            state.store.about_to_change(owner.cell)
             owner = content.array
     if isinstance(owner, Array) and owner.lists and len(owner.shape) > 1:
-        run.fail("a row of this list cannot be replaced; assign to its items, or use an array")
+        state.fail("a row of this list cannot be replaced; assign to its items, or use an array")
     return owner if isinstance(owner, Array) else None
 
 
-def forget_last(run: Run, owner: Object) -> None:
+def forget_last(state: ReaderState, owner: Object) -> None:
     if isinstance(owner, Box) and (last := owner.cell.last):
         if not isinstance(last.content, Poison) or last.content.choice:
-            run.store.overwrite(last, Poison())
+            state.store.overwrite(last, Poison())
 
 
-def put(run: Run, owner: Object, key: Object, value: Object) -> None:
-    result_types.need_array(run, owner)
-    if method := run.special_method(owner, "__setitem__"):
-        run.call(method, owner, key, value)
-    elif array := array_under(run, owner, key):
-        indexing.write(run, indexing.place(run, array, key), value)
-        forget_last(run, owner)
+def put(state: ReaderState, owner: Object, key: Object, value: Object) -> None:
+    result_types.need_array(state, owner)
+    if method := state.special_method(owner, "__setitem__"):
+        state.call(method, owner, key, value)
+    elif array := array_under(state, owner, key):
+        indexing.write(state, indexing.place(state, array, key), value)
+        forget_last(state, owner)
     elif isinstance(owner, Box) and owner.kind is dict:
-        run.store.write(owner.cell, {**run.store.read(owner.cell), key_of(run, key): value})
+        state.store.write(owner.cell, {**state.store.read(owner.cell), key_of(state, key): value})
     elif isinstance(owner, Box) and owner.kind is list:
-        content = list(unrolled(run, lists.items(run, owner), "the length of this list"))
+        content = list(unrolled(state, lists.items(state, owner), "the length of this list"))
         if isinstance(key, slice):
-            content[_fixed_slice(run, key)] = unrolled(
-                run, iterated(run, value), "the length of this slice"
+            content[_fixed_slice(state, key)] = unrolled(
+                state, iterated(state, value), "the length of this slice"
             )
         else:
-            content[run.known(Number(_position(run, tuple(content), key)), "this index")] = value
-        lists.replace_items(run, owner, tuple(content))
+            content[state.known(Number(_position(state, tuple(content), key)), "this index")] = (
+                value
+            )
+        lists.replace_items(state, owner, tuple(content))
     else:
-        run.wrong("only arrays, lists and dicts can be assigned to", owner)
+        state.wrong("only arrays, lists and dicts can be assigned to", owner)
 
 
-def delete(run: Run, owner: Object, key: Object) -> None:
+def delete(state: ReaderState, owner: Object, key: Object) -> None:
     if isinstance(owner, Box) and owner.kind is dict:
-        get(run, owner, key)
-        entries = dict(run.store.read(owner.cell))
-        del entries[key_of(run, key)]
-        run.store.write(owner.cell, entries)
+        get(state, owner, key)
+        entries = dict(state.store.read(owner.cell))
+        del entries[key_of(state, key)]
+        state.store.write(owner.cell, entries)
     elif isinstance(owner, Box) and owner.kind is list:
-        content = list(unrolled(run, lists.items(run, owner), "the length of this list"))
+        content = list(unrolled(state, lists.items(state, owner), "the length of this list"))
         if isinstance(key, slice):
-            del content[_fixed_slice(run, key)]
+            del content[_fixed_slice(state, key)]
         else:
-            del content[run.known(Number(_position(run, tuple(content), key)), "this index")]
-        lists.replace_items(run, owner, tuple(content))
+            del content[state.known(Number(_position(state, tuple(content), key)), "this index")]
+        lists.replace_items(state, owner, tuple(content))
     else:
-        run.wrong("only a whole list or a dict can lose an item", owner)
+        state.wrong("only a whole list or a dict can lose an item", owner)

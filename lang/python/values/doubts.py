@@ -20,7 +20,7 @@ from chad.lang.ir.builder import Builder
 from chad.lang.python.values.objects import Array, Doubt, Doubts, Number, Object
 
 if TYPE_CHECKING:
-    from chad.lang.python.values.state import Run
+    from chad.lang.python.values.state import ReaderState
 
 NONE: Doubts = frozenset()
 Values = frozenset[int] | None  # the integers that something can be. None stands for any.
@@ -64,11 +64,11 @@ def of(value: Object) -> Doubts:
     return value.cell.doubts if isinstance(value, Array) else getattr(value, "doubts", NONE)
 
 
-def given(run: Run, value: Object, doubts: Doubts) -> Object:
+def given(state: ReaderState, value: Object, doubts: Doubts) -> Object:
     """Return a number or a new array with these doubts, if it holds floats."""
     if doubts and isinstance(value, Number) and value.atom.dtype.is_float:
         return replace(value, doubts=doubts)
-    if doubts and isinstance(value, Array) and run.dtype(value).is_float:
+    if doubts and isinstance(value, Array) and state.dtype(value).is_float:
         value.cell.doubts = value.cell.doubts or doubts
     return value
 
@@ -81,10 +81,10 @@ def for_item(array: Array, item: Object) -> Doubts:
     return doubts
 
 
-def rule_out(run: Run, doubts: Doubts, unless: Atom = ir.FALSE) -> None:
+def rule_out(state: ReaderState, doubts: Doubts, unless: Atom = ir.FALSE) -> None:
     """Check at run time that a value is a float in Python too, where its type matters."""
     if doubts:
-        builder = run.builder
+        builder = state.builder
         in_order = sorted(doubts, key=lambda each: getattr(each.atom, "serial", 0))
         all_hold = builder.fold("logical_and", [holds(builder, each) for each in in_order])
         builder.require(

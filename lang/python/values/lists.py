@@ -25,7 +25,7 @@ from chad.lang.python.values.objects import (
     Rows,
     is_optional,
 )
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 
 Items = tuple[Object, ...] | Rows
 _UNLIKE = "the items of this list are not alike, so its length must be known while compiling"
@@ -38,51 +38,51 @@ def is_list(value: Object) -> bool:
     )
 
 
-def items(run: Run, value: Box | Array) -> Items:
+def items(state: ReaderState, value: Box | Array) -> Items:
     if isinstance(value, Array):
-        return run.rows_of(value)
-    return _settled(run, run.store.read(value.cell))
+        return state.rows_of(value)
+    return _settled(state, state.store.read(value.cell))
 
 
-def _settled(run: Run, content: Items) -> Items:
+def _settled(state: ReaderState, content: Items) -> Items:
     if isinstance(content, tuple) and any(map(is_optional, content)):
-        return Table.of(run, content).rows(run)
+        return Table.of(state, content).rows(state)
     return content
 
 
-def builtin(run: Run, name: str, *given: Atom, **options: Atom) -> Atom:
+def builtin(state: ReaderState, name: str, *given: Atom, **options: Atom) -> Atom:
     """A function of the .ad library."""
     function = BUILTINS[name]
     keywords: dict[str, Value] = {label: Tensor(each) for label, each in options.items()}
-    return atoms(function.call(run.context, [*map(Tensor, given)], keywords))[0]  # type: ignore[union-attr]
+    return atoms(function.call(state.context, [*map(Tensor, given)], keywords))[0]  # type: ignore[union-attr]
 
 
-def positions(run: Run, mask: Atom) -> Atom:
+def positions(state: ReaderState, mask: Atom) -> Atom:
     """Those at which a vector of bools holds."""
-    builder = run.builder
+    builder = state.builder
     count = builder.total(mask.shape, lambda at: builder.cast(builder.index(mask, at), I64))
     order = builder.sweep("argsort", builder.cast(builder.map("logical_not", mask), I64))
-    return run.build([count], lambda at: builder.index(order, at))
+    return state.build([count], lambda at: builder.index(order, at))
 
 
-def _frozen(run: Run, item: Object) -> trees.Tree:
+def _frozen(state: ReaderState, item: Object) -> trees.Tree:
     """A list of numbers, or of such lists, counts as an array."""
     depth, inner, cells = 0, item, frozenset[Cell]()
     while isinstance(inner, Box) and inner.kind is list:
-        content = items(run, inner)
+        content = items(state, inner)
         if isinstance(content, Rows) and content.array:
             inner = content.array
         elif isinstance(content, tuple) and content:
             depth, inner = depth + 1, content[0]
         else:
             break
-    tree = trees.freeze(run, inner)
+    tree = trees.freeze(state, inner)
     if inner is item or not tree.leaf:
-        return tree if inner is item else trees.freeze(run, item)
-    cells = trees.freeze(run, item).all_cells()
+        return tree if inner is item else trees.freeze(state, item)
+    cells = trees.freeze(state, item).all_cells()
     depth += inner.lists if isinstance(inner, Array) else 0
-    whole = run.new_array(run.numeric(item).atom, depth, tree.leaf.weak)
-    return replace(trees.freeze(run, whole), cells=cells)
+    whole = state.new_array(state.numeric(item).atom, depth, tree.leaf.weak)
+    return replace(trees.freeze(state, whole), cells=cells)
 
 
 @dataclass(frozen=True)
@@ -95,55 +95,55 @@ class Table:
     present: Atom | None = None
 
     @classmethod
-    def of(cls, run: Run, content: Items) -> Table:
+    def of(cls, state: ReaderState, content: Items) -> Table:
         if isinstance(content, Rows):
-            return cls._of_rows(run, content)
+            return cls._of_rows(state, content)
         there = [each for each in content if each is not UNBOUND]
         flags = [each.present if is_optional(each) else ir.TRUE for each in there]
-        frozen = [_frozen(run, each.value if is_optional(each) else each) for each in there]
-        form = _common(run, [trees.opened(each) for each in frozen])
-        rows = [trees.leaves(run, form, each) for each in frozen]
-        columns = [run.stack(column) for column in zip(*rows, strict=True)]
-        present = None if set(flags) == {ir.TRUE} else run.stack(flags)
+        frozen = [_frozen(state, each.value if is_optional(each) else each) for each in there]
+        form = _common(state, [trees.opened(each) for each in frozen])
+        rows = [trees.leaves(state, form, each) for each in frozen]
+        columns = [state.stack(column) for column in zip(*rows, strict=True)]
+        present = None if set(flags) == {ir.TRUE} else state.stack(flags)
         return cls(
             form, columns, frozenset().union(*(each.all_cells() for each in frozen)), present
         )
 
     @classmethod
-    def _of_rows(cls, run: Run, rows: Rows) -> Table:
+    def _of_rows(cls, state: ReaderState, rows: Rows) -> Table:
         forms: list[trees.Tree] = []
 
         def element(index: Atom) -> Value:
-            forms.append(trees.opened(frozen := _frozen(run, rows.item(index))))
-            return tuple_of([*map(Tensor, trees.leaves(run, forms[0], frozen))])
+            forms.append(trees.opened(frozen := _frozen(state, rows.item(index))))
+            return tuple_of([*map(Tensor, trees.leaves(state, forms[0], frozen))])
 
-        columns = atoms(notation.build_axis(run.context, rows.length, element))
+        columns = atoms(notation.build_axis(state.context, rows.length, element))
         return cls(forms[0], columns, forms[0].all_cells())
 
-    def compacted(self, run: Run) -> Table:
+    def compacted(self, state: ReaderState) -> Table:
         if self.present is None:
             return self
-        order = Tensor(positions(run, self.present))
+        order = Tensor(positions(state, self.present))
         columns = [
-            atoms(notation.read(run.context, Tensor(each), [order]))[0] for each in self.columns
+            atoms(notation.read(state.context, Tensor(each), [order]))[0] for each in self.columns
         ]
         return replace(self, columns=columns, present=None)
 
-    def rows(self, run: Run) -> Rows:
-        columns, form = self.compacted(run).columns, self.form
+    def rows(self, state: ReaderState) -> Rows:
+        columns, form = self.compacted(state).columns, self.form
         if form.leaf:
             lists = 1 + (form.kind[1][1] if isinstance(form.kind, tuple) else 0)
-            array = run.new_array(columns[0], lists, form.leaf.weak)
+            array = state.new_array(columns[0], lists, form.leaf.weak)
             array.cell.links.update((each, each.content) for each in self.cells)
             array.cell.doubts = doubts.about(columns[0], doubts.values_of([form.leaf]))
             array.cell.locked = _SHARING * bool(self.cells)
-            return run.rows_of(array)
+            return state.rows_of(array)
         watcher = Cell(None, links={each: each.content for each in self.cells})
 
         def item(index: Atom) -> Object:
-            run.store.sound(run.store.peek(watcher))
+            state.store.sound(state.store.peek(watcher))
             thawing = trees.Thawing(
-                run, (run.builder.index(each, [index]) for each in columns).__next__, 0
+                state, (state.builder.index(each, [index]) for each in columns).__next__, 0
             )
             value = thawing.value(form)
             for cell in thawing.cells:
@@ -152,28 +152,28 @@ class Table:
             return value
 
         if not columns:
-            run.fail("a list whose length is not known while compiling must hold numbers")
+            state.fail("a list whose length is not known while compiling must hold numbers")
         return Rows(columns[0].shape[0], item)
 
 
-def _common(run: Run, forms: Sequence[trees.Tree]) -> trees.Tree:
+def _common(state: ReaderState, forms: Sequence[trees.Tree]) -> trees.Tree:
     try:
         return reduce(lambda a, b: trees.common(a, b, _UNLIKE), forms, forms[0])
     except trees.MismatchError as mismatch:
-        run.store.sound(mismatch.args[0])
+        state.store.sound(mismatch.args[0])
         raise
 
 
 class Appended:
     """What one iteration of a loop appends to a list."""
 
-    def __init__(self, run: Run, content: Items) -> None:
-        self._run, self._table = run, Table.of(run, run.store.sound(content) or (0.0,))
-        present = self._table.present if content else run.builder.fill([ir.ONE], ir.FALSE)
+    def __init__(self, state: ReaderState, content: Items) -> None:
+        self._run, self._table = state, Table.of(state, state.store.sound(content) or (0.0,))
+        present = self._table.present if content else state.builder.fill([ir.ONE], ir.FALSE)
         self.atoms = [*self._table.columns, *([present] if present else [])]
         self._is_one = isinstance(content, tuple) and len(content) <= 1
         if self._is_one:
-            self.atoms = [run.builder.index(each, [ir.ZERO]) for each in self.atoms]
+            self.atoms = [state.builder.index(each, [ir.ZERO]) for each in self.atoms]
 
     def stacked(self, found: list[Atom]) -> Table:
         builder, count = self._run.builder, len(self._table.columns)
@@ -187,67 +187,67 @@ class Appended:
         )
 
 
-def joined(run: Run, first: Items, second: Items | Table) -> Items:
+def joined(state: ReaderState, first: Items, second: Items | Table) -> Items:
     if isinstance(first, Rows) and first.length is ir.ZERO:  # its dtype says nothing
         first = ()
     if isinstance(first, tuple) and isinstance(second, tuple):
         return first + second
     parts = [
-        each if isinstance(each, Table) else Table.of(run, each)
+        each if isinstance(each, Table) else Table.of(state, each)
         for each in (first, second)
         if each != ()
     ]
     if len(parts) == 1:
-        return parts[0].rows(run)
+        return parts[0].rows(state)
     form, parts = (
-        _common(run, [each.form for each in parts]),
-        [each.compacted(run) for each in parts],
+        _common(state, [each.form for each in parts]),
+        [each.compacted(state) for each in parts],
     )
     models = [each.leaf.atom.dtype for each in form.nodes() if each.leaf]
     if any(len(each.columns) != len(models) for each in parts):
-        run.fail(_UNLIKE)
+        state.fail(_UNLIKE)
     columns = [
-        builtin(run, "concat", *(run.builder.cast(each.columns[at], dtype) for each in parts))
+        builtin(state, "concat", *(state.builder.cast(each.columns[at], dtype) for each in parts))
         for at, dtype in enumerate(models)
     ]
-    return Table(form, columns, parts[0].cells | parts[1].cells).rows(run)
+    return Table(form, columns, parts[0].cells | parts[1].cells).rows(state)
 
 
-def extend(run: Run, cell: Cell, more: Items | Table) -> None:
-    store = run.store
+def extend(state: ReaderState, cell: Cell, more: Items | Table) -> None:
+    store = state.store
     store.about_to_change(cell)
     store.use(cell).appended = True
-    store.put(cell, joined(run, store.sound(store.peek(cell)), more))
+    store.put(cell, joined(state, store.sound(store.peek(cell)), more))
     if cell.last and not isinstance(more, Table):
         store.overwrite(cell.last, more[-1] if more and isinstance(more, tuple) else Poison())
 
 
-def replace_items(run: Run, box: Box, content: Items) -> None:
-    run.store.write(box.cell, content)
+def replace_items(state: ReaderState, box: Box, content: Items) -> None:
+    state.store.write(box.cell, content)
     if box.cell.last:
-        run.store.overwrite(box.cell.last, Poison())
+        state.store.overwrite(box.cell.last, Poison())
 
 
 def is_number(item: Object) -> bool:
     return isinstance(item, Number | int | float | np.number | np.bool_)
 
 
-def repeated(run: Run, content: Items, count: Atom) -> Items:
-    builder = run.builder
+def repeated(state: ReaderState, content: Items, count: Atom) -> Items:
+    builder = state.builder
     if isinstance(content, tuple):
         short = isinstance(count, ir.Const) and count.value * len(content) <= 16
         if short or not (content and all(map(is_number, content))):
-            return content * run.known(Number(count), "the number of times to repeat this list")
+            return content * state.known(Number(count), "the number of times to repeat this list")
         if len(content) == 1:
-            element = run.scalar(content[0], "a repeated list")
-            array = run.new_array(builder.fill([count], element.atom), 1, element.weak)
-            return run.rows_of(doubts.given(run, array, element.doubts))
-        content = Table.of(run, content).rows(run)
+            element = state.scalar(content[0], "a repeated list")
+            array = state.new_array(builder.fill([count], element.atom), 1, element.weak)
+            return state.rows_of(doubts.given(state, array, element.doubts))
+        content = Table.of(state, content).rows(state)
     if not (content.array and len(content.array.shape) == 1):
-        run.fail("`*` would repeat the same rows; use a comprehension, or `np.array` to multiply")
+        state.fail("`*` would repeat the same rows; use a comprehension, or `np.array` to multiply")
     size, item = builder.length(content.length), content.item
     period = builder.apply("max", size, ir.ONE)
     total = builder.apply("multiply", size, count)
-    return Table.of(run, Rows(total, lambda at: item(builder.apply("remainder", at, period)))).rows(
-        run
-    )
+    return Table.of(
+        state, Rows(total, lambda at: item(builder.apply("remainder", at, period)))
+    ).rows(state)

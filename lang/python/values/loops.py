@@ -26,7 +26,7 @@ from chad.lang.python.values import doubts, lists, numbers, python_numbers, tree
 from chad.lang.python.values.branches import AT_EACH_STEP, branch, differs
 from chad.lang.python.values.numbers import promoted
 from chad.lang.python.values.objects import Cell, Number, Object, Poison
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 from chad.lang.python.values.store import Pattern, Redirected, Region, Summing, Use, WrongModeError
 
 _FIRST_STEP_APART = "first step apart"
@@ -44,25 +44,29 @@ class _Mode:
 
 
 def repeat(
-    run: Run, key: Hashable, until: Atom | Cell, body: Callable[[Atom], object], name: str = ""
+    state: ReaderState,
+    key: Hashable,
+    until: Atom | Cell,
+    body: Callable[[Atom], object],
+    name: str = "",
 ) -> None:
     """`until` is a bound, or a cell that holds whether to go on, and which the body sets."""
-    if (key, _FIRST_STEP_APART) in run.choices:
-        until, body = _after_first_step(run, until, body)
-    _Loop(run, key, until, body, name).write()
+    if (key, _FIRST_STEP_APART) in state.choices:
+        until, body = _after_first_step(state, until, body)
+    _Loop(state, key, until, body, name).write()
 
 
 def _after_first_step(
-    run: Run, until: Atom | Cell, body: Callable[[Atom], object]
+    state: ReaderState, until: Atom | Cell, body: Callable[[Atom], object]
 ) -> tuple[Atom | Cell, Callable[[Atom], object]]:
     """Write out a loop's first step, if it has one, and return the bound and body of the rest.
 
     A state has one size for the whole loop. If an array is first assigned in the loop, and its
     size is computed there, this first step is what finds that size.
     """
-    apply = run.builder.apply
-    runs = run.store.read(until) if isinstance(until, Cell) else apply("greater", until, ZERO)
-    branch(run, runs, lambda holds: holds and body(ZERO))
+    apply = state.builder.apply
+    runs = state.store.read(until) if isinstance(until, Cell) else apply("greater", until, ZERO)
+    branch(state, runs, lambda holds: holds and body(ZERO))
     if isinstance(until, Cell):
         return until, body
     return apply("subtract", until, ir.ONE), lambda index: body(apply("add", index, ir.ONE))
@@ -70,11 +74,16 @@ def _after_first_step(
 
 class _Loop:
     def __init__(
-        self, run: Run, key: Hashable, until: Atom | Cell, body: Callable[[Atom], object], name: str
+        self,
+        state: ReaderState,
+        key: Hashable,
+        until: Atom | Cell,
+        body: Callable[[Atom], object],
+        name: str,
     ) -> None:
-        self.run, self.builder, self.store = run, run.builder, run.store
+        self.state, self.builder, self.store = state, state.builder, state.store
         self.key, self.until, self.body, self.name = key, until, body, name
-        self.location, self.older_than = run.builder.location, Region().serial
+        self.location, self.older_than = state.builder.location, Region().serial
         self.modes: dict[Cell, _Mode] = {}
         self.uses: dict[Cell, Use] = {}  # over all the tries
         self.shared: set[tuple[int, int]] = set()
@@ -101,7 +110,9 @@ class _Loop:
         if not others:
             return _Mode("sum" if use.added else "append")
         choice = (self.key, cell.key)
-        if not (use.read or use.patched or use.added or use.appended or choice in self.run.choices):
+        if not (
+            use.read or use.patched or use.added or use.appended or choice in self.state.choices
+        ):
             return _Mode("private", poison=Poison(choice=choice))
         if not (use.written or isinstance(self.until, Cell)) and isinstance(cell.content, ir.Var):
             ranges, shape = self.builder.ranges, cell.content.shape
@@ -121,7 +132,7 @@ class _Loop:
 
 class _Attempt:
     def __init__(self, loop: _Loop) -> None:
-        self.loop, self.run, self.builder, self.store = loop, loop.run, loop.builder, loop.store
+        self.loop, self.state, self.builder, self.store = loop, loop.state, loop.builder, loop.store
         self.builder.location = loop.location
         self.starts = {
             cell: self._start(cell) for cell, mode in loop.modes.items() if mode.name == "state"
@@ -134,7 +145,7 @@ class _Attempt:
         }
         self.rows = {cell: Cell(None, cell.key) for cell in self._cells("rows")}
         bound = None if isinstance(loop.until, Cell) else loop.until
-        self.region = Region(runs=bound is not None and self.run.is_positive(bound))
+        self.region = Region(runs=bound is not None and self.state.is_positive(bound))
         self.ends: dict[Cell, trees.Tree] = {}
         self.steps = Steps(self.builder, bound, ir.Name(loop.name, True) if loop.name else None)
         self.following: list[Atom] = []
@@ -149,7 +160,7 @@ class _Attempt:
         return [cell for cell, mode in self.loop.modes.items() if mode.name == name]
 
     def _start(self, cell: Cell) -> trees.Tree:
-        return trees.freeze(self.run, self.store.look(cell, self._invariant(cell)))
+        return trees.freeze(self.state, self.store.look(cell, self._invariant(cell)))
 
     def _invariant(self, cell: Cell) -> Pattern:
         pattern = self.loop.uses[cell].pattern or {}
@@ -159,15 +170,15 @@ class _Attempt:
         start = self.store.sound(self.store.peek(cell))
         if isinstance(start, ir.Var | ir.Const):
             return Number(self.builder.open(start))
-        total = self.run.numeric(start)
+        total = self.state.numeric(start)
         builder, terms = self.builder, self.loop.uses[cell].added
         dtype, weak = promoted([total, *terms])
         if weak and dtype is ir.I64:
             if not all(python_numbers.is_small_step(each.atom) for each in (total, *terms)):
                 size = builder.apply("abs", builder.cast(total.atom, ir.F64))
                 self.magnitudes[cell] = builder.open(size)
-        accumulator = builder.open(numbers.converted(self.run, total, dtype))
-        self.run.name(Number(accumulator), cell.key)
+        accumulator = builder.open(numbers.converted(self.state, total, dtype))
+        self.state.name(Number(accumulator), cell.key)
         values = doubts.values_of([total])
         if values != doubts.NEVER and any(map(doubts.may_be_integer, terms)):
             values = None
@@ -181,7 +192,7 @@ class _Attempt:
         carried = [
             self.steps.carry(atom)
             for cell, start in self.starts.items()
-            for atom in trees.leaves(self.run, loop.modes[cell].form or start, start)
+            for atom in trees.leaves(self.state, loop.modes[cell].form or start, start)
         ]
         with builder.inside(self.steps.scope), store.trying(self.region, is_loop=True):
             self._enter(carried)
@@ -190,7 +201,7 @@ class _Attempt:
             if isinstance(loop.until, Cell):
                 self.following.append(loop.until.content)
             changed = {cell: cell.content for cell in self.region.uses}
-            ends = {cell: trees.freeze(self.run, cell.content) for cell in self.starts}
+            ends = {cell: trees.freeze(self.state, cell.content) for cell in self.starts}
             self.ends = ends
             self.end_cells = {each for end in ends.values() for each in end.all_cells()}
             self.overwritten = {
@@ -199,22 +210,22 @@ class _Attempt:
             self.outputs += [store.sound(row.content) for row in self.rows.values()]
             self.repeats_items = self._appends_twice()
             for cell in self._cells("append"):
-                self.appended[cell] = lists.Appended(self.run, cell.content)
+                self.appended[cell] = lists.Appended(self.state, cell.content)
                 self.outputs += self.appended[cell].atoms
         settled = self._note_uses(changed) & self._widen(ends)
         if settled:
             with builder.inside(self.steps.scope):
                 for cell, end in ends.items():
-                    self.following += trees.leaves(self.run, loop.modes[cell].form or end, end)
+                    self.following += trees.leaves(self.state, loop.modes[cell].form or end, end)
         return settled
 
     def _enter(self, carried: list[ir.Var]) -> None:
         loop, builder, store = self.loop, self.builder, self.store
-        thawing = trees.Thawing(self.run, iter(carried).__next__, loop.older_than)
+        thawing = trees.Thawing(self.state, iter(carried).__next__, loop.older_than)
         for cell, mode in loop.modes.items():
             if mode.name == "state":
                 store.put(cell, thawing.value(mode.form or self.starts[cell]))
-                self.run.name(cell.content, cell.key)
+                self.state.name(cell.content, cell.key)
             elif mode.name == "private":
                 store.put(cell, mode.poison)
             elif mode.name == "append":
@@ -223,7 +234,7 @@ class _Attempt:
             elif mode.name == "rows":
                 array, own = cell.content, builder.apply("add", mode.offset, self.steps.index)
                 pattern = {**mode.fixed, mode.axis: own}
-                self.rows[cell].content = _section(self.run, array, pattern)
+                self.rows[cell].content = _section(self.state, array, pattern)
                 store.put(cell, Redirected(array, self.rows[cell], pattern, self.region))
             elif cell in self.totals:
                 total = self.totals[cell]
@@ -240,7 +251,7 @@ class _Attempt:
         items = [item for each in contents if isinstance(each, tuple) for item in each]
         if len(items) < 2:
             return False
-        memories = [trees.freeze(self.run, item).all_cells() for item in items]
+        memories = [trees.freeze(self.state, item).all_cells() for item in items]
         return sum(map(len, memories)) > len(frozenset[Cell]().union(*memories))
 
     def _is_overwritten(self, row: Cell) -> bool:
@@ -294,23 +305,23 @@ class _Attempt:
 
     def finish(self) -> bool:
         loop, builder, store, steps = self.loop, self.builder, self.store, self.steps
-        if self._finds_a_size() and (loop.key, _FIRST_STEP_APART) not in self.run.choices:
+        if self._finds_a_size() and (loop.key, _FIRST_STEP_APART) not in self.state.choices:
             store.choose((loop.key, _FIRST_STEP_APART))
         with builder.inside(steps.scope):
-            for state, following in zip(steps.states, self.following, strict=True):
-                for sizes in zip(state.shape, following.shape, strict=True):
+            for carried, following in zip(steps.states, self.following, strict=True):
+                for sizes in zip(carried.shape, following.shape, strict=True):
                     what = "an array changes size from one step of this loop to the next"
-                    coercion.require_same_size(self.run.context, *sizes, what)
+                    coercion.require_same_size(self.state.context, *sizes, what)
         if isinstance(loop.until, Cell) and self.outputs:
             self._count_steps()
             return False
         try:
             results = iter(steps.finish(self.following, self.outputs)[steps.range is None :])
         except RaggedError:
-            self.run.fail(
+            self.state.fail(
                 "the items of this list differ in size; use an array, or sum them as you go"
             )
-        thawing = trees.Thawing(self.run, results.__next__, loop.older_than)
+        thawing = trees.Thawing(self.state, results.__next__, loop.older_than)
         for cell, start in self.starts.items():
             store.use(cell, self._invariant(cell)).patched = True
             form, end = loop.modes[cell].form or start, self.ends[cell].leaf
@@ -325,7 +336,7 @@ class _Attempt:
         for cell, items in self.appended.items():
             table = items.stacked([next(results) for _ in items.atoms])
             lists.extend(
-                self.run, cell, replace(table, cells=self._shared_by(table, thawing.cells))
+                self.state, cell, replace(table, cells=self._shared_by(table, thawing.cells))
             )
         return True
 
@@ -333,8 +344,8 @@ class _Attempt:
         """Whether an array starts out absent or empty, and gets a size that the body computes."""
         return any(
             before is ZERO and not self.loop.is_outside(after)
-            for state, following in zip(self.steps.states, self.following, strict=True)
-            for before, after in zip(state.shape, following.shape, strict=True)
+            for carried, following in zip(self.steps.states, self.following, strict=True)
+            for before, after in zip(carried.shape, following.shape, strict=True)
         )
 
     def _shared_by(self, table: lists.Table, last_cells: set[Cell]) -> frozenset[Cell]:
@@ -342,7 +353,7 @@ class _Attempt:
         older = {each for each in table.cells if each.serial < self.loop.older_than}
         is_state = not table.cells.isdisjoint(self.carried_cells | self.end_cells)
         if older & self.loop.modes.keys() or (is_state and self.carried_cells & self.store.touched):
-            self.run.fail(
+            self.state.fail(
                 "this loop changes an array that it has put in a list; append a `.copy()`"
             )
         if self.repeats_items and table.cells:
@@ -393,7 +404,7 @@ class _Attempt:
             starts.pop()
         spans = [axis in kept for axis in range(len(starts))]
         if mode.axis < len(starts):
-            starts[mode.axis] = self.run.start_of(mode.offset, rows.shape[0])
+            starts[mode.axis] = self.state.start_of(mode.offset, rows.shape[0])
         self.store.update(cell, starts, spans, block)
 
     def _count_steps(self) -> None:
@@ -409,16 +420,16 @@ class _Attempt:
         self.loop.until = Replay(builder, effects=False).block(counting)[0]
 
 
-def _section(run: Run, array: Atom, pattern: Pattern) -> Atom:
+def _section(state: ReaderState, array: Atom, pattern: Pattern) -> Atom:
     """The array with those axes fixed."""
 
     def element(at: tuple[Atom, ...]) -> Atom:
         free = iter(at)
-        return run.builder.index(
+        return state.builder.index(
             array, [pattern.get(k) or next(free) for k in range(max(pattern) + 1)]
         )
 
-    return run.builder.array(
+    return state.builder.array(
         [array.shape[k] for k in range(max(pattern)) if k not in pattern], element
     )
 

@@ -13,7 +13,7 @@ from chad.lang.ir import BOOL, F64, I32, I64, Atom, DType
 from chad.lang.ops.primitives import COMPARISONS, PRIMITIVES
 from chad.lang.python.values import doubts, python_numbers
 from chad.lang.python.values.objects import Number, Object
-from chad.lang.python.values.state import DTYPES, Run
+from chad.lang.python.values.state import DTYPES, ReaderState
 
 _ON_BOOLS = {
     "add": "logical_or",
@@ -47,12 +47,12 @@ def _is_numpys_bool(number: Number) -> bool:
     return number.atom.dtype is BOOL and not number.weak
 
 
-def _refuse_ambiguous_sum(run: Run, operands: Sequence[Number]) -> None:
+def _refuse_ambiguous_sum(state: ReaderState, operands: Sequence[Number]) -> None:
     """True plus True is True for NumPy's bools, and 2 for any other type."""
     if any(each.is_bool_on_some_paths for each in operands) and all(
         (it.is_bool_on_some_paths or it.atom.dtype is BOOL) and not it.atom.shape for it in operands
     ):
-        builder = run.builder
+        builder = state.builder
         differ = (
             builder.apply("not_equal", it.atom, ir.constant(1, it.atom.dtype)) for it in operands
         )
@@ -60,38 +60,40 @@ def _refuse_ambiguous_sum(run: Run, operands: Sequence[Number]) -> None:
         builder.require(builder.fold("logical_or", differ), problem)
 
 
-def converted(run: Run, number: Number, dtype: DType) -> Atom:
+def converted(state: ReaderState, number: Number, dtype: DType) -> Atom:
     """Cast a number. As in NumPy, a Python integer that does not fit is an error."""
-    builder, atom = run.builder, run.builder.cast(number.atom, dtype)
+    builder, atom = state.builder, state.builder.cast(number.atom, dtype)
     if number.weak and number.atom.dtype is I64 and dtype is I32:
         fits = builder.apply("equal", builder.cast(atom, I64), number.atom)
         builder.require(fits, "this Python integer does not fit an int32", raises=OverflowError)
     return atom
 
 
-def applied(run: Run, name: str, *atoms: Atom) -> Atom:
+def applied(state: ReaderState, name: str, *atoms: Atom) -> Atom:
     """With broadcasting. The operands have their final types."""
-    result = notation.elementwise(run.context, name, *map(Tensor, atoms))
+    result = notation.elementwise(state.context, name, *map(Tensor, atoms))
     assert isinstance(result, Tensor)
     return result.atom
 
 
-def computed(run: Run, name: str, operands: Sequence[Number], python: bool = False) -> Number:
+def computed(
+    state: ReaderState, name: str, operands: Sequence[Number], python: bool = False
+) -> Number:
     """`python` is for an operator, which keeps Python's own numbers as such."""
     dtype, weak = promoted(operands)
     primitive, weak = PRIMITIVES[name], weak and python
     if name == "add":
-        _refuse_ambiguous_sum(run, operands)
+        _refuse_ambiguous_sum(state, operands)
     if dtype is BOOL and not weak and name in _ON_BOOLS:
         name = _ON_BOOLS[name]
     elif dtype is BOOL and primitive.takes in ("number", "float"):
         if not (weak or primitive.gives or name == "divide"):
             problem = "NumPy does not do this to bools; convert them with `.astype(float)`"
-            run.fail(problem, TypeError)
+            state.fail(problem, TypeError)
         dtype = I64
     inverts = False
     if weak and name == "power" and dtype is I64:
-        builder, base = run.builder, operands[0].atom
+        builder, base = state.builder, operands[0].atom
         exponent = builder.cast(operands[1].atom, I64)
         # Python gives a float for a negative exponent, and the 1 of an exponent 0 is as good.
         positive = builder.decide(builder.apply("greater", exponent, ir.ZERO))
@@ -102,28 +104,30 @@ def computed(run: Run, name: str, operands: Sequence[Number], python: bool = Fal
         dtype = F64
     if dtype is I32 and name in COMPARISONS and any(each.weak for each in operands):
         dtype = I64  # NumPy compares with a Python integer of any size
-    atoms = [converted(run, each, dtype) for each in operands]
-    result = applied(run, name, *atoms)
+    atoms = [converted(state, each, dtype) for each in operands]
+    result = applied(state, name, *atoms)
     if weak and dtype is I64:
-        python_numbers.check_integers(run.builder, name, atoms, result)
-    elif weak and dtype is F64 and run.floats_raise:
-        python_numbers.check_floats(run.builder, name, atoms, result)
+        python_numbers.check_integers(state.builder, name, atoms, result)
+    elif weak and dtype is F64 and state.floats_raise:
+        python_numbers.check_floats(state.builder, name, atoms, result)
     if primitive.takes == "float" or inverts or not result.dtype.is_float:
         return Number(result, weak)
     if (found := doubts.inherited(operands)) and name in ("floor_divide", "remainder"):
         if not atoms[0].shape:  # a float of over 53 bits has lost the integer's last digits
-            size = run.builder.apply("abs", atoms[0])
+            size = state.builder.apply("abs", atoms[0])
             doubts.rule_out(
-                run, found, run.builder.apply("less", size, ir.constant(2.0**53, dtype))
+                state, found, state.builder.apply("less", size, ir.constant(2.0**53, dtype))
             )
     return Number(result, weak, found)
 
 
-def elementwise(run: Run, name: str, *operands: Object) -> Object:
+def elementwise(state: ReaderState, name: str, *operands: Object) -> Object:
     """As a NumPy function does it."""
-    return run.wrap(computed(run, name, [run.numeric(each, f"`{name}`") for each in operands]).atom)
+    return state.wrap(
+        computed(state, name, [state.numeric(each, f"`{name}`") for each in operands]).atom
+    )
 
 
-def selected(run: Run, test: Atom, a: Number, b: Number) -> Atom:
+def selected(state: ReaderState, test: Atom, a: Number, b: Number) -> Atom:
     dtype, _ = promoted([a, b])
-    return applied(run, "where", test, *(run.builder.cast(each.atom, dtype) for each in (a, b)))
+    return applied(state, "where", test, *(state.builder.cast(each.atom, dtype) for each in (a, b)))

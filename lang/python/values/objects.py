@@ -146,7 +146,7 @@ class Source:
 @dataclass(frozen=True, eq=False)
 class Builtin:
     name: str
-    call: Callable[..., Object]  # takes the `Run` first
+    call: Callable[..., Object]  # takes the `ReaderState` first
     parameters: tuple[str, ...] = ()
     # If it is a bound method: the function, and the value that it takes first.
     method: Object = None

@@ -25,7 +25,7 @@ from chad.lang.python.values.objects import (
     Source,
     number,
 )
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 from chad.lang.python.values.store import Summing, WrongModeError
 
 _BINARY: dict[type, tuple[Callable[..., Object], str]] = {
@@ -75,9 +75,11 @@ def method_name(op: ast.AST, prefix: str = "") -> str:
     return f"__{_MIRRORED[word]}__" if prefix and word in _MIRRORED else f"__{prefix}{word}__"
 
 
-def _in_turn(run: Run, op: ast.AST, a: Object, b: Object) -> list[tuple[Object, Object, str]]:
+def _in_turn(
+    state: ReaderState, op: ast.AST, a: Object, b: Object
+) -> list[tuple[Object, Object, str]]:
     """List the operands in the order in which Python asks them: a subclass comes first."""
-    turns, (left, right) = [(a, b, ""), (b, a, "r")], map(run.type_of, (a, b))
+    turns, (left, right) = [(a, b, ""), (b, a, "r")], map(state.type_of, (a, b))
     compares, reflected = isinstance(op, ast.cmpop), method_name(op, "r")
     if left is right:
         return turns if compares else turns[:1]
@@ -87,157 +89,165 @@ def _in_turn(run: Run, op: ast.AST, a: Object, b: Object) -> list[tuple[Object, 
     return turns[::-1] if overrides else turns
 
 
-def binary(run: Run, op: ast.AST, a: Object, b: Object, summed: bool = False) -> Object:
+def binary(state: ReaderState, op: ast.AST, a: Object, b: Object, summed: bool = False) -> Object:
     function, name = _BINARY[type(op)]
-    for own, other, prefix in _in_turn(run, op, a, b):
-        if method := run.special_method(own, method_name(op, prefix)):
+    for own, other, prefix in _in_turn(state, op, a, b):
+        if method := state.special_method(own, method_name(op, prefix)):
             if prefix and _is_numpy(other):
-                run.fail("NumPy would make an array of objects here; swap the operands")
-            if (found := run.call(method, own, other)) is not NotImplemented:
+                state.fail("NumPy would make an array of objects here; swap the operands")
+            if (found := state.call(method, own, other)) is not NotImplemented:
                 return found
     if isinstance(op, ast.Eq) and any(each is None or isinstance(each, str) for each in (a, b)):
         if isinstance(a, Box) or isinstance(b, Box):  # whose `__eq__` has declined
             return False
-    if isinstance(op, ast.NotEq) and any(run.special_method(each, "__eq__") for each in (a, b)):
-        return number(run.builder.apply("logical_not", run.truth(binary(run, ast.Eq(), a, b))))
+    if isinstance(op, ast.NotEq) and any(state.special_method(each, "__eq__") for each in (a, b)):
+        return number(
+            state.builder.apply("logical_not", state.truth(binary(state, ast.Eq(), a, b)))
+        )
     if isinstance(op, ast.BitOr) and all(
         isinstance(each, Box) and each.kind is dict for each in (a, b)
     ):
-        return run.new_box(dict, run.store.read(a.cell) | run.store.read(b.cell))
+        return state.new_box(dict, state.store.read(a.cell) | state.store.read(b.cell))
     if isinstance(a, str) and name == "remainder":
         with contextlib.suppress(TypeError, ValueError):
-            return a % containers.text_part(run, b)
+            return a % containers.text_part(state, b)
     sequences = [each for each in (a, b) if _is_sequence(each)]
     if sequences and not (_is_numpy(a) or _is_numpy(b)):
-        return _on_sequences(run, name, a, b)
+        return _on_sequences(state, name, a, b)
     if (
         is_known(a)
         and is_known(b)
         and not (name == "power" and isinstance(b, int) and b > _LARGEST_POWER)
     ):
         with contextlib.suppress(ArithmeticError, TypeError, ValueError), np.errstate(all="ignore"):
-            if not isinstance(found := run.outside.computed(function, a, b), complex):
+            if not isinstance(found := state.outside.computed(function, a, b), complex):
                 return found
-    operands = [run.numeric(each, "this operator") for each in (a, b)]
+    operands = [state.numeric(each, "this operator") for each in (a, b)]
     if name == "@":
-        return matmul(run, *operands)
-    if isinstance(op, _BITWISE) and (found := _by_arithmetic(run, op, a, b)) is not None:
+        return matmul(state, *operands)
+    if isinstance(op, _BITWISE) and (found := _by_arithmetic(state, op, a, b)) is not None:
         return found
     if isinstance(op, _BITWISE) and (
         name in ("<<", ">>") or any(each.atom.dtype is not BOOL for each in operands)
     ):
-        run.fail("operators on the bits of integers are not supported; use `*`, `//` and `%`")
+        state.fail("operators on the bits of integers are not supported; use `*`, `//` and `%`")
     name = (
         "product"
         if summed and name == "multiply" and any(each.atom.dtype.is_float for each in operands)
         else name
     )
-    return run.value_of(numbers.computed(run, name, operands, python=True))
+    return state.value_of(numbers.computed(state, name, operands, python=True))
 
 
-def _by_arithmetic(run: Run, op: ast.AST, a: Object, b: Object) -> Object:
+def _by_arithmetic(state: ReaderState, op: ast.AST, a: Object, b: Object) -> Object:
     """Shifts, and a mask of the low bits. None for any other operation on bits."""
-    left, right = run.numeric(a), run.numeric(b)
+    left, right = state.numeric(a), state.numeric(b)
     if not (left.atom.dtype.is_integer and right.atom.dtype.is_integer):
         return None
     if isinstance(op, ast.LShift | ast.RShift) and right.weak:
-        counts = run.builder.apply("less_equal", ir.ZERO, right.atom)
-        run.builder.require(counts, "the count of a shift is negative", raises=ValueError)
+        counts = state.builder.apply("less_equal", ir.ZERO, right.atom)
+        state.builder.require(counts, "the count of a shift is negative", raises=ValueError)
         by = ast.Mult() if isinstance(op, ast.LShift) else ast.FloorDiv()
-        return binary(run, by, a, binary(run, ast.Pow(), 2, b))
+        return binary(state, by, a, binary(state, ast.Pow(), 2, b))
     if isinstance(op, ast.BitAnd) and type(b) is int and b >= 0 and not b & (b + 1):
-        return binary(run, ast.Mod(), a, b + 1)
+        return binary(state, ast.Mod(), a, b + 1)
     return None
 
 
-def matmul(run: Run, a: Number, b: Number) -> Object:
+def matmul(state: ReaderState, a: Number, b: Number) -> Object:
     dtype, _ = numbers.promoted([a, b])
-    pair = (Tensor(run.builder.cast(each.atom, dtype)) for each in (a, b))
-    found = atoms(notation.matmul(run.context, *pair))[0]
-    return run.value_of(Number(found, doubts=doubts.inherited([a, b])))
+    pair = (Tensor(state.builder.cast(each.atom, dtype)) for each in (a, b))
+    found = atoms(notation.matmul(state.context, *pair))[0]
+    return state.value_of(Number(found, doubts=doubts.inherited([a, b])))
 
 
-def _on_sequences(run: Run, name: str, a: Object, b: Object) -> Object:
+def _on_sequences(state: ReaderState, name: str, a: Object, b: Object) -> Object:
     both = _is_sequence(a) and _is_sequence(b) and isinstance(a, tuple) == isinstance(b, tuple)
     if name == "add" and both:
-        content = lists.joined(run, *(containers.iterated(run, each) for each in (a, b)))
+        content = lists.joined(state, *(containers.iterated(state, each) for each in (a, b)))
     elif name == "multiply" and not (_is_sequence(a) and _is_sequence(b)):
         a, b = (a, b) if _is_sequence(a) else (b, a)
         if isinstance(a, tuple):
-            times = run.known(b, "the number of times to repeat a tuple")
-            limits.check_parts(len(a) * times, 1, run.builder.location)
+            times = state.known(b, "the number of times to repeat a tuple")
+            limits.check_parts(len(a) * times, 1, state.builder.location)
             return a * times
-        if run.scalar(b, "`*`").atom.dtype.is_float:
-            run.fail("a list cannot be multiplied by a float; make it an `np.array` first")
-        content = lists.repeated(run, containers.iterated(run, a), run.integer(b, "a count"))
+        if state.scalar(b, "`*`").atom.dtype.is_float:
+            state.fail("a list cannot be multiplied by a float; make it an `np.array` first")
+        content = lists.repeated(state, containers.iterated(state, a), state.integer(b, "a count"))
     elif name in ("equal", "not_equal") and isinstance(a, tuple) and isinstance(b, tuple):
         pairs = zip(a, b, strict=False) if len(a) == len(b) else [(0, 1)]
-        tests = [run.truth(binary(run, ast.Eq(), *pair)) for pair in pairs]
-        same = run.builder.fold("logical_and", [ir.TRUE, *tests])
-        return number(same if name == "equal" else run.builder.apply("logical_not", same))
+        tests = [state.truth(binary(state, ast.Eq(), *pair)) for pair in pairs]
+        same = state.builder.fold("logical_and", [ir.TRUE, *tests])
+        return number(same if name == "equal" else state.builder.apply("logical_not", same))
     else:
-        run.fail("lists and tuples have no arithmetic; make them arrays with `np.array`")
+        state.fail("lists and tuples have no arithmetic; make them arrays with `np.array`")
     if isinstance(content, tuple):
-        limits.check_parts(len(content), 1, run.builder.location)
-    return content if isinstance(a, tuple) else run.new_box(list, content)
+        limits.check_parts(len(content), 1, state.builder.location)
+    return content if isinstance(a, tuple) else state.new_box(list, content)
 
 
-def unary(run: Run, op: ast.unaryop, value: Object) -> Object:
-    if method := run.special_method(value, _UNARY[type(op)]):
-        return run.call(method, value)
+def unary(state: ReaderState, op: ast.unaryop, value: Object) -> Object:
+    if method := state.special_method(value, _UNARY[type(op)]):
+        return state.call(method, value)
     if isinstance(value, int | float):
         if isinstance(op, ast.Invert):
-            return ~run.known(value, "`~`")
+            return ~state.known(value, "`~`")
         return -value if isinstance(op, ast.USub) else +value
     if _is_sequence(value):
-        run.fail("lists and tuples have no arithmetic; make them arrays with `np.array`")
-    found = run.numeric(value, "this operator")
+        state.fail("lists and tuples have no arithmetic; make them arrays with `np.array`")
+    found = state.numeric(value, "this operator")
     if isinstance(op, ast.Invert):
         if found.atom.dtype is not BOOL or found.weak:
-            run.fail("`~` is supported on NumPy's bools only; use `not`")
-        return run.wrap(run.builder.map("logical_not", found.atom))
+            state.fail("`~` is supported on NumPy's bools only; use `not`")
+        return state.wrap(state.builder.map("logical_not", found.atom))
     if isinstance(op, ast.USub):
-        found = numbers.computed(run, "negative", [found], python=True)
-    return run.value_of(found)
+        found = numbers.computed(state, "negative", [found], python=True)
+    return state.value_of(found)
 
 
-def _equals_constant(run: Run, a: Object, b: Object) -> bool:
+def _equals_constant(state: ReaderState, a: Object, b: Object) -> bool:
     """Compare two values, of which one is None or a string."""
-    return is_known(a) and is_known(b) and bool(run.outside.computed(operator.eq, a, b))
+    return is_known(a) and is_known(b) and bool(state.outside.computed(operator.eq, a, b))
 
 
-def compare(run: Run, op: ast.cmpop, a: Object, b: Object) -> Object:
+def compare(state: ReaderState, op: ast.cmpop, a: Object, b: Object) -> Object:
     if isinstance(op, ast.Is | ast.IsNot):
         is_sentinel = any(it is None or it is ... or type(it) is object for it in (a, b))
         if not (is_sentinel or (is_known(a) and is_known(b))):
-            run.fail("`is` can only compare with None; use `==`")
+            state.fail("`is` can only compare with None; use `==`")
         return (a is b) == isinstance(op, ast.Is)
     if isinstance(op, ast.In | ast.NotIn):
         if isinstance(a, str) and isinstance(b, str):
             return (a in b) == isinstance(op, ast.In)
-        if method := run.special_method(b, "__contains__"):
-            found = run.truth(run.call(method, b, a))
+        if method := state.special_method(b, "__contains__"):
+            found = state.truth(state.call(method, b, a))
             return number(
-                found if isinstance(op, ast.In) else run.builder.apply("logical_not", found)
+                found if isinstance(op, ast.In) else state.builder.apply("logical_not", found)
             )
         if isinstance(b, set | frozenset) or containers.is_opaque(b):
-            holds = run.outside.computed(operator.contains, b, containers.key_of(run, a))
+            holds = state.outside.computed(operator.contains, b, containers.key_of(state, a))
             return holds == isinstance(op, ast.In)
-        content, _ = containers.looked_ahead(run, Source(containers.source(run, b).items), "", True)
+        content, _ = containers.looked_ahead(
+            state, Source(containers.source(state, b).items), "", True
+        )
         if isinstance(content, tuple):
-            tests = [run.truth(compare(run, ast.Eq(), a, each)) for each in content]
-            found = run.builder.fold("logical_or", [ir.FALSE, *tests])
+            tests = [state.truth(compare(state, ast.Eq(), a, each)) for each in content]
+            found = state.builder.fold("logical_or", [ir.FALSE, *tests])
         else:
-            same = numbers.computed(run, "equal", [run.scalar(a, "`in`"), run.numeric(content)])
-            found = lists.builtin(run, "any", same.atom)
-        return number(found if isinstance(op, ast.In) else run.builder.apply("logical_not", found))
+            same = numbers.computed(
+                state, "equal", [state.scalar(a, "`in`"), state.numeric(content)]
+            )
+            found = lists.builtin(state, "any", same.atom)
+        return number(
+            found if isinstance(op, ast.In) else state.builder.apply("logical_not", found)
+        )
     if isinstance(op, ast.Eq | ast.NotEq) and any(
         each is None or isinstance(each, str) for each in (a, b)
     ):
-        asks = any(run.special_method(it, name) for it in (a, b) for name in ("__eq__", "__ne__"))
+        asks = any(state.special_method(it, name) for it in (a, b) for name in ("__eq__", "__ne__"))
         if not (asks or any(_is_numpy(it) or isinstance(it, Lookalike) for it in (a, b))):
-            return _equals_constant(run, a, b) == isinstance(op, ast.Eq)
-    return binary(run, op, a, b)
+            return _equals_constant(state, a, b) == isinstance(op, ast.Eq)
+    return binary(state, op, a, b)
 
 
 def is_total(held: Object) -> bool:
@@ -249,22 +259,22 @@ def is_total(held: Object) -> bool:
     )
 
 
-def accumulate(run: Run, cell: Cell, term: Number) -> None:
-    held = run.store.peek(cell)
-    run.store.use(cell).added.append(term)
+def accumulate(state: ReaderState, cell: Cell, term: Number) -> None:
+    held = state.store.peek(cell)
+    state.store.use(cell).added.append(term)
     if not isinstance(held, Summing):
-        total = numbers.computed(run, "add", [run.numeric(held), term], python=True)
-        run.store.put(cell, run.value_of(total))
-        run.name(cell.content, cell.key)
+        total = numbers.computed(state, "add", [state.numeric(held), term], python=True)
+        state.store.put(cell, state.value_of(total))
+        state.name(cell.content, cell.key)
         return
     accumulator = held.accumulator
     if numbers.promoted([Number(accumulator, held.weak), term]) != (accumulator.dtype, held.weak):
         raise WrongModeError(held.loop, cell)
-    builder = run.builder
+    builder = state.builder
     if held.weak and accumulator.dtype is ir.I64 and not python_numbers.is_small_step(term.atom):
         if held.magnitude is None:
             raise WrongModeError(held.loop, cell)
         builder.add(held.magnitude, (), builder.apply("abs", builder.cast(term.atom, ir.F64)))
-    if not doubts.may_be_integer(term) and run.store.surely_reached(held.loop):
+    if not doubts.may_be_integer(term) and state.store.surely_reached(held.loop):
         held.loop.given_floats.add(cell)
-    builder.add(accumulator, (), numbers.converted(run, term, accumulator.dtype))
+    builder.add(accumulator, (), numbers.converted(state, term, accumulator.dtype))

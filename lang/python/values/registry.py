@@ -25,7 +25,7 @@ from typing import Literal, TypeVar, get_args, get_origin
 import numpy as np
 
 from chad.lang.python.values.objects import Builtin, Object
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 
 Implementation = Callable[..., Object]
 _Implementation = TypeVar("_Implementation", bound=Implementation)
@@ -41,7 +41,7 @@ class Model:
 
     name: str  # like `numpy.sum`, or `array:sum` for a method
     implementation: Implementation
-    is_written: bool  # in the subset itself; if not, it takes the `Run` first
+    is_written: bool  # in the subset itself; if not, it takes the `ReaderState` first
 
     @property
     def title(self) -> str:
@@ -78,26 +78,26 @@ class Model:
     def _count(self, *kinds: object) -> int:
         return sum(each.kind in kinds for each in self.signature.parameters.values())
 
-    def call(self, run: Run, /, *arguments: Object, **keywords: Object) -> Object:
+    def call(self, state: ReaderState, /, *arguments: Object, **keywords: Object) -> Object:
         given, named = list(arguments), keywords
-        if real := self._bound_to_real(run, given, named):
+        if real := self._bound_to_real(state, given, named):
             given, named = self._translated(real, len(given))
         unknown = [name for name in named if name not in self.signature.parameters]
         if unknown and not self._count(Parameter.VAR_KEYWORD):
             advice = "assign the result instead" if unknown[0] == "out" else "leave it out"
-            run.fail(f"`{unknown[0]}` of `{self.title}` is not supported; {advice}")
+            state.fail(f"`{unknown[0]}` of `{self.title}` is not supported; {advice}")
         try:
             bound = self.signature.bind(*given, **named)
         except TypeError as fault:
-            run.fail(f"this call of `{self.title}` is not supported: {fault}")
+            state.fail(f"this call of `{self.title}` is not supported: {fault}")
         for name, value in bound.arguments.items():
-            self._check_option(run, self.signature.parameters[name], value)
+            self._check_option(state, self.signature.parameters[name], value)
         if self.is_written:
-            return run.call(self.implementation, *given, **named)
-        return self.implementation(run, *given, **named)
+            return state.call(self.implementation, *given, **named)
+        return self.implementation(state, *given, **named)
 
     def _bound_to_real(
-        self, run: Run, given: list[Object], named: dict[str, Object]
+        self, state: ReaderState, given: list[Object], named: dict[str, Object]
     ) -> BoundArguments | None:
         """Bind a call to the real signature, or return None if only ours can judge it."""
         if self.real_signature is None:
@@ -109,7 +109,7 @@ class Model:
             return self.real_signature.bind(*given, **named) if is_exact or fits else None
         except TypeError as fault:
             if is_exact:
-                run.dead_end(f"wrong arguments for `{self.title}`: {fault}", TypeError)
+                state.dead_end(f"wrong arguments for `{self.title}`: {fault}", TypeError)
             return None
 
     def _translated(self, real: BoundArguments, positional_count: int) -> _Call:
@@ -133,7 +133,7 @@ class Model:
                 named[name] = value
         return given, named
 
-    def _check_option(self, run: Run, parameter: Parameter, value: Object) -> None:
+    def _check_option(self, state: ReaderState, parameter: Parameter, value: Object) -> None:
         if get_origin(parameter.annotation) is not Literal:
             return
         options = get_args(parameter.annotation)
@@ -142,8 +142,8 @@ class Model:
         wanted = f"`{parameter.name}` of `{self.title}` must be one of"
         wanted += f" {', '.join(map(repr, options))}"
         if isinstance(value, str):
-            run.dead_end(f"{wanted}, not {value!r}", ValueError)
-        run.wrong(wanted, value)
+            state.dead_end(f"{wanted}, not {value!r}", ValueError)
+        state.wrong(wanted, value)
 
 
 def _signature_of_ufunc(function: np.ufunc) -> Signature:
@@ -167,7 +167,7 @@ def _is_default(value: Object, default: Object) -> bool:
 MODELS: dict[str, Model] = {}
 FUNCTIONS: dict[str, Object] = {}  # by dotted name
 METHODS: dict[tuple[type, str], Object] = {}
-PROPERTIES: dict[str, Callable[[Run, Object], Object]] = {}
+PROPERTIES: dict[str, Callable[[ReaderState, Object], Object]] = {}
 
 
 def _enter(names: str, implementation: Implementation, is_written: bool) -> None:

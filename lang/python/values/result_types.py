@@ -19,7 +19,7 @@ from chad.lang.errors import CompileError
 from chad.lang.ir import I64
 from chad.lang.python.values import doubts, lists
 from chad.lang.python.values.objects import Array, Box, Builtin, Doubts, Number, Object, Rows
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 from chad.lang.python.values.store import Region
 
 # These give an array even for numbers, where other functions give a number.
@@ -50,7 +50,7 @@ _VIEWERS = {"reshape", "squeeze", "transpose", "broadcast_to"}
 
 
 def after_call(
-    run: Run,
+    state: ReaderState,
     site: Hashable,
     name: str,
     function: Object,
@@ -61,13 +61,15 @@ def after_call(
     """Return the result of a user's call of NumPy, with what we know about its type in Python."""
     owner = function.owner if isinstance(function, Builtin) else None
     first = next(iter(arguments), None) if owner is None else owner
-    found = doubts.NONE.union(*map(doubts.of, _parts(run, (owner, *arguments, *keywords.values()))))
-    if found and any(_is_float(run, each) for each in _parts(run, result)):
-        result = _with_doubts(run, function, arguments, keywords, result, found)
+    found = doubts.NONE.union(
+        *map(doubts.of, _parts(state, (owner, *arguments, *keywords.values())))
+    )
+    if found and any(_is_float(state, each) for each in _parts(state, result)):
+        result = _with_doubts(state, function, arguments, keywords, result, found)
     word, is_array = name.rpartition(".")[2], isinstance(first, Array) or origins(first)
     if name in _MAKERS or (is_array and word in _COPIERS | _VIEWERS):
         shares = word in (*_VIEWERS, "asarray", "asanyarray")
-        return without_axes(run, site, result, first if shares else None)
+        return without_axes(state, site, result, first if shares else None)
     return result
 
 
@@ -78,80 +80,82 @@ def origins(value: Object) -> frozenset[Hashable]:
     return value.origins if isinstance(value, Number) else frozenset()
 
 
-def without_axes(run: Run, site: Hashable, result: Object, viewed: Object = None) -> Object:
+def without_axes(
+    state: ReaderState, site: Hashable, result: Object, viewed: Object = None
+) -> Object:
     """Note that a number is an array in NumPy, and perhaps a view of another."""
     if not isinstance(result, Number):
         return result
     viewed_cell = viewed.cell if isinstance(viewed, Array) and not viewed.lists else None
-    if is_real(run, site):
-        array = run.new_array(result.atom)
+    if is_real(state, site):
+        array = state.new_array(result.atom)
         if viewed_cell:
             array.cell.links.update((it, it.content) for it in (viewed_cell, *viewed_cell.links))
-        return doubts.given(run, array, result.doubts)
+        return doubts.given(state, array, result.doubts)
     if viewed_cell:
-        run.viewed.append((site, viewed_cell))
+        state.viewed.append((site, viewed_cell))
     return replace(result, origins=origins(viewed) | {site})
 
 
-def is_real(run: Run, site: Hashable) -> bool:
-    return (site, "array") in run.choices
+def is_real(state: ReaderState, site: Hashable) -> bool:
+    return (site, "array") in state.choices
 
 
-def need_array(run: Run, value: Object) -> None:
+def need_array(state: ReaderState, value: Object) -> None:
     """Read the function again if this number is an array in NumPy, and must act as one."""
-    _make_real(run, origins(value))
+    _make_real(state, origins(value))
 
 
-def check_views(run: Run) -> None:
+def check_views(state: ReaderState) -> None:
     """Read the function again if it has written to an array of which such a number is a view."""
-    _make_real(run, frozenset(site for site, cell in run.viewed if cell in run.store.touched))
+    _make_real(state, frozenset(site for site, cell in state.viewed if cell in state.store.touched))
 
 
-def _make_real(run: Run, sites: frozenset[Hashable]) -> None:
-    if new := [(each, "array") for each in sites if not is_real(run, each)]:
-        run.choices.update(new[1:])
-        run.store.choose(new[0])
+def _make_real(state: ReaderState, sites: frozenset[Hashable]) -> None:
+    if new := [(each, "array") for each in sites if not is_real(state, each)]:
+        state.choices.update(new[1:])
+        state.store.choose(new[0])
 
 
 # Doubts
 
 
-def _parts(run: Run, value: Object) -> Iterator[Object]:
+def _parts(state: ReaderState, value: Object) -> Iterator[Object]:
     """Yield the numbers and the arrays in nested tuples and lists."""
     if isinstance(value, Box) and value.kind is list:
-        value = run.store.peek(value.cell)
+        value = state.store.peek(value.cell)
     if isinstance(value, tuple):
         for each in value:
-            yield from _parts(run, each)
+            yield from _parts(state, each)
     else:
         yield value.array if isinstance(value, Rows) else value
 
 
-def _is_float(run: Run, value: Object) -> bool:
+def _is_float(state: ReaderState, value: Object) -> bool:
     if isinstance(value, Array):
-        return run.dtype(value).is_float
-    return lists.is_number(value) and run.numeric(value).atom.dtype.is_float
+        return state.dtype(value).is_float
+    return lists.is_number(value) and state.numeric(value).atom.dtype.is_float
 
 
-def _as_integers(run: Run, value: Object) -> Object:
+def _as_integers(state: ReaderState, value: Object) -> Object:
     """Return a copy of a value in which all that is in doubt is an integer."""
     if isinstance(value, Box) and value.kind is list:
-        content = _as_integers(run, run.store.peek(value.cell))
-        return run.new_box(list, content)
+        content = _as_integers(state, state.store.peek(value.cell))
+        return state.new_box(list, content)
     if type(value) is tuple:
-        return tuple(_as_integers(run, each) for each in value)
+        return tuple(_as_integers(state, each) for each in value)
     if isinstance(value, Rows) and value.array:
-        return run.rows_of(_as_integers(run, value.array))
+        return state.rows_of(_as_integers(state, value.array))
     if not doubts.of(value):
         return value
-    atom = run.builder.cast(run.numeric(value).atom, I64)
+    atom = state.builder.cast(state.numeric(value).atom, I64)
     if isinstance(value, Array):
-        return run.new_array(atom, value.lists, value.weak)
+        return state.new_array(atom, value.lists, value.weak)
     return Number(atom, value.weak)
 
 
 def _with_doubts(
-    run: Run,
+    state: ReaderState,
     function: Object,
     arguments: Sequence[Object],
     keywords: dict[str, Object],
@@ -159,25 +163,25 @@ def _with_doubts(
     found: Doubts,
 ) -> Object:
     """Try the call on integers, in a branch that is thrown away, to see the types it would give."""
-    builder, location = run.builder, run.builder.location
-    with builder.inside(builder.begin_branch(ir.Var(ir.BOOL), True)), run.store.trying(Region()):
+    builder, location = state.builder, state.builder.location
+    with builder.inside(builder.begin_branch(ir.Var(ir.BOOL), True)), state.store.trying(Region()):
         owner = function.owner if isinstance(function, Builtin) else None
         if owner is not None:
             function, arguments = function.method, (owner, *arguments)
-        given = _as_integers(run, tuple(arguments))
-        named = {name: _as_integers(run, each) for name, each in keywords.items()}
+        given = _as_integers(state, tuple(arguments))
+        named = {name: _as_integers(state, each) for name, each in keywords.items()}
         try:
-            tried = run.call(function, *given, **named)
-            are_floats = all(_is_float(run, each) for each in _parts(run, tried))
-            mixes = any(_is_float(run, it) for it in _parts(run, (given, *named.values())))
+            tried = state.call(function, *given, **named)
+            are_floats = all(_is_float(state, each) for each in _parts(state, tried))
+            mixes = any(_is_float(state, it) for it in _parts(state, (given, *named.values())))
         except CompileError:
             are_floats, mixes = False, True
     builder.location = location
     if are_floats:
         return result
     if mixes:  # floats went in and integers came out, as with `np.full_like(a, 0.5)`
-        doubts.rule_out(run, found)
+        doubts.rule_out(state, found)
         return result
     if type(result) is tuple:
-        return tuple(doubts.given(run, each, found) for each in result)
-    return doubts.given(run, result, found)
+        return tuple(doubts.given(state, each, found) for each in result)
+    return doubts.given(state, result, found)

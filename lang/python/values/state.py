@@ -37,7 +37,7 @@ from chad.lang.python.values.objects import (
 from chad.lang.python.values.store import Store
 
 if TYPE_CHECKING:
-    from chad.lang.python.capture.captures import Outside
+    from chad.lang.python.capture.captures import Captures
 
 DTYPES = {each.numpy: each for each in DType if each is not ir.REAL}
 
@@ -48,10 +48,10 @@ def spelled(name: str) -> str:
     return f"_{plain}" if plain[0].isdigit() else plain
 
 
-class Run:
+class ReaderState:
     """`choices` say where the function has to be read in a slower or a less general way."""
 
-    outside: Outside
+    outside: Captures
 
     def __init__(self, context: Context, choices: set[Hashable]) -> None:
         self.context, self.builder, self.choices = context, context.builder, choices

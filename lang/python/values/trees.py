@@ -27,7 +27,7 @@ from chad.lang.python.values.objects import (
     Rows,
     number,
 )
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 
 MIXED = object()  # in place of a value that is not the same in all cases
 
@@ -76,33 +76,33 @@ def _memory(cell: Cell) -> frozenset[Cell]:
     return frozenset([cell, *cell.links])
 
 
-def freeze(run: Run, value: Object, is_result: bool = False) -> Tree:
-    return _frozen(run, value, is_result, itertools.count(1))
+def freeze(state: ReaderState, value: Object, is_result: bool = False) -> Tree:
+    return _frozen(state, value, is_result, itertools.count(1))
 
 
-def _frozen(run: Run, value: Object, is_result: bool, parts: Iterator[int]) -> Tree:
+def _frozen(state: ReaderState, value: Object, is_result: bool, parts: Iterator[int]) -> Tree:
     def branches(kind: Hashable, items: Sequence[Object], cells: frozenset[Cell]) -> Tree:
-        children = [_frozen(run, each, is_result, parts) for each in items]
+        children = [_frozen(state, each, is_result, parts) for each in items]
         return Tree(kind, value, None, tuple(children), cells)
 
-    limits.check_parts(next(parts), 1, run.builder.location)
+    limits.check_parts(next(parts), 1, state.builder.location)
     none = frozenset[Cell]()
-    if isinstance(value, Array | Box) and isinstance(stale := run.store.peek(value.cell), Poison):
+    if isinstance(value, Array | Box) and isinstance(stale := state.store.peek(value.cell), Poison):
         return Tree("poison", stale)
     match value:
         case Number() | bool() | int() | float() | np.number() | np.bool_():
-            return Tree("number", value, run.numeric(value))
+            return Tree("number", value, state.numeric(value))
         case ir.Var() | ir.Const():
             return Tree(("data", len(value.shape)), value, Number(value))
         case Array():
             kind = ("array", (len(value.shape), value.lists))
-            leaf = replace(run.numeric(value), weak=value.weak)
+            leaf = replace(state.numeric(value), weak=value.weak)
             return Tree(kind, value, leaf, (), _memory(value.cell))
         case Box():
-            content = run.store.look(value.cell)
+            content = state.store.look(value.cell)
             if is_result and isinstance(content, Rows) and not content.array:
-                count = run.known(Number(content.length), "the length of this list")
-                limits.check_parts(count, 1, run.builder.location)
+                count = state.known(Number(content.length), "the length of this list")
+                limits.check_parts(count, 1, state.builder.location)
                 content = tuple(content.item(ir.constant(each)) for each in range(count))
             return branches(("box", value.kind), [content], _memory(value.cell))
         case Rows(array=Array() as array):
@@ -138,16 +138,18 @@ def opened(tree: Tree) -> Tree:
     return replace(tree, value=MIXED, children=tuple(map(opened, tree.children)))
 
 
-def exported(run: Run, value: Object) -> Tree:
+def exported(state: ReaderState, value: Object) -> Tree:
     """The form of a result."""
-    form = opened(freeze(run, value, is_result=True))
+    form = opened(freeze(state, value, is_result=True))
     pending = [form]
     while pending:
         node = pending.pop()
         pending += node.children
-        run.store.sound(node.value)
+        state.store.sound(node.value)
         if _is_partial(node) or (node.kind == "static" and not isinstance(node.value, str | None)):
-            run.fail("a result must be numbers and arrays, in tuples, lists, dicts or dataclasses")
+            state.fail(
+                "a result must be numbers and arrays, in tuples, lists, dicts or dataclasses"
+            )
     return form
 
 
@@ -193,12 +195,12 @@ def aligned(form: Tree, tree: Tree | None) -> Iterator[tuple[Tree, Tree | None]]
         yield from aligned(child, tree and tree.children[position])
 
 
-def leaves(run: Run, form: Tree, tree: Tree) -> list[Atom]:
+def leaves(state: ReaderState, form: Tree, tree: Tree) -> list[Atom]:
     """Zeros stand for what the tree lacks."""
-    builder, found = run.builder, []
+    builder, found = state.builder, []
     for model, own in aligned(form, tree):
         if model.leaf and own and own.leaf:
-            found.append(numbers.converted(run, own.leaf, model.leaf.atom.dtype))
+            found.append(numbers.converted(state, own.leaf, model.leaf.atom.dtype))
         elif model.leaf:
             shape = [size if builder.visible(size) else ir.ZERO for size in model.leaf.atom.shape]
             found.append(builder.zeros(shape, model.leaf.atom.dtype))
@@ -220,15 +222,15 @@ def twins(pairs: Sequence[tuple[Tree, Tree]]) -> set[tuple[int, int]]:
 class Thawing:
     """Makes values of forms, and at the end links their new cells. See Note [Aliases]."""
 
-    def __init__(self, run: Run, atom_for: Callable[[], Atom], older_than: int) -> None:
-        self._run, self._atom_for, self._older_than = run, atom_for, older_than
+    def __init__(self, state: ReaderState, atom_for: Callable[[], Atom], older_than: int) -> None:
+        self._run, self._atom_for, self._older_than = state, atom_for, older_than
         self._made: list[tuple[Tree, Cell | None]] = []
 
     def value(self, form: Tree) -> Object:
         if form.value is not MIXED:
             return form.value
         self._made.append((form, None))
-        place, run = len(self._made) - 1, self._run
+        place, state = len(self._made) - 1, self._run
         word, label = form.word_and_label
         items = [self.value(each) for each in form.children]
         made: Object
@@ -241,12 +243,12 @@ class Thawing:
                     number(made, weak) if is_plain else replace(form.leaf, atom=made, doubts=found)
                 )
             elif word == "array":
-                made = doubts.given(run, run.new_array(made, label[1], weak), found)
+                made = doubts.given(state, state.new_array(made, label[1], weak), found)
         elif word == "partial":
-            present = run.builder.decide(items[0])
+            present = state.builder.decide(items[0])
             made = items[1] if present is ir.TRUE else Partial(items[1], present, label)
         else:
-            made = rebuilt(run, word, label, items)
+            made = rebuilt(state, word, label, items)
         if isinstance(made, Array | Box):
             self._made[place] = (form, made.cell)
         return made
@@ -266,11 +268,11 @@ class Thawing:
                 cell.links[other] = other.content
 
 
-def rebuilt(run: Run, word: str, label: Object, items: list[Object]) -> Object:
+def rebuilt(state: ReaderState, word: str, label: Object, items: list[Object]) -> Object:
     if word == "box":
-        return run.new_box(label, items[0])
+        return state.new_box(label, items[0])
     if word == "rows":
-        return run.rows_of(items[0])
+        return state.rows_of(items[0])
     return dict(zip(label, items, strict=True)) if word == "dict" else tuple_like(label, items)
 
 

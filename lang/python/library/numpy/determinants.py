@@ -17,7 +17,7 @@ from chad.lang.ir.regions import ruled
 from chad.lang.python.library.numpy import intrinsics
 from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.registry import written
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 
 
 class SlogdetResult(NamedTuple):
@@ -129,16 +129,16 @@ def _parity(order: Any) -> Any:
     return 1 - 2 * (np.sum((places[:, None] < places) & (order[:, None] > order)) % 2)
 
 
-def _ruled_by(run: Run, value: Object, model: Object, matrix: Object) -> Object:
+def _ruled_by(state: ReaderState, value: Object, model: Object, matrix: Object) -> Object:
     """Return the value, with the derivatives of `model(matrix)`."""
-    builder, kept = run.builder, run.numeric(value).atom
+    builder, kept = state.builder, state.numeric(value).atom
     with builder.inside(scope := builder.new_scope([])):
-        found = run.numeric(run.call(model, matrix)).atom
+        found = state.numeric(state.call(model, matrix)).atom
     # Its checks of indices cannot fail, and would keep it alive where no derivative needs it.
     (moving,) = Replay(builder, effects=False).block(scope.block([found]))
     parameters = tuple(ir.Var(kept.dtype) for _ in ("argument", "value", "cotangent"))
     passed_on = ir.Function(parameters, ir.Block((), parameters[-1:]))
-    return run.wrap(ruled(builder, [kept], [moving], [], ir.Rule("det", lambda: passed_on))[0])
+    return state.wrap(ruled(builder, [kept], [moving], [], ir.Rule("det", lambda: passed_on))[0])
 
 
 _with_slopes_of: Any = Builtin("with_slopes_of", _ruled_by)

@@ -11,7 +11,7 @@ import numpy as np
 from chad.lang.python.library.numpy.ufuncs import define_primitive, delivered, primitive, ufunc
 from chad.lang.python.values.objects import Object
 from chad.lang.python.values.registry import builtin, define, written
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 
 _SAME_NAME = (
     "add subtract multiply divide floor_divide remainder power negative sign copysign hypot"
@@ -154,7 +154,7 @@ def _fmin(a: Any, b: Any) -> Any:
 
 @builtin("numpy.clip")
 def _clip(
-    run: Run,
+    state: ReaderState,
     a: Object,
     a_min: Object = ...,
     a_max: Object = ...,
@@ -167,10 +167,10 @@ def _clip(
     if a_min is ... and a_max is ...:
         a_min, a_max = (None if each is ... else each for each in (min, max))
     elif a_min is ... or a_max is ...:
-        run.dead_end("`clip` needs both `a_min` and `a_max`; give None for no bound", TypeError)
+        state.dead_end("`clip` needs both `a_min` and `a_max`; give None for no bound", TypeError)
     elif min is not ... or max is not ...:
-        run.dead_end("`clip` takes `a_min` and `a_max`, or `min` and `max`", ValueError)
-    return run.call(_clipped, a, a_min, a_max, out)
+        state.dead_end("`clip` takes `a_min` and `a_max`, or `min` and `max`", ValueError)
+    return state.call(_clipped, a, a_min, a_max, out)
 
 
 @written("array:clip")
@@ -215,8 +215,8 @@ def _logical_xor(a: Any, b: Any) -> Any:
     return np.asarray(a, bool) != np.asarray(b, bool)
 
 
-def _outer(name: str, run: Run, a: Object, b: Object, /) -> Object:
-    return run.call(_all_pairs, getattr(np, name), a, b)
+def _outer(name: str, state: ReaderState, a: Object, b: Object, /) -> Object:
+    return state.call(_all_pairs, getattr(np, name), a, b)
 
 
 def _all_pairs(function: Any, a: Any, b: Any) -> Any:

@@ -17,7 +17,7 @@ from chad.lang.python.library.numpy.axes import chosen_axes, is_one, one_axis, r
 from chad.lang.python.values import indexing, lists, numbers
 from chad.lang.python.values.objects import Builtin, Number, Object, number
 from chad.lang.python.values.registry import MODELS
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 
 
 def floats(x: Any) -> Any:
@@ -34,11 +34,11 @@ def holds_anywhere(test: Any) -> Any:
     return np.sum(test) > 0
 
 
-def _on_floats(name: str, run: Run, /, *operands: Object) -> Object:
-    given = [Number(ndarray.atom_of(run, each)) for each in operands]
+def _on_floats(name: str, state: ReaderState, /, *operands: Object) -> Object:
+    given = [Number(ndarray.atom_of(state, each)) for each in operands]
     dtype = numbers.promoted(given)[0]
-    atoms = (run.builder.cast(each.atom, dtype if dtype.is_float else F64) for each in given)
-    return run.wrap(lists.builtin(run, name, *atoms))
+    atoms = (state.builder.cast(each.atom, dtype if dtype.is_float else F64) for each in given)
+    return state.wrap(lists.builtin(state, name, *atoms))
 
 
 def _of_the_language(name: str) -> Any:
@@ -51,7 +51,9 @@ solve_lower, solve_upper = map(_of_the_language, ("solve_lower", "solve_upper"))
 stop_gradient = _of_the_language("stop_gradient")
 linked: Any = Builtin("linked", ndarray.linked)
 # `range` as a tuple, for a loop that must be written out.
-counted: Any = Builtin("counted", lambda run, count: tuple(range(run.known(count, "this count"))))
+counted: Any = Builtin(
+    "counted", lambda state, count: tuple(range(state.known(count, "this count")))
+)
 
 
 def _intrinsic(implementation: Callable[..., Object]) -> Any:
@@ -63,46 +65,46 @@ axis, axes, axes_to_reduce = map(_intrinsic, (one_axis, chosen_axes, reduced_axe
 
 
 @_intrinsic
-def integer(run: Run, value: Object, what: str) -> Object:
-    return number(run.integer(value, what))
+def integer(state: ReaderState, value: Object, what: str) -> Object:
+    return number(state.integer(value, what))
 
 
 @_intrinsic
-def size(run: Run, value: Object, what: str) -> Object:
-    return number(size_of(run, value, what))
+def size(state: ReaderState, value: Object, what: str) -> Object:
+    return number(size_of(state, value, what))
 
 
 @_intrinsic
-def constant_if_possible(run: Run, value: Object) -> Object:
+def constant_if_possible(state: ReaderState, value: Object) -> Object:
     """Return an integer, as a constant if it follows from the function's arguments alone."""
-    atom = run.integer(value, "this count")
-    if all(each in run.inputs for each in run.sources(atom)):
-        run.freeze_sources(atom)
+    atom = state.integer(value, "this count")
+    if all(each in state.inputs for each in state.sources(atom)):
+        state.freeze_sources(atom)
     return number(atom)
 
 
 @_intrinsic
-def has_one_row(run: Run, a: Object) -> Object:
-    return is_one(run, ndarray.view_of(run, a).shape[0], "give the array a fixed shape")
+def has_one_row(state: ReaderState, a: Object) -> Object:
+    return is_one(state, ndarray.view_of(state, a).shape[0], "give the array a fixed shape")
 
 
 @_intrinsic
-def is_known_empty(run: Run, a: Object) -> Object:
+def is_known_empty(state: ReaderState, a: Object) -> Object:
     """Tell whether an array is empty in every call, for a type that must not vary as it runs."""
-    return ZERO in ndarray.view_of(run, a).shape
+    return ZERO in ndarray.view_of(state, a).shape
 
 
 @_intrinsic
-def read_only(run: Run, a: Object) -> Object:
+def read_only(state: ReaderState, a: Object) -> Object:
     return replace(a, read_only=True)
 
 
 @_intrinsic
-def real_dtype(run: Run, name: str, *values: Object) -> Object:
+def real_dtype(state: ReaderState, name: str, *values: Object) -> Object:
     """Return the dtype that the real function gives for such values, where its versions differ."""
 
     def sample(value: Object) -> Object:
-        found = run.numeric(value, "NumPy")
+        found = state.numeric(value, "NumPy")
         ones = np.ones((2,) * len(found.atom.shape), found.atom.dtype.numpy)[()]
         return ones.item() if found.weak else ones
 
@@ -110,35 +112,35 @@ def real_dtype(run: Run, name: str, *values: Object) -> Object:
     try:
         return np.asarray(MODELS[name].real_function(*samples)).dtype
     except (IndexError, TypeError, ValueError) as error:
-        run.dead_end(f"`{name}` does not take these arguments: {error}", type(error))
+        state.dead_end(f"`{name}` does not take these arguments: {error}", type(error))
 
 
 @_intrinsic
-def common_dtype(run: Run, *values: Object) -> Object:
+def common_dtype(state: ReaderState, *values: Object) -> Object:
     """Return the dtype in which the values meet. Python's numbers give way to NumPy's."""
-    return numbers.promoted([run.numeric(each, "NumPy") for each in values])[0].numpy
+    return numbers.promoted([state.numeric(each, "NumPy") for each in values])[0].numpy
 
 
 @_intrinsic
-def each_matrix(run: Run, function: Object, *stacks: Object) -> Object:
+def each_matrix(state: ReaderState, function: Object, *stacks: Object) -> Object:
     """Apply a function of matrices to stacks of them. The leading axes broadcast."""
-    builder, atoms = run.builder, [ndarray.atom_of(run, each) for each in stacks]
+    builder, atoms = state.builder, [ndarray.atom_of(state, each) for each in stacks]
 
     def element(at: Shape) -> Atom:
         matrices = (builder.index(each, notation.stretched(each.shape[:-2], at)) for each in atoms)
-        return ndarray.atom_of(run, run.call(function, *map(run.wrap, matrices)))
+        return ndarray.atom_of(state, state.call(function, *map(state.wrap, matrices)))
 
-    batch = notation.broadcast(run.context, [each.shape[:-2] for each in atoms])
-    return run.wrap(run.build(batch, element))
+    batch = notation.broadcast(state.context, [each.shape[:-2] for each in atoms])
+    return state.wrap(state.build(batch, element))
 
 
 @_intrinsic
-def indices(run: Run, given: Object) -> Object:
+def indices(state: ReaderState, given: Object) -> Object:
     """Do what `np.asarray` does, but take an empty list for one of integers."""
-    view = ndarray.view_of(run, given)
+    view = ndarray.view_of(state, given)
     if ZERO in view.shape and not ndarray.is_array(given):
-        return ndarray.copied(run, view, int)
-    return indexing.value_of(run, view)
+        return ndarray.copied(state, view, int)
+    return indexing.value_of(state, view)
 
 
 def integers(given: Any) -> Any:

@@ -12,7 +12,7 @@ from chad.lang.python.library.numpy.axes import one_axis
 from chad.lang.python.values import containers, lists, numbers
 from chad.lang.python.values.objects import Object
 from chad.lang.python.values.registry import builtin, written
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 
 
 def _pieces(arrays: Any) -> Any:
@@ -25,17 +25,17 @@ def _pieces(arrays: Any) -> Any:
 
 
 @builtin("numpy.concatenate")
-def _concatenate(run: Run, arrays: Object, /, axis: Object = 0) -> Object:
-    content = containers.iterated(run, run.call(_pieces, arrays))
+def _concatenate(state: ReaderState, arrays: Object, /, axis: Object = 0) -> Object:
+    content = containers.iterated(state, state.call(_pieces, arrays))
     if not isinstance(content, tuple):
-        return run.call(_concatenate_stacked, run.wrap(ndarray.atom_of(run, content)), axis)
-    dtype = numbers.promoted([run.numeric(each, "NumPy") for each in content])[0]
-    pieces = content if axis is not None else [views.flattened(run, each) for each in content]
-    atoms = [run.builder.cast(ndarray.atom_of(run, each), dtype) for each in pieces]
-    along = one_axis(run, 0 if axis is None else axis, len(atoms[0].shape))
+        return state.call(_concatenate_stacked, state.wrap(ndarray.atom_of(state, content)), axis)
+    dtype = numbers.promoted([state.numeric(each, "NumPy") for each in content])[0]
+    pieces = content if axis is not None else [views.flattened(state, each) for each in content]
+    atoms = [state.builder.cast(ndarray.atom_of(state, each), dtype) for each in pieces]
+    along = one_axis(state, 0 if axis is None else axis, len(atoms[0].shape))
     if len({len(each.shape) for each in atoms}) > 1:
-        run.dead_end("the arrays to join differ in their number of axes", ValueError)
-    return run.wrap(lists.builtin(run, "concat", *atoms, axis=ir.constant(along)))
+        state.dead_end("the arrays to join differ in their number of axes", ValueError)
+    return state.wrap(lists.builtin(state, "concat", *atoms, axis=ir.constant(along)))
 
 
 def _concatenate_stacked(stacked: Any, axis: Any) -> Any:

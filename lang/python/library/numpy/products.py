@@ -15,31 +15,35 @@ from chad.lang.python.library.numpy import intrinsics, ndarray
 from chad.lang.python.values import numbers, operators
 from chad.lang.python.values.objects import Number, Object
 from chad.lang.python.values.registry import builtin, written
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 
 _OPERAND = r"[a-zA-Z ]*(\.\.\.[a-zA-Z ]*)?"
 
 
 @builtin("numpy.matmul")
-def _matmul(run: Run, a: Object, b: Object, /) -> Object:
-    return operators.matmul(run, run.numeric(a), run.numeric(b))
+def _matmul(state: ReaderState, a: Object, b: Object, /) -> Object:
+    return operators.matmul(state, state.numeric(a), state.numeric(b))
 
 
 @builtin("numpy.einsum")
-def _einsum(run: Run, subscripts: Object, /, *operands: Object, optimize: Object = False) -> Object:
-    given = [Number(ndarray.atom_of(run, each)) for each in operands]
-    inputs, output = _labels(run, subscripts, [len(each.atom.shape) for each in given])
-    builder, dtype, sizes = run.builder, numbers.promoted(given)[0], dict[str, Atom]()
+def _einsum(
+    state: ReaderState, subscripts: Object, /, *operands: Object, optimize: Object = False
+) -> Object:
+    given = [Number(ndarray.atom_of(state, each)) for each in operands]
+    inputs, output = _labels(state, subscripts, [len(each.atom.shape) for each in given])
+    builder, dtype, sizes = state.builder, numbers.promoted(given)[0], dict[str, Atom]()
     for labels, each in zip(inputs, given, strict=True):
         for label, size in zip(labels, each.atom.shape, strict=True):
             first = each.atom.shape[labels.index(label)]
-            run.same_size(first, size, f"the axes `{label}` of one operand differ in size")
-            sizes[label] = notation.broadcast(run.context, [(sizes.get(label, size),), (size,)])[0]
+            state.same_size(first, size, f"the axes `{label}` of one operand differ in size")
+            sizes[label] = notation.broadcast(state.context, [(sizes.get(label, size),), (size,)])[
+                0
+            ]
     summed = [each for each in sizes if each not in output]
     if dtype is BOOL:
-        run.fail("`einsum` of bools is not supported; convert them with `.astype(int)`")
+        state.fail("`einsum` of bools is not supported; convert them with `.astype(int)`")
     if not set(output) <= sizes.keys() or len(set(output)) < len(output):
-        run.dead_end(f"`einsum` cannot give `{output}` of these operands", ValueError)
+        state.dead_end(f"`einsum` cannot give `{output}` of these operands", ValueError)
 
     def term(at: Shape) -> Atom:
         where = dict(zip([*output, *summed], at, strict=True))
@@ -57,16 +61,16 @@ def _einsum(run: Run, subscripts: Object, /, *operands: Object, optimize: Object
     def element(outer: Shape) -> Atom:
         return builder.total([sizes[each] for each in summed], lambda inner: term(outer + inner))
 
-    found = run.wrap(builder.array([sizes[each] for each in output], element))
-    return found if summed or operands[1:] else ndarray.linked(run, found, operands[0])
+    found = state.wrap(builder.array([sizes[each] for each in output], element))
+    return found if summed or operands[1:] else ndarray.linked(state, found, operands[0])
 
 
-def _labels(run: Run, subscripts: Object, ranks: Sequence[int]) -> tuple[list[str], str]:
+def _labels(state: ReaderState, subscripts: Object, ranks: Sequence[int]) -> tuple[list[str], str]:
     """Return the labels of each operand and of the result. Digits stand for the axes of `...`."""
     if not isinstance(subscripts, str):
-        run.fail("`einsum` takes its subscripts as a string, such as 'ij,j->i'")
+        state.fail("`einsum` takes its subscripts as a string, such as 'ij,j->i'")
     if not re.fullmatch(rf"{_OPERAND}(,{_OPERAND})*(->{_OPERAND})?", subscripts):
-        run.dead_end(f"`{subscripts}` are not subscripts of `einsum`", ValueError)
+        state.dead_end(f"`{subscripts}` are not subscripts of `einsum`", ValueError)
     left, arrow, right = subscripts.replace(" ", "").partition("->")
     inputs, widest = [], ""
     for labels, rank in zip(left.split(","), ranks, strict=False):
@@ -74,11 +78,11 @@ def _labels(run: Run, subscripts: Object, ranks: Sequence[int]) -> tuple[list[st
         inputs.append(labels.replace("...", rest))
         widest = max(widest, rest, key=len)
     if list(map(len, inputs)) != list(ranks) or left.count(",") + 1 != len(ranks):
-        run.dead_end(
+        state.dead_end(
             f"the subscripts `{subscripts}` do not fit the operands of `einsum`", ValueError
         )
     if widest and arrow and "..." not in right:
-        run.dead_end(f"the result in `{subscripts}` needs `...` too", ValueError)
+        state.dead_end(f"the result in `{subscripts}` needs `...` too", ValueError)
     once = "".join(sorted(each for each in left if each.isalpha() and left.count(each) == 1))
     return inputs, (right if arrow else f"...{once}").replace("...", widest)
 
@@ -147,15 +151,13 @@ def _cross(a: Any, b: Any, /) -> Any:
 
 @written("numpy.linalg.multi_dot")
 def _multi_dot(arrays: Any, /) -> Any:
-    if len(notation) < 2:
+    if len(arrays) < 2:
         raise ValueError("`multi_dot` needs at least two arrays")
-    if len(notation) > 2 and not (
-        1 <= np.ndim(notation[0]) <= 2 and 1 <= np.ndim(notation[-1]) <= 2
-    ):
+    if len(arrays) > 2 and not (1 <= np.ndim(arrays[0]) <= 2 and 1 <= np.ndim(arrays[-1]) <= 2):
         raise np.linalg.LinAlgError("`multi_dot` needs a vector or a matrix at each end")
-    product = notation[0]
-    for each in notation[1:-1]:
+    product = arrays[0]
+    for each in arrays[1:-1]:
         if np.ndim(each) != 2:
             raise np.linalg.LinAlgError("`multi_dot` needs matrices between its ends")
         product = np.dot(product, each)
-    return np.dot(product, notation[-1])
+    return np.dot(product, arrays[-1])

@@ -11,7 +11,7 @@ from chad.lang.python.library.numpy import intrinsics, ndarray, views
 from chad.lang.python.values import indexing, lists, numbers
 from chad.lang.python.values.objects import Object
 from chad.lang.python.values.registry import builtin, written
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 
 # Comparing
 
@@ -41,9 +41,9 @@ def _array_equal(a: Any, b: Any, /) -> Any:
 
 
 @builtin("numpy.flatnonzero")
-def _flatnonzero(run: Run, a: Object, /) -> Object:
-    mask = run.as_bool(ndarray.atom_of(run, views.flattened(run, a)))
-    return run.wrap(lists.positions(run, mask))
+def _flatnonzero(state: ReaderState, a: Object, /) -> Object:
+    mask = state.as_bool(ndarray.atom_of(state, views.flattened(state, a)))
+    return state.wrap(lists.positions(state, mask))
 
 
 @written("numpy.nonzero array:nonzero")
@@ -100,14 +100,14 @@ def _searchsorted(a: Any, v: Any, side: Literal["left", "right"] = "left") -> An
 
 
 @builtin("numpy.where")
-def _where(run: Run, condition: Object, /, *sides: Object) -> Object:
-    test = run.as_bool(ndarray.atom_of(run, condition))
+def _where(state: ReaderState, condition: Object, /, *sides: Object) -> Object:
+    test = state.as_bool(ndarray.atom_of(state, condition))
     if not sides:
-        return run.call(np.nonzero, condition)
+        return state.call(np.nonzero, condition)
     if len(sides) != 2:
         raises = ValueError if len(sides) == 1 else TypeError
-        run.dead_end("`where` takes a condition and two values, or the condition alone", raises)
-    return run.wrap(numbers.selected(run, test, *(run.numeric(each) for each in sides)))
+        state.dead_end("`where` takes a condition and two values, or the condition alone", raises)
+    return state.wrap(numbers.selected(state, test, *(state.numeric(each) for each in sides)))
 
 
 @written("numpy.select")
@@ -155,16 +155,16 @@ def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 
 
 @builtin("numpy.add.at")
-def _add_at(run: Run, a: Object, indices: Object, b: Object, /) -> None:
+def _add_at(state: ReaderState, a: Object, indices: Object, b: Object, /) -> None:
     if not ndarray.is_array(a):
-        run.wrong("`add.at` adds into an array", a)
-    part, term = indexing.place(run, a, indices), run.numeric(b, "`add.at`")
+        state.wrong("`add.at` adds into an array", a)
+    part, term = indexing.place(state, a, indices), state.numeric(b, "`add.at`")
     if len(term.atom.shape) > len(part.shape):
-        run.dead_end("the terms of `add.at` have more axes than its places", ValueError)
-    if run.dtype(a).is_float or (run.dtype(a).is_integer and not term.atom.dtype.is_float):
-        indexing.add(run, part, term)
+        state.dead_end("the terms of `add.at` have more axes than its places", ValueError)
+    if state.dtype(a).is_float or (state.dtype(a).is_integer and not term.atom.dtype.is_float):
+        indexing.add(state, part, term)
     else:
-        run.call(_add_one_by_one, a, indices, run.wrap(term.atom))
+        state.call(_add_one_by_one, a, indices, state.wrap(term.atom))
 
 
 def _add_one_by_one(a: Any, indices: Any, b: Any) -> None:

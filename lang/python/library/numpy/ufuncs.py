@@ -21,7 +21,7 @@ from chad.lang.ops.primitives import PRIMITIVES
 from chad.lang.python.values import containers, numbers
 from chad.lang.python.values.objects import Array, Builtin, Number, Object
 from chad.lang.python.values.registry import define
-from chad.lang.python.values.state import DTYPES, Run
+from chad.lang.python.values.state import DTYPES, ReaderState
 
 _Written = TypeVar("_Written", bound=Callable[..., Any])
 _real_function = functools.cache(pkgutil.resolve_name)
@@ -30,8 +30,10 @@ _real_function = functools.cache(pkgutil.resolve_name)
 def primitive(name: str) -> Any:
     """Return the primitive as a function that written functions can call."""
 
-    def apply(run: Run, /, *operands: Object) -> Object:
-        return run.value_of(numbers.computed(run, name, [run.numeric(each) for each in operands]))
+    def apply(state: ReaderState, /, *operands: Object) -> Object:
+        return state.value_of(
+            numbers.computed(state, name, [state.numeric(each) for each in operands])
+        )
 
     return Builtin(name, apply)
 
@@ -55,50 +57,56 @@ def ufunc(names: str) -> Callable[[_Written], _Written]:
 
 
 def _call(
-    name: str, function: Object, arity: int, run: Run, /, *given: Object, out: Object = None
+    name: str,
+    function: Object,
+    arity: int,
+    state: ReaderState,
+    /,
+    *given: Object,
+    out: Object = None,
 ) -> Object:
     if not arity <= len(given) <= arity + (out is None):
-        run.dead_end(f"`{name}` takes {arity} by position, and then `out`", TypeError)
-    operands = [run.numeric(each, f"`{name}`") for each in given[:arity]]
-    dtype = _result_type(run, name, operands)
+        state.dead_end(f"`{name}` takes {arity} by position, and then `out`", TypeError)
+    operands = [state.numeric(each, f"`{name}`") for each in given[:arity]]
+    dtype = _result_type(state, name, operands)
     # A primitive promotes its operands itself, and then keeps what is known about them.
     promotes = isinstance(function, Builtin) and numbers.promoted(operands)[0] is dtype
     if dtype.is_float and not promotes:
-        operands = [Number(run.builder.cast(each.atom, dtype)) for each in operands]
-    values = (run.value_of(each) if each.atom.shape else each for each in operands)
-    result = replace(run.numeric(run.call(function, *values)), weak=False)
-    return _delivered(run, run.value_of(result), (*given, out)[arity])
+        operands = [Number(state.builder.cast(each.atom, dtype)) for each in operands]
+    values = (state.value_of(each) if each.atom.shape else each for each in operands)
+    result = replace(state.numeric(state.call(function, *values)), weak=False)
+    return _delivered(state, state.value_of(result), (*given, out)[arity])
 
 
-def _result_type(run: Run, name: str, operands: list[Number]) -> DType:
+def _result_type(state: ReaderState, name: str, operands: list[Number]) -> DType:
     ones = [each.atom.dtype.numpy.type(1) for each in operands]
     samples = [one.item() if each.weak else one for one, each in zip(ones, operands, strict=True)]
     try:
         with np.errstate(all="ignore"):
             dtype = np.asarray(_real_function(name)(*samples)).dtype
     except TypeError as error:
-        run.dead_end(str(error), TypeError)
+        state.dead_end(str(error), TypeError)
     if dtype not in DTYPES:
-        run.fail(
+        state.fail(
             f"`{name}` gives {dtype} for bools, which is not supported;"
             " convert them with `.astype(float)`"
         )
     return DTYPES[dtype]
 
 
-def _delivered(run: Run, result: Object, out: Object) -> Object:
+def _delivered(state: ReaderState, result: Object, out: Object) -> Object:
     """Return the result, or else `out` after writing the result into it."""
     out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
     if out is None:
         return result
     if not isinstance(out, Array) or out.lists:
-        run.wrong("`out` must be an array with at least one axis", out)
-    found = run.numeric(result).atom
-    if not np.can_cast(found.dtype.numpy, held := run.dtype(out).numpy, "same_kind"):
-        run.dead_end(f"`out` holds {held}, so it cannot take {found.dtype.numpy}", TypeError)
+        state.wrong("`out` must be an array with at least one axis", out)
+    found = state.numeric(result).atom
+    if not np.can_cast(found.dtype.numpy, held := state.dtype(out).numpy, "same_kind"):
+        state.dead_end(f"`out` holds {held}, so it cannot take {found.dtype.numpy}", TypeError)
     if len(found.shape) > len(out.shape):
-        run.dead_end("`out` has fewer axes than the result", ValueError)
-    containers.put(run, out, Ellipsis, result)
+        state.dead_end("`out` has fewer axes than the result", ValueError)
+    containers.put(state, out, Ellipsis, result)
     return out
 
 

@@ -13,79 +13,79 @@ from chad.lang.python.library.numpy.ndarray import copied, is_array, linked, onl
 from chad.lang.python.values import containers, indexing, lists
 from chad.lang.python.values.objects import Axis, Object
 from chad.lang.python.values.registry import PROPERTIES, builtin
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 
 _LEFT_OVER = ir.constant(-1)
 
 
 @builtin("numpy.transpose")
-def _transpose(run: Run, a: Object, axes: Object = None) -> Object:
-    view = view_of(run, a)
+def _transpose(state: ReaderState, a: Object, axes: Object = None) -> Object:
+    view = view_of(state, a)
     rank = len(view.shape)
-    order = range(rank)[::-1] if axes is None else chosen_axes(run, axes, rank)
+    order = range(rank)[::-1] if axes is None else chosen_axes(state, axes, rank)
     if len(order) != rank:
-        run.dead_end("`transpose` must name each axis once", ValueError)
-    return indexing.value_of(run, indexing.transposed(run, view, order))
+        state.dead_end("`transpose` must name each axis once", ValueError)
+    return indexing.value_of(state, indexing.transposed(state, view, order))
 
 
 @builtin("array:transpose")
-def _transpose_method(run: Run, a: Object, /, *axes: Object) -> Object:
-    return _transpose(run, a, axes[0] if len(axes) == 1 else axes or None)
+def _transpose_method(state: ReaderState, a: Object, /, *axes: Object) -> Object:
+    return _transpose(state, a, axes[0] if len(axes) == 1 else axes or None)
 
 
 @builtin("numpy.moveaxis")
-def _moveaxis(run: Run, a: Object, source: Object, destination: Object) -> Object:
-    rank = len(view_of(run, a).shape)
-    sources, places = (chosen_axes(run, each, rank) for each in (source, destination))
+def _moveaxis(state: ReaderState, a: Object, source: Object, destination: Object) -> Object:
+    rank = len(view_of(state, a).shape)
+    sources, places = (chosen_axes(state, each, rank) for each in (source, destination))
     if len(sources) != len(places):
-        run.dead_end("`moveaxis` needs as many destinations as sources", ValueError)
+        state.dead_end("`moveaxis` needs as many destinations as sources", ValueError)
     moved = dict(zip(places, sources, strict=True))
     others = (each for each in range(rank) if each not in sources)
     return _transpose(
-        run, a, tuple(moved[each] if each in moved else next(others) for each in range(rank))
+        state, a, tuple(moved[each] if each in moved else next(others) for each in range(rank))
     )
 
 
 @builtin("numpy.swapaxes array:swapaxes")
-def _swapaxes(run: Run, a: Object, axis1: Object, axis2: Object) -> Object:
-    order = list(range(len(view_of(run, a).shape)))
-    first, second = (one_axis(run, each, len(order)) for each in (axis1, axis2))
+def _swapaxes(state: ReaderState, a: Object, axis1: Object, axis2: Object) -> Object:
+    order = list(range(len(view_of(state, a).shape)))
+    first, second = (one_axis(state, each, len(order)) for each in (axis1, axis2))
     order[first], order[second] = second, first
-    return _transpose(run, a, tuple(order))
+    return _transpose(state, a, tuple(order))
 
 
 @builtin("numpy.expand_dims")
-def _expand_dims(run: Run, a: Object, axis: Object) -> Object:
-    view = view_of(run, a)
-    rank = len(view.shape) + len(several(run, axis))
-    new = chosen_axes(run, axis, rank)
+def _expand_dims(state: ReaderState, a: Object, axis: Object) -> Object:
+    view = view_of(state, a)
+    rank = len(view.shape) + len(several(state, axis))
+    new = chosen_axes(state, axis, rank)
     return containers.get(
-        run, view, tuple(None if each in new else slice(None) for each in range(rank))
+        state, view, tuple(None if each in new else slice(None) for each in range(rank))
     )
 
 
 @builtin("numpy.squeeze array:squeeze")
-def _squeeze(run: Run, a: Object, axis: Object = None) -> Object:
-    view = view_of(run, a)
+def _squeeze(state: ReaderState, a: Object, axis: Object = None) -> Object:
+    view = view_of(state, a)
     rank = len(view.shape)
     if axis is None:
-        gone = tuple(k for k in range(rank) if is_one(run, view.shape[k], "give `axis=`"))
+        gone = tuple(k for k in range(rank) if is_one(state, view.shape[k], "give `axis=`"))
     elif isinstance(axis, tuple):
-        gone = chosen_axes(run, axis, rank)
+        gone = chosen_axes(state, axis, rank)
     else:
-        gone = (one_axis(run, axis, rank or 1),)[:rank]  # a number counts as having one axis
+        gone = (one_axis(state, axis, rank or 1),)[:rank]  # a number counts as having one axis
     for k in gone:
-        run.same_size(view.shape[k], ONE, "only an axis of size 1 can be squeezed")
-    return containers.get(run, view, tuple(0 if k in gone else slice(None) for k in range(rank)))
+        state.same_size(view.shape[k], ONE, "only an axis of size 1 can be squeezed")
+    return containers.get(state, view, tuple(0 if k in gone else slice(None) for k in range(rank)))
 
 
 @builtin("numpy.reshape")
-def _reshape(run: Run, a: Object, shape: Object) -> Object:
+def _reshape(state: ReaderState, a: Object, shape: Object) -> Object:
     """NumPy gives a view if it can. See Note [Aliases]."""
-    builder, view = run.builder, view_of(run, a)
-    sizes = [run.integer(each, "a size") for each in several(run, shape)]
+    builder, view = state.builder, view_of(state, a)
+    sizes = [state.integer(each, "a size") for each in several(state, shape)]
     if not sizes:
-        return run.wrap(only_element(run, a))
+        return state.wrap(only_element(state, a))
     sizes = [
         _LEFT_OVER if isinstance(each, ir.Const) and each.value < 0 else each for each in sizes
     ]
@@ -93,8 +93,8 @@ def _reshape(run: Run, a: Object, shape: Object) -> Object:
         advice = "a computed size of `reshape` is negative; write its -1 as a constant"
         builder.require(builder.apply("greater_equal", size, ZERO), advice)
     if sizes.count(_LEFT_OVER) > (ZERO not in sizes):
-        run.dead_end("`reshape` cannot tell which size -1 stands for", ValueError)
-    atom = run.elements(view) if view.shape else builder.stack([run.elements(view)])
+        state.dead_end("`reshape` cannot tell which size -1 stands for", ValueError)
+    atom = state.elements(view) if view.shape else builder.stack([state.elements(view)])
     named = Counter(each for each in sizes if each not in (ONE, _LEFT_OVER))
     if _LEFT_OVER in sizes and named <= Counter(atom.shape):
         # With no division, the size that is left keeps its name, or is known to be 1.
@@ -102,37 +102,41 @@ def _reshape(run: Run, a: Object, shape: Object) -> Object:
             tuple((Counter(atom.shape) - named).elements())
         )
     return linked(
-        run, run.new_array(lists.builtin(run, "reshape", atom, *sizes)), a if view.shape else view
+        state,
+        state.new_array(lists.builtin(state, "reshape", atom, *sizes)),
+        a if view.shape else view,
     )
 
 
 @builtin("array:reshape")
-def _reshape_method(run: Run, a: Object, size: Object, /, *sizes: Object) -> Object:
-    return _reshape(run, a, (size, *sizes) if sizes else size)
+def _reshape_method(state: ReaderState, a: Object, size: Object, /, *sizes: Object) -> Object:
+    return _reshape(state, a, (size, *sizes) if sizes else size)
 
 
 @builtin("numpy.ravel array:ravel")
-def flattened(run: Run, a: Object, /) -> Object:
+def flattened(state: ReaderState, a: Object, /) -> Object:
     if is_array(a) and len(a.shape) == 1 and a.axes:
         *fixed, last = a.axes
         if last.own == 0 and last.step is ONE and all(each.own is None for each in fixed):
             return a
-    return _reshape(run, a, -1)  # of a vector with gaps, NumPy makes a copy
+    return _reshape(state, a, -1)  # of a vector with gaps, NumPy makes a copy
 
 
 @builtin("array:flatten")
-def _flatten(run: Run, a: Object, /) -> Object:
-    return copied(run, flattened(run, a))
+def _flatten(state: ReaderState, a: Object, /) -> Object:
+    return copied(state, flattened(state, a))
 
 
 @builtin("numpy.broadcast_to")
-def _broadcast_to(run: Run, a: Object, shape: Object) -> Object:
-    view, sizes = view_of(run, a), shape_of(run, shape)
+def _broadcast_to(state: ReaderState, a: Object, shape: Object) -> Object:
+    view, sizes = view_of(state, a), shape_of(state, shape)
     if (extra := len(sizes) - len(view.shape)) < 0:
-        run.dead_end("`broadcast_to` cannot drop an axis", ValueError)
-    notation.require_stretches(run.context, view.shape, tuple(sizes))
+        state.dead_end("`broadcast_to` cannot drop an axis", ValueError)
+    notation.require_stretches(state.context, view.shape, tuple(sizes))
     moves = [Axis(ZERO, None if size is ONE else extra + k) for k, size in enumerate(view.shape)]
-    return indexing.value_of(run, indexing.viewed(run, replace(view, read_only=True), moves, sizes))
+    return indexing.value_of(
+        state, indexing.viewed(state, replace(view, read_only=True), moves, sizes)
+    )
 
 
-PROPERTIES.update(T=_transpose, mT=lambda run, a: _moveaxis(run, a, -1, -2))
+PROPERTIES.update(T=_transpose, mT=lambda state, a: _moveaxis(state, a, -1, -2))

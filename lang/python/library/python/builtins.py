@@ -36,45 +36,45 @@ from chad.lang.python.values.objects import (
 )
 from chad.lang.python.values.registry import builtin, define, written
 from chad.lang.python.values.scopes import Closure
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 
 ABSENT = object()  # the default of a parameter for which None is a value like any other
 
 
 def _extreme(
-    name: str, run: Run, /, *given: Object, key: Object = None, default: Object = UNBOUND
+    name: str, state: ReaderState, /, *given: Object, key: Object = None, default: Object = UNBOUND
 ) -> Object:
     """Python keeps the first unless a later one beats it, so a NaN counts only if it is first."""
     if not given or (given[1:] and default is not UNBOUND):
-        run.dead_end(f"`{name}` takes several values, or one iterable and a `default`", TypeError)
+        state.dead_end(f"`{name}` takes several values, or one iterable and a `default`", TypeError)
     if key is not None or default is not UNBOUND:
-        return run.call(
+        return state.call(
             _extreme_by,
             name == "max",
             given if given[1:] else given[0],
             key,
             *([] if default is UNBOUND else [default]),
         )
-    builder, content = run.builder, given if len(given) != 1 else iterated(run, given[0])
+    builder, content = state.builder, given if len(given) != 1 else iterated(state, given[0])
     if isinstance(content, Rows):
         some = builder.apply("greater", content.length, ZERO)
-        if not run.is_positive(content.length):
+        if not state.is_positive(content.length):
             builder.require(some, f"`{name}` of nothing", raises=ValueError)
-        vector, model = run.numeric(content).atom, run.scalar(content.item(ZERO), f"`{name}`")
+        vector, model = state.numeric(content).atom, state.scalar(content.item(ZERO), f"`{name}`")
         if vector.dtype.is_float:
             first, missing = builder.index(vector, [ZERO]), builder.map("isnan", vector)
-            vector = numbers.applied(run, "where", missing, first, vector)
-        return run.value_of(numbers.merged([model], lists.builtin(run, name, vector)))
+            vector = numbers.applied(state, "where", missing, first, vector)
+        return state.value_of(numbers.merged([model], lists.builtin(state, name, vector)))
     if not content:
-        run.dead_end(f"`{name}` of nothing", ValueError)
-    best, *others = (run.scalar(each, f"`{name}`") for each in content)
+        state.dead_end(f"`{name}` of nothing", ValueError)
+    best, *others = (state.scalar(each, f"`{name}`") for each in content)
     for other in others:
-        found = numbers.computed(run, name, [best, other], python=True).atom
+        found = numbers.computed(state, name, [best, other], python=True).atom
         if other.atom.dtype.is_float:
             is_nan = builder.apply("isnan", other.atom)
             found = builder.apply("where", is_nan, builder.cast(best.atom, found.dtype), found)
         best = numbers.merged([best, other], found)
-    return run.value_of(best)
+    return state.value_of(best)
 
 
 define("builtins.max", partial(_extreme, "max"))
@@ -100,13 +100,13 @@ def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
     return total
 
 
-def _all_at_once(run: Run, items: Object, /) -> tuple[Object, bool]:
+def _all_at_once(state: ReaderState, items: Object, /) -> tuple[Object, bool]:
     """Return an iterator, and whether it is harmless to make items past the one that decides."""
-    found = source(run, items)
-    if containers.is_lazy(run, found, run.calls):
-        return run.new_box(Iterator, found), False
-    content, _ = containers.looked_ahead(run, found, run.calls, may_stop=True)
-    return iterator(run, lambda: content), True
+    found = source(state, items)
+    if containers.is_lazy(state, found, state.calls):
+        return state.new_box(Iterator, found), False
+    content, _ = containers.looked_ahead(state, found, state.calls, may_stop=True)
+    return iterator(state, lambda: content), True
 
 
 _gathered: Any = Builtin("gathered", _all_at_once)
@@ -139,83 +139,83 @@ def _divmod(a: Any, b: Any, /) -> Any:
 
 
 @builtin("builtins.len")
-def _len(run: Run, x: Object, /) -> Object:
-    if method := run.special_method(x, "__len__"):
-        return run.call(method, x)
+def _len(state: ReaderState, x: Object, /) -> Object:
+    if method := state.special_method(x, "__len__"):
+        return state.call(method, x)
     if isinstance(x, Box) and x.kind is Iterator:
-        run.dead_end("an iterator has no `len`; make it a `list`", TypeError)
+        state.dead_end("an iterator has no `len`; make it a `list`", TypeError)
     if isinstance(x, set | frozenset) or containers.is_opaque(x):
-        return run.outside.computed(len, x)
+        return state.outside.computed(len, x)
     if isinstance(x, Lookalike) and not classes.is_users(x.kind):
         x = x.array
-    return number(containers.length(run, iterated(run, x)))
+    return number(containers.length(state, iterated(state, x)))
 
 
 @builtin("builtins.range")
-def _range(run: Run, first: Object, second: Object = None, step: Object = 1, /) -> Object:
+def _range(state: ReaderState, first: Object, second: Object = None, step: Object = 1, /) -> Object:
     ends = (0, first) if second is None else (first, second)
     return containers.counted(
-        run, *(run.integer(each, "a bound of `range`") for each in (*ends, step))
+        state, *(state.integer(each, "a bound of `range`") for each in (*ends, step))
     )
 
 
 @builtin("builtins.slice")
-def _slice(run: Run, /, *ends: Object) -> Object:
+def _slice(state: ReaderState, /, *ends: Object) -> Object:
     if not 1 <= len(ends) <= 3:
-        run.dead_end("`slice` takes one, two or three arguments", TypeError)
+        state.dead_end("`slice` takes one, two or three arguments", TypeError)
     return slice(*ends)
 
 
 @builtin("builtins.zip")
-def _zip(run: Run, /, *given: Object, strict: Object = False) -> Object:
-    sources = [source(run, each) for each in given]
+def _zip(state: ReaderState, /, *given: Object, strict: Object = False) -> Object:
+    sources = [source(state, each) for each in given]
 
     def items() -> lists.Items:
-        with run.store.watching(writes=True) as written:
+        with state.store.watching(writes=True) as written:
             contents = [each.items() for each in sources]
         if written and len(contents) > 1:  # Python takes turns, and stops at the shortest
-            run.fail(containers.HAS_EFFECTS)
-        return _zipped(run, contents, run.known(strict, "`strict`"))
+            state.fail(containers.HAS_EFFECTS)
+        return _zipped(state, contents, state.known(strict, "`strict`"))
 
-    return iterator(run, items, *sources)
+    return iterator(state, items, *sources)
 
 
-def _zipped(run: Run, contents: list[lists.Items], strict: Object) -> lists.Items:
-    lengths = [containers.length(run, each) for each in contents]
+def _zipped(state: ReaderState, contents: list[lists.Items], strict: Object) -> lists.Items:
+    lengths = [containers.length(state, each) for each in contents]
     for other in lengths[1:] if strict else ():
-        run.same_size(lengths[0], other, "the arguments of `zip` differ in length")
-    count = run.builder.fold("min", lengths or [ZERO])
+        state.same_size(lengths[0], other, "the arguments of `zip` differ in length")
+    count = state.builder.fold("min", lengths or [ZERO])
     fixed = [len(each) for each in contents if isinstance(each, tuple)]
     if fixed and not isinstance(count, ir.Const):  # the items of a tuple may differ in kind
         count = ir.constant(min(fixed))
         for each in lengths:
             message = "an array given to `zip` is shorter than a tuple; cut the tuple to its length"
-            run.builder.require(run.builder.apply("less_equal", count, each), message)
+            state.builder.require(state.builder.apply("less_equal", count, each), message)
     rows = Rows(
-        count, lambda index: tuple(containers.item_at(each, run, index) for each in contents)
+        count, lambda index: tuple(containers.item_at(each, state, index) for each in contents)
     )
-    return containers.unrolled(run, rows, "the length of a `zip`") if fixed else rows
+    return containers.unrolled(state, rows, "the length of a `zip`") if fixed else rows
 
 
 @builtin("builtins.enumerate")
-def _enumerate(run: Run, iterable: Object, start: Object = 0) -> Object:
-    inner, first = source(run, iterable), run.integer(start, "`start`")
+def _enumerate(state: ReaderState, iterable: Object, start: Object = 0) -> Object:
+    inner, first = source(state, iterable), state.integer(start, "`start`")
 
     def pairs() -> lists.Items:
         content = inner.items()
 
         def pair(index: Atom) -> Object:
-            position = number(run.builder.apply("add", first, index))
-            return position, containers.item_at(content, run, index)
+            position = number(state.builder.apply("add", first, index))
+            return position, containers.item_at(content, state, index)
 
-        return _like(run, content, Rows(containers.length(run, content), pair))
+        return _like(state, content, Rows(containers.length(state, content), pair))
 
-    return iterator(run, pairs, inner)
+    return iterator(state, pairs, inner)
 
 
 @builtin("builtins.reversed")
-def backwards(run: Run, sequence: Object, /) -> Object:
-    inner, apply = source(run, sequence), run.builder.apply
+def backwards(state: ReaderState, sequence: Object, /) -> Object:
+    inner, apply = source(state, sequence), state.builder.apply
 
     def from_the_end() -> lists.Items:
         if isinstance(content := inner.items(), tuple):
@@ -223,16 +223,16 @@ def backwards(run: Run, sequence: Object, /) -> Object:
         last = apply("subtract", content.length, ONE)
         return Rows(content.length, lambda index: content.item(apply("subtract", last, index)))
 
-    return iterator(run, from_the_end, inner)
+    return iterator(state, from_the_end, inner)
 
 
 @builtin("builtins.iter")
-def _iter(run: Run, items: Object, /) -> Object:
-    return run.new_box(Iterator, source(run, items))
+def _iter(state: ReaderState, items: Object, /) -> Object:
+    return state.new_box(Iterator, source(state, items))
 
 
-def _like(run: Run, model: lists.Items, rows: Rows) -> lists.Items:
-    return containers.unrolled(run, rows, "a length") if isinstance(model, tuple) else rows
+def _like(state: ReaderState, model: lists.Items, rows: Rows) -> lists.Items:
+    return containers.unrolled(state, rows, "a length") if isinstance(model, tuple) else rows
 
 
 @written("builtins.map")
@@ -243,18 +243,20 @@ def _map(function: Any, /, *given: Any) -> Any:
 
 
 @builtin("builtins.sorted")
-def _sorted(run: Run, items: Object, /, *, key: Object = None, reverse: Object = False) -> Object:
-    copy = listed(run, items)
-    content, descending = lists.items(run, copy), bool(run.known(reverse, "`reverse`"))
+def _sorted(
+    state: ReaderState, items: Object, /, *, key: Object = None, reverse: Object = False
+) -> Object:
+    copy = listed(state, items)
+    content, descending = lists.items(state, copy), bool(state.known(reverse, "`reverse`"))
     if isinstance(content, tuple):
-        keys = [each if key is None else run.call(key, each) for each in content]
+        keys = [each if key is None else state.call(key, each) for each in content]
         # The first parts of tuples decide alone if they differ, as the names of `.items()` do.
         heads = [each[0] if isinstance(each, tuple) and each else each for each in keys]
         if operators.is_known(tuple(heads)) and len(set(heads)) == len(heads):
             with contextlib.suppress(TypeError):
                 order = sorted(range(len(heads)), key=heads.__getitem__, reverse=descending)
-                return run.new_box(list, tuple(content[each] for each in order))
-    return run.call(_sorted_by, copy, key, descending)
+                return state.new_box(list, tuple(content[each] for each in order))
+    return state.call(_sorted_by, copy, key, descending)
 
 
 def _sorted_by(items: Any, key: Any, reverse: bool) -> Any:
@@ -266,40 +268,40 @@ def _sorted_by(items: Any, key: Any, reverse: bool) -> Any:
 
 
 @builtin("builtins.list list:copy")
-def listed(run: Run, items: Object = (), /) -> Object:
-    return containers.as_list(run, iterated(run, items))
+def listed(state: ReaderState, items: Object = (), /) -> Object:
+    return containers.as_list(state, iterated(state, items))
 
 
 @builtin("builtins.tuple")
-def _tuple(run: Run, items: Object = (), /) -> Object:
-    return containers.unrolled(run, iterated(run, items), "the length of a tuple")
+def _tuple(state: ReaderState, items: Object = (), /) -> Object:
+    return containers.unrolled(state, iterated(state, items), "the length of a tuple")
 
 
 @builtin("builtins.dict dict:copy")
-def _dict(run: Run, source: Object = (), /, **more: Object) -> Object:
+def _dict(state: ReaderState, source: Object = (), /, **more: Object) -> Object:
     if isinstance(source, Box) and source.kind is dict:
-        return run.new_box(dict, {**run.store.read(source.cell), **more})
-    pairs = (containers.unpacked(run, each, 2, None) for each in _tuple(run, source))
-    return run.new_box(
-        dict, {**{containers.key_of(run, key): value for key, value in pairs}, **more}
+        return state.new_box(dict, {**state.store.read(source.cell), **more})
+    pairs = (containers.unpacked(state, each, 2, None) for each in _tuple(state, source))
+    return state.new_box(
+        dict, {**{containers.key_of(state, key): value for key, value in pairs}, **more}
     )
 
 
 @builtin("builtins.isinstance")
-def _isinstance(run: Run, value: Object, kinds: Object, /) -> Object:
+def _isinstance(state: ReaderState, value: Object, kinds: Object, /) -> Object:
     try:
         if operators.is_known(value) and not isinstance(value, tuple | Builtin | Closure):
-            return run.outside.computed(isinstance, value, kinds)
-        found = issubclass(_class_of(run, value), kinds)
+            return state.outside.computed(isinstance, value, kinds)
+        found = issubclass(_class_of(state, value), kinds)
         if isinstance(value, Number) and issubclass(np.ndarray, kinds) != found:
-            result_types.need_array(run, value)
+            result_types.need_array(state, value)
         if isinstance(value, Number) and {issubclass(it, kinds) for it in (int, np.int64)} != {
             found
         }:
-            doubts.rule_out(run, value.doubts)
+            doubts.rule_out(state, value.doubts)
         return found
     except TypeError as error:
-        run.fail(f"this use of `isinstance` is not supported: {error}", TypeError)
+        state.fail(f"this use of `isinstance` is not supported: {error}", TypeError)
 
 
 @written("builtins.filter")
@@ -324,18 +326,18 @@ def _next(items: Any, default: Any = ABSENT, /) -> Any:
 
 
 @builtin("builtins.type")
-def _type(run: Run, value: Object, /) -> Object:
-    result_types.need_array(run, value)
-    doubts.rule_out(run, value.doubts if isinstance(value, Number) else doubts.NONE)
-    return _class_of(run, value)
+def _type(state: ReaderState, value: Object, /) -> Object:
+    result_types.need_array(state, value)
+    doubts.rule_out(state, value.doubts if isinstance(value, Number) else doubts.NONE)
+    return _class_of(state, value)
 
 
-def _class_of(run: Run, value: Object) -> type:
+def _class_of(state: ReaderState, value: Object) -> type:
     if isinstance(value, Closure):
         return FunctionType
-    return (isinstance(value, Box) and value.subclass) or run.type_of(value)
+    return (isinstance(value, Box) and value.subclass) or state.type_of(value)
 
 
 @builtin("builtins.str")
-def _str(run: Run, value: Object, /) -> Object:
-    return str(containers.text_part(run, value))
+def _str(state: ReaderState, value: Object, /) -> Object:
+    return str(containers.text_part(state, value))

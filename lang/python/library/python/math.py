@@ -19,7 +19,7 @@ from chad.lang.python.library.numpy import intrinsics
 from chad.lang.python.values import bounds, numbers, operators
 from chad.lang.python.values.objects import Number, Object, number
 from chad.lang.python.values.registry import builtin, define, written
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 
 _LARGEST_FACTORIAL = 170  # that a float can hold
 _LARGEST_EXPONENT = math.log(sys.float_info.max)
@@ -77,31 +77,31 @@ _OUTSIDE: dict[str, tuple[Callable[..., Term], str]] = {
 _OVERFLOWING = ("exp2", "sinh", "cosh", "gamma", "lgamma", "power")
 
 
-def _as_float(run: Run, x: Object, what: str) -> Term:
-    return Term(run.builder, run.builder.cast(run.scalar(x, f"`{what}`").atom, F64))
+def _as_float(state: ReaderState, x: Object, what: str) -> Term:
+    return Term(state.builder, state.builder.cast(state.scalar(x, f"`{what}`").atom, F64))
 
 
-def _raise_if(run: Run, fault: Term, message: str, kind: type[Exception]) -> None:
-    if not bounds.is_impossible(run.builder, fault.atom):
-        run.builder.require(call("logical_not", fault).atom, message, raises=kind)
+def _raise_if(state: ReaderState, fault: Term, message: str, kind: type[Exception]) -> None:
+    if not bounds.is_impossible(state.builder, fault.atom):
+        state.builder.require(call("logical_not", fault).atom, message, raises=kind)
 
 
-def _math(title: str, name: str, run: Run, /, *given: Object) -> Object:
+def _math(title: str, name: str, state: ReaderState, /, *given: Object) -> Object:
     """Apply the primitive `name` for the function `title`, with that function's checks."""
     if len(given) != PRIMITIVES[name].arity:
-        run.dead_end(f"wrong number of arguments for `{title}`", TypeError)
-    operands = [_as_float(run, each, title) for each in given]
+        state.dead_end(f"wrong number of arguments for `{title}`", TypeError)
+    operands = [_as_float(state, each, title) for each in given]
     if name in _OUTSIDE:
         is_outside, needed = _OUTSIDE[name]
         message = f"math domain error: `{title}` needs {needed}"
-        _raise_if(run, is_outside(*operands), message, ValueError)
+        _raise_if(state, is_outside(*operands), message, ValueError)
     x, result = operands[0], call(name, *operands)
     message = f"math range error: the result of `{title}` is too large for a float"
     if name in ("exp", "expm1"):  # a test of the operand does not keep an unused result alive
-        _raise_if(run, _both(x > _LARGEST_EXPONENT, x < math.inf), message, OverflowError)
+        _raise_if(state, _both(x > _LARGEST_EXPONENT, x < math.inf), message, OverflowError)
     elif name in _OVERFLOWING:
         finite = _both(_is_finite(x), _is_finite(operands[-1]))
-        _raise_if(run, _both(finite, _is_infinite(result)), message, OverflowError)
+        _raise_if(state, _both(finite, _is_infinite(result)), message, OverflowError)
     if name == "lgamma":  # at minus infinity the primitive follows SciPy
         result = where(call("equal", x, -math.inf), math.inf, result)
     return number(result.atom)
@@ -118,19 +118,19 @@ define("math.fabs", partial(_math, "math.fabs", "abs"))
 
 
 @builtin("math.log")
-def _log(run: Run, x: Object, base: Object = ..., /) -> Object:
-    found = _math("math.log", "log", run, x)
+def _log(state: ReaderState, x: Object, base: Object = ..., /) -> Object:
+    found = _math("math.log", "log", state, x)
     if base is ...:
         return found
-    divisor = _math("math.log", "log", run, base)
-    is_one = call("equal", _as_float(run, divisor, "math.log"), 0)
-    _raise_if(run, is_one, "division by zero: the base of `math.log` is 1", ZeroDivisionError)
-    return operators.binary(run, ast.Div(), found, divisor)
+    divisor = _math("math.log", "log", state, base)
+    is_one = call("equal", _as_float(state, divisor, "math.log"), 0)
+    _raise_if(state, is_one, "division by zero: the base of `math.log` is 1", ZeroDivisionError)
+    return operators.binary(state, ast.Div(), found, divisor)
 
 
-def _through_numpy(function: Any, run: Run, x: Object, /) -> Object:
-    given = Number(_as_float(run, x, function.__name__).atom)
-    return number(run.scalar(run.call(function, given), "").atom)
+def _through_numpy(function: Any, state: ReaderState, x: Object, /) -> Object:
+    given = Number(_as_float(state, x, function.__name__).atom)
+    return number(state.scalar(state.call(function, given), "").atom)
 
 
 for _name in ("isfinite", "isinf", "radians", "degrees"):
@@ -150,16 +150,16 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
 # Conversions
 
 
-def _whole(name: str, run: Run, x: Object, /) -> Object:
+def _whole(name: str, state: ReaderState, x: Object, /) -> Object:
     """Convert to an integer, after rounding with the primitive `name` if there is one."""
-    given = Term(run.builder, run.scalar(x, f"`{name or 'int'}`").atom)
+    given = Term(state.builder, state.scalar(x, f"`{name or 'int'}`").atom)
     if given.atom.dtype.is_float:
-        _raise_if(run, call("isnan", given), "cannot convert NaN to an integer", ValueError)
+        _raise_if(state, call("isnan", given), "cannot convert NaN to an integer", ValueError)
         outside = call("greater_equal", call("abs", given), 2.0**63)
         message = "this float is no 64-bit integer; keep it a float, with `np.floor`"
-        _raise_if(run, outside, message, OverflowError)
+        _raise_if(state, outside, message, OverflowError)
         given = call(name, given) if name else given
-    return number(run.builder.cast(given.atom, I64))
+    return number(state.builder.cast(given.atom, I64))
 
 
 define("math.floor", partial(_whole, "floor"))
@@ -168,33 +168,33 @@ define("builtins.int math.trunc", partial(_whole, ""))
 
 
 @builtin("builtins.float")
-def _float(run: Run, x: Object, /) -> Object:
-    return number(_as_float(run, x, "float").atom)
+def _float(state: ReaderState, x: Object, /) -> Object:
+    return number(_as_float(state, x, "float").atom)
 
 
 @builtin("builtins.bool")
-def _bool(run: Run, x: Object, /) -> Object:
-    return number(run.truth(x))
+def _bool(state: ReaderState, x: Object, /) -> Object:
+    return number(state.truth(x))
 
 
 @builtin("builtins.round")
-def _round(run: Run, x: Object, /, ndigits: Object = None) -> Object:
+def _round(state: ReaderState, x: Object, /, ndigits: Object = None) -> Object:
     if ndigits is None:
-        return _whole("round", run, x)
-    if run.scalar(x, "`round`").weak:
-        run.fail("Python rounds to digits in decimal, which is not supported; use `np.round`")
-    return run.call(np.round, x, ndigits)
+        return _whole("round", state, x)
+    if state.scalar(x, "`round`").weak:
+        state.fail("Python rounds to digits in decimal, which is not supported; use `np.round`")
+    return state.call(np.round, x, ndigits)
 
 
 @builtin("builtins.abs")
-def _abs(run: Run, x: Object, /) -> Object:
-    if method := run.special_method(x, "__abs__"):
-        return run.call(method, x)
-    if issubclass(run.type_of(x), list | tuple | range):
-        run.wrong("`abs` needs a number or an array", x)
-    if not (given := run.numeric(x, "`abs`")).weak:
-        return run.call(np.abs, x)
-    return run.value_of(numbers.computed(run, "abs", [given], python=True))
+def _abs(state: ReaderState, x: Object, /) -> Object:
+    if method := state.special_method(x, "__abs__"):
+        return state.call(method, x)
+    if issubclass(state.type_of(x), list | tuple | range):
+        state.wrong("`abs` needs a number or an array", x)
+    if not (given := state.numeric(x, "`abs`")).weak:
+        return state.call(np.abs, x)
+    return state.value_of(numbers.computed(state, "abs", [given], python=True))
 
 
 # Sums and lengths
@@ -280,14 +280,14 @@ def _prod(items: Iterable[Any], /, *, start: Any = 1) -> Any:
 
 
 @builtin("math.factorial")
-def _factorial(run: Run, n: Object, /) -> Object:
+def _factorial(state: ReaderState, n: Object, /) -> Object:
     """Only a constant can be beyond 64 bits, as the later terms of a series are."""
-    count = run.integer(n, "the argument of `factorial`")
-    fits = run.builder.decide(run.builder.apply("less_equal", count, ir.constant(20)))
-    if fits is not ir.TRUE and run.could_be_known(count):
-        if 0 <= (known := run.known(n, "the argument of `factorial`")) <= _LARGEST_FACTORIAL:
+    count = state.integer(n, "the argument of `factorial`")
+    fits = state.builder.decide(state.builder.apply("less_equal", count, ir.constant(20)))
+    if fits is not ir.TRUE and state.could_be_known(count):
+        if 0 <= (known := state.known(n, "the argument of `factorial`")) <= _LARGEST_FACTORIAL:
             return math.factorial(known)
-    return run.call(_small_factorial, number(count))
+    return state.call(_small_factorial, number(count))
 
 
 def _small_factorial(n: Any, /) -> Any:
@@ -297,10 +297,10 @@ def _small_factorial(n: Any, /) -> Any:
 
 
 @builtin("math.comb")
-def _comb(run: Run, n: Object, k: Object, /) -> Object:
+def _comb(state: ReaderState, n: Object, k: Object, /) -> Object:
     """As Python's own integers, the counts are checked for overflow."""
-    counts = (number(run.integer(each, "an argument of `comb`")) for each in (n, k))
-    return run.call(_ways, *counts)
+    counts = (number(state.integer(each, "an argument of `comb`")) for each in (n, k))
+    return state.call(_ways, *counts)
 
 
 def _ways(n: Any, k: Any) -> Any:

@@ -10,46 +10,48 @@ from chad.lang.python.values import containers, lists
 from chad.lang.python.values.containers import iterated
 from chad.lang.python.values.objects import Box, DictView, Object, Source
 from chad.lang.python.values.registry import builtin, define, written
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 
 
-def _own_list(run: Run, value: Object) -> Box:
+def _own_list(state: ReaderState, value: Object) -> Box:
     if not isinstance(value, Box):
-        run.fail("a row of this list cannot change its length; build each row before it goes in")
+        state.fail("a row of this list cannot change its length; build each row before it goes in")
     return value
 
 
 @builtin("list:append")
-def _append(run: Run, owner: Object, item: Object, /) -> None:
-    lists.extend(run, _own_list(run, owner).cell, (item,))
+def _append(state: ReaderState, owner: Object, item: Object, /) -> None:
+    lists.extend(state, _own_list(state, owner).cell, (item,))
 
 
 @builtin("list:extend")
-def _extend(run: Run, owner: Object, items: Object, /) -> None:
-    lists.extend(run, _own_list(run, owner).cell, iterated(run, items))
+def _extend(state: ReaderState, owner: Object, items: Object, /) -> None:
+    lists.extend(state, _own_list(state, owner).cell, iterated(state, items))
 
 
 @builtin("list:pop")
-def _pop(run: Run, owner: Object, index: Object = -1, /) -> Object:
-    item = containers.get(run, owner, index)
-    containers.delete(run, _own_list(run, owner), index)
+def _pop(state: ReaderState, owner: Object, index: Object = -1, /) -> Object:
+    item = containers.get(state, owner, index)
+    containers.delete(state, _own_list(state, owner), index)
     return item
 
 
 @builtin("list:reverse")
-def _reverse(run: Run, owner: Object, /) -> None:
+def _reverse(state: ReaderState, owner: Object, /) -> None:
     lists.replace_items(
-        run, _own_list(run, owner), lists.items(run, listed(run, backwards(run, owner)))
+        state, _own_list(state, owner), lists.items(state, listed(state, backwards(state, owner)))
     )
 
 
 @builtin("dict:get")
-def _get(run: Run, owner: Box, key: Object, default: Object = None, /) -> Object:
-    return run.store.read(owner.cell).get(containers.key_of(run, key), default)
+def _get(state: ReaderState, owner: Box, key: Object, default: Object = None, /) -> Object:
+    return state.store.read(owner.cell).get(containers.key_of(state, key), default)
 
 
-def _dict_view(name: str, run: Run, owner: Box, /) -> Object:
-    return run.new_box(DictView, Source(lambda: tuple(getattr(run.store.read(owner.cell), name)())))
+def _dict_view(name: str, state: ReaderState, owner: Box, /) -> Object:
+    return state.new_box(
+        DictView, Source(lambda: tuple(getattr(state.store.read(owner.cell), name)()))
+    )
 
 
 for _name in ("keys", "values", "items"):
@@ -75,10 +77,10 @@ def _insert(items: Any, index: Any, item: Any, /) -> None:
 
 
 @builtin("list:sort")
-def _sort(run: Run, owner: Object, /, **options: Object) -> None:
+def _sort(state: ReaderState, owner: Object, /, **options: Object) -> None:
     if not isinstance(owner, Box):
-        run.fail("a row of this list cannot be sorted in place; use `sorted`")
-    lists.replace_items(run, owner, lists.items(run, run.call(sorted, owner, **options)))
+        state.fail("a row of this list cannot be sorted in place; use `sorted`")
+    lists.replace_items(state, owner, lists.items(state, state.call(sorted, owner, **options)))
 
 
 @written("dict:update")

@@ -14,7 +14,7 @@ from chad.lang.python.library.python.builtins import ABSENT
 from chad.lang.python.values import classes, containers, lists, operators, trees
 from chad.lang.python.values.objects import Array, Box, Builtin, Object, Rows, number
 from chad.lang.python.values.registry import builtin, define, written
-from chad.lang.python.values.state import Run
+from chad.lang.python.values.state import ReaderState
 
 
 @written("functools.reduce")
@@ -30,15 +30,15 @@ def _reduce(function: Any, items: Any, /, initial: Any = ABSENT) -> Any:
 
 
 @builtin("functools.partial")
-def _partial(run: Run, function: Object, /, *first: Object, **named: Object) -> Object:
+def _partial(state: ReaderState, function: Object, /, *first: Object, **named: Object) -> Object:
     return Builtin(
         "partial",
-        lambda run, /, *rest, **more: run.call(function, *first, *rest, **{**named, **more}),
+        lambda state, /, *rest, **more: state.call(function, *first, *rest, **{**named, **more}),
     )
 
 
-def _operator(op: ast.AST, run: Run, a: Object, b: Object, /) -> Object:
-    return operators.binary(run, op, a, b)
+def _operator(op: ast.AST, state: ReaderState, a: Object, b: Object, /) -> Object:
+    return operators.binary(state, op, a, b)
 
 
 _OPERATORS = {
@@ -106,9 +106,9 @@ def _chain(*given: Any) -> Any:
     return (item for each in given for item in each)
 
 
-def _on_demand(run: Run, count: Object, item: Object) -> Object:
-    rows = Rows(run.integer(count, "a count"), lambda index: run.call(item, number(index)))
-    return containers.iterator(run, lambda: rows)
+def _on_demand(state: ReaderState, count: Object, item: Object) -> Object:
+    rows = Rows(state.integer(count, "a count"), lambda index: state.call(item, number(index)))
+    return containers.iterator(state, lambda: rows)
 
 
 _lazily: Any = Builtin("lazily", _on_demand)
@@ -117,55 +117,55 @@ _lazily: Any = Builtin("lazily", _on_demand)
 _COPYING = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__getnewargs__")
 
 
-def _copied(run: Run, value: Object, /, seen: dict[object, Object] | None) -> Object:
+def _copied(state: ReaderState, value: Object, /, seen: dict[object, Object] | None) -> Object:
     """A deep copy has `seen`, so that what was one object stays one."""
 
     def part(item: Object) -> Object:
-        return item if seen is None else _copied(run, item, seen)
+        return item if seen is None else _copied(state, item, seen)
 
-    if seen is None and (method := run.special_method(value, "__copy__")):
-        return run.call(method, value)
+    if seen is None and (method := state.special_method(value, "__copy__")):
+        return state.call(method, value)
     for name in (*_COPYING, *["__deepcopy__"] * (seen is not None)):
-        if run.special_method(value, name):
-            run.fail(f"{run.describe(value)} has its own `{name}`; copy its fields instead")
+        if state.special_method(value, name):
+            state.fail(f"{state.describe(value)} has its own `{name}`; copy its fields instead")
     if isinstance(value, Box) and value.subclass not in (None, value.kind):
         if classes.is_users(value.subclass):
-            run.fail(f"a {value.subclass.__name__} cannot be copied here; use `dict` or `list`")
+            state.fail(f"a {value.subclass.__name__} cannot be copied here; use `dict` or `list`")
     if isinstance(value, tuple):
         return trees.tuple_like(type(value), [part(each) for each in value])
     if not isinstance(value, Array | Box):
         if not (lists.is_number(value) or isinstance(value, str | None)):
-            run.wrong("only numbers, arrays and containers can be copied", value)
+            state.wrong("only numbers, arrays and containers can be copied", value)
         return value
     if seen is not None and value in seen:
         return seen[value]
     if isinstance(value, Array) and not value.lists:
-        made = run.wrap(run.elements(value))
+        made = state.wrap(state.elements(value))
     elif not lists.is_list(value) and isinstance(value, Box):
-        if not isinstance(fields := run.store.read(value.cell), dict):
-            run.wrong("only numbers, arrays and containers can be copied", value)
-        made = run.new_box(value.kind, {key: part(each) for key, each in fields.items()})
-    elif isinstance(content := lists.items(run, value), tuple):
-        made = run.new_box(list, tuple(map(part, content)))
+        if not isinstance(fields := state.store.read(value.cell), dict):
+            state.wrong("only numbers, arrays and containers can be copied", value)
+        made = state.new_box(value.kind, {key: part(each) for key, each in fields.items()})
+    elif isinstance(content := lists.items(state, value), tuple):
+        made = state.new_box(list, tuple(map(part, content)))
     elif seen is not None and (array := content.array) and not array.cell.links:
-        made = run.new_box(
-            list, run.rows_of(run.new_array(run.elements(array), array.lists, array.weak))
+        made = state.new_box(
+            list, state.rows_of(state.new_array(state.elements(array), array.lists, array.weak))
         )
     else:
-        made = containers.as_list(run, content)
+        made = containers.as_list(state, content)
     if seen is not None:
         seen[value] = made
     return made
 
 
-define("copy.copy", lambda run, value, /: _copied(run, value, None))
-define("copy.deepcopy", lambda run, value, /: _copied(run, value, {}))
+define("copy.copy", lambda state, value, /: _copied(state, value, None))
+define("copy.deepcopy", lambda state, value, /: _copied(state, value, {}))
 
 
 @builtin("dataclasses.replace")
-def _replace(run: Run, value: Object, /, **changes: Object) -> Object:
+def _replace(state: ReaderState, value: Object, /, **changes: Object) -> Object:
     if not (isinstance(value, Box) and dataclasses.is_dataclass(value.kind)):
-        run.wrong("`replace` needs a dataclass that is an argument, or is made here", value)
-    held = run.store.read(value.cell)
+        state.wrong("`replace` needs a dataclass that is an argument, or is made here", value)
+    held = state.store.read(value.cell)
     kept = {each.name: held[each.name] for each in dataclasses.fields(value.kind) if each.init}
-    return run.call(value.kind, **{**kept, **changes})
+    return state.call(value.kind, **{**kept, **changes})
