@@ -1,5 +1,8 @@
 """What the tests share: comparing nested values, finite differences, and calling the command."""
 
+import subprocess
+import sys
+import textwrap
 from dataclasses import replace
 from pathlib import Path
 
@@ -128,3 +131,10 @@ def operations(f, *arguments):
 def graph_of(f, *arguments, backend="numpy"):
     run, leaves, _ = lowered(f, backend, *arguments)
     return run.plan(leaves).graph()
+
+
+def script(folder, text):
+    """Run a script in a new process, from a file so that its functions have source."""
+    (folder / "script.py").write_text("import chad, numpy as np\n" + textwrap.dedent(text))
+    done = subprocess.run([sys.executable, folder / "script.py"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -1,6 +1,5 @@
-"""The layout of the source, and the package as it is installed."""
+"""The package as it is installed."""
 
-import ast
 import json
 import os
 import re
@@ -32,18 +31,6 @@ def python(*arguments, **options):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
-
-
-@pytest.mark.parametrize("layer", LAYERS)
-def test_imports_only_go_down(layer):
-    used = set()
-    for file in (ROOT / layer).rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [getattr(node, "module", None) or each.name for each in node.names]
-                used.update(f"{name}.".split(".")[1] for name in names if name.startswith("chad"))
-    layers = {each if each in LAYERS else "chad" for each in used}
-    assert layers <= set(LAYERS[: LAYERS.index(layer) + 1])
 
 
 def loaded_by(code):

@@ -3,9 +3,7 @@
 import copy
 import pickle
 import platform
-import subprocess
 import sys
-import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -13,20 +11,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import threadpoolctl
-from support import assert_close, define
+from support import assert_close, define, script
 
 import chad
 from chad._calling.pipeline import default_threads
 from chad.interp.native import runtime
 from chad.interp.native.host import this_host
 from chad.lang import machine, recursion
-
-
-def script(folder, text):
-    """Run it in a new process, from a file so that its functions have source."""
-    (folder / "script.py").write_text("import chad, numpy as np\n" + textwrap.dedent(text))
-    done = subprocess.run([sys.executable, folder / "script.py"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
 
 
 def test_the_last_thread_to_finish_compiling_lowers_the_recursion_limit():

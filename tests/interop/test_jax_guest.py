@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import assert_close, define
-from test_process import script
+from support import assert_close, define, script
 
 import chad
 
