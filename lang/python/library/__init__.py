@@ -35,7 +35,7 @@ from chad.lang.python.library.numpy import (
 )
 from chad.lang.python.library.python import builtins, math, methods, standard
 from chad.lang.python.library.scipy import special
-from chad.lang.python.values import lists
+from chad.lang.python.values import libraries, lists
 from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
 from chad.lang.python.values.state import ReaderState
@@ -63,18 +63,12 @@ _MODULES = (
     statistics,
     views,
 )
-_OPTIONAL = ("scipy.special", "scipy.linalg", "scipy.integrate")
-_EXACT = ("math", "builtins")  # on constants, these are simply called
-_ADVICE = {
-    "random": "draw the random numbers outside, and pass them in",
-    "print": "return what you want to see",
-    "jax": "use NumPy here, and `chad.to_jax` outside",
-    "torch": "use NumPy here, and `chad.to_torch` outside",
-}
+# The user may import these later, as most do `scipy.special`. chad does not import them itself.
+_NOT_YET_IMPORTED = {name.rpartition(".")[0] for name in FUNCTIONS} - sys.modules.keys()
 
 
 @functools.cache
-def _names(loaded: tuple[bool, ...]) -> dict[int, tuple[str, Object]]:
+def _names(imported: frozenset[str]) -> dict[int, tuple[str, Object]]:
     """With each function, so that its id stays its own."""
     found = {}
     for name in FUNCTIONS:
@@ -87,7 +81,8 @@ def _names(loaded: tuple[bool, ...]) -> dict[int, tuple[str, Object]]:
 def name_of(function: Object) -> str:
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         return f"numpy.{owner.__name__}.{function.__name__}"
-    return _names(tuple(each in sys.modules for each in _OPTIONAL)).get(id(function), ("",))[0]
+    imported = frozenset(sys.modules.keys() & _NOT_YET_IMPORTED)
+    return _names(imported).get(id(function), ("",))[0]
 
 
 def numpy_name(state: ReaderState, function: Object) -> str:
@@ -101,9 +96,8 @@ def numpy_name(state: ReaderState, function: Object) -> str:
 
 def follows_python(function: Object) -> bool:
     """Tell whether a function is the user's, or stands for one of Python's own."""
-    home = str(function.__module__)
     pythons_own = (each.__name__ for each in (builtins, math, methods, standard))
-    return not home.startswith("chad.lang.") or home in pythons_own
+    return not libraries.is_written_model(function) or function.__module__ in pythons_own
 
 
 def converts(function: Object) -> bool:
@@ -127,10 +121,7 @@ def find(
     constants = all(
         type(each) in (int, float, bool, str) for each in (*arguments, *keywords.values())
     )
-    if (
-        constants
-        and (name or f"{getattr(function, '__module__', '')}.").partition(".")[0] in _EXACT
-    ):
+    if constants and libraries.library_of(name or libraries.package_of(function)).folds_constants:
         if name or function.__module__ == "math":
             with contextlib.suppress(ArithmeticError, TypeError, ValueError):
                 if type(value := function(*arguments, **keywords)) in (int, float, bool):
@@ -142,14 +133,7 @@ def refusal(function: Object) -> str:
     name = str(getattr(function, "__name__", type(function).__name__))
     owner = getattr(function, "__self__", None)
     home = str(getattr(function, "__module__", None) or type(owner or function).__module__)
-    advice = next(
-        (
-            text
-            for word, text in _ADVICE.items()
-            if word in (*home.split("."), name, home.strip("_"))
-        ),
-        "",
-    )
+    advice = "return what you want to see" if name == "print" else libraries.advice_for(home)
     if advice:
         return f"`{name}` is not supported; {advice}"
     return f"`{name}` is not supported; write it with loops, or with the functions in the manual"

@@ -13,7 +13,15 @@ from chad.lang.python import library
 from chad.lang.python.capture import source
 from chad.lang.python.reader import instances
 from chad.lang.python.reader.iteration import Iteration
-from chad.lang.python.values import attributes, classes, containers, lists, operators, result_types
+from chad.lang.python.values import (
+    attributes,
+    classes,
+    containers,
+    libraries,
+    lists,
+    operators,
+    result_types,
+)
 from chad.lang.python.values.branches import present
 from chad.lang.python.values.objects import (
     UNBOUND,
@@ -31,11 +39,6 @@ from chad.lang.python.values.objects import (
 from chad.lang.python.values.scopes import Closure, Frame, assigned, cells_for, own_nodes
 
 _CACHED = type(functools.cache(len))
-
-
-def _can_read(function: FunctionType) -> bool:
-    """Tell by its globals, since `functools.wraps` can give a function another's `__module__`."""
-    return str(function.__globals__.get("__name__")).partition(".")[0] not in classes.LIBRARIES
 
 
 class Reader(Iteration):
@@ -141,7 +144,7 @@ class Reader(Iteration):
             return instances.made(self, function, arguments, keywords)
         if isinstance(function, _CACHED) and not keywords:
             return self._cached(function, containers.key_of(self, arguments))
-        if isinstance(function, FunctionType) and _can_read(function):
+        if isinstance(function, FunctionType) and libraries.can_read(function):
             function = self._closure_of(function)
         if isinstance(function, Closure):
             return self._enter(function, arguments, keywords)
@@ -211,7 +214,7 @@ class Reader(Iteration):
         self, function: Closure, arguments: list[Object], keywords: dict[str, Object]
     ) -> dict[str, Object]:
         wanted, title = function.node.args, getattr(function.node, "name", "lambda")
-        if str(function.home.__module__).startswith("chad.lang."):
+        if libraries.is_written_model(function.home):
             title = title.strip("_")
         names = [each.arg for each in (*wanted.posonlyargs, *wanted.args)]
         given, extra = dict(zip(names, arguments, strict=False)), tuple(arguments[len(names) :])
@@ -219,7 +222,7 @@ class Reader(Iteration):
             self.dead_end(
                 f"`{title}` takes {len(names)} arguments, not {len(arguments)}", TypeError
             )
-        unnamed = names[: len(wanted.posonlyargs)] if classes.is_users(function.home) else []
+        unnamed = names[: len(wanted.posonlyargs)] if libraries.is_users(function.home) else []
         for name in (*names[len(arguments) :], *(each.arg for each in wanted.kwonlyargs)):
             if name in keywords and name not in unnamed:
                 given[name] = keywords.pop(name)

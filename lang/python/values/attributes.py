@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-import math
 import sys
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,7 +12,7 @@ from types import FunctionType, ModuleType
 import numpy as np
 
 from chad.lang.errors import suggestion
-from chad.lang.python.values import classes, containers, lists, result_types, trees
+from chad.lang.python.values import classes, containers, libraries, lists, result_types, trees
 from chad.lang.python.values.classes import MISSING
 from chad.lang.python.values.objects import Box, Builtin, Lookalike, Number, Object, Rows
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
@@ -21,7 +20,6 @@ from chad.lang.python.values.state import ReaderState
 
 # Other frameworks give these methods another meaning, such as an unbiased `std`.
 _NUMPYS_OWN = ("std", "var", "sort", "repeat", "take", "nonzero", "transpose")
-_FIXED = (math.__name__, np.__name__, "scipy", "chad", "functools", "operator")
 
 
 def bound(name: str, function: Object, owner: Object) -> Builtin:
@@ -76,9 +74,9 @@ def beside_tensors(state: ReaderState, array: Object, name: str) -> Object:
 
 def _of_lookalike(state: ReaderState, owner: Lookalike, name: str) -> Object:
     """Allow only the attributes that lead to its array."""
-    if classes.package_of(owner.kind) == "pandas" and name in ("values", "to_numpy"):
+    if libraries.package_of(owner.kind) == "pandas" and name in ("values", "to_numpy"):
         return owner.array if name == "values" else bound(name, np.asarray, owner.array)
-    if name not in ("shape", "ndim") or classes.is_users(owner.kind):
+    if name not in ("shape", "ndim") or libraries.is_users(owner.kind):
         state.refuse_lookalike(owner)
     return get(state, owner.array, name)
 
@@ -86,10 +84,10 @@ def _of_lookalike(state: ReaderState, owner: Lookalike, name: str) -> Object:
 def get(state: ReaderState, owner: Object, name: str) -> Object:
     if isinstance(owner, Lookalike):
         return _of_lookalike(state, owner, name)
-    if isinstance(owner, str | int | float | tuple) and classes.is_users(type(owner)):
+    if isinstance(owner, str | int | float | tuple) and libraries.is_users(type(owner)):
         member = state.member(type(owner), name)
         if isinstance(member, property) or (
-            type(member) is FunctionType and classes.is_users(member)
+            type(member) is FunctionType and libraries.is_users(member)
         ):
             return _of_object(state, owner, type(owner), name)
     if type(owner).__module__.startswith("scipy.stats.") and (law := _distribution(owner, name)):
@@ -132,7 +130,7 @@ def get(state: ReaderState, owner: Object, name: str) -> Object:
     if hasattr(kind, "_fields") and name == "_asdict":
         fields = dict(zip(owner._fields, owner, strict=True))
         return Builtin(name, lambda state: state.new_box(dict, fields))
-    if isinstance(owner, ModuleType) and owner.__name__.partition(".")[0] in _FIXED:
+    if isinstance(owner, ModuleType) and libraries.has_fixed_attributes(owner):
         value = getattr(owner, name, MISSING)
     else:
         value = _of_object(state, owner, kind, name)
@@ -187,11 +185,11 @@ def _of_object(state: ReaderState, owner: Object, kind: type, name: str) -> Obje
     outside, member = state.outside, state.member(kind, name)
     is_copy = isinstance(owner, tuple) and not getattr(owner, "__dict__", None)
     is_live = not (is_copy or isinstance(owner, Box))  # the program's own object, and not ours
-    if is_live and classes.is_users(kind):
+    if is_live and libraries.is_users(kind):
         outside.guarded((id(owner), "its class"), partial(type, owner))
     if not state.special_method(owner, "__getattribute__"):
         if type(member) is property and type(member.fget) is FunctionType:
-            if not is_live or classes.is_users(member.fget):
+            if not is_live or libraries.is_users(member.fget):
                 return state.call(member.fget, owner)
         if isinstance(member, cached_property) and isinstance(owner, Box):
             put(state, owner, name, found := state.call(member.func, owner), directly=True)

@@ -6,17 +6,15 @@ import collections
 import datetime
 import enum
 import numbers
-import sys
 from abc import ABC, ABCMeta
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
 import numpy as np
 
+from chad.lang.python.values.libraries import is_users, package_of
 from chad.lang.python.values.objects import Object
 
 MISSING = object()
-# The code of these is never read. Only what the library's tables hold can be called.
-LIBRARIES = ("numpy", "scipy", "jax", "torch", "random", "pandas", "builtins", "math", "time")
 
 _IMMUTABLE = (
     *(type(None), numbers.Number, np.generic, str, bytes, range, enum.Enum, datetime.timedelta),
@@ -31,17 +29,6 @@ _HARMLESS = {
     *("__array__", "__array_priority__", "__array_interface__", "__copy__", "__deepcopy__"),
 } - {"__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__", "__getattribute__"}
 _DESCRIPTIVE = {"__len__", "shape", "dtype", "ndim", "data"}
-
-
-def package_of(thing: Object) -> str:
-    """Return the top-level package of a class or a function."""
-    return str(getattr(thing, "__module__", None) or "").partition(".")[0]
-
-
-def is_users(thing: Object) -> bool:
-    """Tell whether a class or a function comes from neither Python, a known library nor chad."""
-    package = package_of(thing)
-    return package not in (*LIBRARIES, "chad") and package not in sys.stdlib_module_names
 
 
 def member(kind: type, name: str) -> Object:

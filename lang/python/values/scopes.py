@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from types import FunctionType
 
 from chad.lang.python.capture.source import File, FunctionNode
+from chad.lang.python.values import libraries
 from chad.lang.python.values.objects import UNBOUND, Cell, Object
 
 _OWN_SCOPE = (ast.FunctionDef, ast.Lambda, ast.ClassDef, ast.AsyncFunctionDef)
@@ -27,7 +28,7 @@ class Frame:
 
     @property
     def is_ours(self) -> bool:
-        return str(self.home.__module__).startswith("chad.lang.")
+        return libraries.is_written_model(self.home)
 
     def find(self, name: str) -> Cell | None:
         frame: Frame | None = self

@@ -15,7 +15,7 @@ from chad.lang.arrays import coercion, notation
 from chad.lang.arrays.values import Context, Shape, Tensor
 from chad.lang.errors import CompileError, Raises
 from chad.lang.ir import BOOL, F64, I64, Atom, DType
-from chad.lang.python.values import classes, doubts
+from chad.lang.python.values import classes, doubts, libraries
 from chad.lang.python.values.objects import (
     Array,
     Box,
@@ -92,18 +92,18 @@ class ReaderState:
 
     def member(self, kind: type, name: str) -> Object:
         """Return what a class holds under a name. A user's class is checked again at each call."""
-        if not classes.is_users(kind):
+        if not libraries.is_users(kind):
             return classes.member(kind, name)
         return self.outside.guarded((kind, "member", name), partial(classes.member, kind, name))
 
     def special_method(self, value: Object, name: str) -> Object:
         """Return a method such as `__add__` if the user's class has one, and else None."""
         kind = value.kind if isinstance(value, Box) else type(value)
-        if kind in (int, float, Number, Array, tuple, list) or not classes.is_users(kind):
+        if kind in (int, float, Number, Array, tuple, list) or not libraries.is_users(kind):
             return None
         found = self.member(kind, name)
         if isinstance(found, FunctionType):
-            return found if classes.is_users(found) and not classes.is_generated(found) else None
+            return found if libraries.is_users(found) and not classes.is_generated(found) else None
         if hasattr(type(found), "_when_read"):  # it has been decorated with `chad.function`
             return found
         is_slot = isinstance(found, WrapperDescriptorType | MethodDescriptorType)

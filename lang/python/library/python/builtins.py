@@ -14,9 +14,9 @@ import numpy as np
 from chad.lang import ir
 from chad.lang.ir import ONE, ZERO, Atom
 from chad.lang.python.values import (
-    classes,
     containers,
     doubts,
+    libraries,
     lists,
     numbers,
     operators,
@@ -146,7 +146,7 @@ def _len(state: ReaderState, x: Object, /) -> Object:
         state.dead_end("an iterator has no `len`; make it a `list`", TypeError)
     if isinstance(x, set | frozenset) or containers.is_opaque(x):
         return state.outside.computed(len, x)
-    if isinstance(x, Lookalike) and not classes.is_users(x.kind):
+    if isinstance(x, Lookalike) and not libraries.is_users(x.kind):
         x = x.array
     return number(containers.length(state, iterated(state, x)))
 

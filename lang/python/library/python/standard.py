@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from chad.lang.python.library.python.builtins import ABSENT
-from chad.lang.python.values import classes, containers, lists, operators, trees
+from chad.lang.python.values import containers, libraries, lists, operators, trees
 from chad.lang.python.values.objects import Array, Box, Builtin, Object, Rows, number
 from chad.lang.python.values.registry import builtin, define, written
 from chad.lang.python.values.state import ReaderState
@@ -129,7 +129,7 @@ def _copied(state: ReaderState, value: Object, /, seen: dict[object, Object] | N
         if state.special_method(value, name):
             state.fail(f"{state.describe(value)} has its own `{name}`; copy its fields instead")
     if isinstance(value, Box) and value.subclass not in (None, value.kind):
-        if classes.is_users(value.subclass):
+        if libraries.is_users(value.subclass):
             state.fail(f"a {value.subclass.__name__} cannot be copied here; use `dict` or `list`")
     if isinstance(value, tuple):
         return trees.tuple_like(type(value), [part(each) for each in value])
