@@ -13,7 +13,7 @@ import chad
 from chad._cli import options
 from chad._data import files
 from chad.lang.errors import Source
-from chad.lang.text.formatter import formatted
+from chad.lang.text.formatter import format_source
 
 MIXTURE = Path(__file__).parent / "programs" / "gmm.ad"
 
@@ -102,7 +102,7 @@ def importing(folder, count):
 
 
 def formatting(count):
-    return partial(formatted, Source("<text>", f"def f() {{ {scalar_statements(count)} }}"))
+    return partial(format_source, Source("<text>", f"def f() {{ {scalar_statements(count)} }}"))
 
 
 def reading(folder, suffix, count):

@@ -29,7 +29,7 @@ from chad._gradbench.protocol import Tool
 from chad.lang.ad import frontend
 from chad.lang.ad.modules import read_source
 from chad.lang.errors import Source
-from chad.lang.text.formatter import formatted
+from chad.lang.text.formatter import format_source
 
 ROOT = Path(__file__).parent.parent
 _SECONDS = 10  # of CPU, for one input
@@ -182,8 +182,8 @@ def _saved(path, data):
 
 def program(chance, folder):
     path = _saved(folder / "input.ad", mutated(chance, chance.choice(_programs()), _programs()))
-    text = formatted(read_source(path))
-    assert formatted(Source("<formatted>", text)) == text, "formatting twice differs"
+    text = format_source(read_source(path))
+    assert format_source(Source("<formatted>", text)) == text, "formatting twice differs"
     frontend.load(path)
 
 

@@ -25,7 +25,7 @@ from chad._calling.results import assembler
 from chad.lang import ir
 from chad.lang.errors import Source
 from chad.lang.ir.verify import verify
-from chad.lang.text.formatter import formatted
+from chad.lang.text.formatter import format_source
 
 WRT = (0, 1, 2, 3)
 _KINDS = {  # how often, and how deep
@@ -230,7 +230,7 @@ def _chunked(case, backend="numpy"):
 
 def _printed(case):
     text = chad.value_and_grad(case.function, WRT)._recipe.text(_watcher(case))
-    if formatted(Source("printed", text)) != text:
+    if format_source(Source("printed", text)) != text:
         raise DisagreementError(f"the formatter changes\n{text}")
     found = chad.compile(define(text), backend="reference")(*case.arguments)
     case.agree_with_oracle(

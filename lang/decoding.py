@@ -10,10 +10,12 @@ def text_of(data: bytes) -> str:
 
     Every line of the result ends in LF.
     """
-    # It takes the first encoding that fits. Libraries that guess by statistics misread short files.
+    # UnicodeDammit takes the first encoding that fits. Libraries that guess by statistics misread
+    # short files.
     from bs4.dammit import UnicodeDammit
 
-    # Other text is never valid UTF-32. Latin-1 takes the five bytes that Windows-1252 leaves out.
+    # UTF-32 goes first, since text in another encoding is never valid UTF-32. Latin-1 goes last, to
+    # take the five bytes that Windows-1252 leaves undefined.
     encodings = ["utf-32-le", "utf-32-be", json.detect_encoding(data), "windows-1252", "latin-1"]
     text = UnicodeDammit(data, user_encodings=encodings).unicode_markup or ""
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

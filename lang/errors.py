@@ -1,4 +1,4 @@
-"""Located errors: the one way a fault in a program or its input reaches a user."""
+"""The errors that users see. Each reports a fault in a program or its input, and where it is."""
 
 from __future__ import annotations
 
@@ -16,12 +16,16 @@ _SHOWN_COLUMNS = 120
 
 @dataclass(frozen=True, eq=False)
 class Source:
+    """The name and the text of a source file. The text may be empty, if it is not known."""
+
     name: str
     text: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True, slots=True)
 class Location:
+    """A position in a source file. Lines and columns count from 1."""
+
     source: Source
     line: int = 1
     column: int = 1
@@ -30,7 +34,7 @@ class Location:
         return f"{self.source.name}:{self.line}:{self.column}"
 
     def excerpt(self) -> str:
-        """The source line with a caret under the column, or nothing if there is no text."""
+        """Return the source line with a caret under the column, or "" if the text is not known."""
         lines = self.source.text.split("\n")
         if not self.source.text or self.line > len(lines):
             return ""
@@ -72,8 +76,9 @@ class Error(Exception):
 
 @functools.lru_cache(256)
 def _combined(ours: type[Error], theirs: type[Exception]) -> Any:
-    """Return a class with the name of ours that inherits from both."""
-    # These two would not be reported: they would end whatever loop or generator they came through.
+    """Return an exception class that inherits from both classes, and has the name of `ours`."""
+    # An error that was also a StopIteration would never be reported: it would silently end the
+    # first loop or generator that it passed through.
     if issubclass(theirs, StopIteration | StopAsyncIteration) or issubclass(ours, theirs):
         return ours
     return type(ours.__name__, (ours, theirs), {"__module__": ours.__module__, "_ours": ours})
@@ -92,14 +97,16 @@ class RunError(Error):
 
 
 def printable(text: str) -> str:
-    """Users' text with control characters spelled out, so that it cannot drive a terminal."""
+    """Escape the control characters in a user's text, so that it cannot drive a terminal."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
+    """Return a "did you mean" hint to end an error message with, or "" if no name is close."""
     close = difflib.get_close_matches(name, list(known), n=1)
     return f"; did you mean `{close[0]}`?" if close else ""
 
 
 def counted(count: int, singular: str, plural: str = "") -> str:
+    """Return a count with its noun, such as "1 axis" or "2 axes"."""
     return f"{count} {singular if count == 1 else plural or singular + 's'}"

@@ -1,4 +1,4 @@
-"""Arrays of other libraries."""
+"""Accept the arrays of other libraries, such as JAX and PyTorch."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ import numpy as np
 
 
 def has_array(value: object) -> bool:
+    """Tell whether the value offers an array, through `__array__` or DLPack."""
     kind = type(value)
     return hasattr(kind, "__array__") or hasattr(kind, "__dlpack__")
 
 
 def as_array(value: Any) -> Any:
-    """A NumPy or a JAX array, with no copy where the value allows."""
+    """Return the value as a NumPy array, without a copy if possible. A JAX array stays as it is."""
     if isinstance(value, np.ndarray | np.generic) or hasattr(value, "aval"):
         return value
-    if hasattr(value, "detach"):  # a PyTorch tensor, whose gradient is the business of `to_torch`
+    if hasattr(value, "detach"):  # a PyTorch tensor; only `to_torch` tracks its gradient
         value = value.detach()
     return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)

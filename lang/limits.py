@@ -1,4 +1,4 @@
-"""How large a program and its data may be. docs/limits.md states each of these for users."""
+"""The limits on the size of a program and its data. docs/limits.md states each one for users."""
 
 from __future__ import annotations
 
@@ -14,24 +14,25 @@ SOURCE_BYTES = 8 << 20
 NESTING = 1000
 CALL_DEPTH = 200
 PYTHON_CALL_DEPTH = 60
-UNROLLED = 5000  # steps of one Python loop
-GROWTH = 150_000  # steps of reading again, in one function; see `Growth`
-GROWTH_PER_EXPRESSION = 100  # on top of that, so that a long function may call on each line
-DERIVED = 10_000  # statements that nested derivatives may grow a function to
-DERIVED_PER_STATEMENT = 100  # on top of that, for each that it had
-PARTS = 100_000  # of one type or value
+UNROLLED = 5000  # the most steps of one Python loop that may be unrolled
+GROWTH = 150_000  # the most steps that inlining and unrolling may add to a function; see `Growth`
+GROWTH_PER_EXPRESSION = 100  # added to GROWTH, so that a long function may make a call on each line
+# The most statements that a function may have after nested derivatives are expanded.
+DERIVED = 10_000
+DERIVED_PER_STATEMENT = 100  # added to DERIVED for each statement that the function had before
+PARTS = 100_000  # the most parts, such as tuple items and fields, in one type or value
 AXES = 32
 IMPORT_DEPTH = 100
 IMPORTED_FILES = 1000
-TEXT_BYTES = 1 << 30  # of a JSON file or a table
-DATA_NESTING = 100  # of JSON, and of the paths in an .npz
-ELEMENTS = 1 << 40  # of one array, which keeps its size in bytes far from overflowing
+TEXT_BYTES = 1 << 30  # the largest JSON file or table
+DATA_NESTING = 100  # the deepest nesting of JSON, and of the paths in an .npz
+ELEMENTS = 1 << 40  # the most elements in one array, so that its size in bytes cannot overflow
 
-_STEPS_PER_VALUE = 5  # making one takes about as long as reading that many expressions
+_STEPS_PER_VALUE = 5  # making one IR value takes about as long as reading this many expressions
 
 
 class LimitError(CompileError):
-    """Reading the program in another way would not help, so nothing tries again."""
+    """A program is over a limit. No other way of reading it would help, so no caller retries."""
 
 
 def too_long(location: Location) -> LimitError:
@@ -47,6 +48,7 @@ def too_many_axes(location: Location) -> LimitError:
 
 
 def check_growth(steps: int, expressions: int, location: Location) -> None:
+    """Raise if inlining and unrolling have added too many steps for this many expressions."""
     if steps > GROWTH + GROWTH_PER_EXPRESSION * expressions:
         raise LimitError(
             f"inlining and unrolling grow this by over the limit of {GROWTH:,} steps;"
@@ -56,6 +58,7 @@ def check_growth(steps: int, expressions: int, location: Location) -> None:
 
 
 def check_derived(statements: int, before: int, location: Location) -> None:
+    """Raise if nested derivatives have grown a function too far from its size `before`."""
     if statements > DERIVED + DERIVED_PER_STATEMENT * before:
         raise LimitError(
             f"nested derivatives grow this past the limit of {DERIVED:,} statements, and"
@@ -65,7 +68,10 @@ def check_derived(statements: int, before: int, location: Location) -> None:
 
 
 def check_parts(count: int, depth: int, location: Location) -> None:
-    """A pair of pairs of pairs doubles with each line of source."""
+    """Raise if a type or a value has too many parts, or nests too deeply.
+
+    A short program can get there: a pair of pairs of pairs doubles with each line of source.
+    """
     if depth > NESTING:
         raise too_deep(location)
     if count > PARTS:
@@ -73,14 +79,22 @@ def check_parts(count: int, depth: int, location: Location) -> None:
 
 
 class Growth:
-    """The first reading of an expression is free, since the size of the source bounds that."""
+    """Counts the work that inlining and unrolling add, and raises when it is over the limit.
+
+    The first reading of an expression is not counted, since the size of the source bounds that
+    work.
+    """
 
     def __init__(self) -> None:
         self._seen: set[Hashable] = set()
         self._repeats = self._made = 0
 
     def count(self, expression: Hashable, made: int, location: Location) -> None:
-        """`made` is the values in the IR so far, of which one expression on arrays makes many."""
+        """Count one reading of an expression.
+
+        `made` is the number of values in the IR so far. They count too, since one expression on
+        arrays can make many.
+        """
         if expression in self._seen:
             self._repeats += 1 + _STEPS_PER_VALUE * (made - self._made)
         self._seen.add(expression)
@@ -89,17 +103,23 @@ class Growth:
 
 
 def has_too_many_elements(shape: Iterable[int]) -> bool:
-    """An empty axis does not help, since the strides of the others would still overflow."""
+    """Tell whether an array of this shape is over the limit.
+
+    An empty axis counts as 1, since the strides of the other axes would still overflow.
+    """
     return math.prod(max(size, 1) for size in shape) > ELEMENTS
 
 
 def memory_bytes() -> int:
-    """The least of the machine's memory, its container's, and what `ulimit -v` allows."""
+    """Return how many bytes of memory this process may use, or a huge number if that is unknown."""
     return machine.usable_memory() or ELEMENTS
 
 
 def read_up_to(path: Path, most: int) -> bytes | None:
-    """None if it has more. A pipe or a device tells no size, and may never end."""
+    """Return the contents of a file, or None if it has more than `most` bytes.
+
+    The file is read in pieces, since a pipe or a device reports no size and may never end.
+    """
     with path.open("rb") as file:
         if os.fstat(file.fileno()).st_size > most:
             return None
@@ -111,6 +131,6 @@ def read_up_to(path: Path, most: int) -> bytes | None:
 
 
 def in_units(count: int) -> str:
-    """Of bytes."""
+    """Format a number of bytes for a message, such as "8 MiB"."""
     power = min(max(count.bit_length() - 1, 0) // 10, 4)
     return f"{count / 1024**power:.4g} {('bytes', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"

@@ -18,7 +18,7 @@ _GROUPS = Path("/sys/fs/cgroup")
 
 
 def usable_cpus() -> int:
-    """Count the CPUs that the process may run on, or as many as its quota can keep busy."""
+    """Count the CPUs that the process may run on, but no more than its quota can keep busy."""
     found = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
     for group in _groups("cpu"):
         match _numbers(group, "cpu.max") or _numbers(
@@ -30,7 +30,7 @@ def usable_cpus() -> int:
 
 
 def usable_memory() -> int | None:
-    """Give the least of the machine's memory, its container's and `ulimit -v`, in bytes.
+    """Return the least of the machine's memory, the container's limit and `ulimit -v`, in bytes.
 
     The result is None on Windows, which has none of these ways to ask.
     """
@@ -47,7 +47,7 @@ def usable_memory() -> int | None:
 
 
 def _groups(resource: str) -> Iterator[Path]:
-    """Give each folder that may limit this resource. Some of them will not exist."""
+    """Yield each control group's folder that may limit this resource. Some will not exist."""
     # A container often sees its own group at the top, whatever path the membership file names.
     yield from (_GROUPS, _GROUPS / resource)
     with suppress(OSError, ValueError):
@@ -60,7 +60,7 @@ def _groups(resource: str) -> Iterator[Path]:
 
 
 def _numbers(group: Path, *files: str) -> list[int]:
-    """Read the numbers in these files. There are none if one is missing, or says `max` or -1."""
+    """Read the numbers in these files. Return [] if a file is missing, or says `max` or -1."""
     try:
         found = [int(word) for name in files for word in (group / name).read_bytes().split()]
     except (OSError, ValueError):

@@ -11,8 +11,11 @@ from chad.lang import limits
 FRAMES = 20 * limits.NESTING
 
 
-class _Room:
-    """A context manager. The limit belongs to the whole process, so the last to leave lowers it."""
+class _RaisedLimit:
+    """A context manager that raises the recursion limit.
+
+    The limit belongs to the whole process, so only the last thread to leave lowers it again.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -44,6 +47,6 @@ class _Room:
         self._lower_if_unused()
 
 
-ROOM = _Room()
+RAISED_LIMIT = _RaisedLimit()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=ROOM.after_fork)
+    os.register_at_fork(after_in_child=RAISED_LIMIT.after_fork)

@@ -120,7 +120,7 @@ class Recipe:
         try:
             return self.program(ir.REAL if takes_real else ir.F64, trace)
         except CompileError:
-            return self.program(frontend.only_real(self.module, self.name), trace)
+            return self.program(frontend.default_real(self.module, self.name), trace)
 
     def as_printed(self) -> Recipe:
         """A gradient is printed as the program that gives `{value, grad}`."""

@@ -12,7 +12,7 @@ from chad._cli.options import PATH
 from chad._data import saving
 from chad.lang.ad.modules import read_source
 from chad.lang.errors import Error, Location, Source, printable
-from chad.lang.text.formatter import formatted
+from chad.lang.text.formatter import format_source
 
 
 @click.command()
@@ -64,7 +64,7 @@ def _format(path: Path, check: bool) -> bool:
     """Whether the file was not in the standard layout, which is UTF-8 with plain line ends."""
     if os.path.exists(path) and not os.path.isfile(path):  # a pipe cannot be read, then rewritten
         raise _unreadable(path, "it is not a regular file")
-    data = formatted(read_source(path)).encode()
+    data = format_source(read_source(path)).encode()
     try:
         if data == path.read_bytes():
             return False

@@ -21,16 +21,19 @@ from chad.lang.arrays.values import (
     map_tensors,
 )
 
-Step = str | list[notation.Subscript]  # a field, or what stands in one pair of square brackets
+Step = str | list[notation.Subscript]  # a field's name, or the subscripts in one pair of brackets
 
 
 class Accumulators:
+    """Opens, adds to and closes the accumulators of one elaboration."""
+
     def __init__(self, context: Context) -> None:
         self.context = context
-        # The open accumulators, each with the loose sites whose type it shares.
+        # Maps each open accumulator to the sites whose type it shares. See Note [Loose types].
         self._open: dict[ir.Atom, frozenset[Site]] = {}
 
     def open(self, name: str, start: Value) -> Accumulator:
+        """Open one IR accumulator for each numeric leaf of `start`."""
         self._check_start(start)
 
         def opened(leaf: Tensor) -> Tensor:
@@ -52,6 +55,8 @@ class Accumulators:
             self.context.fail(f"an accumulator must hold numbers, not {describe(start)}")
 
     def close(self, accumulator: Accumulator) -> Value:
+        """Close the accumulator, and return its final value."""
+
         def closed(leaf: Tensor) -> Tensor:
             if leaf.atom not in self._open:
                 return leaf
@@ -63,6 +68,7 @@ class Accumulators:
     def add(
         self, target: Accumulator, steps: Sequence[Step], value: Value, subtracts: bool
     ) -> None:
+        """Emit `target += value` or `target -= value`, for the part that `steps` lead to."""
         place, path = target.places, []
         if any(atom.dtype is not ir.BOOL and atom not in self._open for atom in atoms(place)):
             self.context.fail(

@@ -33,7 +33,7 @@ OPERATORS = {each.symbol: each.name for each in reversed(PRIMITIVES.values()) if
 
 @dataclass(frozen=True)
 class Claim:
-    """That `value` has `type`. `what` names the value in messages."""
+    """A claim, still to be checked, that `value` has `type`. `what` names the value in messages."""
 
     type: types.Type
     value: Value
@@ -41,7 +41,10 @@ class Claim:
 
 
 def ascribe(context: Context, claims: Sequence[Claim], names: Names) -> list[Value]:
-    """The values, converted to their types. Size names that `names` lacks are added to it."""
+    """Check each claim, and return the values converted to their claimed types.
+
+    A size name that is not yet in `names` is bound there to the length of its axis.
+    """
     shown = [pair for claim in claims for pair in _axes(claim.type, claim.value)]
     for size, atom in sorted(shown, key=lambda pair: pair[1] in context.hidden_sizes):
         if isinstance(size, syntax.Identifier) and size.name not in names:
@@ -56,7 +59,10 @@ def ascribe(context: Context, claims: Sequence[Claim], names: Names) -> list[Val
 
 
 def find_real(context: Context, claims: Sequence[Claim]) -> Tensor:
-    """What `real` means in a call: the type of the arguments so declared, else the caller's."""
+    """Return a zero of the type that `real` stands for in a call.
+
+    That is the type of the arguments that are declared `real`. Without any, it is the caller's.
+    """
     found = [
         value
         for claim in claims
@@ -67,6 +73,7 @@ def find_real(context: Context, claims: Sequence[Claim]) -> Tensor:
 
 
 def size_value(context: Context, size: syntax.Node, names: Names) -> Atom:
+    """Emit the arithmetic of a size that is written in a type, such as `n + 1`."""
     builder = context.builder
     match size:
         case syntax.Number():
@@ -88,6 +95,7 @@ def size_value(context: Context, size: syntax.Node, names: Names) -> Atom:
 
 
 def zeros_of(context: Context, type_: types.Type, names: Names, outer: Shape = ()) -> Value:
+    """Return zeros of a written type, with the extra leading axes `outer`. A size `_` becomes 0."""
     leaves = []
     for leaf in types.leaves(type_):
         shape = [size_value(context, size, names) if size else ZERO for size in leaf.sizes]
@@ -97,13 +105,14 @@ def zeros_of(context: Context, type_: types.Type, names: Names, outer: Shape = (
 
 
 def is_data(type_: types.Type) -> bool:
+    """Tell whether a type describes plain data, with no function and no `_` type in it."""
     return not any(
         isinstance(part, types.Anything | types.Signature) for part in types.parts(type_)
     )
 
 
 def _items_for(type_: types.Struct, value: Value) -> Sequence[Value] | None:
-    """The value's items in the type's order, or None if it is of another kind."""
+    """Return the value's items in the type's order, or None if the two structures differ."""
     if not isinstance(value, Compound) or value.kind != type_.kind:
         return None
     items = payloads(value)
@@ -113,7 +122,7 @@ def _items_for(type_: types.Struct, value: Value) -> Sequence[Value] | None:
 
 
 def _pairs(type_: types.Type, value: Value, axes: int) -> Iterator[tuple[types.Type, Value, int]]:
-    """Each part of a type with the part of the value under it, and the axes outside that."""
+    """Yield each part of a type, the matching part of the value, and its count of outer axes."""
     yield type_, value, axes
     if isinstance(type_, types.Array):
         yield from _pairs(type_.element, value, axes + len(type_.sizes))
@@ -123,6 +132,7 @@ def _pairs(type_: types.Type, value: Value, axes: int) -> Iterator[tuple[types.T
 
 
 def _axes(type_: types.Type, value: Value) -> Iterator[tuple[types.Size, Atom]]:
+    """Yield each size that is written in a type, with the value's actual size on that axis."""
     for part, item, axes in _pairs(type_, value, 0):
         if isinstance(part, types.Array):
             yield from zip(part.sizes, shape_of(item)[axes:], strict=False)
@@ -130,6 +140,8 @@ def _axes(type_: types.Type, value: Value) -> Iterator[tuple[types.Size, Atom]]:
 
 @dataclass(frozen=True)
 class _Check:
+    """Checks one claim, by walking its type and its value together."""
+
     context: Context
     claim: Claim
     names: Names
@@ -139,6 +151,7 @@ class _Check:
         self.context.fail(f"{claim.what} must be {claim.type}, not {describe(claim.value)}")
 
     def value(self, type_: types.Type, value: Value, outer: Shape) -> Value:
+        """Check and convert a part of the value, which is inside arrays of the sizes `outer`."""
         context = self.context
         if isinstance(type_, types.Anything):
             return value
@@ -182,6 +195,7 @@ class _Check:
         return self.value(type_.element, value, tuple(shape))
 
     def function(self, type_: types.Signature, function: Function) -> Function:
+        """Wrap a function so that each call checks its arguments and result against the type."""
         what, real = self.claim.what, self.context.real
 
         def call(context: Context, arguments: list[Value], keywords: dict[str, Value]) -> Value:

@@ -1,7 +1,8 @@
-"""Syntax tree to IR, checking types on the way.
+"""Turn a syntax tree into IR, and check its types on the way. This step is called elaboration.
 
-The elaborator runs the program on symbolic values. A call is expanded where it stands, so
-functions, tuples, records and sum types all vanish, and what is left in the builder is flat.
+The elaborator runs the program on symbolic values, and each operation emits statements through the
+builder. Every call is inlined. So functions, tuples, records and sum types all vanish, and the IR
+has only scalars and arrays.
 """
 
 from __future__ import annotations
@@ -39,6 +40,8 @@ from chad.lang.ir.builder import Builder
 
 @dataclass(frozen=True)
 class Environment:
+    """The names that an expression can see: its local names, then those of its module."""
+
     module: Module
     names: ChainMap[str, Value]
 
@@ -46,14 +49,17 @@ class Environment:
         return Environment(self.module, self.names.new_child())
 
     def frozen(self) -> Environment:
-        """A copy that later `let`s in the enclosing blocks do not change."""
+        """Return a copy that later `let`s in the enclosing blocks do not change."""
         return Environment(self.module, ChainMap(dict(self.names)))
 
     def read_by(self, node: syntax.Node) -> list[Value]:
+        """Return the values of the local names that an expression may read."""
         return [self.names[name] for name in free_names(self.module, node) if name in self.names]
 
 
 class Elaborator:
+    """Evaluates syntax nodes to symbolic values, and emits their IR into the context's builder."""
+
     def __init__(self, context: Context, prelude: Module) -> None:
         self.context = context
         self.prelude = prelude
@@ -67,12 +73,16 @@ class Elaborator:
         return self.context.builder
 
     def evaluate(self, node: syntax.Node, scope: Environment, summed: bool = False) -> Value:
-        """`summed` says that the value's elements are the terms of a sum."""
+        """Emit the IR of an expression or a statement, and return its value.
+
+        `summed` says that the value's elements are the terms of a sum. Then `*` becomes the
+        primitive `product`, whose factors later passes may regroup.
+        """
         outer = self.builder.location
         self._locate(node, scope)
         self._growth.count(node, len(self.builder.definitions), self.builder.location)
         value = self._evaluate(node, scope, summed)
-        if not isinstance(node, syntax.Identifier | syntax.Field):  # which make nothing new
+        if not isinstance(node, syntax.Identifier | syntax.Field):  # these make no new value
             check_extent(value, self.builder.location)
         if isinstance(value, Accumulator):
             self.context.fail(
@@ -173,6 +183,7 @@ class Elaborator:
         return BUILTINS.get(name) or self._look_up(name, Environment(self.prelude, ChainMap()))
 
     def _bind(self, pattern: syntax.Pattern, value: Value, scope: Environment) -> None:
+        """Bind the names of a pattern in `scope` to the matching parts of the value."""
         if isinstance(pattern, syntax.Bind):
             give_name(value, pattern.name, written=scope.module is not self.prelude)
             if pattern.name != "_":
@@ -189,7 +200,8 @@ class Elaborator:
             self._locate(pattern, scope)
             self.context.fail(f"cannot unpack {describe(value)} into {counted(len(parts), 'part')}")
 
-    def _bound(self, pattern: syntax.Pattern, value: Value, outer: Environment) -> Environment:
+    def _scope_with(self, pattern: syntax.Pattern, value: Value, outer: Environment) -> Environment:
+        """Return a new scope inside `outer`, in which the pattern is bound to the value."""
         scope = outer.child()
         self._bind(pattern, value, scope)
         return scope
@@ -209,7 +221,11 @@ class Elaborator:
     # Operators
 
     def _chain(self, node: syntax.Binary, scope: Environment, summed: bool) -> Value:
-        """Operators lean left, and a sum of thousands of terms must not take as many frames."""
+        """Evaluate a chain of operators, such as `a + b + c`, from left to right.
+
+        The tree nests to the left. A loop walks it, since recursion on a sum of thousands of terms
+        would take as many stack frames.
+        """
         links: list[tuple[syntax.Binary, bool]] = []
         first: syntax.Node = node
         while isinstance(first, syntax.Binary):
@@ -225,7 +241,7 @@ class Elaborator:
     def _operate(self, node: syntax.Binary, left: Value, scope: Environment, summed: bool) -> Value:
         context = self.context
         if node.operator in ("and", "or") and not shape_of(left):
-            return self._stop_early(node, left, scope)
+            return self._short_circuit(node, left, scope)
         right = self.evaluate(node.right, scope, summed)
         self._locate(node, scope)
         if node.operator == "@":
@@ -234,7 +250,8 @@ class Elaborator:
             context, "product" if summed else OPERATORS[node.operator], left, right
         )
 
-    def _stop_early(self, node: syntax.Binary, left: Value, scope: Environment) -> Value:
+    def _short_circuit(self, node: syntax.Binary, left: Value, scope: Environment) -> Value:
+        """Emit a scalar `and` or `or` as a branch, so that its right side runs only if needed."""
         context, builder, goes_on = self.context, self.builder, node.operator == "and"
         test = coercion.condition(context, left)
         rest, done = builder.begin_branch(test, goes_on), builder.begin_branch(test, not goes_on)
@@ -339,13 +356,14 @@ class Elaborator:
         arguments: list[Value],
         keywords: dict[str, Value],
     ) -> Value:
+        """Inline a call of a `def`: check the arguments against its types, and run its body."""
         name, parameters = definition.name, definition.parameters
         rest = [each.name for each in parameters[len(arguments) :]]
         for keyword in keywords:
             if keyword not in rest:
-                context.fail(
-                    f"`{name}` has no parameter `{keyword}` left{suggestion(keyword, rest)}"
-                )
+                if any(keyword == each.name for each in parameters):
+                    context.fail(f"`{name}` is given `{keyword}` both by position and by name")
+                context.fail(f"`{name}` has no parameter `{keyword}`{suggestion(keyword, rest)}")
         if len(arguments) + len(keywords) != len(parameters):
             given = len(arguments) + len(keywords)
             context.fail(f"`{name}` takes {counted(len(parameters), 'argument')}, not {given}")
@@ -364,6 +382,7 @@ class Elaborator:
         return result
 
     def run_body(self, definition: syntax.Definition, scope: Environment) -> Value:
+        """Evaluate the body of a `def`, check its result, and attach its `adjoint`, if any."""
         context, outer = self.context, self.builder.location
         result = self.evaluate(definition.body, scope)
         if definition.result:
@@ -415,7 +434,7 @@ class Elaborator:
 
     def _match(self, node: syntax.Match, scope: Environment) -> Value:
         def evaluate(arm: syntax.Arm, payload: Value) -> Value:
-            inner = self._bound(arm.pattern, payload, scope) if arm.pattern else scope
+            inner = self._scope_with(arm.pattern, payload, scope) if arm.pattern else scope
             return self.evaluate(arm.value, inner)
 
         return matches.match(self.context, node, self.evaluate(node.subject, scope), evaluate)
@@ -424,14 +443,14 @@ class Elaborator:
         context, over, start = self.context, node.over, self.evaluate(node.start, scope)
 
         def step(state: Value, index: ir.Atom) -> tuple[Value, Value | None]:
-            inner = self._bound(node.pattern, state, scope)
+            inner = self._scope_with(node.pattern, state, scope)
             if isinstance(over, syntax.Keyword):
                 self._bind(syntax.Bind(over.location, over.name), Tensor(index), inner)
             value = self.evaluate(node.body, inner)
             return sequences.scan_pair(context, value) if node.scans else (value, None)
 
         def holds(state: Value) -> ir.Atom:
-            test = self.evaluate(over, self._bound(node.pattern, state, scope))
+            test = self.evaluate(over, self._scope_with(node.pattern, state, scope))
             return coercion.condition(context, test)
 
         if not isinstance(over, syntax.Keyword):
@@ -452,6 +471,7 @@ class Elaborator:
         return results[0] if len(results) == 1 else tuple_of(results)
 
     def _target(self, node: syntax.Node, scope: Environment) -> tuple[Accumulator, list[Step]]:
+        """Split the left side of `+=` into its accumulator and the fields and indices after it."""
         if isinstance(node, syntax.Subscript):
             target, steps = self._target(node.array, scope)
             return target, [*steps, self._subscripts(node, scope)]

@@ -1,4 +1,4 @@
-"""From a file or a string to checked modules, and from a definition to a `Program`."""
+"""The entry points of the .ad front end: load and check a module, and compile one `def` to IR."""
 
 from __future__ import annotations
 
@@ -40,9 +40,12 @@ from chad.lang.ir.builder import Builder
 
 @contextmanager
 def deep_recursion(location: Location) -> Iterator[None]:
-    """Passes recurse on nesting. Give them room, and blame the source if even that runs out."""
+    """Raise the recursion limit for a pass that recurses on the nesting of the source.
+
+    If even that limit is reached, report that the source at `location` is nested too deeply.
+    """
     try:
-        with recursion.ROOM:
+        with recursion.RAISED_LIMIT:
             yield
     except RecursionError:
         raise limits.too_deep(location) from None
@@ -50,6 +53,7 @@ def deep_recursion(location: Location) -> Iterator[None]:
 
 @cache
 def prelude() -> Module:
+    """Return the module of prelude.ad, the part of the library that is written in .ad."""
     text = resources.files("chad.lang.ad").joinpath("prelude.ad").read_text(encoding="utf-8")
     return Loader({*BUILTINS, *HELPERS, *NUMBERS}).read(Source("prelude.ad", text), Path())
 
@@ -71,19 +75,23 @@ def load(origin: Path | Source) -> Module:
 
 
 def signature(module: Module, name: str) -> str:
-    """Check a definition on its own, as far as its parameters' types allow, and describe it."""
+    """Return the signature of a `def` as text, and type-check its body.
+
+    If a parameter's type is too vague for that, such as `_`, the body is checked only where it is
+    called.
+    """
     definition = module.definitions[name]
     with deep_recursion(definition.location):
         result = str(definition.result or "_")
         if all(_can_stand_in(each.type) for each in definition.parameters):
-            value = _on_its_own(module, definition)[1]
+            value = _check_alone(module, definition)[1]
             result = str(definition.result or describe(value))
         parameters = ", ".join(f"{each.name}: {each.type}" for each in definition.parameters)
     return f"def {name}({parameters}) -> {result}"
 
 
-def _on_its_own(module: Module, definition: syntax.Definition) -> tuple[DType, Value]:
-    """The result under the first meaning of `real` that checks: f64, else f32."""
+def _check_alone(module: Module, definition: syntax.Definition) -> tuple[DType, Value]:
+    """Elaborate a `def` with `real` as f64, or else as f32. Return that type and the result."""
     try:
         return F64, _elaborate(module, definition, F64)[1]
     except CompileError as error:
@@ -93,16 +101,18 @@ def _on_its_own(module: Module, definition: syntax.Definition) -> tuple[DType, V
         raise error from None
 
 
-def only_real(module: Module, name: str) -> DType:
-    return _on_its_own(module, module.definitions[name])[0]
+def default_real(module: Module, name: str) -> DType:
+    """Return the type of `real` when no argument decides it: f64, unless only f32 checks."""
+    return _check_alone(module, module.definitions[name])[0]
 
 
 def result_type(module: Module, name: str) -> types.Type:
+    """Return the declared result type of a `def` if it is plain data, and else the inferred one."""
     declared = module.definitions[name].result
     return (
         declared
         if declared and ascription.is_data(declared)
-        else elaborate(module, name, only_real(module, name)).result
+        else elaborate(module, name, default_real(module, name)).result
     )
 
 
@@ -111,6 +121,7 @@ def takes_real(definition: syntax.Definition) -> bool:
 
 
 def _can_stand_in(type_: types.Type) -> bool:
+    """Tell whether a symbolic argument can be made up for a parameter of this type."""
     if isinstance(type_, types.Signature):
         result = type_.result
         return ascription.is_data(result) and all(all(leaf.sizes) for leaf in types.leaves(result))
@@ -118,6 +129,7 @@ def _can_stand_in(type_: types.Type) -> bool:
 
 
 def entry_parameters(definition: syntax.Definition | types.Program) -> tuple[syntax.Parameter, ...]:
+    """Return the parameters of a `def` that is run from outside. Fail unless all are plain data."""
     for parameter in definition.parameters:
         if not ascription.is_data(parameter.type):
             message = (
@@ -129,29 +141,34 @@ def entry_parameters(definition: syntax.Definition | types.Program) -> tuple[syn
 
 
 def elaborate(module: Module, name: str, real: DType = F64) -> types.Program:
-    """The definition as an entry. With `REAL`, the program serves both float types."""
+    """Compile a `def` to a `Program` that can be run from outside.
+
+    With `real=REAL`, the program serves both float types.
+    """
     definition = module.definitions[name]
     parameters = entry_parameters(definition)
     builder, value = _elaborate(module, definition, real)
     if holds_function(value):
-        raise CompileError(f"`{name}` cannot be an entry: it gives a function", definition.location)
+        raise CompileError(
+            f"`{name}` cannot be an entry: it returns a function", definition.location
+        )
     parameters = tuple(replace(each, type=_with_real(each.type, real)) for each in parameters)
     return types.Program(name, definition.location, parameters, *finish(builder, value))
 
 
 def finish(builder: Builder, value: Value) -> tuple[types.Type, ir.Function]:
-    """The type of the value, and the function that gives it."""
+    """Finish the builder's function with `value` as its result. Return its type and the IR."""
     value = _without_absent(builder, value, ())
     return type_of(value), builder.finish(atoms(value))
 
 
 def _elaborate(module: Module, definition: syntax.Definition, real: DType) -> tuple[Builder, Value]:
-    """See Note [Loose types] in `values` for why this may take several tries."""
+    """Elaborate a `def` until its types settle. See Note [Loose types] in `values`."""
     hints: dict[Site, DType] = {}
     with deep_recursion(definition.location):
         while True:
             before = dict(hints)
-            context, names = _enter(definition, real, hints)
+            context, names = _start_function(definition, real, hints)
             context.builder.location = definition.location
             scope = Environment(module, ChainMap(names))
             value = Elaborator(context, prelude()).run_body(definition, scope)
@@ -163,7 +180,7 @@ def _elaborate(module: Module, definition: syntax.Definition, real: DType) -> tu
 def declare_leaves(
     type_: types.Type, sizes: dict[str, Atom], outer: tuple[Atom, ...] = ()
 ) -> list[Var]:
-    """Fresh variables for a parameter. Size names that are new are added to `sizes`."""
+    """Return a fresh variable for each leaf of a parameter. Add new size names to `sizes`."""
     if isinstance(type_, types.Scalar):
         return [Var(type_.dtype, outer)]
     if isinstance(type_, types.Array):
@@ -181,10 +198,10 @@ def declare_leaves(
     return tag + [leaf for item in type_.items for leaf in declare_leaves(item, sizes, outer)]
 
 
-def _enter(
+def _start_function(
     definition: syntax.Definition, real: DType, hints: dict[Site, DType]
 ) -> tuple[Context, dict[str, Value]]:
-    """A builder whose parameters are the definition's, and the names that they bind."""
+    """Start the IR function of a `def`. Return its context, and its parameters by name."""
     data = {
         each.name: _with_real(each.type, real)
         for each in definition.parameters
@@ -229,7 +246,7 @@ def _enter(
 
 
 def _stand_in(context: Context, parameter: syntax.Parameter, names: dict[str, Value]) -> Value:
-    """A function with the parameter's type, so that a definition that takes one can be checked."""
+    """Make up a function of the parameter's type, so that a `def` that takes one can be checked."""
     type_ = parameter.type
     assert isinstance(type_, types.Signature)
 
@@ -246,6 +263,7 @@ def _stand_in(context: Context, parameter: syntax.Parameter, names: dict[str, Va
 
 
 def _with_real(type_: types.Type, real: DType) -> types.Type:
+    """Return the type with each `real` in it replaced by the given dtype."""
     if isinstance(type_, types.Array):
         return replace(type_, element=_with_real(type_.element, real))
     if isinstance(type_, types.Struct):
@@ -254,7 +272,7 @@ def _with_real(type_: types.Type, real: DType) -> types.Type:
 
 
 def _without_absent(builder: Builder, value: Value, outer: tuple[Atom, ...]) -> Value:
-    """A payload whose type is still open when the result leaves is `()`."""
+    """Replace each payload of a result that never got a type, as in a bare `None`, with `()`."""
     if isinstance(value, Absent):
         return replace(UNIT, items=(Tensor(builder.fill(outer, ir.FALSE)),), rank=len(outer))
     if isinstance(value, Compound):
@@ -266,6 +284,7 @@ def _without_absent(builder: Builder, value: Value, outer: tuple[Atom, ...]) -> 
 
 
 def type_of(value: Value, outer_axes: int = 0) -> types.Type:
+    """Return the type of a value, with every size as `_`."""
     element: types.Type
     if isinstance(value, Compound):
         items = tuple(type_of(item, value.rank) for item in payloads(value))

@@ -16,7 +16,7 @@ def match(
     subject: Value,
     evaluate: Callable[[syntax.Arm, Value], Value],
 ) -> Value:
-    """`evaluate` takes an arm and its payload."""
+    """Emit a `match` as a branch on the subject's tag. `evaluate` runs an arm on its payload."""
     if not isinstance(subject, Compound) or subject.kind not in types.CONSTRUCTORS or subject.rank:
         context.fail(f"`match` needs a Maybe or an Either, not {describe(subject)}")
     arms = _arms(node, types.CONSTRUCTORS[subject.kind])
@@ -27,12 +27,13 @@ def match(
 
     for position in (0, 1):
         if isinstance(payloads[position], Absent) and arms[position].pattern:
-            return side(position == 1)  # never taken, and nothing gives its payload a type
+            return side(position == 1)  # the other arm is never taken, and its payload has no type
     test = coercion.condition(context, tag)
     return coercion.branch(context, test, side, "the arms of a `match`")
 
 
 def _arms(node: syntax.Match, names: tuple[str, str]) -> list[syntax.Arm]:
+    """Return the arm for each of the two constructors. Fail if one is missing or repeated."""
     arms: dict[str, syntax.Arm] = {}
     for arm in node.arms:
         if arm.constructor not in (*names, "_"):

@@ -1,4 +1,4 @@
-"""Files and their imports: what each top-level name means, and that every name is bound.
+"""Load .ad files and their imports, resolve top-level names, and check that every name is bound.
 
 A module sees its own definitions first, then those of the files that it imports directly, then
 the library. These checks need no types, so they also cover functions that are never called.
@@ -27,18 +27,20 @@ _Item = TypeVar("_Item", syntax.Definition, syntax.Alias, syntax.Adjoint)
 
 @dataclass(eq=False)
 class Module:
+    """One .ad file: its definitions, type aliases and adjoints, and the names that it can see."""
+
     source: Source
     definitions: dict[str, syntax.Definition] = field(default_factory=dict)
     aliases: dict[str, syntax.Alias] = field(default_factory=dict)
     adjoints: dict[str, syntax.Adjoint] = field(default_factory=dict)
-    # Where each visible definition and alias comes from.
+    # Map each visible definition and alias to the module that defines it.
     definition_homes: dict[str, Module] = field(default_factory=dict)
     alias_homes: dict[str, Module] = field(default_factory=dict)
-    # The nodes of each definition's body, with its calls written out.
+    # The number of syntax nodes in each definition's body, once its calls are inlined.
     inlined_sizes: dict[str, int] = field(default_factory=dict)
 
     def expand(self, type_: types.Type, location: Location) -> types.Type:
-        """The type with its aliases written out."""
+        """Return the type with each alias replaced by the type that it stands for."""
         count = itertools.count(1)
 
         def expanded(
@@ -81,7 +83,7 @@ class Module:
 
 
 def read_source(path: Path, blamed: Location | None = None) -> Source:
-    """Read a .ad file as text."""
+    """Read a .ad file as text. A failure is reported at `blamed`, such as the file's import."""
     whole = Location(Source(str(path)))
     try:
         data = limits.read_up_to(path, limits.SOURCE_BYTES)
@@ -94,14 +96,15 @@ def read_source(path: Path, blamed: Location | None = None) -> Source:
 
 
 class Loader:
-    """Loads each file once, however many paths lead to it."""
+    """Loads files and their imports. Each is loaded once, however many paths lead to it."""
 
     def __init__(self, library: Collection[str]) -> None:
         self._library = library
         self._loaded: dict[Path, Module] = {}
-        self._loading: dict[Path, Path] = {}  # each imports the next; with its name as given
-        self._nodes = 0  # in the bodies of all definitions
-        self.modules: list[Module] = []  # each after those it imports
+        # The chain of imports in progress, from each resolved path to the path as it was written.
+        self._loading: dict[Path, Path] = {}
+        self._nodes = 0  # the number of syntax nodes in the bodies of all definitions
+        self.modules: list[Module] = []  # each comes after those that it imports
 
     def load(self, path: Path, blamed: Location | None = None) -> Module:
         source = read_source(path, blamed)
@@ -123,6 +126,7 @@ class Loader:
         return self._loaded[key]
 
     def read(self, source: Source, folder: Path) -> Module:
+        """Parse a source, load its imports relative to `folder`, and check its names."""
         module, imports = Module(source), []
         for item in parse(source):
             if isinstance(item, syntax.Import):
@@ -148,12 +152,13 @@ class Loader:
         return module
 
     def _check_names(self, module: Module) -> None:
+        """Refuse unknown names, recursion, and definitions that are too large when inlined."""
         mentions = {
             name: list(_Names(module, self._library).of(definition))
             for name, definition in module.definitions.items()
         }
         uses = {name: {use.name: use for use in own} for name, own in mentions.items()}
-        for adjoint in module.adjoints.values():  # which may call anything, their own def too
+        for adjoint in module.adjoints.values():  # an adjoint may call anything, even its own def
             _Names(module, self._library).check_adjoint(adjoint)
         try:
             order = list(graphlib.TopologicalSorter(uses).static_order())
@@ -167,7 +172,11 @@ class Loader:
     def _check_growth(
         self, module: Module, definition: syntax.Definition, uses: list[syntax.Identifier]
     ) -> None:
-        """The elaborator counts exactly, but would first write out all that is under the limit."""
+        """Refuse a definition whose inlined calls would be over the limit on growth.
+
+        The elaborator checks the same limit exactly, but only after it has done all the work that
+        the limit allows. This estimate fails at once.
+        """
         size, pending = 0, list[syntax.Node]([definition.body])
         while pending:
             size += 1
@@ -188,6 +197,7 @@ def _declare(table: dict[str, _Item], item: _Item) -> None:
 def _take_names(
     homes: dict[str, Module], names: Collection[str], home: Module, at: syntax.Import
 ) -> None:
+    """Record that the names come from the module `home`. Fail if another import defines one too."""
     for name in names:
         if homes.setdefault(name, home) is not home:
             files = f"{homes[name].source.name} and {home.source.name}"
@@ -195,7 +205,7 @@ def _take_names(
 
 
 def free_names(module: Module, node: syntax.Node) -> list[str]:
-    """The names that an expression may read from around it."""
+    """Return the names that an expression may read from the scopes around it."""
     return [each.name for each in _Names(module, (), everything=True)._walk(node, ChainMap())]
 
 
@@ -204,13 +214,14 @@ _Scope = ChainMap[str, None]
 
 @dataclass
 class _Names:
-    """Finds the uses of a module's definitions in one of them, and refuses unknown names."""
+    """Finds where a definition uses other definitions, and refuses unknown names."""
 
     module: Module
     library: Collection[str]
     everything: bool = False  # find every name that is not bound inside, and refuse none
 
     def of(self, definition: syntax.Definition) -> Iterator[syntax.Identifier]:
+        """Yield each use of a top-level definition in the body of this one."""
         scope: _Scope = ChainMap(dict.fromkeys(each.name for each in definition.parameters))
         self._bind_sizes([each.type for each in definition.parameters], scope)
         if definition.result:
@@ -234,12 +245,15 @@ class _Names:
         list(self._under(names, adjoint.body, ChainMap()))
 
     def _bind_sizes(self, annotations: list[types.Type], scope: _Scope) -> None:
+        """Add the size names that the types bind to `scope`, and refuse a size that is unknown."""
         scope.update(dict.fromkeys(name for each in annotations for name in types.size_names(each)))
         pending = [size for each in annotations for size in types.sizes_in(each)]
         while pending:
             node = pending.pop()
             if isinstance(node, syntax.Identifier) and node.name not in scope:
-                hint = suggestion(node.name, scope) or "; it must also stand alone, or be an i64"
+                hint = suggestion(node.name, scope) or (
+                    "; bind it as the whole size of some axis, or as an i64 parameter"
+                )
                 raise CompileError(f"unknown size `{node.name}`{hint}", node.location)
             pending += node.arguments if isinstance(node, syntax.Call) else syntax.children(node)
 
@@ -304,4 +318,5 @@ class _Names:
     def _under(
         self, names: list[str], node: syntax.Node, scope: _Scope
     ) -> Iterator[syntax.Identifier]:
+        """Walk a node in a new scope that binds `names`."""
         return self._walk(node, scope.new_child(dict.fromkeys(names)))

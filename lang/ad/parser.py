@@ -1,4 +1,4 @@
-"""Text to syntax tree, by the grammar in grammar.lark."""
+"""Parse .ad text into a syntax tree, by the grammar in grammar.lark."""
 
 from __future__ import annotations
 
@@ -41,6 +41,7 @@ def keywords() -> frozenset[str]:
 
 
 def _check_limits(source: Source) -> None:
+    """Refuse a source that is too long, or whose brackets nest too deeply, before it is parsed."""
     text, depth = source.text, 0
     if len(text) > limits.SOURCE_BYTES:
         raise limits.too_long(Location(Source(source.name)))
@@ -61,11 +62,12 @@ def _tree(parser: lark.Lark, source: Source) -> lark.ParseTree:
 
 
 def verbatim_tree(source: Source) -> lark.ParseTree:
-    """The grammar's own tree, with every token as it was written, brackets and commas too."""
+    """Return lark's own tree, which keeps every token as written, even brackets and commas."""
     return _tree(_parser(verbatim=True), source)
 
 
 def parse(source: Source) -> list[syntax.Node]:
+    """Return the top-level items of a file: its imports, aliases, definitions and adjoints."""
     tree = _tree(_parser(), source)
     # Children come before parents here, so deep nesting takes no recursion.
     built: dict[int, Any] = {}
@@ -79,6 +81,7 @@ def parse(source: Source) -> list[syntax.Node]:
 
 
 def _syntax_error(source: Source, fault: lark.UnexpectedInput) -> CompileError:
+    """Turn lark's exception into an error that says what was found and what was expected."""
     at = Location(source, max(fault.line, 1), max(fault.column, 1))
     if not isinstance(fault, lark.UnexpectedToken):
         return CompileError(f"unexpected character `{source.text[fault.pos_in_stream or 0]}`", at)
@@ -104,6 +107,7 @@ def _at_token(at: Location, token: lark.Token) -> Location:
 
 
 def _distinct(items: Iterable[Any], what: str) -> tuple[Any, ...]:
+    """Return the items as a tuple, or fail if two have the same name. `_` may repeat."""
     seen = {}
     for item in items:
         if item.name in seen and item.name != "_":
@@ -130,6 +134,7 @@ def _applied_type(at: Location, name: str, *items: types.Type) -> types.Type:
 
 
 def _size(size: syntax.Node) -> types.Size:
+    """Check that an expression is allowed as a size in a type. Return it, or None for `_`."""
     if isinstance(size, syntax.Identifier):
         return None if size.name == "_" else size
     pending = [size]

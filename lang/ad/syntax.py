@@ -1,4 +1,4 @@
-"""The syntax tree of a .ad file. It ends at the elaborator; no later pass sees it."""
+"""The syntax tree of a .ad file, which the parser makes and the elaborator reads."""
 
 from __future__ import annotations
 
@@ -13,16 +13,22 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """The base class of all syntax. Nodes are compared by identity."""
+
     location: Location
 
 
 @dataclass(frozen=True, eq=False)
 class Bind(Node):
+    """A pattern that is one name, or `_`."""
+
     name: str
 
 
 @dataclass(frozen=True, eq=False)
 class Unpack(Node):
+    """A pattern that takes a tuple apart: `(a, b)`."""
+
     parts: tuple[Pattern, ...]
 
 
@@ -31,23 +37,29 @@ Pattern = Bind | Unpack
 
 @dataclass(frozen=True, eq=False)
 class Identifier(Node):
+    """A name that is read."""
+
     name: str
 
 
 @dataclass(frozen=True, eq=False)
 class Number(Node):
+    """A numeric literal."""
+
     value: int | float
 
 
 @dataclass(frozen=True, eq=False)
 class Unary(Node):
+    """A prefix operator: `-x` or `not x`."""
+
     operator: str
     operand: Node
 
 
 @dataclass(frozen=True, eq=False)
 class Binary(Node):
-    """Located at its operator."""
+    """An infix operator: `left + right`. Its location is the operator's, but for `and` and `or`."""
 
     operator: str
     left: Node
@@ -56,7 +68,11 @@ class Binary(Node):
 
 @dataclass(frozen=True, eq=False)
 class Keyword(Node):
-    """`name=value` in a call or `accum`, `name: value` in a record, `name < value` in a `for`."""
+    """A name with a value.
+
+    It is written `name=value` in a call or an `accum`, `name: value` in a record, and
+    `name < value` in a `for`.
+    """
 
     name: str
     value: Node
@@ -64,64 +80,84 @@ class Keyword(Node):
 
 @dataclass(frozen=True, eq=False)
 class Call(Node):
+    """A call: `function(arguments)`. A named argument is a `Keyword`."""
+
     function: Node
     arguments: tuple[Node, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Slice(Node):
+    """The subscript `start:stop`, in which either end may be left out."""
+
     start: Node | None
     stop: Node | None
 
 
 @dataclass(frozen=True, eq=False)
 class Subscript(Node):
+    """An indexed array: `array[subscripts]`."""
+
     array: Node
     subscripts: tuple[Node, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Field(Node):
+    """A field of a record or a tuple: `owner.label` or `owner.0`."""
+
     owner: Node
     label: str
 
 
 @dataclass(frozen=True, eq=False)
 class TupleOf(Node):
+    """A tuple literal: `(a, b)`."""
+
     items: tuple[Node, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class ArrayOf(Node):
+    """An array literal: `[a, b]`."""
+
     items: tuple[Node, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class RecordOf(Node):
+    """A record literal: `{w: a, b: b}`."""
+
     entries: tuple[Keyword, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Block(Node):
+    """Statements in braces, and then the block's value if it has one."""
+
     statements: tuple[Node, ...]
     value: Node | None
 
 
 @dataclass(frozen=True, eq=False)
 class Lambda(Node):
+    """An anonymous function: `fn(x, y) { body }`."""
+
     patterns: tuple[Pattern, ...]
     body: Block
 
 
 @dataclass(frozen=True, eq=False)
 class For(Node):
+    """An array built element by element: `for i < n, j < m { body }`."""
+
     ranges: tuple[Keyword, ...]
     body: Block
 
 
 @dataclass(frozen=True, eq=False)
 class Fold(Node):
-    """`loop` or `scan`. `over` is a range, or else the condition of a `while`."""
+    """A `loop` or a `scan`. `over` is a range such as `i < n`, or the condition of a `while`."""
 
     pattern: Pattern
     start: Node
@@ -132,7 +168,7 @@ class Fold(Node):
 
 @dataclass(frozen=True, eq=False)
 class Update(Node):
-    """`target` is the part that is replaced."""
+    """The expression `a with [i] = value`. `target` is `a[i]`, the part that is replaced."""
 
     target: Subscript
     value: Node
@@ -140,12 +176,16 @@ class Update(Node):
 
 @dataclass(frozen=True, eq=False)
 class Accum(Node):
+    """A block with accumulators: `accum h = start { body }`."""
+
     starts: tuple[Keyword, ...]
     body: Block
 
 
 @dataclass(frozen=True, eq=False)
 class If(Node):
+    """A branch: `if condition { then } else { otherwise }`."""
+
     condition: Node
     then: Block
     otherwise: Node | None
@@ -153,6 +193,8 @@ class If(Node):
 
 @dataclass(frozen=True, eq=False)
 class Arm(Node):
+    """One case of a `match`: `Some(pattern) => value`."""
+
     constructor: str
     pattern: Pattern | None
     value: Node
@@ -160,12 +202,16 @@ class Arm(Node):
 
 @dataclass(frozen=True, eq=False)
 class Match(Node):
+    """A choice by constructor: `match subject { arms }`."""
+
     subject: Node
     arms: tuple[Arm, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Let(Node):
+    """A binding: `let pattern: type = value;`."""
+
     pattern: Pattern
     type: Type | None
     value: Node
@@ -173,12 +219,16 @@ class Let(Node):
 
 @dataclass(frozen=True, eq=False)
 class Assert(Node):
+    """A check: `assert condition, "message";`."""
+
     condition: Node
     message: str
 
 
 @dataclass(frozen=True, eq=False)
 class AddTo(Node):
+    """An addition to an accumulator: `target += value;`, or `-=` if it `subtracts`."""
+
     target: Node
     value: Node
     subtracts: bool
@@ -186,12 +236,16 @@ class AddTo(Node):
 
 @dataclass(frozen=True, eq=False)
 class Parameter(Node):
+    """A parameter of a `def`, or a field of a record type: `name: type`."""
+
     name: str
     type: Type
 
 
 @dataclass(frozen=True, eq=False)
 class Definition(Node):
+    """A named function: `def name(parameters) -> result { body }`."""
+
     name: str
     parameters: tuple[Parameter, ...]
     result: Type | None
@@ -200,6 +254,8 @@ class Definition(Node):
 
 @dataclass(frozen=True, eq=False)
 class Adjoint(Node):
+    """A user's derivative rule for the `def` of that name: `adjoint name(patterns) { body }`."""
+
     name: str
     patterns: tuple[Pattern, ...]
     body: Block
@@ -207,12 +263,16 @@ class Adjoint(Node):
 
 @dataclass(frozen=True, eq=False)
 class Alias(Node):
+    """A name for a type: `type name = type;`."""
+
     name: str
     type: Type
 
 
 @dataclass(frozen=True, eq=False)
 class Import(Node):
+    """An import of another file: `import "path";`."""
+
     path: str
 
 
@@ -234,7 +294,7 @@ def children(node: Node) -> list[Node]:
 
 
 def identifiers(root: Node) -> list[str]:
-    """Every name that is read anywhere inside."""
+    """Return every name that is read anywhere inside a node, once each."""
     pending, found = [root], dict[str, None]()
     while pending:
         node = pending.pop()

@@ -1,8 +1,8 @@
-"""Attach an `adjoint` to the result of a call.
+"""Attach a user's own derivative rule, an `adjoint`, to the result of a call.
 
 The rule may call its own function, so it is elaborated only when a derivative asks for it, in a
-builder of its own. By then the passes have renamed every variable. So all that the rule can read
-is listed as an operand of the `Ruled`, and is a parameter of the rule.
+builder of its own. By then the passes have renamed every variable. So every value that the rule can
+read is listed as an operand of the `Ruled` statement, and is a parameter of the rule.
 """
 
 from __future__ import annotations
@@ -28,7 +28,11 @@ def attach(
     result: Value,
     body: Callable[[list[Value]], Value],
 ) -> Value:
-    """`body` takes the arguments, the result and its cotangent, and may also read `sizes`."""
+    """Return `result`, marked so that its derivative comes from the rule `body`.
+
+    `body` takes the arguments, the result and the result's cotangent, and returns the cotangents of
+    the arguments. It may also read `sizes`.
+    """
     given = tuple_of([*arguments, result])
     captured = ir.in_order(ir.variables(_other_reads(tuple_of([given, *sizes]))))
     state, location = replace(context, in_adjoint=True), context.builder.location
@@ -68,13 +72,16 @@ def attach(
             vars(context).update(vars(now))
 
     if not context.in_adjoint:
-        function()  # to report its faults, even if no derivative is taken
+        function()  # elaborate once, to report faults even if no derivative is taken
     rule, inputs = ir.Rule(name, function), float_atoms(tuple_of(arguments))
     return with_floats(result, ruled(context.builder, float_atoms(result), inputs, captured, rule))
 
 
 def _other_reads(value: Value) -> list[Atom]:
-    """All that can be reached from the value, apart from its own floats."""
+    """Return the atoms that a rule could reach through a value, other than the value's own floats.
+
+    These are its sizes, its integers and booleans, and all that its functions capture.
+    """
     found: list[Atom] = []
     pending, seen = [(value, False)], set[int]()
     while pending:

@@ -1,4 +1,7 @@
-"""Make values agree: two number types, two sizes, the sides of a branch, an array's elements."""
+"""Make values agree in type and size, or report that they cannot.
+
+This applies to the operands of arithmetic, the sides of a branch and the elements of an array.
+"""
 
 from __future__ import annotations
 
@@ -27,17 +30,21 @@ from chad.lang.arrays.values import (
 )
 from chad.lang.ir import BOOL, F64, I32, I64, ZERO, Atom, Const, DType
 
-# Enters the block in which the value with that position was made.
+# Given the position of a value in a list, a `Place` enters the block where that value was made.
 Place = Callable[[int], AbstractContextManager[None]]
 
 
 def _fits(value: Tensor, dtype: DType) -> bool:
+    """Tell whether an integer fits in `dtype`. Only a constant too large for i32 does not."""
     known = value.atom
     return not isinstance(known, Const) or dtype is not I32 or -(1 << 31) <= known.value < 1 << 31
 
 
 def common_type(context: Context, values: Sequence[Tensor], floating: bool = False) -> Tensor:
-    """A zero of the type in which the values meet. `floating` asks for a float in any case."""
+    """Find the type that all the values convert to, and return a zero of that type.
+
+    With `floating`, the type is a float even if all the values are integers.
+    """
     if any(each.dtype is BOOL for each in values):
         if floating or any(each.dtype is not BOOL for each in values):
             context.fail("a bool is not a number; convert it with `f64(b)` or `where(b, 1, 0)`")
@@ -58,20 +65,24 @@ def common_type(context: Context, values: Sequence[Tensor], floating: bool = Fal
 
 
 def hint_towards(context: Context, value: Tensor, dtype: DType) -> None:
-    """See Note [Loose types] in `values`. An integer that meets a float converts instead."""
+    """Ask for a loosely typed value to be made as a `dtype` when the function is elaborated again.
+
+    See Note [Loose types] in `values`. A constant needs no hint, and nor does an integer that meets
+    a float: both are simply converted.
+    """
     same_family = value.dtype.is_float == dtype.is_float
     if value.dtype is not dtype and same_family and not isinstance(value.atom, Const):
         context.hint(value, dtype)
 
 
 def convert(context: Context, value: Tensor, model: Tensor) -> Tensor:
-    """The value in the type of `model`, which it is known to be able to take."""
+    """Convert the value to the type of `model`. The caller has checked that this is allowed."""
     hint_towards(context, value, model.dtype)
     return Tensor(context.builder.cast(value.atom, model.dtype), model.loose)
 
 
 def converts(value: Tensor, dtype: DType) -> bool:
-    """Whether the value becomes a `dtype` without a cast."""
+    """Tell whether the value may become a `dtype` without a cast in the source."""
     if value.dtype is dtype or BOOL in (value.dtype, dtype):
         return value.dtype is dtype
     if value.dtype.is_float:
@@ -80,12 +91,14 @@ def converts(value: Tensor, dtype: DType) -> bool:
 
 
 def integer(context: Context, value: Value, what: str) -> Atom:
+    """Return an integer scalar as an i64 atom, or fail. `what` names the value in the message."""
     if not (isinstance(value, Tensor) and value.dtype.is_integer and not value.atom.shape):
         context.fail(f"{what} must be an integer, not {describe(value)}")
     return context.builder.cast(value.atom, I64)
 
 
 def condition(context: Context, value: Value) -> Atom:
+    """Return the atom of a boolean scalar, or fail if the value is anything else."""
     if not (isinstance(value, Tensor) and value.dtype is BOOL and not value.atom.shape):
         hint = "; use `where`, `any` or `all` on an array" if shape_of(value) else ""
         context.fail(f"a condition must be a bool, not {describe(value)}{hint}")
@@ -95,7 +108,10 @@ def condition(context: Context, value: Value) -> Atom:
 def require_same_size(
     context: Context, a: Atom, b: Atom, what: str, excused: Atom = ir.FALSE
 ) -> None:
-    """Refuse a mismatch that the source shows, and leave any other to a check at run time."""
+    """Require two sizes to be equal, unless the condition `excused` holds.
+
+    A mismatch that shows in the source is a compile error. Any other is checked at run time.
+    """
     if a is b:
         return
     builder = context.builder
@@ -111,7 +127,10 @@ def require_same_size(
 
 
 def resize(context: Context, array: Atom, shape: Shape) -> Atom:
-    """The array under sizes that are equal to its own wherever it has elements."""
+    """Return the array with the atoms of `shape` as its sizes.
+
+    They must be equal to its own sizes at run time, unless the result is empty.
+    """
     if array.shape == shape:
         return array
     return context.builder.array(shape, lambda at: context.builder.index(array, at))
@@ -120,7 +139,10 @@ def resize(context: Context, array: Atom, shape: Shape) -> Atom:
 def unify(
     context: Context, values: Sequence[Value], what: str, place: Place | None = None
 ) -> list[Value]:
-    """The values under one type, sizes aside. An absent payload becomes zeros."""
+    """Convert the values to one common type, or fail. Their sizes may still differ.
+
+    An absent payload becomes zeros. Each conversion is emitted in the block that `place` enters.
+    """
     enter: Place = place or (lambda position: nullcontext())
     if any(map(holds_function, values)):
         context.fail(f"{what} cannot hold functions, which must be known while compiling")
@@ -161,12 +183,14 @@ def unify(
 
 
 def _outline(value: Value) -> object:
+    """Return a summary of the value's top level, which is equal for values that can be unified."""
     if isinstance(value, Compound):
         return value.kind, len(value.items), sorted(value.labels), value.rank
     return isinstance(value, Tensor) and (value.dtype is BOOL, len(value.atom.shape))
 
 
 def _in_order_of(value: Value, model: Compound) -> tuple[Value, ...]:
+    """Return the items of a tuple or a record, with a record's fields in the order of `model`."""
     assert isinstance(value, Compound)
     if value.labels == model.labels:
         return value.items
@@ -174,7 +198,7 @@ def _in_order_of(value: Value, model: Compound) -> tuple[Value, ...]:
 
 
 def pair_items(context: Context, values: Sequence[Compound], what: str) -> list[tuple[Value, ...]]:
-    """The items of tuples or records of one outline, side by side."""
+    """Zip the items of several tuples or records, or fail if their structures differ."""
     for value in values:
         if _outline(value) != _outline(values[0]):
             context.fail(f"{what} cannot combine {describe(values[0])} and {describe(value)}")
@@ -182,6 +206,7 @@ def pair_items(context: Context, values: Sequence[Compound], what: str) -> list[
 
 
 def _zeros_for(context: Context, model: Value, outer: Shape) -> Value:
+    """Return zeros with the structure of `model` and the leading sizes `outer`."""
     builder = context.builder
 
     def zeros(leaf: Tensor) -> Tensor:
@@ -192,7 +217,10 @@ def _zeros_for(context: Context, model: Value, outer: Shape) -> Value:
 
 
 def branch(context: Context, test: Atom, side: Callable[[bool], Value], what: str) -> Value:
-    """`if test { side(True) } else { side(False) }`. Both sides are checked, whatever is known."""
+    """Emit `if test { side(True) } else { side(False) }`, and return its value.
+
+    Both sides are type-checked, even if the test is a constant.
+    """
     builder, values = context.builder, []
     test, location = builder.decide(test), builder.location
     scopes = [builder.begin_branch(test, holds) for holds in (True, False)]
@@ -209,7 +237,7 @@ def branch(context: Context, test: Atom, side: Callable[[bool], Value], what: st
     pairs = [list(pair) for pair in zip(*map(atoms, values), strict=True)]
     for pair in pairs:
         if pair[0].shape != pair[1].shape and not _sizes_decide(context, test):
-            shape = _one_shape(context, pair[0].shape, pair[1].shape, what)
+            shape = _common_shape(context, pair[0].shape, pair[1].shape, what)
             for position, scope in enumerate(scopes):
                 with builder.inside(scope):
                     pair[position] = _conform(context, pair[position], shape, what)
@@ -218,6 +246,7 @@ def branch(context: Context, test: Atom, side: Callable[[bool], Value], what: st
 
 
 def _sizes_decide(context: Context, test: Atom) -> bool:
+    """Tell whether a condition is computed from sizes and constants alone."""
     builder = context.builder
     pending, seen = [test], {test}
     while pending:
@@ -232,8 +261,11 @@ def _sizes_decide(context: Context, test: Atom) -> bool:
     return True
 
 
-def _one_shape(context: Context, first: Shape, second: Shape, what: str) -> list[Atom | None]:
-    """The sizes that both sides must have; None where neither side's is known outside it."""
+def _common_shape(context: Context, first: Shape, second: Shape, what: str) -> list[Atom | None]:
+    """Return the sizes that both sides of a branch must have, and require them to agree.
+
+    An entry is None if each side computes that size inside itself.
+    """
     builder, shape = context.builder, []
     empty: Atom = ir.FALSE
     for a, b in zip(first, second, strict=True):
@@ -259,6 +291,7 @@ def _one_shape(context: Context, first: Shape, second: Shape, what: str) -> list
 
 
 def _conform(context: Context, array: Atom, shape: list[Atom | None], what: str) -> Atom:
+    """Give one side's array the common shape, and check the sizes that this side computed."""
     builder = context.builder
     for own, size in zip(array.shape, shape, strict=True):
         if size and builder.depth_of([own]) == builder.scope.depth:
@@ -269,7 +302,7 @@ def _conform(context: Context, array: Atom, shape: list[Atom | None], what: str)
 
 
 def pad_absent(context: Context, value: Value, shape: Shape, absent: Atom) -> Value:
-    """A payload under the leading sizes `shape`: zeros if it is `absent`, and so had none."""
+    """Give a payload the leading sizes `shape`. If it is `absent` it has no data, so use zeros."""
     builder = context.builder
 
     def sized(leaf: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
-"""The built-in library: its constants, and the functions that take functions.
+"""The constants of the built-in library, and the built-in functions that take a function.
 
-The rest is in `array_library`, or in prelude.ad if the language itself can say it.
+The rest of the library is in `array_library`, or in prelude.ad if it can be written in .ad.
 """
 
 from __future__ import annotations
@@ -35,6 +35,7 @@ array_library.register()
 
 
 def _callable(context: Context, f: Value) -> Callable[..., Value]:
+    """Wrap a function of the language as a Python callable, or fail if `f` is not a function."""
     if not isinstance(f, Function):
         context.fail(f"the first argument must be a function, not {describe(f)}")
     return lambda *arguments: f.call(context, list(arguments), {})
@@ -83,7 +84,7 @@ def _hessian(context: Context, f: Value, x: Value) -> Value:
 
 
 def _magnitude(context: Context, x: Value) -> Value:
-    """The largest absolute value among the floats of `x`, as an f64. It is 0 if there are none."""
+    """Return the largest absolute value among the floats of `x` as an f64, or 0 if it has none."""
     builder, largest = context.builder, list[ir.Atom]()
     zero = ir.constant(0, ir.F64)
 
@@ -103,7 +104,7 @@ def _magnitude(context: Context, x: Value) -> Value:
 
 
 def _precision(context: Context, x: Value) -> Value:
-    """The spacing at 1 of the coarsest type of float in `x`."""
+    """Return the machine epsilon of the least precise type of float in `x`."""
     kinds = [ir.F64, *(leaf.dtype for leaf in derivatives.float_atoms(x))]
     # A printed program serves both meanings of `real`, so it has to allow for the coarser.
     coarse = ir.F32 in kinds or ir.REAL in kinds

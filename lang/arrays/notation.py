@@ -1,4 +1,8 @@
-"""Whole-array notation as `for` and `index`: broadcasting, subscripts, literals and `@`."""
+"""Turn whole-array notation into `For` loops over single elements.
+
+This covers broadcasting, subscripts, array literals and `@`. For example, `a + b` on two vectors
+becomes `for i < n { a[i] + b[i] }`.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +37,7 @@ from chad.lang.ops.primitives import PRIMITIVES
 def build_axis(
     context: Context, bound: Atom, element: Callable[[Atom], Value], name: str = ""
 ) -> Value:
-    """`for index < bound { element(index) }`"""
+    """Emit `for index < bound { element(index) }`, and return the array."""
     builder, location = context.builder, context.builder.location
     loop = builder.begin_loop(bound, ir.Name(name, written=True) if name not in ("", "_") else None)
     with builder.inside(loop.scope):
@@ -42,7 +46,7 @@ def build_axis(
     if holds_function(value):
         context.fail("an array cannot hold functions, which must be known while compiling")
     if is_unit(value) and not all(map(builder.visible, shape_of(value))):
-        value = UNIT  # loops that only add may be triangular
+        value = UNIT  # a loop that only adds to accumulators may be triangular
     try:
         stacked = builder.end_loop(loop, atoms(value), [False] * len(atoms(value)))
     except RaggedError:
@@ -54,6 +58,7 @@ def build_axis(
 def build(
     context: Context, shape: Sequence[Atom], element: Callable[[Shape], Value], at: Shape = ()
 ) -> Value:
+    """Emit one loop for each axis of `shape`, and return the array of `element(indices)`."""
     if not shape:
         return element(at)
     return build_axis(
@@ -62,6 +67,8 @@ def build(
 
 
 def element_at(context: Context, value: Value, at: Sequence[Atom]) -> Value:
+    """Return `value[at]`. The value may be an array of tuples or records."""
+
     def read(leaf: Tensor) -> Tensor:
         return Tensor(context.builder.index(leaf.atom, at), leaf.loose)
 
@@ -69,13 +76,17 @@ def element_at(context: Context, value: Value, at: Sequence[Atom]) -> Value:
 
 
 def numeric(context: Context, value: Value, what: str) -> Tensor:
+    """Return the value if it is a scalar or an array of scalars, and else fail."""
     if not isinstance(value, Tensor):
         context.fail(f"{what} needs numbers, not {describe(value)}")
     return value
 
 
 def broadcast(context: Context, shapes: Sequence[Shape]) -> Shape:
-    """Trailing axes line up, and only a size that the source shows to be 1 stretches."""
+    """Return the shape that these shapes broadcast to, and require their sizes to agree.
+
+    Trailing axes line up. An axis stretches only if the source shows that its size is 1.
+    """
     result: list[Atom] = []
     for axis in range(-max(map(len, shapes), default=0), 0):
         sizes = [shape[axis] for shape in shapes if -axis <= len(shape) and shape[axis] is not ONE]
@@ -86,14 +97,18 @@ def broadcast(context: Context, shapes: Sequence[Shape]) -> Shape:
 
 
 def require_stretches(context: Context, given: Shape, shape: Shape) -> None:
-    """Check that an array of the `given` shape can be broadcast over `shape`, which stays."""
+    """Require that an array of the `given` shape broadcasts to `shape`, without enlarging it."""
     for own, size in zip(reversed(given), reversed(shape), strict=False):
         if own is not ONE:
             coercion.require_same_size(context, size, own, "array sizes do not match")
 
 
 def stretch_computed_ones(context: Context, array: Atom, shape: Shape) -> Atom:
-    """Stretch each axis whose computed size may be 1, as that of `p[:, 2:]`, to meet `shape`."""
+    """Broadcast the axes whose size may turn out to be 1 at run time, so that they match `shape`.
+
+    An example is the last axis of `p[:, 2:]`. Only Python functions allow this; see
+    `Context.may_stretch`.
+    """
     builder, may_stretch = context.builder, context.may_stretch
     if may_stretch is None:
         return array
@@ -117,7 +132,7 @@ def stretch_computed_ones(context: Context, array: Atom, shape: Shape) -> Atom:
 
 
 def stretched(shape: Shape, at: Shape) -> Shape:
-    """Where an array of `shape` is read at position `at` of a broadcast."""
+    """Return the indices to read in an array of `shape`, for position `at` of its broadcast."""
     trailing = at[len(at) - len(shape) :]
     return tuple(
         ZERO if size is ONE else index for size, index in zip(shape, trailing, strict=True)
@@ -127,7 +142,10 @@ def stretched(shape: Shape, at: Shape) -> Shape:
 def leaf_by_leaf(
     context: Context, operands: Sequence[Value], what: str, combine: Callable[..., Value]
 ) -> Value:
-    """Pair up the leaves of tuples and records. A plain number or array meets every leaf."""
+    """Apply `combine` to the matching leaves of tuples and records, and keep their structure.
+
+    An operand that is a plain number or array is combined with every leaf.
+    """
     compounds = [each for each in operands if isinstance(each, Compound)]
     if not compounds:
         return combine(*(numeric(context, each, what) for each in operands))
@@ -154,6 +172,7 @@ def leaf_by_leaf(
 
 
 def elementwise(context: Context, name: str, *operands: Value) -> Value:
+    """Apply the primitive `name` to each element, with broadcasting and conversion of types."""
     primitive = PRIMITIVES[name]
     what = f"`{primitive.symbol or name}`"
     if primitive.gives is BOOL or primitive.takes == "bool":
@@ -188,7 +207,11 @@ def _apply(context: Context, name: str, what: str, operands: Sequence[Tensor]) -
 
 
 def matmul(context: Context, left: Value, right: Value) -> Value:
-    """NumPy's rule: a vector is a row on the left and a column on the right; the rest is batch."""
+    """Emit `left @ right` by NumPy's rule.
+
+    A vector is a row on the left and a column on the right. Axes before the last two are batch
+    axes.
+    """
     builder = context.builder
     a, b = numeric(context, left, "`@`"), numeric(context, right, "`@`")
     if not (a.atom.shape and b.atom.shape) or BOOL in (a.dtype, b.dtype):
@@ -218,6 +241,7 @@ def matmul(context: Context, left: Value, right: Value) -> Value:
 
 
 def stack(context: Context, items: Sequence[Value]) -> Value:
+    """Emit the array literal `[items]`. The items must agree in type and size."""
     items = coercion.unify(context, items, "the elements of an array")
     stacked = []
     for column in zip(*map(atoms, items), strict=True):
@@ -231,13 +255,15 @@ def stack(context: Context, items: Sequence[Value]) -> Value:
 
 @dataclass(frozen=True)
 class Span:
+    """The subscript `start:stop`. An end that was left out is None."""
+
     start: Atom | None = None
     stop: Atom | None = None
 
 
 @dataclass(frozen=True)
 class NewAxis:
-    pass
+    """The subscript `None`, which inserts an axis of size 1."""
 
 
 Subscript = Tensor | Span | NewAxis
@@ -245,25 +271,30 @@ Subscript = Tensor | Span | NewAxis
 
 @dataclass(frozen=True)
 class Selection:
-    """Part of an array: its shape, and where each of its positions lies in the array."""
+    """The part of an array that some subscripts select.
+
+    `locate` maps a position within `shape` to the indices of that position in the array.
+    """
 
     shape: Shape
     locate: Callable[[Shape], Shape]
 
 
 def select(context: Context, array: Value, subscripts: Sequence[Subscript]) -> Selection:
+    """Work out which part of the array the subscripts select, without reading it."""
     builder, sizes = context.builder, shape_of(array)
     consuming = sum(not isinstance(each, NewAxis) for each in subscripts)
     if consuming > len(sizes) or not tensors(array):
         axes, given = counted(len(sizes), "axis", "axes"), counted(consuming, "index", "indices")
-        context.fail(f"{describe(array)} has {axes}, but {given} given")
+        context.fail(f"{describe(array)} has {axes}, but is given {given}")
     picks = {k: each.atom for k, each in enumerate(subscripts) if isinstance(each, Tensor)}
     gathered = broadcast(context, [pick.shape for pick in picks.values()])
     # As in NumPy, gathered axes stay in place if the index arrays are adjacent, else go first.
     adjacent = bool(picks) and max(picks) - min(picks) < len(picks)
     shape: list[Atom] = []
     gather_at = 0
-    spans: dict[int, tuple[int, Atom]] = {}  # by subscript: its place in `shape`, and its start
+    # Maps a slice's position among the subscripts to its axis in `shape` and its start.
+    spans: dict[int, tuple[int, Atom]] = {}
     remaining = iter(sizes)
     for k, subscript in enumerate(subscripts):
         if isinstance(subscript, NewAxis):
@@ -288,6 +319,7 @@ def select(context: Context, array: Value, subscripts: Sequence[Subscript]) -> S
 
 
 def _span(context: Context, span: Span, size: Atom) -> tuple[Atom, Atom]:
+    """Return the start and the length of a slice, and require it to be within bounds."""
     if span == Span():
         return ZERO, size
     builder = context.builder
@@ -302,6 +334,7 @@ def _span(context: Context, span: Span, size: Atom) -> tuple[Atom, Atom]:
 
 
 def read(context: Context, array: Value, subscripts: Sequence[Subscript]) -> Value:
+    """Emit `array[subscripts]`."""
     selection = select(context, array, subscripts)
     return build(
         context, selection.shape, lambda at: element_at(context, array, selection.locate(at))
@@ -315,7 +348,7 @@ def add_into(
     value: Tensor,
     subtracts: bool,
 ) -> None:
-    """`place[...][...] += value`, with `value` broadcast over what the subscripts select."""
+    """Emit `place[...][...] += value`, with `value` broadcast over what the subscripts select."""
     builder, accumulator = context.builder, place.atom
     assert isinstance(accumulator, ir.Var)
     shape, selections = accumulator.shape, []
@@ -341,6 +374,7 @@ def add_into(
 
 
 def known_integer(context: Context, value: Value, what: str) -> int:
+    """Return the value of an integer that is known while compiling, or fail."""
     atom = coercion.integer(context, value, what)
     if not isinstance(atom, Const):
         context.fail(f"{what} must be known while compiling")

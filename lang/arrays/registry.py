@@ -1,4 +1,4 @@
-"""The table of built-in functions, and how a Python function gets into it."""
+"""The table of the language's built-in functions, and the ways to add one to it."""
 
 from __future__ import annotations
 
@@ -9,13 +9,16 @@ from typing import Any
 from chad.lang.arrays.values import Context, Function, Value
 
 BUILTINS: dict[str, Value] = {}
-HELPERS: dict[str, Value] = {}  # which only the prelude sees
+HELPERS: dict[str, Value] = {}  # the functions that only the prelude may call
 
 
 def define(
     name: str, implementation: Callable[..., Value], table: dict[str, Value] = BUILTINS
 ) -> None:
-    """The Python signature, after the context, is the signature in the language."""
+    """Add a Python function to a table of built-in functions.
+
+    Its first parameter is the context. The others are its parameters in the language.
+    """
 
     def call(context: Context, arguments: list[Value], keywords: dict[str, Value]) -> Value:
         try:
@@ -28,5 +31,6 @@ def define(
 
 
 def builtin(implementation: Callable[..., Value]) -> Any:
+    """Define a built-in function under the decorated function's name, without its underscore."""
     define(implementation.__name__.strip("_"), implementation)
     return implementation

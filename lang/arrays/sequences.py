@@ -1,4 +1,4 @@
-"""Elaborate what works in sequence: `loop`, `scan`, and `a with [i] = v`."""
+"""Emit the forms whose steps run in order: `loop`, `scan`, and `a with [i] = v`."""
 
 from __future__ import annotations
 
@@ -26,14 +26,19 @@ from chad.lang.ir import ZERO, Atom
 from chad.lang.ir.builder import RaggedError
 from chad.lang.ir.regions import Steps
 
-# From a state and the index to the next state and what is stacked, if anything.
+# The body of a loop. It takes the state and the index, and returns the next state and the output to
+# stack, which is None unless the loop is a `scan`.
 Step = Callable[[Value, Atom], tuple[Value, Value | None]]
 
 
 def fold(
     context: Context, start: Value, until: Atom | Callable[[Value], Atom], step: Step
 ) -> tuple[Value, Value]:
-    """The last state and the array of outputs. `until` is a bound, or a `while`'s condition."""
+    """Emit a loop, and return its last state and the array of its outputs.
+
+    `until` is the number of steps. For a `while` it is a function of the state instead, which
+    returns the condition for going on.
+    """
     builder, location = context.builder, context.builder.location
     if holds_function(start):
         context.fail("a loop's state cannot hold functions, which must be known while compiling")
@@ -51,7 +56,7 @@ def fold(
             following, output = step(state, steps.index)
         builder.location = location
         before = start
-        start, following = _settled(context, start, following, "the states of a loop", place)
+        start, following = _unify_keeping(context, start, following, "the states of a loop", place)
         if _types(start) == _types(before):
             break
     with builder.inside(steps.scope):
@@ -74,6 +79,7 @@ def fold(
 
 
 def scan_pair(context: Context, value: Value) -> tuple[Value, Value]:
+    """Split the value of a `scan`'s body into the next state and the output, or fail."""
     is_tuple = isinstance(value, Compound) and value.kind == "tuple" and not value.rank
     if not (isinstance(value, Compound) and is_tuple and len(value.items) == 2):
         context.fail(f"the body of a `scan` must give (next state, output), not {describe(value)}")
@@ -84,10 +90,10 @@ def _types(value: Value) -> list[ir.DType]:
     return [each.dtype for each in tensors(value)]
 
 
-def _settled(
+def _unify_keeping(
     context: Context, kept: Value, other: Value, what: str, place: coercion.Place | None = None
 ) -> list[Value]:
-    """The two under one type. Only the loose and the absent parts of `kept` may change."""
+    """Convert two values to one type. Only the loose and the absent parts of `kept` may change."""
     unified = coercion.unify(context, [kept, other], what, place)
     pending = [(kept, unified[0])]
     while pending:
@@ -103,9 +109,9 @@ def _settled(
 def update(
     context: Context, array: Value, subscripts: Sequence[notation.Subscript], value: Value
 ) -> Value:
-    """`array with [subscripts] = value`. The value is broadcast over what they select."""
+    """Emit `array with [subscripts] = value`, with the value broadcast over what is selected."""
     if notation.NewAxis() in subscripts:
-        context.fail("`with` cannot make a new axis, so `None` has no place in its indices")
+        context.fail("`with` cannot make a new axis, so its indices cannot include `None`")
     old = notation.read(context, array, subscripts)
     shape, given = shape_of(old), shape_of(value)
     if len(given) > len(shape):
@@ -114,12 +120,14 @@ def update(
     if given != shape:
         value = _spread(context, value, shape, lambda at: notation.stretched(given, at))
     what = "the old and the new elements of `with`"
-    if _types(_settled(context, old, value, what)[0]) != _types(old):
+    if _types(_unify_keeping(context, old, value, what)[0]) != _types(old):
         model = _spread(context, value, shape_of(array), lambda at: (ZERO,) * len(shape))
         array = coercion.unify(context, [array, model], what)[0]
     value = coercion.unify(context, [notation.read(context, array, subscripts), value], what)[1]
     if any(isinstance(each, Tensor) and each.atom.shape for each in subscripts):
-        return _one_by_one(context, array, notation.select(context, array, subscripts), value)
+        return _update_one_by_one(
+            context, array, notation.select(context, array, subscripts), value
+        )
     while subscripts and subscripts[-1] == notation.Span():
         subscripts = subscripts[:-1]
     selection = notation.select(context, array, subscripts)
@@ -128,6 +136,7 @@ def update(
 
 
 def _spread(context: Context, value: Value, shape: Shape, at: Callable[[Shape], Shape]) -> Value:
+    """Build an array of `shape` whose element at each position is `value[at(position)]`."""
     return notation.build(
         context, shape, lambda place: notation.element_at(context, value, at(place))
     )
@@ -136,6 +145,7 @@ def _spread(context: Context, value: Value, shape: Shape, at: Callable[[Shape], 
 def _put(
     context: Context, array: Value, indices: Shape, spans: Sequence[bool], value: Value
 ) -> Value:
+    """Emit one `Update` for each leaf of the array."""
     values = iter(tensors(value))
 
     def put(old: Tensor) -> Tensor:
@@ -148,15 +158,18 @@ def _put(
     return map_tensors(array, put)
 
 
-def _one_by_one(
+def _update_one_by_one(
     context: Context, array: Value, selection: notation.Selection, value: Value, at: Shape = ()
 ) -> Value:
-    """Index arrays may repeat a position. The last to name it wins, as in NumPy."""
+    """Update the selected elements one at a time, in a loop.
+
+    Index arrays may repeat a position, and then the last write wins, as in NumPy.
+    """
     if len(at) == len(selection.shape):
         place, element = selection.locate(at), notation.element_at(context, value, at)
         return _put(context, array, place, [False] * len(place), element)
 
     def step(state: Value, index: Atom) -> tuple[Value, None]:
-        return _one_by_one(context, state, selection, value, (*at, index)), None
+        return _update_one_by_one(context, state, selection, value, (*at, index)), None
 
     return fold(context, array, selection.shape[len(at)], step)[0]

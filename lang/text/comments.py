@@ -1,4 +1,4 @@
-"""The comments and blank lines of a source, which the parser skips, handed out in order."""
+"""Find the comments and blank lines of a source, which the parser skips, for the formatter."""
 
 from __future__ import annotations
 
@@ -12,30 +12,39 @@ _BLANK_LINE = Remark()
 
 
 def find(text: str) -> list[tuple[int, str]]:
-    """Each comment of a text that parses, after its position."""
+    """Return the position and the text of each comment, in a source that is known to parse."""
     found = _STRING_OR_COMMENT.finditer(text)
     return [(each.start(), each[0].rstrip()) for each in found if each[0].startswith("#")]
 
 
 class Comments:
-    """One that stands where no line may start waits for the next place where one may."""
+    """Hands out the comments of a source in order, each one once.
+
+    The formatter asks only at places where a line may start. A comment from anywhere else moves to
+    the next such place.
+    """
 
     def __init__(self, text: str) -> None:
         self._text = text
         self._waiting = deque(find(text))
 
     def breaks_before(self, position: int) -> int:
-        """How many line ends lie in the white space before it. The file starts as if after one."""
+        """Count the line ends in the white space before a position. The file's start is one."""
         start = position
         while start and self._text[start - 1].isspace():
             start -= 1
         return self._text.count("\n", start, position) + (start == 0)
 
     def before(self, position: int) -> list[Remark]:
+        """Take the comments before a position, without any blank lines."""
         return [each for each in self._take(position) if each.text]
 
     def before_line(self, position: int, first: bool, closing: bool = False) -> list[Remark]:
-        """With single blank lines too, but for those at either end of a block or the file."""
+        """Take the comments and the blank lines before a position where a line starts.
+
+        Several blank lines become one. Those at the start (`first`) or the end (`closing`) of a
+        block or the file are dropped.
+        """
         remarks = self._take(position)
         if not closing and self.breaks_before(position) > 1:
             remarks.append(_BLANK_LINE)

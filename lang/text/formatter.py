@@ -1,6 +1,7 @@
-"""A source in the standard layout, with its comments, its brackets and its spellings kept.
+"""Reformat a .ad source in the standard layout. This is `chad fmt`.
 
-Only white space and needless final commas change. `style` decides where lines break.
+Only white space and needless final commas change. Comments, brackets and the spelling of numbers
+are kept. `style` decides where lines break.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from chad.lang.errors import CompileError, Error, Location, Source
 from chad.lang.text import comments, style
 from chad.lang.text.layout import WIDTH, Document, Remark, group, indent, render, text
 
-_Node = Any  # a tree or a token: the grammar says which
+_Node = Any  # a lark tree or token; the grammar says which
 _Enclose = Callable[[str, Sequence[Document], Document, Sequence[Document]], Document]
 
 _OPERATIONS = ("either", "both", "binary")
@@ -25,7 +26,8 @@ _SUFFIXES = ("call", "index", "field")
 _LISTS = ("params", "types", "patterns", "indices")
 
 
-def formatted(source: Source) -> str:
+def format_source(source: Source) -> str:
+    """Return the source in the standard layout, after checking that its meaning is unchanged."""
     tree = verbatim_tree(source)
     with deep_recursion(Location(source)):
         result = render(_Formatter(source.text).file(tree))
@@ -43,7 +45,10 @@ def _says_the_same(source: Source, tree: ParseTree, result: Source) -> bool:
 
 
 def _content(source: Source, tree: ParseTree) -> list[object]:
-    """All but the layout. The tree shows whatever a comma means."""
+    """Return all that formatting must preserve: the comments, the tokens and the tree's shape.
+
+    Commas are left out, since the tree shows whatever they mean.
+    """
     found: list[object] = [comment for _, comment in comments.find(source.text)]
     pending: list[_Node] = [tree]
     while pending:
@@ -58,6 +63,7 @@ def _content(source: Source, tree: ParseTree) -> list[object]:
 
 
 def _rule(node: _Node) -> str:
+    """Return the name of the grammar rule that made a node, or "" for a token."""
     return "" if isinstance(node, Token) else str(node.data)
 
 
@@ -76,7 +82,7 @@ def _without_commas(nodes: Sequence[_Node]) -> list[_Node]:
 
 
 def _children(node: _Node) -> list[_Node]:
-    """With the items of a list in place of the list."""
+    """Return the children of a node, with each list among them replaced by its items."""
     return [
         part
         for child in node.children
@@ -85,7 +91,10 @@ def _children(node: _Node) -> list[_Node]:
 
 
 def _chain(node: _Node, rules: Sequence[str]) -> tuple[_Node, list[_Node]]:
-    """The leftmost operand and the links after it, so that a long chain takes no recursion."""
+    """Split a chain such as `a + b + c` into its leftmost operand and the links after it.
+
+    The caller can then loop over a long chain, and needs no recursion.
+    """
     links = []
     while _rule(node) in rules:
         links.append(node)
@@ -98,7 +107,11 @@ def _after(remarks: Sequence[Remark], document: Document) -> Document:
 
 
 class _Formatter:
-    """Visits the tokens in the order of the source, since that is how comments are handed out."""
+    """Turns a parse tree into a document for `layout`.
+
+    It must visit the tokens in the order of the source, since comments are handed out in that
+    order.
+    """
 
     def __init__(self, source: str) -> None:
         self._end = len(source)
@@ -113,10 +126,11 @@ class _Formatter:
         return self._comments.before(_start(node))
 
     def _item(self, node: _Node) -> Document:
+        """Format a node that may start a line, with the comments before it."""
         return _after(self._remarks(node), self._form(node))
 
     def _part(self, node: _Node) -> Document:
-        """In the middle of a line, which goes on indented if a comment ends it."""
+        """Format a node in the middle of a line. If a comment comes first, indent the next line."""
         remarks, document = self._remarks(node), self._form(node)
         return indent(*remarks, document) if remarks else document
 
@@ -124,6 +138,7 @@ class _Formatter:
         return [self._item(each) for each in _without_commas(nodes)]
 
     def _lines(self, nodes: Sequence[_Node], end: int) -> tuple[list[Document], list[Remark]]:
+        """Format statements or top-level items. Also return the comments between them and `end`."""
         lines: list[Document] = []
         for node in nodes:
             if _is(node, ";"):
@@ -138,7 +153,7 @@ class _Formatter:
         return style.braces(*self._lines(inside, _start(closing)), spread)
 
     def _list(self, nodes: Sequence[_Node], is_tuple: bool) -> tuple[list[Document], list[Remark]]:
-        """The items between two brackets, and the comments after them."""
+        """Format the items between two brackets. Also return the comments after the last item."""
         rows: list[tuple[list[Remark], list[Document]]] = []
         for node in _without_commas(nodes[1:-1]):
             remarks = self._remarks(node)
@@ -148,7 +163,7 @@ class _Formatter:
         if is_tuple and len(nodes) == 4:  # one item and the comma that makes it a tuple
             rows = [(remarks, [text(*items, ",")]) for remarks, items in rows]
         last = self._remarks(nodes[-1])
-        # A comment is about a line, so a list that has one keeps its lines.
+        # A comment refers to a line, so a list that has a comment keeps its line breaks.
         if rows and (last or any(remarks for remarks, _ in rows)):
             return [style.rows(rows)], last
         return [item for _, items in rows for item in items], last
@@ -162,6 +177,7 @@ class _Formatter:
     # Forms
 
     def _form(self, node: _Node) -> Document:
+        """Format a node by its grammar rule. The caller has taken the comments before it."""
         if isinstance(node, Token):
             return str(node)
         rule, parts = _rule(node), _children(node)
@@ -204,7 +220,7 @@ class _Formatter:
         return self._words(rule, parts)
 
     def _words(self, rule: str, parts: Sequence[_Node]) -> Document:
-        """A form with no breaks of its own."""
+        """Format a form that has no line breaks of its own, such as `let`, as a row of words."""
         spaced = rule not in ("atom", "negate", "keyword", "slice")
         words = [self._form(parts[0])]
         for before, part in pairwise(parts):
@@ -214,6 +230,7 @@ class _Formatter:
         return text(*words)
 
     def _head(self, rule: str, parts: Sequence[_Node]) -> Document:
+        """Format what stands before the braces of a `fn`, `for`, `accum`, `loop` or `scan`."""
         if rule == "lambda_":
             return self._enclosed("fn", parts[1:], style.listing)
         if rule == "build":

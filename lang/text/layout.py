@@ -1,4 +1,8 @@
-"""Lay text out within a line width, after Wadler's "A prettier printer"."""
+"""Lay text out within a line width, following Wadler's "A prettier printer".
+
+A `Document` is a tree of strings and of places where a line may break. `render` puts each group on
+one line if it fits, and else takes the group's breaks.
+"""
 
 from __future__ import annotations
 
@@ -7,12 +11,12 @@ from dataclasses import dataclass
 
 WIDTH = 100
 _INDENT = 2
-_DEEPEST_MARGIN = 64  # so that deep nesting leaves room, and its text grows linearly
+_DEEPEST_MARGIN = 64  # so that deeply nested code still has room, and its text grows linearly
 
 
 @dataclass(frozen=True)
 class Break:
-    """A place for a new line: it is `flat` instead if its group fits on one line."""
+    """A place for a new line. If its group fits on one line, it is written as `flat` instead."""
 
     flat: str = " "
     forced: bool = False
@@ -20,16 +24,18 @@ class Break:
 
 @dataclass(frozen=True)
 class Remark:
-    """A comment, or without text a blank line. What follows it starts a new line."""
+    """A comment, or a blank line if it has no text. Whatever follows it starts a new line."""
 
     text: str = ""
-    trailing: bool = False  # it ends the last line that has text, instead of having its own
+    trailing: bool = False  # True if it goes at the end of the previous line of text
 
 
 @dataclass(frozen=True)
 class Parts:
+    """A sequence of documents. `text`, `group` and `indent` make its three kinds."""
+
     parts: tuple[Document, ...]
-    width: int  # on one line
+    width: int  # the width if it is all written on one line
     grouped: bool = False
     indented: bool = False
 
@@ -40,6 +46,7 @@ SPACE, NOTHING, NEW_LINE = Break(), Break(""), Break(forced=True)
 
 
 def width(document: Document) -> int:
+    """Return the width of a document on one line. One that must break is wider than any line."""
     if isinstance(document, Remark):
         return 10 * WIDTH
     if isinstance(document, Break):
@@ -48,15 +55,17 @@ def width(document: Document) -> int:
 
 
 def text(*parts: Document) -> Parts:
+    """Join documents into one. Their breaks belong to the enclosing group."""
     return Parts(parts, sum(map(width, parts)))
 
 
 def group(*parts: Document) -> Parts:
-    """Its own breaks are all taken, or none is."""
+    """Join documents into a group, whose own breaks are either all taken or all left out."""
     return Parts(parts, sum(map(width, parts)), grouped=True)
 
 
 def indent(*parts: Document) -> Parts:
+    """Join documents, and indent the new lines that start inside them by one more level."""
     return Parts(parts, sum(map(width, parts)), indented=True)
 
 
@@ -65,6 +74,7 @@ def join(separator: Document, items: Iterable[Document]) -> Parts:
 
 
 def render(document: Document) -> str:
+    """Choose the line breaks of a document, and return its text."""
     lines: list[str] = []
     pending: list[tuple[int, bool, Document]] = [(0, False, document)]
     pieces: list[str] = []
@@ -92,7 +102,10 @@ def render(document: Document) -> str:
 
 
 def _rest_fits(pending: list[tuple[int, bool, Document]], room: int, whole: bool) -> bool:
-    """Whether what follows fits up to its first chance to break. `whole` keeps the next item so."""
+    """Tell whether the pending text fits in `room` columns, up to its first chance to break.
+
+    With `whole`, the next item must fit without any break.
+    """
     for _, _, following in reversed(pending):
         stack = [following]
         while stack:

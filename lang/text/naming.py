@@ -1,4 +1,8 @@
-"""Names for printed values: made up where the user gave none, and distinct in each scope."""
+"""Choose the names of printed variables.
+
+A value keeps the user's name if it has one. Otherwise a name is made up from what computes it, such
+as `total` for a sum. `Namer` then makes the names distinct.
+"""
 
 from __future__ import annotations
 
@@ -42,14 +46,17 @@ _BY_FORM: dict[type, str] = {
 
 
 def default_name(statement: ir.Statement, result: ir.Var) -> ir.Name:
+    """Return the result's own name, or else make one up from its statement."""
     return result.name or ir.Name(_word(statement, result))
 
 
 def tape_name(name: ir.Name) -> ir.Name:
+    """Return the name for an array that saves a variable's values for the reverse pass."""
     return ir.Name(f"{name.text.removesuffix('_tape')}_tape")
 
 
 def _word(statement: ir.Statement, result: ir.Var) -> str:
+    """Make up a name that says what a statement computes, such as `ratio` or `exp_x`."""
     op = statement.op
     if isinstance(op, ir.Apply | ir.Sweep):
         name = op.primitive if isinstance(op, ir.Apply) else op.kind
@@ -81,6 +88,7 @@ def _word(statement: ir.Statement, result: ir.Var) -> str:
 
 
 def _sum_word(term: ir.Operation | None) -> str:
+    """Make up a name for a sum, from the operation that computes its terms."""
     if isinstance(term, ir.Index) and isinstance(term.array, ir.Var) and term.array.name:
         return f"sum_{term.array.name.text}"
     if isinstance(term, ir.Apply) and PRIMITIVES[term.primitive].costly:
@@ -89,20 +97,22 @@ def _sum_word(term: ir.Operation | None) -> str:
 
 
 class Namer:
-    """Hands out names that hide nothing that is in scope."""
+    """Hands out variable names that shadow no other name in scope."""
 
     def __init__(self, reserved: Collection[str], fixed: Collection[str]) -> None:
-        self._fixed = fixed  # the signature's, which may hide names of the library
+        self._fixed = fixed  # the names in the signature, which may shadow library names
         self._taken = {*reserved, *fixed}
         self._scopes: list[list[str]] = [[]]
         self._chosen: dict[ir.Name, str] = {}
         self._next_number: Counter[str] = Counter()
 
     def library(self, name: str) -> str:
+        """Return how to spell a library name: `std.name` if the signature shadows it."""
         return f"std.{name}" if name in self._fixed else name
 
     @contextmanager
     def scope(self) -> Iterator[None]:
+        """Open a nested scope. The names chosen inside it are free again afterwards."""
         self._scopes.append([])
         numbers = self._next_number
         self._next_number = Counter()
@@ -116,6 +126,7 @@ class Namer:
         return self._chosen.get(name, name.text)
 
     def fresh(self, name: ir.Name, alternatives: Iterable[str] = ()) -> str:
+        """Reserve and return a free spelling: the name, an alternative, or `name2` and so on."""
         stem = self._spelling(name)
         gap = "_" if stem[-1].isdigit() else ""
         numbered = (f"{stem}{gap}{number}" for number in count(2 + self._next_number[stem]))
@@ -129,6 +140,7 @@ class Namer:
         return chosen
 
     def index(self, name: ir.Name | None) -> str:
+        """Reserve and return a name for a loop index: its own, or else `i`, `j` and so on."""
         return self.fresh(
             ir.Name(name.text if name else "i"), () if name and len(name.text) > 1 else _INDEX_NAMES
         )

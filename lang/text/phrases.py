@@ -1,4 +1,8 @@
-"""Pieces of .ad text that know how tightly they bind, and so where brackets are needed."""
+"""Build pieces of .ad text for the printer.
+
+Each piece, a `Phrase`, knows the precedence of its outermost operator. So brackets are added only
+where they are needed.
+"""
 
 from __future__ import annotations
 
@@ -23,6 +27,8 @@ _LEVELS = {
 
 @dataclass(frozen=True)
 class Loop:
+    """The parts of a printed `for`, which are kept so that nested loops can merge their heads."""
+
     ranges: tuple[Phrase, ...]
     lines: tuple[Phrase, ...]
     value: Phrase | None
@@ -31,18 +37,21 @@ class Loop:
 
 @dataclass(frozen=True)
 class Phrase:
+    """A piece of .ad text. `level` is the precedence of its outermost operator."""
+
     document: Document
     level: int = ATOM
-    mentions: frozenset[str] = frozenset()  # the variables in it
-    loop: Loop | None = None  # if it is one, so that an outer loop can share its head
-    clauses: tuple[Document, ...] = ()  # if it is an `if`, so that an `else` can lead into it
-    binds: tuple[Phrase, Phrase] | None = None  # the pattern and the value, if it is a `let`
+    mentions: frozenset[str] = frozenset()  # the names of the variables in it
+    loop: Loop | None = None  # set for a `for`, so that an outer loop can share its head
+    clauses: tuple[Document, ...] = ()  # set for an `if`, so that it can continue an `else if`
+    binds: tuple[Phrase, Phrase] | None = None  # set for a `let`: its pattern and its value
 
     @property
     def width(self) -> int:
         return width(self.document)
 
     def at(self, level: int) -> Document:
+        """Return the document, in brackets if it binds less tightly than `level`."""
         return self.document if self.level >= level else text("(", self.document, ")")
 
 
@@ -55,6 +64,7 @@ def variable(name: str) -> Phrase:
 
 
 def sentence(*parts: Phrase | Document, level: int = BRACED) -> Phrase:
+    """Concatenate phrases and plain text into one phrase."""
     documents = (each.document if isinstance(each, Phrase) else each for each in parts)
     return Phrase(
         text(*documents), level, _mentions(each for each in parts if isinstance(each, Phrase))
@@ -91,7 +101,7 @@ def tuple_of(items: Sequence[Phrase]) -> Phrase:
 
 
 def packed(items: Sequence[Phrase]) -> Phrase:
-    """Values as one: the value itself, or a tuple of several."""
+    """Return several values as a tuple, or a single value as itself."""
     return tuple_of(items) if len(items) > 1 else items[0]
 
 
@@ -112,6 +122,7 @@ def _body(lines: Sequence[Phrase], value: Phrase | None) -> list[Document]:
 
 
 def block(head: Phrase, lines: Sequence[Phrase], value: Phrase | None) -> Phrase:
+    """Return `head { lines; value }`."""
     document = style.block(head.document, style.braces(_body(lines, value)))
     return Phrase(document, BRACED, _mentions([head, *lines, value]))
 
@@ -121,6 +132,7 @@ def branch(
     then: tuple[Sequence[Phrase], Phrase | None],
     otherwise: tuple[Sequence[Phrase], Phrase | None],
 ) -> Phrase:
+    """Return an `if`. Each side is its lines and its value. A nested `if` becomes `else if`."""
     clauses: list[Document] = [style.condition(test.at(OR), style.braces(_body(*then)))]
     lines, value = otherwise
     rest = [*lines, *([value] if value else [])]
@@ -143,7 +155,10 @@ def accum(starts: Sequence[Phrase], lines: Sequence[Phrase], value: Phrase | Non
 
 
 def assertion(test: Phrase, message: str) -> Phrase:
-    """A string has no escapes, so it must hold nothing that would end it or drive a terminal."""
+    """Return an `assert` statement.
+
+    Strings in .ad have no escapes, so double quotes and control characters are replaced.
+    """
     spelled = printable(message).replace('"', "'")
     return sentence("assert ", test, style.reason(f'"{spelled}"'))
 
@@ -151,9 +166,12 @@ def assertion(test: Phrase, message: str) -> Phrase:
 def loop(
     index: str, bound: Phrase, lines: Sequence[Phrase], value: Phrase | None, summed_by: str = ""
 ) -> Phrase:
-    """`summed_by` is how `sum` is spelled here, if the loop is a sum."""
+    """Return a `for` loop. Directly nested loops merge into `for i < n, j < m` where they can.
+
+    If the loop is a sum, `summed_by` is the spelling of `sum`, which may be `std.sum`.
+    """
     own = Loop(
-        (sentence(f"{index} < ", tight(bound, SUM)),),
+        (sentence(f"{index} < ", bracket_below(bound, SUM)),),
         tuple(lines),
         value,
         bool(summed_by),
@@ -174,8 +192,8 @@ def loop(
     return Phrase(built.document, BRACED, built.mentions - {index}, own)
 
 
-def tight(phrase: Phrase, level: int) -> Phrase:
-    """In brackets, unless it binds at least as tightly as `level`."""
+def bracket_below(phrase: Phrase, level: int) -> Phrase:
+    """Return the phrase, in brackets if it binds less tightly than `level`."""
     return Phrase(phrase.at(level), ATOM, phrase.mentions)
 
 
@@ -187,12 +205,13 @@ def fold(
     lines: Sequence[Phrase],
     value: Phrase | None,
 ) -> Phrase:
-    """`loop` or `scan`"""
+    """Return a `loop` or a `scan`, as `keyword` says."""
     head = style.fold(keyword, pattern.document, start.at(OR), over.document)
     return block(Phrase(head, mentions=_mentions([start, over])), lines, value)
 
 
 def update(array: Phrase, places: Sequence[Phrase], value: Phrase) -> Phrase:
+    """Return `array with [places] = value`."""
     change = style.change(style.subscript(_documents(places)), value.at(OR))
     return Phrase(style.updated(array.at(OR), [change]), BRACED, _mentions([array, *places, value]))
 
@@ -200,5 +219,6 @@ def update(array: Phrase, places: Sequence[Phrase], value: Phrase) -> Phrase:
 def definition(
     name: str, parameters: Sequence[Phrase], lines: Sequence[Phrase], value: Phrase
 ) -> Document:
+    """Return the document of a file that holds one `def`."""
     head = style.bracketed(f"def {name}(", _documents(parameters), ")")
     return style.file([style.block(head, style.braces(_body(lines, value), spread=True))])

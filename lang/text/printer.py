@@ -1,7 +1,8 @@
-"""IR statements as .ad text that means the same.
+"""Print IR statements as .ad text with the same meaning.
 
-Values that are used once are written where they are used, and so are reads and index arithmetic.
-Nothing moves into a loop, so the text costs what the IR costs. `program_text` adds the signature.
+A value that is used once is written where it is used, and so are array reads and index arithmetic.
+Other values get a `let`. No work moves into a loop, so the text costs what the IR costs.
+`program_text` adds the signature.
 """
 
 from __future__ import annotations
@@ -20,20 +21,22 @@ from chad.lang.text import phrases
 from chad.lang.text.naming import Namer, default_name
 from chad.lang.text.phrases import Phrase, sentence
 
-_WIDEST_INLINED = 72  # for a value that has a name to go by instead
+_WIDEST_INLINED = 72  # a wider value gets a `let`, if it has a name
 _WIDEST_UNNAMED = 160
 _WIDEST_REPEATED = 28
 
 
 @dataclass
-class _Adding:
-    """Lines that will be one `accum`, since they add to accumulators of their own block."""
+class _PendingAdds:
+    """Lines that add to accumulators of their own block, collected to be printed as one `accum`."""
 
     accumulators: dict[Var, None] = field(default_factory=dict)
     lines: list[Phrase] = field(default_factory=list)
 
 
 class Printer:
+    """Prints the statements of one function. `inputs` gives the text for a parameter or a size."""
+
     def __init__(self, body: Block, namer: Namer, inputs: Callable[[Var], Phrase]) -> None:
         self.namer = namer
         self._inputs = inputs
@@ -41,11 +44,12 @@ class Printer:
         self._starts: dict[Var, Phrase] = {}  # what each accumulator holds before its next `accum`
         self._casts: dict[Atom, Atom] = {}
         self._negations: dict[Atom, Atom] = {}
-        self._computes: set[Atom] = set()  # inlined, and costs something each time it is written
+        # Inlined values that would cost work each time they are written.
+        self._computes: set[Atom] = set()
         self._starting: set[Atom] = set()
         self._uses: Counter[Atom] = Counter()
-        self._in_loops: set[Atom] = set()  # used in a loop that they are not made in
-        self._pinned: set[Atom] = set()  # to be written where they are made
+        self._in_loops: set[Atom] = set()  # values that are used in a loop, but made outside it
+        self._pinned: set[Atom] = set()  # values that must be written where they are made
         self._ownership = Ownership(body)
         self._overwritten = {array for _, array in self._ownership.taken}
         self._count_uses(body)
@@ -68,13 +72,16 @@ class Printer:
                 self._starting.add(op.start)
 
     def _pin_reads(self, block: Block) -> None:
-        """A read that was written after its array is overwritten would make that a copy."""
+        """Pin the reads that must not be inlined past a write to their array.
+
+        If such a read were printed after the write, the write would have to copy the array.
+        """
         reads: set[Atom] = set()
         crossing: set[Atom] = set()
         for statement in block.statements:
             overwrites = not self._overwritten.isdisjoint(statement.wants)
             self._pinned |= crossing & statement.free
-            if isinstance(statement.op, ir.Open):  # whose start is written with its first add
+            if isinstance(statement.op, ir.Open):  # its start is printed later, with its first add
                 self._pinned |= reads & statement.free
             if overwrites:
                 for inner in ir.blocks(statement.op):
@@ -86,12 +93,13 @@ class Printer:
         self._pinned |= crossing.intersection(block.results)
 
     def keep_named(self, atoms: Iterable[Atom]) -> None:
-        """These will be read under a loop that the IR does not show."""
+        """Keep these values out of a loop that the caller will print around their uses."""
         self._in_loops.update(atoms)
 
     # Atoms
 
     def phrase(self, atom: Atom) -> Phrase:
+        """Return the text for a constant, or for a variable whose statement has been printed."""
         if isinstance(atom, Const):
             number = self._number(atom)
             return (
@@ -108,6 +116,7 @@ class Printer:
         return phrases.call(self.namer.library(function), *arguments)
 
     def _number(self, number: Const, short: bool = False) -> Phrase:
+        """Return the text for a constant, without a cast. With `short`, `2.0` is written `2`."""
         value = number.value
         if number.dtype is ir.BOOL:
             return Phrase(self.namer.library("true" if value else "false"))
@@ -122,7 +131,10 @@ class Printer:
         return Phrase(spelled.removesuffix(".0" * short))
 
     def _operands(self, atoms: Sequence[Atom]) -> list[Phrase]:
-        """Beside a variable of their type, constants and integers need no cast."""
+        """Return the text for the operands of a primitive, without needless casts.
+
+        Beside a variable of the right type, constants and integers convert by themselves.
+        """
         if not any(isinstance(each, Var) and each not in self._casts for each in atoms):
             return self._each(atoms)
         return [
@@ -135,8 +147,9 @@ class Printer:
     # Blocks
 
     def block(self, block: Block) -> list[Phrase]:
+        """Return the lines for a block's statements. The caller prints the block's results."""
         lines: list[Phrase] = []
-        adding = _Adding()
+        adding = _PendingAdds()
         for statement in block.statements:
             op, own = statement.op, ir.in_order(statement.writes & block.definitions.keys())
             lost = sentence(*self._each(statement.wants & self._overwritten)).mentions
@@ -172,14 +185,15 @@ class Printer:
         value = self._expression(statement)
         if not statement.results:
             return [value]
-        if self._inlines(statement, value):
+        if self._decide_inlining(statement, value):
             self._phrases[statement.results[0]] = value
             return []
         self._casts.pop(statement.results[0], None)
         names, after = self._bind(statement)
         return [_let(names, value), *after]
 
-    def _inlines(self, statement: Statement, value: Phrase) -> bool:
+    def _decide_inlining(self, statement: Statement, value: Phrase) -> bool:
+        """Decide whether a result is written where it is used, and so gets no `let`."""
         op, result = statement.op, statement.results[0]
         if len(statement.results) > 1 or not statement.pure or result in self._pinned:
             return False
@@ -206,14 +220,20 @@ class Printer:
         return self._next_version(self._ownership.origin(result), default_name(statement, result))
 
     def _next_version(self, origin: Atom | None, name: ir.Name) -> str:
-        """An array that is updated in place keeps its name, since the old one is not read again."""
+        """Choose the name of a result that may be the array `origin`, updated in place.
+
+        Such an array keeps its name, since its old version is not read again.
+        """
         if isinstance(origin, Var) and origin.name and origin.name.text == name.text:
             if isinstance(spelled := self.phrase(origin).document, str):
                 return spelled
         return self.namer.fresh(name)
 
     def _bind(self, statement: Statement) -> tuple[list[Phrase], list[Phrase]]:
-        """Names for the results, and the lines that add up those that are sums."""
+        """Name a statement's results. Return those names, and the lines to follow their `let`.
+
+        Those lines add up the results that are sums, and unzip the outputs of a `scan`.
+        """
         names, after, op = [], [], statement.op
         for position, result in enumerate(statement.results):
             name = self._name(statement, result)
@@ -230,8 +250,12 @@ class Printer:
         return names, after
 
     def _accum(
-        self, adding: _Adding, value: Phrase | None = None, giving: Statement | None = None
+        self, adding: _PendingAdds, value: Phrase | None = None, giving: Statement | None = None
     ) -> list[Phrase]:
+        """Print the collected adds as one `accum`, and empty `adding`.
+
+        If the last statement that adds also has results, it is `giving`, and `value` is its text.
+        """
         # An accumulator whose adds are spread out is closed, and then opened again at its value.
         names = self._each(adding.accumulators)
         starts = [
@@ -246,6 +270,7 @@ class Printer:
         return [_let([*names, *given], whole), *after]
 
     def _nested(self, block: Block) -> tuple[list[Phrase], Phrase | None]:
+        """Return the lines and the value of an inner block, whose names have their own scope."""
         with self.namer.scope():
             lines = self.block(block)
             results = self._each(block.results)
@@ -306,6 +331,7 @@ class Printer:
         return phrases.infix(operands[0], symbol, operands[1])
 
     def filled(self, sizes: Sequence[Atom], value: Atom) -> Phrase:
+        """Return the text for an array of one repeated value: `zeros`, `ones` or a `for`."""
         shape = self._each(sizes)
         if (
             shape
@@ -318,7 +344,7 @@ class Printer:
         return self.over(shape, lambda at: self.phrase(value))
 
     def over(self, shape: Sequence[Phrase], element: Callable[[list[Phrase]], Phrase]) -> Phrase:
-        """`for i < shape[0], ... { element([i, ...]) }`"""
+        """Return `for i < shape[0], ... { element([i, ...]) }`."""
         with self.namer.scope():
             indices = [self.namer.index(None) for _ in shape]
             built = element([phrases.variable(each) for each in indices])
@@ -345,7 +371,7 @@ class Printer:
             if op.bound:
                 index = self._phrases[op.index] = phrases.variable(self.namer.index(op.index.name))
                 bound = self.phrase(op.bound)
-                over = sentence("for ", index, " < ", phrases.tight(bound, phrases.SUM))
+                over = sentence("for ", index, " < ", phrases.bracket_below(bound, phrases.SUM))
             else:
                 over = sentence("while ", self.phrase(op.states[0]))
             value: Phrase | None

@@ -1,4 +1,9 @@
-"""A whole `Program` as one self-contained `def`, with its parameters and result as written."""
+"""Print a whole `Program` as one self-contained `def`.
+
+The IR has only the leaves of the parameters and the result (Note [Leaves]). This module prints the
+code that takes the parameters apart, and that puts the result together in its declared structure.
+`printer` prints the statements in between.
+"""
 
 from __future__ import annotations
 
@@ -20,15 +25,18 @@ from chad.lang.text.naming import Namer
 from chad.lang.text.phrases import Phrase, sentence
 from chad.lang.text.printer import Printer
 
-# From the phrase for a value to the phrase for one leaf of it.
+# A path takes the text for a value, and returns the text that extracts one leaf from it.
 _Path = Callable[[Phrase], Phrase]
 
 
 def program_text(program: Program) -> str:
+    """Return .ad source that computes the same as the program."""
     return _ProgramPrinter(program).text()
 
 
 class _ProgramPrinter:
+    """Prints the signature of one program, and the code between its leaves and its structures."""
+
     def __init__(self, program: Program) -> None:
         self.program = program
         parameters, body = program.parameters, program.function.body
@@ -64,7 +72,7 @@ class _ProgramPrinter:
     def _with_sizes_named(
         self, parameter: syntax.Parameter, type_: Type, leaves: deque[Var], outer: int
     ) -> Type:
-        """Each `_` gets a name, so that the body can speak of that size."""
+        """Return the type with a fresh name for each size `_`, so that the body can refer to it."""
         if isinstance(type_, types.Array):
             pairs = zip(type_.sizes, leaves[0].shape[outer:], strict=False)
             sizes = tuple(self._size(parameter, *pair) for pair in pairs)
@@ -94,6 +102,7 @@ class _ProgramPrinter:
         return size
 
     def _unpack(self, value: Phrase, type_: Type, leaves: Iterator[Var]) -> None:
+        """Record the text for each leaf of a parameter, with a `let` for those that need one."""
         if isinstance(type_, types.Struct) and type_.kind in ("tuple", "record"):
             for position, item in enumerate(type_.items):
                 label = type_.labels[position] if type_.labels else position
@@ -111,6 +120,7 @@ class _ProgramPrinter:
                 self.lines.append(sentence("let ", self.inputs[leaf], " = ", found))
 
     def _sizes_from(self, leaf: Var, type_: Type, array: Phrase) -> None:
+        """Spell each size of an array that has no name or number as `size(array, axis)`."""
         for axis, size in enumerate(type_.sizes if isinstance(type_, types.Array) else ()):
             if not isinstance(size, syntax.Identifier | syntax.Number):
                 self.inputs[leaf.shape[axis]] = phrases.call(
@@ -118,6 +128,7 @@ class _ProgramPrinter:
                 )
 
     def _paths(self, type_: Type, leaves: deque[Var], outer: int) -> list[tuple[Var, _Path]]:
+        """Return each leaf of a type, with the path that extracts it from a value of that type."""
         if isinstance(type_, types.Array) and isinstance(type_.element, types.Struct):
             shape = leaves[0].shape[outer : outer + len(type_.sizes)]
             inner = self._paths(type_.element, leaves, outer + len(shape))
@@ -159,6 +170,10 @@ class _ProgramPrinter:
     def _through_payload(
         self, type_: types.Struct, position: int, path: _Path | None, absent: Phrase, value: Phrase
     ) -> Phrase:
+        """Return a `match` that follows `path` into one payload, and else gives `absent`.
+
+        Without a path, the `match` gives `true` for that payload, and so extracts the tag.
+        """
         with self.namer.scope():
             name = self.namer.fresh(ir.Name("payload")) if path else "_"
             present = path(phrases.variable(name)) if path else self.printer.phrase(ir.TRUE)
@@ -168,6 +183,7 @@ class _ProgramPrinter:
     # The result
 
     def _pack(self, type_: Type, leaves: deque[Atom], at: list[Phrase]) -> Phrase:
+        """Return the text that builds a value of this type from the leaves, indexed by `at`."""
         printer = self.printer
         if isinstance(type_, types.Array) and isinstance(type_.element, types.Struct):
             shape = [

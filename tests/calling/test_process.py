@@ -24,13 +24,13 @@ def test_the_last_thread_to_finish_compiling_lowers_the_recursion_limit():
     usual, entered, may_leave = sys.getrecursionlimit(), threading.Event(), threading.Event()
 
     def compile_():
-        with recursion.ROOM:
+        with recursion.RAISED_LIMIT:
             entered.set()
             may_leave.wait()
 
     (first := threading.Thread(target=compile_)).start()
     entered.wait()
-    with recursion.ROOM:
+    with recursion.RAISED_LIMIT:
         may_leave.set()
         first.join()
         assert sys.getrecursionlimit() == recursion.FRAMES
@@ -39,7 +39,7 @@ def test_the_last_thread_to_finish_compiling_lowers_the_recursion_limit():
 
 def test_a_recursion_limit_that_the_program_sets_meanwhile_is_kept():
     usual = sys.getrecursionlimit()
-    with recursion.ROOM:
+    with recursion.RAISED_LIMIT:
         sys.setrecursionlimit(50_000)
     found = sys.getrecursionlimit()
     sys.setrecursionlimit(usual)

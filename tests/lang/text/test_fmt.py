@@ -80,7 +80,7 @@ def f(  # opening
 
 
 def formatted(text):
-    return formatter.formatted(Source("<text>", text))
+    return formatter.format_source(Source("<text>", text))
 
 
 def tokens(text):
