@@ -18,11 +18,10 @@ from random_programs import Generator, ProductGenerator
 from support import SETTINGS, define, lowered
 
 import chad
-from chad._calling import nested
 from chad._calling.arguments import flatten, real_type
 from chad._calling.pipeline import runner
 from chad._calling.results import assembler
-from chad.lang import ir
+from chad.lang import ir, nested
 from chad.lang.errors import Source
 from chad.lang.ir.verify import verify
 from chad.lang.text.formatter import format_source
@@ -165,7 +164,7 @@ class Case:
 
 def _gap(found, wanted):
     a, b = (
-        np.concatenate([np.ravel(leaf) for _, leaf in nested.leaves(each)])
+        np.concatenate([np.ravel(leaf) for leaf in nested.flatten(each)])
         for each in (found, wanted)
     )
     if a.shape != b.shape:

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from chad._calling.variants import Left, Right, Some
-from chad.lang import limits
+from chad.lang import limits, nested
 from chad.lang.ad import syntax
 from chad.lang.arrays import types
 from chad.lang.arrays.types import Type
@@ -41,12 +41,16 @@ def is_array(value: object) -> bool:
 
 
 def with_arrays(value: Any) -> Any:
-    """With a NumPy array for each that comes by `__array__` or DLPack, as PyTorch's do."""
-    if type(value) in (list, tuple) and not (value and type(value[0]) in (int, float, bool)):
-        return type(value)(map(with_arrays, value))
-    if type(value) is dict:
-        return {label: with_arrays(each) for label, each in value.items()}
-    return as_array(value) if has_array(value) else value
+    """Replace each array of another library, such as a PyTorch tensor, by a NumPy array."""
+
+    def is_leaf(part: Any) -> bool:
+        if type(part) in (list, tuple):  # a long list of numbers is not worth a walk
+            return bool(part) and type(part[0]) in (int, float, bool)
+        return has_array(part)
+
+    return nested.map_leaves(
+        lambda leaf: as_array(leaf) if has_array(leaf) else leaf, value, is_leaf=is_leaf
+    )
 
 
 def real_type(parameters: Sequence[syntax.Parameter], arguments: Sequence[Any]) -> DType:

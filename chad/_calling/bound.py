@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from chad import _api
-from chad._calling import nested, parameters as _parameters
+from chad._calling import parameters as _parameters
 from chad._calling.arguments import flatten, real_type, with_arrays
 from chad._calling.flat import Flat, Positions
 from chad._calling.function import Function
@@ -18,7 +18,7 @@ from chad._calling.parameters import Wrt
 from chad._calling.python_function import PythonFunction
 from chad._calling.python_results import python_assembler
 from chad._calling.results import Assembler, assembler
-from chad.lang import ir
+from chad.lang import ir, nested
 from chad.lang.ad import frontend
 from chad.lang.arrays import types
 from chad.lang.errors import InputError, Location
@@ -82,7 +82,7 @@ class Bound:
             for at, each in enumerate(self.leaves)
         ]
         marked[position].flat[index] = np.nan
-        for path, part in nested.leaves(self.value(name, marked)):
+        for path, part in nested.paths(nested.take_apart(self.value(name, marked))):
             if np.asarray(part).dtype.kind == "f" and len(found := np.argwhere(np.isnan(part))):
                 steps = [f".{each}" if isinstance(each, str) else f"[{each}]" for each in path]
                 return "".join([name, *steps, str(found[0].tolist()) if np.ndim(part) else ""])
@@ -117,22 +117,9 @@ def _of_python(f: PythonFunction, arguments: Sequence[Any], named: dict[str, Any
     variant, leaves = f._variant(arguments, named)
     call, parameters, start = f._call_of(arguments, named), {}, 0
     for name, form in zip(call.names, call.forms, strict=True):
-        places = range(start, start := start + len(list(form.leaves())))
-        parameters[name] = Parameter(places, partial(_value_of, form))
+        places = range(start, start := start + len(argument_types.numerics(form)))
+        parameters[name] = Parameter(places, partial(argument_types.value_of, form))
     assemble = python_assembler(variant.reading.result)
     flat = _flat(variant.function, ir.F64)
     split = variant.function._split(flat.program)
     return Bound(flat, leaves, assemble, parameters, split, call.keywords, variant.reading)
-
-
-def _value_of(form: argument_types.ArgumentType, leaves: Sequence[Any] | Iterator[Any]) -> Any:
-    remaining = iter(leaves)
-    if form.dtype:
-        leaf = next(remaining)
-        if form.weak or form.kind == "list":
-            return np.asarray(leaf).tolist()
-        return leaf if form.sizes else leaf[()]
-    if not isinstance(form.kind, type):
-        return form.constant.value
-    items = [_value_of(each, remaining) for each in form.items]
-    return nested.container(form.kind, dict(zip(form.labels, items, strict=True)))

@@ -32,6 +32,7 @@ from chad.interp.automatic import Automatic, is_jax_array, refuse_tracer
 from chad.interp.failures import OUT_OF_MEMORY
 from chad.interp.reference import Reference
 from chad.interp.vector.plans import Planner
+from chad.lang import nested
 from chad.lang.ad import frontend
 from chad.lang.arrays import types
 from chad.lang.errors import InputError, RunError, counted, suggestion
@@ -168,9 +169,7 @@ class Function:
         except MemoryError:
             raise RunError(OUT_OF_MEMORY, self._definition.location) from None
         except (AttributeError, TypeError):  # which is how JAX refuses to show a traced value
-            from chad._calling import nested  # which loads the Python front end
-
-            for _, leaf in nested.leaves(arguments):
+            for leaf in nested.flatten(arguments):
                 refuse_tracer(leaf, self._definition.location)
             raise
 

@@ -20,6 +20,7 @@ from chad._calling.parameters import Wrt, chosen, listed
 from chad._calling.pipeline import BACKENDS, Placement, Recipe, check_choice, check_threads
 from chad._calling.python_results import python_assembler
 from chad._calling.results import Assembler
+from chad.lang import nested
 from chad.lang.errors import CompileError, Error, InputError, Location, Source
 from chad.lang.python import entry
 from chad.lang.python.capture import argument_types, signatures, source
@@ -294,8 +295,12 @@ class PythonFunction(Function):
         names, found, leaves = list(call.names), list(call.forms), list(call.leaves)
         if last.kind == "vjp":
             at = len(names) - call.keywords - 1
-            start = sum(len(list(each.leaves())) for each in found[:at])
-            del leaves[start : start + len(list(found[at].leaves()))], names[at], found[at]
+            start = sum(len(argument_types.numerics(each)) for each in found[:at])
+            del (
+                leaves[start : start + len(argument_types.numerics(found[at]))],
+                names[at],
+                found[at],
+            )
         call = entry.Call(
             inner._when_read(), call.location, inner.__name__, names, found, call.keywords, leaves
         )
@@ -315,7 +320,7 @@ def _shares(reading: Reading, leaves: Sequence[Any], arguments: Any) -> bool:
     seen, pending = set(map(id, outside)), [arguments]
     while pending:
         value = pending.pop()
-        if (parts := argument_types.parts_of(value)) and not isinstance(value, tuple):
+        if (parts := nested.parts_of(value)) and not isinstance(value, tuple):
             if id(value) in seen:
                 return True
             seen.add(id(value))

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from chad._calling.nested import instance
 from chad._calling.results import Assembler, scalar_at, tuple_of
-from chad.lang.python.values.trees import Tree, tuple_like
+from chad.lang import nested
+from chad.lang.python.values.trees import Tree
 
 
 def python_assembler(form: Tree, positions: Iterator[int] | None = None) -> Assembler:
@@ -39,7 +39,7 @@ def python_assembler(form: Tree, positions: Iterator[int] | None = None) -> Asse
     return (
         tuple_of(items)
         if label is tuple
-        else lambda leaves: tuple_like(label, [item(leaves) for item in items])
+        else lambda leaves: nested.tuple_like(label, [item(leaves) for item in items])
     )
 
 
@@ -50,4 +50,8 @@ def _listed(array: Any, depth: int, weak: bool) -> Any:
 
 
 def _boxed(kind: type, content: Any) -> Any:
-    return instance(kind, content) if isinstance(content, dict) else list(content)
+    return (
+        nested.container(kind, content, [*content.values()])
+        if isinstance(content, dict)
+        else list(content)
+    )

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from chad._calling.variants import Left, Right, Some
+from chad.lang import nested
 from chad.lang.arrays import types
 
 Assembler = Callable[[Sequence[Any]], Any]
@@ -58,31 +58,34 @@ def _rows(leaves: Sequence[Any], rank: int, element: Assembler) -> Any:
     return [_rows(row, rank - 1, element) for row in zip(*leaves, strict=True)]
 
 
-def _parts(value: Any) -> dict[str, Any] | None:
-    """The named parts of a record or a sum type."""
-    if isinstance(value, Some | Left | Right):
-        return {type(value).__name__: value.value}
-    if dataclasses.is_dataclass(value):
-        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
-    return value if isinstance(value, dict) else None
+def _keys(node: nested.Structure[type, Any]) -> Sequence[Hashable]:
+    """Return a container's keys as files spell them: a payload is named after its constructor."""
+    return [node.kind.__name__] if issubclass(node.kind, Some | Left | Right) else node.keys()
 
 
 def to_json(value: Any) -> Any:
-    if (parts := _parts(value)) is not None:
-        return {name: to_json(part) for name, part in parts.items()}
-    if isinstance(value, list | tuple):
-        return [to_json(item) for item in value]
-    return value.tolist() if hasattr(value, "tolist") else value
+    """Return a result as the lists, dicts and numbers that `json.dumps` takes."""
+
+    def on_container(node: nested.Structure[type, Any], items: list[Any]) -> Any:
+        is_list = issubclass(node.kind, list | tuple)
+        return items if is_list else dict(zip(_keys(node), items, strict=True))
+
+    return nested.fold(
+        nested.take_apart(value),
+        lambda leaf: leaf.tolist() if hasattr(leaf, "tolist") else leaf,
+        on_container,
+    )
 
 
-def to_arrays(value: Any, path: str = "") -> dict[str, Any]:
-    """Each array and scalar under its path, such as `grad.layers.0`. A bare one is `value`."""
-    parts = dict(enumerate(value)) if isinstance(value, list | tuple) else _parts(value)
-    if parts is None:
-        return {} if value is None else {path or "value": np.asarray(value)}
-    prefix = f"{path}." if path else ""
+def to_arrays(value: Any) -> dict[str, Any]:
+    """Return each array and scalar under its path, as in `grad.layers.0`. A bare one is `value`."""
+    tree: Any = nested.fold(
+        nested.take_apart(value),
+        lambda leaf: leaf,
+        lambda node, items: nested.Structure(node.kind, tuple(items), tuple(_keys(node))),
+    )
     return {
-        name: array
-        for key, part in parts.items()
-        for name, array in to_arrays(part, f"{prefix}{key}").items()
+        ".".join(map(str, path)) or "value": np.asarray(leaf)
+        for path, leaf in nested.paths(tree)
+        if leaf is not None
     }

@@ -10,8 +10,8 @@ import numpy as np
 from chad import _api
 from chad._calling.bound import bind
 from chad._calling.function import Function
-from chad._calling.nested import leaves
 from chad.interp.blame import Origin, first_nan
+from chad.lang import nested
 from chad.lang.errors import RunError
 
 
@@ -24,7 +24,7 @@ def trap_nan(f: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(*arguments: Any, **named: Any) -> Any:
         result = function(*arguments, **named)
-        parts = (np.asarray(each) for _, each in leaves(result))
+        parts = (np.asarray(each) for each in nested.flatten(result))
         if any(each.dtype.kind == "f" and np.isnan(each).any() for each in parts):
             raise _blamed(function, arguments, named)
         return result

@@ -19,6 +19,7 @@ from chad._autodiff.gradient import needs_cotangent
 from chad._calling.function import Function
 from chad._calling.pipeline import Recipe
 from chad._data import files
+from chad.lang import nested
 from chad.lang.ad import frontend
 from chad.lang.ad.modules import read_source
 from chad.lang.arrays import types
@@ -152,13 +153,13 @@ class _PythonEntry(Entry):
         return tuple(arguments), named
 
     def _with_floats(self) -> tuple[str, ...]:
-        from chad._calling.nested import leaves
-
         self.call()
         found = tuple(
             name
             for name in self.declared()
-            if any(np.asarray(each).dtype.kind == "f" for _, each in leaves(self.values.get(name)))
+            if any(
+                np.asarray(each).dtype.kind == "f" for each in nested.flatten(self.values.get(name))
+            )
         )
         if not found:
             problem = "no argument holds a float to differentiate; pass a float, such as 2.0 for 2"

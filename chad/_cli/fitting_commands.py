@@ -13,6 +13,7 @@ import numpy as np
 
 from chad._cli import options as _options
 from chad._data import files, saving
+from chad.lang import nested
 from chad.lang.errors import Error
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -150,7 +151,7 @@ def gradcheck(
     Example:
       chad gradcheck model.ad --input start.json x=@data.csv --wrt w,b
     """
-    from chad._calling import bound, nested, trap
+    from chad._calling import bound, trap
     from chad._fitting.gradcheck import check
 
     entry = _options.entry_of(**options)

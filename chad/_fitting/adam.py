@@ -13,7 +13,6 @@ import numpy as np
 
 from chad._calling.flat import program_of, tensors
 from chad._calling.function import Function, flat_function
-from chad._calling.nested import map_leaves
 from chad._calling.pipeline import Recipe
 from chad.interp.automatic import for_repeated_calls, is_jax_array
 from chad.lang import ir
@@ -23,6 +22,7 @@ from chad.lang.errors import NOWHERE, Error, InputError
 from chad.lang.foreign import as_array, has_array
 from chad.lang.ir import Atom, Var
 from chad.lang.ir.builder import Builder
+from chad.lang.nested import map_leaves
 from chad.lang.ops.formulas import Term, call, where
 
 _Moments = tuple[Function | None, Any, Any]  # the compiled update, once there is one, and both

@@ -18,10 +18,10 @@ from chad._calling import arguments as _arguments
 from chad._calling.bound import Bound, bind
 from chad._calling.flat import Flat
 from chad._calling.function import Function
-from chad._calling.nested import map_leaves
 from chad._calling.python_function import PythonFunction
 from chad.lang.arrays import types
 from chad.lang.errors import InputError, Location
+from chad.lang.nested import map_leaves
 from chad.lang.python.capture import argument_types
 
 

@@ -11,10 +11,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NoReturn
 
-from chad.lang import ir, limits
+from chad.lang import ir, limits, nested
 from chad.lang.arrays import types
 from chad.lang.errors import NOWHERE, CompileError, Location, Raises, suggestion
 from chad.lang.ir import F64, I64, Atom, Const, DType
@@ -37,14 +37,12 @@ class Tensor:
 
 
 @dataclass(frozen=True)
-class Compound:
+class Compound(nested.Structure[types.Kind, "Value"]):
     """A tuple, record, `Maybe`, `Either` or `()`, or an array of them with `rank` axes.
 
     Its items follow Note [Leaves] in `types`, so a tag comes first.
     """
 
-    kind: types.Kind
-    items: tuple[Value, ...]
     labels: tuple[str, ...] = ()
     rank: int = 0
 
@@ -118,9 +116,7 @@ class Context:
 
 
 def tensors(value: Value) -> list[Tensor]:
-    if isinstance(value, Compound):
-        return [leaf for item in value.items for leaf in tensors(item)]
-    return [value] if isinstance(value, Tensor) else []
+    return [leaf for leaf in nested.leaves(value) if isinstance(leaf, Tensor)]
 
 
 def check_extent(value: Value, location: Location) -> None:
@@ -142,10 +138,13 @@ def atoms(value: Value) -> list[Atom]:
 
 def map_tensors(value: Value, change: Callable[[Tensor], Tensor], axes: int = 0) -> Value:
     """`change` must add `axes` leading axes to each leaf, or take them away if negative."""
-    if isinstance(value, Compound):
-        items = tuple(map_tensors(item, change, axes) for item in value.items)
-        return replace(value, items=items, rank=value.rank + axes)
-    return change(value) if isinstance(value, Tensor) else value
+
+    def on_compound(node: Compound, items: list[Value]) -> Value:
+        return Compound(node.kind, tuple(items), node.labels, node.rank + axes)
+
+    return nested.fold(
+        value, lambda leaf: change(leaf) if isinstance(leaf, Tensor) else leaf, on_compound
+    )
 
 
 def with_atoms(value: Value, new: Sequence[Atom], axes: int = 0) -> Value:
@@ -166,9 +165,7 @@ def is_unit(value: Value) -> bool:
 
 
 def holds_function(value: Value) -> bool:
-    if isinstance(value, Compound):
-        return any(map(holds_function, value.items))
-    return isinstance(value, Function)
+    return any(isinstance(leaf, Function) for leaf in nested.leaves(value))
 
 
 def tuple_of(items: Sequence[Value]) -> Compound:

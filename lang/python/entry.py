@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from chad.lang import ir, limits
+from chad.lang import ir, limits, nested
 from chad.lang.ad import frontend, syntax
 from chad.lang.ad.parser import keywords
 from chad.lang.arrays import types
@@ -19,7 +19,7 @@ from chad.lang.errors import CompileError, Location
 from chad.lang.ir import F64, I64, Atom, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.python.capture import captures
-from chad.lang.python.capture.argument_types import ArgumentType
+from chad.lang.python.capture.argument_types import ArgumentType, Identity, Numeric, numerics
 from chad.lang.python.capture.captures import Captures, Guard, Input
 from chad.lang.python.capture.sizes import (
     FIXED,
@@ -108,10 +108,15 @@ class _Try:
         self.cells: dict[int, Cell] = {}
         self.boxes: list[Cell] = []
         for name, form in zip(self.names, self.forms, strict=True):
-            if form.kind == "number" and form.dtype is I64 and form.weak:
+            if (
+                isinstance(form, Numeric)
+                and form.kind == "number"
+                and form.dtype is I64
+                and form.weak
+            ):
                 self.sizes[len(self.variables), None] = Var(I64, name=ir.Name(name, True))
-            self.variables += [Var(I64)] * len(list(form.leaves()))
-        leaves = [leaf for form in self.forms for leaf in form.leaves()]
+            self.variables += [Var(I64)] * len(numerics(form))
+        leaves = [leaf for form in self.forms for leaf in numerics(form)]
         self.variables = [self._variable(*pair) for pair in enumerate(leaves)]
         builder = Builder(self.variables)
         builder.location = call.location
@@ -155,8 +160,7 @@ class _Try:
             )
         return self.sizes[first]
 
-    def _variable(self, position: int, form: ArgumentType) -> Var:
-        assert form.dtype
+    def _variable(self, position: int, form: Numeric) -> Var:
         shape = [
             self._size((position, axis)) if size > 1 else ir.constant(size)
             for axis, size in enumerate(form.sizes)
@@ -164,26 +168,28 @@ class _Try:
         return self.sizes.get((position, None)) or Var(form.dtype, tuple(shape))
 
     def _value(self, form: ArgumentType, name: str, positions: Iterator[int]) -> Object:
+        names = ("_".join(map(str, (name, *path))) for path, _ in nested.paths(form))
+        return nested.fold(
+            form, lambda leaf: self._leaf(leaf, next(names), positions), self._container
+        )
+
+    def _container(self, form: nested.Structure[type, ArgumentType], items: list[Object]) -> Object:
+        if issubclass(form.kind, tuple):
+            return nested.tuple_like(form.kind, items)
+        if issubclass(form.kind, list):
+            return replace(self._box(list, tuple(items)), subclass=form.kind)
+        kind = dict if issubclass(form.kind, dict) else form.kind
+        box = self._box(kind, dict(zip(form.labels, items, strict=True)))
+        return replace(box, subclass=form.kind)
+
+    def _leaf(self, form: Numeric | Identity, name: str, positions: Iterator[int]) -> Object:
         state = self.state
-        if form.kind == "constant":
-            return form.constant.value
+        if isinstance(form, Identity):
+            return form.value
         if form.lookalike:
-            array = self._value(form._replace(lookalike=None), name, positions)
+            array = self._leaf(form._replace(lookalike=None), name, positions)
             return Lookalike(form.lookalike, array)
         state.tensor_class = state.tensor_class or form.tensor
-        if not form.dtype:
-            items = [
-                self._value(item, f"{name}_{label}", positions)
-                for label, item in zip(form.labels, form.items, strict=True)
-            ]
-            assert isinstance(form.kind, type)
-            if issubclass(form.kind, tuple):
-                return trees.tuple_like(form.kind, items)
-            if issubclass(form.kind, list):
-                return replace(self._box(list, tuple(items)), subclass=form.kind)
-            kind = dict if issubclass(form.kind, dict) else form.kind
-            box = self._box(kind, dict(zip(form.labels, items, strict=True)))
-            return replace(box, subclass=form.kind)
         variable = self.variables[position := next(positions)]
         ir.adopt_name(variable, ir.Name(spelled(name), name in self.names))
         if form.kind != "number" or (form.changeable and result_types.is_real(state, position)):
@@ -210,25 +216,27 @@ class _Try:
 
     def _type(self, form: ArgumentType, variables: Iterator[Var]) -> types.Type | None:
         at = self.call.location
-        if form.dtype:
+
+        def of_leaf(leaf: Numeric | Identity) -> types.Type | None:
+            if isinstance(leaf, Identity):
+                return None
             sizes = [
                 syntax.Number(at, size.value)
                 if isinstance(size, ir.Const)
                 else syntax.Identifier(at, size.name.text if size.name else "")
                 for size in next(variables).shape
             ]
-            return types.array_of(types.Scalar(form.dtype), tuple(sizes))
-        typed = {
-            label: found
-            for label, item in zip(form.labels, form.items, strict=True)
-            if (found := self._type(item, variables))
-        }
-        labels = _labels(list(typed))
-        return (
-            types.Struct("record" if labels else "tuple", tuple(typed.values()), labels)
-            if typed
-            else None
-        )
+            return types.array_of(types.Scalar(leaf.dtype), tuple(sizes))
+
+        def of_container(
+            node: nested.Structure[type, ArgumentType], items: list[types.Type | None]
+        ) -> types.Type | None:
+            typed = {key: item for key, item in zip(node.labels, items, strict=True) if item}
+            labels = _labels(list(typed))
+            struct = types.Struct("record" if labels else "tuple", tuple(typed.values()), labels)
+            return struct if typed else None
+
+        return nested.fold(form, of_leaf, of_container)
 
     def reading(self) -> Reading:
         call, state, positions = self.call, self.state, itertools.count()

@@ -1,56 +1,46 @@
-"""The types of Python values as a call sees them. A function is read once for each set of forms."""
+"""The types of a call's arguments. A Python function is read once for each set of these types.
+
+A type is a tree (see `lang/nested.py`). Its leaves are `Numeric` for the numbers and arrays, which
+become inputs of the program, and `Identity` for all other objects, which are constants.
+"""
 
 from __future__ import annotations
 
-import dataclasses
 import enum
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Sequence
 from types import BuiltinMethodType, MethodType
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from chad.lang import nested
 from chad.lang.errors import InputError, Location
 from chad.lang.foreign import as_array, has_array
 from chad.lang.ir import DType
-from chad.lang.python.values import classes
-from chad.lang.python.values.objects import Object
 from chad.lang.python.values.state import DTYPES
+from chad.lang.subclasses import behaves_as
 
-_SHORTEST_DATA = 17  # a shorter list of numbers from outside is a list of constants
+_SHORTEST_DATA = 17  # a shorter list of numbers in a global or a closure is a list of constants
 
 
-class ArgumentType(NamedTuple):
-    """`kind` is "array", "list" (of numbers), "number", "constant", or a container's class.
+class Numeric(NamedTuple):
+    """The type of a number, an array, or a rectangular list of numbers."""
 
-    An array whose class is not NumPy's has that class as its `lookalike` or its `tensor`. The first
-    has a meaning of its own. The second is converted, as the arrays of other frameworks are.
-    """
-
-    kind: str | type
-    dtype: DType | None = None
-    sizes: tuple[int, ...] = ()  # 0, 1, or 2 for any more
-    weak: bool = False
-    labels: tuple[Hashable, ...] = ()
-    items: tuple[ArgumentType, ...] = ()
-    constant: Object = None
-    shared: bool = False  # whether one list is several of its rows
-    mixed: bool = False  # whether it is a list with both integers and floats
-    changeable: bool = False  # whether it is a number that is given as a NumPy array
-    lookalike: type | None = None
-    tensor: type | None = None
-
-    def leaves(self) -> Iterator[ArgumentType]:
-        if self.dtype:
-            yield self
-        for item in self.items:
-            yield from item.leaves()
+    kind: Literal["number", "array", "list"]
+    dtype: DType
+    sizes: tuple[int, ...] = ()  # for each axis: 0, 1, or 2 for any greater length
+    weak: bool = False  # its numbers are Python's own, and not NumPy's
+    shared: bool = False  # it is a list in which several rows are the same list object
+    mixed: bool = False  # it is a list with both integers and floats
+    changeable: bool = False  # it is a number that was given as a writable array with no axes
+    lookalike: type | None = None  # its class, if that has its own meaning, as a Series does
+    tensor: type | None = None  # its class, if it is another framework's array and was converted
 
 
 class Identity:
-    """Stands for an object in a form, whatever its own `==` does."""
+    """A wrapper that compares an object by identity, whatever the object's own `==` does."""
 
-    def __init__(self, value: Object) -> None:
+    def __init__(self, value: Any) -> None:
         self.value = value
         self._key: object = id(value)
         if type(value) in (bool, int, str, MethodType, BuiltinMethodType, range):
@@ -63,12 +53,87 @@ class Identity:
         return isinstance(other, Identity) and self._key == other._key
 
 
-def is_dataclass(value: Object) -> bool:
-    return dataclasses.is_dataclass(value) and not isinstance(value, type)
+ArgumentType: TypeAlias = "nested.Structure[type, ArgumentType] | Numeric | Identity"
 
 
-def _shape_of_list(value: Object) -> tuple[int, ...] | None:
-    """If it is a rectangular list of numbers, or of such lists."""
+def of(value: object, name: str, at: Location, leaves: list[Any] | None = None) -> ArgumentType:
+    """Return the type of a value, and append its numbers and arrays to `leaves`.
+
+    `name` and `at` are for the error about an array whose dtype is not supported.
+    """
+    found = [] if leaves is None else leaves
+
+    def leaf_type(leaf: Any) -> Numeric | Identity:
+        if type(leaf) in (float, int):
+            found.append(leaf)
+            return Numeric("number", DType.F64 if type(leaf) is float else DType.I64, weak=True)
+        if not (type(leaf) is list or has_array(leaf)):
+            return Identity(leaf)
+        array = np.array(leaf) if type(leaf) is list else as_array(leaf)
+        if (dtype := DTYPES.get(array.dtype.newbyteorder("="))) is None:
+            advice = "convert it to float64, float32, int64, int32 or bool with `.astype`"
+            raise InputError(f"`{name}` has elements of type {array.dtype}; {advice}", at)
+        found.append(array)
+        sizes = tuple([min(each, 2) for each in array.shape])
+        return (_list_type if type(leaf) is list else _array_type)(leaf, dtype, sizes)
+
+    type_: ArgumentType = nested.take_apart(value, leaf_type, _is_array_or_list_of_numbers)
+    return type_
+
+
+def numerics(type_: ArgumentType) -> list[Numeric]:
+    """Return the types of the numbers and arrays in a type, in the order that `of` finds them."""
+    return [each for each in nested.leaves(type_) if isinstance(each, Numeric)]
+
+
+def value_of(type_: ArgumentType, leaves: Sequence[Any]) -> Any:
+    """Return the value of this type that holds these numbers and arrays. This undoes `of`."""
+    remaining = iter(leaves)
+
+    def leaf_value(leaf_type: Numeric | Identity) -> Any:
+        if isinstance(leaf_type, Identity):
+            return leaf_type.value
+        leaf = next(remaining)
+        if leaf_type.weak or leaf_type.kind == "list":
+            return np.asarray(leaf).tolist()
+        return leaf if leaf_type.sizes else leaf[()]
+
+    return nested.put_together(type_, leaf_value)
+
+
+def is_data(value: object) -> bool:
+    """Tell whether a global or a closure's value should be an input, and not a constant."""
+    shape = _shape_of_list(value)
+    return (has_array(value) and not isinstance(value, np.generic)) or (
+        shape is not None and shape[0] >= _SHORTEST_DATA
+    )
+
+
+def _is_array_or_list_of_numbers(value: object) -> bool:
+    return _shape_of_list(value) is not None if type(value) is list else has_array(value)
+
+
+def _array_type(value: Any, dtype: DType, sizes: tuple[int, ...]) -> Numeric:
+    kind, plain = type(value), Numeric("array" if sizes else "number", dtype, sizes)
+    if kind is np.ndarray or isinstance(value, np.generic):
+        return plain._replace(changeable=True) if not sizes and value.flags.writeable else plain
+    if hasattr(kind, "aval") or (hasattr(kind, "__dlpack__") and not issubclass(kind, np.ndarray)):
+        follows_numpy = hasattr(kind, "aval") or hasattr(kind, "__array_namespace__")
+        return plain if follows_numpy else plain._replace(tensor=kind)
+    return plain if behaves_as(kind, np.ndarray) else plain._replace(lookalike=kind)
+
+
+def _list_type(value: Any, dtype: DType, sizes: tuple[int, ...]) -> Numeric:
+    kinds = set(map(type, _items_at(value, len(sizes))))
+    weak = not any(issubclass(each, np.generic) for each in kinds)
+    mixed = dtype.is_float and any(issubclass(each, int | np.integer) for each in kinds)
+    rows = _items_at(value, len(sizes) - 1)
+    shared = len(sizes) > 1 and len(set(map(id, rows))) < len(rows)
+    return Numeric("list", dtype, sizes, weak, shared, mixed)
+
+
+def _shape_of_list(value: Any) -> tuple[int, ...] | None:
+    """Return the shape of a rectangular list of numbers, or None for any other value."""
     shape, level = list[int](), [value]
     while level and all(type(each) is list for each in level):
         if len(lengths := set(map(len, level))) > 1:
@@ -80,70 +145,8 @@ def _shape_of_list(value: Object) -> tuple[int, ...] | None:
     return tuple(shape) if shape and numbers else None
 
 
-def _items_at(rows: list[Object], depth: int) -> list[Object]:
+def _items_at(rows: list[Any], depth: int) -> list[Any]:
+    """Return the items of a nested list that are `depth` indices deep."""
     for _ in range(depth - 1):
         rows = [item for each in rows for item in each]
     return rows
-
-
-def _repeats_a_row(rows: list[Object], rank: int) -> bool:
-    rows = _items_at(rows, rank - 1)
-    return rank > 1 and len(set(map(id, rows))) < len(rows)
-
-
-def is_data(value: Object) -> bool:
-    """Whether a value from outside is to be an input."""
-    shape = _shape_of_list(value)
-    return (has_array(value) and not isinstance(value, np.generic)) or (
-        shape is not None and shape[0] >= _SHORTEST_DATA
-    )
-
-
-def parts_of(value: Object) -> Mapping[Hashable, Object] | None:
-    if isinstance(value, tuple):  # the reader keeps its class, but could not keep attributes
-        items = tuple.__iter__(value)
-        return None if getattr(value, "__dict__", None) else dict(enumerate(items))
-    if isinstance(value, list):
-        return dict(enumerate(value)) if classes.behaves_as(type(value), list) else None
-    if is_dataclass(value):
-        fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
-        return fields | getattr(value, "__dict__", {})  # as `__post_init__` may have added
-    return value if isinstance(value, dict) and classes.behaves_as(type(value), dict) else None
-
-
-def of(value: Object, name: str, at: Location, leaves: list[Object] | None = None) -> ArgumentType:
-    """`leaves` collects the numbers and the arrays."""
-    leaves = [] if leaves is None else leaves
-    if type(value) in (float, int):
-        leaves.append(value)
-        return ArgumentType("number", DType.F64 if type(value) is float else DType.I64, weak=True)
-    is_list = _shape_of_list(value) is not None
-    if is_list or has_array(value):
-        array = np.array(value) if is_list else as_array(value)
-        if (dtype := DTYPES.get(array.dtype.newbyteorder("="))) is None:
-            advice = "convert it to float64, float32, int64, int32 or bool with `.astype`"
-            raise InputError(f"`{name}` has elements of type {array.dtype}; {advice}", at)
-        leaves.append(array)
-        kind = "list" if is_list else "array" if array.shape else "number"
-        sizes = tuple([min(each, 2) for each in array.shape])
-        if is_list:
-            kinds = set(map(type, _items_at(value, array.ndim)))
-            weak = not any(issubclass(each, np.generic) for each in kinds)
-            mixed = dtype.is_float and any(issubclass(each, int | np.integer) for each in kinds)
-            shared = _repeats_a_row(value, array.ndim)
-            return ArgumentType(kind, dtype, sizes, weak, shared=shared, mixed=mixed)
-        if type(value) is np.ndarray or isinstance(value, np.generic):
-            return ArgumentType(kind, dtype, sizes, changeable=not sizes and value.flags.writeable)
-        return _with_class(ArgumentType(kind, dtype, sizes), type(value))
-    if (parts := parts_of(value)) is None:
-        return ArgumentType("constant", constant=Identity(value))
-    items = tuple([of(each, name, at, leaves) for each in parts.values()])
-    return ArgumentType(type(value), labels=tuple(parts), items=items)
-
-
-def _with_class(form: ArgumentType, kind: type) -> ArgumentType:
-    """Note the class of an array that is not exactly an `ndarray`, if it makes a difference."""
-    if hasattr(kind, "aval") or (hasattr(kind, "__dlpack__") and not issubclass(kind, np.ndarray)):
-        follows_numpy = hasattr(kind, "aval") or hasattr(kind, "__array_namespace__")
-        return form if follows_numpy else form._replace(tensor=kind)
-    return form if classes.behaves_as(kind, np.ndarray) else form._replace(lookalike=kind)

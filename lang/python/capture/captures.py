@@ -15,12 +15,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from types import MethodType
 
+from chad.lang import nested
 from chad.lang.errors import NOWHERE, Error
 from chad.lang.python.capture import argument_types
 from chad.lang.python.values import classes
 from chad.lang.python.values.objects import Array, Box, Lookalike, Object, Rows
 from chad.lang.python.values.state import ReaderState
-from chad.lang.python.values.trees import tuple_like
 
 Getter = Callable[[], Object]
 _LOCKED = "this belongs to the program outside, and cannot be changed here; take a `.copy()`"
@@ -104,7 +104,7 @@ class Captures:
                 name, get, argument_types.of(value, name, state.builder.location)
             )
             state.store.choose(("input", key))
-        if (parts := argument_types.parts_of(value)) is None or argument_types.is_dataclass(value):
+        if (parts := nested.parts_of(value)) is None or nested.is_dataclass(value):
             self.guards.append(Guard(key, get, value))
             return value
         self.guards.append(Guard(key, get, _outline(value), _outline))
@@ -113,7 +113,7 @@ class Captures:
             for label in parts
         }
         if isinstance(value, tuple):
-            return tuple_like(type(value), list(items.values()))
+            return nested.tuple_like(type(value), list(items.values()))
         box = state.new_box(
             *((list, tuple(items.values())) if isinstance(value, list) else (dict, items))
         )
@@ -138,4 +138,4 @@ def _item(get: Getter, label: Hashable) -> Object:
 
 
 def _outline(value: Object) -> object:
-    return type(value), tuple(argument_types.parts_of(value) or ()), argument_types.is_data(value)
+    return type(value), tuple(nested.parts_of(value) or ()), argument_types.is_data(value)

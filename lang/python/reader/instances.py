@@ -8,11 +8,11 @@ from abc import ABCMeta
 from functools import partial
 from types import SimpleNamespace
 
+from chad.lang import nested
 from chad.lang.python.capture import signatures
 from chad.lang.python.values import attributes, classes
 from chad.lang.python.values.objects import Box, Object
 from chad.lang.python.values.state import ReaderState
-from chad.lang.python.values.trees import tuple_like
 
 Arguments = tuple[Object, ...]
 Keywords = dict[str, Object]
@@ -74,7 +74,7 @@ def _named_tuple(
     if len(given) < len(kind._fields):
         defaults = attributes.get(state, kind.__new__, "__defaults__")
         given = dict(zip(kind._fields[::-1], defaults[::-1], strict=False)) | given
-    return tuple_like(kind, [given[each] for each in kind._fields])
+    return nested.tuple_like(kind, [given[each] for each in kind._fields])
 
 
 def _dataclass(state: ReaderState, kind: Object, arguments: Arguments, keywords: Keywords) -> Box:

@@ -11,8 +11,9 @@ from types import FunctionType, ModuleType
 
 import numpy as np
 
+from chad.lang import nested
 from chad.lang.errors import suggestion
-from chad.lang.python.values import classes, containers, libraries, lists, result_types, trees
+from chad.lang.python.values import classes, containers, libraries, lists, result_types
 from chad.lang.python.values.classes import MISSING
 from chad.lang.python.values.objects import Box, Builtin, Lookalike, Number, Object, Rows
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
@@ -146,7 +147,7 @@ def _replaced(owner: Object, state: ReaderState, /, **named: Object) -> Object:
     for name in named.keys() - set(owner._fields):
         state.dead_end(f"`{type(owner).__name__}` has no field `{name}`", ValueError)
     fields = dict(zip(owner._fields, owner, strict=True)) | named
-    return trees.tuple_like(type(owner), list(fields.values()))
+    return nested.tuple_like(type(owner), list(fields.values()))
 
 
 def _distribution(owner: Object, name: str) -> Object:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import datetime
 import enum
 import numbers
@@ -20,15 +19,6 @@ _IMMUTABLE = (
     *(type(None), numbers.Number, np.generic, str, bytes, range, enum.Enum, datetime.timedelta),
     *(datetime.date, np.dtype, type, ModuleType, FunctionType, BuiltinFunctionType, np.ufunc),
 )
-# Their own versions of their base's methods give the same values.
-_FAITHFUL = (collections.OrderedDict, collections.defaultdict, np.memmap)
-# To define these changes nothing that a function can compute from an existing container or array.
-_HARMLESS = {
-    *dir(object),
-    *("__module__", "__setstate__", "__class_getitem__", "__array_finalize__", "__array_wrap__"),
-    *("__array__", "__array_priority__", "__array_interface__", "__copy__", "__deepcopy__"),
-} - {"__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__", "__getattribute__"}
-_DESCRIPTIVE = {"__len__", "shape", "dtype", "ndim", "data"}
 
 
 def member(kind: type, name: str) -> Object:
@@ -61,16 +51,3 @@ def is_immutable(value: Object) -> bool:
         return all(map(is_immutable, value))
     is_ours = package_of(type(value)) == "chad"
     return isinstance(value, _IMMUTABLE) or is_ours or type(value) is object
-
-
-def behaves_as(kind: type, base: type) -> bool:
-    """Tell whether a class leaves the operations of `base` with their usual meaning.
-
-    The class need not inherit from `base`. Then it may also describe itself, as with `shape`.
-    """
-    if kind is base:
-        return True
-    operations = {*dir(base), "__missing__", "__bool__"} - _HARMLESS
-    operations -= set() if issubclass(kind, base) else _DESCRIPTIVE
-    own = (each for each in kind.__mro__ if each not in (*base.__mro__, *_FAITHFUL))
-    return all(operations.isdisjoint(vars(each)) for each in own)

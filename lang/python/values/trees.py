@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from chad.lang import ir, limits
+from chad.lang import ir, limits, nested
 from chad.lang.ir import Atom
 from chad.lang.python.values import doubts, numbers
 from chad.lang.python.values.objects import (
@@ -273,10 +273,6 @@ def rebuilt(state: ReaderState, word: str, label: Object, items: list[Object]) -
         return state.new_box(label, items[0])
     if word == "rows":
         return state.rows_of(items[0])
-    return dict(zip(label, items, strict=True)) if word == "dict" else tuple_like(label, items)
-
-
-def tuple_like(kind: type, items: Sequence[Object]) -> Object:
-    """Make a tuple of a class, without running the class's own `__new__`."""
-    is_built_in = hasattr(kind, "n_sequence_fields")  # such as `os.stat_result`
-    return tuple(items) if is_built_in else tuple.__new__(kind, items)
+    return (
+        dict(zip(label, items, strict=True)) if word == "dict" else nested.tuple_like(label, items)
+    )

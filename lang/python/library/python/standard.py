@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from chad.lang import nested
 from chad.lang.python.library.python.builtins import ABSENT
-from chad.lang.python.values import containers, libraries, lists, operators, trees
+from chad.lang.python.values import containers, libraries, lists, operators
 from chad.lang.python.values.objects import Array, Box, Builtin, Object, Rows, number
 from chad.lang.python.values.registry import builtin, define, written
 from chad.lang.python.values.state import ReaderState
@@ -132,7 +133,7 @@ def _copied(state: ReaderState, value: Object, /, seen: dict[object, Object] | N
         if libraries.is_users(value.subclass):
             state.fail(f"a {value.subclass.__name__} cannot be copied here; use `dict` or `list`")
     if isinstance(value, tuple):
-        return trees.tuple_like(type(value), [part(each) for each in value])
+        return nested.tuple_like(type(value), [part(each) for each in value])
     if not isinstance(value, Array | Box):
         if not (lists.is_number(value) or isinstance(value, str | None)):
             state.wrong("only numbers, arrays and containers can be copied", value)
