@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from chad.interp.failures import failure_of
-from chad.interp.matrices import evaluate_algebra
 from chad.lang import ir, limits
 from chad.lang.ir.ownership import Ownership
+from chad.lang.ops.matrices import evaluate_algebra
 from chad.lang.ops.primitives import PRIMITIVES
 from chad.lang.ops.sweeps import SWEEPS
 

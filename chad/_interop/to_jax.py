@@ -20,8 +20,8 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec, auto_axes
 
 from chad._calling.flat import Flat, Positions
 from chad._interop.foreign import Framework, Wrapper
-from chad._interop.jax_host import call_back, halves, joined
 from chad.interp.jax import backend, devices as jax_devices
+from chad.interp.jax.callbacks import call_back, halves, joined
 from chad.interp.jax.tracing import Tracer
 from chad.interp.vector.plans import Planner
 from chad.interp.vector.vectorise import Overflow

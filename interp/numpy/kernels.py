@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from chad.interp import matrices
 from chad.interp.numpy.long_sums import in_stretches
+from chad.lang.ops import matrices
 from chad.lang.ops.primitives import PRIMITIVES
 from chad.lang.ops.sweeps import SWEEPS
 

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field, replace
 
 from chad.interp.failures import failure_of
 from chad.interp.rounding import rounded_products
-from chad.interp.vector import array_forms, factorising, loops, sequential, updates
+from chad.interp.vector import array_forms, calls, loops, sequential, updates
 from chad.interp.vector.graph import Node, Region
 from chad.interp.vector.lanes import Affine, Axis, Lanes, Scalar, Value, sizes, union
 from chad.interp.vector.reading import read
@@ -270,7 +270,7 @@ class Vectoriser:
             case ir.Update():
                 return updates.lower(self, statement, op)
             case ir.Algebra():
-                return [factorising.lower(self, statement.results[0], op)]
+                return [calls.lower(self, statement.results[0], op)]
             case ir.Fill():
                 return [replace(self.value(op.value), dimensions=self.axes_for(op.shape))]
             case ir.Stack():
