@@ -22,7 +22,7 @@ _MOST_SEEDS = 20_000
 # cannot show the fault. Skipping the others only saves time.
 FAULTS = {
     "ties in `max` get all of the cotangent": (
-        "lang.primitives._winner",
+        "lang.ops.primitives._winner",
         "scale(0.5, d)",
         "d",
         "max(",
@@ -71,9 +71,9 @@ FAULTS = {
         "native",
     ),
     "`scale` is a plain product in native code": (
-        "interp.native.codegen.scalars._scale",
-        "a.equals(0) | b.equals(0)",
-        "a < a",
+        "interp.native.assembly.Value.scale",
+        "self.equals(0) | other.equals(0)",
+        "self < self",
         "native",
     ),
 }

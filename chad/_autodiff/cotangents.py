@@ -21,7 +21,7 @@ from dataclasses import dataclass, field
 from chad.lang import ir
 from chad.lang.ir import Atom, Var
 from chad.lang.ir.builder import Builder
-from chad.lang.ir.rebuild import Replay
+from chad.lang.ir.replay import Replay
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from chad.lang.arrays import derivatives, types
 from chad.lang.arrays.types import Program
 from chad.lang.arrays.values import Compound, Context, Tensor, Value, atoms, from_leaves, tuple_of
 from chad.lang.ir.builder import Builder
-from chad.lang.ir.rebuild import Replay
+from chad.lang.ir.replay import Replay
 
 Kind = Literal["record", "grad", "value_and_grad", "jvp", "hvp", "jacobian", "hessian"]
 

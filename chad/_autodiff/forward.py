@@ -14,8 +14,8 @@ from chad._autodiff.reverse import apply_rule
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ir.builder import Builder
-from chad.lang.ir.rebuild import Replay
 from chad.lang.ir.regions import Differentiand
+from chad.lang.ir.replay import Replay
 from chad.lang.ops.algebra import ALGEBRA
 from chad.lang.ops.formulas import Term
 from chad.lang.ops.primitives import CASTS, PRIMITIVES

@@ -14,7 +14,8 @@ from chad.lang import ir, limits
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom, Block, Function, Statement
 from chad.lang.ir.builder import Builder
-from chad.lang.ir.rebuild import Replay, rebuild
+from chad.lang.ir.rebuild import rebuild
+from chad.lang.ir.replay import Replay
 from chad.simplify.drafting import each_statement, read
 
 _MOST_ROUNDS = 100

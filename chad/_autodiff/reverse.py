@@ -20,8 +20,8 @@ from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.ownership import Ownership
-from chad.lang.ir.rebuild import Replay
 from chad.lang.ir.regions import Steps
+from chad.lang.ir.replay import Replay
 from chad.lang.ops.algebra import ALGEBRA
 from chad.lang.ops.formulas import Term
 from chad.lang.ops.primitives import PRIMITIVES

@@ -16,7 +16,7 @@ from chad.lang.arrays.values import Context, Tensor, Value, atoms, tuple_of
 from chad.lang.errors import InputError, Location
 from chad.lang.ir import Atom, DType, Var
 from chad.lang.ir.builder import Builder
-from chad.lang.ir.rebuild import Replay
+from chad.lang.ir.replay import Replay
 from chad.simplify.dead_code import remove_dead_code
 
 Positions = tuple[int, ...]

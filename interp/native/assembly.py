@@ -145,6 +145,10 @@ class Value:
         _, a, b = matched(self, model.like(yes), model.like(no))
         return a.made(f"select {self.typed}, {a.typed}, {b.typed}")
 
+    def scale(self, other: Value) -> Value:
+        """Multiply, but give 0 if either factor is 0, even if the other is NaN or infinite."""
+        return (self.equals(0) | other.equals(0)).pick(0, self * other)
+
     def at_most(self, limit: Operand) -> Value:
         """A NaN stays."""
         return (self > limit).pick(limit, self)

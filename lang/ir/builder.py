@@ -15,6 +15,7 @@ from chad.lang.errors import Raises
 from chad.lang.ir import FALSE, I64, ONE, TRUE, ZERO, Atom, Const, DType, Statement, Var, constant
 from chad.lang.ir.folding import fold
 from chad.lang.ir.ranges import Polynomial
+from chad.lang.ir.replay import Replay
 from chad.lang.ir.scopes import Scope, ScopeStack
 from chad.lang.ops.algebra import ALGEBRA
 from chad.lang.ops.primitives import COMPARISONS, PRIMITIVES
@@ -371,9 +372,7 @@ class Builder(ScopeStack):
         """The shape of a loop's array of `value`. Its sizes may not depend on `varying`."""
 
         def lifted(size: Atom) -> Atom:
-            # It is the same in every iteration, but can fail and so stayed in the loop.
-            from chad.lang.ir.rebuild import Replay  # which is itself written with a builder
-
+            # A size can be the same in every iteration, yet stay in the loop because it can fail.
             steps = ir.Block(tuple(body.needed_for([size])), (size,))
             if not steps.free.isdisjoint(varying):
                 raise RaggedError

@@ -10,10 +10,13 @@ with builder.inside(steps.scope):
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from chad.lang import ir
 from chad.lang.ir import Atom, Statement, Var
-from chad.lang.ir.builder import Builder, OpenLoop
+
+if TYPE_CHECKING:
+    from chad.lang.ir.builder import Builder, OpenLoop
 
 
 class Steps:

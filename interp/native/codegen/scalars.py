@@ -15,10 +15,6 @@ ELEMENTS = {ir.F64: DOUBLE, ir.REAL: DOUBLE, ir.F32: FLOAT, ir.I64: I64, ir.I32:
 LARGEST_PRODUCT_POWER = 16
 
 
-def _scale(a: Value, b: Value) -> Value:
-    return (a.equals(0) | b.equals(0)).pick(0, a * b)
-
-
 def _extreme(wins: Value, a: Value, b: Value) -> Value:
     """NaN wins."""
     return a.differs(a).pick(a, wins.pick(a, b)) if a.is_float else wins.pick(a, b)
@@ -123,7 +119,7 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "negative": Value.__neg__,
     "multiply": Value.__mul__,
     "product": Value.__mul__,
-    "scale": _scale,
+    "scale": Value.scale,
     "divide": Value.__truediv__,
     "floor_divide": lambda a, b: _divided(a, b)[0],
     "remainder": lambda a, b: _divided(a, b)[1],

@@ -21,8 +21,8 @@ from chad.lang.ad import frontend
 from chad.lang.errors import Source
 from chad.lang.ir import ONE, ZERO, Atom, Const, Statement, Var, constant
 from chad.lang.ir.builder import Builder
-from chad.lang.ir.rebuild import Replay
 from chad.lang.ir.regions import Steps
+from chad.lang.ir.replay import Replay
 from chad.lang.ops.formulas import Term, call
 from chad.lang.ops.primitives import is_trivial
 from chad.lang.ops.sweeps import SWEEPS

@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 
 from chad.interp.native.assembly import BYTES, I1, I32, I64, POINTER, Module, Routine, Value
-from chad.interp.native.codegen import maths
 from chad.interp.native.runtime import blas, workers
 from chad.interp.native.runtime.workspace import Record, Workspace, give_back, take
 
@@ -99,7 +98,7 @@ def _by_elimination(code: Routine, task: Routine, element: str, kind: str) -> No
     if kind == "logdet":
         with code.count(n) as i:
             pivot = both.at(i * (n + 1), element).load(element)
-            x.store(x.load(element) + maths.from_c("log", abs(pivot)))
+            x.store(x.load(element) + abs(pivot).intrinsic("log"))
     elif kind == "det_sign":
         with code.count(n) as i:
             pivot, sign = both.at(i * (n + 1), element).load(element), x.load(element)

@@ -13,7 +13,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from chad.interp.native.assembly import I1, I64, POINTER, Cell, Module, Routine, Value, gathered
-from chad.interp.native.codegen import scalars
 from chad.interp.native.runtime import blas, workers
 from chad.interp.native.runtime.workspace import Workspace
 
@@ -245,14 +244,14 @@ def _sum_tile(
     careful: bool,
 ) -> None:
     """Add the products of a few rows of A with a packed panel of B to the sums."""
-    element, lanes, scale = packed.element, sums[0][0].lanes, scalars.OPERATIONS["scale"]
+    element, lanes = packed.element, sums[0][0].lanes
     with depth.code.count(depth, unroll=not careful) as k:
         right = [packed.at(k, lanes * v).load(element, lanes) for v in range(len(sums[0]))]
         for row, cells in zip(rows, sums, strict=True):
             left = row.at(0, k).load(element).spread(lanes)
             for cell, vector in zip(cells, right, strict=True):
                 if careful:
-                    cell.set(cell.value + scale(left, vector))
+                    cell.set(cell.value + left.scale(vector))
                 else:
                     cell.set(left.intrinsic("fmuladd", vector, cell.value))
 

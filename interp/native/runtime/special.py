@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from chad.interp.native.assembly import DOUBLE, I32, Value
+from chad.interp.native.runtime.calls import capsule_address
 
 NAMES = ("betaln", "gamma", "logit", "ndtr")
 
@@ -10,8 +11,6 @@ NAMES = ("betaln", "gamma", "logit", "ndtr")
 def symbols() -> dict[str, int]:
     """Return the address of each function, by the name under which a kernel imports it."""
     import scipy.special.cython_special  # slow to import, and most programs never need it
-
-    from chad.interp.native.runtime.calls import capsule_address  # `runtime` imports this module
 
     exported = scipy.special.cython_special.__pyx_capi__
     # A function for several types is exported once for each. The capsule's name is its signature.

@@ -20,8 +20,8 @@ from chad.lang import ir
 from chad.lang.arrays import coercion
 from chad.lang.ir import ZERO, Atom
 from chad.lang.ir.builder import RaggedError
-from chad.lang.ir.rebuild import Replay
 from chad.lang.ir.regions import Steps
+from chad.lang.ir.replay import Replay
 from chad.lang.python.values import doubts, lists, numbers, python_numbers, trees
 from chad.lang.python.values.branches import AT_EACH_STEP, branch, differs
 from chad.lang.python.values.numbers import promoted

@@ -15,7 +15,7 @@ from chad.lang import ir
 from chad.lang.errors import Location
 from chad.lang.ir import Atom
 from chad.lang.ir.builder import Builder
-from chad.lang.ir.rebuild import Replay
+from chad.lang.ir.replay import Replay
 from chad.lang.python.values.objects import RestartError
 
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chad.lang import ir
-from chad.lang.ir.rebuild import Replay
 from chad.lang.ir.regions import ruled
+from chad.lang.ir.replay import Replay
 from chad.lang.python.library.numpy import intrinsics
 from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.registry import written
