@@ -286,7 +286,8 @@ def select(context: Context, array: Value, subscripts: Sequence[Subscript]) -> S
     consuming = sum(not isinstance(each, NewAxis) for each in subscripts)
     if consuming > len(sizes) or not tensors(array):
         axes, given = counted(len(sizes), "axis", "axes"), counted(consuming, "index", "indices")
-        context.fail(f"{describe(array)} has {axes}, but is given {given}")
+        verb = "is" if consuming == 1 else "are"
+        context.fail(f"{describe(array)} has {axes}, but {given} {verb} given")
     picks = {k: each.atom for k, each in enumerate(subscripts) if isinstance(each, Tensor)}
     gathered = broadcast(context, [pick.shape for pick in picks.values()])
     # As in NumPy, gathered axes stay in place if the index arrays are adjacent, else go first.
