@@ -59,7 +59,7 @@ FAULTS = {
         "loop",
     ),
     "chunks lose the last iterations": (
-        "interp.vector.loops.chunked",
+        "interp.vector.loops.lower_in_chunks",
         "if count % chunk:",
         "if count % chunk > 1:",
         "chunked",

@@ -1,1 +1,5 @@
-"""Private: the back ends. Each turns a function of the IR into one from leaves to leaves."""
+"""The back ends, which run functions of the IR.
+
+Each makes a callable from the leaves of the arguments to the leaves of the result. See
+Note [Leaves] in `lang.arrays.types`.
+"""

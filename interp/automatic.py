@@ -1,4 +1,4 @@
-"""What `auto` means: the back end that should give the answer soonest.
+"""Choose the back end for `backend="auto"`: the one that should give the answer soonest.
 
 The choice rests on the arguments and on the calls so far, never on a clock or the cache, so a
 script gives the same bits each time it runs.
@@ -18,7 +18,7 @@ from chad.lang import ir
 from chad.lang.errors import InputError, Location
 from chad.lang.ir.caching import cached
 
-# Roughly, in seconds.
+# Rough times in seconds: of compiling native code, of one NumPy call, and of one element in it.
 _COMPILING = 0.4
 _NUMPY_CALL = 1.5e-6
 _NUMPY_ELEMENT = 1e-9
@@ -29,14 +29,14 @@ def is_jax_array(value: object) -> bool:
 
 
 def refuse_tracer(value: object, location: Location | None = None) -> None:
-    """Raise an `InputError` with advice if JAX is tracing this value, as under `jit` or `grad`."""
+    """Raise an `InputError` with advice if JAX is tracing this value, as under `jit`."""
     if is_jax_array(value) and isinstance(value, sys.modules["jax"].core.Tracer):
         problem = "JAX is tracing an argument, as it does under `jit`, `grad` and `vmap`"
         raise InputError(f"{problem}; call `chad.to_jax(f)` there in place of `f`", location)
 
 
 def for_repeated_calls(function: ir.Function | None = None) -> str:
-    """Name the back end for work that will be repeated: native, or numpy where that cannot load."""
+    """Name the back end for repeated work: native, or numpy if native code cannot load."""
     uses_blas = function is not None and _may_use_blas(function.body)
     return "native" if availability.can_run(uses_blas) else "numpy"
 
@@ -53,13 +53,19 @@ def _may_use_blas(block: ir.Block, depth: int = 0) -> bool:
 
 
 class Automatic:
+    """Chooses a back end for each call of one function, and remembers the sizes it has seen."""
+
     def __init__(self, function: ir.Function) -> None:
         self._function = function
         self._static = static_parameters(function)
         self._seen: set[Hashable] = set()
 
     def choose(self, arguments: Sequence[Any], given: Sequence[Any], counts: bool = True) -> str:
-        """`given` are the values before any conversion. `counts` is whether the call is made."""
+        """Name the back end for a call. A second call with similar sizes goes to native code.
+
+        `given` holds the arguments as they were before any conversion. Pass `counts=False` to ask
+        without recording a call.
+        """
         if any(map(is_jax_array, (*given, *arguments))):
             return "jax"
         sizes = given_sizes(self._function, self._static, arguments)
@@ -77,7 +83,7 @@ class Automatic:
 
 
 def _seconds(block: ir.Block, sizes: Estimates, elements: float) -> float:
-    """On the numpy back end, under `for`s with that many iterations in all."""
+    """Estimate a block's time on the numpy back end, inside `for`s of `elements` iterations."""
     total = 0.0
     for statement in block.statements:
         op = statement.op

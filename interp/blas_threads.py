@@ -1,6 +1,6 @@
 """Keep the process's BLAS libraries to one thread while our own threads divide the work.
 
-The limit belongs to the whole process, so the last of several calls to finish is what lifts it.
+The limit belongs to the whole process, so it is lifted only when the last of our calls finishes.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ def _libraries() -> list[Any]:
 
 
 class _OneThread:
-    """BLAS keeps to one thread while any call of ours is running, since ours divide the work."""
+    """A context manager that limits BLAS to one thread. Several threads may enter it at once."""
 
     def __init__(self) -> None:
         self._saved: list[int] = []
@@ -47,7 +47,7 @@ class _OneThread:
                 library.clear_controlling_thread()
 
     def after_fork(self) -> None:
-        """The calls of other threads are gone."""
+        """Lift the limit in the child of a `fork`, where the other threads' calls are gone."""
         self._lock = threading.RLock()
         if self._calls:
             self._calls = 0

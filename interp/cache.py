@@ -1,6 +1,6 @@
-"""Compiled things on disk. Whatever goes wrong here costs a compilation and nothing else.
+"""The cache of compiled code on disk. A fault here only costs a compilation, and never raises.
 
-An entry is the SHA-256 of its key and its contents, and then the contents.
+Each entry is a file that holds the SHA-256 of its key and contents, and then the contents.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ _DIGEST_BYTES = 32
 
 
 def folder() -> Path:
+    """Return the cache's folder: `CHAD_CACHE_DIR`, or else the platform's user cache."""
     if chosen := os.environ.get("CHAD_CACHE_DIR"):
         return Path(chosen)
     import platformdirs
@@ -30,7 +31,7 @@ def folder() -> Path:
 
 @functools.cache
 def _compiler_version() -> str:
-    """Of the source itself, since a checkout changes without its version number."""
+    """Return a hash of chad's source, since a checkout can change without a new version number."""
     homes = [Path(home) for name in _PACKAGES for home in importlib.import_module(name).__path__]
     digest = hashlib.sha256(sys.version.encode())
     for file in sorted({each for home in homes for each in home.rglob("*.*")}):
@@ -40,24 +41,27 @@ def _compiler_version() -> str:
 
 
 def key_of(*description: object) -> str:
+    """Return the key for an entry: a hash of its description and of the compiler's version."""
     return hashlib.sha256(ascii((_compiler_version(), description)).encode()).hexdigest()
 
 
 def read(key: str) -> bytes | None:
+    """Return the contents of an entry, or None if it is missing or corrupt."""
     with contextlib.suppress(OSError):
         path = folder() / f"{key}{_SUFFIX}"
         stored = path.read_bytes()
         if stored[:_DIGEST_BYTES] == _digest(key, contents := stored[_DIGEST_BYTES:]):
             with contextlib.suppress(OSError):
-                os.utime(path)  # the least recently used go first
+                os.utime(path)  # mark it as used, since pruning removes the oldest first
             return contents
     return None
 
 
 def write(key: str, contents: bytes) -> None:
+    """Store an entry if the folder allows it. Now and then, prune the cache."""
     with contextlib.suppress(OSError):
         _write(folder() / f"{key}{_SUFFIX}", _digest(key, contents) + contents)
-        if key.startswith("0"):  # one write in sixteen, since it reads the whole folder
+        if key.startswith("0"):  # one write in sixteen, since pruning lists the whole folder
             _prune(folder())
 
 
@@ -66,6 +70,7 @@ def _digest(key: str, contents: bytes) -> bytes:
 
 
 def _write(path: Path, contents: bytes) -> None:
+    """Write a file atomically, so that another process never reads half of it."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     handle, partial = tempfile.mkstemp(_SUFFIX, dir=path.parent)
     try:
@@ -77,6 +82,7 @@ def _write(path: Path, contents: bytes) -> None:
 
 
 def _prune(home: Path) -> None:
+    """Delete the least recently used entries, ours and JAX's, to stay within the limit."""
     entries = [
         (each.stat(), each) for each in (*home.glob(f"*{_SUFFIX}"), *home.glob("jax/*-cache"))
     ]

@@ -1,4 +1,4 @@
-"""The checks that can fail while a program runs, in the words that every back end uses."""
+"""The errors for checks that fail while a program runs, so that all back ends report alike."""
 
 from __future__ import annotations
 
@@ -11,12 +11,14 @@ from chad.lang.errors import Location, Raises, RunError
 
 OUT_OF_BOUNDS = ("index out of bounds", "{} on an axis of size {}")
 OUT_OF_MEMORY = "there is not enough memory for this call: its arrays are over the memory limit"
-# The classes that a check may raise without being an `Assert` of the program.
+# The classes of exception that a check may raise, other than those of the program's `Assert`s.
 BUILT_IN_RAISES: tuple[Raises, ...] = (None, IndexError, ValueError, ZeroDivisionError)
 
 
 @dataclass(frozen=True)
 class Failure:
+    """What to report if one check fails. `template` has a `{}` for each integer detail."""
+
     location: Location
     message: str
     template: str = ""
@@ -29,6 +31,7 @@ class Failure:
 
 
 def failure_of(statement: ir.Statement) -> Failure:
+    """Describe the failure of a statement that can fail."""
     op, at = statement.op, statement.location
     match op:
         case ir.Index() | ir.Add() | ir.Update():

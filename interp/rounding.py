@@ -25,7 +25,7 @@ _EDGES = ("sqrt", "log", "log2", "log10", "asin", "acos", "power", "divide")
 
 
 def rounded_products(body: Block) -> set[Atom]:
-    """Return the results of those products."""
+    """Return the results of the products that must not be fused with their adds."""
     statements = list(body.walk())
     applied = {each.results[0]: each.op for each in statements if isinstance(each.op, ir.Apply)}
 
@@ -62,7 +62,7 @@ def rounded_products(body: Block) -> set[Atom]:
 
 
 def _jumps(statement: Statement) -> bool:
-    """Whether the least change in a float operand can change the result by a whole step."""
+    """Tell whether the least change in a float operand can change the result by a whole step."""
     op = statement.op
     if not (isinstance(op, ir.Apply | ir.Sweep) and ir.floats(ir.operands(op))):
         return False
@@ -73,6 +73,7 @@ def _jumps(statement: Statement) -> bool:
 
 
 def _has_edge(op: ir.Apply) -> bool:
+    """Tell whether rounding could push an operand over the edge of the primitive's domain."""
     last = op.arguments[-1]
     is_whole_power = op.primitive == "power" and isinstance(last, ir.Const) and last.value % 1 == 0
     return op.primitive in _EDGES and not is_whole_power

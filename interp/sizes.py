@@ -1,4 +1,4 @@
-"""Estimates of the integers in a function, from those of its parameters."""
+"""Estimate the sizes and the other integers in a function, for the back ends' cost models."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _RULES: dict[str, Callable[..., float]] = {
 def given_sizes(
     function: ir.Function, static: Iterable[int], arguments: Sequence[Any]
 ) -> dict[ir.Atom, int]:
-    """The lengths of a call's arrays, and its scalars at the `static` positions."""
+    """Return the lengths of a call's axes, and its scalars at the `static` positions, by atom."""
     sizes: dict[ir.Atom, int] = {}
     for parameter, argument in zip(function.parameters, arguments, strict=True):
         sizes.update(zip(parameter.shape, getattr(argument, "shape", ()), strict=True))
@@ -38,21 +38,25 @@ def given_sizes(
 
 
 class Estimates:
-    """An index counts as half its bound."""
+    """Estimates of a function's integers, computed from the `given` ones.
+
+    A loop's index counts as half its bound. An integer that depends on data gets a fixed guess.
+    """
 
     def __init__(self, body: ir.Block, given: Mapping[ir.Atom, float]) -> None:
         self._values = dict(given)
         self._block(body)
 
     def __call__(self, size: ir.Atom) -> float:
-        """Of a length or a bound."""
+        """Estimate a length or a loop's bound, which is never negative."""
         return max(self._value(size), 0)
 
     def count(self, shape: Iterable[ir.Atom]) -> float:
+        """Estimate the number of elements in an array of this shape."""
         return prod(map(self, shape))
 
     def knows(self, atom: ir.Atom) -> bool:
-        """Whether the estimate is more than a guess."""
+        """Tell whether the estimate is more than a guess."""
         return isinstance(atom, ir.Const) or atom in self._values
 
     def _value(self, atom: ir.Atom) -> float:

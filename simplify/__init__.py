@@ -1,1 +1,1 @@
-"""Private: rewrites of the IR, and the driver that runs them to a fixpoint."""
+"""The simplifier: rewrites of the IR, and the driver that runs them until none applies."""

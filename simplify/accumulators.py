@@ -1,4 +1,7 @@
-"""Turn adds into values where their pattern allows. Each step removes an add or lifts one."""
+"""Rewrites that turn adds to an accumulator into plain values, where their pattern allows it.
+
+Each step removes an add, or moves one out of a loop.
+"""
 
 from __future__ import annotations
 
@@ -11,9 +14,10 @@ from chad.simplify.drafting import each_block, each_statement, loop_like, read, 
 
 
 def dissolve_accumulators(body: Block) -> Block:
-    """An accumulator that is written once per index is a `for`, and at a fixed index a `sum`.
+    """Replace an accumulator with `for`s and `sum`s, if each add is at the indices of its loops.
 
-    accum h = zeros(n) { for i < n, j < m { h[i] += e; } }   =>   for i < n { sum(for j < m { e }) }
+    Before:  accum h = zeros(n) { for i < n, j < m { h[i] += e; } }
+    After:   for i < n { sum(for j < m { e }) }
     """
     return each_block(body, _dissolve_in)
 
@@ -31,7 +35,7 @@ def _dissolve_in(block: Block) -> Block:
         elif isinstance(statement.op, ir.Close):
             accumulator = statement.op.accumulator
             places = writers.get(accumulator, [])
-            pulled = [_pull(groups[place], accumulator, ()) for place in places]
+            pulled = [_extract_adds(groups[place], accumulator, ()) for place in places]
             found = [each for each in pulled if each]
             if len(found) == len(pulled):
                 for place, (statements, _) in zip(places, found, strict=True):
@@ -44,10 +48,13 @@ def _dissolve_in(block: Block) -> Block:
     return block.with_statements(statement for group in groups for statement in group)
 
 
-def _pull(
+def _extract_adds(
     statements: Sequence[Statement], accumulator: Var, at: tuple[Var, ...]
 ) -> tuple[list[Statement], list[Atom]] | None:
-    """The statements without their adds to `accumulator[at]`, and the terms that those added."""
+    """Remove the adds to `accumulator[at]`. Return the statements left, and the terms added.
+
+    Return None if some add to the accumulator does not fit the pattern.
+    """
     kept: list[Statement] = []
     terms: list[Atom] = []
     for statement in statements:
@@ -56,7 +63,7 @@ def _pull(
             kept.append(statement)
         elif isinstance(op, ir.Add) and op.indices == at:
             terms.append(op.value)
-        elif giving := _giving_term(statement, accumulator, at):
+        elif giving := _return_added(statement, accumulator, at):
             kept.append(giving)
             terms.append(giving.results[-1])
         else:
@@ -64,8 +71,8 @@ def _pull(
     return kept, terms
 
 
-def _giving_term(statement: Statement, accumulator: Var, at: tuple[Var, ...]) -> Statement | None:
-    """A loop or branch that gives, as one more result, all that it added."""
+def _return_added(statement: Statement, accumulator: Var, at: tuple[Var, ...]) -> Statement | None:
+    """Rewrite a loop or a branch to return what it added as one more result, or return None."""
     op, shape = statement.op, accumulator.shape[len(at) :]
     if isinstance(op, ir.For) and shape[:1] == (op.bound,):
         at = (*at, op.index)
@@ -73,7 +80,7 @@ def _giving_term(statement: Statement, accumulator: Var, at: tuple[Var, ...]) ->
         return None
     sides = []
     for block in ir.blocks(op):
-        pulled = _pull(block.statements, accumulator, at)
+        pulled = _extract_adds(block.statements, accumulator, at)
         if pulled is None:
             return None
         steps, total = _sum_of(pulled[1] or [ir.constant(0, accumulator.dtype)], statement)
@@ -85,6 +92,7 @@ def _giving_term(statement: Statement, accumulator: Var, at: tuple[Var, ...]) ->
 
 
 def _sum_of(terms: Sequence[Atom], like: Statement) -> tuple[list[Statement], Atom]:
+    """Return the statements that add up these scalars or arrays, and their total."""
     total, steps = terms[0], []
     if total.shape and len(terms) > 1:
         index = Var(ir.I64)
@@ -100,7 +108,11 @@ def _sum_of(terms: Sequence[Atom], like: Statement) -> tuple[list[Statement], At
 
 
 def sum_fixed_adds(body: Block) -> Block:
-    """for j < m { h[i] += e; }   =>   h[i] += sum(for j < m { e }), if `i` is in bounds."""
+    """Move an add out of a loop that does not change its indices, if they are proved in bounds.
+
+    Before:  for j < m { h[i] += e; }
+    After:   h[i] += sum(for j < m { e });
+    """
     return each_statement(body, _sum_fixed)
 
 

@@ -11,32 +11,35 @@ from chad.lang.ir import Atom, Block, Function, Statement
 
 
 def remove_dead_code(function: Function) -> Function:
+    """Return the function without the code that its results and its asserts do not need."""
     return Function(function.parameters, _sweep(function.body, function.body.results, set()))
 
 
 def slice_of(statement: Statement, results: Iterable[Atom]) -> Statement:
-    """Only what gives these results of its own."""
-    found = _needed(statement, set(results))
+    """Cut a statement down to the part that computes the given results of it."""
+    found = _live_part(statement, set(results))
     assert found
     return found
 
 
 def _sweep(block: Block, results: Sequence[Atom], live: set[Atom]) -> Block:
+    """Return the block without its dead code. Add all that it reads to `live`."""
     # Backwards, so that an accumulator's `Close` is seen before the adds to it.
     live.update(results)
-    kept = [needed for each in reversed(block.statements) if (needed := _needed(each, live))]
+    kept = [needed for each in reversed(block.statements) if (needed := _live_part(each, live))]
     statements = tuple(reversed(kept))
     same = statements == block.statements and len(results) == len(block.results)
     return block if same else Block(statements, tuple(results))
 
 
-def _needed(statement: Statement, live: set[Atom]) -> Statement | None:
+def _live_part(statement: Statement, live: set[Atom]) -> Statement | None:
+    """Return the live part of a statement, or None if it has none. Add its reads to `live`."""
     op, results = statement.op, statement.results
     if live.isdisjoint(results) and live.isdisjoint(statement.writes) and not statement.asserts:
         return None
     live.update([size for result in results if result in live for size in result.shape])
     if isinstance(op, ir.Loop):
-        return _needed_steps(statement, op, live)
+        return _live_part_of_loop(statement, op, live)
     live.update(ir.operands(op))
     if not isinstance(op, ir.For | ir.If):
         return statement.map_blocks(lambda block: _sweep(block, block.results, live))
@@ -52,8 +55,11 @@ def _needed(statement: Statement, live: set[Atom]) -> Statement | None:
     return Statement(tuple(compress(results, used)), op, statement.location)
 
 
-def _needed_steps(statement: Statement, op: ir.Loop, live: set[Atom]) -> Statement:
-    """A state is needed if its last value is, or if a step needs it for something else that is."""
+def _live_part_of_loop(statement: Statement, op: ir.Loop, live: set[Atom]) -> Statement:
+    """Return the live part of a `Loop`. One with a bound and no live state becomes a `For`.
+
+    A state is live if its last value is, or if a step needs it to compute something else that is.
+    """
     live.add(op.bound or op.states[0])
 
     def wanted() -> list[bool]:

@@ -1,7 +1,8 @@
-"""Run named rewrites until none fires.
+"""The driver of the simplifier, which runs the rewrites until none changes the function.
 
-A rewrite takes a block and gives a draft (Note [Drafts] in `lang.rebuild`), or the very same
-block if it found nothing to do. Each takes time near linear in the program.
+A rewrite takes a block and returns a draft (Note [Drafts] in `lang.ir.rebuild`), or the very same
+block if it found nothing to do. The driver makes valid IR of each draft. Each rewrite takes time
+that is nearly linear in the size of the program.
 """
 
 from __future__ import annotations
@@ -35,7 +36,10 @@ _MOST_ROUNDS = 200
 def simplify(
     function: Function, rewrites: Sequence[Rewrite] = REWRITES, trace: Trace | None = None
 ) -> Function:
-    """`trace` is told the name of each rewrite that fires, and what it left."""
+    """Return an equivalent function to which none of the rewrites applies.
+
+    `trace` is called after each rewrite that applies, with its name and the function that it left.
+    """
     function = fold(function)
     for _ in range(_MOST_ROUNDS):
         start = function
@@ -56,11 +60,16 @@ def simplify(
 
 
 def fold(draft: Function) -> Function:
-    """Constants, copies, common subexpressions, known branches, bounds proofs and dead code."""
+    """Make valid IR of a draft, and drop its dead code.
+
+    On the way the builder folds constants, removes copies, merges common subexpressions, resolves
+    known branches and proves indices in bounds.
+    """
     return remove_dead_code(rebuild(draft))
 
 
 def _weight(block: Block, depth: int = 1) -> int:
+    """Measure a block for the fixpoint test. Each statement counts as its depth of nesting."""
     inner = (
         _weight(each, depth + 1) for statement in block.statements for each in blocks(statement.op)
     )

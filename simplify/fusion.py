@@ -1,10 +1,10 @@
-"""Merge a loop with an earlier one over the same range, whose arrays it reads at its own index.
+"""Fuse a loop with an earlier one over the same range, whose arrays it reads at its own index.
 
     let a = for i < n { f(i) };
     let s = sum(for i < n { g(a[i]) });    =>    one loop, which makes both a and s
 
-That is how the forward and backward sweeps of a top-level sum come to share their work, and how
-what the first saved for the second disappears. Each step leaves one loop fewer.
+This lets the forward and backward sweeps of a top-level sum share their work, so the arrays that
+the first saved for the second disappear. Each step leaves one loop fewer.
 """
 
 from __future__ import annotations
@@ -17,7 +17,8 @@ from chad.lang.errors import Location
 from chad.lang.ir import Block, Statement
 from chad.simplify.drafting import each_block, each_statement, loop_like, read
 
-# Each merge looks at both bodies and at all between them, so these keep the pass near linear.
+# Each fusion looks at both bodies and at every statement between them. These limits on the size of
+# the bodies and on their distance, in statements, keep the pass nearly linear.
 _LARGEST_BODY = 400
 _FURTHEST = 400
 
@@ -26,13 +27,14 @@ _Gains = Callable[[Statement, Statement], bool]
 
 
 def fuse_loops(body: Block) -> Block:
+    """Fuse each `For` with an earlier one whose results it reads, where that is safe."""
     return each_block(body, partial(_fuse_in, lambda a, b: not b.free.isdisjoint(a.results)))
 
 
 def fuse_repeats(body: Block) -> Block:
-    """Merge a loop with an earlier one whose inner loops it runs again, so that they run once.
+    """Fuse a loop with an earlier one whose inner loops it repeats, so that those run once.
 
-    A backward sweep does that where it could not save them, as in a branch.
+    A backward sweep repeats inner loops where it could not save their results, as in a branch.
     """
 
     def inner_loops(loop: Statement) -> set[Location]:
@@ -46,6 +48,7 @@ def fuse_repeats(body: Block) -> Block:
 
 
 def _fuse_in(gains: _Gains, block: Block) -> Block:
+    """Fuse the loops of one block. `gains` tells whether a pair of loops is worth fusing."""
     done: list[Statement] = []
     for statement in block.statements:
         later: list[Statement] = []
@@ -61,7 +64,11 @@ def _fuse_in(gains: _Gains, block: Block) -> Block:
 def _fuse_with_earlier(
     done: list[Statement], second: Statement, loop: ir.For, gains: _Gains
 ) -> tuple[Statement, list[Statement]] | None:
-    """Takes the first loop, and what must now follow the merged one, out of `done`."""
+    """Fuse `second` with a loop among the statements before it, `done`, or return None.
+
+    Return the fused loop and the statements that must follow it. Those statements and the earlier
+    loop are removed from `done`.
+    """
     for position in reversed(range(max(0, len(done) - _FURTHEST), len(done))):
         first = done[position]
         if not (isinstance(first.op, ir.For) and first.op.bound is loop.bound):
@@ -81,7 +88,10 @@ def _fuse_with_earlier(
 def _reorder(
     first: Statement, between: list[Statement], second: Statement
 ) -> tuple[list[Statement], list[Statement]] | None:
-    """Which statements in between go before the merged loop, and which after it."""
+    """Split the statements between two loops into those before the fused loop and those after.
+
+    Return None if no order is safe.
+    """
     before, after = [], []
     made, written = set(first.results), set(first.writes)
     for statement in between:
@@ -94,7 +104,7 @@ def _reorder(
             after.append(statement)
             made.update(statement.results)
             written.update(statement.writes)
-    # An assert keeps its place ahead of what it protects.
+    # An assert must stay ahead of the statements that it protects.
     overtakes = any(each.asserts for each in after) or (
         first.asserts and any(each.can_fail for each in before)
     )
@@ -105,6 +115,7 @@ def _reorder(
 
 
 def _merge(first: Statement, early: ir.For, second: Statement, late: ir.For) -> Statement | None:
+    """Return the fused loop, or None if the second reads the first's results at other indices."""
     elements = {
         result: value
         for result, value, summed in zip(

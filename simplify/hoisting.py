@@ -1,12 +1,15 @@
-"""Move heavy work that a loop does not change out of it, as a table over inner indices if need be.
+"""Hoist heavy work out of a loop that does not change it.
+
+Work that depends only on inner loops is hoisted as a table over their indices:
 
     for i < n { for j < k { g(i, f(j)) } }
         =>
     let table = for j < k { f(j) };
     for i < n { for j < k { g(i, table[j]) } }
 
-The builder already lifts what cannot fail and needs no table. What can fail moves under
-`if n > 0`, so no error is added. Each step takes a heavy statement out of a loop for good.
+The builder already lifts statements that cannot fail and need no table. Here, work that can fail
+moves under `if n > 0`, so that an empty loop gains no error. Each step takes a heavy statement out
+of a loop for good.
 """
 
 from __future__ import annotations
@@ -27,14 +30,18 @@ def hoist_invariants(body: Block) -> Block:
 
 @dataclass
 class _Split:
-    """A block in two parts. Cheap invariant statements are in both."""
+    """The body of a loop, split into the statements that leave the loop and those that stay.
+
+    A cheap statement that does not vary is in both lists.
+    """
 
     lifted: list[Statement] = field(default_factory=list)
     kept: list[Statement] = field(default_factory=list)
-    handed_over: list[Var] = field(default_factory=list)  # made by `lifted`, and not by `kept`
+    handed_over: list[Var] = field(default_factory=list)  # what `kept` reads from `lifted`
 
 
 def _hoist(statement: Statement) -> list[Statement]:
+    """Return the statements that replace a loop: its hoisted work, and then the rest of it."""
     loop = statement.op
     if not isinstance(loop, ir.For | ir.Loop):
         return [statement]
@@ -50,7 +57,10 @@ def _hoist(statement: Statement) -> list[Statement]:
 
 
 def _varying(block: Block, seeds: set[Var], outside: set[Var]) -> set[Var]:
-    """What depends on the seeds. An accumulator does if any statement that adds to it does."""
+    """Return the variables of a block that depend on the seeds, and the seeds themselves.
+
+    An accumulator depends on them if any statement that adds to it does.
+    """
     varying = set(seeds)
     while True:
         again = False
@@ -64,7 +74,10 @@ def _varying(block: Block, seeds: set[Var], outside: set[Var]) -> set[Var]:
 
 
 def _fixed_results(statement: Statement, varying: set[Var], outside: set[Var]) -> set[Var]:
-    """Those that do not vary although others may, as a value beside its tangent does not."""
+    """Return the results of a loop or a branch that do not vary, though its other results may.
+
+    For example, in a `for` over `jvp`s the tangent varies and the value does not.
+    """
     divisible = isinstance(statement.op, ir.For | ir.Loop | ir.If) and not statement.asserts
     if len(statement.results) < 2 or not divisible:
         return set()
@@ -73,6 +86,11 @@ def _fixed_results(statement: Statement, varying: set[Var], outside: set[Var]) -
 
 
 def _split(block: Block, seeds: set[Var], outside: set[Var], tabled: bool) -> _Split | None:
+    """Split a block by what depends on the seeds. Return None if nothing is worth lifting.
+
+    `outside` holds the variables from outside the outer loop. `tabled` says that the block is the
+    body of an inner loop, so its lifted values will be stored in tables.
+    """
     if tabled:  # a table must be rectangular, so its sizes come from outside the outer loop
         ragged = (each for each in block.definitions if not ir.variables(each.shape) <= outside)
         seeds = seeds.union(ragged)
@@ -96,13 +114,18 @@ def _split(block: Block, seeds: set[Var], outside: set[Var], tabled: bool) -> _S
 
 
 def _lift_results(statement: Statement, fixed: set[Var], split: _Split) -> bool:
-    """Whether they were worth lifting. Later statements that are may need them in any case."""
+    """Lift the part of a statement that computes `fixed`, and tell whether that saves real work.
+
+    A cheap part is also added to `split.lifted`, since later lifted statements may need it. The
+    caller then keeps the whole statement in the loop.
+    """
     if not fixed:
         return False
     split.lifted.append(part := slice_of(statement, fixed))
     if not is_heavy(part):
         return False
-    # In a draft its blocks may bind these very variables, so they are bound again after it.
+    # In a draft, the blocks of the kept statement may bind these very variables. So their values
+    # are saved under new names, and bound again after it.
     saved = {each: Var(each.dtype, each.shape, each.name) for each in ir.in_order(fixed)}
     split.lifted += [read(new, old, (), statement) for old, new in saved.items()]
     split.handed_over += saved.values()
@@ -113,6 +136,7 @@ def _lift_results(statement: Statement, fixed: set[Var], split: _Split) -> bool:
 
 
 def _tabulate(statement: Statement, loop: ir.For, inner: _Split | None, outer: _Split) -> None:
+    """Hoist the invariant part of an inner loop as tables, which the loop then reads."""
     if inner is None:
         outer.kept.append(statement)
         return
@@ -130,6 +154,7 @@ def _tabulate(statement: Statement, loop: ir.For, inner: _Split | None, outer: _
 
 
 def _guarded(loop: Statement, split: _Split) -> list[Statement]:
+    """Wrap the lifted statements in an `if`, so that they run only if the loop takes a step."""
     runs, first = Var(ir.BOOL), ir.operands(loop.op)[0]  # a bound, or the condition of a `while`
     test = ir.Copy(first) if first.dtype is ir.BOOL else ir.Apply("greater", (first, ZERO))
     placeholders = [

@@ -1,13 +1,14 @@
-"""Compute an element where it is read, when that repeats no work.
+"""Compute an array's element where it is read, if that repeats no work.
 
     let a = for p < n { f(p) };
     for i < n { g(a[i]) }            =>    for i < n { g(f(i)) }
 
     (if c { a } else { b })[i]       =>    if c { a[i] } else { b[i] }
 
-Only reads proved in bounds qualify, so no error is lost with the array. Each step removes a read
-of a built array. A table that hoisting made is read many times over, so it stays. Work does not
-move into a sequential loop, where it could not be vectorised, nor a read past an overwrite.
+The first rewrite applies only to reads that are proved in bounds, so no error is lost with the
+array. Each step removes one read of a built array. A table that hoisting made is read many times
+over, so it stays. Work does not move into a sequential loop, where it could not be vectorised. Nor
+does a read move past a write to its array.
 """
 
 from __future__ import annotations
@@ -21,10 +22,11 @@ from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ops.primitives import is_trivial
 from chad.simplify.drafting import read
 
-_MOST_STEPS = 120  # each link of a chain copies all before it, so this keeps the pass linear
+_MOST_STEPS = 120  # each link of a chain copies all before it, so a limit keeps the pass linear
 
 
 def inline_elements(body: Block, views_only: bool = False) -> Block:
+    """Inline the reads of built arrays. With `views_only`, only those that just move data."""
     uses: Counter[Atom] = Counter(body.results)
     for statement in body.walk():
         uses.update(ir.operands(statement.op))
@@ -35,18 +37,24 @@ def inline_elements(body: Block, views_only: bool = False) -> Block:
 
 @dataclass
 class _Inliner:
+    """Walks a function once, and replaces each read that qualifies with its computation.
+
+    In its methods, `loops` holds the indices of the loops around the statement, outermost first.
+    """
+
     uses: Counter[Atom]
     views_only: bool
-    # Each array's maker as it now stands, and the number of loops around that.
+    # Maps each array to the statement that makes it, as rewritten so far, and to the number of
+    # loops around that statement.
     makers: dict[Atom, tuple[Statement, int]] = field(default_factory=dict)
     arithmetic: dict[Atom, ir.Apply] = field(default_factory=dict)
     depths: dict[Atom, int] = field(default_factory=dict)
     sequential: set[Var] = field(default_factory=set)  # the indices of `Loop`s
-    # When each array was made, and when a statement last wanted to overwrite it.
+    # When each array was made, and when a statement last wanted to overwrite it, by `clock`.
     made_at: dict[Atom, int] = field(default_factory=dict)
     overwritten_at: dict[Atom, int] = field(default_factory=dict)
     clock: int = 0
-    spent: set[Statement] = field(default_factory=set)  # makers whose only read has been inlined
+    spent: set[Statement] = field(default_factory=set)  # makers whose only read was inlined
 
     def block(self, block: Block, loops: tuple[Var, ...]) -> Block:
         changed = [new for old in block.statements for new in self.statement(old, loops)]
@@ -74,6 +82,7 @@ class _Inliner:
     def inlined(
         self, statement: Statement, op: ir.Index, loops: tuple[Var, ...]
     ) -> list[Statement] | None:
+        """Return the statements that compute the element that `op` reads, or None to keep it."""
         assert isinstance(op.array, Var)
         maker, depth = self.makers[op.array]
         made = self.made_at[op.array]
@@ -85,7 +94,7 @@ class _Inliner:
             return None
         whole = maker
         steps: list[Statement] = []
-        # The loops that would run a step again for one element.
+        # These loops would compute one element more than once.
         repeating = set[Atom](loops[depth:])
         array: Atom
         array, indices, alone = (
@@ -119,7 +128,10 @@ class _Inliner:
         return [*steps, read(statement.results[0], array, indices, statement)]
 
     def distinct_along(self, index: Atom) -> Atom:
-        """The loop index that `index` shifts or reverses, so that no two iterations share it."""
+        """Return the loop index of which `index` is a shift or a reversal, such as `i` for `i + 1`.
+
+        No two iterations of that loop read the same element. Any other index is returned as it is.
+        """
         op = self.arithmetic.get(index)
         if op and op.primitive in ("add", "subtract"):
             outer, inner = sorted(op.arguments, key=lambda each: self.depths.get(each, 0))
@@ -129,6 +141,7 @@ class _Inliner:
 
 
 def _wanted_inside(branch: Statement) -> set[Var]:
+    """Return the arrays that the statements inside a branch want to overwrite."""
     return {array for each in branch.children() for array in each.wants}
 
 
@@ -141,13 +154,14 @@ def _only_makes(statement: Statement, array: Atom) -> bool:
 
 
 def _is_view(steps: list[Statement]) -> bool:
-    """Whether the steps only move data. A gather does not count: its cotangent is a scatter."""
+    """Tell whether the steps only move data. A gather is no view: its cotangent is a scatter."""
     looked_up = {each.results[0] for each in steps if isinstance(each.op, ir.Index)}
     gathers = any(not looked_up.isdisjoint(_positions(each)) for each in steps)
     return all(map(is_trivial, steps)) and not gathers
 
 
 def _positions(statement: Statement) -> Iterator[Atom]:
+    """Yield the operands that a statement uses as indices, or in integer arithmetic."""
     if isinstance(statement.op, ir.Index):
         yield from statement.op.indices
     elif isinstance(statement.op, ir.Apply) and statement.results[0].dtype.is_integer:
@@ -155,7 +169,7 @@ def _positions(statement: Statement) -> Iterator[Atom]:
 
 
 def _shares(loop: ir.For, position: int, steps: list[Statement]) -> bool:
-    """Whether the loop needs some of this work for anything but that result."""
+    """Tell whether the loop needs real work in `steps` for another result or for an effect."""
     body = loop.body
     effects = [each for each in body.statements if each.asserts or each.writes & body.writes]
     wanted = [*body.results[:position], *body.results[position + 1 :]]
@@ -169,6 +183,7 @@ def _shares(loop: ir.For, position: int, steps: list[Statement]) -> bool:
 def _read_in_branches(
     statement: Statement, op: ir.Index, maker: Statement, branch: ir.If
 ) -> list[Statement] | None:
+    """Move a read into both sides of the branch that chose its array, or return None."""
     assert isinstance(op.array, Var)
     position, sides = maker.results.index(op.array), []
     for block in (branch.then, branch.otherwise):

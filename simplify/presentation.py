@@ -1,7 +1,8 @@
-"""Rewrites for a program that is about to be printed. They keep its meaning and its cost.
+"""Rewrites that make a program easier to read, just before it is printed.
 
-A fused loop runs well and reads badly. Here loops that make several things come apart into one
-formula for each, as a textbook would have them, unless they share arrays of their own.
+They keep the program's meaning and its cost. A fused loop runs well and reads badly. So a loop that
+computes several things is split into one formula for each, as a textbook would have them, unless
+they share arrays that the loop makes.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ _MOST_NEW_ARRAYS = 6
 
 
 def present(function: Function, trace: Trace | None = None) -> Function:
+    """Return the function, rewritten for printing."""
     function = simplify(
         function, (distribute_loops, swap_adding_loops, dissolve_accumulators), trace
     )
@@ -28,7 +30,7 @@ def present(function: Function, trace: Trace | None = None) -> Function:
 
 
 def without_implied_asserts(function: Function) -> Function:
-    """The printed signature says the same."""
+    """Drop the asserts that only restate the signature, since that is printed too."""
     body = function.body
     kept = (
         each for each in body.statements if not (isinstance(each.op, ir.Assert) and each.op.implied)
@@ -37,9 +39,13 @@ def without_implied_asserts(function: Function) -> Function:
 
 
 def distribute_loops(body: Block) -> Block:
-    """for i < n { let y = e; (f(y), g(y)) }  =>  y = for i < n { e }, then a loop each for f, g
+    """Split a loop that computes several things into one loop for each.
 
-    Each new loop makes one thing, so it cannot be split again.
+      Before:  for i < n { let y = e; (f(y), g(y)) }
+      After:   let y = for i < n { e };
+               (for i < n { f(y[i]) }, for i < n { g(y[i]) })
+
+    Each new loop computes one thing, so it cannot be split again.
     """
     return each_statement(body, _distribute)
 
@@ -48,7 +54,7 @@ def distribute_loops(body: Block) -> Block:
 class _Part:
     """One of the loops that a loop is split into."""
 
-    value: Atom | None  # what it yields; None if it only has effects
+    value: Atom | None  # what it yields, or None if it only has effects
     result: Var | None
     summed: bool
     statements: list[Statement]
@@ -76,7 +82,7 @@ def _distribute(statement: Statement) -> list[Statement]:
     shared: dict[Var, _Part] = {}
     for step in reversed(body.statements):
         needers = {effects} if not step.pure else users.get(step.results[0], set())
-        if len(needers) > 1 and not _reads_well_twice(step):
+        if len(needers) > 1 and not _is_worth_repeating(step):
             value = step.results[0]
             own = [part for part in outputs if part.value is value and not part.summed]
             if value.shape and not own:
@@ -93,7 +99,8 @@ def _distribute(statement: Statement) -> list[Statement]:
     return [_loop_for(statement, loop, part, shared) for part in dict.fromkeys(ordered)]
 
 
-def _reads_well_twice(step: Statement) -> bool:
+def _is_worth_repeating(step: Statement) -> bool:
+    """Tell whether a statement is simple enough to repeat in each loop that needs it."""
     op = step.op
     return is_trivial(step) or (
         isinstance(op, ir.Apply)
@@ -103,6 +110,7 @@ def _reads_well_twice(step: Statement) -> bool:
 
 
 def _loop_for(model: Statement, loop: ir.For, part: _Part, shared: dict[Var, _Part]) -> Statement:
+    """Build the loop for one part. It reads each shared value from that value's array."""
     own = Block(tuple(reversed(part.statements)), (part.value,) if part.value else ())
     reads = [
         read(value, maker.result, [loop.index], model)
@@ -116,9 +124,12 @@ def _loop_for(model: Statement, loop: ir.For, part: _Part, shared: dict[Var, _Pa
 
 
 def swap_adding_loops(body: Block) -> Block:
-    """for i < n, j < m { h[j] += e; }   =>   for j < m, i < n { h[j] += e; }
+    """Reorder a nest of loops around an add, so that the add's own indices are outermost.
 
-    Only where that lets `h` dissolve into `for j < m { sum(for i < n { e }) }`.
+      Before:  for i < n, j < m { h[j] += e; }
+      After:   for j < m, i < n { h[j] += e; }
+
+    This is done only if `h` can then dissolve into `for j < m { sum(for i < n { e }) }`.
     """
     return each_block(body, _swap_in)
 
@@ -142,7 +153,7 @@ def _is_opened(block: Block, variable: Var) -> bool:
 
 
 def _in_index_order(nest: Statement, accumulator: Var) -> Statement | None:
-    """A nest of loops around one add, with the loops that the add's indices name outermost."""
+    """Reorder a nest of loops around one add to follow the add's indices, or return None."""
     loops: dict[Atom, Statement] = {}
     steps: list[Statement] = []
     statement = nest
@@ -168,7 +179,7 @@ def _in_index_order(nest: Statement, accumulator: Var) -> Statement | None:
 
 
 def _sums_as_adds(statement: Statement) -> Iterator[Statement]:
-    """A loop that does more than one sum reads best with `total += term` for each."""
+    """Write each sum of a loop that does several things as `total += term`, which reads best."""
     loop = statement.op
     if not isinstance(loop, ir.For) or len(statement.results) + bool(statement.writes) < 2:
         yield statement

@@ -1,4 +1,10 @@
-"""A state that no step changes is just its start. Each step of this leaves a loop a state fewer."""
+"""Remove the states of a loop that no step changes.
+
+  Before:  loop (a, b) = (x, y) for i < n { (f(a, b), b) }
+  After:   (loop a = x for i < n { f(a, y) }, y)
+
+Each step leaves a loop with fewer states.
+"""
 
 from __future__ import annotations
 

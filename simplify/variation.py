@@ -1,4 +1,4 @@
-"""Which results of a loop or a branch change with some of the values that it reads."""
+"""Find which results of a loop or a branch depend on some of the values that it reads."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from chad.lang.ir import Atom, Block, Statement, Var
 
 
 def reached(statement: Statement, seeds: Iterable[Var]) -> set[Atom]:
-    """The seeds and all that depends on them, at any depth."""
+    """Return the seeds, and every value in the statement that depends on them, at any depth."""
     edges = defaultdict[Atom, list[Atom]](list)
     for each in Block((statement,)).walk():
         for source, target in dependences(each):
@@ -20,7 +20,10 @@ def reached(statement: Statement, seeds: Iterable[Var]) -> set[Atom]:
 
 
 def dependences(statement: Statement) -> Iterator[tuple[Atom, Var]]:
-    """Pair each value that the statement reads with each that it makes from it."""
+    """Yield a pair (source, target) for each value that a statement makes directly from another.
+
+    The statements inside its blocks are not visited.
+    """
     op, made = statement.op, (*statement.results, *statement.writes)
     if not isinstance(op, ir.For | ir.Loop | ir.If):
         yield from product(statement.free, made)
@@ -31,7 +34,10 @@ def dependences(statement: Statement) -> Iterator[tuple[Atom, Var]]:
 
 
 def carried(statement: Statement) -> Iterator[tuple[Atom, Var]]:
-    """Where values go on their way into, around and out of its blocks."""
+    """Yield a pair (source, target) for each value that enters or leaves a statement's blocks.
+
+    That includes a loop's state, on its way from one step to the next.
+    """
     op, results = statement.op, statement.results
     for block in ir.blocks(op):
         yield from zip(block.results, results, strict=True)
@@ -42,6 +48,7 @@ def carried(statement: Statement) -> Iterator[tuple[Atom, Var]]:
 
 
 def reachable(roots: Iterable[Atom], edges: Mapping[Atom, list[Atom]]) -> set[Atom]:
+    """Return the roots, and every atom that a path of edges leads to from them."""
     found = set(roots)
     pending = list(found)
     while pending:

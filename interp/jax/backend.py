@@ -1,11 +1,12 @@
-"""Run the whole-array IR as one `jit` function.
+"""Run the vectoriser's graph as one `jit` function.
 
 JAX's global settings are left alone: 64-bit types are switched on around each call.
 
 Note [Staying on the device]
-Given JAX arrays, a call leaves its results where they are. It waits only if the program has a check
-that can fail. Note [Optimism] in `graph` would have it wait in any case, so here the careful graph
-runs at once if it costs about the same, and else under a condition on the device.
+A call that is given JAX arrays leaves its results on the device. It waits for them only if the
+program has a check that can fail. The test for NaN of Note [Optimism] in `vector.graph` would make
+it wait in every case. So here the careful graph runs in place of the quick one if it costs about
+the same. Otherwise it runs after the quick one, under a condition that the device tests.
 """
 
 from __future__ import annotations
@@ -29,24 +30,25 @@ from chad.interp.numpy.kernels import VIEWS
 from chad.interp.vector.graph import NotANumber, Region, walk
 from chad.interp.vector.plans import Executable, Graphs, Target
 
-_LARGEST_PACKED = 1 << 14  # elements; fetching a result costs microseconds whatever its size
-_TOLERATED_COST = 1.5  # of the careful graph, over that of the quick one
+_LARGEST_PACKED = 1 << 14  # the most elements of a packed result; see `_NumpyCall`
+_TOLERATED_COST = 1.5  # the careful graph "costs about the same" up to this ratio
 
 Traced = Callable[..., tuple[Any, list[Any]]]
 
 
 @dataclass(frozen=True)
 class Situation:
-    """All about a call's arrays that a plan depends on, apart from their shapes."""
+    """The facts about a call's devices and settings that a plan depends on, beside the shapes."""
 
     device: Any
-    count: int = 1  # of devices
-    split: frozenset[int] = frozenset()  # the lengths of the axes that are split
+    count: int = 1  # the number of devices
+    split: frozenset[int] = frozenset()  # the lengths of the axes that are split over devices
     stays: bool = False  # see Note [Staying on the device]
     tf32: bool = False
 
     @classmethod
     def of(cls, leaves: Sequence[Any], tf32: bool = False) -> Situation:
+        """Find the situation of a call with these arguments."""
         homes = [each.sharding.device_set for each in leaves if hasattr(each, "sharding")]
         found = max(homes, key=len, default=jax.local_devices()[:1])
         device = min(found, key=lambda each: (each.process_index != jax.process_index(), each.id))
@@ -58,12 +60,16 @@ class Situation:
 
 @functools.lru_cache(64)
 def target(situation: Situation) -> Target:
+    """Return the `Target` that makes a `Planner` run its graphs with JAX in this situation."""
     budget = devices.budget(situation.device, situation.count)
     return Target(partial(_prepare, situation), False, budget, situation.split)
 
 
 def exact(graphs: Graphs, situation: Situation) -> tuple[Traced, Tracer]:
-    """A trace that needs no second call for a NaN, and the tracer whose status it gives."""
+    """Return a function to trace that never needs a second call because of a NaN.
+
+    Also return the tracer that can interpret its status. See Note [Staying on the device].
+    """
     quick = situation.tracer(graphs, False)
     if not quick.checks:
         return quick, quick
@@ -81,12 +87,15 @@ def exact(graphs: Graphs, situation: Situation) -> tuple[Traced, Tracer]:
 
 
 def _cost(region: Region) -> int:
-    """XLA fuses what goes element by element, so only a change of scale counts."""
+    """Estimate a graph's cost as the size of its largest array.
+
+    XLA fuses elementwise operations, so their number matters little.
+    """
     return max((node.size for node in walk(region) if node.op not in VIEWS), default=0)
 
 
 def _multiplications(region: Region) -> int:
-    """Count those of the matrix products."""
+    """Count the multiplications in a graph's matrix products."""
     total = 0
     for node in (each for each in walk(region) if each.op == "contract"):
         (a, b), (left, right, _) = node.arguments, node.attributes
@@ -95,6 +104,7 @@ def _multiplications(region: Region) -> int:
 
 
 def _prepare(situation: Situation, graphs: Graphs, careful: bool) -> Executable:
+    """Make the executable for the quick or the careful graph."""
     tracer = situation.tracer(graphs, careful)
     options = KEEP_BARRIERS if tracer.has_barriers and situation.device.platform == "cpu" else None
     jit = partial(jax.jit, compiler_options=options)
@@ -103,7 +113,10 @@ def _prepare(situation: Situation, graphs: Graphs, careful: bool) -> Executable:
         traced, _ = exact(graphs, situation)
         run = partial(_call, jit(lambda arguments: traced(arguments)[1]))
     else:
-        run = partial(_checked, tracer, jit(tracer)) if situation.stays else _Fetching(tracer, jit)
+        if situation.stays:
+            run = partial(_call_checked, tracer, jit(tracer))
+        else:
+            run = _NumpyCall(tracer, jit)
         if tracer.long and situation.count == 1:
             return lambda arguments: interruptibly(partial(run, arguments))
     return partial(_on_many_devices, run) if situation.count > 1 else run
@@ -116,14 +129,16 @@ def _call(compiled: Callable[..., Any], arguments: Sequence[Any], *flag: Any) ->
         return compiled(arguments, *flag)
 
 
-def _checked(tracer: Tracer, compiled: Traced, arguments: Sequence[Any], *flag: Any) -> Any:
+def _call_checked(tracer: Tracer, compiled: Traced, arguments: Sequence[Any], *flag: Any) -> Any:
+    """Call a compiled graph, wait for its status, and raise if a check failed."""
     status, results = _call(compiled, arguments, *flag)
-    if np.asarray(jax.block_until_ready(status)).any():  # which raises if memory ran out
+    if np.asarray(jax.block_until_ready(status)).any():  # waiting raises if memory ran out
         raise tracer.stop(status)
     return results
 
 
 def _on_many_devices(run: Executable, arguments: Sequence[Any]) -> list[Any]:
+    """Run on sharded arguments, and let XLA decide how the values in between are sharded."""
     mesh = devices.explicit_mesh(arguments)
     arguments = [getattr(each, "padded", each) for each in arguments]
     if mesh is None:
@@ -134,8 +149,12 @@ def _on_many_devices(run: Executable, arguments: Sequence[Any]) -> list[Any]:
         return [devices.on_mesh(each, mesh) for each in results]
 
 
-class _Fetching:
-    """For NumPy results. Small ones of the commonest type travel as one array, after the status."""
+class _NumpyCall:
+    """Calls a compiled graph, and fetches its results as NumPy arrays.
+
+    Each fetch costs microseconds, whatever its size. So the small results of one float type are
+    packed into one array, after a flag that says whether a check failed.
+    """
 
     def __init__(self, tracer: Tracer, jit: Callable[..., Any]) -> None:
         self._tracer, self._compiled, results = tracer, jit(self._trace), tracer.region.results
@@ -155,7 +174,7 @@ class _Fetching:
 
     def __call__(self, arguments: Sequence[Any], *flag: Any) -> list[Any]:
         packed, *others = _call(self._compiled, arguments, *flag)
-        # JAX runs on another thread, so whatever is done before the first fetch is free.
+        # JAX computes on another thread, so the work before the first fetch costs no time.
         fetched = np.empty(self._size, self._type)
         results = [place and fetched[place].reshape(shape) for place, shape in self._places]
         if self._large:  # fetching from a call that ran out of memory would wait for ever

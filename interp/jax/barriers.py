@@ -1,8 +1,12 @@
-"""Keep XLA from computing a value again. It copies a cheap producer into each of its consumers.
+"""Keep XLA from computing a value twice, and from reordering reads and writes of an array.
 
-Outside loops a barrier stops that. Inside one it would too, but XLA aborts on a barrier in a loop
-that it compiles to one kernel, and is ten times slower on scalars without such kernels. There a
-value is divided by a 1 that XLA cannot see, since it does not copy a division.
+XLA copies a cheap operation into each of its consumers. Outside loops, an optimisation barrier
+stops that. Inside a loop it would too, but XLA aborts on a barrier in a loop that it compiles to
+one kernel, and without such kernels it is ten times slower on scalars. So in a loop the value is
+divided by a 1 that XLA cannot recognise, since XLA does not copy a division.
+
+The first functions here wrap values while tracing. The others find the nodes that need them. A
+loop's `counter` is never negative, but XLA does not know that.
 """
 
 from __future__ import annotations
@@ -17,45 +21,49 @@ from jax import lax
 from chad.interp.numpy.kernels import IN_PLACE, VIEWS
 from chad.interp.vector.graph import Node, Region, overwritten, owner, reads, walk
 
-_OPAQUE = ("repeat", "lu")  # these are no arrays
+_OPAQUE = ("repeat", "lu")  # the values of these nodes are not arrays
 _MAY_ONLY_RESHAPE = ("copy", "sum", "stack", "pad", "take")
 
 # On a CPU, XLA would remove barriers before it fuses.
 KEEP_BARRIERS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
 
 
-def pinned(value: Any, counter: Any | None) -> Any:
-    """The value, computed once. `counter` is that of the loop around it, if any."""
+def compute_once(value: Any, counter: Any | None) -> Any:
+    """Return the value in a form that XLA computes once. Outside loops, `counter` is None."""
     if counter is None:
         return lax.optimization_barrier(value)
     number = jnp.asarray(value, np.int32 if value.dtype == bool else value.dtype)
-    # XLA would turn a division by a stretched scalar into a product.
+    # The divisor is a whole array, since XLA turns a division by a broadcast scalar into a product.
     ones = counter + lax.iota(np.int64, number.size).reshape(number.shape) >= 0
     return lax.div(number, ones.astype(number.dtype)).astype(value.dtype)
 
 
-def after(value: Any, earlier: Sequence[Any], counter: Any) -> Any:
-    """The value, as if it were computed from the earlier ones."""
+def compute_after(value: Any, earlier: Sequence[Any], counter: Any) -> Any:
+    """Return the value, with a false dependence on the earlier ones so that they come first."""
     for each in (each for each in earlier if each.size):
         value = jnp.where(counter >= 0, value, each[(0,) * each.ndim].astype(value.dtype))
     return value
 
 
-def written_once(write: Callable[[Any], Any], array: Any, counter: Any) -> Any:
-    """A write that XLA cannot repeat inside the reads that follow, on a copy of the array."""
+def write_once(write: Callable[[Any], Any], array: Any, counter: Any) -> Any:
+    """Return `write(array)`, in a form that XLA cannot repeat inside each later read.
+
+    Each such repeat would work on its own copy of the array.
+    """
     return lax.cond(counter >= 0, write, lambda same: same, array)
 
 
-def written_apart(write: Callable[[Any], Any], array: Any, value: Any) -> Any:
-    """A write whose value is complete before any of it is stored. See `overlapping_writes`.
+def write_apart(write: Callable[[Any], Any], array: Any, value: Any) -> Any:
+    """Return `write(array)`, in a form that computes all of `value` before storing any of it.
 
-    XLA fuses nothing into a conditional. Both sides are the write, so any test on data will do.
+    XLA fuses nothing into a conditional. Both sides do the write, so any test on the data will do.
+    See `overlapping_writes`.
     """
     return lax.cond(value[(0,) * value.ndim] != 0, write, write, array)
 
 
 def overlapping_writes(region: Region) -> set[Node]:
-    """The writes, such as `a[1:] = a[:-1]`, of several values that come from their own array.
+    """Find the writes of several values that come from the same array, as in `a[1:] = a[:-1]`.
 
     XLA writes in place, and computes each value as it stores it. It sees the overlap only if the
     reads and the write name the very same operand, and it may have moved a reshape between them.
@@ -75,7 +83,7 @@ def overlapping_writes(region: Region) -> set[Node]:
 
 
 def _memory(array: Node) -> Node:
-    """The earliest node that XLA may find to be this one under another shape."""
+    """Return the earliest node that XLA may find to be this array under another shape."""
     while array.op in VIEWS or (
         array.op in _MAY_ONLY_RESHAPE and array.arguments[0].size == array.size
     ):
@@ -95,7 +103,7 @@ def _comes_from(value: Node, source: Node) -> bool:
 
 
 def writes_read_back(region: Region) -> set[Node]:
-    """The writes inside loops whose results are read in the same step."""
+    """Find the writes inside loops whose results are read in the same step."""
     return {
         holder
         for node in walk(region)
@@ -106,7 +114,7 @@ def writes_read_back(region: Region) -> set[Node]:
 
 
 def compared_for_ties(region: Region) -> set[Node]:
-    """The computed floats that a gradient of `max` or `min` tests for equality.
+    """Find the computed floats that are tested for equality, as by the gradient of `max`.
 
     XLA would compute these again for the test, perhaps with a fused multiply-add that it did not
     use the first time. Then no element would equal the maximum.
@@ -117,19 +125,19 @@ def compared_for_ties(region: Region) -> set[Node]:
 
 
 def read_before_writes(region: Region) -> dict[Node, list[Node]]:
-    """For each write inside a loop, what was computed from its array and is still needed.
+    """Map each write inside a loop to the values read from its array that are needed later.
 
-    XLA would read those again after the write, and copy the whole array at every step to do so.
+    XLA would do those reads after the write, and copy the whole array at every step to allow it.
     """
     found: dict[Node, list[Node]] = {}
     for body in (node.attributes[1] for node in walk(region) if node.op == "repeat"):
         last_use = {each: k for k, node in enumerate(body.steps) for each in reads(node)}
-        # Another write may be put off until any time, and with it what it writes.
+        # XLA may put off another write until any time, and with it the value that it writes.
         writes = (node for node in body.steps if overwritten(node))
         late = [*body.results, *(each for node in writes for each in reads(node))]
         last_use.update(dict.fromkeys(late, len(body.steps)))
         readers = {owner(base): list[Node]() for node in body.steps for base in overwritten(node)}
-        sources: dict[Node, set[Node]] = {}  # those arrays from which each node is computed
+        sources: dict[Node, set[Node]] = {}  # the written arrays that each node comes from
         for k, node in enumerate(body.steps):
             bases = [each for each in overwritten(node) if each.shape]
             outliving = {

@@ -1,4 +1,9 @@
-"""A sum of products over the windows of an array is a convolution, which stores no window."""
+"""Run a sum of products over the windows of an array as a convolution, which stores no window.
+
+An example is `for p < n { sum(for t < k { x[p + t] * w[t] }) }`. Here `p` is the window's position,
+and `t` is a tap. As in a `contract` node, axes are named by numbers, or labels. Those of the result
+come first, and the summed ones follow.
+"""
 
 from __future__ import annotations
 
@@ -12,18 +17,18 @@ from jax import lax
 
 from chad.interp.vector.graph import Node, Region, walk
 
-_FEWEST_TAPS = 65  # fewer are shifted slices, which XLA fuses into their sum
+_FEWEST_TAPS = 65  # with fewer, shifted slices are used, which XLA fuses into their sum
 
 
-_Operand = tuple[Node, list[int]]  # with the names of its axes; those of the result come first
+_Operand = tuple[Node, list[int]]  # a node, and the label of each of its axes
 
 
 @dataclass(frozen=True)
 class _Window:
-    """Position p and tap t of a window read `start + stride * p + dilation * t`."""
+    """One windowed axis. Position p and tap t read `start + stride * p + dilation * t`."""
 
     start: int
-    position: int  # the contraction's names for the two axes
+    position: int  # this and `tap` are the labels of the two axes
     tap: int
     stride: int
     dilation: int
@@ -31,7 +36,10 @@ class _Window:
 
 @dataclass(frozen=True)
 class Convolution:
-    """`labels` name the axes of `source`. One with windows has the name of their position."""
+    """A way to compute `node` by convolving `source` with `kernel`.
+
+    `labels` name the axes of `source`. An axis with windows has the label of their position.
+    """
 
     node: Node
     source: Node
@@ -41,6 +49,7 @@ class Convolution:
     windows: tuple[_Window, ...]
 
     def of(self, values: Mapping[Node, Any]) -> Any:
+        """Trace the convolution, given the values of the earlier nodes."""
         x, kernel, shape = values[self.source], values[self.kernel], self.node.shape
         for each in self.windows:
             at = self.kernel_labels.index(each.tap)
@@ -72,6 +81,7 @@ class Convolution:
 def _grouped(
     array: Any, labels: tuple[int, ...], first: list[int], second: list[int], rest: list[int]
 ) -> Any:
+    """Transpose an array to the axes `first`, `second`, `rest`. Merge each of the first two."""
     lengths = dict(zip(labels, array.shape, strict=True))
     counts = [math.prod(lengths[each] for each in group) for group in (first, second)]
     turned = jnp.transpose(array, [labels.index(each) for each in (*first, *second, *rest)])
@@ -79,7 +89,10 @@ def _grouped(
 
 
 def convolutions(region: Region) -> dict[Node, Convolution]:
-    """Nested sums make a contraction and then sums of it, all of which may be one convolution."""
+    """Find the nodes that can be computed as convolutions.
+
+    Nested sums give a contraction and then sums of it. All of those may be one convolution.
+    """
     products: dict[Node, list[_Operand]] = {}
     for node in walk(region):
         if node.op == "contract" and node.dtype.is_float and node.size:
@@ -99,6 +112,7 @@ def convolutions(region: Region) -> dict[Node, Convolution]:
 
 
 def _convolution(node: Node, windowed: _Operand, kernel: _Operand) -> Convolution | None:
+    """Match a product of these two operands as a convolution, or return None."""
     source, labels, others, rank = windowed[0], list(windowed[1]), kernel[1], len(node.shape)
     if any((each < rank) == (each in others) for each in labels) or any(
         each >= rank and each not in labels for each in others

@@ -1,4 +1,4 @@
-"""JAX's devices, and arrays whose first axis is split over several."""
+"""Place arrays on JAX's devices, and split their first axis over several."""
 
 from __future__ import annotations
 
@@ -13,17 +13,17 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from chad.lang.errors import Error
 
 _CACHE_ELEMENTS = 1 << 19  # fused loops on a CPU do best when a chunk stays in its cache
-_LARGE_ELEMENTS = 1 << 27  # where the size of the memory is not known
+_LARGE_ELEMENTS = 1 << 27  # used if the size of the device's memory is not known
 _BYTES_PER_ELEMENT = 8 * 16  # a dozen temporaries may be alive at once
 
 
 @dataclass(frozen=True, eq=False)
-class Uneven:
-    """An array with `rows` rows, and then padding, since JAX only splits evenly."""
+class Padded:
+    """A sharded array of `rows` rows, with padding after them, since JAX only splits evenly."""
 
     padded: Any
     rows: int
-    aval = None  # by which JAX's arrays are known
+    aval = None  # chad recognises JAX's arrays by this attribute
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -39,6 +39,7 @@ class Uneven:
 
 
 def devices(kind: str | None) -> list[Any]:
+    """Return JAX's devices of a kind, such as "gpu", or raise an error with advice."""
     try:
         return list(jax.devices(kind))
     except RuntimeError:
@@ -47,12 +48,13 @@ def devices(kind: str | None) -> list[Any]:
 
 
 def placed(leaves: Sequence[Any], split: Sequence[int], kind: str | None) -> list[Any]:
-    """The arrays on that kind of device, and those at the positions `split` over all of them."""
+    """Put the arrays on devices of that kind. Split those at the positions `split` over all."""
     found, leaves = (
         devices(kind),
         [each if hasattr(each, "shape") else np.asarray(each) for each in leaves],
     )
-    # What is split already decides where the rest goes, since one call has one list of devices.
+    # An array that is already sharded decides where the rest go, since a call has one list of
+    # devices.
     meshes = [each.sharding.mesh for each in leaves if is_spread(each) and _is_on(each, found)]
     if meshes or (split and len(found) > 1):
         mesh = automatic(meshes[0]) if meshes else Mesh(found, ("rows",))
@@ -66,7 +68,7 @@ def placed(leaves: Sequence[Any], split: Sequence[int], kind: str | None) -> lis
                 continue
             if at in split and mesh.size > 1 and leaf.size:
                 leaves[at] = _split(leaf, mesh)
-            elif leaf.shape or leaf.dtype.kind == "f":  # an integer may be a size, and stays here
+            elif leaf.shape or leaf.dtype.kind == "f":  # an integer may be a size, so it stays
                 whole = (
                     NamedSharding(mesh, PartitionSpec()) if mesh.size > 1 else mesh.devices.item()
                 )
@@ -79,6 +81,7 @@ def _is_on(array: Any, found: Sequence[Any]) -> bool:
 
 
 def _split(array: Any, mesh: Mesh) -> Any:
+    """Split an array's first axis over the mesh, with padding if it does not divide evenly."""
     sharding, rows = NamedSharding(mesh, PartitionSpec(mesh.axis_names)), len(array)
     if not (extra := -rows % mesh.size):
         return jax.device_put(array, sharding)
@@ -87,21 +90,23 @@ def _split(array: Any, mesh: Mesh) -> Any:
         # The padding repeats the last row, so it is as harmless as a real one.
         return array[np.minimum(np.arange(rows + extra)[place[0]], rows - 1)]
 
-    return Uneven(
+    return Padded(
         jax.make_array_from_callback((rows + extra, *array.shape[1:]), sharding, shard), rows
     )
 
 
 def is_spread(array: Any) -> bool:
+    """Tell whether an array is on several devices, either split or copied."""
     return hasattr(array, "sharding") and array.sharding.num_devices > 1
 
 
 def is_split(array: Any) -> bool:
+    """Tell whether several devices hold different parts of an array."""
     return is_spread(array) and not array.sharding.is_fully_replicated
 
 
 def split_lengths(arrays: Sequence[Any]) -> frozenset[int]:
-    """Those of the axes that are split."""
+    """Return the lengths of the axes that are split over devices."""
     return frozenset(
         length
         for array in filter(is_split, arrays)
@@ -114,24 +119,25 @@ def split_lengths(arrays: Sequence[Any]) -> frozenset[int]:
 
 
 def automatic(mesh: Mesh) -> Mesh:
-    """The same devices, with XLA left to say how values in between are split."""
+    """Return a mesh of the same devices, on which XLA decides how intermediate values are split."""
     return Mesh(mesh.devices, mesh.axis_names, (AxisType.Auto,) * len(mesh.axis_names))
 
 
 def explicit_mesh(arrays: Sequence[Any]) -> Any:
+    """Return a mesh with explicit axes that one of the arrays is on, or None."""
     meshes = (getattr(each.sharding, "mesh", None) for each in filter(is_spread, arrays))
     return next((each for each in meshes if each and AxisType.Explicit in each.axis_types), None)
 
 
 def on_mesh(array: Any, mesh: Mesh) -> Any:
-    """With no copy, as the mesh has the same devices."""
-    if not isinstance(getattr(array, "sharding", None), NamedSharding) or isinstance(array, Uneven):
+    """Move an array to another mesh of the same devices, which takes no copy."""
+    if not isinstance(getattr(array, "sharding", None), NamedSharding) or isinstance(array, Padded):
         return array
     return jax.device_put(array, NamedSharding(mesh, array.sharding.spec))
 
 
 def budget(device: Any, count: int) -> int:
-    """The elements in one temporary, over `count` devices like this one."""
+    """Return the most elements that one temporary should have, on `count` devices like this."""
     if device.platform == "cpu" and count == 1:
         return _CACHE_ELEMENTS
     memory = (device.memory_stats() or {}).get("bytes_limit", 0)

@@ -1,8 +1,8 @@
 """Keep XLA from rewriting float arithmetic in ways that change its result.
 
-XLA treats floats as real numbers: to it, log(exp(x)) and (x + 1) - 1 are x. Each such rewrite looks
-at how an operand was made. A `where` that changes no value hides that, and costs little, since XLA
-fuses it. `jax_maths` does the same for division.
+XLA treats floats as real numbers, so it rewrites log(exp(x)) and (x + 1) - 1 to x. Each such
+rewrite looks at how an operand was made. A `where` that changes no value hides that, and costs
+little, since XLA fuses it. `maths` does the same for division.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from chad.lang.ir import BOOL
 from chad.lang.ops.primitives import COMPARISONS
 
 _POWERS = ("exp", "power", "sqrt", "multiply", "divide")
-# For each primitive, those that XLA would merge with it if they made its operand.
+# For each primitive, the primitives that XLA would merge with it if one of them made its operand.
 _MERGED = {
     "log": ("exp", "power", "sqrt", "divide"),
     "sqrt": ("multiply", "power"),
@@ -32,7 +32,7 @@ def hidden(value: Any) -> Any:
 
 
 def to_hide(region: Region) -> set[Node]:
-    """Find the nodes that XLA would merge with their users. See also `rounding`."""
+    """Find the nodes that XLA would merge with their users. See also `interp.rounding`."""
     found = set(region.rounded)
     for node in (each for each in walk(region) if each.op == "map"):
         operands = [owner(each) for each in node.arguments]
@@ -45,12 +45,12 @@ def to_hide(region: Region) -> set[Node]:
 
 
 def _merges(user: Node, operand: Node, other: Node) -> bool:
-    """`other` is the user's other operand, if it has two."""
+    """Tell whether XLA would merge a node with this operand. `other` is its other one, if any."""
     outer, inner = user.attributes[0], operand.attributes[0]
     both_have_constants = _is_constant(other) and any(map(_is_constant, operand.arguments))
     if outer in _SUMS:
         return inner in _SUMS and both_have_constants
-    if outer in COMPARISONS:  # XLA takes these never to be negative, and so forgets NaN
+    if outer in COMPARISONS:  # XLA assumes that these are never negative, and so forgets NaN
         return inner in ("abs", "multiply", "power") and _is_constant(other)
     if outer == "multiply":
         is_mask = len(operand.arguments) == 1 and operand.arguments[0].dtype is BOOL

@@ -1,8 +1,9 @@
-"""Trace the whole-array IR in JAX.
+"""Trace the vectoriser's graph in JAX.
 
-Compiled code cannot raise, so checks come back as a status beside the results. The quick graph
-only says that something failed; the careful one then finds which check, and on what values.
-A capacity that is too small is no fault, so both say which it is.
+Compiled code cannot raise, so the outcome of the checks comes back as a status beside the results.
+The quick graph's status only says that something failed. The careful graph then finds which check
+it was, and on what values. A capacity that is too small is not a fault, so both graphs say which
+one it is.
 """
 
 from __future__ import annotations
@@ -17,14 +18,14 @@ import numpy as np
 from jax import lax
 
 from chad.interp.jax.barriers import (
-    after,
     compared_for_ties,
+    compute_after,
+    compute_once,
     overlapping_writes,
-    pinned,
     read_before_writes,
+    write_apart,
+    write_once,
     writes_read_back,
-    written_apart,
-    written_once,
 )
 from chad.interp.jax.convolutions import convolutions
 from chad.interp.jax.interrupts import is_long, is_set
@@ -36,7 +37,7 @@ from chad.interp.vector.vectorise import Overflow
 
 _Carry = tuple[Any, list[Any], Any]  # the count of steps, the states, and the status
 
-_FLAG = "interrupted"  # stands beside the nodes, for the flag of `jax_interrupts`
+_FLAG = "interrupted"  # the key, among the nodes' values, of the flag from `interrupts`
 _MOST_DETAILS = 3
 
 
@@ -45,6 +46,12 @@ def _write(node: Node, operands: Sequence[Any], array: Any) -> Any:
 
 
 class Tracer:
+    """A graph as a function that JAX can trace.
+
+    If `detailed`, the status holds the number of the first check that failed, or 0, and then that
+    check's details. Otherwise it is one boolean.
+    """
+
     def __init__(self, region: Region, careful: bool, tf32: bool, split: bool) -> None:
         floats = (each.dtype.numpy.type for each in region.results if each.dtype.is_float)
         self._counted_in = next(floats, None) if split else None
@@ -64,7 +71,7 @@ class Tracer:
         self._convolutions = convolutions(region)
 
     def __call__(self, arguments: Sequence[Any], flag: Any = None) -> tuple[Any, list[Any]]:
-        """The status and the results. An argument may have padding after its rows."""
+        """Return the status and the results. An argument may have padding after its rows."""
         values: dict[Any, Any] = {_FLAG: flag}
         for node in self.region.steps:
             if node.op == "input":
@@ -75,24 +82,28 @@ class Tracer:
         return status, [jnp.asarray(values[each], each.dtype.numpy) for each in self.region.results]
 
     def no_failure(self) -> Any:
+        """Return the status that says that no check has failed."""
         return jnp.zeros(1 + _MOST_DETAILS, np.int64) if self.detailed else jnp.array(False)
 
     def stop(self, status: Any) -> StoppedError:
+        """Return the exception that reports a failed status to the `Plan`."""
         if not self.detailed:
             return StoppedError(NotANumber(), ())
         number, *details = np.asarray(status)
         return StoppedError(self._reports[number - 1], details)
 
     def _steps(self, region: Region, values: dict[Node, Any], status: Any) -> Any:
+        """Trace the steps of a region into `values`, and return the new status."""
         counter = values[region.parameters[0]] if region.parameters else None
         for node in region.steps:
             operands = [values[each] for each in node.arguments]
             if earlier := self._read_first.get(node):
                 if any(each.op == "check" for each in earlier):
-                    status = pinned(status, counter)
-                # A `repeat` waits through its count, and a write through what it writes.
+                    status = compute_once(status, counter)
+                # To make a node wait, tie the reads to a `repeat`'s count, or to a write's next
+                # operand.
                 position, read = int(node.op != "repeat"), [values.get(e, status) for e in earlier]
-                operands[position] = after(operands[position], read, counter)
+                operands[position] = compute_after(operands[position], read, counter)
             if node.op == "check":
                 status = self._check(node, operands, status)
             elif node.op == "repeat":
@@ -105,22 +116,23 @@ class Tracer:
                 values[node] = self._convolutions[node].of(values)
             elif node in self._read_back:
                 write = partial(_write, node, operands[1:])
-                values[node] = written_once(write, operands[0], counter)
+                values[node] = write_once(write, operands[0], counter)
             elif node in self._overlapping:
                 write, value = (
                     partial(_write, node, operands[1:]),
                     operands[1 + (node.op == "scatter")],
                 )
-                values[node] = written_apart(write, operands[0], value)
+                values[node] = write_apart(write, operands[0], value)
             elif node.op not in ("input", "parameter"):
                 values[node] = compute(node, *operands)
                 if node in self._hidden:
                     values[node] = hidden(values[node])
                 if node in self._pinned:
-                    values[node] = pinned(values[node], counter)
+                    values[node] = compute_once(values[node], counter)
         return status
 
     def _repeat(self, node: Node, operands: list[Any], values: dict[Any, Any], status: Any) -> Any:
+        """Trace a `repeat` as a `scan` or a `while_loop`. Return its last states and the status."""
         (conditional, body), count = node.attributes, node.arguments[0]
 
         def typed(states: Sequence[Any]) -> list[Any]:
@@ -141,7 +153,7 @@ class Tracer:
                 stopped |= is_set(values[_FLAG], counter)
             return (states[0] if conditional else counter < operands[0]) & ~stopped
 
-        # This is 0, and depends on whatever the count was made to wait for.
+        # This is 0, but it depends on whatever the count was made to wait for.
         zero = jnp.minimum(jnp.abs(operands[0]), 0)
         first = (zero, typed(operands[1:]), status)
         if is_long(node):
@@ -149,6 +161,7 @@ class Tracer:
         return lax.scan(lambda carry, _: (step(carry), None), first, length=int(count.value))[0][1:]
 
     def _check(self, node: Node, operands: list[Any], status: Any) -> Any:
+        """Trace a check, and return the new status. An earlier failure is kept."""
         (report,) = node.attributes
         if not (self._careful or isinstance(report, Overflow)):
             failed = jnp.isnan(operands[0]) if isinstance(report, NotANumber) else operands[0]

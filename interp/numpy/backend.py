@@ -1,8 +1,9 @@
-"""Execute the whole-array IR with NumPy.
+"""Run the vectoriser's graph with NumPy.
 
-Each node is resolved once into a kernel and its slots. Large temporaries live in buffers that are
-shared out by lifetime and kept between calls, since fresh memory costs a page fault for every
-4 KiB. An elementwise step overwrites an operand that dies with it.
+Each node has a slot in a list of values. It is compiled once into a step, a closure that calls its
+kernel on the slots of its operands. Large temporaries live in buffers that are kept between calls,
+since fresh memory costs a page fault for every 4 KiB. Arrays whose lifetimes do not overlap share a
+buffer. An elementwise step overwrites an operand that has no later use.
 """
 
 from __future__ import annotations
@@ -19,8 +20,8 @@ from chad.interp.numpy.kernels import IN_PLACE, VIEWS, kernel, takes_out
 from chad.interp.vector.graph import Node, NotANumber, Region, owner, reads
 from chad.interp.vector.plans import Executable, StoppedError, Target
 
-_SMALLEST_BUFFER = 1 << 13  # bytes; the allocator is quick below this
-_LARGEST_BUFFER = 1 << 26  # and above this, memory is too dear to hold between calls
+_SMALLEST_BUFFER = 1 << 13  # in bytes; below this the allocator is fast enough
+_LARGEST_BUFFER = 1 << 26  # a larger buffer is too much memory to hold between calls
 
 Step = Callable[[list[Any]], None]
 
@@ -40,15 +41,15 @@ def _bytes(node: Node) -> int:
 
 @dataclass
 class _Memory:
-    """The lifetimes of the arrays of one region."""
+    """Tracks the lifetimes of one region's arrays, and which of them may be overwritten."""
 
     last_use: dict[Node, Node]
     returned: set[Node]
-    buffers: dict[Node, int] = field(default_factory=dict)  # by owner, for those that have one
-    writable: set[Node] = field(default_factory=set)  # owners that are ours, and in C order
+    buffers: dict[Node, int] = field(default_factory=dict)  # the buffer of each owner that has one
+    writable: set[Node] = field(default_factory=set)  # owners that we made, and that are in C order
 
     def dies_in(self, node: Node, operand: Node, others: Sequence[Node]) -> bool:
-        """Whether the node may overwrite this operand while it reads the others."""
+        """Tell whether the node may overwrite this operand while it reads the `others`."""
         holder = owner(operand)
         whole = operand is holder or (operand.op == "reshape" and operand.arguments[0] is holder)
         return (
@@ -61,13 +62,16 @@ class _Memory:
 
 
 class _Program:
+    """A graph compiled to a list of steps. Several threads may run it at once."""
+
     def __init__(self, region: Region) -> None:
         self._slots: dict[Node, int] = {}
         self._template: list[Any] = []
         self._buffer_sizes: list[int] = []
         self._free: dict[int, list[int]] = defaultdict(list)
-        self._windows: list[tuple[int, int, Node]] = []  # a slot, its buffer, and its shape's node
-        self._idle: list[list[Any]] = []  # slots with their buffers, one set for each thread
+        # Each is a slot, the buffer that it views, and the node that gives its shape.
+        self._windows: list[tuple[int, int, Node]] = []
+        self._idle: list[list[Any]] = []  # workspaces that no call is using
         self._inputs = [
             (self._slot(node), node.attributes[0]) for node in region.steps if node.op == "input"
         ]
@@ -84,11 +88,12 @@ class _Program:
         with np.errstate(all="ignore"):
             for step in self._steps:
                 step(slots)
-        results = _handed_over(slots, self._results)
+        results = _take_or_copy(slots, self._results)
         self._idle.append(workspace)
         return results
 
     def _new_workspace(self) -> list[Any]:
+        """Return the first contents of the slots: the constants, and views of fresh buffers."""
         slots, buffers = (
             self._template.copy(),
             [np.empty(size, np.uint8) for size in self._buffer_sizes],
@@ -107,7 +112,7 @@ class _Program:
         return self._slots[node]
 
     def _compile(self, region: Region) -> tuple[list[Step], list[tuple[int, bool]]]:
-        """The steps, and for each result its slot and whether it can be had without a copy."""
+        """Return the region's steps, and each result's slot with whether it needs no copy."""
         last_use = {owner(used): node for node in region.steps for used in (node, *reads(node))}
         memory = _Memory(
             last_use, set(map(owner, region.results)), writable=set(region.parameters[1:])
@@ -148,12 +153,13 @@ class _Program:
         return steps, results
 
     def _compute(self, node: Node, memory: _Memory) -> list[Step]:
+        """Return the steps that compute a node, and choose the memory for its result."""
         operands, target = [self._slot(each) for each in node.arguments], self._slot(node)
         if not takes_out(node):
             if node.op not in VIEWS and len(node.shape) < 2:
                 memory.writable.add(node)
             return [_call(kernel(node), operands, target)]
-        leaves = node in memory.returned  # and so cannot be in a buffer that is kept
+        leaves = node in memory.returned  # a result cannot be in a buffer that is kept
         donor = self._donor(node, memory)
         if donor and not (leaves and owner(donor) in memory.buffers):
             memory.writable.add(node)
@@ -177,7 +183,7 @@ class _Program:
         return [_call(kernel(node), operands, target, out)]
 
     def _donor(self, node: Node, memory: _Memory) -> Node | None:
-        """An operand that the node may overwrite with its result."""
+        """Return an operand that the node may overwrite with its result, or None."""
         if not node.shape or not (node.op == "map" or node.op in IN_PLACE):
             return None
         for operand in node.arguments[: 1 if node.op in IN_PLACE else None]:
@@ -198,7 +204,7 @@ class _Program:
             starts.append((self._slot(start), ours or not start.shape))
 
         def repeat(slots: list[Any]) -> None:
-            values = _handed_over(slots, starts)
+            values = _take_or_copy(slots, starts)
             for index in itertools.count() if conditional else range(slots[count]):
                 if conditional and not values[0]:
                     break
@@ -207,22 +213,26 @@ class _Program:
                     slots[state] = value
                 for step in steps:
                     step(slots)
-                values = _handed_over(slots, ends)
+                values = _take_or_copy(slots, ends)
             for state, value in zip(states, values, strict=True):
                 slots[state] = value
 
         return repeat
 
 
-def _handed_over(slots: list[Any], sources: list[tuple[int, bool]]) -> list[Any]:
-    """Values that their receiver may overwrite."""
+def _take_or_copy(slots: list[Any], sources: list[tuple[int, bool]]) -> list[Any]:
+    """Return values that their receiver may overwrite, by copying those that are not ours."""
     return [slots[slot] if ours else np.array(slots[slot], order="C") for slot, ours in sources]
 
 
 def _call(
     function: Callable[..., Any], operands: list[int], target: int, out: int | None = None
 ) -> Step:
-    """The common shapes are spelled out: in a small program, calls are most of the time."""
+    """Return a step that calls a kernel on some slots, and stores its result in `target`.
+
+    The common numbers of operands have closures of their own, since in a small program the calls
+    take most of the time.
+    """
 
     def general(slots: list[Any]) -> None:
         slots[target] = function(*[slots[each] for each in operands])
@@ -249,6 +259,8 @@ def _call(
 
 
 def _release(dead: list[int]) -> Step:
+    """Return a step that empties these slots, so that their memory is freed."""
+
     def release(slots: list[Any]) -> None:
         for slot in dead:
             slots[slot] = None
@@ -257,11 +269,12 @@ def _release(dead: list[int]) -> Step:
 
 
 def _check(node: Node, operands: list[int]) -> Step:
+    """Return a step that raises `StoppedError` if the check fails."""
     (report,), tested, spread = node.attributes, operands[0], node.arguments[0].shape
 
     def check_not_nan(slots: list[Any]) -> None:
         value = slots[tested]
-        if spread:  # infinities give infinity here, so only NaN gives NaN
+        if spread:  # a sum of squares is NaN only if an element is, even with infinities
             value = (flat := value.ravel("K")).dot(flat)
         if value != value:
             raise StoppedError(report, ())

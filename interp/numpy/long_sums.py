@@ -1,7 +1,8 @@
 """Keep long sums of f32 as accurate as `np.sum` is along a row.
 
-NumPy adds in pairs only along a contiguous axis, and BLAS and `einsum` never do. So the longest
-summed axis is cut into stretches, which are summed side by side. Their sums are added in f64.
+NumPy uses pairwise summation only along a contiguous axis, and BLAS and `einsum` never do. So the
+longest summed axis is cut into stretches, which are summed side by side. Their sums are then added
+in f64.
 """
 
 from __future__ import annotations
@@ -18,12 +19,12 @@ if TYPE_CHECKING:
 Kernel = Callable[..., Any]
 
 _STRETCH = 512
-_BLAS_STRETCH = 4096  # it keeps many sums side by side itself, and each call has a cost
+_BLAS_STRETCH = 4096  # BLAS keeps many partial sums itself, and each call has a cost
 _FEWEST_STRETCHES = 16
 
 
 def in_stretches(node: Node, plain: Callable[[Node], Kernel]) -> Kernel:
-    """Make the kernel of a `sum` or a `contract`, given how to make an ordinary one."""
+    """Make the kernel of a `sum` or a `contract`. `plain` makes a node's ordinary kernel."""
     whole, labels = plain(node), _labels(node)
     lengths = {
         label: length
@@ -66,7 +67,7 @@ def in_stretches(node: Node, plain: Callable[[Node], Kernel]) -> Kernel:
 
 
 def _labels(node: Node) -> list[Sequence[int]]:
-    """Number the axes of each operand by their place in the result, and the summed ones after."""
+    """Number each operand's axes by their place in the result, with the summed axes after those."""
     if node.op == "contract":
         return list(node.attributes[:2])
     axes = range(len(node.arguments[0].shape))
@@ -75,7 +76,10 @@ def _labels(node: Node) -> list[Sequence[int]]:
 
 
 def _resized(node: Node, axes: Sequence[int], length: int, count: int | None) -> Node:
-    """Give those axes of the operands a new length. `count` is that of a new first axis, if any."""
+    """Return a copy of the node in which each operand's axis in `axes` has a new length.
+
+    If `count` is given, the operands and the result also get a first axis of that length.
+    """
     first = () if count is None else (count,)
     operands = tuple(
         replace(each, shape=(*first, *each.shape[:axis], length, *each.shape[axis + 1 :]))

@@ -1,4 +1,7 @@
-"""Lower the forms that work on whole arrays, padded or not: `Stack`, `Reshape` and `Sweep`."""
+"""Vectorise `Stack`, `Reshape` and `Sweep`, whose arrays may have padding.
+
+See Note [Capacities] in `vectorise`.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
 
 def stack(vectoriser: Vectoriser, elements: Sequence[Value]) -> Value:
+    """Lower an array literal."""
     lanes, first = vectoriser.lanes, vectoriser.new_axis(len(elements))
     dimensions, values = vectoriser.side_by_side(elements)
     if len(values) == 1:
@@ -32,6 +36,7 @@ def stack(vectoriser: Vectoriser, elements: Sequence[Value]) -> Value:
 
 
 def reshape(vectoriser: Vectoriser, statement: Statement, op: ir.Reshape) -> Value:
+    """Lower a `Reshape`: to a plain reshape if there is no padding, and else to a gather."""
     lanes, array = vectoriser.lanes, vectoriser.value(op.array)
     old, new = ([vectoriser.length(size) for size in shape] for shape in (op.array.shape, op.shape))
     counts = [_fold(vectoriser, "multiply", [Affine(1), *each]) for each in (old, new)]
@@ -72,6 +77,7 @@ def _fold(vectoriser: Vectoriser, primitive: str, operands: Sequence[Scalar]) ->
 
 
 def sweep(vectoriser: Vectoriser, statement: Statement, op: ir.Sweep) -> Value:
+    """Lower a `Sweep`, such as `max` or `cumsum`, with a harmless value in any padding."""
     lanes, kind, length = (
         vectoriser.lanes,
         SWEEPS[op.kind],
@@ -103,6 +109,7 @@ def sweep(vectoriser: Vectoriser, statement: Statement, op: ir.Sweep) -> Value:
 
 
 def _padding(padding: int | str, dtype: ir.DType) -> object:
+    """Return the number of this type that a sweep's kind of padding stands for."""
     if isinstance(padding, int):
         return padding
     if dtype.is_float:

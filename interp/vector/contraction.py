@@ -1,4 +1,9 @@
-"""Sums over axes. A sum of products becomes a contraction, and the product is never stored."""
+"""Vectorise sums over axes.
+
+A sum of products becomes a contraction, as in `einsum`, so the products are never stored. For
+example, `sum(for k < n { a[i, k] * b[k, j] })` inside loops over `i` and `j` becomes one matrix
+product.
+"""
 
 from __future__ import annotations
 
@@ -10,13 +15,13 @@ from dataclasses import dataclass, field
 from chad.interp.vector.lanes import SHORT, Axis, Lanes, Value, natural_order, union, volume
 from chad.lang.ir import BOOL
 
-_SMALL_MATRICES = 512  # multiply-adds; below this, one BLAS call for each costs more than it saves
+_SMALL_MATRICES = 512  # below this many multiply-adds, a BLAS call for each matrix does not pay
 _MOST_PARTS = 16
-_WORTH_COUNTING = 8  # terms for each element of the factors; see `_careful_sum`
+_WORTH_COUNTING = 8  # `_careful_sum` needs this many terms for each element of the factors
 
 
 def total(lanes: Lanes, value: Value, axes: Sequence[Axis], masks: Sequence[Value] = ()) -> Value:
-    """The sum over `axes` of the value where all the masks hold."""
+    """Return the sum of the value over `axes`, counting only where all the masks hold."""
     zero = lanes.number(0, value.dtype)
     inner = [mask for mask in masks if any(axis in axes for axis in mask.axes)]
     result = _careful_sum(lanes, value, list(axes), inner) if lanes.careful else None
@@ -35,7 +40,7 @@ def _careful_sum(lanes: Lanes, value: Value, axes: list[Axis], masks: list[Value
     or a NaN meets anything but zero, and add up the signs of the infinite ones. If the signs
     account for the whole count, the sum is that infinity. Otherwise it is NaN.
     """
-    apply, (primitive, factors) = lanes.apply, lanes.form(value)
+    apply, (primitive, factors) = lanes.apply, lanes.made_from(value)
     if primitive == "negative":
         found = _careful_sum(lanes, factors[0], axes, masks)
         return found and apply("negative", found)
@@ -80,13 +85,14 @@ def _careful_sum(lanes: Lanes, value: Value, axes: list[Axis], masks: list[Value
 
 
 def _sum(lanes: Lanes, value: Value, axes: list[Axis], parts: int) -> Value:
+    """Sum a value over `axes`. An inflated sum or difference is split, up to `parts` deep."""
     present = [axis for axis in axes if axis in value.axes]
     if len(present) < len(axes):
         count = lanes.number(volume(axis for axis in axes if axis not in present), value.dtype)
         return lanes.apply("multiply", count, _sum(lanes, value, present, parts))
     if not axes:
         return value
-    primitive, operands = lanes.form(value)
+    primitive, operands = lanes.made_from(value)
     if value.node in lanes.inflated and parts > 1:
         zero = lanes.number(0, value.dtype)
         if primitive == "where" and not any(each.equals(0) for each in operands[1:]):
@@ -108,6 +114,8 @@ def _sum(lanes: Lanes, value: Value, axes: list[Axis], parts: int) -> Value:
 
 @dataclass
 class _Product:
+    """A product, taken apart into factors and masks so that it can be summed without storing it."""
+
     lanes: Lanes
     factors: list[Value] = field(default_factory=list)
     masks: list[Value] = field(default_factory=list)
@@ -115,15 +123,16 @@ class _Product:
     risky: bool = False
 
     def take_apart(self, value: Value) -> None:
+        """Collect the factors of a value, by looking through the operations that made it."""
         lanes, pending = self.lanes, [(value, True)]
         while pending:
             value, outermost = pending.pop()
-            primitive, operands = lanes.form(value)
+            primitive, operands = lanes.made_from(value)
             inflated = (
                 value.node in lanes.inflated and len(self.factors) + len(pending) < _MOST_PARTS
             )
             scalars = [each for each in operands if not each.axes and primitive == "multiply"]
-            # A factor may be there to keep the terms in range, as in `sum((x * c) ** 2)`.
+            # A scalar factor may be there to keep the terms in range, as in `sum((x * c) ** 2)`.
             scaled = any(outermost or _is_moderate(each) for each in scalars) or (
                 bool(scalars) and value.node in lanes.graph.risky
             )
@@ -141,6 +150,7 @@ class _Product:
                 self.factors.append(value)
 
     def summed(self, axes: list[Axis]) -> Value:
+        """Sum the product over `axes`. Contract the factors in pairs, the cheapest pair first."""
         lanes, dtype = self.lanes, self.factors[0].dtype
         for mask in self.masks:
             self._apply_mask(mask)
@@ -155,7 +165,7 @@ class _Product:
                 key=lambda pair: _cost(inside, pair, axes),
             )
             merged = _contract(
-                lanes, inside[first], inside[second], _ending(inside, (first, second), axes)
+                lanes, inside[first], inside[second], _axes_only_in(inside, (first, second), axes)
             )
             inside = [
                 merged if k == first else each for k, each in enumerate(inside) if k != second
@@ -164,7 +174,7 @@ class _Product:
         for factor in outside:
             result = lanes.apply("multiply", factor, result)
         if (self.risky or self.masks) and dtype.is_float:
-            if result.node.op == "constant":  # computed already, and so past watching
+            if result.node.op == "constant":  # a constant is not checked for NaN, so copy it
                 result = Value(
                     lanes.graph.fresh("copy", [result.node], (), result.node.shape, dtype),
                     result.axes,
@@ -173,6 +183,7 @@ class _Product:
         return lanes.apply("negative", result) if self.negative else result
 
     def _apply_mask(self, mask: Value) -> None:
+        """Apply a mask to the smallest factor that has its axes, or else make it a factor."""
         lanes, dtype = self.lanes, self.factors[0].dtype
         assert mask.dtype is BOOL
         covering = [k for k, each in enumerate(self.factors) if set(mask.axes) <= set(each.axes)]
@@ -183,7 +194,8 @@ class _Product:
             self.factors.append(lanes.apply(dtype.value, mask))
 
     def _sum_own_axes(self, k: int, factors: list[Value], axes: list[Axis]) -> Value:
-        value, own = factors[k], _ending(factors, (k,), axes)
+        """Sum factor `k` over the summed axes that no other factor has."""
+        value, own = factors[k], _axes_only_in(factors, (k,), axes)
         if not own:
             return value
         places = tuple(sorted(map(value.axes.index, own)))
@@ -193,11 +205,12 @@ class _Product:
 
 
 def _is_moderate(factor: Value) -> bool:
+    """Tell whether a factor is a constant near enough to 1 to be moved out of a sum safely."""
     return factor.node.op == "constant" and bool(1e-3 < abs(factor.node.value) < 1e3)
 
 
-def _ending(factors: list[Value], chosen: tuple[int, ...], axes: list[Axis]) -> list[Axis]:
-    """The summed axes that no factor but the chosen ones has."""
+def _axes_only_in(factors: list[Value], chosen: tuple[int, ...], axes: list[Axis]) -> list[Axis]:
+    """Return the summed axes that only the chosen factors have."""
     others = union(each for k, each in enumerate(factors) if k not in chosen)
     return [
         axis for axis in union(factors[k] for k in chosen) if axis in axes and axis not in others
@@ -205,12 +218,16 @@ def _ending(factors: list[Value], chosen: tuple[int, ...], axes: list[Axis]) -> 
 
 
 def _cost(factors: list[Value], pair: tuple[int, ...], axes: list[Axis]) -> float:
-    """Roughly in elements written: a multiply-add inside a contraction is far cheaper than one."""
+    """Estimate the cost of contracting a pair of factors, in elements written.
+
+    A multiply-add inside a contraction is far cheaper than writing an element.
+    """
     work = volume(union(factors[k] for k in pair))
-    return work / volume(_ending(factors, pair, axes)) + work / SHORT
+    return work / volume(_axes_only_in(factors, pair, axes)) + work / SHORT
 
 
 def _contract(lanes: Lanes, a: Value, b: Value, summed: list[Axis]) -> Value:
+    """Multiply two values and sum over `summed`. The node is `blocked` if BLAS should do it."""
     if not summed:
         return lanes.apply("multiply", a, b)
     batch = [axis for axis in a.axes if axis in b.axes and axis not in summed]

@@ -1,4 +1,7 @@
-"""The whole-array IR: a graph of operations on arrays of known shapes. It is never differentiated.
+"""The whole-array IR: a graph of operations on arrays of known shapes.
+
+The vectoriser makes it, and the numpy and jax back ends run it. It is never differentiated. These
+are its operations:
 
     input, constant, iota, parameter
     map(primitive)                       on operands that `align` has made broadcastable
@@ -14,10 +17,11 @@ Equal nodes are one node, small constants are computed at once, and nodes that n
 are never run. So a lowering may emit the plain form of a value, and then look for a better one.
 
 Note [Optimism]
-`scale(a, b)` differs from `a * b` only where the product is NaN, and so does a masked sum from
-the contraction with its mask. The quick graph uses the plain products and marks them `risky`.
-`schedule` follows each NaN that they could make to wherever it would be lost or returned, and
-tests for it there. If one turns up, the call runs again on a careful graph.
+`scale(a, b)` differs from `a * b` only where the product is NaN. The same is true of a masked sum
+and the contraction with its mask. So a function has two graphs. The quick graph uses the plain
+products and marks them `risky`. `schedule` follows each NaN that they could make to wherever it
+would be lost or returned, and tests for it there. If one turns up, the call runs again on the
+careful graph, which uses the exact forms.
 """
 
 from __future__ import annotations
@@ -39,14 +43,16 @@ _LARGEST_FOLDED = 1 << 18
 
 @dataclass(eq=False, slots=True)
 class Node:
+    """One operation on whole arrays. `serial` numbers the nodes in the order they were made."""
+
     op: str
     arguments: tuple[Node, ...]
     attributes: tuple[Any, ...]
     shape: tuple[int, ...]
     dtype: DType
     serial: int
-    depth: int = 0  # of the innermost `repeat` whose state it depends on
-    value: Any = None  # of a constant
+    depth: int = 0  # the nesting depth of the innermost `repeat` whose state it depends on
+    value: Any = None  # the array, if the node is a constant
 
     @property
     def size(self) -> int:
@@ -66,23 +72,25 @@ class Region:
 
 @dataclass(frozen=True)
 class NotANumber:
-    """What a check reports when optimism has failed. See Note [Optimism]."""
+    """What a check reports when it finds a NaN in the quick graph. See Note [Optimism]."""
 
 
 @dataclass(frozen=True)
 class Pattern:
     """What is known of a scatter's positions, which lets a device do without atomic adds."""
 
-    rising: bool = False  # or staying the same
+    rising: bool = False  # True if no position is less than the one before
     unique: bool = False
 
 
 class Graph:
+    """Builds the nodes of one graph. It merges equal nodes, and folds small constants."""
+
     def __init__(self) -> None:
         self.risky: set[Node] = set()
-        self.rounded: set[Node] = set()  # see `rounding`
-        self.rising: set[Node] = set()  # see `rises`
-        self.checks: dict[Node, Node] = {}  # of the open region, by what they test
+        self.rounded: set[Node] = set()  # see `interp.rounding`
+        self.rising: set[Node] = set()  # nodes known to satisfy `rises`
+        self.checks: dict[Node, Node] = {}  # the open region's checks, by what each tests
         self._nodes: dict[Hashable, Node] = {}
         self._serial = 0
 
@@ -94,6 +102,7 @@ class Graph:
         shape: Sequence[int],
         dtype: DType,
     ) -> Node:
+        """Return a new node, which is neither merged with an equal one nor folded."""
         self._serial += 1
         depth = max((each.depth for each in arguments), default=0)
         return Node(op, tuple(arguments), attributes, tuple(shape), dtype, self._serial, depth)
@@ -106,13 +115,17 @@ class Graph:
         shape: Sequence[int],
         dtype: DType | None = None,
     ) -> Node:
-        """The type is the first operand's, unless it is given."""
+        """Return the node for an operation, merged or folded if possible.
+
+        Its dtype is that of the first operand, unless one is given.
+        """
         dtype = dtype or arguments[0].dtype
         key = (op, tuple(arguments), attributes, tuple(shape), dtype)
         if (node := self._nodes.get(key)) is None:
             node = self.fresh(op, arguments, attributes, shape, dtype)
             small = node.size <= _LARGEST_FOLDED and op not in FACTORISING
-            small = small and not limits.has_too_many_elements(shape)  # though it is empty
+            # An empty array can have huge axes.
+            small = small and not limits.has_too_many_elements(shape)
             if small and all(each.op == "constant" for each in arguments):
                 with np.errstate(all="ignore"):
                     value = np.asarray(kernel(node)(*(each.value for each in arguments)))
@@ -134,7 +147,7 @@ class Graph:
         return self._nodes[key]
 
     def rises(self, node: Node) -> bool:
-        """Whether it is a vector of integers that never fall, or one integer."""
+        """Tell whether a node is known to be one integer, or a vector of them that never falls."""
         if len(node.shape) != 1 or node in self.rising:
             return len(node.shape) <= 1
         if node.op == "constant":
@@ -143,32 +156,39 @@ class Graph:
         return keeps and all(map(self.rises, node.arguments))
 
     def check(self, failed: Node, report: object, details: Sequence[Node] = ()) -> None:
+        """Add a check that stops the run with `report` if any element of `failed` is true."""
         if failed not in self.checks:  # a second test of one condition cannot fail
             self.checks[failed] = self.fresh("check", (failed, *details), (report,), (), BOOL)
 
     def begin_region(self) -> dict[Node, Node]:
+        """Start collecting the checks of a `repeat`'s body. Pass the result to `end_region`."""
         outer, self.checks = self.checks, {}
         return outer
 
     def end_region(self, outer: dict[Node, Node]) -> list[Node]:
+        """Return the checks of the body, and go back to collecting those of the outer region."""
         own, self.checks = self.checks, outer
         return list(own.values())
 
     def schedule(self, results: Sequence[Node]) -> Region:
-        """Put what is needed in running order, each step outside every loop that it can be."""
+        """Put the nodes that the results need in running order, and return the top region.
+
+        Each node runs outside every loop that it does not depend on. The tests of Note [Optimism]
+        are added here.
+        """
         top = Region([], list(results), list(self.checks.values()), rounded=self.rounded)
         self._order(top, 0)
         suspect: set[Node] = set()
         self._follow_nan(top, suspect)
         for region in [top, *(node.attributes[1] for node in walk(top) if node.op == "repeat")]:
-            self._watch(region, suspect)
+            self._insert_nan_checks(region, suspect)
             if region is not top:
                 self._detach_views(region)
         top.steps += [self._nan_check(each) for each in dict.fromkeys(results) if each in suspect]
         return top
 
     def _order(self, region: Region, depth: int) -> set[Node]:
-        """Gives the nodes of outer regions that this one needs."""
+        """Fill in a region's steps, and return the nodes of outer regions that it needs."""
         own, outer = set[Node](), set[Node]()
         pending = [*region.results, *region.checks]
         while pending:
@@ -185,6 +205,7 @@ class Graph:
         return outer
 
     def _follow_nan(self, region: Region, suspect: set[Node]) -> None:
+        """Add to `suspect` every node that a NaN from a risky product could reach."""
         for node in region.steps:
             if node.op == "repeat":
                 body, count = node.attributes[1], -1
@@ -199,7 +220,8 @@ class Graph:
             elif node in self.risky or not (suspect.isdisjoint(node.arguments) or _loses_nan(node)):
                 suspect.add(node)
 
-    def _watch(self, region: Region, suspect: set[Node]) -> None:
+    def _insert_nan_checks(self, region: Region, suspect: set[Node]) -> None:
+        """Insert a test for NaN before each step that could lose a suspect one."""
         steps, tested = list[Node](), set[Node]()
         for node in region.steps:
             if node.op != "repeat" and _loses_nan(node):
@@ -213,7 +235,7 @@ class Graph:
 
     def _detach_views(self, region: Region) -> None:
         """Copy the small views that outlive a write to their array, so the write needs no copy."""
-        written: dict[Node, Node] = {}  # by owner, the first node that would overwrite it
+        written: dict[Node, Node] = {}  # maps an owner to the first node that overwrites it
         sources: dict[Node, Node] = {}
         depth = region.parameters[0].depth
 
@@ -243,6 +265,7 @@ class Graph:
 
 
 def _loses_nan(node: Node) -> bool:
+    """Tell whether a NaN in an operand might not show in the node's result."""
     if node.op == "map":
         return not PRIMITIVES[node.attributes[0]].keeps_nan
     if node.op in FACTORISING:
@@ -251,18 +274,19 @@ def _loses_nan(node: Node) -> bool:
 
 
 def owner(node: Node) -> Node:
-    """The node whose memory this one is a view of."""
+    """Return the node whose memory this one is a view of, or the node itself if it is no view."""
     while node.op in VIEWS:
         node = node.arguments[0]
     return node
 
 
 def overwritten(node: Node) -> Sequence[Node]:
-    """The operands in whose place the node would put its results."""
+    """Return the operands that the node would overwrite with its results, if it may."""
     return node.arguments[1:] if node.op == "repeat" else node.arguments[: node.op in IN_PLACE]
 
 
 def walk(region: Region) -> Iterable[Node]:
+    """Yield the steps of a region and of every `repeat` inside it."""
     for node in region.steps:
         yield node
         if node.op == "repeat":
@@ -270,7 +294,7 @@ def walk(region: Region) -> Iterable[Node]:
 
 
 def reads(node: Node) -> list[Node]:
-    """A node's operands, and for a `repeat` everything that its body reads."""
+    """Return a node's operands and, for a `repeat`, all that its body reads from outside."""
     if node.op != "repeat":
         return list(node.arguments)
     body = node.attributes[1]

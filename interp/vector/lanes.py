@@ -1,8 +1,11 @@
-"""Values of a vectorised program: arrays whose axes have names, and arithmetic on them.
+"""The values of a vectorised program, which are arrays with named axes, and their arithmetic.
 
-Each enclosing loop is an axis, and so is each axis of an IR array. A value has only the axes that
-it depends on, and is never stretched over the others. Making an array of a loop's results, or
-reading one at a loop's index, just renames an axis.
+Each enclosing `for` is an axis, and so is each axis of an IR array. The iterations of those loops
+run side by side, and are called lanes; in the code a `lane` is also the axis of such a loop. A lane
+is dead if a branch or padding masks it out.
+
+A value has only the axes that it depends on, and is never broadcast over the others. Making an
+array of a loop's results, or reading an array at a loop's index, just renames an axis.
 """
 
 from __future__ import annotations
@@ -21,18 +24,25 @@ SHORT = 16  # an innermost axis no longer than this leaves vector loops mostly i
 
 @dataclass(frozen=True, eq=False)
 class Axis:
+    """A named axis. Axes are compared by identity, so two of one size are still different."""
+
     size: int
     depth: int = 0  # inner loops have greater depths, and by default come later in memory
     loop: ir.Statement | None = field(default=None, repr=False)
-    # Set if this is no real axis but one number below `size`, as the step of a `repeat` is.
+    # If this is set, the "axis" is a single integer below `size`, such as the step of a `repeat`.
     counter: Node | None = None
 
 
 @dataclass(frozen=True)
 class Value:
+    """A node of the graph, with a name for each of its axes.
+
+    It is the same all along any axis that is not in `axes`, even one of its `dimensions`.
+    """
+
     node: Node
-    axes: tuple[Axis, ...] = ()  # of the node, in order
-    dimensions: tuple[Axis, ...] = ()  # the axes of the IR array that this is, if it is one
+    axes: tuple[Axis, ...] = ()  # the axes of the node, in order
+    dimensions: tuple[Axis, ...] = ()  # the axes of the IR array, or none for an IR scalar
 
     @property
     def dtype(self) -> DType:
@@ -42,18 +52,22 @@ class Value:
         return Value(self.node, tuple(names.get(axis, axis) for axis in self.axes))
 
     def known(self) -> bool | None:
-        """For a bool: its value, if that is constant and the same everywhere."""
+        """Return the value of a boolean that is the same constant everywhere, or else None."""
         if self.node.op == "constant" and self.node.value.all() == self.node.value.any():
             return bool(self.node.value.all())
         return None
 
     def equals(self, number: float) -> bool:
+        """Tell whether the value is this constant scalar."""
         return self.node.op == "constant" and not self.axes and bool(self.node.value == number)
 
 
 @dataclass(frozen=True)
 class Affine:
-    """An integer that is a constant plus multiples of loop indices. Reads at one are views."""
+    """An integer that is a constant plus multiples of loop indices, such as `2 * i + j + 1`.
+
+    Reading an array at such an index gives a view, and needs no gather.
+    """
 
     constant: int
     terms: Mapping[Axis, int] = field(default_factory=dict)
@@ -74,22 +88,23 @@ class Affine:
         )
 
     def extent(self) -> tuple[int, int]:
-        """The least and the greatest value."""
+        """Return the least and the greatest value."""
         spans = [step * (axis.size - 1) for axis, step in self.terms.items()]
         return self.constant + sum(min(span, 0) for span in spans), self.constant + sum(
             max(span, 0) for span in spans
         )
 
     def is_below(self, size: int) -> bool:
-        """Whether it is always an index into an axis of that size."""
+        """Tell whether the integer is always a valid index into an axis of that size."""
         low, high = self.extent()
         return low >= 0 and high < size
 
     def lanes(self) -> dict[Axis, int]:
+        """Return the terms that differ between lanes, which are those that are not counters."""
         return {axis: step for axis, step in self.terms.items() if not axis.counter}
 
     def moving(self) -> Affine:
-        """The part that changes from one step of a `repeat` to the next."""
+        """Return the part that changes from one step of a `repeat` to the next."""
         return Affine(0, {axis: step for axis, step in self.terms.items() if axis.counter})
 
 
@@ -97,6 +112,7 @@ Scalar = Value | Affine
 
 
 def lanes_of(index: Scalar) -> set[Axis]:
+    """Return the axes along which an index varies."""
     return set(index.axes if isinstance(index, Value) else index.lanes())
 
 
@@ -109,11 +125,12 @@ def volume(axes: Iterable[Axis]) -> int:
 
 
 def union(values: Iterable[Value]) -> list[Axis]:
+    """Return every axis of these values once, in order of first appearance."""
     return list(dict.fromkeys(axis for value in values for axis in value.axes))
 
 
 def natural_order(axes: Iterable[Axis]) -> tuple[Axis, ...]:
-    """The order of the loops, but with the longest axis last if the innermost is short."""
+    """Order axes for memory: as the loops nest, but the longest last if the innermost is short."""
     order = sorted(axes, key=lambda axis: axis.depth)
     if order and order[-1].size <= SHORT:
         longest = max(order, key=lambda axis: axis.size)
@@ -124,24 +141,30 @@ def natural_order(axes: Iterable[Axis]) -> tuple[Axis, ...]:
 
 
 @dataclass(frozen=True)
-class Form:
-    """How an elementwise node was made: each operand's node, and where its axes lie."""
+class Elementwise:
+    """How an elementwise node was made.
+
+    Each operand is given as its node, and the positions of its axes among those of the result.
+    """
 
     primitive: str
     operands: tuple[tuple[Node, tuple[int, ...]], ...]
 
 
 class Lanes:
+    """Emits operations on values with named axes into a `Graph`, and lines up their axes."""
+
     def __init__(self, careful: bool, split: frozenset[int]) -> None:
         self.split = split  # the lengths of the axes that are split over devices
         self.graph = Graph()
         self.careful = careful
         self.open: list[Axis] = []  # the loops being vectorised, outermost first
-        self.repeats = 0  # how many are open
-        self.forms: dict[Node, Form] = {}
-        # Products larger than their factors, and what is made of them. Sums see through these.
+        self.repeats = 0  # the number of `repeat`s that are open
+        self.elementwise: dict[Node, Elementwise] = {}
+        # The inflated nodes: products that are larger than their factors, and what is made of
+        # those. A sum looks through them, so that they need not be stored.
         self.inflated: set[Node] = set()
-        # For each node, the open loops that it has an axis for. They could run in chunks.
+        # Maps each node to the open loops that it has an axis for, which could run in chunks.
         self.spans: dict[Node, list[tuple[Axis, ...]]] = {}
 
     def emit(
@@ -163,6 +186,7 @@ class Lanes:
         return Value(self.graph.scalar(value, dtype))
 
     def value(self, scalar: Scalar) -> Value:
+        """Return a scalar as a `Value`, by computing it if it is an `Affine`."""
         if isinstance(scalar, Value):
             return scalar
         total = self.number(scalar.constant, I64)
@@ -175,6 +199,7 @@ class Lanes:
         return total
 
     def apply(self, primitive: str, *operands: Scalar) -> Value:
+        """Apply a primitive to each element. The result has every axis that an operand has."""
         values = [self.value(each) for each in operands]
         if primitive == "power" and values[1].equals(2):
             primitive, values = "multiply", [values[0], values[0]]
@@ -188,14 +213,14 @@ class Lanes:
         if shortcut := _shortcut(primitive, values):
             return Value(shortcut.node, shortcut.axes)
         order = _layout(values)
-        values = [self._turned(each, order) for each in values]
+        values = [self._transpose_product(each, order) for each in values]
         dtype = PRIMITIVES[primitive].gives or values[-1].dtype
         result = self.emit(
             "map", [self._operand(each, order) for each in values], (primitive,), order, dtype
         )
         node = result.node
         if node.op == "map":
-            self.forms[node] = Form(
+            self.elementwise[node] = Elementwise(
                 primitive, tuple((each.node, tuple(map(order.index, each.axes))) for each in values)
             )
             self.graph.risky.update([node] * risky)
@@ -203,6 +228,7 @@ class Lanes:
         return result
 
     def _inflates(self, primitive: str, operands: list[Value], rank: int) -> bool:
+        """Tell whether the result of this operation belongs in `inflated`."""
         whole = [each for each in operands if len(each.axes) == rank]
         if primitive == "where":
             if self.careful:
@@ -217,16 +243,17 @@ class Lanes:
             each.node in self.inflated for each in operands[: 1 if primitive == "divide" else 3]
         )
 
-    def form(self, value: Value) -> tuple[str, list[Value]]:
-        """The primitive and the operands that made a value, or no primitive."""
-        form = self.forms.get(value.node)
-        if form is None:
+    def made_from(self, value: Value) -> tuple[str, list[Value]]:
+        """Return the primitive and the operands that made a value, or `("", [])` if none did."""
+        made = self.elementwise.get(value.node)
+        if made is None:
             return "", []
-        return form.primitive, [
-            Value(node, tuple(value.axes[k] for k in places)) for node, places in form.operands
+        return made.primitive, [
+            Value(node, tuple(value.axes[k] for k in places)) for node, places in made.operands
         ]
 
     def _operand(self, value: Value, order: tuple[Axis, ...]) -> Node:
+        """Return the node of an operand, ready to broadcast over the axes `order`."""
         own = tuple(axis for axis in order if axis in value.axes)
         if (
             own
@@ -238,8 +265,11 @@ class Lanes:
             value = self.emit("copy", [self.aligned(value, own)], (), own)
         return self.aligned(value, order) if own else value.node
 
-    def _turned(self, value: Value, order: Sequence[Axis]) -> Value:
-        """A matrix product can be made transposed for nothing, which saves transposing it."""
+    def _transpose_product(self, value: Value, order: Sequence[Axis]) -> Value:
+        """Have a matrix product give its axes in `order`, if swapping its operands does that.
+
+        That costs nothing, and saves a transposition. Any other value is returned as it is.
+        """
         node = value.node
         if node.op != "contract" or len(order) != len(value.axes) or tuple(order) == value.axes:
             return value
@@ -256,7 +286,7 @@ class Lanes:
         return result
 
     def aligned(self, value: Value, order: Sequence[Axis]) -> Node:
-        """The node with its axes in that order, and an axis of size 1 for each that it lacks."""
+        """Return the node with its axes in that order, and an axis of size 1 for each it lacks."""
         if value.axes == tuple(order):
             return value.node
         node, axes = value.node, value.axes
@@ -273,8 +303,8 @@ class Lanes:
         return self.graph.emit("align", [node], (permutation, present), shape)
 
     def spread(self, value: Value, order: Sequence[Axis]) -> Node:
-        """The node with exactly those axes, stretched where it lacks one."""
-        value = self._turned(value, order) if set(order) == set(value.axes) else value
+        """Return the node with exactly those axes, broadcast along each that it lacks."""
+        value = self._transpose_product(value, order) if set(order) == set(value.axes) else value
         node = self.aligned(value, order) if value.axes else value.node
         return (
             node
@@ -291,6 +321,7 @@ class Lanes:
         )
 
     def padded(self, value: Value, axis: Axis, before: int, after: int) -> tuple[Value, Axis]:
+        """Pad one axis with zeros. Return the padded value and its new, longer axis."""
         longer = replace(axis, size=before + axis.size + after)
         result = value.renamed({axis: longer})
         return self.emit("pad", [value.node], (value.axes.index(axis), before), result.axes), longer
@@ -304,7 +335,10 @@ class Lanes:
         step: int = 1,
         offset: Node | None = None,
     ) -> Value:
-        """`onto` takes the place of `axis`: its position k is position `start + step * k`."""
+        """Slice `axis` to the axis `onto`, whose position k reads position `start + step * k`.
+
+        `offset` is a scalar that is added to the start at run time.
+        """
         result = value.renamed({axis: onto})
         if axis not in value.axes or (start, step, offset, onto.size) == (0, 1, None, axis.size):
             return result
@@ -312,7 +346,7 @@ class Lanes:
         return self.emit("slice", arguments, (value.axes.index(axis), start, step), result.axes)
 
     def fitted(self, array: Value, dimensions: Sequence[Axis]) -> Value:
-        """The array's elements on other axes. Axes of one length may differ in padding."""
+        """Move an array onto other axes, which have the same lengths but may differ in padding."""
         staged = [replace(axis) for axis in array.dimensions]  # the old and new names may overlap
         value = array.renamed(dict(zip(array.dimensions, staged, strict=True)))
         for axis, target in zip(staged, dimensions, strict=True):
@@ -322,13 +356,16 @@ class Lanes:
         return value
 
     def reduced(self, kind: str, value: Value) -> Value:
-        """A sweep over all the value's axes at once."""
+        """Reduce a value over all its axes, with a sweep such as `max` or `any`."""
         if not value.axes:
             return value
         return self.emit("sweep", [self.reshaped(value.node, [value.node.size])], (kind, 0), ())
 
     def clamped(self, index: Scalar, size: int) -> Scalar:
-        """An index that is the same in every lane, as an affine one below `size`. Others stay."""
+        """Clamp an index that is the same in every lane to below `size`, and make it affine.
+
+        An index that varies between lanes is returned as it is.
+        """
         if lanes_of(index) or (isinstance(index, Affine) and index.is_below(size)):
             return index
         inside = self.apply("min", self.apply("max", index, Affine(0)), Affine(size - 1)).node
@@ -344,7 +381,10 @@ class Lanes:
 
 
 def _shortcut(primitive: str, values: list[Value]) -> Value | None:
-    """What the sizes have decided, now that they are known."""
+    """Return an operand that is already the result, as for `1 * x`, or else None.
+
+    The simplifier could not find these, since they may depend on the sizes.
+    """
     if primitive == "stop_gradient" or primitive == values[0].dtype.value:
         return values[0]
     if primitive == "where":
@@ -360,7 +400,10 @@ def _shortcut(primitive: str, values: list[Value]) -> Value | None:
 
 
 def _layout(operands: Sequence[Value]) -> tuple[Axis, ...]:
-    """Follow an operand that has every axis, since transposed reads are slow."""
+    """Choose the order of axes for an elementwise result.
+
+    It follows an operand that has every axis, if there is one, since transposed reads are slow.
+    """
     axes = union(operands)
     whole = [each for each in operands if len(each.axes) == len(axes)]
     if not whole:

@@ -1,4 +1,8 @@
-"""The three ways to lower a `for`: at once, in chunks, or in flat segments."""
+"""Vectorise a `For`, in one of three ways.
+
+Usually all its iterations run at once, along a new axis. If that would take too much memory, they
+run in chunks. A sum whose length varies with data from lane to lane is flattened.
+"""
 
 from __future__ import annotations
 
@@ -18,19 +22,20 @@ if TYPE_CHECKING:
 
 
 def lower(vectoriser: Vectoriser, statement: Statement, op: ir.For) -> Sequence[Scalar]:
+    """Lower a `For` in the way that suits it, and return its results."""
     bound = vectoriser.get(op.bound)
     if isinstance(bound, Value) and bound.axes and bound.node.op != "constant" and all(op.summed):
         vectoriser.notes[statement] = "is vectorised, with its rows laid end to end"
-        return flattened(vectoriser, statement, op, bound)
+        return lower_flattened(vectoriser, statement, op, bound)
     count = vectoriser.capacity(bound, op.bound)
     if count == 0:
         return [vectoriser.zeros(result) for result in statement.results]
     chunk = vectoriser.choices.chunks.get(statement, count)
     if chunk < count:
         vectoriser.notes[statement] = f"is vectorised {chunk} steps at a time, to save memory"
-        return chunked(vectoriser, statement, op, count, chunk)
+        return lower_in_chunks(vectoriser, statement, op, count, chunk)
     axis = vectoriser.new_axis(count, statement)
-    results = at_once(vectoriser, op, axis, Affine(0))
+    results = lower_at_once(vectoriser, op, axis, Affine(0))
     outliving = [volume(each.dimensions) * volume(vectoriser.lanes.open) for each in results]
     targets = [vectoriser.accumulators[each] for each in statement.writes]
     outliving += [volume((*target.lanes, *target.dimensions)) for target in targets]
@@ -38,8 +43,8 @@ def lower(vectoriser: Vectoriser, statement: Statement, op: ir.For) -> Sequence[
     return results
 
 
-def at_once(vectoriser: Vectoriser, op: ir.For, axis: Axis, first: Affine) -> list[Value]:
-    """The iterations from `first` on, as many as the axis is long."""
+def lower_at_once(vectoriser: Vectoriser, op: ir.For, axis: Axis, first: Affine) -> list[Value]:
+    """Lower the iterations from `first` on, as many as the axis is long, side by side."""
     lanes, single = vectoriser.lanes, axis.size == 1
     index = vectoriser.values[op.index] = first if single else first.plus(Affine(0, {axis: 1}))
     live = vectoriser.within(index, vectoriser.get(op.bound))
@@ -56,10 +61,10 @@ def at_once(vectoriser: Vectoriser, op: ir.For, axis: Axis, first: Affine) -> li
     return results
 
 
-def chunked(
+def lower_in_chunks(
     vectoriser: Vectoriser, statement: Statement, op: ir.For, count: int, chunk: int
 ) -> list[Value]:
-    """Run `chunk` iterations at a time, so that temporaries stay small."""
+    """Lower a loop to run `chunk` iterations at a time, so that its temporaries stay small."""
     lanes, outer, masks = vectoriser.lanes, tuple(vectoriser.lanes.open), len(vectoriser.masks)
     outputs = []
     for result in statement.results:
@@ -72,7 +77,7 @@ def chunked(
 
     def run(size: int, first: Affine) -> None:
         axis = vectoriser.new_axis(size)
-        for output, value in zip(outputs, at_once(vectoriser, op, axis, first), strict=True):
+        for output, value in zip(outputs, lower_at_once(vectoriser, op, axis, first), strict=True):
             write = Write(lanes, output, [axis], [], False, True)
             if output.dimensions:
                 element = lanes.fitted(
@@ -93,10 +98,10 @@ def chunked(
     return [each.result(lanes) for each in outputs]
 
 
-def flattened(
+def lower_flattened(
     vectoriser: Vectoriser, statement: Statement, op: ir.For, bound: Value
 ) -> list[Value]:
-    """Lay loops of data-dependent lengths end to end on one axis, as the rows of a sparse matrix.
+    """Lay sums of data-dependent lengths end to end on one axis, like a sparse matrix's rows.
 
     Padding each to the longest would cost rows times the longest row.
     """

@@ -1,4 +1,9 @@
-"""Run a function on a vectorising back end: one plan for each set of sizes, made on first use."""
+"""Run a function on the numpy or the jax back end, with one plan for each set of sizes.
+
+A plan is made on first use. It vectorises the function and runs the graph. It runs the call again
+if a capacity was too small (Note [Capacities] in `vectorise`), or if the quick graph met a NaN
+(Note [Optimism] in `graph`).
+"""
 
 from __future__ import annotations
 
@@ -21,26 +26,30 @@ from chad.lang.errors import NOWHERE
 from chad.lang.ir.ownership import Ownership
 
 Executable = Callable[[Sequence[Any]], list[Any]]
-Graphs = Callable[[bool], Region]  # the careful one, or the quick one
+Graphs = Callable[[bool], Region]  # given True it returns the careful graph, and else the quick one
 
 _PLANS_KEPT = 16
-_CAREFUL_CALLS = 20  # after optimism fails, this many calls go straight to the careful plan
+_CAREFUL_CALLS = 20  # after a NaN, this many calls go straight to the careful graph
 _TAPE_ALLOWANCE = 32
 
 
 class StoppedError(Exception):
-    """A check failed. `args` holds its report and its details."""
+    """A check in a graph failed. `args` holds its report and its details."""
 
 
 @dataclass(frozen=True)
 class Target:
-    prepare: Callable[[Graphs, bool], Executable]  # takes whether the careful graph is wanted
+    """What a `Planner` needs to know of a back end that runs graphs."""
+
+    prepare: Callable[[Graphs, bool], Executable]  # the bool asks for the careful graph
     columns_first: bool  # see `reading.read`
-    budget: int  # elements in one temporary, beyond which a loop runs in chunks
+    budget: int  # a loop runs in chunks if a temporary would have more elements than this
     split: frozenset[int] = frozenset()  # the lengths of the axes that are split over devices
 
 
 class Planner:
+    """A function that runs on a `Target`. It keeps the plans for the most recent sizes."""
+
     def __init__(self, function: ir.Function, target: Target) -> None:
         self.function = function
         self.target = target
@@ -49,7 +58,7 @@ class Planner:
         self._plan = lru_cache(_PLANS_KEPT)(lambda shapes, known: Plan(self, shapes, known))
 
     def plan(self, arguments: Sequence[Any]) -> Plan:
-        """It serves all arguments with these shapes and these values at the `static` positions."""
+        """Return the plan for these shapes, and for these values at the `static` positions."""
         shapes = tuple([each.shape for each in arguments])
         return self._plan(shapes, tuple([int(arguments[position]) for position in self.static]))
 
@@ -58,13 +67,17 @@ class Planner:
 
 
 def static_parameters(function: ir.Function) -> list[int]:
-    """The positions of the booleans, and of the integers that a size is computed from."""
+    """Return the positions of the scalar parameters whose values a plan is specialised to.
+
+    These are the booleans, and the integers that a size or a loop's bound is computed from.
+    """
     sizing = set(function.sizes)
     for statement in function.body.walk():
         sizing |= ir.variables(size for result in statement.results for size in result.shape)
         if isinstance(statement.op, ir.For | ir.Loop) and statement.op.bound:
             sizing |= ir.variables([statement.op.bound])
-    # An integer's operands matter as it does. Inner blocks come after their statement, so repeat.
+    # The operands of a size are sizes too. Inner blocks come after their statement in the walk, so
+    # repeat until nothing is added.
     integers = [each for each in function.body.walk() if isinstance(each.op, ir.Apply | ir.If)]
     count = 0
     while count < len(sizing):
@@ -82,6 +95,8 @@ def static_parameters(function: ir.Function) -> list[int]:
 
 
 class Plan:
+    """Runs a function for one set of sizes, and holds its executables and its capacities."""
+
     def __init__(
         self, planner: Planner, shapes: Sequence[Sequence[int]], known: Sequence[int]
     ) -> None:
@@ -91,7 +106,7 @@ class Plan:
         self._capacities: dict[Hashable, int] = {}
         self._executables: dict[bool, Executable] = {}
         self._careful_calls = 0
-        self.notes: dict[ir.Statement, str] = {}  # on the loops of the latest graph
+        self.notes: dict[ir.Statement, str] = {}  # how the latest graph runs each loop
 
     def __call__(self, arguments: Sequence[Any]) -> list[Any]:
         careful = self._careful_calls > 0
@@ -117,6 +132,7 @@ class Plan:
                 self._executables = {}
 
     def graph(self, careful: bool = False) -> Region:
+        """Vectorise the function, again with more loops in chunks until its temporaries fit."""
         target = self._planner.target
         choices = Choices(careful, target.columns_first, self._capacities, target.split)
         with deep_recursion(NOWHERE):
@@ -130,7 +146,7 @@ class Plan:
                 choices.chunks.update(chunks)
 
     def runnable(self, careful: bool) -> Region:
-        """A graph whose results have their sizes after them only if some are padded."""
+        """Return the graph to run. It returns its results' lengths only if some have padding."""
         region, count = self.graph(careful), len(self._planner.function.body.results)
         if any(limits.has_too_many_elements(node.shape) for node in walk(region)):
             raise MemoryError
@@ -151,7 +167,7 @@ class Plan:
 
 
 def _trimmed(results: list[Any], count: int) -> list[Any]:
-    """The arrays without their padding. Their lengths follow them."""
+    """Cut the padding off the first `count` results. The others are their true lengths."""
     lengths, trimmed = iter(results[count:]), []
     for array in results[:count]:
         shape = [max(int(next(lengths)), 0) for _ in array.shape]
@@ -166,7 +182,7 @@ def _trimmed(results: list[Any], count: int) -> list[Any]:
 
 
 def _chunks(vectoriser: Vectoriser, region: Region, budget: int) -> dict[ir.Statement, int]:
-    """How many steps at a time, for the outermost loop around each temporary over budget."""
+    """Choose a chunk size for the outermost suitable loop around each temporary over budget."""
     chunks: dict[ir.Statement, int] = {}
     for node in walk(region):
         # A tape is written a little at a time, and chunks would each repeat its whole loop.
@@ -187,7 +203,10 @@ def _chunks(vectoriser: Vectoriser, region: Region, budget: int) -> dict[ir.Stat
 
 
 def _even_chunk(count: int, most: int) -> int:
-    """A chunk that divides the count spares a second copy of the body for the rest."""
+    """Return a chunk size near `most` that divides the count, if there is one.
+
+    An even split needs no second copy of the body for the iterations that are left over.
+    """
     fewest = math.ceil(count / most)
     steps = next(
         (

@@ -1,7 +1,7 @@
-"""Read an array at indices that vary over lanes: a view where they are affine, else a gather.
+"""Vectorise the read of an array: as a view if its indices are affine, and else as a gather.
 
-No read here can go outside its array. A dead lane, or one that has failed its check, gets some
-element or a zero.
+No read here can go outside its array. A lane that is dead, or has failed its bounds check, gets
+some element or a zero.
 """
 
 from __future__ import annotations
@@ -26,7 +26,10 @@ SHORT_ROW = 4
 
 
 def read(lanes: Lanes, value: Value, indices: Mapping[Axis, Scalar], columns_first: bool) -> Value:
-    """`columns_first` asks for short rows to be gathered one column at a time."""
+    """Read a value at an index for each of some axes. The indices may vary between lanes.
+
+    `columns_first` asks for short rows to be gathered one column at a time.
+    """
     indices = {axis: index for axis, index in indices.items() if axis in value.axes}
     if not volume(indices):
         return lanes.number(0, value.dtype)
@@ -53,13 +56,14 @@ def read(lanes: Lanes, value: Value, indices: Mapping[Axis, Scalar], columns_fir
 
 
 def _view(lanes: Lanes, value: Value, axis: Axis, index: Affine) -> Value | None:
+    """Read one axis at an affine index as a view, or return None if that takes too much padding."""
     low, high = index.extent()
     before, after = max(-low, 0), max(high + 1 - axis.size, 0)
     if before + after > 2 * axis.size + volume(index.lanes()):
         return None
     if (before or after) and value.node.depth and axis.size > 4 * volume(index.lanes()):
         return None  # it would be padded at every step of a loop
-    if before or after:  # as in a stencil, whose branch keeps the outer lanes from counting
+    if before or after:  # as in a stencil, where a branch masks the lanes that fall outside
         value, axis = lanes.padded(value, axis, before, after)
     start, steps, moving = index.constant + before, index.lanes(), index.moving()
     offset = lanes.value(moving).node if moving.terms else None
@@ -86,6 +90,7 @@ def _view(lanes: Lanes, value: Value, axis: Axis, index: Affine) -> Value | None
 
 
 def _window(lanes: Lanes, value: Value, axis: Axis, start: int, steps: dict[Axis, int]) -> Value:
+    """Replace one axis with several, which step along it from `start` and may overlap."""
     place = value.axes.index(axis)
     axes = (*value.axes[:place], *steps, *value.axes[place + 1 :])
     order = list(steps)
@@ -97,6 +102,7 @@ def _window(lanes: Lanes, value: Value, axis: Axis, start: int, steps: dict[Axis
 
 
 def _diagonal(lanes: Lanes, value: Value, copy: Axis, lane: Axis) -> Value:
+    """Merge two axes into `lane`, by keeping the elements whose two indices are equal."""
     others = [axis for axis in value.axes if axis not in (copy, lane)]
     return lanes.emit(
         "diagonal", [value.node], (value.axes.index(lane), value.axes.index(copy)), [*others, lane]
@@ -104,7 +110,10 @@ def _diagonal(lanes: Lanes, value: Value, copy: Axis, lane: Axis) -> Value:
 
 
 def flat_index(lanes: Lanes, indices: Mapping[Axis, Scalar], order: Sequence[Axis]) -> Value:
-    """One index into those axes laid end to end. An axis without an index is a lane: its own."""
+    """Return one index into the axes `order`, flattened.
+
+    An axis that has no entry in `indices` is a lane, and is indexed by its own position.
+    """
     flat: Value | None = None
     for axis in order:
         index = lanes.value(indices.get(axis) or Affine(0, {axis: 1}))
@@ -119,7 +128,7 @@ def flat_index(lanes: Lanes, indices: Mapping[Axis, Scalar], order: Sequence[Axi
 def positions_in(
     lanes: Lanes, axes: Sequence[Axis], indices: Mapping[Axis, Scalar], order: Sequence[Axis]
 ) -> list[Node]:
-    """An index for each of `axes`, aligned to `order`. As in `flat_index`, one may be its own."""
+    """Return an index for each of `axes`, aligned to `order`. See `flat_index` for the default."""
     own = (lanes.value(indices.get(axis) or Affine(0, {axis: 1})) for axis in axes)
     return [lanes.aligned(each, order) for each in own]
 

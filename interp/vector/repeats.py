@@ -1,4 +1,4 @@
-"""Emit a body once, as a `repeat` that carries the accumulators to which the body adds."""
+"""Build a `repeat`, the graph's loop, which carries the accumulators that its body adds to."""
 
 from __future__ import annotations
 
@@ -14,13 +14,15 @@ from chad.lang.ir import I64, DType
 
 @dataclass(frozen=True)
 class State:
+    """One state of a `repeat`: its node in the body, its first value and its next value."""
+
     parameter: Node
     start: Node
     end: Node
 
 
 class Repeat:
-    """What is emitted from now until `close` or `abandon` is the body."""
+    """A `repeat` under construction. Its body is all that is emitted until `close` or `abandon`."""
 
     def __init__(self, lanes: Lanes, targets: Sequence[Accumulator]) -> None:
         self.lanes = lanes
@@ -38,20 +40,24 @@ class Repeat:
         return node
 
     def _carry(self, target: Accumulator, order: Sequence[Axis]) -> Value:
+        """Make an accumulator a state of the loop, when the body first adds to it."""
         others = (axis for axis in (*target.lanes, *target.dimensions) if axis not in order)
         axes = (*others, *order)
         self._carried.append((target, Value(self.parameter(sizes(axes), target.dtype), axes)))
         return self._carried[-1][1]
 
     def abandon(self) -> list[Node]:
-        """Gives the checks of the body."""
+        """End the body without making a loop, restore the accumulators, and return its checks."""
         for target, earlier in self._targets:
             target.total, target.carried = earlier.total, earlier.carried
         self.lanes.repeats = self._depth - 1
         return self.lanes.graph.end_region(self._outer_checks)
 
     def close(self, count: Node | None, states: Sequence[State] = ()) -> list[Node]:
-        """Gives the last states. Without a count, it runs as long as the first one holds."""
+        """Make the loop, and return the last value of each state.
+
+        Without a count, the loop runs as long as its first state is true.
+        """
         lanes, graph = self.lanes, self.lanes.graph
         ends = [lanes.spread(target.total or own, own.axes) for target, own in self._carried]
         checks, carried = self.abandon(), list(states)

@@ -1,13 +1,13 @@
-"""Lower a `Loop`: one `repeat` over whole arrays, however many `for`s are around it.
+"""Vectorise a `Loop` as one `repeat` over whole arrays, however many `for`s are around it.
 
 A state gets an axis only for the lanes that it depends on. So in a `for` over `jvp`s the function
 runs once, beside all the tangents.
 
 Note [Keeping]
 A lane that has finished its loop, or is on the other side of a branch, must keep its state.
-Choosing between the old array and the new would cost the whole array. So along a thread (Note
-[Threads] in `ownership`) the writes are masked instead. `Vectoriser.keeping` says for each version
-from which mask on.
+Choosing between the old array and the new one would cost a pass over the whole array. So where an
+array is updated in place (Note [Threads] in `lang.ir.ownership`), its writes are masked instead.
+`Vectoriser.keeping` maps each version of the array to the first mask that its writes obey.
 """
 
 from __future__ import annotations
@@ -31,6 +31,8 @@ def lower(vectoriser: Vectoriser, statement: Statement, op: ir.Loop) -> Sequence
 
 
 class _Lowering:
+    """The work of lowering one `Loop`. `count` is the most steps that any live lane takes."""
+
     def __init__(self, vectoriser: Vectoriser, statement: Statement, op: ir.Loop) -> None:
         self.vectoriser, self.lanes = vectoriser, vectoriser.lanes
         self.statement, self.op = statement, op
@@ -49,6 +51,7 @@ class _Lowering:
                 self.capacity = vectoriser.capacity(self.bound, op.bound)
 
     def _own_axes(self, start: Value) -> Value:
+        """Move a state's first value onto new axes, which no other array shares."""
         dimensions = tuple(
             self.vectoriser.new_axis(axis.size, inner=k) for k, axis in enumerate(start.dimensions)
         )
@@ -68,8 +71,8 @@ class _Lowering:
             outputs.append(Accumulator(result.dtype, axes, (), len(vectoriser.masks)))
         added = [vectoriser.accumulators[each] for each in ir.in_order(self.statement.writes)]
 
-        # The lanes of the states are found by trying. They are remembered, since a loop around
-        # this one may try several times too.
+        # Which lanes each state depends on is found by lowering the body until they stop growing.
+        # They are remembered, since a loop around this one may be lowered several times too.
         layouts = self._layouts(self.starts)
         while True:
             repeat = Repeat(lanes, outputs + added)
@@ -97,7 +100,7 @@ class _Lowering:
         ]
 
     def _layouts(self, values: Sequence[Value]) -> list[tuple[Axis, ...]]:
-        """The axes of each state, now that it is known to take these values too."""
+        """Record that the states can take these values too, and return the axes of each state."""
         layouts, open_lanes = [], self.lanes.open
         for k, (state, value) in enumerate(zip(self.op.states, values, strict=True)):
             known = self.vectoriser.state_lanes.setdefault((state, len(open_lanes)), set())
@@ -112,7 +115,7 @@ class _Lowering:
         return layouts
 
     def _step(self, repeat: Repeat, states: list[Value], outputs: list[Accumulator]) -> list[Value]:
-        """Lower the body. Gives the next states, in which finished lanes have not changed."""
+        """Lower the body, and return the next states, in which finished lanes are unchanged."""
         vectoriser, lanes, op = self.vectoriser, self.lanes, self.op
         counted = Affine(0, {Axis(self.capacity or 0, counter=repeat.counter): 1})
         index = vectoriser.values[op.index] = counted if self.capacity else Value(repeat.counter)

@@ -1,4 +1,8 @@
-"""Lower an `Update`: a slice if it is at one place in every lane, else a scatter that sets."""
+"""Vectorise an `Update`.
+
+It becomes the write of a slice if it is at one place in every lane. Otherwise it becomes a scatter
+that sets elements.
+"""
 
 from __future__ import annotations
 
@@ -55,4 +59,5 @@ def lower(vectoriser: Vectoriser, statement: Statement, op: ir.Update) -> Sequen
 
 
 def _fits(axis: Axis, index: Affine, slices: Sequence[Axis]) -> bool:
+    """Tell whether an index is always in bounds, and varies only along the update's own slices."""
     return index.is_below(axis.size) and all(lane in slices for lane in index.lanes())

@@ -1,7 +1,8 @@
-"""From the index-form IR, at known sizes, to the whole-array IR of `graph`.
+"""Vectorise a function: turn its loops, at known sizes, into the whole-array IR of `graph`.
 
-Every loop becomes an axis and every branch a mask, so no Python loop is left per element. Since
-the sizes are known, all arithmetic on sizes and loop indices is done here, once.
+Every `for` becomes an axis and every branch a mask, so no Python loop runs over elements. For
+example, `for i < n { sin(x[i]) }` becomes one `sin` of the whole of `x`. Since the sizes are known,
+all arithmetic on sizes and loop indices is done here, once.
 
 Note [Capacities]
 An array's axis may be longer than the length that the IR gives it, with padding at the end.
@@ -26,7 +27,7 @@ from chad.lang import ir
 from chad.lang.ir import BOOL, I64, Atom, Statement
 from chad.lang.ir.ownership import Ownership
 
-_FIRST_CAPACITY = 8  # in the outer loops only, since capacities multiply
+_FIRST_CAPACITY = 8  # used only in the outer loops, since nested capacities multiply
 
 
 @dataclass(frozen=True)
@@ -38,18 +39,25 @@ class Overflow:
 
 @dataclass
 class Choices:
+    """The decisions that a `Plan` makes for one run of the vectoriser."""
+
     careful: bool  # see Note [Optimism] in `graph`
     columns_first: bool  # see `reading.read`
     capacities: dict[Hashable, int]
-    split: frozenset[int]  # see `Lanes`
-    chunks: dict[Statement, int] = field(default_factory=dict)  # iterations at a time, by loop
+    split: frozenset[int]  # the lengths of the axes that are split over devices
+    chunks: dict[Statement, int] = field(default_factory=dict)  # each chunked loop's chunk size
 
 
-class _DoomedError(Exception):
+class _CertainFailureError(Exception):
     """A check fails whatever the data, so nothing after it needs to be lowered."""
 
 
 class Vectoriser:
+    """Lowers the statements of one function, at known sizes, into a graph.
+
+    `masks` holds the conditions that are in force, outermost first. A lane is live if all hold.
+    """
+
     def __init__(self, choices: Choices, ownership: Ownership) -> None:
         self.choices = choices
         self.ownership = ownership
@@ -58,21 +66,25 @@ class Vectoriser:
         self.values: dict[Atom, Scalar] = {}
         self.accumulators: dict[Atom, Accumulator] = {}
         self.masks: list[Value] = []
-        # Lanes that `loops.flattened` has replaced: where each flat position lies on each of them.
+        # One entry for each flattened loop that is open; see `loops.lower_flattened`. It maps each
+        # axis that was replaced to the index on that axis of every flat position.
         self.moves: list[dict[Axis, Value]] = []
-        # Conditions under which the code here runs at all. Only checks need them: those that a
-        # `repeat` does not change are lifted out of it, though it may take no step.
+        # The conditions under which the current code runs at all. Only checks need them: a check
+        # that a `repeat` does not change is lifted out of it, though the loop may take no step.
         self.guards: list[Value] = []
         self.keeping: dict[Atom, int] = {}  # see Note [Keeping] in `sequential`
         self.state_lanes: dict[Hashable, set[int]] = {}
-        self.limits: dict[Node, int] = {}  # of integers that are not affine
+        self.limits: dict[Node, int] = {}  # upper bounds of integers that are not affine
         self.notes: dict[Statement, str] = {}  # for `--explain`
-        self.kept: dict[Statement, int] = {}  # by loop, the most elements that outlive it
+        self.kept: dict[Statement, int] = {}  # the most elements that outlive each loop
 
     def function(
         self, function: ir.Function, shapes: Sequence[Sequence[int]], known: Mapping[int, int]
     ) -> Region:
-        """The results come first, then all their sizes. `known` has parameters by position."""
+        """Return the graph of a function. Its results come first, and then all their lengths.
+
+        `known` maps the position of each static parameter to its value.
+        """
         lanes, self.rounded = self.lanes, rounded_products(function.body)
         for position, (parameter, shape) in enumerate(
             zip(function.parameters, shapes, strict=True)
@@ -92,7 +104,7 @@ class Vectoriser:
             self.values.update(zip(parameter.shape, map(Affine, shape), strict=True))
         try:
             results = [lanes.value(each) for each in self.block(function.body)]
-        except _DoomedError:
+        except _CertainFailureError:
             return lanes.graph.schedule([])
         lengths = [
             self.value(size).node for result in function.body.results for size in result.shape
@@ -110,6 +122,7 @@ class Vectoriser:
         self.values[variable] = value
 
     def get(self, atom: Atom) -> Scalar:
+        """Return the lowered value of an atom, which stays an `Affine` if it is one."""
         if isinstance(atom, ir.Const):
             return (
                 Affine(atom.value)
@@ -119,7 +132,10 @@ class Vectoriser:
         return self.moved(self.values[atom])
 
     def moved(self, scalar: Scalar, indices: Mapping[Axis, Scalar] | None = None) -> Scalar:
-        """The value in terms of the lanes that are open now, and read at `indices` on the way."""
+        """Express a value in the lanes that are open, and read it at `indices` in the same step.
+
+        The lanes differ from the value's own inside a flattened loop; see `moves`.
+        """
         places: dict[Axis, Scalar] = {}
         for move in reversed(self.moves):
             places |= {lane: self.read(place, places) for lane, place in move.items()}
@@ -143,6 +159,7 @@ class Vectoriser:
     # Checks and masks
 
     def check(self, failed: Value, report: object, details: Sequence[Scalar] = ()) -> None:
+        """Add a check that stops the run with `report` if `failed` holds in any live lane."""
         lanes = self.lanes
         if failed.known() is not False:
             failed = lanes.all_of([*self.guards, *self.masks, failed])
@@ -152,11 +169,12 @@ class Vectoriser:
         failed_node, *shown = (lanes.aligned(each, union(values)) for each in values)
         lanes.graph.check(failed_node, report, shown)
         if failed.node.op == "constant" and not lanes.repeats:
-            raise _DoomedError
+            raise _CertainFailureError
 
     def check_indices(
         self, statement: Statement, indices: Sequence[Scalar], shape: Sequence[Atom]
     ) -> None:
+        """Check a statement's indices against the shape, unless they are known to be in bounds."""
         lanes = self.lanes
         for index, size in zip(indices, shape if statement.can_fail else (), strict=False):
             length = self.length(size)
@@ -184,11 +202,17 @@ class Vectoriser:
         self.guards.pop()
 
     def kept_from(self, version: Atom) -> int:
-        """The first of the masks whose dead lanes the maker of this array must leave alone."""
+        """Return the position of the first mask that the write of this array must obey.
+
+        See Note [Keeping] in `sequential`.
+        """
         return self.keeping.get(version, len(self.masks))
 
     def keep(self, block: ir.Block, position: int, origin: Atom | None, level: int) -> bool:
-        """If that result is `origin` updated in place, have its writes masked from `level` on."""
+        """Tell whether a block's result is `origin` updated in place. If so, mask its writes.
+
+        They then obey the masks from position `level` on. See Note [Keeping] in `sequential`.
+        """
         thread = self.ownership.thread(block, position)
         if in_place := thread[-1:] == [origin]:
             self.keeping.update(dict.fromkeys(thread[:-1], level))
@@ -196,7 +220,10 @@ class Vectoriser:
 
     @contextmanager
     def unmasked(self) -> Iterator[None]:
-        """For code that dead lanes cannot reach. Accumulators count masks, so the number stays."""
+        """Lift the masks, for code that dead lanes cannot reach.
+
+        Each mask is replaced by `true`, since accumulators refer to masks by position.
+        """
         outer, self.masks = self.masks, [self.lanes.number(True, BOOL)] * len(self.masks)
         yield
         self.masks = outer
@@ -204,10 +231,14 @@ class Vectoriser:
     # Sizes
 
     def length(self, size: Atom) -> Scalar:
+        """Return the length of an axis of this size, which is never negative."""
         return self.apply("max", self.get(size), Affine(0))
 
     def capacity(self, length: Scalar, key: Hashable) -> int:
-        """See Note [Capacities]."""
+        """Return how long an axis must be to hold `length` elements. See Note [Capacities].
+
+        `key` identifies the capacity, so that a later run can be given a larger one.
+        """
         lanes = self.lanes
         if isinstance(length, Affine):
             return max(length.extent()[1], 0)
@@ -229,10 +260,11 @@ class Vectoriser:
         return capacity
 
     def within(self, index: Affine, length: Scalar) -> Value:
-        """The mask of the positions that are not padding."""
+        """Return the mask `index < length`, which marks the positions that are not padding."""
         return self.lanes.value(self.apply("less", index, length))
 
     def axes_for(self, shape: Sequence[Atom]) -> tuple[Axis, ...]:
+        """Return new axes that have room for an array of this shape."""
         return tuple(
             self.new_axis(self.capacity(self.get(size), size), inner=k)
             for k, size in enumerate(shape)
@@ -309,6 +341,7 @@ class Vectoriser:
         return result
 
     def apply(self, primitive: str, *operands: Scalar) -> Scalar:
+        """Apply a primitive. The result stays an `Affine` where it can."""
         affine = [each for each in operands if isinstance(each, Affine)]
         result = _affine(self.lanes, primitive, affine) if len(affine) == len(operands) else None
         if result is None:
@@ -319,6 +352,7 @@ class Vectoriser:
         return result
 
     def branch(self, statement: Statement, op: ir.If) -> Sequence[Scalar]:
+        """Lower both sides of an `If` under masks, and choose each result with `where`."""
         lanes, test = self.lanes, self.value(op.condition)
         origins = [self.ownership.origin(result) for result in statement.results]
         for block in ir.blocks(op):
@@ -330,7 +364,7 @@ class Vectoriser:
         for mask, block in ((test, op.then), (lanes.apply("logical_not", test), op.otherwise)):
             with self.masked(mask):
                 sides.append([lanes.value(each) for each in self.block(block)])
-            # The second side goes on writing where the first left off.
+            # For an array that is updated in place, the second side writes into the first's result.
             self.values.update((a, b) for a, b in zip(origins, sides[-1], strict=True) if a)
         results = []
         for origin, pair in zip(origins, zip(*sides, strict=True), strict=True):
@@ -340,6 +374,7 @@ class Vectoriser:
         return results
 
     def side_by_side(self, arrays: Sequence[Value]) -> tuple[tuple[Axis, ...], list[Value]]:
+        """Move arrays of one shape onto common axes. Return those axes and the arrays."""
         columns = zip(*(each.dimensions for each in arrays), strict=True)
         dimensions = tuple(
             self.new_axis(max(sizes(column)), inner=k + 1) for k, column in enumerate(columns)
@@ -353,6 +388,7 @@ class Vectoriser:
         self.add_to(target, dict(zip(target.dimensions, indices, strict=False)), value)
 
     def add_to(self, target: Accumulator, indices: dict[Axis, Scalar], value: Value) -> None:
+        """Add a value to an accumulator at these indices, from every live lane."""
         lanes = self.lanes
         replaced = [lane for lane in target.lanes if lane not in lanes.open]
         indices |= {lane: self.moved(Affine(0, {lane: 1})) for lane in replaced}
@@ -365,7 +401,7 @@ class Vectoriser:
 
 
 def _affine(lanes: Lanes, primitive: str, operands: list[Affine]) -> Scalar | None:
-    """The result of an operation on affine integers, if it is affine or the same in every lane."""
+    """Apply a primitive to affine integers. Return None unless the result is affine or constant."""
     a, b = operands[0], operands[-1]
     gap = b.plus(a.times(-1))
     low, high = gap.extent()
@@ -385,5 +421,5 @@ def _affine(lanes: Lanes, primitive: str, operands: list[Affine]) -> Scalar | No
             return lanes.number((low > 0) == (primitive == "less"), BOOL)
         case "less_equal" | "greater" if low >= 0 or high < 0:
             return lanes.number((low >= 0) == (primitive == "less_equal"), BOOL)
-    # Beyond this it might wrap, and is left to the arrays, which do.
+    # A larger value might overflow, so it is left to array arithmetic, which wraps as it should.
     return result if result and max(map(abs, result.extent())) < 1 << 62 else None

@@ -1,4 +1,4 @@
-"""Add into an accumulator from many lanes at once.
+"""Vectorise the adds to an accumulator, which come from many lanes at once.
 
 First the lanes that the indices do not mention are summed away. What is left is added as a whole
 array or a slice if the indices are affine, and scattered only if they are not.
@@ -33,15 +33,19 @@ _MOST_SHIFTS = 64
 
 @dataclass
 class Accumulator:
+    """An accumulator of the IR while it is vectorised. Each add replaces `total`."""
+
     dtype: DType
     dimensions: tuple[Axis, ...]
-    lanes: tuple[Axis, ...]  # the loops around its `Open`; each of their iterations has its own
-    masks: int  # how many masks were in force there
-    total: Value | None = None  # None is zero, or else whatever `carried` gives
-    # Inside a `repeat`: makes the state of the loop, in the order of axes that suits the first add.
+    lanes: tuple[Axis, ...]  # the loops around its `Open`; each iteration has its own total
+    masks: int  # the number of masks in force at its `Open`
+    total: Value | None = None  # None means zero, or whatever `carried` gives if that is set
+    # Set inside a `repeat`. It makes the total a state of that loop, with its axes in the order
+    # that suits the first add.
     carried: Callable[[Sequence[Axis]], Value] | None = None
 
     def current(self, order: Sequence[Axis]) -> Value | None:
+        """Return the total so far, or None if it is still zero."""
         if self.total is None and self.carried:
             self.total = self.carried(order)
         return self.total
@@ -52,16 +56,18 @@ class Accumulator:
 
 @dataclass(frozen=True)
 class Write:
+    """One write to an accumulator, with the loops and the masks that it happens under."""
+
     lanes: Lanes
     target: Accumulator
     inner: Sequence[Axis]  # the loops between the `Open` and the add
     masks: Sequence[Value]
     columns_first: bool
-    in_bounds: bool  # whether even dead lanes have indices that are
+    in_bounds: bool  # True if the indices are in bounds even in dead lanes
 
     def add(self, indices: Mapping[Axis, Scalar], value: Value) -> None:
-        """The value has the target's own axes where there is no index."""
-        if not volume(indices) or self._shifted(indices, value):
+        """Add a value at `indices`. The value shares each axis of the target that has no index."""
+        if not volume(indices) or self._add_as_shifts(indices, value):
             return
         lanes, masks = self.lanes, list(self.masks)
         indices = {axis: lanes.clamped(index, axis.size) for axis, index in indices.items()}
@@ -91,6 +97,7 @@ class Write:
             self._scatter(rest, value)
 
     def _is_slice(self, index: Scalar, axis: Axis | None = None) -> bool:
+        """Tell whether an index picks a plain slice: it is affine in at most one inner lane."""
         if (
             not isinstance(index, Affine)
             or len(index.lanes()) > 1
@@ -99,8 +106,11 @@ class Write:
             return False
         return not (axis and index.moving().terms) or index.is_below(axis.size)
 
-    def _shifted(self, indices: Mapping[Axis, Scalar], value: Value) -> bool:
-        """A window, as in `d_image[i + a]`, is one slice for each position of its short lane."""
+    def _add_as_shifts(self, indices: Mapping[Axis, Scalar], value: Value) -> bool:
+        """Add to a window, such as `d_image[i + a]`, as one slice for each value of the short `a`.
+
+        Return False, and add nothing, if the indices are no such window.
+        """
         windows = [
             index.lanes()
             for index in indices.values()
@@ -130,15 +140,17 @@ class Write:
         return True
 
     def add_whole(self, value: Value) -> None:
+        """Add a value to the whole accumulator."""
         before = self.target.current(value.axes)
         self.target.total = self.lanes.apply("add", before, value) if before else value
 
     def _base(self, order: Sequence[Axis]) -> tuple[Value, list[Axis]]:
-        """The total so far, and all the axes that it must have from now on."""
+        """Return the total so far, and all the axes that it must have after this write."""
         base = self.target.current(order) or self.lanes.number(0, self.target.dtype)
         return base, list(dict.fromkeys([*base.axes, *order, *self.target.dimensions]))
 
     def update(self, indices: Mapping[Axis, Affine], value: Value, adds: bool) -> None:
+        """Add the value to the slice that affine indices pick, or set that slice unless `adds`."""
         lanes, parts, offsets = self.lanes, {}, {}
         for axis, index in indices.items():
             lane, step = next(iter(index.lanes().items()), (Axis(1), 1))
@@ -180,6 +192,7 @@ class Write:
         self.target.total = lanes.emit("update", arguments, attributes, order)
 
     def _scatter(self, indices: Mapping[Axis, Scalar], value: Value) -> None:
+        """Add the value at any indices, as a scatter into the rows or columns of a matrix."""
         lanes, target = self.lanes, self.target
         varying = union(lanes.value(index) for index in indices.values())
         picked = [
@@ -228,7 +241,7 @@ class Write:
         positions = lanes.reshaped(flat.node, [flat.node.size])
         if positions.op == "constant":
             unique = len(np.unique(positions.value)) == positions.size
-        else:  # where each lane has its own row
+        else:  # the positions are distinct if each lane writes to its own row
             unique = self.in_bounds and set(flat.axes) <= set(target.lanes)
         pattern = Pattern(lanes.graph.rises(positions), unique)
         scattered = lanes.graph.emit("scatter", [base, positions, terms], (last, pattern), matrix)
@@ -258,7 +271,7 @@ def put(
 
 
 def _covering(axis: Axis, index: Affine) -> Axis | None:
-    """The lane that runs over exactly this axis, if the index is one."""
+    """Return the lane that the index runs over, if it covers exactly this axis, or else None."""
     lane = next(iter(index.terms), None)
     return (
         lane
@@ -268,8 +281,8 @@ def _covering(axis: Axis, index: Affine) -> Axis | None:
 
 
 def _at_position(lanes: Lanes, value: Value, fixed: Mapping[Axis, Scalar]) -> Value:
-    """A slice of a value. Of an inflated product, slice the factors and never make the whole."""
-    primitive, operands = lanes.form(value)
+    """Read a value at fixed positions. For an inflated product, read only its factors there."""
+    primitive, operands = lanes.made_from(value)
     if value.node not in lanes.inflated or primitive != "multiply":
         return read(lanes, value, fixed, False)
     risky = value.node in lanes.graph.risky
