@@ -16,22 +16,19 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from chad.lang.python.library import derivatives
+from chad.lang.python.library import arrays, derivatives, determinants, matrices
 from chad.lang.python.library.numpy import (
-    determinants,
-    diagonals,
-    elementwise,
-    grids,
-    joins,
-    matrices,
-    ndarray,
+    creation,
+    differences,
+    indexing,
+    joining,
+    mathematical,
     products,
+    rearranging,
     reductions,
-    searches,
-    shapes,
-    signals,
+    reshaping,
+    sorting,
     statistics,
-    views,
 )
 from chad.lang.python.library.python import builtins, math, methods, standard
 from chad.lang.python.library.scipy import special
@@ -45,23 +42,23 @@ _MODULES = (
     builtins,
     derivatives,
     determinants,
-    diagonals,
-    elementwise,
-    grids,
-    joins,
+    indexing,
+    mathematical,
+    creation,
+    joining,
     math,
     matrices,
     methods,
-    ndarray,
+    arrays,
     products,
     reductions,
-    searches,
-    shapes,
-    signals,
+    sorting,
+    rearranging,
+    differences,
     special,
     standard,
     statistics,
-    views,
+    reshaping,
 )
 # The user may import these later, as most do `scipy.special`. chad does not import them itself.
 _NOT_YET_IMPORTED = {name.rpartition(".")[0] for name in FUNCTIONS} - sys.modules.keys()

@@ -11,7 +11,8 @@ import numpy as np
 from chad.lang.arrays import notation
 from chad.lang.arrays.values import Shape
 from chad.lang.ir import BOOL, Atom
-from chad.lang.python.library.numpy import intrinsics, ndarray
+from chad.lang.python.library import intrinsics
+from chad.lang.python.library.arrays import atom_of, linked
 from chad.lang.python.values import numbers, operators
 from chad.lang.python.values.objects import Number, Object
 from chad.lang.python.values.registry import builtin, written
@@ -29,7 +30,7 @@ def _matmul(state: ReaderState, a: Object, b: Object, /) -> Object:
 def _einsum(
     state: ReaderState, subscripts: Object, /, *operands: Object, optimize: Object = False
 ) -> Object:
-    given = [Number(ndarray.atom_of(state, each)) for each in operands]
+    given = [Number(atom_of(state, each)) for each in operands]
     inputs, output = _labels(state, subscripts, [len(each.atom.shape) for each in given])
     builder, dtype, sizes = state.builder, numbers.promoted(given)[0], dict[str, Atom]()
     for labels, each in zip(inputs, given, strict=True):
@@ -62,7 +63,7 @@ def _einsum(
         return builder.total([sizes[each] for each in summed], lambda inner: term(outer + inner))
 
     found = state.wrap(builder.array([sizes[each] for each in output], element))
-    return found if summed or operands[1:] else ndarray.linked(state, found, operands[0])
+    return found if summed or operands[1:] else linked(state, found, operands[0])
 
 
 def _labels(state: ReaderState, subscripts: Object, ranks: Sequence[int]) -> tuple[list[str], str]:

@@ -7,7 +7,8 @@ from typing import Literal
 
 from chad.lang import ir
 from chad.lang.ir import BOOL, F64, I64, ZERO, Atom
-from chad.lang.python.library.numpy import axes, ndarray, views
+from chad.lang.python.library import arrays, axes
+from chad.lang.python.library.numpy import reshaping
 from chad.lang.python.values import lists
 from chad.lang.python.values.objects import Object
 from chad.lang.python.values.registry import define
@@ -19,9 +20,9 @@ SortKind = Literal["quicksort", "mergesort", "heapsort", "stable", None]
 
 def _terms(state: ReaderState, name: str, a: Object, dtype: Object) -> Atom:
     """Return the elements in the type that NumPy sums or multiplies them in."""
-    atom = ndarray.atom_of(state, a)
+    atom = arrays.atom_of(state, a)
     if dtype is not None:
-        atom = ndarray.atom_of(state, ndarray.copied(state, state.wrap(atom), dtype))
+        atom = arrays.atom_of(state, arrays.copied(state, state.wrap(atom), dtype))
     if atom.dtype.is_float or dtype is not None:
         return atom
     return state.builder.cast(atom, F64 if name == "mean" else I64)
@@ -57,7 +58,7 @@ def _total(
     keepdims: Object = False,
 ) -> Object:
     found = _reduced(state, name, _terms(state, name, a, dtype), axis, keepdims)
-    return ndarray.copied(state, state.wrap(found), dtype)
+    return arrays.copied(state, state.wrap(found), dtype)
 
 
 def _extreme(
@@ -65,14 +66,14 @@ def _extreme(
 ) -> Object:
     if name.startswith("arg") and isinstance(axis, tuple):
         state.dead_end(f"`{name}` takes one axis, not a tuple", TypeError)
-    atom = ndarray.atom_of(state, a)
+    atom = arrays.atom_of(state, a)
     atom = state.as_bool(atom) if name in ("any", "all") else atom
     return state.wrap(_reduced(state, name, atom, axis, keepdims))
 
 
 def _along(state: ReaderState, name: str, atom: Atom, axis: Object) -> Object:
     if axis is None or not (atom.shape or name == "sort"):
-        atom = ndarray.atom_of(state, views.flattened(state, state.wrap(atom)))
+        atom = arrays.atom_of(state, reshaping.flattened(state, state.wrap(atom)))
     along = axes.one_axis(state, -1 if axis is None else axis, len(atom.shape))
     return state.wrap(lists.builtin(state, name, atom, axis=ir.constant(along)))
 
@@ -80,13 +81,13 @@ def _along(state: ReaderState, name: str, atom: Atom, axis: Object) -> Object:
 def _running(
     name: str, state: ReaderState, a: Object, axis: Object = None, dtype: Object = None
 ) -> Object:
-    return ndarray.copied(state, _along(state, name, _terms(state, name, a, dtype), axis), dtype)
+    return arrays.copied(state, _along(state, name, _terms(state, name, a, dtype), axis), dtype)
 
 
 def _sorting(
     name: str, state: ReaderState, a: Object, axis: Object = -1, kind: SortKind = None
 ) -> Object:
-    return _along(state, name, ndarray.atom_of(state, a), axis)
+    return _along(state, name, arrays.atom_of(state, a), axis)
 
 
 for _name in ("sum", "mean", "prod"):

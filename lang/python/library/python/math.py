@@ -15,7 +15,7 @@ from chad.lang import ir
 from chad.lang.ir import F64, I64
 from chad.lang.ops.formulas import Term, call, where
 from chad.lang.ops.primitives import PRIMITIVES
-from chad.lang.python.library.numpy import intrinsics
+from chad.lang.python.library import intrinsics
 from chad.lang.python.values import bounds, numbers, operators
 from chad.lang.python.values.objects import Number, Object, number
 from chad.lang.python.values.registry import builtin, define, written

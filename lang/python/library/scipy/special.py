@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from chad.lang.python.library.numpy import intrinsics
-from chad.lang.python.library.numpy.ufuncs import define_primitive, primitive, ufunc
+from chad.lang.python.library import intrinsics
+from chad.lang.python.library.ufuncs import define_primitive, primitive, ufunc
 from chad.lang.python.values.registry import written
 
 for _name in ("betaln", "digamma", "erf", "erfc", "expit", "gamma", "logit", "ndtr"):

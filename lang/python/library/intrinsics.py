@@ -12,8 +12,8 @@ import numpy as np
 from chad.lang.arrays import notation
 from chad.lang.arrays.values import Shape
 from chad.lang.ir import F64, ZERO, Atom
-from chad.lang.python.library.numpy import ndarray
-from chad.lang.python.library.numpy.axes import chosen_axes, is_one, one_axis, reduced_axes, size_of
+from chad.lang.python.library import arrays
+from chad.lang.python.library.axes import chosen_axes, is_one, one_axis, reduced_axes, size_of
 from chad.lang.python.values import indexing, lists, numbers
 from chad.lang.python.values.objects import Builtin, Number, Object, number
 from chad.lang.python.values.registry import MODELS
@@ -35,7 +35,7 @@ def holds_anywhere(test: Any) -> Any:
 
 
 def _on_floats(name: str, state: ReaderState, /, *operands: Object) -> Object:
-    given = [Number(ndarray.atom_of(state, each)) for each in operands]
+    given = [Number(arrays.atom_of(state, each)) for each in operands]
     dtype = numbers.promoted(given)[0]
     atoms = (state.builder.cast(each.atom, dtype if dtype.is_float else F64) for each in given)
     return state.wrap(lists.builtin(state, name, *atoms))
@@ -49,7 +49,7 @@ cholesky, logdet, solve = map(_of_the_language, ("cholesky", "logdet", "solve"))
 det_sign = _of_the_language("det_sign")
 solve_lower, solve_upper = map(_of_the_language, ("solve_lower", "solve_upper"))
 stop_gradient = _of_the_language("stop_gradient")
-linked: Any = Builtin("linked", ndarray.linked)
+linked: Any = Builtin("linked", arrays.linked)
 # `range` as a tuple, for a loop that must be written out.
 counted: Any = Builtin(
     "counted", lambda state, count: tuple(range(state.known(count, "this count")))
@@ -85,13 +85,13 @@ def constant_if_possible(state: ReaderState, value: Object) -> Object:
 
 @_intrinsic
 def has_one_row(state: ReaderState, a: Object) -> Object:
-    return is_one(state, ndarray.view_of(state, a).shape[0], "give the array a fixed shape")
+    return is_one(state, arrays.view_of(state, a).shape[0], "give the array a fixed shape")
 
 
 @_intrinsic
 def is_known_empty(state: ReaderState, a: Object) -> Object:
     """Tell whether an array is empty in every call, for a type that must not vary as it runs."""
-    return ZERO in ndarray.view_of(state, a).shape
+    return ZERO in arrays.view_of(state, a).shape
 
 
 @_intrinsic
@@ -124,11 +124,11 @@ def common_dtype(state: ReaderState, *values: Object) -> Object:
 @_intrinsic
 def each_matrix(state: ReaderState, function: Object, *stacks: Object) -> Object:
     """Apply a function of matrices to stacks of them. The leading axes broadcast."""
-    builder, atoms = state.builder, [ndarray.atom_of(state, each) for each in stacks]
+    builder, atoms = state.builder, [arrays.atom_of(state, each) for each in stacks]
 
     def element(at: Shape) -> Atom:
         matrices = (builder.index(each, notation.stretched(each.shape[:-2], at)) for each in atoms)
-        return ndarray.atom_of(state, state.call(function, *map(state.wrap, matrices)))
+        return arrays.atom_of(state, state.call(function, *map(state.wrap, matrices)))
 
     batch = notation.broadcast(state.context, [each.shape[:-2] for each in atoms])
     return state.wrap(state.build(batch, element))
@@ -137,9 +137,9 @@ def each_matrix(state: ReaderState, function: Object, *stacks: Object) -> Object
 @_intrinsic
 def indices(state: ReaderState, given: Object) -> Object:
     """Do what `np.asarray` does, but take an empty list for one of integers."""
-    view = ndarray.view_of(state, given)
-    if ZERO in view.shape and not ndarray.is_array(given):
-        return ndarray.copied(state, view, int)
+    view = arrays.view_of(state, given)
+    if ZERO in view.shape and not arrays.is_array(given):
+        return arrays.copied(state, view, int)
     return indexing.value_of(state, view)
 
 

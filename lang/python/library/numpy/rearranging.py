@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from chad.lang.python.library.numpy import intrinsics
+from chad.lang.python.library import intrinsics
 from chad.lang.python.library.numpy.reductions import SortKind
 from chad.lang.python.values.registry import written
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 from chad.lang import ir
 from chad.lang.arrays import notation
 from chad.lang.ir import ONE, ZERO
-from chad.lang.python.library.numpy.axes import chosen_axes, is_one, one_axis, several, shape_of
-from chad.lang.python.library.numpy.ndarray import copied, is_array, linked, only_element, view_of
+from chad.lang.python.library.arrays import copied, is_array, linked, only_element, view_of
+from chad.lang.python.library.axes import chosen_axes, is_one, one_axis, several, shape_of
 from chad.lang.python.values import containers, indexing, lists
 from chad.lang.python.values.objects import Axis, Object
 from chad.lang.python.values.registry import PROPERTIES, builtin

@@ -14,7 +14,7 @@ import numpy as np
 from chad.lang import ir
 from chad.lang.ir.regions import ruled
 from chad.lang.ir.replay import Replay
-from chad.lang.python.library.numpy import intrinsics
+from chad.lang.python.library import intrinsics
 from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.registry import written
 from chad.lang.python.values.state import ReaderState

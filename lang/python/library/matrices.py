@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from chad.lang.python.library.numpy import intrinsics
+from chad.lang.python.library import intrinsics
 from chad.lang.python.values.registry import written
 
 _Structure = Literal[

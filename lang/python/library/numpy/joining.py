@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from chad.lang import ir
-from chad.lang.python.library.numpy import intrinsics, ndarray, views
-from chad.lang.python.library.numpy.axes import one_axis
+from chad.lang.python.library import intrinsics
+from chad.lang.python.library.arrays import atom_of
+from chad.lang.python.library.axes import one_axis
+from chad.lang.python.library.numpy import reshaping
 from chad.lang.python.values import containers, lists, numbers
 from chad.lang.python.values.objects import Object
 from chad.lang.python.values.registry import builtin, written
@@ -28,10 +30,10 @@ def _pieces(arrays: Any) -> Any:
 def _concatenate(state: ReaderState, arrays: Object, /, axis: Object = 0) -> Object:
     content = containers.iterated(state, state.call(_pieces, arrays))
     if not isinstance(content, tuple):
-        return state.call(_concatenate_stacked, state.wrap(ndarray.atom_of(state, content)), axis)
+        return state.call(_concatenate_stacked, state.wrap(atom_of(state, content)), axis)
     dtype = numbers.promoted([state.numeric(each, "NumPy") for each in content])[0]
-    pieces = content if axis is not None else [views.flattened(state, each) for each in content]
-    atoms = [state.builder.cast(ndarray.atom_of(state, each), dtype) for each in pieces]
+    pieces = content if axis is not None else [reshaping.flattened(state, each) for each in content]
+    atoms = [state.builder.cast(atom_of(state, each), dtype) for each in pieces]
     along = one_axis(state, 0 if axis is None else axis, len(atoms[0].shape))
     if len({len(each.shape) for each in atoms}) > 1:
         state.dead_end("the arrays to join differ in their number of axes", ValueError)

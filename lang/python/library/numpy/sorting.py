@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from chad.lang.python.library.numpy import intrinsics, ndarray, views
+from chad.lang.python.library import arrays, intrinsics
+from chad.lang.python.library.numpy import reshaping
 from chad.lang.python.values import indexing, lists, numbers
 from chad.lang.python.values.objects import Object
 from chad.lang.python.values.registry import builtin, written
@@ -42,7 +43,7 @@ def _array_equal(a: Any, b: Any, /) -> Any:
 
 @builtin("numpy.flatnonzero")
 def _flatnonzero(state: ReaderState, a: Object, /) -> Object:
-    mask = state.as_bool(ndarray.atom_of(state, views.flattened(state, a)))
+    mask = state.as_bool(arrays.atom_of(state, reshaping.flattened(state, a)))
     return state.wrap(lists.positions(state, mask))
 
 
@@ -101,7 +102,7 @@ def _searchsorted(a: Any, v: Any, side: Literal["left", "right"] = "left") -> An
 
 @builtin("numpy.where")
 def _where(state: ReaderState, condition: Object, /, *sides: Object) -> Object:
-    test = state.as_bool(ndarray.atom_of(state, condition))
+    test = state.as_bool(arrays.atom_of(state, condition))
     if not sides:
         return state.call(np.nonzero, condition)
     if len(sides) != 2:
@@ -156,7 +157,7 @@ def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 
 @builtin("numpy.add.at")
 def _add_at(state: ReaderState, a: Object, indices: Object, b: Object, /) -> None:
-    if not ndarray.is_array(a):
+    if not arrays.is_array(a):
         state.wrong("`add.at` adds into an array", a)
     part, term = indexing.place(state, a, indices), state.numeric(b, "`add.at`")
     if len(term.atom.shape) > len(part.shape):

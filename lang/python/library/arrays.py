@@ -11,7 +11,7 @@ import numpy as np
 from chad.lang import ir
 from chad.lang.arrays import notation
 from chad.lang.ir import BOOL, F64, I32, I64, ONE, ZERO, Atom, DType
-from chad.lang.python.library.numpy import axes
+from chad.lang.python.library import axes
 from chad.lang.python.values import containers, indexing, lists, operators, result_types
 from chad.lang.python.values.objects import Array, Object, Rows, number
 from chad.lang.python.values.registry import PROPERTIES, builtin, define

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from chad.lang.python.library.numpy.ufuncs import define_primitive, delivered, primitive, ufunc
+from chad.lang.python.library.ufuncs import define_primitive, delivered, primitive, ufunc
 from chad.lang.python.values.objects import Object
 from chad.lang.python.values.registry import builtin, define, written
 from chad.lang.python.values.state import ReaderState
