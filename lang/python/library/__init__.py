@@ -10,56 +10,23 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
+import pkgutil
 import re
 import sys
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from chad.lang.python.library import arrays, derivatives, determinants, matrices
-from chad.lang.python.library.numpy import (
-    creation,
-    differences,
-    indexing,
-    joining,
-    mathematical,
-    products,
-    rearranging,
-    reductions,
-    reshaping,
-    sorting,
-    statistics,
-)
-from chad.lang.python.library.python import builtins, math, methods, standard
-from chad.lang.python.library.scipy import special
 from chad.lang.python.values import libraries, lists
 from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
 from chad.lang.python.values.state import ReaderState
 
-# These fill the tables.
-_MODULES = (
-    builtins,
-    derivatives,
-    determinants,
-    indexing,
-    mathematical,
-    creation,
-    joining,
-    math,
-    matrices,
-    methods,
-    arrays,
-    products,
-    reductions,
-    sorting,
-    rearranging,
-    differences,
-    special,
-    standard,
-    statistics,
-    reshaping,
-)
+# Importing a module of this folder adds its models to the tables.
+for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)
+
 # The user may import these later, as most do `scipy.special`. chad does not import them itself.
 _NOT_YET_IMPORTED = {name.rpartition(".")[0] for name in FUNCTIONS} - sys.modules.keys()
 
@@ -93,8 +60,8 @@ def numpy_name(state: ReaderState, function: Object) -> str:
 
 def follows_python(function: Object) -> bool:
     """Tell whether a function is the user's, or stands for one of Python's own."""
-    pythons_own = (each.__name__ for each in (builtins, math, methods, standard))
-    return not libraries.is_written_model(function) or function.__module__ in pythons_own
+    is_pythons_own = str(function.__module__).startswith(f"{__name__}.python.")
+    return is_pythons_own or not libraries.is_written_model(function)
 
 
 def converts(function: Object) -> bool:

@@ -7,7 +7,7 @@ formula, which is dropped unless a derivative is taken.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,53 +16,27 @@ from chad.lang.ir.regions import ruled
 from chad.lang.ir.replay import Replay
 from chad.lang.python.library import intrinsics
 from chad.lang.python.values.objects import Builtin, Object
-from chad.lang.python.values.registry import written
 from chad.lang.python.values.state import ReaderState
 
 
-class SlogdetResult(NamedTuple):
-    sign: Any
-    logabsdet: Any
-
-
-@written("numpy.linalg.slogdet")
-def _slogdet(a: Any, /) -> Any:
-    a = _square_matrices(a, np.linalg.LinAlgError)
-    return SlogdetResult(_on_each(intrinsics.det_sign, a), _on_each(intrinsics.logdet, a))
-
-
-@written("numpy.linalg.det")
-def _numpy_det(a: Any, /) -> Any:
-    a = _square_matrices(a, np.linalg.LinAlgError)
-    return _on_each(_determinant, a.astype(float)).astype(a.dtype)
-
-
-@written("scipy.linalg.det")
-def _scipy_det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    a = _square_matrices(a, ValueError)
-    if check_finite and not np.all(np.isfinite(a)):
-        raise ValueError("the matrix must not contain infinities or NaN")
-    return _on_each(_determinant, a.astype(float))
-
-
-def _square_matrices(a: Any, error: Any) -> Any:
+def square_matrices(a: Any, error: Any) -> Any:
     a = intrinsics.floats(a)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise error("a determinant needs a square matrix, or a stack of them")
     return a
 
 
-def _on_each(function: Any, a: Any) -> Any:
+def on_each(function: Any, a: Any) -> Any:
     """Apply a function that gives a number to each matrix of a stack."""
     if a.ndim == 2:
         return function(a)
     found = np.zeros(a.shape[:-2], a.dtype)
     for k in range(len(a)):
-        found[k] = _on_each(function, a[k])
+        found[k] = on_each(function, a[k])
     return found
 
 
-def _determinant(a: Any) -> Any:
+def determinant(a: Any) -> Any:
     return _with_slopes_of(_by_logarithm(a), _smoothly, a)
 
 

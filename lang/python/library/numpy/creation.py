@@ -2,12 +2,187 @@
 
 from __future__ import annotations
 
+import ast
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from chad.lang.python.library import intrinsics
-from chad.lang.python.values.registry import written
+from chad.lang import ir
+from chad.lang.arrays import notation
+from chad.lang.ir import BOOL, F64, I64, ONE, ZERO
+from chad.lang.python.library import axes, intrinsics
+from chad.lang.python.library.arrays import atom_of, copied, dtype_from, is_array, linked, view_of
+from chad.lang.python.library.numpy.ndarray import dtype_of, shape_tuple
+from chad.lang.python.values import containers, indexing, operators
+from chad.lang.python.values.objects import Object
+from chad.lang.python.values.registry import builtin, define, written
+from chad.lang.python.values.state import ReaderState
+
+
+@builtin("numpy.copy array:copy")
+def _copy(state: ReaderState, a: Object, /) -> Object:
+    return copied(state, a)
+
+
+@builtin("numpy.asarray numpy.asanyarray")
+def asarray(state: ReaderState, a: Object, /, dtype: Object = None) -> Object:
+    keeps = is_array(a) and dtype_from(state, dtype, state.dtype(a)) is state.dtype(a)
+    return a if keeps else copied(state, a, dtype)
+
+
+@builtin("numpy.array")
+def _array(
+    state: ReaderState,
+    a: Object,
+    /,
+    dtype: Object = None,
+    *,
+    copy: Object = True,
+    ndmin: Object = 0,
+) -> Object:
+    copies = copy is not None and state.known(copy, "`copy`")
+    found = copied(state, a, dtype) if copies else asarray(state, a, dtype)
+    if copy is not None and not copies and found is not a:
+        if not atom_of(state, found).shape:
+            state.fail("`copy=False` is not supported for a number; use `np.asarray`")
+        state.dead_end("this array cannot be made without a copy; use `np.asarray`", ValueError)
+    missing = state.known(ndmin, "`ndmin`") - len(view_of(state, found).shape) if ndmin else 0
+    return containers.get(state, view_of(state, found), (None,) * missing) if missing > 0 else found
+
+
+@builtin("numpy.ascontiguousarray")
+def _contiguous(state: ReaderState, a: Object, /, dtype: Object = None) -> Object:
+    """NumPy copies or not by the layout, which we do not know."""
+    return linked(state, _array(state, a, dtype, ndmin=1), a)
+
+
+@builtin("numpy.full")
+def _full(state: ReaderState, shape: Object, fill_value: Object, dtype: Object = None) -> Object:
+    builder, sizes = state.builder, axes.shape_of(state, shape)
+    value = atom_of(state, copied(state, fill_value, dtype))
+    if not value.shape:
+        return state.wrap(builder.fill(sizes, value))
+    if len(value.shape) <= len(sizes):
+        notation.require_stretches(state.context, value.shape, tuple(sizes))
+        return state.wrap(
+            builder.array(
+                sizes, lambda at: builder.index(value, notation.stretched(value.shape, at))
+            )
+        )
+    state.same_size(value.shape[0], ONE, "the value to fill with has more axes than the array")
+    return _full(state, shape, indexing.picked(state, state.new_array(value), [ZERO]))
+
+
+@builtin("numpy.full_like")
+def _full_like(state: ReaderState, a: Object, fill_value: Object, dtype: Object = None) -> Object:
+    return _full(
+        state, shape_tuple(state, a), fill_value, dtype_of(state, a) if dtype is None else dtype
+    )
+
+
+def _filled(value: float, state: ReaderState, shape: Object, dtype: Object = None) -> Object:
+    return _full(state, shape, value, dtype)
+
+
+def _filled_like(value: float, state: ReaderState, a: Object, dtype: Object = None) -> Object:
+    return _full_like(state, a, value, dtype)
+
+
+@builtin("numpy.arange")
+def _arange(
+    state: ReaderState, start: Object, stop: Object = None, step: Object = 1, dtype: Object = None
+) -> Object:
+    start, stop = (0, start) if stop is None else (start, stop)
+    builder, apply = state.builder, state.builder.apply
+    given = [state.scalar(each, "`arange`") for each in (start, stop, step)]
+    has_floats = any(each.atom.dtype.is_float for each in given)
+    if (wanted := dtype_from(state, dtype, F64 if has_floats else I64)) is BOOL:
+        state.fail("`arange` of bools is not supported; use `.astype(bool)`")
+    moves = apply("not_equal", builder.cast(given[2].atom, F64), ir.constant(0, F64))
+    raises = ZeroDivisionError if all(each.weak for each in given) else ValueError
+    builder.require(moves, "the step of `arange` cannot be zero", raises=raises)
+    if not has_floats:
+        rows = containers.counted(state, *(builder.cast(each.atom, I64) for each in given))
+        return state.wrap(builder.cast(atom_of(state, rows), wanted))
+
+    def computed(op: ast.operator, a: Object, b: Object) -> Object:
+        return operators.binary(state, op, a, b)
+
+    steps = atom_of(state, computed(ast.Div(), computed(ast.Sub(), stop, start), step))
+    fits = apply("less", apply("abs", steps), ir.constant(2.0**63, steps.dtype))
+    builder.require(fits, "`arange` cannot give this many numbers", raises=ValueError)
+    # NumPy converts the first two numbers to the dtype, and goes on by their difference.
+    first, second = (
+        builder.cast(atom_of(state, each), wanted)
+        for each in (start, computed(ast.Add(), start, step))
+    )
+    stride = apply("subtract", second, first)
+    values = state.build(
+        [builder.cast(apply("ceil", steps), I64)],
+        lambda at: apply("add", first, apply("multiply", builder.cast(at[0], wanted), stride)),
+    )
+    return state.wrap(values)
+
+
+for _name, _value in (("zeros", 0.0), ("empty", 0.0), ("ones", 1.0)):
+    define(f"numpy.{_name}", partial(_filled, _value))
+    define(f"numpy.{_name}_like", partial(_filled_like, _value))
+
+
+@written("numpy.eye")
+def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+    rows = np.arange(intrinsics.size(N, "a size"))
+    columns = rows if M is None else np.arange(intrinsics.size(M, "a size"))
+    return (rows[:, None] + intrinsics.integer(k, "`k`") == columns).astype(dtype)
+
+
+@written("numpy.identity")
+def _identity(n: Any, dtype: Any = None) -> Any:
+    return np.eye(n, dtype=dtype)
+
+
+@written("numpy.diag")
+def _diag(v: Any, k: Any = 0) -> Any:
+    v, k = np.asarray(v), intrinsics.integer(k, "`k`")
+    if v.ndim == 2:
+        return np.diagonal(v, k)
+    if v.ndim != 1:
+        raise ValueError("`diag` takes a vector or a matrix")
+    if k:
+        v = np.pad(v, (max(k, 0), max(-k, 0)))
+    return np.where(np.eye(len(v), k=k, dtype=bool), v, False)
+
+
+def on_or_below(rows: Any, columns: Any, k: Any) -> Any:
+    """Return whether each place of a matrix is on its `k`th diagonal or below it."""
+    rows, columns = intrinsics.integer(rows, "a size"), intrinsics.integer(columns, "a size")
+    return np.arange(rows)[:, None] + intrinsics.integer(k, "`k`") >= np.arange(columns)
+
+
+def _lower_mask(m: Any, k: Any) -> Any:
+    """A vector stands for a square matrix with that vector in each row."""
+    if np.ndim(m) == 0:
+        raise TypeError("a triangle needs a matrix or a vector")
+    return on_or_below(np.shape(m)[-2:][0], np.shape(m)[-1], k)
+
+
+@written("numpy.tril")
+def _tril(m: Any, k: Any = 0) -> Any:
+    return np.where(_lower_mask(m, k), m, False)
+
+
+@written("numpy.triu")
+def _triu(m: Any, k: Any = 0) -> Any:
+    return np.where(_lower_mask(m, k - 1), False, m)
+
+
+@written("numpy.vander")
+def _vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
+    if np.ndim(x) != 1:
+        raise ValueError("`vander` needs a vector")
+    powers = np.arange(len(x) if N is None else intrinsics.size(N, "`N`"))
+    return np.asarray(x)[:, None] ** (powers if increasing else powers[::-1])
 
 
 @written("numpy.linspace")
@@ -33,7 +208,7 @@ def _logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base:
     return np.power(base, np.linspace(start, stop, num, endpoint))
 
 
-def _on_axis(vector: Any, axis: Any, rank: Any) -> Any:
+def on_axis(vector: Any, axis: Any, rank: Any) -> Any:
     return vector[(None,) * axis + (slice(None),) + (None,) * (rank - 1 - axis)]
 
 
@@ -41,23 +216,11 @@ def _on_axis(vector: Any, axis: Any, rank: Any) -> Any:
 def _meshgrid(*xi: Any, indexing: Literal["xy", "ij"] = "xy") -> Any:
     shape = tuple([np.size(each) for each in xi])
     grids = [
-        np.broadcast_to(_on_axis(np.ravel(each), k, len(xi)), shape).copy()
+        np.broadcast_to(on_axis(np.ravel(each), k, len(xi)), shape).copy()
         for k, each in enumerate(xi)
     ]
     swapped = indexing == "xy" and len(xi) > 1
     return tuple([np.swapaxes(each, 0, 1) if swapped else each for each in grids])
-
-
-@written("numpy.ix_")
-def _ix(*args: Any) -> Any:
-    return tuple([_on_axis(_picks(each), k, len(args)) for k, each in enumerate(args)])
-
-
-def _picks(given: Any) -> Any:
-    if np.ndim(given) != 1:
-        raise ValueError("`ix_` takes vectors")
-    picks = intrinsics.indices(given)
-    return np.flatnonzero(picks) if picks.dtype == np.bool_ else picks
 
 
 @written("numpy.fromiter")
@@ -66,8 +229,3 @@ def _fromiter(items: Any, /, dtype: Any) -> Any:
     if found.ndim != 1:
         raise ValueError("the items for `fromiter` must be numbers")
     return found
-
-
-@written("numpy.isscalar")
-def _isscalar(value: Any, /) -> Any:
-    return isinstance(value, (int, float, str, np.generic))

@@ -2,24 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from chad.lang.python.library import intrinsics
+from chad.lang.python.library.numpy.creation import on_axis, on_or_below
 from chad.lang.python.values.registry import written
-
-
-@written("numpy.eye")
-def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
-    rows = np.arange(intrinsics.size(N, "a size"))
-    columns = rows if M is None else np.arange(intrinsics.size(M, "a size"))
-    return (rows[:, None] + intrinsics.integer(k, "`k`") == columns).astype(dtype)
-
-
-@written("numpy.identity")
-def _identity(n: Any, dtype: Any = None) -> Any:
-    return np.eye(n, dtype=dtype)
 
 
 @written("numpy.diagonal array:diagonal")
@@ -28,23 +18,6 @@ def _diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     row, column = max(-offset, 0), max(offset, 0)
     steps = np.arange(min(last.shape[-2] - row, last.shape[-1] - column))
     return intrinsics.read_only(intrinsics.linked(last[..., steps + row, steps + column], a))
-
-
-@written("numpy.trace array:trace")
-def _trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
-    return np.sum(np.diagonal(a, offset, axis1, axis2), -1)
-
-
-@written("numpy.diag")
-def _diag(v: Any, k: Any = 0) -> Any:
-    v, k = np.asarray(v), intrinsics.integer(k, "`k`")
-    if v.ndim == 2:
-        return np.diagonal(v, k)
-    if v.ndim != 1:
-        raise ValueError("`diag` takes a vector or a matrix")
-    if k:
-        v = np.pad(v, (max(k, 0), max(-k, 0)))
-    return np.where(np.eye(len(v), k=k, dtype=bool), v, False)
 
 
 @written("numpy.fill_diagonal")
@@ -70,42 +43,89 @@ def _diag_indices_from(a: Any, /) -> Any:
     return np.diag_indices(len(a), a.ndim)
 
 
-def _on_or_below(rows: Any, columns: Any, k: Any) -> Any:
-    """Return whether each place of a matrix is on its `k`th diagonal or below it."""
-    rows, columns = intrinsics.integer(rows, "a size"), intrinsics.integer(columns, "a size")
-    return np.arange(rows)[:, None] + intrinsics.integer(k, "`k`") >= np.arange(columns)
-
-
-def _lower_mask(m: Any, k: Any) -> Any:
-    """A vector stands for a square matrix with that vector in each row."""
-    if np.ndim(m) == 0:
-        raise TypeError("a triangle needs a matrix or a vector")
-    return _on_or_below(np.shape(m)[-2:][0], np.shape(m)[-1], k)
-
-
-@written("numpy.tril")
-def _tril(m: Any, k: Any = 0) -> Any:
-    return np.where(_lower_mask(m, k), m, False)
-
-
-@written("numpy.triu")
-def _triu(m: Any, k: Any = 0) -> Any:
-    return np.where(_lower_mask(m, k - 1), False, m)
-
-
 @written("numpy.tril_indices")
 def _tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
-    return np.nonzero(_on_or_below(n, n if m is None else m, k))
+    return np.nonzero(on_or_below(n, n if m is None else m, k))
 
 
 @written("numpy.triu_indices")
 def _triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
-    return np.nonzero(~_on_or_below(n, n if m is None else m, k - 1))
+    return np.nonzero(~on_or_below(n, n if m is None else m, k - 1))
 
 
-@written("numpy.vander")
-def _vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
-    if np.ndim(x) != 1:
-        raise ValueError("`vander` needs a vector")
-    powers = np.arange(len(x) if N is None else intrinsics.size(N, "`N`"))
-    return np.asarray(x)[:, None] ** (powers if increasing else powers[::-1])
+@written("numpy.ix_")
+def _ix(*args: Any) -> Any:
+    return tuple([on_axis(_picks(each), k, len(args)) for k, each in enumerate(args)])
+
+
+def _picks(given: Any) -> Any:
+    if np.ndim(given) != 1:
+        raise ValueError("`ix_` takes vectors")
+    picks = intrinsics.indices(given)
+    return np.flatnonzero(picks) if picks.dtype == np.bool_ else picks
+
+
+@written("numpy.unravel_index")
+def _unravel_index(indices: Any, shape: Any) -> Any:
+    given = tuple(shape) if np.ndim(shape) else (shape,)
+    shape = tuple([intrinsics.size(each, "a size") for each in given])
+    if np.asarray(indices).dtype.kind == "f":
+        raise TypeError("`unravel_index` needs integers")
+    indices = np.asarray(indices, int)
+    if intrinsics.holds_anywhere((indices < 0) | (indices >= math.prod(shape))):
+        raise ValueError("an index of `unravel_index` is out of bounds")
+    if indices.ndim and not shape:
+        raise ValueError("an array with no axes has only one index")
+    return unravelled(indices, shape)
+
+
+def unravelled(indices: Any, shape: Any) -> Any:
+    found = []
+    for size in shape[::-1]:
+        found.append(indices % max(size, 1))
+        indices = indices // max(size, 1)
+    return tuple(found[::-1])
+
+
+@written("numpy.select")
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    if len(condlist) != len(choicelist) or len(condlist) == 0:
+        raise ValueError("`select` needs at least one condition, and a choice for each")
+    choices = choicelist if isinstance(choicelist, (list, tuple)) else (choicelist,)
+    kind = intrinsics.common_dtype(*choices, default)
+    found = np.asarray(default).astype(kind)
+    for condition, choice in zip(condlist[::-1], choicelist[::-1], strict=True):
+        if np.asarray(condition).dtype != np.bool_:
+            raise TypeError("the conditions of `select` must be bools")
+        found = np.where(condition, np.asarray(choice).astype(kind), found)
+    return found
+
+
+@written("numpy.take array:take")
+def _take(a: Any, indices: Any, axis: Any = None) -> Any:
+    indices = intrinsics.integers(indices)
+    if axis is None:
+        return np.ravel(a)[indices]
+    a = np.atleast_1d(a)
+    return np.array(a[(slice(None),) * intrinsics.axis(axis, a.ndim) + (indices,)])
+
+
+@written("numpy.take_along_axis")
+def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    if axis is None:
+        return _take_along_axis(arr.ravel(), indices, 0)
+    axis = intrinsics.axis(axis, arr.ndim)
+    if indices.dtype.kind != "i":
+        raise IndexError("the indices of `take_along_axis` must be integers")
+    if indices.ndim != arr.ndim:
+        raise ValueError("the indices of `take_along_axis` must have as many axes as the array")
+    for k in intrinsics.counted(arr.ndim):
+        if (
+            k != axis
+            and arr.shape[k] != indices.shape[k]
+            and 1 not in (arr.shape[k], indices.shape[k])
+        ):
+            raise IndexError("the indices of `take_along_axis` do not fit the array's other axes")
+    grid = list(np.ix_(*[np.arange(each) for each in arr.shape]))
+    grid[axis] = indices
+    return arr[tuple(grid)]

@@ -55,16 +55,6 @@ def _stack(arrays: Any, axis: Any = 0) -> Any:
     return np.moveaxis(stacked, 0, intrinsics.axis(axis, stacked.ndim))
 
 
-@written("numpy.atleast_1d")
-def _atleast_1d(a: Any, /) -> Any:
-    return np.asarray(a) if np.ndim(a) else np.expand_dims(a, 0)
-
-
-@written("numpy.atleast_2d")
-def _atleast_2d(a: Any, /) -> Any:
-    return np.asarray(a) if np.ndim(a) > 1 else np.atleast_1d(a)[None]
-
-
 @written("numpy.vstack")
 def _vstack(arrays: Any, /) -> Any:
     return np.concatenate([np.atleast_2d(each) for each in _pieces(arrays)])

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from chad.lang.python.library.ufuncs import define_primitive, delivered, primitive, ufunc
 from chad.lang.python.values.objects import Object
-from chad.lang.python.values.registry import builtin, define, written
+from chad.lang.python.values.registry import builtin, written
 from chad.lang.python.values.state import ReaderState
 
 _SAME_NAME = (
     "add subtract multiply divide floor_divide remainder power negative sign copysign hypot"
     " exp exp2 expm1 log log2 log10 log1p logaddexp sqrt cbrt sin cos tan sinh cosh tanh"
-    " isnan less less_equal greater greater_equal equal not_equal"
 )
 for _name in _SAME_NAME.split():
     define_primitive(f"numpy.{_name}", _name)
@@ -182,46 +180,16 @@ def _clipped(a: Any, /, min: Any = None, max: Any = None, out: Any = None) -> An
     return delivered(found if max is None else np.minimum(found, max), out)
 
 
-# Tests
-
-
-@ufunc("numpy.isfinite")
-def _isfinite(x: Any) -> Any:
-    return np.abs(x) < math.inf
-
-
-@ufunc("numpy.isinf")
-def _isinf(x: Any) -> Any:
-    return np.abs(x) == math.inf
-
-
-@ufunc("numpy.logical_not")
-def _logical_not(x: Any) -> Any:
-    return ~np.asarray(x, bool)
-
-
-@ufunc("numpy.logical_and")
-def _logical_and(a: Any, b: Any) -> Any:
-    return np.asarray(a, bool) & np.asarray(b, bool)
-
-
-@ufunc("numpy.logical_or")
-def _logical_or(a: Any, b: Any) -> Any:
-    return np.asarray(a, bool) | np.asarray(b, bool)
-
-
-@ufunc("numpy.logical_xor")
-def _logical_xor(a: Any, b: Any) -> Any:
-    return np.asarray(a, bool) != np.asarray(b, bool)
-
-
-def _outer(name: str, state: ReaderState, a: Object, b: Object, /) -> Object:
-    return state.call(_all_pairs, getattr(np, name), a, b)
-
-
-def _all_pairs(function: Any, a: Any, b: Any) -> Any:
-    return function(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), np.asarray(b))
-
-
-for _name in ("add", "subtract", "multiply", "maximum", "minimum"):
-    define(f"numpy.{_name}.outer", partial(_outer, _name))
+@written("numpy.nan_to_num")
+def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    x = np.array(x)
+    if x.dtype.kind != "f":
+        return x
+    largest = np.finfo(x.dtype).max
+    for is_bad, value in (
+        (np.isnan(x), nan),
+        (x == math.inf, largest if posinf is None else posinf),
+        (x == -math.inf, -largest if neginf is None else neginf),
+    ):
+        x = np.where(is_bad, np.full_like(x, value), x)
+    return x

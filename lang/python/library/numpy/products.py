@@ -150,15 +150,6 @@ def _cross(a: Any, b: Any, /) -> Any:
     return a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]]
 
 
-@written("numpy.linalg.multi_dot")
-def _multi_dot(arrays: Any, /) -> Any:
-    if len(arrays) < 2:
-        raise ValueError("`multi_dot` needs at least two arrays")
-    if len(arrays) > 2 and not (1 <= np.ndim(arrays[0]) <= 2 and 1 <= np.ndim(arrays[-1]) <= 2):
-        raise np.linalg.LinAlgError("`multi_dot` needs a vector or a matrix at each end")
-    product = arrays[0]
-    for each in arrays[1:-1]:
-        if np.ndim(each) != 2:
-            raise np.linalg.LinAlgError("`multi_dot` needs matrices between its ends")
-        product = np.dot(product, each)
-    return np.dot(product, arrays[-1])
+@written("numpy.trace array:trace")
+def _trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
+    return np.sum(np.diagonal(a, offset, axis1, axis2), -1)

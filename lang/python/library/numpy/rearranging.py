@@ -7,7 +7,6 @@ from typing import Any, Literal
 import numpy as np
 
 from chad.lang.python.library import intrinsics
-from chad.lang.python.library.numpy.reductions import SortKind
 from chad.lang.python.values.registry import written
 
 _PadMode = Literal[
@@ -116,29 +115,3 @@ def _padded_positions(size: Any, before: Any, after: Any, mode: str) -> Any:
     repeats = int(mode == "symmetric")
     period = max(2 * (size - 1 + repeats), 1)
     return np.minimum(at % period, period - repeats - at % period)
-
-
-@written("numpy.apply_along_axis")
-def _apply_along_axis(func1d: Any, axis: Any, arr: Any, *rest: Any) -> Any:
-    axis = intrinsics.axis(axis, np.ndim(arr))
-    if np.ndim(arr) != 2:
-        raise NotImplementedError("`apply_along_axis` needs a matrix; use a comprehension")
-    rows = np.moveaxis(arr, axis, 1)
-    if len(rows) == 0:
-        raise ValueError("`apply_along_axis` has nothing to apply its function to")
-    found = np.array([func1d(each, *rest) for each in rows])
-    return found if axis else np.moveaxis(found, 0, -1)
-
-
-@written("array:sort")
-def _sort(a: Any, /, axis: Any = -1, kind: SortKind = None) -> None:
-    a[...] = np.sort(a, intrinsics.axis(axis, a.ndim))
-
-
-@written("array:fill")
-def _fill(a: Any, value: Any, /) -> None:
-    if np.size(value) != 1:
-        raise ValueError("`fill` takes one number")
-    if np.ndim(value):
-        raise NotImplementedError("`fill` takes a number, not an array; use `.item()`")
-    a[...] = np.array(value.item() if isinstance(value, np.generic) else value, a.dtype)

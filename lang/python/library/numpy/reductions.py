@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Literal
+from typing import Any
+
+import numpy as np
 
 from chad.lang import ir
 from chad.lang.ir import BOOL, F64, I64, ZERO, Atom
@@ -11,11 +13,8 @@ from chad.lang.python.library import arrays, axes
 from chad.lang.python.library.numpy import reshaping
 from chad.lang.python.values import lists
 from chad.lang.python.values.objects import Object
-from chad.lang.python.values.registry import define
+from chad.lang.python.values.registry import define, written
 from chad.lang.python.values.state import ReaderState
-
-# Ours is stable. NumPy's others leave the order of ties open, so that serves for them too.
-SortKind = Literal["quicksort", "mergesort", "heapsort", "stable", None]
 
 
 def _terms(state: ReaderState, name: str, a: Object, dtype: Object) -> Atom:
@@ -71,7 +70,7 @@ def _extreme(
     return state.wrap(_reduced(state, name, atom, axis, keepdims))
 
 
-def _along(state: ReaderState, name: str, atom: Atom, axis: Object) -> Object:
+def along_axis(state: ReaderState, name: str, atom: Atom, axis: Object) -> Object:
     if axis is None or not (atom.shape or name == "sort"):
         atom = arrays.atom_of(state, reshaping.flattened(state, state.wrap(atom)))
     along = axes.one_axis(state, -1 if axis is None else axis, len(atom.shape))
@@ -81,13 +80,7 @@ def _along(state: ReaderState, name: str, atom: Atom, axis: Object) -> Object:
 def _running(
     name: str, state: ReaderState, a: Object, axis: Object = None, dtype: Object = None
 ) -> Object:
-    return arrays.copied(state, _along(state, name, _terms(state, name, a, dtype), axis), dtype)
-
-
-def _sorting(
-    name: str, state: ReaderState, a: Object, axis: Object = -1, kind: SortKind = None
-) -> Object:
-    return _along(state, name, arrays.atom_of(state, a), axis)
+    return arrays.copied(state, along_axis(state, name, _terms(state, name, a, dtype), axis), dtype)
 
 
 for _name in ("sum", "mean", "prod"):
@@ -98,5 +91,8 @@ for _name in ("max", "min"):
     define(f"numpy.a{_name}", partial(_extreme, _name))
 for _name in ("cumsum", "cumprod"):
     define(f"numpy.{_name} array:{_name}", partial(_running, _name))
-define("numpy.sort", partial(_sorting, "sort"))
-define("numpy.argsort array:argsort", partial(_sorting, "argsort"))
+
+
+@written("numpy.nansum")
+def _nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(np.where(np.isnan(a), 0, np.asarray(a)), axis, keepdims=keepdims)

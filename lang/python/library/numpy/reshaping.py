@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from chad.lang import ir
 from chad.lang.arrays import notation
@@ -12,7 +15,7 @@ from chad.lang.python.library.arrays import copied, is_array, linked, only_eleme
 from chad.lang.python.library.axes import chosen_axes, is_one, one_axis, several, shape_of
 from chad.lang.python.values import containers, indexing, lists
 from chad.lang.python.values.objects import Axis, Object
-from chad.lang.python.values.registry import PROPERTIES, builtin
+from chad.lang.python.values.registry import PROPERTIES, builtin, written
 from chad.lang.python.values.state import ReaderState
 
 _LEFT_OVER = ir.constant(-1)
@@ -140,3 +143,13 @@ def _broadcast_to(state: ReaderState, a: Object, shape: Object) -> Object:
 
 
 PROPERTIES.update(T=_transpose, mT=lambda state, a: _moveaxis(state, a, -1, -2))
+
+
+@written("numpy.atleast_1d")
+def _atleast_1d(a: Any, /) -> Any:
+    return np.asarray(a) if np.ndim(a) else np.expand_dims(a, 0)
+
+
+@written("numpy.atleast_2d")
+def _atleast_2d(a: Any, /) -> Any:
+    return np.asarray(a) if np.ndim(a) > 1 else np.atleast_1d(a)[None]

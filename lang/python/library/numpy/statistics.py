@@ -10,8 +10,6 @@ import numpy as np
 from chad.lang.python.library import intrinsics
 from chad.lang.python.values.registry import written
 
-# Two things that have changed between the versions of NumPy that we support.
-_COUNT_TYPE = type(np.count_nonzero(()))
 _COV_TURNS_ONE_ROW = np.cov([[0.0, 1.0]], rowvar=False, ddof=0).ndim == 2
 
 
@@ -56,12 +54,6 @@ def _lined_up(weights: Any, shape: Any, axes: Any) -> Any:
         raise ValueError("the weights of `average` must have the shape of the axes to average")
     widened = weights[(..., *(None,) * (len(shape) - len(axes)))] if axes else weights
     return np.moveaxis(widened, intrinsics.counted(len(axes)), axes)
-
-
-@written("numpy.count_nonzero")
-def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    count = np.sum(np.asarray(a).astype(bool), axis, keepdims=keepdims)
-    return _COUNT_TYPE(count) if axis is None and not keepdims else count
 
 
 @written("numpy.ptp")
@@ -127,32 +119,12 @@ def _interpolated(a: Any, q: Any, axis: Any, keepdims: bool) -> Any:
     return _unless_missing(found, ordered)
 
 
-@written("numpy.nansum")
-def _nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return np.sum(np.where(np.isnan(a), 0, np.asarray(a)), axis, keepdims=keepdims)
-
-
 @written("numpy.nanmean")
 def _nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     if np.asarray(a).dtype.kind != "f":
         return np.mean(a, axis, keepdims=keepdims)
     total = np.nansum(a, axis, keepdims=keepdims)
     return total / np.sum(~np.isnan(a), axis, keepdims=keepdims).astype(total.dtype)
-
-
-@written("numpy.nan_to_num")
-def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    x = np.array(x)
-    if x.dtype.kind != "f":
-        return x
-    largest = np.finfo(x.dtype).max
-    for is_bad, value in (
-        (np.isnan(x), nan),
-        (x == math.inf, largest if posinf is None else posinf),
-        (x == -math.inf, -largest if neginf is None else neginf),
-    ):
-        x = np.where(is_bad, np.full_like(x, value), x)
-    return x
 
 
 @written("numpy.cov")

@@ -13,6 +13,7 @@ import numpy as np
 
 from chad.lang import ir
 from chad.lang.ir import ONE, ZERO, Atom
+from chad.lang.python.library.python.math import as_float, as_integer
 from chad.lang.python.values import (
     containers,
     doubts,
@@ -341,3 +342,36 @@ def _class_of(state: ReaderState, value: Object) -> type:
 @builtin("builtins.str")
 def _str(state: ReaderState, value: Object, /) -> Object:
     return str(containers.text_part(state, value))
+
+
+define("builtins.int", partial(as_integer, ""))
+
+
+@builtin("builtins.float")
+def _float(state: ReaderState, x: Object, /) -> Object:
+    return number(as_float(state, x, "float").atom)
+
+
+@builtin("builtins.bool")
+def _bool(state: ReaderState, x: Object, /) -> Object:
+    return number(state.truth(x))
+
+
+@builtin("builtins.round")
+def _round(state: ReaderState, x: Object, /, ndigits: Object = None) -> Object:
+    if ndigits is None:
+        return as_integer("round", state, x)
+    if state.scalar(x, "`round`").weak:
+        state.fail("Python rounds to digits in decimal, which is not supported; use `np.round`")
+    return state.call(np.round, x, ndigits)
+
+
+@builtin("builtins.abs")
+def _abs(state: ReaderState, x: Object, /) -> Object:
+    if method := state.special_method(x, "__abs__"):
+        return state.call(method, x)
+    if issubclass(state.type_of(x), list | tuple | range):
+        state.wrong("`abs` needs a number or an array", x)
+    if not (given := state.numeric(x, "`abs`")).weak:
+        return state.call(np.abs, x)
+    return state.value_of(numbers.computed(state, "abs", [given], python=True))

@@ -16,7 +16,7 @@ from chad.lang.ir import F64, I64
 from chad.lang.ops.formulas import Term, call, where
 from chad.lang.ops.primitives import PRIMITIVES
 from chad.lang.python.library import intrinsics
-from chad.lang.python.values import bounds, numbers, operators
+from chad.lang.python.values import bounds, operators
 from chad.lang.python.values.objects import Number, Object, number
 from chad.lang.python.values.registry import builtin, define, written
 from chad.lang.python.values.state import ReaderState
@@ -77,7 +77,7 @@ _OUTSIDE: dict[str, tuple[Callable[..., Term], str]] = {
 _OVERFLOWING = ("exp2", "sinh", "cosh", "gamma", "lgamma", "power")
 
 
-def _as_float(state: ReaderState, x: Object, what: str) -> Term:
+def as_float(state: ReaderState, x: Object, what: str) -> Term:
     return Term(state.builder, state.builder.cast(state.scalar(x, f"`{what}`").atom, F64))
 
 
@@ -90,7 +90,7 @@ def _math(title: str, name: str, state: ReaderState, /, *given: Object) -> Objec
     """Apply the primitive `name` for the function `title`, with that function's checks."""
     if len(given) != PRIMITIVES[name].arity:
         state.dead_end(f"wrong number of arguments for `{title}`", TypeError)
-    operands = [_as_float(state, each, title) for each in given]
+    operands = [as_float(state, each, title) for each in given]
     if name in _OUTSIDE:
         is_outside, needed = _OUTSIDE[name]
         message = f"math domain error: `{title}` needs {needed}"
@@ -123,13 +123,13 @@ def _log(state: ReaderState, x: Object, base: Object = ..., /) -> Object:
     if base is ...:
         return found
     divisor = _math("math.log", "log", state, base)
-    is_one = call("equal", _as_float(state, divisor, "math.log"), 0)
+    is_one = call("equal", as_float(state, divisor, "math.log"), 0)
     _raise_if(state, is_one, "division by zero: the base of `math.log` is 1", ZeroDivisionError)
     return operators.binary(state, ast.Div(), found, divisor)
 
 
 def _through_numpy(function: Any, state: ReaderState, x: Object, /) -> Object:
-    given = Number(_as_float(state, x, function.__name__).atom)
+    given = Number(as_float(state, x, function.__name__).atom)
     return number(state.scalar(state.call(function, given), "").atom)
 
 
@@ -150,7 +150,7 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
 # Conversions
 
 
-def _whole(name: str, state: ReaderState, x: Object, /) -> Object:
+def as_integer(name: str, state: ReaderState, x: Object, /) -> Object:
     """Convert to an integer, after rounding with the primitive `name` if there is one."""
     given = Term(state.builder, state.scalar(x, f"`{name or 'int'}`").atom)
     if given.atom.dtype.is_float:
@@ -162,39 +162,9 @@ def _whole(name: str, state: ReaderState, x: Object, /) -> Object:
     return number(state.builder.cast(given.atom, I64))
 
 
-define("math.floor", partial(_whole, "floor"))
-define("math.ceil", partial(_whole, "ceil"))
-define("builtins.int math.trunc", partial(_whole, ""))
-
-
-@builtin("builtins.float")
-def _float(state: ReaderState, x: Object, /) -> Object:
-    return number(_as_float(state, x, "float").atom)
-
-
-@builtin("builtins.bool")
-def _bool(state: ReaderState, x: Object, /) -> Object:
-    return number(state.truth(x))
-
-
-@builtin("builtins.round")
-def _round(state: ReaderState, x: Object, /, ndigits: Object = None) -> Object:
-    if ndigits is None:
-        return _whole("round", state, x)
-    if state.scalar(x, "`round`").weak:
-        state.fail("Python rounds to digits in decimal, which is not supported; use `np.round`")
-    return state.call(np.round, x, ndigits)
-
-
-@builtin("builtins.abs")
-def _abs(state: ReaderState, x: Object, /) -> Object:
-    if method := state.special_method(x, "__abs__"):
-        return state.call(method, x)
-    if issubclass(state.type_of(x), list | tuple | range):
-        state.wrong("`abs` needs a number or an array", x)
-    if not (given := state.numeric(x, "`abs`")).weak:
-        return state.call(np.abs, x)
-    return state.value_of(numbers.computed(state, "abs", [given], python=True))
+define("math.floor", partial(as_integer, "floor"))
+define("math.ceil", partial(as_integer, "ceil"))
+define("math.trunc", partial(as_integer, ""))
 
 
 # Sums and lengths

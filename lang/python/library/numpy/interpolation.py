@@ -1,0 +1,39 @@
+"""Models of `numpy.interpolation`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from chad.lang.python.values.registry import written
+
+
+@written("numpy.polyval")
+def _polyval(p: Any, x: Any) -> Any:
+    x = np.asarray(x)
+    total = np.zeros_like(x)
+    for coefficient in np.asarray(p):
+        total = total * x + coefficient
+    return total
+
+
+@written("numpy.interp")
+def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    x, xp, fp = np.asarray(x, float), np.asarray(xp, float), np.asarray(fp, float)
+    if xp.ndim != 1 or xp.shape != fp.shape:
+        raise ValueError("`xp` and `fp` must be vectors of one length")
+    if len(xp) == 0:
+        raise ValueError("`interp` needs at least one point")
+    low = np.clip(np.searchsorted(xp, x, "right") - 1, 0, len(xp) - 1)
+    high = np.minimum(low + 1, len(xp) - 1)
+    width = xp[high] - xp[low]
+    slope = (fp[high] - fp[low]) / np.where(width == 0, 1, width)
+    found = slope * (x - xp[low]) + fp[low]
+    # Beside a value that is not finite, NumPy tries the point itself, then the other end.
+    backwards = slope * (x - xp[high]) + fp[high]
+    is_level = (x == xp[low]) | (len(xp) == 1) | (np.isnan(backwards) & (fp[low] == fp[high]))
+    is_level = is_level & (~np.isnan(x) | (len(xp) == 1))
+    found = np.where(np.isnan(found), np.where(is_level, fp[low], backwards), found)
+    found = np.where(x < xp[0], fp[0] if left is None else float(left), found)
+    return np.where(x > xp[-1], fp[-1] if right is None else float(right), found)

@@ -1,0 +1,117 @@
+"""Models of `numpy.linalg`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chad.lang.python.library import intrinsics
+from chad.lang.python.library.determinants import determinant, on_each, square_matrices
+from chad.lang.python.library.matrices import in_float64, inverse, lower_factor, solved, square
+from chad.lang.python.values.registry import written
+
+
+@written("numpy.linalg.solve")
+def _solve(a: Any, b: Any) -> Any:
+    a, b = square(a), np.asarray(b)
+    if b.ndim == 0:
+        raise ValueError("`solve` needs a vector or a matrix on the right")
+    return in_float64(solved, a, b)
+
+
+@written("numpy.linalg.inv")
+def _inv(a: Any) -> Any:
+    return in_float64(inverse, square(a))
+
+
+@written("numpy.linalg.matrix_power")
+def _matrix_power(a: Any, n: Any) -> Any:
+    a = square(a)
+    # The sign decides the type of the result, unless the matrix has floats already.
+    n = intrinsics.integer(n, "`n`") if a.dtype.kind == "f" else intrinsics.constant_if_possible(n)
+    if n == 0:
+        return np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape).copy()
+    product = factor = np.linalg.inv(a) if n < 0 else a  # the first power is the array itself
+    for _ in range(abs(n) - 1):
+        product = product @ factor
+    return product
+
+
+@written("numpy.linalg.cholesky")
+def _cholesky(a: Any, /, *, upper: bool = False) -> Any:
+    return (
+        in_float64(lower_factor, square(a).mT).mT if upper else in_float64(lower_factor, square(a))
+    )
+
+
+@written("numpy.linalg.norm")
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = intrinsics.floats(x)
+    axes = intrinsics.axes_to_reduce(axis, x.ndim)
+    if axis is None and ord is None:
+        return np.sqrt(np.sum(x**2, keepdims=keepdims))
+    if len(axes) == 1:
+        return _vector_norm(x, ord, axes, keepdims)
+    if len(axes) != 2:
+        raise ValueError("a norm is taken along one axis or two")
+    if ord in (None, "fro", "f"):
+        return np.sqrt(np.sum(x**2, axes, keepdims=keepdims))
+    if ord in (2, -2, "nuc"):
+        raise NotImplementedError("the norms of a matrix that need its SVD are not supported")
+    if ord not in (1, -1, math.inf, -math.inf):
+        raise ValueError("a matrix has no norm of this order")
+    sums = np.sum(np.abs(x), axes[0 if abs(ord) == 1 else 1], keepdims=True)
+    return _extreme(sums, ord > 0, axes, keepdims)
+
+
+def _vector_norm(x: Any, ord: Any, axes: Any, keepdims: bool) -> Any:
+    if isinstance(ord, str):
+        raise ValueError("a vector has no norm of this order")
+    if ord is None or ord == 2:
+        return np.sqrt(np.sum(x**2, axes, keepdims=keepdims))
+    if ord == 0:
+        return np.sum((x != 0).astype(x.dtype), axes, keepdims=keepdims)
+    if abs(ord) == math.inf:
+        return _extreme(np.abs(x), ord > 0, axes, keepdims)
+    return np.sum(np.abs(x) ** float(ord), axes, keepdims=keepdims) ** (1 / float(ord))
+
+
+def _extreme(sizes: Any, largest: bool, axes: Any, keepdims: bool) -> Any:
+    if not largest:
+        return np.min(sizes, axes, keepdims=keepdims)
+    if math.prod([sizes.shape[k] for k in axes]) == 0:  # the versions of NumPy differ
+        raise NotImplementedError("this norm of an empty array is not supported")
+    return np.max(sizes, axes, keepdims=keepdims)
+
+
+class SlogdetResult(NamedTuple):
+    sign: Any
+    logabsdet: Any
+
+
+@written("numpy.linalg.slogdet")
+def _slogdet(a: Any, /) -> Any:
+    a = square_matrices(a, np.linalg.LinAlgError)
+    return SlogdetResult(on_each(intrinsics.det_sign, a), on_each(intrinsics.logdet, a))
+
+
+@written("numpy.linalg.det")
+def _det(a: Any, /) -> Any:
+    a = square_matrices(a, np.linalg.LinAlgError)
+    return on_each(determinant, a.astype(float)).astype(a.dtype)
+
+
+@written("numpy.linalg.multi_dot")
+def _multi_dot(arrays: Any, /) -> Any:
+    if len(arrays) < 2:
+        raise ValueError("`multi_dot` needs at least two arrays")
+    if len(arrays) > 2 and not (1 <= np.ndim(arrays[0]) <= 2 and 1 <= np.ndim(arrays[-1]) <= 2):
+        raise np.linalg.LinAlgError("`multi_dot` needs a vector or a matrix at each end")
+    product = arrays[0]
+    for each in arrays[1:-1]:
+        if np.ndim(each) != 2:
+            raise np.linalg.LinAlgError("`multi_dot` needs matrices between its ends")
+        product = np.dot(product, each)
+    return np.dot(product, arrays[-1])

@@ -1,0 +1,71 @@
+"""Models of `numpy.logic`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from chad.lang.python.library import intrinsics
+from chad.lang.python.library.ufuncs import define_primitive, ufunc
+from chad.lang.python.values.registry import written
+
+for _name in ("isnan", "less", "less_equal", "greater", "greater_equal", "equal", "not_equal"):
+    define_primitive(f"numpy.{_name}", _name)
+
+
+@written("numpy.isscalar")
+def _isscalar(value: Any, /) -> Any:
+    return isinstance(value, (int, float, str, np.generic))
+
+
+@written("numpy.isclose")
+def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    a, b = intrinsics.listless(a), intrinsics.listless(b) * 1.0
+    near = abs(a - b) <= intrinsics.listless(atol) + intrinsics.listless(rtol) * abs(b)
+    found = (near & np.isfinite(b)) | np.equal(a, b)
+    return found | (np.isnan(a) & np.isnan(b)) if equal_nan else found
+
+
+@written("numpy.allclose")
+def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    return bool(np.all(np.isclose(a, b, rtol, atol, equal_nan)))
+
+
+@written("numpy.array_equal")
+def _array_equal(a: Any, b: Any, /) -> Any:
+    if np.ndim(a) != np.ndim(b):
+        return False
+    steps = np.arange(min(np.size(a), np.size(b)))
+    return np.shape(a) == np.shape(b) and bool(np.all(np.take(a, steps) == np.take(b, steps)))
+
+
+@ufunc("numpy.isfinite")
+def _isfinite(x: Any) -> Any:
+    return np.abs(x) < math.inf
+
+
+@ufunc("numpy.isinf")
+def _isinf(x: Any) -> Any:
+    return np.abs(x) == math.inf
+
+
+@ufunc("numpy.logical_not")
+def _logical_not(x: Any) -> Any:
+    return ~np.asarray(x, bool)
+
+
+@ufunc("numpy.logical_and")
+def _logical_and(a: Any, b: Any) -> Any:
+    return np.asarray(a, bool) & np.asarray(b, bool)
+
+
+@ufunc("numpy.logical_or")
+def _logical_or(a: Any, b: Any) -> Any:
+    return np.asarray(a, bool) | np.asarray(b, bool)
+
+
+@ufunc("numpy.logical_xor")
+def _logical_xor(a: Any, b: Any) -> Any:
+    return np.asarray(a, bool) != np.asarray(b, bool)

@@ -1,0 +1,30 @@
+"""Models of `functools`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from chad.lang.python.library.python.builtins import ABSENT
+from chad.lang.python.values.objects import Builtin, Object
+from chad.lang.python.values.registry import builtin, written
+from chad.lang.python.values.state import ReaderState
+
+
+@written("functools.reduce")
+def _reduce(function: Any, items: Any, /, initial: Any = ABSENT) -> Any:
+    if initial is ABSENT:
+        if not (items := list(items)):
+            raise TypeError("`reduce` of nothing; give it an initial value")
+        initial, items = items[0], items[1:]
+    total = initial
+    for item in items:
+        total = function(total, item)
+    return total
+
+
+@builtin("functools.partial")
+def _partial(state: ReaderState, function: Object, /, *first: Object, **named: Object) -> Object:
+    return Builtin(
+        "partial",
+        lambda state, /, *rest, **more: state.call(function, *first, *rest, **{**named, **more}),
+    )

@@ -1,0 +1,137 @@
+"""Models of `scipy.linalg`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+
+from chad.lang.python.library import intrinsics
+from chad.lang.python.library.determinants import determinant, on_each, square_matrices
+from chad.lang.python.library.matrices import (
+    for_scipy,
+    inverse,
+    lower_factor,
+    mirrored,
+    solved,
+    square,
+)
+from chad.lang.python.values.registry import written
+
+_Structure = Literal[
+    "gen", "general", "pos", "positive definite", "sym", "symmetric", "her", "hermitian",
+    "diagonal", "tridiagonal", "banded", "upper triangular", "lower triangular", None,
+]  # fmt: skip
+
+
+def _one_matrix(a: Any, check_finite: bool) -> Any:
+    a = for_scipy(a, check_finite)
+    if a.ndim != 2:
+        raise NotImplementedError("this takes one matrix; for a stack, use `np.linalg`")
+    return square(a)
+
+
+def _right_side(b: Any, check_finite: bool) -> Any:
+    b = for_scipy(b, check_finite)
+    if b.ndim not in (1, 2):
+        raise NotImplementedError("this solves for a vector or a matrix; use `np.linalg.solve`")
+    return b
+
+
+@written("scipy.linalg.inv")
+def _inv(a: Any, *, check_finite: bool = True) -> Any:
+    return intrinsics.each_matrix(inverse, square(for_scipy(a, check_finite)))
+
+
+@written("scipy.linalg.solve")
+def _solve(
+    a: Any, b: Any, lower: bool = False, *, check_finite: bool = True, assume_a: _Structure = None
+) -> Any:
+    a, b = _one_matrix(a, check_finite), _right_side(b, check_finite)
+    if len(a) == 1 and len(b) != 1:
+        raise NotImplementedError("this right side does not fit a matrix of one row; divide by it")
+    a = a.astype(intrinsics.common_dtype(a, b))
+    if assume_a in (None, "gen", "general"):
+        return solved(a, b)
+    if assume_a in ("sym", "symmetric", "her", "hermitian"):
+        return solved(mirrored(a, lower), b)
+    if assume_a not in ("pos", "positive definite"):
+        raise NotImplementedError("this `assume_a` is not supported; leave it out")
+    if len(a) == 1:  # SciPy just divides
+        return solved(a, b)
+    return _by_factor(lower_factor(a, lower), b)
+
+
+@written("scipy.linalg.solve_triangular")
+def _solve_triangular(
+    a: Any,
+    b: Any,
+    trans: Any = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    *,
+    check_finite: bool = True,
+) -> Any:
+    a, b = _one_matrix(a, check_finite), _right_side(b, check_finite)
+    if trans not in (0, 1, 2, "N", "T", "C"):
+        raise ValueError("`trans` must be 0, 1, 2, 'N', 'T' or 'C'")
+    if unit_diagonal:
+        a = np.where(np.eye(len(a), dtype=bool), 1, a)
+    if intrinsics.holds_anywhere(np.diagonal(a) == 0) and b.size:
+        raise np.linalg.LinAlgError("this triangular matrix is singular: its diagonal has a zero")
+    if trans not in (0, "N"):
+        a, lower = a.T, not lower
+    return intrinsics.solve_lower(a, b) if lower else intrinsics.solve_upper(a, b)
+
+
+def _by_factor(factor: Any, b: Any) -> Any:
+    return intrinsics.solve_upper(factor.T, intrinsics.solve_lower(factor, b))
+
+
+@written("scipy.linalg.cholesky")
+def _cholesky(a: Any, lower: bool = False, *, check_finite: bool = True) -> Any:
+    factor = lower_factor(_one_matrix(a, check_finite), lower)
+    return factor if lower else factor.T
+
+
+@written("scipy.linalg.cho_factor")
+def _cho_factor(a: Any, lower: bool = False, *, check_finite: bool = True) -> Any:
+    """SciPy leaves the other triangle as it was."""
+    factor = _cholesky(a, lower, check_finite=check_finite)
+    below = np.arange(len(factor))[:, None] >= np.arange(len(factor))
+    return np.where(below if lower else below.T, factor, a), lower
+
+
+@written("scipy.linalg.cho_solve")
+def _cho_solve(c_and_lower: Any, b: Any, *, check_finite: bool = True) -> Any:
+    c, lower = c_and_lower
+    c, b = _one_matrix(c, check_finite), _right_side(b, check_finite)
+    return _by_factor(c if lower else c.T, b)
+
+
+@written("scipy.linalg.norm")
+def _norm(
+    a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
+) -> Any:
+    """For floats SciPy calls BLAS, which keeps the squares in range, and gives a Python float."""
+    a = np.asarray(a)
+    if check_finite and intrinsics.holds_anywhere(~np.isfinite(a)):
+        raise ValueError("this array must not contain infinities or NaN")
+    if a.dtype.kind != "f" or axis is not None or keepdims or intrinsics.is_known_empty(a):
+        return np.linalg.norm(a, ord, axis, keepdims)
+    if a.ndim == 1 and ord in (None, 2):
+        x = a.astype(float)
+        largest = np.max(np.abs(np.append(x, 0.0)))
+        unit = 2.0**600 if largest > 2.0**400 else 2.0**-600 if largest < 2.0**-400 else 1.0
+        return float((unit * np.linalg.norm(x / unit)).astype(a.dtype))
+    found = np.linalg.norm(a, ord)
+    return float(found) if a.ndim == 2 and ord in (1, math.inf) else found
+
+
+@written("scipy.linalg.det")
+def _det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    a = square_matrices(a, ValueError)
+    if check_finite and not np.all(np.isfinite(a)):
+        raise ValueError("the matrix must not contain infinities or NaN")
+    return on_each(determinant, a.astype(float))
