@@ -29,6 +29,7 @@ fuzz: $(READY)
 	$(BIN)/python fuzz/planted.py
 	$(BIN)/python fuzz/python_programs.py
 	$(BIN)/python fuzz/python_planted.py
+	$(BIN)/python fuzz/library.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -300,9 +300,12 @@ _EXCEPTIONS = {
         draw, draw.one_of(-1, 0, 0)
     ),
     r"numpy.searchsorted/0": ordered,
-    r"numpy.add.at/1|numpy.(insert|delete)/1": places,
+    r"numpy.add.at/1": places,
+    r"numpy.(insert|delete)/1": either(places, small),
+    r"numpy.insert/2": either(scalar, vector, data),
     r"numpy.add.at/0": array,
     r"numpy.apply_along_axis/0": either(unary, texts("np.cumsum", "lambda v: np.outer(v, v)")),
+    r"scipy.stats.*pmf/0": lambda draw: integers(draw, draw.one_of(-1, 0, 0)),
     r"scipy.stats.*/\d": data,
     r".*linalg.(?!norm|multi_dot|cho_solve).*/0": matrix,
     r".*linalg.*solve.*/1": right_side,

@@ -1,7 +1,12 @@
 """Compare a compiled call of a library function with the real one: its value, and its slopes.
 
-Each check returns "agreed", "rejected" (by both sides), "refused" (by chad alone, at its line) or
-"undecided". It raises `Fault` for anything else.
+Each check raises `Fault`, or returns one of these verdicts:
+
+    agreed          Both sides give the same result.
+    rejected        Both sides raise. For `check_slopes` it is enough that the real one does.
+    refused         Only chad raises, and it names the line.
+    undecided       The real function promises nothing here, or is not smooth here.
+    without slopes  The call takes no floats or gives none. Only `check_slopes` says this.
 """
 
 import copy
@@ -94,6 +99,8 @@ def _difference(found, wanted, nearby):
         return "structure", _both(found, wanted)
     for (path, own), (_, real) in zip(leaves(found, ""), leaves(wanted, ""), strict=True):
         own, real = np.asarray(own), np.asarray(real)
+        if real.dtype == object:  # chad returns a constant of over 64 bits as the nearest float
+            real = real.astype(float)
         if own.shape != real.shape:
             return "shape", f"at {path}: {_both(own.shape, real.shape)}"
         if path.startswith("[1]"):  # a list that is passed in gives its numbers one type
@@ -256,8 +263,10 @@ def check_slopes(call, backend="reference"):
     """Compare the gradient, and the Hessian times a vector, with differences along that vector."""
     result, values = call.real_outcome(), call.values()
     wrt = tuple(k for k, each in enumerate(values) if _flat(each).size)
-    if isinstance(result, Exception) or not wrt:
-        return "undecided"
+    if not wrt:
+        return "without slopes"
+    if isinstance(result, Exception):
+        return "rejected"
     statement = _statement(call, result)
     result = outcome(list, result) if isinstance(result, _LAZY) else result
     # A function that returns nothing has changed its first argument.
@@ -270,7 +279,7 @@ def check_slopes(call, backend="reference"):
         if np.asarray(each).dtype == np.float64
     ]
     if not terms:
-        return "undecided"
+        return "without slopes"
     function = defined(source := call.source(statement, f"return {' + '.join(terms[:6])}"))
 
     def moved(start, by):

@@ -123,7 +123,8 @@ def _round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     a = np.asarray(a)
     if _kind(decimals) == "f":
         raise TypeError("`decimals` must be an integer")
-    assert _kind(a) != "b", "`round` of bools is not supported; convert them with `.astype(float)`"
+    if _kind(a) == "b":
+        raise NotImplementedError("`round` of bools is not supported; use `.astype(float)` first")
     unit = 10.0 ** abs(int(decimals))
     if decimals < 0:
         found = (np.rint(a / unit) * unit).astype(a.dtype)

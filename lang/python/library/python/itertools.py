@@ -30,7 +30,8 @@ def _digits(pools: Any, position: Any) -> Any:
 
 @written("itertools.combinations")
 def _combinations(items: Any, r: int) -> Any:
-    assert r == 2, "`combinations` gives only pairs; write nested loops"
+    if r != 2:
+        raise NotImplementedError("`combinations` gives only pairs; write nested loops")
     pool = list(items)
     first, second = np.triu_indices(len(pool), 1)
     return _lazily(len(first), lambda k: (pool[first[k]], pool[second[k]]))
