@@ -1,7 +1,8 @@
-"""Draw arguments for the library's functions, by the names of their parameters.
+"""Draw random arguments for the library's functions, chosen by the names of their parameters.
 
-An argument is Python text, so a call that goes wrong can be printed and pasted. The pools need not
-give a valid call: the caller draws again until the real function accepts one.
+An argument is Python text, so a call that goes wrong can be printed and pasted. A pool is a
+function that takes a `Draw` and returns an `Argument`. The pools need not give a valid call: the
+caller draws again until the real function accepts one.
 """
 
 import math
@@ -21,16 +22,19 @@ _EXTREME = {
 
 @dataclass(frozen=True)
 class Argument:
+    """One argument of a call, as Python text."""
+
     text: str
-    inline: bool = True  # in the function's text; if not, it is passed to the function
+    inline: bool = True  # whether it is written in the function's text, or passed to the function
 
 
 class Draw:
-    """The choices for one call. Its arrays tend to share a shape and a dtype, so that they fit.
+    """The random choices for one call. Its arrays tend to share a shape and a dtype, so they fit.
 
-    The flavour of its numbers is "smooth" (floats with no ties), "round" (ties and zeros), or
-    "extreme" (NaN, infinities, huge and tiny values). Unless it `mixes`, all its numbers have one
-    type, since chad gives the items of a list, or the two sides of `max`, their common type.
+    The `flavour` of its numbers is "smooth" (floats with no ties), "round" (ties and zeros), or
+    "extreme" (NaN, infinities, huge and tiny values). Unless `mixes` is true, all its numbers have
+    one type. That suits Python's own functions, since chad converts the items of a list, and the
+    two sides of `max`, to a common type.
     """
 
     def __init__(self, random, flavour, dtype, mixes):
@@ -81,7 +85,7 @@ class Draw:
         return np.array([self.number(dtype) for _ in range(math.prod(shape))], dtype).reshape(shape)
 
     def spelled(self, values, as_array=False):
-        """Return the text of an array, or now and then of a Python number or list like it."""
+        """Return the text of an array, or sometimes of a Python number or list with its values."""
         is_python = self.chance(0.15 if values.ndim else 0.5) if self.mixes else self.is_python
         if is_python and not as_array:
             return repr(values.tolist())
@@ -97,7 +101,7 @@ class Draw:
         return Argument(text, inline=not text.startswith("np.") and self.chance(0.3))
 
     def option(self, *options):
-        """Return one of these constants, which is mostly written into the function."""
+        """Return one of these constants. It is usually written in the function's text."""
         return Argument(repr(self.one_of(*options)), inline=self.chance(0.8))
 
 
@@ -154,6 +158,8 @@ def fractions(draw):
 
 
 def several(pool, brackets=("[]", "()")):
+    """Return a pool of lists or tuples, each with up to three items from `pool`."""
+
     def collected(draw):
         items = [pool(draw) for _ in range(draw.one_of(0, 1, 2, 2, 2, 3, 3))]
         opening, closing = draw.one_of(*brackets)
@@ -176,6 +182,7 @@ def texts(*values):
 
 
 def joined(template, *pools):
+    """Return a pool that fills the template with one argument from each of the pools."""
     return lambda draw: Argument(template.format(*(pool(draw).text for pool in pools)), False)
 
 
@@ -263,8 +270,8 @@ subscripts = options(
 blocks = either(several(data, ["[]"]), several(several(data, ["[]"]), ["[]"]), arrays)
 places = either(integers, integers, several(integers, ["()"]), texts("slice(1, None)", "..."))
 
-# Where a name means something else. The first pattern that fits `entry/parameter` is taken, and a
-# parameter can also be given by its position.
+# The parameters for which `_BY_NAME` would be wrong. The first pattern that matches
+# `entry/parameter` or `entry/position` is used.
 _EXCEPTIONS = {
     r"array:.*/0": array,
     r"list:.*/0": python_list,

@@ -1,4 +1,4 @@
-"""Random calls of each entry in the library's table, as the text of a Python function."""
+"""Make random calls of each entry in the library's table, as the text of a Python function."""
 
 import contextlib
 import copy
@@ -67,7 +67,7 @@ _files = itertools.count()
 
 
 def defined(text):
-    """Return the function `case` of this text, with its source kept as a notebook would keep it."""
+    """Run the text, and return its function `case`. Keep the source where chad can find it."""
     name, space = f"<library case {next(_files)}>", dict(_NAMES)
     linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
     exec(compile(text, name, "exec"), space)
@@ -85,6 +85,8 @@ def outcome(function, *arguments):
 
 @dataclass(frozen=True)
 class Call:
+    """One call of an entry of the table, with its arguments as Python text."""
+
     entry: str
     positional: tuple[Argument, ...]
     keywords: tuple[tuple[str, Argument], ...]
@@ -92,11 +94,12 @@ class Call:
 
     @functools.cached_property
     def passed(self):
-        """The arguments that are parameters of the function, by their names there."""
+        """Map the name of each parameter of the test function to the text of its argument."""
         every = (*self.positional, *(each for _, each in self.keywords))
         return {f"a{k}": each.text for k, each in enumerate(every) if not each.inline}
 
     def values(self):
+        """Return fresh values of the arguments that are passed to the test function."""
         return [eval(text, _NAMES) for text in self.passed.values()]
 
     @functools.cached_property
@@ -117,9 +120,11 @@ class Call:
         return _OBSERVED.get(self.entry, "{}").format(self.bare_expression)
 
     def source(self, *lines):
+        """Return the text of a test function that has these lines as its body."""
         return "\n    ".join([f"def case({', '.join(self.passed)}):", *lines]) + "\n"
 
     def real_outcome(self):
+        """Return what the call gives in CPython, or the exception that it raises."""
         names = dict(zip(self.passed, self.values(), strict=True))
         return outcome(eval, self.expression, _NAMES | names)
 
@@ -134,9 +139,10 @@ class Call:
 
 @functools.cache
 def parameters_of(entry):
-    """Return the real function's parameters, and the keywords that only our model lists.
+    """Return the real function's parameters, and the keywords that only the model lists.
 
-    Without a real signature, the model's stands in, with one more slot that it does not have.
+    If Python cannot tell the real signature, use the model's with one more positional parameter.
+    That one shows whether a surplus argument is rejected.
     """
     if entry.startswith("property:"):
         return [Parameter("self", Parameter.POSITIONAL_ONLY)]
@@ -207,7 +213,7 @@ def _drawn(entry, draw, chosen, by_position):
 
 
 def _optional(entry):
-    """Return the positions of the optional parameters, and of those among them that we model."""
+    """Return the positions of all optional parameters, and of those that the model supports."""
     parameters = list(enumerate(parameters_of(entry)))
     every = [k for k, each in parameters if each.default is not Parameter.empty]
     if entry not in MODELS:

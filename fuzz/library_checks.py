@@ -23,7 +23,7 @@ from library_calls import defined, outcome
 import chad
 
 _LAZY = (Iterator, range, KeysView, ValuesView, ItemsView)
-# An error of one of these classes is about the values, so a caller may well be catching it.
+# Callers often catch these, so chad's error must have the same class as the real one.
 _CAUGHT = (
     np.linalg.LinAlgError,
     ValueError,
@@ -36,6 +36,8 @@ _TOLERANCE = {4: 2e-5, 8: 1e-11}  # by the size of a float
 
 
 class Fault(Exception):
+    """A difference between chad and the real function, with the code that shows it."""
+
     def __init__(self, kind, detail, call, source):
         given = "".join(f"{name} = {text}\n" for name, text in call.passed.items())
         lines = f"{call.entry}: {kind}\n{given}{source}{detail}".splitlines()
@@ -74,7 +76,7 @@ def _mapped(change, value):
 
 
 def _outline(value):
-    """Return the containers of a value, without its numbers."""
+    """Return the structure of a nested value, without its numbers."""
     if dataclasses.is_dataclass(value):
         return type(value), _outline(vars(value))
     if isinstance(value, dict):
@@ -127,6 +129,7 @@ def _difference(found, wanted, nearby):
 
 
 def _nearby(call, function):
+    """Yield the real function's results for inputs that are changed by a few roundings."""
     chance = np.random.default_rng(0)
 
     def rounded(value):
@@ -139,10 +142,10 @@ def _nearby(call, function):
 
 
 def _probes(call, result):
-    """Return ways to end the function after its call, of which the plainest comes last.
+    """Return the endings to try for the test function, as lists of lines. The plainest is last.
 
-    They return the arguments too, and whether each number is NumPy's or Python's. Those that write
-    to the result or to an argument show whether the two share memory.
+    Every ending returns the result, the arguments, and whether each number is NumPy's or Python's.
+    One may first write to the result or to an argument, which shows whether the two share memory.
     """
     given = dict(zip(call.passed, call.values(), strict=True))
     own = list(leaves(result, "result"))[:4]
@@ -170,7 +173,7 @@ def _statement(call, result):
 
 
 def _judge_error(error, wanted):
-    """Return the verdict on our error, or the kind of fault that it is."""
+    """Return the verdict on chad's error, or the kind of fault that it is."""
     if not isinstance(error, chad.Error):
         return "crash"
     if not (error.location and error.location.source.name.startswith("<library case")):
@@ -191,13 +194,13 @@ def _compiled_outcome(derive, function, backend, arguments):
 
 
 def _verdict(call, source, found, wanted):
-    """Judge a call in which either side raised."""
+    """Return the verdict on a call in which either side raised, or raise a `Fault`."""
     if not isinstance(found, Exception):
         raise Fault("not rejected", _both(found, wanted), call, source)
     verdict = _judge_error(found, wanted)
     if verdict in ("refused", "rejected"):
         return verdict
-    # We may raise where NumPy only warns, or where it skips a check as there is nothing to do.
+    # chad may raise where NumPy only warns, or where NumPy skips a check on an empty array.
     if verdict == "wrongly rejected":
         if call.real_warnings() or any(np.size(each) == 0 for _, each in leaves(wanted, "")):
             return "refused"
@@ -207,7 +210,7 @@ def _verdict(call, source, found, wanted):
 
 
 def _is_left_open(call, kind):
-    """Tell whether the real function promises nothing about what differs."""
+    """Tell whether the real function promises nothing about this kind of difference."""
     if "invalid value encountered in cast" in call.real_warnings():
         return True  # it depends on the processor
     if kind == "dtype":

@@ -1,9 +1,21 @@
-"""Find what stands for a library's function, by identity, so that any import name will do.
+"""The models of the library functions that a Python function may call, and how one is found.
+
+A model is chad's own version of a function such as `np.sum`. The folders `python/`, `numpy/` and
+`scipy/` hold the models, in files named after the modules that they model. The files beside those
+folders hold what the models share. A call is matched with its model by the identity of the real
+function, so any import name works.
 
 Note [Written functions]
-A `@builtin` is called while a program is read, and emits IR. A `@written` function is in the subset
-itself: it is read as a user's would be, and never called. Prefer that, since it needs no knowledge
-of the compiler, and its derivative follows from its code.
+There are two ways to write a model:
+
+- A `@written` model is ordinary NumPy code, in the subset of Python that chad compiles. The reader
+  compiles it from its source, as it does a user's function, and CPython never runs it.
+- A `@builtin` model runs while the user's function is read. It gets the `ReaderState` and the
+  symbolic arguments, and emits IR.
+
+Prefer `@written`: it needs no knowledge of the compiler, and its derivative follows from its code.
+In a written model, raise the exception that the real function raises for bad input, and raise
+`NotImplementedError` to refuse a call that the real function accepts.
 """
 
 from __future__ import annotations
@@ -33,7 +45,11 @@ _NOT_YET_IMPORTED = {name.rpartition(".")[0] for name in FUNCTIONS} - sys.module
 
 @functools.cache
 def _names(imported: frozenset[str]) -> dict[int, tuple[str, Object]]:
-    """With each function, so that its id stays its own."""
+    """Map the id of each real function to its name in the table, and to the function itself.
+
+    Holding the function keeps its id from being reused. `imported` is only the key of the cache:
+    the map is built again when the user has imported another module.
+    """
     found = {}
     for name in FUNCTIONS:
         home, _, own = name.rpartition(".")
@@ -43,6 +59,7 @@ def _names(imported: frozenset[str]) -> dict[int, tuple[str, Object]]:
 
 
 def name_of(function: Object) -> str:
+    """Return the name of a real function in the table, such as `numpy.sum`, or else ""."""
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         return f"numpy.{owner.__name__}.{function.__name__}"
     imported = frozenset(sys.modules.keys() & _NOT_YET_IMPORTED)
@@ -59,17 +76,21 @@ def numpy_name(state: ReaderState, function: Object) -> str:
 
 
 def follows_python(function: Object) -> bool:
-    """Tell whether a function is the user's, or stands for one of Python's own."""
+    """Tell whether floats follow Python's rules inside a function, so that `1 / 0.0` raises.
+
+    That holds in the user's functions and in the models of Python's own, but not in those of NumPy.
+    """
     is_pythons_own = str(function.__module__).startswith(f"{__name__}.python.")
     return is_pythons_own or not libraries.is_written_model(function)
 
 
 def converts(function: Object) -> bool:
-    """Tell whether a function takes any object for the array that it can give."""
+    """Tell whether a function turns an object such as a pandas Series into a plain array."""
     return name_of(function) in ("numpy.array", "numpy.asarray", "numpy.ascontiguousarray")
 
 
 def is_sum(function: Object) -> bool:
+    """Tell whether a function is `np.sum` or `np.mean`, which may add their terms in any order."""
     return name_of(function) in ("numpy.sum", "numpy.mean")
 
 
@@ -79,7 +100,11 @@ def find(
     arguments: Sequence[Object],
     keywords: Mapping[str, Object],
 ) -> Object:
-    if hasattr(type(function), "_when_read"):  # one of our own compiled functions
+    """Return what the reader should call in place of `function`: its model, or else itself.
+
+    A call such as `math.sqrt(2)`, whose arguments are all constants, is made here in CPython.
+    """
+    if hasattr(type(function), "_when_read"):  # a function that chad has compiled
         return find(state, function._when_read(), arguments, keywords)
     name = name_of(function)
     constants = all(
@@ -94,6 +119,7 @@ def find(
 
 
 def refusal(function: Object) -> str:
+    """Return the error message for a function that has no model and cannot be read."""
     name = str(getattr(function, "__name__", type(function).__name__))
     owner = getattr(function, "__self__", None)
     home = str(getattr(function, "__module__", None) or type(owner or function).__module__)
@@ -104,7 +130,7 @@ def refusal(function: Object) -> str:
 
 
 def manual() -> str:
-    """The list in docs/python-subset.md."""
+    """Return the rows of the table of supported names in docs/python-subset.md."""
     rows: dict[str, set[str]] = {}
     for name in FUNCTIONS:
         home, _, own = re.sub(r"(?<!numpy)\.(at|outer)$", r" \1", name).rpartition(".")

@@ -1,4 +1,4 @@
-"""NumPy's arrays on the IR: making, copying and converting them."""
+"""Helpers that turn the arguments of NumPy's functions into arrays, and copy or convert them."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from chad.lang.python.values.state import DTYPES, ReaderState
 
 
 def atom_of(state: ReaderState, value: Object) -> Atom:
+    """Return the IR value of a number, an array or nested lists of numbers."""
     return state.numeric(value, "NumPy").atom
 
 
@@ -24,7 +25,7 @@ def is_array(value: Object) -> bool:
 
 
 def view_of(state: ReaderState, value: Object) -> Array:
-    """Return an array itself, and a list or a number as a new array."""
+    """Return the value if it is an array, and else a new array made of the list or the number."""
     if isinstance(value, Array) and not value.lists:
         return value
     made = state.new_array(atom_of(state, value))
@@ -34,13 +35,17 @@ def view_of(state: ReaderState, value: Object) -> Array:
 
 
 def linked(state: ReaderState, result: Object, a: Object) -> Object:
-    """Mark a copy of ours where NumPy may give a view of `a`. See Note [Aliases]."""
+    """Return `result`, marked as possibly sharing memory with `a`. See Note [Aliases].
+
+    Use this where chad makes a copy, but NumPy may give a view of `a`.
+    """
     if isinstance(result, Array) and is_array(a):
         result.cell.links.update((each, each.content) for each in (a.cell, *a.cell.links))
     return result
 
 
 def dtype_from(state: ReaderState, dtype: Object, default: DType) -> DType:
+    """Return the IR's type for a `dtype` argument, or `default` if the argument is None."""
     try:
         return default if dtype is None else DTYPES[np.dtype(dtype)]
     except (KeyError, TypeError, ValueError):
@@ -53,7 +58,10 @@ def _cast(state: ReaderState, atom: Atom, dtype: Object) -> Atom:
 
 
 def _require_fit(state: ReaderState, value: Object, dtype: DType) -> None:
-    """NumPy lets its own numbers wrap when they become integers, but raises for Python's."""
+    """Check that the Python numbers in a value fit an integer dtype.
+
+    NumPy raises for a Python number that does not fit, but lets its own numbers wrap around.
+    """
     content = lists.items(state, value) if lists.is_list(value) else value
     if isinstance(content, tuple):
         for each in content:
@@ -84,7 +92,7 @@ def _require_fit(state: ReaderState, value: Object, dtype: DType) -> None:
 
 
 def copied(state: ReaderState, a: Object, /, dtype: Object = None) -> Object:
-    """Return a new array with these elements, in that dtype if one is given."""
+    """Return a new array with the elements of `a`, converted to `dtype` if one is given."""
     atom = _cast(state, atom_of(state, a), dtype)
     if dtype is not None and atom.dtype.is_integer and not is_array(a):
         _require_fit(state, a, atom.dtype)
@@ -92,6 +100,7 @@ def copied(state: ReaderState, a: Object, /, dtype: Object = None) -> Object:
 
 
 def only_element(state: ReaderState, a: Object) -> Atom:
+    """Return the element of an array, after checking that it has exactly one."""
     atom = atom_of(state, a)
-    state.same_size(state.builder.count(atom.shape), ONE, "this needs an array of one element")
+    state.same_size(state.builder.count(atom.shape), ONE, "the array must have exactly one element")
     return state.builder.index(atom, [ZERO] * len(atom.shape))

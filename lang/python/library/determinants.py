@@ -1,8 +1,10 @@
-"""Determinants. See Note [Written functions].
+"""The determinant that `numpy.linalg.det` and `scipy.linalg.det` share.
 
-The value of `det` is computed as NumPy computes it, from a sign and a logarithm. That formula has
-no slope at a singular matrix, and loses its second slopes near one. So the slopes come from another
-formula, which is dropped unless a derivative is taken.
+The value is computed as NumPy computes it, from a sign and a logarithm. That formula has no slope
+at a singular matrix, and its second slopes are inexact near one. So the slopes come from another
+formula, which is removed from the program unless a derivative is taken.
+
+Most of this is NumPy code that chad compiles. See Note [Written functions].
 """
 
 from __future__ import annotations
@@ -20,6 +22,7 @@ from chad.lang.python.values.state import ReaderState
 
 
 def square_matrices(a: Any, error: Any) -> Any:
+    """Return `a` as floats. Raise `error` unless it is a square matrix or a stack of them."""
     a = intrinsics.floats(a)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise error("a determinant needs a square matrix, or a stack of them")
@@ -37,6 +40,7 @@ def on_each(function: Any, a: Any) -> Any:
 
 
 def determinant(a: Any) -> Any:
+    """Return the determinant of one matrix, with slopes that are right even if it is singular."""
     return _with_slopes_of(_by_logarithm(a), _smoothly, a)
 
 
@@ -46,6 +50,7 @@ def _by_logarithm(a: Any) -> Any:
 
 
 def _smoothly(a: Any) -> Any:
+    """Compute the determinant by a formula that is smooth at singular matrices."""
     return _by_expansion(a) if len(a) <= 3 else _by_blocks(a)
 
 
@@ -104,11 +109,11 @@ def _parity(order: Any) -> Any:
 
 
 def _ruled_by(state: ReaderState, value: Object, model: Object, matrix: Object) -> Object:
-    """Return the value, with the derivatives of `model(matrix)`."""
+    """Return `value`, but give it the derivatives of `model(matrix)`."""
     builder, kept = state.builder, state.numeric(value).atom
     with builder.inside(scope := builder.new_scope([])):
         found = state.numeric(state.call(model, matrix)).atom
-    # Its checks of indices cannot fail, and would keep it alive where no derivative needs it.
+    # Drop the model's bounds checks. They cannot fail, and would keep unused code in the program.
     (moving,) = Replay(builder, effects=False).block(scope.block([found]))
     parameters = tuple(ir.Var(kept.dtype) for _ in ("argument", "value", "cotangent"))
     passed_on = ir.Function(parameters, ir.Block((), parameters[-1:]))

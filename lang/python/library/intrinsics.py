@@ -1,4 +1,8 @@
-"""What the written functions call where Python has no words for it."""
+"""Helpers that written models call for what plain NumPy code cannot say.
+
+For example, `intrinsics.axis(axis, a.ndim)` checks an axis while compiling, and
+`intrinsics.solve(a, b)` emits the IR's own operation. See Note [Written functions].
+"""
 
 from __future__ import annotations
 
@@ -21,20 +25,25 @@ from chad.lang.python.values.state import ReaderState
 
 
 def floats(x: Any) -> Any:
+    """Return `x` as an array of floats. float32 stays float32, and integers become float64."""
     return np.asarray(x) / 1
 
 
 def listless(x: Any) -> Any:
-    """A Python number stays one, so that it takes the type of what it meets."""
+    """Return a list or a tuple as an array, and any other value as it is.
+
+    Unlike `np.asarray`, this leaves a Python number alone, so it still adapts to NumPy's dtypes.
+    """
     return np.array(x) if isinstance(x, (list, tuple)) else x
 
 
 def holds_anywhere(test: Any) -> Any:
-    """Do what `np.any` does, as a sum, so that the array of bools is never stored."""
+    """Tell whether any element is true. This is a sum, so the array of bools is never stored."""
     return np.sum(test) > 0
 
 
 def _on_floats(name: str, state: ReaderState, /, *operands: Object) -> Object:
+    """Apply a function of the .ad library, after converting the operands to one float type."""
     given = [Number(arrays.atom_of(state, each)) for each in operands]
     dtype = numbers.promoted(given)[0]
     atoms = (state.builder.cast(each.atom, dtype if dtype.is_float else F64) for each in given)
@@ -42,6 +51,7 @@ def _on_floats(name: str, state: ReaderState, /, *operands: Object) -> Object:
 
 
 def _of_the_language(name: str) -> Any:
+    """Return the .ad function of this name as a function that written models can call."""
     return Builtin(name, partial(_on_floats, name))
 
 
@@ -50,33 +60,39 @@ det_sign = _of_the_language("det_sign")
 solve_lower, solve_upper = map(_of_the_language, ("solve_lower", "solve_upper"))
 stop_gradient = _of_the_language("stop_gradient")
 linked: Any = Builtin("linked", arrays.linked)
-# `range` as a tuple, for a loop that must be written out.
+# `counted(n)` is `tuple(range(n))`. A loop over it is unrolled, so `n` must be a constant.
 counted: Any = Builtin(
     "counted", lambda state, count: tuple(range(state.known(count, "this count")))
 )
 
 
 def _intrinsic(implementation: Callable[..., Object]) -> Any:
+    """Let written models call a function that takes the `ReaderState` first."""
     return Builtin(implementation.__name__, implementation)
 
 
-# These check an argument as NumPy does, and return it in its plainest form.
+# Each takes an `axis` argument and a rank, checks it as NumPy does, and returns positions from 0.
 axis, axes, axes_to_reduce = map(_intrinsic, (one_axis, chosen_axes, reduced_axes))
 
 
 @_intrinsic
 def integer(state: ReaderState, value: Object, what: str) -> Object:
+    """Return the value as a Python integer, or reject it. `what` names it in the message."""
     return number(state.integer(value, what))
 
 
 @_intrinsic
 def size(state: ReaderState, value: Object, what: str) -> Object:
+    """Return the value as a Python integer that is not negative, or reject it."""
     return number(size_of(state, value, what))
 
 
 @_intrinsic
 def constant_if_possible(state: ReaderState, value: Object) -> Object:
-    """Return an integer, as a constant if it follows from the function's arguments alone."""
+    """Return an integer, as a constant if it depends only on integer arguments and sizes.
+
+    The user's function is then compiled again for each value of those.
+    """
     atom = state.integer(value, "this count")
     if all(each in state.inputs for each in state.sources(atom)):
         state.freeze_sources(atom)
@@ -85,23 +101,28 @@ def constant_if_possible(state: ReaderState, value: Object) -> Object:
 
 @_intrinsic
 def has_one_row(state: ReaderState, a: Object) -> Object:
+    """Tell, while compiling, whether the first axis of an array has length 1."""
     return is_one(state, arrays.view_of(state, a).shape[0], "give the array a fixed shape")
 
 
 @_intrinsic
 def is_known_empty(state: ReaderState, a: Object) -> Object:
-    """Tell whether an array is empty in every call, for a type that must not vary as it runs."""
+    """Tell whether an array is known to be empty while compiling, where that decides a type."""
     return ZERO in arrays.view_of(state, a).shape
 
 
 @_intrinsic
 def read_only(state: ReaderState, a: Object) -> Object:
+    """Return a view of an array that cannot be written to."""
     return replace(a, read_only=True)
 
 
 @_intrinsic
 def real_dtype(state: ReaderState, name: str, *values: Object) -> Object:
-    """Return the dtype that the real function gives for such values, where its versions differ."""
+    """Return the dtype of the result of the real function, by calling it on arrays of ones.
+
+    Use this where the dtype differs between the versions of NumPy or SciPy.
+    """
 
     def sample(value: Object) -> Object:
         found = state.numeric(value, "NumPy")
@@ -117,7 +138,7 @@ def real_dtype(state: ReaderState, name: str, *values: Object) -> Object:
 
 @_intrinsic
 def common_dtype(state: ReaderState, *values: Object) -> Object:
-    """Return the dtype in which the values meet. Python's numbers give way to NumPy's."""
+    """Return the dtype that NumPy promotes the values to. Python's numbers adapt to NumPy's."""
     return numbers.promoted([state.numeric(each, "NumPy") for each in values])[0].numpy
 
 
@@ -136,7 +157,7 @@ def each_matrix(state: ReaderState, function: Object, *stacks: Object) -> Object
 
 @_intrinsic
 def indices(state: ReaderState, given: Object) -> Object:
-    """Do what `np.asarray` does, but take an empty list for one of integers."""
+    """Return `np.asarray(given)`, except that an empty list gives integers and not floats."""
     view = arrays.view_of(state, given)
     if ZERO in view.shape and not arrays.is_array(given):
         return arrays.copied(state, view, int)
@@ -147,5 +168,5 @@ def integers(given: Any) -> Any:
     """Return indices or counts as integers. Bools count as 0 and 1, and floats are rejected."""
     found = indices(given)
     if found.dtype.kind == "f":
-        raise TypeError("this needs integers, not floats; use `.astype(int)`")
+        raise TypeError("indices and counts must be integers, not floats; use `.astype(int)`")
     return np.asarray(found, int)

@@ -1,7 +1,7 @@
-"""What all functions of each element share: the type of the result, and the `out` argument.
+"""What the models of all elementwise functions share: the result's dtype, and the `out` argument.
 
-The real function is tried on ones of the operands' types. That shows whether it accepts those
-types, and which type it gives, so no table of types has to follow NumPy's and SciPy's.
+The real function is called on ones of the operands' types. That shows whether it accepts those
+types, and which type it returns. So chad needs no table of NumPy's and SciPy's type rules.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from chad.lang.errors import counted
 from chad.lang.ir import DType
 from chad.lang.ops.primitives import PRIMITIVES
 from chad.lang.python.values import containers, numbers
@@ -28,7 +29,7 @@ _real_function = functools.cache(pkgutil.resolve_name)
 
 
 def primitive(name: str) -> Any:
-    """Return the primitive as a function that written functions can call."""
+    """Return the IR primitive of this name as a function that written models can call."""
 
     def apply(state: ReaderState, /, *operands: Object) -> Object:
         return state.value_of(
@@ -39,13 +40,16 @@ def primitive(name: str) -> Any:
 
 
 def define_primitive(names: str, own_name: str) -> None:
-    """Make a primitive stand for each of these functions of NumPy or SciPy."""
+    """Make the primitive `own_name` the model of each NumPy or SciPy function in `names`."""
     for name in names.split():
         define(name, partial(_call, name, primitive(own_name), PRIMITIVES[own_name].arity))
 
 
 def ufunc(names: str) -> Callable[[_Written], _Written]:
-    """Add a written function of each element. If it gives floats, its operands have that type."""
+    """Return a decorator that adds a written model of an elementwise function.
+
+    If the real function returns floats, the model's operands are first converted to that type.
+    """
 
     def register(function: _Written) -> _Written:
         for name in names.split():
@@ -65,11 +69,12 @@ def _call(
     *given: Object,
     out: Object = None,
 ) -> Object:
+    """Apply `function` as the model of the ufunc `name`, which has `arity` operands."""
     if not arity <= len(given) <= arity + (out is None):
-        state.dead_end(f"`{name}` takes {arity} by position, and then `out`", TypeError)
+        state.dead_end(f"`{name}` takes {counted(arity, 'operand')}, and then `out`", TypeError)
     operands = [state.numeric(each, f"`{name}`") for each in given[:arity]]
     dtype = _result_type(state, name, operands)
-    # A primitive promotes its operands itself, and then keeps what is known about them.
+    # Leave the conversion to a primitive where possible. A cast would lose facts (Note [Doubts]).
     promotes = isinstance(function, Builtin) and numbers.promoted(operands)[0] is dtype
     if dtype.is_float and not promotes:
         operands = [Number(state.builder.cast(each.atom, dtype)) for each in operands]
@@ -79,6 +84,7 @@ def _call(
 
 
 def _result_type(state: ReaderState, name: str, operands: list[Number]) -> DType:
+    """Return the dtype that the real function gives for these operands, or reject them."""
     ones = [each.atom.dtype.numpy.type(1) for each in operands]
     samples = [one.item() if each.weak else one for one, each in zip(ones, operands, strict=True)]
     try:
@@ -95,7 +101,7 @@ def _result_type(state: ReaderState, name: str, operands: list[Number]) -> DType
 
 
 def _delivered(state: ReaderState, result: Object, out: Object) -> Object:
-    """Return the result, or else `out` after writing the result into it."""
+    """Write the result into `out` and return `out`. If `out` is None, return the result."""
     out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
     if out is None:
         return result

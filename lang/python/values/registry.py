@@ -1,15 +1,17 @@
-"""The tables of what can be called. The manual's list is printed from them.
+"""The tables of the library functions, methods and attributes that chad has models of.
+
+The files in `library/` fill the tables, and the list in the manual is printed from them.
 
 Note [Signatures]
-Our model of a library's function often has fewer parameters than the real one. So a call is first
-bound to the real signature, and each argument then goes to our parameter of that name. Only the
-parameters that the model requires, or takes by position only, are matched by position. An argument
-that the model has no parameter for is refused, unless it is the real function's default.
+A model often has fewer parameters than the real function. So a call is first bound to the real
+signature, and each argument then goes to the model's parameter of the same name. Only parameters
+that the model requires, or takes by position only, are matched by position. An argument that the
+model has no parameter for is refused, unless its value is the real function's default.
 
-Older versions of NumPy give no signature for their C functions. There the model's own signature
+Older versions of NumPy give no signature for their C functions. For those the model's own signature
 decides, so a model must list its positional parameters in the real order. A test checks that.
 
-A parameter that is annotated with a `Literal` takes only those values.
+A parameter that is annotated with a `Literal` accepts only the listed values.
 """
 
 from __future__ import annotations
@@ -37,14 +39,15 @@ _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
 @dataclass(frozen=True)
 class Model:
-    """Our version of one function of a library. See Note [Signatures]."""
+    """chad's version of one function or method of a library. See Note [Signatures]."""
 
     name: str  # like `numpy.sum`, or `array:sum` for a method
     implementation: Implementation
-    is_written: bool  # in the subset itself; if not, it takes the `ReaderState` first
+    is_written: bool  # see Note [Written functions]
 
     @property
     def title(self) -> str:
+        """The name that error messages use, such as `numpy.sum`, or `sum` for a method."""
         return self.name.rpartition(":")[2]
 
     @cached_property
@@ -54,6 +57,7 @@ class Model:
 
     @cached_property
     def real_signature(self) -> Signature | None:
+        """The signature of the real function, or None if Python cannot tell it."""
         try:
             if isinstance(function := self.real_function, np.ufunc):
                 return _signature_of_ufunc(function)
@@ -63,6 +67,7 @@ class Model:
 
     @cached_property
     def signature(self) -> Signature:
+        """The model's signature as a user sees it, without the `ReaderState`."""
         parameters = inspect.signature(self.implementation, eval_str=True).parameters
         return Signature(list(parameters.values())[not self.is_written :])
 
@@ -79,6 +84,7 @@ class Model:
         return sum(each.kind in kinds for each in self.signature.parameters.values())
 
     def call(self, state: ReaderState, /, *arguments: Object, **keywords: Object) -> Object:
+        """Check the arguments of a user's call, and apply the model to them."""
         given, named = list(arguments), keywords
         if real := self._bound_to_real(state, given, named):
             given, named = self._translated(real, len(given))
@@ -99,10 +105,10 @@ class Model:
     def _bound_to_real(
         self, state: ReaderState, given: list[Object], named: dict[str, Object]
     ) -> BoundArguments | None:
-        """Bind a call to the real signature, or return None if only ours can judge it."""
+        """Bind a call to the real signature. Return None if the model's signature must decide."""
         if self.real_signature is None:
             return None
-        # A C function's signature is only a text, which can leave out a slot that it has.
+        # The signature of a C function is only documentation, and may lack some parameters.
         is_exact = inspect.isfunction(inspect.unwrap(self.real_function))
         fits = self._count(Parameter.VAR_POSITIONAL) or len(given) <= self._count(*_POSITIONAL)
         try:
@@ -134,6 +140,7 @@ class Model:
         return given, named
 
     def _check_option(self, state: ReaderState, parameter: Parameter, value: Object) -> None:
+        """Reject a value that is not among those in the parameter's `Literal` annotation."""
         if get_origin(parameter.annotation) is not Literal:
             return
         options = get_args(parameter.annotation)
@@ -147,6 +154,7 @@ class Model:
 
 
 def _signature_of_ufunc(function: np.ufunc) -> Signature:
+    """Return the signature of a ufunc, which older versions of NumPy do not give."""
     inputs = [Parameter(f"x{k + 1}", Parameter.POSITIONAL_ONLY) for k in range(function.nin)]
     options: dict[str, Object] = {"casting": "same_kind", "order": "K", "dtype": None}
     if function.signature is None:  # unlike `matmul`, it works on single elements
@@ -164,9 +172,10 @@ def _is_default(value: Object, default: Object) -> bool:
     return value is default or (type(value) is type(default) and value == default)
 
 
-MODELS: dict[str, Model] = {}
+MODELS: dict[str, Model] = {}  # every function and method, by the name that `define` takes
 FUNCTIONS: dict[str, Object] = {}  # by dotted name
 METHODS: dict[tuple[type, str], Object] = {}
+# The attributes of an array, such as `shape`. Each takes the `ReaderState` and the array.
 PROPERTIES: dict[str, Callable[[ReaderState, Object], Object]] = {}
 
 
@@ -181,12 +190,16 @@ def _enter(names: str, implementation: Implementation, is_written: bool) -> None
 
 
 def define(names: str, implementation: Implementation) -> None:
-    """Add a function that emits IR. Each name is like `numpy.sum`, or `array:sum` for a method."""
+    """Add a model that takes the `ReaderState` first, and emits IR.
+
+    `names` holds one or more names with spaces between them. A function's name is like `numpy.sum`,
+    and a method's is like `array:sum`, `list:append` or `dict:get`.
+    """
     _enter(names, implementation, is_written=False)
 
 
 def builtin(names: str) -> Callable[[_Implementation], _Implementation]:
-    """Do what `define` does, as a decorator."""
+    """Return a decorator that adds a model as `define` does."""
 
     def register(implementation: _Implementation) -> _Implementation:
         define(names, implementation)
@@ -196,7 +209,7 @@ def builtin(names: str) -> Callable[[_Implementation], _Implementation]:
 
 
 def written(names: str) -> Callable[[_Implementation], _Implementation]:
-    """Add a function that is written in the subset itself. See Note [Written functions]."""
+    """Return a decorator that adds a model written as NumPy code. See Note [Written functions]."""
 
     def register(function: _Implementation) -> _Implementation:
         _enter(names, function, is_written=True)

@@ -1,4 +1,4 @@
-"""Models of `numpy.convolution`."""
+"""Models of `np.convolve` and `np.correlate`."""
 
 from __future__ import annotations
 
@@ -22,12 +22,13 @@ def _correlate(a: Any, v: Any, mode: _Overlap = "valid") -> Any:
 
 
 def _convolved(a: Any, v: Any, mode: str, is_correlation: bool) -> Any:
+    """Return the part of the convolution of two vectors that `mode` selects."""
     if a.ndim != 1 or v.ndim != 1:
-        raise ValueError("this needs two vectors")
+        raise ValueError("`convolve` and `correlate` need two vectors")
     short, long = min(len(a), len(v)), max(len(a), len(v))
     if short == 0:
-        raise ValueError("this needs vectors that are not empty")
-    # An even length has no middle. NumPy takes the later one only to correlate with a longer `v`.
+        raise ValueError("`convolve` and `correlate` need vectors that are not empty")
+    # An even length has two middles. NumPy takes the later only to correlate with a longer `v`.
     middle = (short - 1 + (is_correlation and len(a) < len(v))) // 2
     start, count = {
         "full": (0, len(a) + len(v) - 1),

@@ -1,4 +1,4 @@
-"""NumPy's evenly spaced numbers, grids, and arrays from iterables. See Note [Written functions]."""
+"""Models of NumPy's functions that create arrays: from data, shapes, ranges and diagonals."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ from chad.lang.python.values.objects import Object
 from chad.lang.python.values.registry import builtin, define, written
 from chad.lang.python.values.state import ReaderState
 
+# From existing data
+
 
 @builtin("numpy.copy array:copy")
 def _copy(state: ReaderState, a: Object, /) -> Object:
@@ -27,6 +29,7 @@ def _copy(state: ReaderState, a: Object, /) -> Object:
 
 @builtin("numpy.asarray numpy.asanyarray")
 def asarray(state: ReaderState, a: Object, /, dtype: Object = None) -> Object:
+    """Return `a` itself if it is an array of this dtype, and else a new array."""
     keeps = is_array(a) and dtype_from(state, dtype, state.dtype(a)) is state.dtype(a)
     return a if keeps else copied(state, a, dtype)
 
@@ -53,8 +56,19 @@ def _array(
 
 @builtin("numpy.ascontiguousarray")
 def _contiguous(state: ReaderState, a: Object, /, dtype: Object = None) -> Object:
-    """NumPy copies or not by the layout, which we do not know."""
+    """Return a copy that may be an alias: NumPy decides by the memory layout, which is unknown."""
     return linked(state, _array(state, a, dtype, ndmin=1), a)
+
+
+@written("numpy.fromiter")
+def _fromiter(items: Any, /, dtype: Any) -> Any:
+    found = np.array(list(items), float if dtype is None else dtype)
+    if found.ndim != 1:
+        raise ValueError("the items for `fromiter` must be numbers")
+    return found
+
+
+# From a shape and a value
 
 
 @builtin("numpy.full")
@@ -89,45 +103,12 @@ def _filled_like(value: float, state: ReaderState, a: Object, dtype: Object = No
     return _full_like(state, a, value, dtype)
 
 
-@builtin("numpy.arange")
-def _arange(
-    state: ReaderState, start: Object, stop: Object = None, step: Object = 1, dtype: Object = None
-) -> Object:
-    start, stop = (0, start) if stop is None else (start, stop)
-    builder, apply = state.builder, state.builder.apply
-    given = [state.scalar(each, "`arange`") for each in (start, stop, step)]
-    has_floats = any(each.atom.dtype.is_float for each in given)
-    if (wanted := dtype_from(state, dtype, F64 if has_floats else I64)) is BOOL:
-        state.fail("`arange` of bools is not supported; use `.astype(bool)`")
-    moves = apply("not_equal", builder.cast(given[2].atom, F64), ir.constant(0, F64))
-    raises = ZeroDivisionError if all(each.weak for each in given) else ValueError
-    builder.require(moves, "the step of `arange` cannot be zero", raises=raises)
-    if not has_floats:
-        rows = containers.counted(state, *(builder.cast(each.atom, I64) for each in given))
-        return state.wrap(builder.cast(atom_of(state, rows), wanted))
-
-    def computed(op: ast.operator, a: Object, b: Object) -> Object:
-        return operators.binary(state, op, a, b)
-
-    steps = atom_of(state, computed(ast.Div(), computed(ast.Sub(), stop, start), step))
-    fits = apply("less", apply("abs", steps), ir.constant(2.0**63, steps.dtype))
-    builder.require(fits, "`arange` cannot give this many numbers", raises=ValueError)
-    # NumPy converts the first two numbers to the dtype, and goes on by their difference.
-    first, second = (
-        builder.cast(atom_of(state, each), wanted)
-        for each in (start, computed(ast.Add(), start, step))
-    )
-    stride = apply("subtract", second, first)
-    values = state.build(
-        [builder.cast(apply("ceil", steps), I64)],
-        lambda at: apply("add", first, apply("multiply", builder.cast(at[0], wanted), stride)),
-    )
-    return state.wrap(values)
-
-
 for _name, _value in (("zeros", 0.0), ("empty", 0.0), ("ones", 1.0)):
     define(f"numpy.{_name}", partial(_filled, _value))
     define(f"numpy.{_name}_like", partial(_filled_like, _value))
+
+
+# Matrices
 
 
 @written("numpy.eye")
@@ -155,15 +136,15 @@ def _diag(v: Any, k: Any = 0) -> Any:
 
 
 def on_or_below(rows: Any, columns: Any, k: Any) -> Any:
-    """Return whether each place of a matrix is on its `k`th diagonal or below it."""
+    """Return a matrix of bools that is true on and below its `k`th diagonal."""
     rows, columns = intrinsics.integer(rows, "a size"), intrinsics.integer(columns, "a size")
     return np.arange(rows)[:, None] + intrinsics.integer(k, "`k`") >= np.arange(columns)
 
 
 def _lower_mask(m: Any, k: Any) -> Any:
-    """A vector stands for a square matrix with that vector in each row."""
+    """Return the mask of `np.tril(m, k)`. A vector is repeated in each row of a square."""
     if np.ndim(m) == 0:
-        raise TypeError("a triangle needs a matrix or a vector")
+        raise TypeError("`tril` and `triu` need a matrix or a vector")
     return on_or_below(np.shape(m)[-2:][0], np.shape(m)[-1], k)
 
 
@@ -183,6 +164,45 @@ def _vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
         raise ValueError("`vander` needs a vector")
     powers = np.arange(len(x) if N is None else intrinsics.size(N, "`N`"))
     return np.asarray(x)[:, None] ** (powers if increasing else powers[::-1])
+
+
+# Ranges and grids
+
+
+@builtin("numpy.arange")
+def _arange(
+    state: ReaderState, start: Object, stop: Object = None, step: Object = 1, dtype: Object = None
+) -> Object:
+    start, stop = (0, start) if stop is None else (start, stop)
+    builder, apply = state.builder, state.builder.apply
+    given = [state.scalar(each, "`arange`") for each in (start, stop, step)]
+    has_floats = any(each.atom.dtype.is_float for each in given)
+    if (wanted := dtype_from(state, dtype, F64 if has_floats else I64)) is BOOL:
+        state.fail("`arange` of bools is not supported; use `.astype(bool)`")
+    moves = apply("not_equal", builder.cast(given[2].atom, F64), ir.constant(0, F64))
+    raises = ZeroDivisionError if all(each.weak for each in given) else ValueError
+    builder.require(moves, "the step of `arange` cannot be zero", raises=raises)
+    if not has_floats:
+        rows = containers.counted(state, *(builder.cast(each.atom, I64) for each in given))
+        return state.wrap(builder.cast(atom_of(state, rows), wanted))
+
+    def computed(op: ast.operator, a: Object, b: Object) -> Object:
+        return operators.binary(state, op, a, b)
+
+    steps = atom_of(state, computed(ast.Div(), computed(ast.Sub(), stop, start), step))
+    fits = apply("less", apply("abs", steps), ir.constant(2.0**63, steps.dtype))
+    builder.require(fits, "`arange` cannot give this many numbers", raises=ValueError)
+    # NumPy converts the first two numbers to the dtype, and uses their difference as the step.
+    first, second = (
+        builder.cast(atom_of(state, each), wanted)
+        for each in (start, computed(ast.Add(), start, step))
+    )
+    stride = apply("subtract", second, first)
+    values = state.build(
+        [builder.cast(apply("ceil", steps), I64)],
+        lambda at: apply("add", first, apply("multiply", builder.cast(at[0], wanted), stride)),
+    )
+    return state.wrap(values)
 
 
 @written("numpy.linspace")
@@ -209,6 +229,7 @@ def _logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base:
 
 
 def on_axis(vector: Any, axis: Any, rank: Any) -> Any:
+    """Return a view of a vector that has `rank` axes, all of length 1 except `axis`."""
     return vector[(None,) * axis + (slice(None),) + (None,) * (rank - 1 - axis)]
 
 
@@ -221,11 +242,3 @@ def _meshgrid(*xi: Any, indexing: Literal["xy", "ij"] = "xy") -> Any:
     ]
     swapped = indexing == "xy" and len(xi) > 1
     return tuple([np.swapaxes(each, 0, 1) if swapped else each for each in grids])
-
-
-@written("numpy.fromiter")
-def _fromiter(items: Any, /, dtype: Any) -> Any:
-    found = np.array(list(items), float if dtype is None else dtype)
-    if found.ndim != 1:
-        raise ValueError("the items for `fromiter` must be numbers")
-    return found

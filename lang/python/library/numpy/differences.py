@@ -1,4 +1,4 @@
-"""Differences, integrals, interpolation and convolution. See Note [Written functions]."""
+"""Models of `np.diff`, `np.gradient` and `np.trapezoid`."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any =
 
 
 def _as_end(end: Any, a: Any, axis: Any) -> Any:
+    """Return the `prepend` or `append` argument of `diff` in a shape that can be joined to `a`."""
     return np.moveaxis(end, axis, 0) if np.ndim(end) else np.full((1, *a.shape[1:]), end)
 
 
@@ -50,7 +51,7 @@ def _slopes(f: Any, spacing: Any) -> Any:
     if np.ndim(spacing) and np.shape(spacing) != f.shape[-1:]:
         raise ValueError("the coordinates for `gradient` must be a vector as long as their axis")
     if f.shape[-1] < 2:
-        raise ValueError("`gradient` needs two points")
+        raise ValueError("`gradient` needs two points or more along each axis")
     across = f[..., 2:] - f[..., :-2]
     if np.ndim(spacing) == 0:
         first, last, inner = spacing, spacing, across / (2.0 * spacing)
@@ -72,6 +73,7 @@ def _slopes(f: Any, spacing: Any) -> Any:
 
 @written("numpy.trapezoid")
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    """Integrate along an axis by the trapezoidal rule."""
     y = np.asarray(y)
     position = intrinsics.axis(axis, y.ndim)
     if x is not None and np.ndim(x) == 1:

@@ -1,4 +1,4 @@
-"""Models of `numpy.dtypes`."""
+"""Models of `.astype`, `np.finfo` and the scalar types, such as `np.float32(x)`."""
 
 from __future__ import annotations
 

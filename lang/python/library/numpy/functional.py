@@ -1,4 +1,4 @@
-"""Models of `numpy.functional`."""
+"""Models of NumPy's functions that take a function, such as `np.apply_along_axis`."""
 
 from __future__ import annotations
 

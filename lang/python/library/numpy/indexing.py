@@ -1,4 +1,4 @@
-"""NumPy's diagonal and triangular matrices. See Note [Written functions]."""
+"""Models of NumPy's functions that build index arrays, or pick elements by them."""
 
 from __future__ import annotations
 
@@ -59,6 +59,7 @@ def _ix(*args: Any) -> Any:
 
 
 def _picks(given: Any) -> Any:
+    """Return one argument of `np.ix_` as a vector of indices. A mask gives its true positions."""
     if np.ndim(given) != 1:
         raise ValueError("`ix_` takes vectors")
     picks = intrinsics.indices(given)
@@ -80,6 +81,7 @@ def _unravel_index(indices: Any, shape: Any) -> Any:
 
 
 def unravelled(indices: Any, shape: Any) -> Any:
+    """Return a tuple with an index for each axis, given flat indices. Nothing is checked."""
     found = []
     for size in shape[::-1]:
         found.append(indices % max(size, 1))

@@ -1,4 +1,4 @@
-"""Models of `numpy.interpolation`."""
+"""Models of `np.interp` and `np.polyval`."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     width = xp[high] - xp[low]
     slope = (fp[high] - fp[low]) / np.where(width == 0, 1, width)
     found = slope * (x - xp[low]) + fp[low]
-    # Beside a value that is not finite, NumPy tries the point itself, then the other end.
+    # If that gives NaN, NumPy uses the left point's own value, or starts from the right point.
     backwards = slope * (x - xp[high]) + fp[high]
     is_level = (x == xp[low]) | (len(xp) == 1) | (np.isnan(backwards) & (fp[low] == fp[high]))
     is_level = is_level & (~np.isnan(x) | (len(xp) == 1))

@@ -1,4 +1,4 @@
-"""NumPy's ways to join and split arrays. See Note [Written functions]."""
+"""Models of NumPy's functions that join and split arrays, or insert and delete elements."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from chad.lang.python.values.state import ReaderState
 
 
 def _pieces(arrays: Any) -> Any:
-    """Return the arrays to join, once they are known to be a sequence that is not empty."""
+    """Return the arrays to join, after checking that they are a sequence with at least one item."""
     if not isinstance(arrays, (list, tuple, range, np.ndarray)):
         raise TypeError("the arrays to join must be in a list or a tuple")
     if len(arrays) == 0:
@@ -41,6 +41,7 @@ def _concatenate(state: ReaderState, arrays: Object, /, axis: Object = 0) -> Obj
 
 
 def _concatenate_stacked(stacked: Any, axis: Any) -> Any:
+    """Concatenate the rows of `stacked`. This serves when their number is not a constant."""
     if axis is None:
         return stacked.flatten()
     axis = intrinsics.axis(axis, stacked.ndim - 1)
@@ -85,7 +86,7 @@ def _block(arrays: Any) -> Any:
 
 
 def _first_block(arrays: Any) -> Any:
-    """Return how deep in lists the first block lies, and its number of axes."""
+    """Return how many lists the first block is nested in, and its number of axes."""
     if not isinstance(arrays, list):
         return 0, np.ndim(arrays)
     depth, rank = _first_block(_pieces(arrays)[0])
@@ -93,6 +94,7 @@ def _first_block(arrays: Any) -> Any:
 
 
 def _joined_blocks(arrays: Any, depth: Any, rank: Any) -> Any:
+    """Join the blocks in lists that are nested `depth` deep, into an array with `rank` axes."""
     if isinstance(arrays, tuple):
         raise TypeError("`block` takes lists, not tuples")
     if isinstance(arrays, list) != (depth > 0):
@@ -112,7 +114,7 @@ def _split(a: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     a, cuts = np.moveaxis(a, axis, 0), indices_or_sections
     if not np.ndim(cuts):
         if cuts == 0:
-            raise ZeroDivisionError("`split` cannot give no parts")
+            raise ZeroDivisionError("`split` cannot divide an array into 0 parts")
         if len(a) % cuts or cuts < 0:
             raise ValueError("`split` does not give equal parts")
         cuts = [k * (len(a) // cuts) for k in intrinsics.counted(cuts)[1:]]

@@ -79,6 +79,7 @@ def _vector_norm(x: Any, ord: Any, axes: Any, keepdims: bool) -> Any:
 
 
 def _extreme(sizes: Any, largest: bool, axes: Any, keepdims: bool) -> Any:
+    """Return the largest or the smallest of `sizes` along the axes."""
     if not largest:
         return np.min(sizes, axes, keepdims=keepdims)
     if math.prod([sizes.shape[k] for k in axes]) == 0:  # the versions of NumPy differ
@@ -87,6 +88,8 @@ def _extreme(sizes: Any, largest: bool, axes: Any, keepdims: bool) -> Any:
 
 
 class SlogdetResult(NamedTuple):
+    """The named tuple that `np.linalg.slogdet` returns."""
+
     sign: Any
     logabsdet: Any
 

@@ -1,4 +1,4 @@
-"""Models of `numpy.logic`."""
+"""Models of NumPy's comparisons, logical operations and tests such as `np.isfinite`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""NumPy's functions of each element. See Note [Written functions]."""
+"""Models of NumPy's elementwise mathematical functions."""
 
 from __future__ import annotations
 
@@ -26,11 +26,12 @@ define_primitive("numpy.maximum", "max")
 define_primitive("numpy.minimum", "min")
 
 _ABS, _FLOOR, _CEIL, _TRUNC, _FMOD = map(primitive, ("abs", "floor", "ceil", "trunc", "fmod"))
-# Of sin(t) / t in powers of t^2, the highest first. They are exact to rounding for |t| < 1.
+# The series of sin(t) / t in powers of t^2, highest first. It is exact to rounding for |t| < 1.
 _SINC_TERMS = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1))
 
 
 def _kind(x: Any) -> Any:
+    """Return the kind of the dtype of `x`: "f" for floats, "i" for integers, or "b" for bools."""
     return np.asarray(x).dtype.kind
 
 
@@ -85,7 +86,7 @@ def _degrees(x: Any) -> Any:
 
 @written("numpy.sinc")
 def _sinc(x: Any, /) -> Any:
-    """Near 0 the slopes of sin(t) / t cancel, so there it is a polynomial."""
+    """Use a polynomial near 0, where the terms in the slopes of sin(t) / t would cancel."""
     angle = math.pi * np.asarray(x)
     small = np.abs(angle) < 1
     square, far = np.where(small, angle, 0) ** 2, np.where(small, 1, angle)
@@ -133,7 +134,7 @@ def _round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     return delivered(found, out)
 
 
-# Choices
+# Extremes and limits
 
 
 @ufunc("numpy.heaviside")
@@ -162,7 +163,10 @@ def _clip(
     min: Object = ...,
     max: Object = ...,
 ) -> Object:
-    """A bound of None is no bound, so `...` stands for one that is not given."""
+    """Accept both of NumPy's names for the bounds.
+
+    None means no bound, so `...` marks an argument that is missing.
+    """
     if a_min is ... and a_max is ...:
         a_min, a_max = (None if each is ... else each for each in (min, max))
     elif a_min is ... or a_max is ...:
@@ -175,7 +179,7 @@ def _clip(
 @written("array:clip")
 def _clipped(a: Any, /, min: Any = None, max: Any = None, out: Any = None) -> Any:
     found = np.array(a)
-    if max is not None:  # all three meet in one type, before anything is rounded
+    if max is not None:  # promote all three to one dtype first, so that nothing rounds twice
         found = np.where(True, found, max)
     found = found if min is None else np.maximum(found, min)
     return delivered(found if max is None else np.minimum(found, max), out)

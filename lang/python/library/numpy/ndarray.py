@@ -1,4 +1,4 @@
-"""Models of `numpy.ndarray`."""
+"""Models of an array's attributes, such as `.shape`, and of methods such as `.tolist()`."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ def _tolist(state: ReaderState, a: Object, /) -> Object:
 
 
 def _as_python(state: ReaderState, atom: Atom) -> Object:
+    """Return an IR value as a Python number, or as nested lists of Python numbers."""
     atom = state.builder.cast(
         atom, F64 if atom.dtype.is_float else I64 if atom.dtype is I32 else atom.dtype
     )
@@ -37,6 +38,7 @@ def _as_python(state: ReaderState, atom: Atom) -> Object:
 
 @builtin("numpy.shape")
 def shape_tuple(state: ReaderState, a: Object) -> Object:
+    """Return the shape of an array as a tuple of Python integers."""
     return tuple(number(state.builder.length(each)) for each in view_of(state, a).shape)
 
 
@@ -53,6 +55,7 @@ def _size(state: ReaderState, a: Object, axis: Object = None) -> Object:
 
 
 def dtype_of(state: ReaderState, a: Object) -> Object:
+    """Return the NumPy dtype of an array, a list or a number."""
     return state.dtype(view_of(state, a)).numpy
 
 

@@ -1,4 +1,4 @@
-"""NumPy's products of arrays. See Note [Written functions]."""
+"""Models of NumPy's products of vectors and matrices, and of `np.trace`."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def _labels(state: ReaderState, subscripts: Object, ranks: Sequence[int]) -> tup
     if not isinstance(subscripts, str):
         state.fail("`einsum` takes its subscripts as a string, such as 'ij,j->i'")
     if not re.fullmatch(rf"{_OPERAND}(,{_OPERAND})*(->{_OPERAND})?", subscripts):
-        state.dead_end(f"`{subscripts}` are not subscripts of `einsum`", ValueError)
+        state.dead_end(f"`{subscripts}` are not valid subscripts of `einsum`", ValueError)
     left, arrow, right = subscripts.replace(" ", "").partition("->")
     inputs, widest = [], ""
     for labels, rank in zip(left.split(","), ranks, strict=False):

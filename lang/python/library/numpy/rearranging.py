@@ -1,4 +1,4 @@
-"""NumPy's ways to reorder, repeat and pad an array. See Note [Written functions]."""
+"""Models of NumPy's functions that flip, roll, repeat and pad an array."""
 
 from __future__ import annotations
 
@@ -105,6 +105,7 @@ def _pad(
 
 
 def _padded_positions(size: Any, before: Any, after: Any, mode: str) -> Any:
+    """Return the index into the original axis of each element of the padded axis."""
     if size == 0 and before + after > 0:
         raise ValueError("an empty axis can only be padded with a constant")
     at = np.arange(before + size + after) - before

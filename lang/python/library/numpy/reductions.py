@@ -1,4 +1,4 @@
-"""NumPy's reductions, running sums and sorts, on the IR."""
+"""Models of NumPy's reductions, such as `np.sum` and `np.argmax`, and of its running totals."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ def _terms(state: ReaderState, name: str, a: Object, dtype: Object) -> Atom:
 
 
 def _reduced(state: ReaderState, name: str, atom: Atom, axis: Object, keepdims: Object) -> Atom:
+    """Apply the .ad reduction `name`, with NumPy's rules for `axis` and for empty arrays."""
     builder, rank = state.builder, len(atom.shape)
     keep = ir.constant(bool(state.known(keepdims, "`keepdims`")), BOOL)
     if not rank and name != "mean" and not isinstance(axis, tuple | None):
@@ -36,7 +37,7 @@ def _reduced(state: ReaderState, name: str, atom: Atom, axis: Object, keepdims: 
     chosen = axes.reduced_axes(state, axis, rank)
     if name in ("max", "min", "argmax", "argmin"):
         for size in (atom.shape[k] for k in chosen):
-            if size is ZERO or atom.dtype is BOOL:  # else the sweep checks as it runs
+            if size is ZERO or atom.dtype is BOOL:  # otherwise the IR checks this itself
                 some = builder.apply("greater", size, ZERO)
                 builder.require(some, f"`{name}` of an empty array", raises=ValueError)
         name = {"max": "any", "min": "all"}.get(name, name) if atom.dtype is BOOL else name
@@ -56,6 +57,7 @@ def _total(
     *,
     keepdims: Object = False,
 ) -> Object:
+    """Model `sum`, `mean` or `prod`, which take a `dtype`."""
     found = _reduced(state, name, _terms(state, name, a, dtype), axis, keepdims)
     return arrays.copied(state, state.wrap(found), dtype)
 
@@ -63,6 +65,7 @@ def _total(
 def _extreme(
     name: str, state: ReaderState, a: Object, axis: Object = None, *, keepdims: Object = False
 ) -> Object:
+    """Model `max`, `min`, `argmax`, `argmin`, `any` or `all`."""
     if name.startswith("arg") and isinstance(axis, tuple):
         state.dead_end(f"`{name}` takes one axis, not a tuple", TypeError)
     atom = arrays.atom_of(state, a)
@@ -71,6 +74,7 @@ def _extreme(
 
 
 def along_axis(state: ReaderState, name: str, atom: Atom, axis: Object) -> Object:
+    """Apply an .ad function such as `cumsum` or `sort` along an axis. None flattens the array."""
     if axis is None or not (atom.shape or name == "sort"):
         atom = arrays.atom_of(state, reshaping.flattened(state, state.wrap(atom)))
     along = axes.one_axis(state, -1 if axis is None else axis, len(atom.shape))
@@ -80,6 +84,7 @@ def along_axis(state: ReaderState, name: str, atom: Atom, axis: Object) -> Objec
 def _running(
     name: str, state: ReaderState, a: Object, axis: Object = None, dtype: Object = None
 ) -> Object:
+    """Model `cumsum` or `cumprod`."""
     return arrays.copied(state, along_axis(state, name, _terms(state, name, a, dtype), axis), dtype)
 
 

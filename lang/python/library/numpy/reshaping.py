@@ -1,4 +1,4 @@
-"""NumPy's functions that give the same elements another shape, mostly as a view."""
+"""Models of NumPy's functions that change an array's shape or axes. Most return a view."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from chad.lang.python.values.objects import Axis, Object
 from chad.lang.python.values.registry import PROPERTIES, builtin, written
 from chad.lang.python.values.state import ReaderState
 
-_LEFT_OVER = ir.constant(-1)
+_LEFT_OVER = ir.constant(-1)  # the size that `reshape` works out from the others
 
 
 @builtin("numpy.transpose")
@@ -84,7 +84,7 @@ def _squeeze(state: ReaderState, a: Object, axis: Object = None) -> Object:
 
 @builtin("numpy.reshape")
 def _reshape(state: ReaderState, a: Object, shape: Object) -> Object:
-    """NumPy gives a view if it can. See Note [Aliases]."""
+    """Return a copy that may be an alias, as NumPy gives a view if it can. See Note [Aliases]."""
     builder, view = state.builder, view_of(state, a)
     sizes = [state.integer(each, "a size") for each in several(state, shape)]
     if not sizes:
@@ -100,7 +100,7 @@ def _reshape(state: ReaderState, a: Object, shape: Object) -> Object:
     atom = state.elements(view) if view.shape else builder.stack([state.elements(view)])
     named = Counter(each for each in sizes if each not in (ONE, _LEFT_OVER))
     if _LEFT_OVER in sizes and named <= Counter(atom.shape):
-        # With no division, the size that is left keeps its name, or is known to be 1.
+        # Cancel sizes instead of dividing, so the rest is still known to equal an input size, or 1.
         sizes[sizes.index(_LEFT_OVER)] = builder.count(
             tuple((Counter(atom.shape) - named).elements())
         )
@@ -118,11 +118,12 @@ def _reshape_method(state: ReaderState, a: Object, size: Object, /, *sizes: Obje
 
 @builtin("numpy.ravel array:ravel")
 def flattened(state: ReaderState, a: Object, /) -> Object:
+    """Return the elements of `a` as a vector, as `np.ravel` does."""
     if is_array(a) and len(a.shape) == 1 and a.axes:
         *fixed, last = a.axes
         if last.own == 0 and last.step is ONE and all(each.own is None for each in fixed):
             return a
-    return _reshape(state, a, -1)  # of a vector with gaps, NumPy makes a copy
+    return _reshape(state, a, -1)  # NumPy copies a strided vector
 
 
 @builtin("array:flatten")

@@ -1,4 +1,4 @@
-"""Comparing, finding and picking the elements of arrays. See Note [Written functions]."""
+"""Models of NumPy's functions that sort, search and count."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def _nonzero(a: Any, /) -> Any:
 
 @written("numpy.searchsorted")
 def _searchsorted(a: Any, v: Any, side: Literal["left", "right"] = "left") -> Any:
-    """Bisect for all the values side by side."""
+    """Run a binary search for all the values at once."""
     a, v = np.asarray(a), np.asarray(v)
     if a.ndim != 1:
         raise ValueError("`searchsorted` searches a vector")
@@ -63,7 +63,7 @@ def _where(state: ReaderState, condition: Object, /, *sides: Object) -> Object:
     return state.wrap(numbers.selected(state, test, *(state.numeric(each) for each in sides)))
 
 
-# Ours is stable. NumPy's others leave the order of ties open, so that serves for them too.
+# chad's sort is stable. That is right for every kind, since the others allow ties in any order.
 _SortKind = Literal["quicksort", "mergesort", "heapsort", "stable", None]
 
 
@@ -82,7 +82,7 @@ def _sort(a: Any, /, axis: Any = -1, kind: _SortKind = None) -> None:
     a[...] = np.sort(a, intrinsics.axis(axis, a.ndim))
 
 
-# Two things that have changed between the versions of NumPy that we support.
+# Some versions of NumPy return a Python integer, and others one of NumPy's.
 _COUNT_TYPE = type(np.count_nonzero(()))
 
 

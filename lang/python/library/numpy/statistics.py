@@ -1,4 +1,4 @@
-"""NumPy's statistics. See Note [Written functions]."""
+"""Models of NumPy's averages, variances, quantiles, correlations and `np.bincount`."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 from chad.lang.python.library import intrinsics
 from chad.lang.python.values.registry import written
 
+# Only some versions of NumPy transpose a matrix of one row when `rowvar` is false.
 _COV_TURNS_ONE_ROW = np.cov([[0.0, 1.0]], rowvar=False, ddof=0).ndim == 2
 
 
@@ -41,7 +42,7 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
 
 
 def _lined_up(weights: Any, shape: Any, axes: Any) -> Any:
-    """Give an axis for each of the array's to weights that have only those to be averaged."""
+    """Check the weights of `average`, and return them in a shape that broadcasts with the array."""
     if axes is None:
         if weights.shape != shape:
             raise TypeError("`average` needs an axis, since its weights have another shape")
@@ -62,7 +63,7 @@ def _ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 
 def _ordered(a: Any, axis: Any, keepdims: bool) -> Any:
-    """Return the elements along `axis` sorted, on a new first axis before those that are kept."""
+    """Sort the elements along `axis`, which may be several axes, and put them on the first axis."""
     a = np.asarray(a)
     every = intrinsics.counted(a.ndim)
     chosen = every if axis is None else intrinsics.axes(axis, a.ndim)
@@ -74,7 +75,7 @@ def _ordered(a: Any, axis: Any, keepdims: bool) -> Any:
 
 
 def _unless_missing(found: Any, ordered: Any) -> Any:
-    """Return NaN wherever the values had one."""
+    """Return `found`, with NaN wherever the sorted values end in a NaN."""
     if ordered.dtype.kind != "f":
         return found
     return np.where(np.any(np.isnan(ordered[-1:]), 0), math.nan, found)
@@ -100,6 +101,7 @@ def _percentile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> 
 
 
 def _interpolated(a: Any, q: Any, axis: Any, keepdims: bool) -> Any:
+    """Return the quantiles `q`, interpolating linearly between the sorted values."""
     share = np.asarray(q)
     if share.ndim > 2:
         raise ValueError("the quantiles must be a number or a vector")
@@ -142,7 +144,7 @@ def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: A
 
 
 def _variables(given: Any, rowvar: bool, turns_one_row: bool) -> Any:
-    """Return a matrix with a row for each variable."""
+    """Return an argument of `cov` as a matrix with a row for each variable."""
     if np.ndim(given) > 2:
         raise ValueError("`cov` takes a vector or a matrix")
     rows = np.array(given, float, ndmin=2)

@@ -1,4 +1,4 @@
-"""Models of `numpy.ufunc_methods`."""
+"""Models of the methods of NumPy's ufuncs, such as `np.add.at` and `np.multiply.outer`."""
 
 from __future__ import annotations
 
@@ -18,10 +18,12 @@ from chad.lang.python.values.state import ReaderState
 @builtin("numpy.add.at")
 def _add_at(state: ReaderState, a: Object, indices: Object, b: Object, /) -> None:
     if not arrays.is_array(a):
-        state.wrong("`add.at` adds into an array", a)
+        state.wrong("`add.at` needs an array to add into", a)
     part, term = indexing.place(state, a, indices), state.numeric(b, "`add.at`")
     if len(term.atom.shape) > len(part.shape):
-        state.dead_end("the terms of `add.at` have more axes than its places", ValueError)
+        state.dead_end(
+            "the terms of `add.at` have more axes than the elements it indexes", ValueError
+        )
     if state.dtype(a).is_float or (state.dtype(a).is_integer and not term.atom.dtype.is_float):
         indexing.add(state, part, term)
     else:
@@ -29,7 +31,7 @@ def _add_at(state: ReaderState, a: Object, indices: Object, b: Object, /) -> Non
 
 
 def _add_one_by_one(a: Any, indices: Any, b: Any) -> None:
-    """Convert each sum to the type of the array before the next term is added."""
+    """Add the terms in order, converting each sum to the array's dtype as NumPy does."""
     places = np.arange(a.size).reshape(a.shape)[indices]
     terms = np.ravel(np.broadcast_to(b, places.shape))
     for place, term in zip(np.ravel(places), terms, strict=True):

@@ -1,1 +1,1 @@
-"""Models of Python's built-in functions and of its standard library."""
+"""Models of Python's built-in functions and standard library, with a file for each module."""

@@ -1,4 +1,4 @@
-"""Python's built-in functions of sequences, and of any value."""
+"""Models of Python's built-in functions."""
 
 from __future__ import annotations
 
@@ -39,13 +39,16 @@ from chad.lang.python.values.registry import builtin, define, written
 from chad.lang.python.values.scopes import Closure
 from chad.lang.python.values.state import ReaderState
 
-ABSENT = object()  # the default of a parameter for which None is a value like any other
+ABSENT = object()  # marks a missing argument, where None is a valid one
 
 
 def _extreme(
     name: str, state: ReaderState, /, *given: Object, key: Object = None, default: Object = UNBOUND
 ) -> Object:
-    """Python keeps the first unless a later one beats it, so a NaN counts only if it is first."""
+    """Model `max` or `min`.
+
+    Python keeps the first value unless a later one beats it. So a NaN wins only if it comes first.
+    """
     if not given or (given[1:] and default is not UNBOUND):
         state.dead_end(f"`{name}` takes several values, or one iterable and a `default`", TypeError)
     if key is not None or default is not UNBOUND:
@@ -83,6 +86,7 @@ define("builtins.min", partial(_extreme, "min"))
 
 
 def _extreme_by(largest: bool, items: Any, key: Any, *default: Any) -> Any:
+    """Model `max` or `min` with a `key` or a `default`."""
     best, score = default[0] if default else None, None
     for item in items:
         own = item if key is None else key(item)
@@ -102,7 +106,11 @@ def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
 
 
 def _all_at_once(state: ReaderState, items: Object, /) -> tuple[Object, bool]:
-    """Return an iterator, and whether it is harmless to make items past the one that decides."""
+    """Return an iterator over the items, and whether they may all be computed in advance.
+
+    `any` and `next` stop at the item that decides. Computing the later items too is faster, but is
+    right only if that has no effects and cannot fail.
+    """
     found = source(state, items)
     if containers.is_lazy(state, found, state.calls):
         return state.new_box(Iterator, found), False
@@ -174,7 +182,7 @@ def _zip(state: ReaderState, /, *given: Object, strict: Object = False) -> Objec
     def items() -> lists.Items:
         with state.store.watching(writes=True) as written:
             contents = [each.items() for each in sources]
-        if written and len(contents) > 1:  # Python takes turns, and stops at the shortest
+        if written and len(contents) > 1:  # Python would interleave those effects
             state.fail(containers.HAS_EFFECTS)
         return _zipped(state, contents, state.known(strict, "`strict`"))
 
@@ -182,6 +190,7 @@ def _zip(state: ReaderState, /, *given: Object, strict: Object = False) -> Objec
 
 
 def _zipped(state: ReaderState, contents: list[lists.Items], strict: Object) -> lists.Items:
+    """Return the items of `zip`, given the items of each of its arguments."""
     lengths = [containers.length(state, each) for each in contents]
     for other in lengths[1:] if strict else ():
         state.same_size(lengths[0], other, "the arguments of `zip` differ in length")
@@ -216,6 +225,7 @@ def _enumerate(state: ReaderState, iterable: Object, start: Object = 0) -> Objec
 
 @builtin("builtins.reversed")
 def backwards(state: ReaderState, sequence: Object, /) -> Object:
+    """Return an iterator over a sequence from its end, as `reversed` does."""
     inner, apply = source(state, sequence), state.builder.apply
 
     def from_the_end() -> lists.Items:
@@ -233,6 +243,7 @@ def _iter(state: ReaderState, items: Object, /) -> Object:
 
 
 def _like(state: ReaderState, model: lists.Items, rows: Rows) -> lists.Items:
+    """Return `rows` as a tuple if `model` is a tuple, and else as they are."""
     return containers.unrolled(state, rows, "a length") if isinstance(model, tuple) else rows
 
 
@@ -251,7 +262,7 @@ def _sorted(
     content, descending = lists.items(state, copy), bool(state.known(reverse, "`reverse`"))
     if isinstance(content, tuple):
         keys = [each if key is None else state.call(key, each) for each in content]
-        # The first parts of tuples decide alone if they differ, as the names of `.items()` do.
+        # Tuples with distinct constant first items, as from `dict.items()`, are sorted right here.
         heads = [each[0] if isinstance(each, tuple) and each else each for each in keys]
         if operators.is_known(tuple(heads)) and len(set(heads)) == len(heads):
             with contextlib.suppress(TypeError):
@@ -261,6 +272,7 @@ def _sorted(
 
 
 def _sorted_by(items: Any, key: Any, reverse: bool) -> Any:
+    """Sort a list by keys that are numbers, and are known only at run time."""
     keys = np.array(items if key is None else [key(each) for each in items])
     if keys.ndim != 1:
         raise TypeError("`sorted` can only compare numbers; give it a `key`")
@@ -270,6 +282,7 @@ def _sorted_by(items: Any, key: Any, reverse: bool) -> Any:
 
 @builtin("builtins.list list:copy")
 def listed(state: ReaderState, items: Object = (), /) -> Object:
+    """Return a new list of the items, as `list` does."""
     return containers.as_list(state, iterated(state, items))
 
 
@@ -334,6 +347,7 @@ def _type(state: ReaderState, value: Object, /) -> Object:
 
 
 def _class_of(state: ReaderState, value: Object) -> type:
+    """Return the class that `type(value)` gives in CPython."""
     if isinstance(value, Closure):
         return FunctionType
     return (isinstance(value, Box) and value.subclass) or state.type_of(value)

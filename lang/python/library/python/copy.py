@@ -1,4 +1,4 @@
-"""Models of `copy`."""
+"""Models of `copy.copy` and `copy.deepcopy`."""
 
 from __future__ import annotations
 
@@ -8,11 +8,15 @@ from chad.lang.python.values.objects import Array, Box, Object
 from chad.lang.python.values.registry import define
 from chad.lang.python.values.state import ReaderState
 
+# A class can change how it is copied by defining one of these.
 _COPYING = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__getnewargs__")
 
 
 def _copied(state: ReaderState, value: Object, /, seen: dict[object, Object] | None) -> Object:
-    """A deep copy has `seen`, so that what was one object stays one."""
+    """Return a shallow copy of a value if `seen` is None, and else a deep one.
+
+    `seen` maps each object that has been copied to its copy, so that shared parts stay shared.
+    """
 
     def part(item: Object) -> Object:
         return item if seen is None else _copied(state, item, seen)

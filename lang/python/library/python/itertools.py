@@ -21,6 +21,7 @@ def _product(*given: Any, repeat: int = 1) -> Any:
 
 
 def _digits(pools: Any, position: Any) -> Any:
+    """Return the tuple at this position in the product of the pools."""
     found: Any = ()
     for pool in pools[::-1]:
         found = (pool[position % max(len(pool), 1)], *found)
@@ -69,6 +70,7 @@ def _chain(*given: Any) -> Any:
 
 
 def _on_demand(state: ReaderState, count: Object, item: Object) -> Object:
+    """Return an iterator of `count` items, which calls `item(index)` for each as it is needed."""
     rows = Rows(state.integer(count, "a count"), lambda index: state.call(item, number(index)))
     return containers.iterator(state, lambda: rows)
 

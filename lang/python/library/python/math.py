@@ -1,4 +1,4 @@
-"""`math`, and the built-in functions of one number. They raise where CPython's do."""
+"""Models of `math`. They raise where CPython's functions do."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from chad.lang.python.values.objects import Number, Object, number
 from chad.lang.python.values.registry import builtin, define, written
 from chad.lang.python.values.state import ReaderState
 
-_LARGEST_FACTORIAL = 170  # that a float can hold
+_LARGEST_FACTORIAL = 170  # the largest n for which n! fits in a float
 _LARGEST_EXPONENT = math.log(sys.float_info.max)
 
 # Functions of floats
@@ -44,17 +44,19 @@ def _is_pole(x: Term) -> Term:
 
 
 def _has_no_power(x: Term, k: Term) -> Term:
+    """Tell whether `math.pow(x, k)` raises a `ValueError`."""
     imaginary = _both(_both(call("floor", k) < k, x < 0), _is_finite(x))
     infinite = _both(_both(k < 0, _is_finite(k)), call("equal", x, 0))
     return call("logical_or", imaginary, infinite)
 
 
 def _has_no_remainder(x: Term, y: Term) -> Term:
+    """Tell whether `math.fmod(x, y)` raises a `ValueError`."""
     numbers = _both(call("equal", x, x), call("equal", y, y))
     return _both(numbers, call("logical_or", _is_infinite(x), call("equal", y, 0)))
 
 
-# Where CPython raises ValueError, by primitive, and what the function needs instead.
+# For each primitive: the test for operands that raise ValueError, and what the message asks for.
 _OUTSIDE: dict[str, tuple[Callable[..., Term], str]] = {
     "sqrt": (lambda x: x < 0, "a number of at least 0"),
     **dict.fromkeys(
@@ -78,10 +80,12 @@ _OVERFLOWING = ("exp2", "sinh", "cosh", "gamma", "lgamma", "power")
 
 
 def as_float(state: ReaderState, x: Object, what: str) -> Term:
+    """Return one number as a float64. `what` names the function, for error messages."""
     return Term(state.builder, state.builder.cast(state.scalar(x, f"`{what}`").atom, F64))
 
 
 def _raise_if(state: ReaderState, fault: Term, message: str, kind: type[Exception]) -> None:
+    """Emit a check that raises `kind` if `fault` holds, unless it is known never to hold."""
     if not bounds.is_impossible(state.builder, fault.atom):
         state.builder.require(call("logical_not", fault).atom, message, raises=kind)
 
@@ -97,7 +101,7 @@ def _math(title: str, name: str, state: ReaderState, /, *given: Object) -> Objec
         _raise_if(state, is_outside(*operands), message, ValueError)
     x, result = operands[0], call(name, *operands)
     message = f"math range error: the result of `{title}` is too large for a float"
-    if name in ("exp", "expm1"):  # a test of the operand does not keep an unused result alive
+    if name in ("exp", "expm1"):  # test the operand, so that an unused result is not computed
         _raise_if(state, _both(x > _LARGEST_EXPONENT, x < math.inf), message, OverflowError)
     elif name in _OVERFLOWING:
         finite = _both(_is_finite(x), _is_finite(operands[-1]))
@@ -129,6 +133,7 @@ def _log(state: ReaderState, x: Object, base: Object = ..., /) -> Object:
 
 
 def _through_numpy(function: Any, state: ReaderState, x: Object, /) -> Object:
+    """Apply a NumPy function to one number, and return a Python number."""
     given = Number(as_float(state, x, function.__name__).atom)
     return number(state.scalar(state.call(function, given), "").atom)
 
@@ -156,7 +161,7 @@ def as_integer(name: str, state: ReaderState, x: Object, /) -> Object:
     if given.atom.dtype.is_float:
         _raise_if(state, call("isnan", given), "cannot convert NaN to an integer", ValueError)
         outside = call("greater_equal", call("abs", given), 2.0**63)
-        message = "this float is no 64-bit integer; keep it a float, with `np.floor`"
+        message = "this float fits no 64-bit integer; use `np.floor`, which gives a float"
         _raise_if(state, outside, message, OverflowError)
         given = call(name, given) if name else given
     return number(state.builder.cast(given.atom, I64))
@@ -176,7 +181,7 @@ def _fsum(items: Iterable[Any], /) -> Any:
     given = np.array([float(item) for item in items])
     plain, terms = np.sum(given), intrinsics.stop_gradient(given)
     finite = np.isfinite(terms)
-    # Each piece is what the earlier ones leave of the sum.
+    # Split the exact sum into three floats. Each is the rest after subtracting the earlier ones.
     pieces = np.zeros(3)
     for position in range(3):
         pieces[position] = _faithful_sum(np.concatenate([np.where(finite, terms, 0), -pieces]))
@@ -186,7 +191,7 @@ def _fsum(items: Iterable[Any], /) -> Any:
         raise OverflowError("the sum in `math.fsum` is too large for a float")
     if np.any(terms == math.inf) and np.any(terms == -math.inf):
         raise ValueError("-inf + inf in `math.fsum`")
-    # If the first two end halfway between two floats, the third says which is nearer.
+    # If the first two pieces sum to a tie between two floats, the third breaks the tie.
     beyond = first + 2 * second
     if third != 0 and beyond - first == 2 * second and total - first != second:
         total = beyond if (third > 0) == (second > 0) else first
@@ -195,9 +200,9 @@ def _fsum(items: Iterable[Any], /) -> Any:
 
 
 def _faithful_sum(terms: Any) -> Any:
-    """Return one of the two floats next to the exact sum, as Rump, Ogita and Oishi do.
+    """Return one of the two floats next to the exact sum, by the method of Rump, Ogita and Oishi.
 
-    Each step takes the leading bits of all the terms. They are so few that they sum exactly.
+    Each step takes the leading bits of all the terms, and so few bits that their sum is exact.
     """
     total = lost = np.float64(0)
     top = np.max(np.abs(terms))
@@ -230,7 +235,10 @@ def _dist(p: Any, q: Any, /) -> Any:
 
 
 def _length(sides: Any) -> Any:
-    """Very long and very short sides are first scaled by a power of two, which rounds nothing."""
+    """Return the Euclidean length of a vector.
+
+    Huge and tiny sides are first scaled by a power of two, which is exact, so their squares fit.
+    """
     total = np.sum(np.abs(sides))
     unit = np.where(total > 2.0**256, 2.0**-700, np.where(total < 2.0**-256, 2.0**700, 1.0))
     # `abs` keeps the compiler from pulling the unit out of the sum.
@@ -251,7 +259,10 @@ def _prod(items: Iterable[Any], /, *, start: Any = 1) -> Any:
 
 @builtin("math.factorial")
 def _factorial(state: ReaderState, n: Object, /) -> Object:
-    """Only a constant can be beyond 64 bits, as the later terms of a series are."""
+    """Return the factorial. Only that of a constant may need more than 64 bits.
+
+    Such constants are common in the later terms of a Taylor series.
+    """
     count = state.integer(n, "the argument of `factorial`")
     fits = state.builder.decide(state.builder.apply("less_equal", count, ir.constant(20)))
     if fits is not ir.TRUE and state.could_be_known(count):
@@ -268,7 +279,7 @@ def _small_factorial(n: Any, /) -> Any:
 
 @builtin("math.comb")
 def _comb(state: ReaderState, n: Object, k: Object, /) -> Object:
-    """As Python's own integers, the counts are checked for overflow."""
+    """Convert the counts to Python integers first, whose arithmetic is checked for overflow."""
     counts = (number(state.integer(each, "an argument of `comb`")) for each in (n, k))
     return state.call(_ways, *counts)
 

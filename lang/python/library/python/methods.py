@@ -1,4 +1,4 @@
-"""The methods of lists and dicts."""
+"""Models of the methods of lists and dicts."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from chad.lang.python.values.state import ReaderState
 
 
 def _own_list(state: ReaderState, value: Object) -> Box:
+    """Return a list whose length can change. Refuse a row of nested lists that are one array."""
     if not isinstance(value, Box):
         state.fail("a row of this list cannot change its length; build each row before it goes in")
     return value

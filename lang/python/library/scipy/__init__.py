@@ -1,1 +1,1 @@
-"""Models of SciPy's functions."""
+"""Models of SciPy's functions, with a file for each of its modules."""

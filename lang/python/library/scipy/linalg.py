@@ -26,16 +26,20 @@ _Structure = Literal[
 
 
 def _one_matrix(a: Any, check_finite: bool) -> Any:
+    """Return an argument as one square matrix of floats."""
     a = for_scipy(a, check_finite)
     if a.ndim != 2:
-        raise NotImplementedError("this takes one matrix; for a stack, use `np.linalg`")
+        raise NotImplementedError("this function takes one matrix; for a stack, use `np.linalg`")
     return square(a)
 
 
 def _right_side(b: Any, check_finite: bool) -> Any:
+    """Return the right side of a linear system as a vector or a matrix of floats."""
     b = for_scipy(b, check_finite)
     if b.ndim not in (1, 2):
-        raise NotImplementedError("this solves for a vector or a matrix; use `np.linalg.solve`")
+        raise NotImplementedError(
+            "the right side must be a vector or a matrix; use `np.linalg.solve`"
+        )
     return b
 
 
@@ -86,6 +90,7 @@ def _solve_triangular(
 
 
 def _by_factor(factor: Any, b: Any) -> Any:
+    """Solve a system, given the lower Cholesky factor of its matrix."""
     return intrinsics.solve_upper(factor.T, intrinsics.solve_lower(factor, b))
 
 
@@ -97,7 +102,7 @@ def _cholesky(a: Any, lower: bool = False, *, check_finite: bool = True) -> Any:
 
 @written("scipy.linalg.cho_factor")
 def _cho_factor(a: Any, lower: bool = False, *, check_finite: bool = True) -> Any:
-    """SciPy leaves the other triangle as it was."""
+    """Return the factor in one triangle. As in SciPy, the other keeps the elements of `a`."""
     factor = _cholesky(a, lower, check_finite=check_finite)
     below = np.arange(len(factor))[:, None] >= np.arange(len(factor))
     return np.where(below if lower else below.T, factor, a), lower
@@ -114,7 +119,7 @@ def _cho_solve(c_and_lower: Any, b: Any, *, check_finite: bool = True) -> Any:
 def _norm(
     a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
 ) -> Any:
-    """For floats SciPy calls BLAS, which keeps the squares in range, and gives a Python float."""
+    """Follow SciPy's use of BLAS for floats, which avoids overflow and returns a Python float."""
     a = np.asarray(a)
     if check_finite and intrinsics.holds_anywhere(~np.isfinite(a)):
         raise ValueError("this array must not contain infinities or NaN")

@@ -1,4 +1,4 @@
-"""Special functions and distributions. See Note [Written functions]."""
+"""Models of `scipy.special`."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ def _log_expit(x: Any) -> Any:
 
 
 def _finite_top(a: Any, axis: Any) -> Any:
-    """Return the largest element, or 0 if it is not finite. Any shift serves: it has no slope."""
+    """Return the largest element, or 0 if that is not finite, to subtract before taking `exp`.
+
+    Any shift gives the same result, so the shift needs no slope.
+    """
     top = intrinsics.stop_gradient(np.max(a, axis, keepdims=True))
     return np.where(np.isfinite(top), top, 0)
 
@@ -33,12 +36,13 @@ def _finite_top(a: Any, axis: Any) -> Any:
 def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
     a = intrinsics.floats(np.atleast_1d(a) if b is None else np.where(True, a, b))
     shift = _finite_top(a if b is None else np.where(np.equal(b, 0), -math.inf, a), axis)
-    # The largest terms are 1. They are counted apart, so that they round away no small ones.
+    # The largest terms are 1. Sum them separately, or the small terms would be lost in rounding.
     ones = np.asarray(a == shift, a.dtype)
     if b is None:
         others = np.sum(np.exp(a - shift) - ones, axis, keepdims=keepdims)
         found = np.log1p(others + (np.sum(ones, axis, keepdims=keepdims) - 1))
-    else:  # a term of weight 0 may be too large, and yet has a slope in its weight if it is not
+    else:
+        # Drop a term of weight 0 only if it could overflow, since it has a slope in its weight.
         terms = np.exp(np.where(np.equal(b, 0) & ~(a - shift < 80), -math.inf, a - shift))
         others = np.sum(b * (terms - ones), axis, keepdims=keepdims)
         largest = np.sum(b * ones, axis, keepdims=keepdims)

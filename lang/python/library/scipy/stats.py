@@ -1,4 +1,4 @@
-"""Models of `scipy.stats`."""
+"""Models of the distributions in `scipy.stats`."""
 
 from __future__ import annotations
 
