@@ -41,7 +41,7 @@ def report(case, verdict):
 
 
 def result_of(seed, options):
-    started, schedules, write = time.process_time(), [], kernel.written
+    started, schedules, write = time.process_time(), [], kernel.write_kernel
 
     def watched(plan):
         made = write(plan)
@@ -49,7 +49,7 @@ def result_of(seed, options):
         return made
 
     case = Case.of(seed, options.backend, options.longer)
-    with mock.patch.object(kernel, "written", watched):
+    with mock.patch.object(kernel, "write_kernel", watched):
         verdict = judge(case)
     seconds = time.process_time() - started
     if verdict.outcome == "fault" or (options.show and re.search(options.show, verdict.reason)):

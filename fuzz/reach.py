@@ -13,8 +13,11 @@ from chad.lang.ops.sweeps import SWEEPS
 from chad.simplify import driver, presentation
 
 _NATIVE = [
-    *((kernel, each) for each in ("with_power_tables", "blocked", "in_pieces", "computed_ahead")),
-    *((kernel, each) for each in ("with_merged_adds", "with_own_rows")),
+    *(
+        (kernel, each)
+        for each in ("tabulate_powers", "isolate_products", "split_into_pieces", "compute_ahead")
+    ),
+    *((kernel, each) for each in ("merge_adds", "copy_reused_rows")),
     (lowering, "fuse_repeats"),
 ]
 _PRINTING = (presentation.distribute_loops, presentation.swap_adding_loops)

@@ -1,7 +1,10 @@
-"""Write LLVM's assembly language as Python arithmetic on values that are scalars or vectors.
+"""Write LLVM's assembly language by doing Python arithmetic on scalar and vector values.
 
-llvmlite's own builder takes several times as long as LLVM needs to parse the text, and does not
-mix scalars with vectors, which is most of what this back end does.
+For example, `a + b` on two `Value`s appends an add instruction to their `Routine`, and returns the
+`Value` of its result. A scalar that meets a vector is broadcast.
+
+llvmlite's own builder is not used. It takes several times as long as LLVM needs to parse the text,
+and it does not mix scalars with vectors, which is most of what this back end does.
 """
 
 from __future__ import annotations
@@ -31,10 +34,12 @@ class Host:
     vector_registers: int
 
     def lanes(self, element: str) -> int:
+        """Return how many elements of this type fit in one vector register."""
         return self.vector_bytes // BYTES[element]
 
 
 def type_of(element: str, lanes: int = 1) -> str:
+    """Return LLVM's name for a scalar type, or for a vector of that many lanes."""
     return element if lanes == 1 else f"<{lanes} x {element}>"
 
 
@@ -49,6 +54,12 @@ def _comparison(test: str) -> Callable[[Value, Operand], Value]:
 
 
 class Value:
+    """A scalar or a vector in generated code. Its operators and methods emit instructions.
+
+    `element` is LLVM's name for the type of one lane. A Python number as an operand takes this
+    type. On integers, `//`, `%`, `>>` and `below` are unsigned, and `<` and its kin are signed.
+    """
+
     __slots__ = ("_text", "code", "element", "known", "lanes")
 
     def __init__(
@@ -66,6 +77,7 @@ class Value:
 
     @property
     def typed(self) -> str:
+        """The value after its type, as the operands of most instructions are written."""
         return f"{self.type} {self}"
 
     @property
@@ -74,17 +86,20 @@ class Value:
 
     @property
     def suffix(self) -> str:
-        """How the name of an intrinsic spells this type."""
+        """The type as the name of an intrinsic spells it, such as `v4f64`."""
         name = {DOUBLE: "f64", FLOAT: "f32"}.get(self.element, self.element)
         return name if self.lanes == 1 else f"v{self.lanes}{name}"
 
     def like(self, other: Operand) -> Value:
+        """Return a Python number as a constant of this element type, and a `Value` as it is."""
         return other if isinstance(other, Value) else self.code.number(other, self.element)
 
     def made(self, text: str, element: str = "", lanes: int = 0) -> Value:
+        """Emit an instruction, and return its result. That has this value's type by default."""
         return self.code.value(element or self.element, lanes or self.lanes, text)
 
     def spread(self, lanes: int) -> Value:
+        """Broadcast a scalar to a vector of that many lanes."""
         if self.lanes == lanes:
             return self
         assert self.lanes == 1
@@ -100,11 +115,13 @@ class Value:
         return self.made(text, lanes=len(order))
 
     def lane(self, position: int | Value) -> Value:
+        """Return the scalar in one lane."""
         if self.lanes == 1:
             return self
         return self.made(f"extractelement {self.typed}, i64 {position}", lanes=1)
 
     def combine(self, name: str, other: Value) -> Value:
+        """Emit the binary instruction `name`, or fold it if the operands allow."""
         if name == "urem" and self.known is not None and other.known:
             return self.like(self.known % other.known)
         if self.element == I64 and name in _FOLDS and (folded := _folded(name, self, other)):
@@ -141,6 +158,7 @@ class Value:
         return self.intrinsic("fabs") if self.is_float else (self < 0).pick(-self, self)
 
     def pick(self, yes: Operand, no: Operand) -> Value:
+        """Return `yes` in the lanes where this boolean is true, and `no` in the others."""
         model = next((each for each in (yes, no) if isinstance(each, Value)), self.code.number(0))
         _, a, b = matched(self, model.like(yes), model.like(no))
         return a.made(f"select {self.typed}, {a.typed}, {b.typed}")
@@ -150,10 +168,11 @@ class Value:
         return (self.equals(0) | other.equals(0)).pick(0, self * other)
 
     def at_most(self, limit: Operand) -> Value:
-        """A NaN stays."""
+        """Return the lesser of the value and the limit. A NaN value stays NaN."""
         return (self > limit).pick(limit, self)
 
     def at_least(self, limit: Operand) -> Value:
+        """Return the greater of the value and the limit. A NaN value stays NaN."""
         limit = self.like(limit)
         if self.known is not None and limit.known is not None:
             return self if self.known >= limit.known else limit
@@ -167,7 +186,7 @@ class Value:
         return self.code.call(f"llvm.{name}.{operands[0].suffix}", operands[0], *operands)
 
     def reduced(self, name: str) -> Value:
-        """All the lanes combined, in any fixed order."""
+        """Combine all the lanes with an operation such as "add", in some fixed order."""
         if self.lanes == 1:
             return self
         start = [self.like(-0.0)] if self.is_float else []
@@ -178,6 +197,7 @@ class Value:
     # Pointers
 
     def at(self, offset: Operand, element: str = I64) -> Value:
+        """Return this pointer, advanced by `offset` elements."""
         offset = offset if isinstance(offset, Value) else self.code.number(offset)
         if offset.known == 0:
             return self
@@ -185,7 +205,7 @@ class Value:
         return self.made(f"getelementptr {stored}, ptr {self}, {offset.typed}")
 
     def load(self, element: str = I64, lanes: int = 1, fixed: bool = False) -> Value:
-        """`fixed` promises that nothing writes there."""
+        """Load from this pointer. `fixed` promises that nothing writes there."""
         if element == I1:
             return self.load(I8, lanes).differs(0)
         text = f"load {type_of(element, lanes)}, ptr {self}, align {BYTES[element]}"
@@ -200,7 +220,7 @@ class Value:
         return self.made(f"load atomic i64, ptr {self} seq_cst, align 8", I64)
 
     def atomic(self, operation: str, operand: Operand) -> Value:
-        """Gives the old value."""
+        """Apply an atomic operation to the word at this pointer, and return its old value."""
         return self.made(f"atomicrmw {operation} ptr {self}, i64 {operand} seq_cst", I64)
 
 
@@ -208,7 +228,11 @@ Operand = Value | float
 
 
 class Ramp(Value):
-    """Integers that rise by `step` from lane to lane. They stay scalars for as long as they can."""
+    """A vector of integers that rise by `step` from lane to lane, starting at `base`.
+
+    Arithmetic keeps it as those two scalars for as long as it can, so a load at such offsets can
+    see that they are contiguous.
+    """
 
     __slots__ = ("base", "step")
 
@@ -225,6 +249,7 @@ class Ramp(Value):
 
 
 def _folded(name: str, a: Value, b: Value) -> Value | None:
+    """Simplify arithmetic on i64 constants and ramps, or return None."""
     if a.known is not None and b.known is not None and a.lanes == b.lanes == 1:
         return a.like((_FOLDS[name](a.known, b.known) + 2**63) % 2**64 - 2**63)
     if name != "sub" and (a.known is not None or isinstance(b, Ramp)):
@@ -243,11 +268,13 @@ def _folded(name: str, a: Value, b: Value) -> Value | None:
 
 
 def matched(*values: Value) -> list[Value]:
+    """Broadcast the values to one number of lanes."""
     lanes = max(each.lanes for each in values)
     return [each.spread(lanes) for each in values]
 
 
 def gathered(lanes: Sequence[Value]) -> Value:
+    """Build a vector from one scalar for each lane."""
     if len(lanes) == 1:
         return lanes[0]
     vector = Value(lanes[0].code, lanes[0].element, len(lanes), "poison")
@@ -257,7 +284,7 @@ def gathered(lanes: Sequence[Value]) -> Value:
 
 
 class Cell:
-    """A variable. LLVM keeps it in registers."""
+    """A mutable variable in generated code. LLVM keeps it in registers."""
 
     def __init__(self, code: Routine, element: str, lanes: int = 1) -> None:
         self.element, self.lanes = element, lanes
@@ -276,6 +303,8 @@ class Cell:
 
 @dataclass
 class Module:
+    """An LLVM module under construction: its functions, and the declarations that they need."""
+
     host: Host
     routines: dict[str, Routine] = field(default_factory=dict)
     declarations: dict[str, str] = field(default_factory=dict)
@@ -286,7 +315,11 @@ class Module:
 
 
 class Routine:
-    """One function. A parameter or the result is an element type, or a value of the type."""
+    """An LLVM function under construction.
+
+    The type of a parameter or of the result is given as an element type, or as a value of that
+    type.
+    """
 
     def __init__(
         self,
@@ -303,7 +336,7 @@ class Routine:
             Value(self, *_form(each), f"%p{position}") for position, each in enumerate(parameters)
         ]
         self.attributes = "nounwind"
-        self.fuses = False  # whether a multiply and an add may become one
+        self.fuses = False  # whether a multiply and an add may fuse
         self._entry: list[str] = []
         self._lines: list[str] = []
         self._count = 0
@@ -321,6 +354,7 @@ class Routine:
         return f"v{self._count}"
 
     def value(self, element: str, lanes: int, text: str) -> Value:
+        """Emit an instruction, and return its result as a value of the given type."""
         name = f"%{self._fresh()}"
         self._lines.append(f"{name} = {text}")
         return Value(self, element, lanes, name)
@@ -338,17 +372,18 @@ class Routine:
         return Value(self, POINTER, 1, f"@{name}")
 
     def external(self, name: str) -> Value:
+        """Declare a symbol that is defined outside the module, and return its address."""
         self.module.declarations[name] = f"@{name} = external global i8"
         return self.symbol(name)
 
     def variable(self, name: str, words: int) -> Value:
-        """Zeros to begin with, shared by the whole module."""
+        """Return the address of a global array of that many words, which start as zeros."""
         declaration = f"@{name} = internal global [{words} x i64] zeroinitializer, align 64"
         self.module.declarations[name] = declaration
         return self.symbol(name)
 
     def reserve(self, element: str, count: Operand = 1, align: int = 0) -> Value:
-        """Room on the stack, for as long as the routine runs."""
+        """Reserve room on the stack for as long as the routine runs, and return its address."""
         name, aligned = f"%{self._fresh()}", f", align {align}" if align else ""
         self._entry.append(f"{name} = alloca {element}, i64 {count}{aligned}")
         return Value(self, POINTER, 1, name)
@@ -368,7 +403,11 @@ class Routine:
         attributes: str = "nounwind",
         fresh: bool = False,
     ) -> Value:
-        """A Python number is an i64. `fresh` promises that nothing else points at the result."""
+        """Emit a call of a function by its name or its address, and return the result.
+
+        A Python number is passed as an i64. `fresh` promises that nothing else points at the
+        result.
+        """
         given = [each if isinstance(each, Value) else self.number(each) for each in arguments]
         element, lanes = _form(result)
         gives = type_of(element, lanes)
@@ -384,7 +423,7 @@ class Routine:
         return self.value(element, lanes, text)
 
     def copy(self, target: Value, source: Value, size: Value) -> None:
-        """That many bytes. The two may overlap."""
+        """Emit a copy of `size` bytes. The source and the target may overlap."""
         self.call("llvm.memmove.p0.p0.i64", "void", target, source, size, self.number(0, I1))
 
     # Control
@@ -393,12 +432,14 @@ class Routine:
         self.emit(f"{label}:")
 
     def give(self, result: Operand | None = None) -> None:
+        """Emit a return. More code may follow, as after a return inside `when`."""
         if result is not None and not isinstance(result, Value):
             result = self.number(result, self.result)
         self.emit("ret void" if result is None else f"ret {result.typed}")
         self._begin(self._fresh())
 
     def finish(self, result: Operand | None = None) -> None:
+        """Emit the last return, which ends the routine."""
         self.give(result)
         self.emit("unreachable")
 
@@ -415,6 +456,7 @@ class Routine:
 
     @contextmanager
     def when(self, condition: Value, rarely: bool = False) -> Iterator[None]:
+        """Make the code inside the `with` run only if the condition holds."""
         inside, after = self._fresh(), self._fresh()
         self.emit(f"br {condition.typed}, label %{inside}, label %{after}{f', {_RARELY}' * rarely}")
         self._begin(inside)
@@ -424,7 +466,11 @@ class Routine:
 
     @contextmanager
     def repeat(self, unroll: bool = False) -> Iterator[Callable[[Value], None]]:
-        """Yields a function that leaves the loop unless its condition holds."""
+        """Make the code inside the `with` a loop.
+
+        It yields a function, `go_on_if(condition)`, which leaves the loop if the condition is
+        false.
+        """
         top, after = self._fresh(), self._fresh()
 
         def go_on_if(condition: Value) -> None:
@@ -443,6 +489,7 @@ class Routine:
     def count(
         self, stop: Operand, start: Operand = 0, step: Operand = 1, unroll: bool = False
     ) -> Iterator[Value]:
+        """Make the code inside the `with` a loop over a range, and yield its index."""
         counter = self.cell(start)
         with self.repeat(unroll) as go_on_if:
             index = counter.value

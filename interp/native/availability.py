@@ -1,4 +1,4 @@
-"""Find out whether native code can run in this process. LLVM is imported only on asking."""
+"""Find out whether native code can run in this process. Only asking imports LLVM."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from chad.lang.errors import CompileError
 
 @functools.cache
 def _fault() -> str:
-    """Say why the runtime cannot be loaded, or give an empty string if it can."""
+    """Return why the runtime cannot be loaded, or an empty string if it can."""
     try:
         from chad.interp.native.backend import load_runtime
 
         load_runtime()
     except (ImportError, OSError, AttributeError, RuntimeError) as fault:
         # llvmlite is missing or broken, Python lacks a symbol, or the system forbids new code.
-        if isinstance(fault, RecursionError):  # which says nothing about this machine
+        if isinstance(fault, RecursionError):  # this says nothing about the machine
             raise
         return str(fault).strip() or type(fault).__name__
     return ""

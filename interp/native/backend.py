@@ -1,14 +1,19 @@
-"""Run a function as native code: a kernel for each class of sizes, and an entry for each call.
+"""Run a function as native code.
 
-lowering      small sizes become constants, and short loops are unrolled
-optimism      the sums of a gradient use plain products, unless they have given NaN
-powers        a polynomial's powers come one from the next
-blocking      matrix products are taken out of their loops, a tile at a time
-joining       the pieces of a long array are made where they end up
-tuning        adds to one place are merged, and rows that are read often are copied
-schedule      each `for` gets lanes, threads or neither
-kernel        LLVM's assembly, through `statements`, `loops` and `tasks`
-host          object code
+A kernel is the machine code of a function, for one class of sizes (see `passes.size_classes`). An
+entry is a built-in Python function that checks its arguments and calls a kernel. A kernel is
+compiled in these stages:
+
+  lowering    small sizes become constants, and short loops are unrolled
+  optimism    the sums of a gradient use plain products, unless those have given NaN
+  powers      each power in a polynomial is computed from the one before
+  blocking    matrix products are taken out of their loops, a tile at a time
+  joining     the pieces of a long array are made where they end up
+  ahead       costly functions move out of sequential loops, so that they can use lanes
+  tuning      adds to one place are merged, and rows that are read often are copied
+  schedule    each `for` gets lanes, threads, both or neither
+  kernel      LLVM's assembly is written, by `statements`, `loops` and `tasks`
+  host        LLVM turns that into object code
 """
 
 from __future__ import annotations
@@ -46,6 +51,8 @@ _COMPILING = threading.RLock()
 
 @dataclass(frozen=True)
 class _Code:
+    """A loaded kernel, with what is needed to call it and to report its failures."""
+
     loaded: Loaded
     failures: list[Failure]
     threaded: bool
@@ -53,19 +60,21 @@ class _Code:
 
 
 class Native:
+    """A function that runs as native code. It compiles kernels and entries on demand."""
+
     def __init__(self, function: ir.Function, threads: int) -> None:
         self.function, self.threads = function, min(threads, MOST_THREADS)
         self.host, self.classify = this_host(), SizeClass.of
         self._static = static_parameters(function)
         self._pinned = _pinned(function, self._static)
-        self._text, self._locations, self._raises = _spelled(function)
+        self._text, self._locations, self._raises = _cache_text(function)
         self._code = lru_cache(_KERNELS_KEPT)(self._compile)
         self._entries: dict[Hashable, calls.Entry] = {}
 
     def __call__(self, arguments: Sequence[Any]) -> list[Any]:
         leaves = list(map(_plain, self.function.parameters, arguments))
         results: list[Any] | None = self.entry(leaves)(*leaves)
-        if results is None:  # see `wrapping`
+        if results is None:  # a size overflowed; see `passes.wrapping`
             with deep_recursion(NOWHERE):
                 typed = map(
                     np.asarray, leaves, (each.dtype.numpy for each in self.function.parameters)
@@ -74,7 +83,10 @@ class Native:
         return results
 
     def shortcut(self, given: Sequence[Any]) -> calls.Entry | None:
-        """For a caller's own values, which have passed the checks, if they need no conversion."""
+        """Return an entry that takes a caller's own values, or None if they need converting.
+
+        The values must already have passed the checks of their types and sizes.
+        """
         for parameter, value in zip(self.function.parameters, given, strict=True):
             plain = _plain(parameter, value)
             if not (plain is value or type(value) in (np.float64, np.int64, np.int32)):
@@ -82,7 +94,7 @@ class Native:
         return self.entry(given)
 
     def entry(self, leaves: Sequence[Any], careful: bool = False) -> calls.Entry:
-        """See Note [Guards]."""
+        """Return the entry for arguments like these. See Note [Guards]."""
         guards = [
             calls.guard(leaf, *_range(parameter, leaf, parameter in self._pinned))
             for parameter, leaf in zip(self.function.parameters, leaves, strict=True)
@@ -97,9 +109,10 @@ class Native:
         return found
 
     def notes(self, arguments: Sequence[Any]) -> list[tuple[Location, str]]:
+        """Describe how each loop runs for these arguments, for `--explain`."""
         with deep_recursion(NOWHERE):
-            plan = kernel.scheduled(self.function, self._classes(arguments), self.host)
-            return notes.of(self.function, plan.function, plan.schedule, self.threads)
+            plan = kernel.schedule_function(self.function, self._classes(arguments), self.host)
+            return notes.describe_loops(self.function, plan.function, plan.schedule, self.threads)
 
     def _classes(self, leaves: Sequence[Any]) -> dict[ir.Atom, SizeClass]:
         sizes = given_sizes(self.function, self._static, leaves)
@@ -124,12 +137,13 @@ class Native:
         return _with_one_blas_thread(enter) if code.uses_blas else enter
 
     def _compile(self, classes: tuple[tuple[ir.Atom, SizeClass], ...], careful: bool) -> _Code:
+        """Compile a kernel, or read it from the cache, and load it with its libraries."""
         host, places = self.host, {each: at for at, each in enumerate(self._locations)}
 
         def make() -> Compiled:
             with deep_recursion(NOWHERE):
-                plan = kernel.scheduled(self.function, dict(classes), host, careful)
-                made = kernel.written(plan)
+                plan = kernel.schedule_function(self.function, dict(classes), host, careful)
+                made = kernel.write_kernel(plan)
             failures = [
                 (
                     places[each.location],
@@ -174,7 +188,11 @@ def _with_one_blas_thread(enter: calls.Entry) -> calls.Entry:
 
 
 def _plain(parameter: ir.Var, value: Any) -> Any:
-    """A Python scalar, or a contiguous and aligned array whose dtype is NumPy's own object."""
+    """Convert an argument to a form that an entry accepts.
+
+    That is a Python scalar, or a contiguous and aligned array whose dtype is the very object that
+    NumPy uses for that type.
+    """
     if not parameter.shape:
         return value if type(value) in (float, int, bool) else np.asarray(value).item()
     dtype, array = parameter.dtype.numpy, np.asarray(value)
@@ -184,7 +202,7 @@ def _plain(parameter: ir.Var, value: Any) -> Any:
 
 
 def _pinned(function: ir.Function, static: Sequence[int]) -> set[ir.Var]:
-    """The integers on whose values the choice of a kernel, or the check of a call, depends."""
+    """Return the variables whose values decide the choice of kernel, or the check of a call."""
     body = function.body
     implied = [
         each for each in body.statements if isinstance(each.op, ir.Assert) and each.op.implied
@@ -194,6 +212,7 @@ def _pinned(function: ir.Function, static: Sequence[int]) -> set[ir.Var]:
 
 
 def _range(parameter: ir.Var, leaf: Any, pinned: bool) -> tuple[int, int]:
+    """Return the least and the greatest value that an entry accepts for an integer argument."""
     if parameter.shape or parameter.dtype.is_float:
         return 0, 0
     if pinned or parameter.dtype is ir.BOOL:
@@ -202,8 +221,8 @@ def _range(parameter: ir.Var, leaf: Any, pinned: bool) -> tuple[int, int]:
     return limits.min, limits.max
 
 
-def _spelled(function: ir.Function) -> tuple[str, list[Location], list[Raises]]:
-    """Return a text that only functions with the same code share.
+def _cache_text(function: ir.Function) -> tuple[str, list[Location], list[Raises]]:
+    """Return a text for the cache's key, which only functions with the same code share.
 
     It refers to locations and to classes of exceptions by number, so their lists are returned too.
     """

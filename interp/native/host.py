@@ -1,4 +1,4 @@
-"""This machine's processor, and LLVM's optimiser, code generator and loader."""
+"""The interface to LLVM: this machine's processor, and the optimiser, compiler and loader."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import llvmlite.binding as llvm
 from chad.interp import cache
 from chad.interp.native.assembly import Host as Host
 
-Compiled = tuple[Any, bytes]  # what JSON can hold, and object code
+Compiled = tuple[Any, bytes]  # facts about the code, which JSON can hold, and the object code
 
 
 @functools.cache
@@ -25,7 +25,7 @@ def this_host() -> Host:
     triple = llvm.get_process_triple()
     try:
         features = llvm.get_host_cpu_features()
-    except RuntimeError:  # some systems do not tell, and the processor's name has to do
+    except RuntimeError:  # some systems do not report them, so the processor's name must do
         features = llvm.FeatureMap()
     width = 64 if features.get("avx512f") else 32 if features.get("avx") else 16
     registers = 16 if triple.startswith("x86") and width < 64 else 32
@@ -33,10 +33,12 @@ def this_host() -> Host:
 
 
 class Effort(enum.IntEnum):
+    """How hard LLVM should optimise a module."""
+
     LEAST = 0  # takes linear time, and keeps no value in a register for long
-    REGISTERS = 1  # for text that is already as it should run
+    REGISTERS = 1  # for code that is already written as it should run
     USUAL = 2
-    PACKING = 3  # also packs unrolled scalar code into vectors, which can take long
+    PACKING = 3  # also packs unrolled scalar code into vectors, which can be slow to compile
 
 
 def _machine(host: Host, effort: Effort) -> Any:
@@ -49,6 +51,7 @@ def _machine(host: Host, effort: Effort) -> Any:
 
 
 def cached(description: object, host: Host, make: Callable[[], Compiled]) -> Compiled:
+    """Return compiled code from the disk cache, or else call `make` and store its result."""
     key = cache.key_of(llvmlite.__version__, _linker().is_jit_link, host, description)
     if (stored := cache.read(key)) is None:
         facts, code = make()
@@ -58,12 +61,14 @@ def cached(description: object, host: Host, make: Callable[[], Compiled]) -> Com
 
 
 def object_code(text: str, host: Host, effort: Effort = Effort.USUAL) -> bytes:
+    """Optimise a module of LLVM's assembly, and compile it to object code."""
     machine = _machine(host, effort)
     head = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     with llvm.create_context() as context, llvm.parse_assembly(head + text, context) as module:
         module.verify()
         options = llvm.create_pipeline_tuning_options(speed_level=2)
-        # Our own lanes know which loops are independent, and may be those of an outer loop.
+        # We choose the lanes ourselves, since we know which loops are independent, and can also
+        # vectorise an outer loop.
         options.loop_vectorization = options.loop_interleaving = False
         options.slp_vectorization = effort is Effort.PACKING
         passes = llvm.create_pass_builder(machine, options)
@@ -89,7 +94,7 @@ class _Linker(NamedTuple):
 @functools.cache
 def _linker() -> _Linker:
     """Make LLVM's loader, with JITLink if llvmlite has that here. On Windows it does not."""
-    this_host()  # which tells LLVM of the target
+    this_host()  # this initialises LLVM's target
     try:
         return _Linker(llvm.create_lljit_compiler(use_jit_link=True), True)
     except RuntimeError:
@@ -97,7 +102,10 @@ def _linker() -> _Linker:
 
 
 class Loaded:
-    """Object code in memory, for as long as this lives. It may also call the C library."""
+    """Object code that is loaded into memory, and stays there as long as this object lives.
+
+    The code may call the `imports`, and the C library.
+    """
 
     _numbers = itertools.count()
 

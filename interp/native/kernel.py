@@ -1,4 +1,8 @@
-"""From a function and the classes of its sizes to the text of a kernel. See Note [Guards]."""
+"""Turn a function, with the classes of its sizes, into the assembly of a kernel.
+
+`schedule_function` runs the passes, and `write_kernel` generates the code. Note [Guards] describes
+how a kernel is called.
+"""
 
 from __future__ import annotations
 
@@ -22,15 +26,15 @@ from chad.interp.native.codegen.memory import View
 from chad.interp.native.codegen.optimism import FOUND_NAN, has_nan, with_plain_products
 from chad.interp.native.codegen.tasks import Tasks
 from chad.interp.native.host import Effort
-from chad.interp.native.passes.ahead import computed_ahead
-from chad.interp.native.passes.blocking import blocked
-from chad.interp.native.passes.joining import Places, in_pieces, sizes_first
+from chad.interp.native.passes.ahead import compute_ahead
+from chad.interp.native.passes.blocking import isolate_products
+from chad.interp.native.passes.joining import Places, sizes_first, split_into_pieces
 from chad.interp.native.passes.lowering import lowered
-from chad.interp.native.passes.powers import with_power_tables
+from chad.interp.native.passes.powers import tabulate_powers
 from chad.interp.native.passes.schedule import Schedule
 from chad.interp.native.passes.size_classes import SizeClass
-from chad.interp.native.passes.storage import Storage, with_own_fills
-from chad.interp.native.passes.tuning import with_merged_adds, with_own_rows
+from chad.interp.native.passes.storage import Storage, repeat_fills
+from chad.interp.native.passes.tuning import copy_reused_rows, merge_adds
 from chad.interp.native.passes.wrapping import risky_statements
 from chad.interp.native.runtime import calls
 from chad.interp.native.runtime.workspace import Workspace
@@ -43,19 +47,23 @@ from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.driver import fold
 
 NAME = "kernel"
-_MOST_EARLY = 1 << 28  # elements
-_MOST_SCALARS = 4000  # in one block; finding registers for them takes time for their square
+# A result of a computed size is allocated early only below this many elements.
+_MOST_EARLY = 1 << 28
+_MOST_SCALARS = 4000  # in one block, since register allocation takes quadratic time
 
 
 @dataclass(frozen=True)
 class Scheduled:
+    """A function after all the passes, with the decisions that code generation needs."""
+
     function: ir.Function
     schedule: Schedule
     bits: Mapping[Atom, int]
-    watched: Sequence[int]  # the results in which a NaN calls for the careful kernel
+    watched: Sequence[int]  # the results to test for NaN; see `codegen.optimism`
 
     @property
     def effort(self) -> Effort:
+        """How hard LLVM should optimise this kernel."""
         body = self.function.body
         blocks = [body, *(inner for each in body.walk() for inner in ir.blocks(each.op))]
         scalars_in = (sum(not each.shape for each in block.definitions) for block in blocks)
@@ -66,9 +74,10 @@ class Scheduled:
         return Effort.PACKING if small_matrices else Effort.USUAL
 
 
-def scheduled(
+def schedule_function(
     function: ir.Function, classes: Mapping[Atom, SizeClass], host: Host, careful: bool = False
 ) -> Scheduled:
+    """Run the passes for these classes of sizes. With `careful`, every `scale` stays exact."""
     known = {
         size: ir.constant(each.low, size.dtype) for size, each in classes.items() if each.is_exact
     }
@@ -80,17 +89,18 @@ def scheduled(
         draft = rewrite(function.body, Estimates(function.body, estimates))
         return function if draft is function.body else fold(ir.Function(function.parameters, draft))
 
-    function = blocked(after(with_power_tables), estimates)
-    function = after(in_pieces)
-    function = after(computed_ahead)
-    body = with_own_rows(with_merged_adds(function.body), Estimates(function.body, estimates))
-    body = remove_dead_code(ir.Function(function.parameters, with_own_fills(body))).body
+    function = isolate_products(after(tabulate_powers), estimates)
+    function = after(split_into_pieces)
+    function = after(compute_ahead)
+    body = copy_reused_rows(merge_adds(function.body), Estimates(function.body, estimates))
+    body = remove_dead_code(ir.Function(function.parameters, repeat_fills(body))).body
     schedule = Schedule(body, Estimates(body, estimates), host)
     bits = {size: each.bits for size, each in classes.items()}
     return Scheduled(ir.Function(function.parameters, body), schedule, bits, watched)
 
 
-def written(plan: Scheduled) -> Kernel:
+def write_kernel(plan: Scheduled) -> Kernel:
+    """Generate the assembly of a kernel."""
     function, body = plan.function, plan.function.body
     risky = risky_statements(body, plan.bits)
     kernel = Kernel(
@@ -119,12 +129,16 @@ def written(plan: Scheduled) -> Kernel:
         pass
 
     def is_early(result: Atom) -> bool:
-        """An assert may be there to refuse a size that the program computes."""
+        """Tell whether a result can be allocated before the body runs.
+
+        A computed size that may be huge has to wait, since an assert may be there to refuse it.
+        """
         sizes, estimates = ir.variables(result.shape), plan.schedule.sizes
         modest = all(map(estimates.knows, sizes)) and estimates.count(result.shape) < _MOST_EARLY
         return sizes <= (frame.values.keys() if modest else given)
 
-    # NumPy's arrays need the GIL. Those of known sizes come first, and are written in place.
+    # Making a NumPy array needs the GIL. So results of known sizes are allocated before it is
+    # released, and are written in place.
     early = {
         position: new_result(position)
         for position, result in enumerate(body.results)
@@ -146,6 +160,7 @@ def written(plan: Scheduled) -> Kernel:
 
 
 def _read_inputs(frame: Tasks, function: ir.Function) -> None:
+    """Bind each parameter to its words in the kernel's inputs."""
     word = frame.code.parameters[1]
     for parameter in function.parameters:
         element = scalars.ELEMENTS[parameter.dtype]
@@ -153,7 +168,8 @@ def _read_inputs(frame: Tasks, function: ir.Function) -> None:
             for axis, size in enumerate(parameter.shape, 1):
                 frame.values.setdefault(size, word.at(axis).load())
             shape = tuple(map(frame.scalar, parameter.shape))
-            # An index could be checked, read again, and found changed by another thread.
+            # Only floats are taken to be unchanging. Otherwise LLVM could check an index, read it
+            # again, and find it changed by another thread.
             fixed = parameter.dtype.is_float
             view = View(word.load(POINTER), frame.code.number(0), shape, element, fixed=fixed)
             frame.values[parameter] = view

@@ -1,4 +1,7 @@
-"""The state of one routine while its code is written: values, lanes, memory and checks."""
+"""The state of one routine while its code is written: its values, lanes, memory and checks.
+
+`Frame` is the base of the code generator. `Statements`, `Loops` and `Tasks` each extend it.
+"""
 
 from __future__ import annotations
 
@@ -25,38 +28,41 @@ _SMALL_ELEMENTS = 256
 _STACK_WORDS = 16 << 10
 _LARGEST_COUNT = 2.0**46
 _IMPOSSIBLE_BYTES = 1 << 60
-_FUEL = 1 << 22  # steps between two looks for Ctrl-C
+_FUEL = 1 << 22  # the steps of work between two tests for Ctrl-C
 
 
 @dataclass
 class Kernel:
-    """What all the routines of one program share."""
+    """What all the routines of one kernel share while they are written."""
 
     module: Module
     schedule: Schedule
     storage: Storage
     places: Places
-    risky: set[Statement]  # see `wrapping`
-    rounded: set[Atom]  # see `rounding`
+    risky: set[Statement]  # those that must test for overflow; see `passes.wrapping`
+    rounded: set[Atom]  # products that must not fuse; see `interp.rounding`
     failures: dict[Failure, int] = field(default_factory=dict)  # numbered from 1
     libraries: set[str] = field(default_factory=set)
 
 
 class Frame:
+    """Maps the IR's variables to values of one routine, and emits its allocations and checks."""
+
     def __init__(self, kernel: Kernel, code: Routine) -> None:
         self.kernel, self.code, self.storage = kernel, code, kernel.storage
         self.workspace = code.parameters[0]
         self.values: dict[Atom, Value | View] = {}
         self.location = NOWHERE
         self.lanes = 1
-        self.mask: Value | None = None  # some lane of it is always on
+        self.mask: Value | None = None  # the live lanes, of which there is always at least one
         self.variance: Variance | None = None
-        self.held: set[Atom] = set()  # the arrays whose blocks are ours to give back
-        self.destinations: dict[Atom, View] = {}  # where some arrays are to be made
-        self.placed: set[Atom] = set()  # those that have been made in their `Place`
-        self.shared: set[Var] = set()  # the accumulators in which other threads add too
+        self.held: set[Atom] = set()  # the arrays whose blocks we must give back
+        self.destinations: dict[Atom, View] = {}  # memory that is already chosen for an array
+        self.placed: set[Atom] = set()  # the arrays that have been made in their `Place`
+        self.shared: set[Var] = set()  # the accumulators that other threads add to as well
         self._stack_words = 0
-        self._fuel = code.cell(Workspace(self.workspace)["raised"] + _FUEL)  # unknown to LLVM
+        # Adding "raised", which is 0, hides the count from LLVM.
+        self._fuel = code.cell(Workspace(self.workspace)["raised"] + _FUEL)
         code.fuses = True
 
     # Values
@@ -77,6 +83,7 @@ class Frame:
         return tuple(self.scalar(size).at_least(0) for size in shape)
 
     def lanes_of(self, atom: Atom) -> int:
+        """Return how many lanes a scalar needs here: one, unless it differs between lanes."""
         return self.lanes if self.variance and self.variance(atom) else 1
 
     @contextmanager
@@ -89,7 +96,7 @@ class Frame:
     # Checks
 
     def fail_if(self, wrong: Value, failure: Failure, details: Sequence[Value] = ()) -> None:
-        """It reports the first lane that is wrong."""
+        """Emit a check that fails the call if `wrong` holds, and reports the first such lane."""
         code, failures = self.code, self.kernel.failures
         wrong = wrong & self.mask if self.mask and wrong.lanes > 1 else wrong
         with code.when(wrong.reduced("or"), rarely=True):
@@ -104,6 +111,7 @@ class Frame:
             code.give(True)
 
     def position(self, statement: Statement, view: View, indices: Sequence[Atom]) -> list[Value]:
+        """Return the values of a statement's indices, after any bounds checks that it needs."""
         found = [self.scalar(each) for each in indices]
         for index, length in zip(found if statement.can_fail else (), view.shape, strict=False):
             self.fail_if(~index.below(length), failure_of(statement), (index, length))
@@ -113,14 +121,16 @@ class Frame:
         self.fail_if(wrong, Failure(self.location, OUT_OF_MEMORY))
 
     def stop_if(self, stopped: Value) -> None:
-        """For a call that has made its own report."""
+        """Emit an early return for when a callee has failed, and has already made the report."""
         with self.code.when(stopped, rarely=True):
             self.code.give(True)
 
     def spend(self, steps: Value | int) -> None:
+        """Count steps of work towards the next test for Ctrl-C."""
         self._fuel.set(self._fuel.value - steps)
 
     def look_for_interrupt(self) -> None:
+        """Emit a test for Ctrl-C, which runs only once enough work has been done."""
         with self.code.when(self._fuel.value < 0, rarely=True):
             self._fuel.set(_FUEL)
             self.stop_if(workers.should_stop(self.workspace))
@@ -128,6 +138,7 @@ class Frame:
     # Memory
 
     def is_small(self, shape: Iterable[Atom]) -> bool:
+        """Tell whether an array of this shape is known to fit on the stack."""
         sizes = [size.value if isinstance(size, ir.Const) else math.inf for size in shape]
         return self._fits_stack(math.prod(max(size, 1) for size in sizes))
 
@@ -141,17 +152,18 @@ class Frame:
         return self.at_pointer(room, shape, element)
 
     def exact_count(self, shape: Sequence[Value]) -> Value:
-        """As a float, which cannot wrap."""
+        """Return the number of elements as a float, which cannot overflow."""
         start = self.code.number(1, DOUBLE)
         return math.prod((each.cast("sitofp", DOUBLE) for each in shape), start=start)
 
     def at_pointer(self, pointer: Value, shape: tuple[Value, ...], element: str) -> View:
-        """An array of our own, in every lane."""
+        """View memory as one array for each lane, with the lanes' elements interleaved."""
         zero = self.code.number(0)
         offset = Ramp(zero, zero + 1, self.lanes) if self.lanes > 1 else zero
         return View(pointer, offset, shape, element, self.lanes)
 
     def fresh(self, shape: tuple[Value, ...], element: str, pooled: bool = False) -> View:
+        """Allocate an array: on the stack if it is small and not `pooled`, and else in a block."""
         count = math.prod(math.inf if each.known is None else max(each.known, 1) for each in shape)
         if not shape or (self._fits_stack(count) and not pooled):
             return self.on_stack(shape, element)
@@ -162,6 +174,7 @@ class Frame:
         return replace(self.at_pointer(block, shape, element), pooled=True)
 
     def allocate(self, variable: Var) -> View:
+        """Return the memory for a variable: where it must end up if that is known, or fresh."""
         if variable in self.destinations:
             return self.destinations.pop(variable)
         shape, place = self.lengths(variable.shape), self.kernel.places.found.get(variable)
@@ -171,6 +184,7 @@ class Frame:
         return self.fresh(shape, scalars.ELEMENTS[variable.dtype])
 
     def _in_place(self, place: Place, shape: tuple[Value, ...]) -> View:
+        """Allocate the whole array of a `Place`, and return the part for one piece of it."""
         whole = self.destinations[place.whole] = self.allocate(place.whole)
         start, failure = self.scalar(place.start), failure_of(place.user)
         part = replace(whole.part([start][: len(whole.shape)]), shape=shape)
@@ -188,17 +202,22 @@ class Frame:
             self.held.add(variable)
 
     def release(self, arrays: Iterable[Atom]) -> None:
+        """Give back the blocks of those arrays that we hold."""
         for array in arrays:
             if array in self.held:
                 self.held.remove(array)
                 give_back(self.workspace, self.view(array).pointer)
 
     def hand_over(self, array: Atom) -> View:
+        """Return an array's memory, and pass on the duty to give its block back."""
         self.held.discard(array)
         return self.view(array)
 
     def own(self, statement: Statement, array: Atom, successor: Var) -> View:
-        """Memory with the array's contents, which the statement may overwrite."""
+        """Return memory with the array's contents that the statement may overwrite.
+
+        It is the array's own if the statement takes that over, and else a copy for `successor`.
+        """
         if self.storage.takes(statement, array):
             return self.hand_over(array)
         source = self.view(array)
@@ -206,13 +225,14 @@ class Frame:
         return self.copy(target, source)
 
     def as_block(self, array: Atom, owned: bool) -> View:
-        """A block with the array's contents, which the caller must give back."""
+        """Return a block with the array's contents, which the caller must give back."""
         source = self.view(array)
         if owned and array in self.held:
             return self.hand_over(array)
         return self.copy(self.fresh(source.shape, source.element, pooled=True), source)
 
     def put(self, target: View, atom: Atom) -> None:
+        """Store a scalar or an array in `target`."""
         if atom.shape:
             self.copy(target, self.view(atom))
         else:

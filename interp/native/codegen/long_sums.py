@@ -1,4 +1,4 @@
-"""Keep long sums of f32 as accurate as NumPy's, which adds in pairs.
+"""Keep long sums of f32 as accurate as NumPy's, which uses pairwise summation.
 
 A term that is added to a large total loses most of its digits. So a long loop runs in stretches.
 Each stretch sums in f32 from zero, at full speed, and is then added to a total that is kept in f64.
@@ -18,14 +18,14 @@ from chad.interp.native.runtime.workspace import give_back
 from chad.lang import ir
 from chad.lang.ir import Statement, Var
 
-_STRETCH = 256  # terms in each lane
-_LARGEST_ACCUMULATOR = 4096  # beyond this, a class of sizes says too little about the cost
-_CYCLES_FOR_ELEMENT = 10  # that a stretch must take, to pay for clearing and adding one element
-_SLOW_STEP = 8  # cycles, beside which converting a term costs nothing
+_STRETCH = 256  # the terms that each lane adds in one stretch
+_LARGEST_ACCUMULATOR = 4096  # for a larger one, its class of sizes says too little about the cost
+_CYCLES_FOR_ELEMENT = 10  # a stretch must take this long for each element that it clears and adds
+_SLOW_STEP = 8  # beside a step of this many cycles, converting a term costs nothing
 
 
 def sums_in_f64(frame: Frame, statement: Statement, loop: ir.For) -> bool:
-    """Tell whether this loop should convert each term of its sums."""
+    """Tell whether this loop is long and slow enough to add each term of its sums in f64."""
     schedule = frame.kernel.schedule
     is_long = schedule.steps(loop) > _STRETCH
     return is_long and schedule.cycles[statement] >= _SLOW_STEP * schedule.steps(loop)
@@ -73,7 +73,7 @@ def in_stretches(
 
 
 def _accumulators(frame: Frame, statement: Statement, loop: ir.For, length: int) -> list[Var]:
-    """List the small accumulators of f32 in which the loop's iterations add to the same places."""
+    """List the small accumulators of f32 where several iterations add to the same element."""
     if frame.lanes > 1 or not any(each.dtype is ir.F32 for each in statement.writes):
         return []
     schedule, sizes = frame.kernel.schedule, frame.kernel.schedule.sizes
@@ -88,7 +88,7 @@ def _accumulators(frame: Frame, statement: Statement, loop: ir.For, length: int)
 
 
 def _move(frame: Frame, source: View, target: View, adds: bool) -> None:
-    """Store or add an array into one of the other float type."""
+    """Copy or add an array into one of the other float type."""
     code, count, width = frame.code, source.count, frame.kernel.module.host.lanes(DOUBLE)
     conversion = "fpext" if target.element == DOUBLE else "fptrunc"
     for start, stop, lanes in ((count.like(0), count & -width, width), (count & -width, count, 1)):

@@ -1,4 +1,4 @@
-"""Code for loops: in order, in lanes, or as a matrix product."""
+"""Generate code for loops, which run step by step, in lanes, or as a matrix product."""
 
 from __future__ import annotations
 
@@ -17,10 +17,12 @@ from chad.interp.native.runtime import blas, products
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Const, Statement, Var
 
-_SHORT = 16  # steps; LLVM may unroll such a loop, and it need not look for Ctrl-C
+_SHORT = 16  # LLVM may unroll a loop of this many steps, and it need not test for Ctrl-C
 
 
 class Loops(Statements):
+    """The code generator for all statements, including loops, on one thread."""
+
     def loop(self, statement: Statement, op: ir.For | ir.Loop) -> Results:
         if isinstance(op, ir.Loop):
             return self._steps(statement, op)
@@ -41,7 +43,10 @@ class Loops(Statements):
         stop: Value,
         outputs: Sequence[View | None],
     ) -> list[Value]:
-        """Run that part of the range, and give the sums."""
+        """Emit the iterations from `start` to `stop`, and return the loop's sums over them.
+
+        Stacked results go into `outputs`.
+        """
         code, lanes = self.code, self.kernel.schedule.lanes.get(statement)
         summed = [each for each in statement.results if not each.shape]
         elements = [scalars.ELEMENTS[each.dtype] for each in summed]
@@ -105,7 +110,7 @@ class Loops(Statements):
         index: Value,
         given: Sequence[Atom] = (),
     ) -> Iterator[None]:
-        """One iteration, whose results go into their rows of the outputs."""
+        """Emit one iteration, and store its stacked results in their rows of the outputs."""
         rows = {k: each.part([index]) for k, each in enumerate(outputs) if each}
         for position, row in rows.items():
             if row.shape:
@@ -119,10 +124,11 @@ class Loops(Statements):
     def _counting(
         self, statement: Statement, loop: ir.For | ir.Loop, start: Value, stop: Value, step: int
     ) -> Iterator[Value]:
+        """Emit the counting loop itself, with a test for Ctrl-C if it could run for long."""
         inside = list(statement.children())
         is_leaf = not any(each.loops or any(one.shape for one in each.results) for each in inside)
         short = isinstance(loop.bound, Const) and loop.bound.value <= _SHORT
-        # A loop that passes over an array ends as soon as memory allows.
+        # A loop that passes over an array needs no test, since the size of memory bounds its time.
         passes = any(
             each.shape[:1] == (loop.bound,)
             for each in statement.results[len(ir.bound_by(loop)) - 1 :]
@@ -138,6 +144,7 @@ class Loops(Statements):
                 self.look_for_interrupt()
 
     def _steps(self, statement: Statement, loop: ir.Loop) -> Results:
+        """Emit a sequential `Loop`."""
         code, count = self.code, len(loop.states)
         states = [_State(self, statement, loop, position) for position in range(count)]
         outputs = [None] * count + [self.allocate(each) for each in statement.results[count:]]
@@ -147,7 +154,7 @@ class Loops(Statements):
             for state, carried in zip(loop.states, states, strict=True):
                 self.bind(state, carried.value())
             with self._yielding(loop.body, statement.results, outputs, index, loop.states):
-                # All are read before any is written, as states may change places.
+                # Read every next state before writing any, since states may swap places.
                 for write in [each.following() for each in states]:
                     write()
 
@@ -166,9 +173,14 @@ class Loops(Statements):
         return [*(each.value() for each in states), *filter(None, outputs)]
 
     def _multiply(self, nest: Nest) -> None:
+        """Emit a call of the runtime's matrix product, in place of a nest of three loops."""
         code, zero = self.code, self.code.number(0)
 
         def offsets(moving: ir.For | None) -> list[View]:
+            """Evaluate the places in A, B and C, with the `moving` loop's index as a ramp.
+
+            The step of each offset is then that matrix's stride along the loop.
+            """
             for axis in nest.axes:
                 self.values[axis.index] = Ramp(zero, zero + 1, 2) if axis is moving else zero
             with self.block(Block(nest.steps)):
@@ -197,12 +209,13 @@ class Loops(Statements):
 
 
 def _walks(statement: Statement, index: Var) -> bool:
+    """Tell whether a statement indexes an array by this loop index."""
     op = statement.op
     return isinstance(op, ir.Index | ir.Add | ir.Update) and index in op.indices
 
 
 def _narrowed(vector: Value, width: int) -> Value:
-    """A vector of that width with the same sum. A scalar is always zero, unless the width is 1."""
+    """Return a vector of `width` lanes with the same sum. A scalar must be 0, unless that is 1."""
     if vector.lanes == 1 or width == 1:
         return vector.reduced("add").spread(width)
     parts = [vector.shuffled(range(at, at + width)) for at in range(0, vector.lanes, width)]
@@ -210,7 +223,11 @@ def _narrowed(vector: Value, width: int) -> Value:
 
 
 class _State:
-    """A scalar, or an array that stays where it is, or is small and copied, or moves by pointer."""
+    """One state of a `Loop`, which is carried from step to step in one of four ways.
+
+    A scalar is kept in a cell. An array that is updated in place stays where it is. Another small
+    array is copied at each step. Another large array has its pointer kept in a cell.
+    """
 
     def __init__(self, frame: Loops, statement: Statement, loop: ir.Loop, position: int) -> None:
         self.frame, self.result = frame, loop.body.results[position]
@@ -239,7 +256,7 @@ class _State:
         return replace(self.view, pointer=self.cell.value) if self.view else self.cell.value
 
     def following(self) -> Callable[[], object]:
-        """Reads the next state, and gives a function that writes it."""
+        """Read the next state, and return a function that writes it."""
         frame, view, cell = self.frame, self.view, self.cell
         if cell:
             value = (

@@ -1,4 +1,4 @@
-"""Arrays as generated code sees them, and reading and writing one element in every lane."""
+"""Arrays in generated code, and the loads and stores of one element in every lane."""
 
 from __future__ import annotations
 
@@ -13,15 +13,15 @@ from chad.interp.native.codegen.scalars import plus
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Dense, by rows. With no shape it is one element."""
+    """A dense array in row-major order, or a part of one. With no shape it is one element."""
 
     pointer: Value
-    offset: Value  # in elements, and the only part that may differ between lanes
+    offset: Value  # counted in elements; the only field that may differ between lanes
     shape: tuple[Value, ...]
     element: str
-    pitch: int = 1  # from an element to the next: the number of lanes, if each has its own array
-    pooled: bool = False  # whether it is the whole of a block; see Note [Blocks]
-    fixed: bool = False  # whether nothing writes to it
+    pitch: int = 1  # the distance between elements: the number of lanes, if each has its own array
+    pooled: bool = False  # True if it is the whole of a block; see Note [Blocks]
+    fixed: bool = False  # True if nothing writes to it
 
     @property
     def count(self) -> Value:
@@ -29,16 +29,18 @@ class View:
 
     @property
     def start(self) -> Value:
-        """The address in the first lane."""
+        """The address of the first element, in the first lane."""
         return self.pointer.at(self.offset.lane(0), self.element)
 
     def part(self, indices: Sequence[Value]) -> View:
+        """Return the row or the element at these leading indices."""
         flat = self.pointer.code.number(0)
         for axis, length in enumerate(self.shape):
             flat = flat * length + (indices[axis] if axis < len(indices) else 0)
         return replace(self.flat(flat), shape=self.shape[len(indices) :])
 
     def flat(self, position: Value) -> View:
+        """Return the element at a position in the flattened array."""
         return replace(self, offset=self.offset + position * self.pitch, shape=(), pooled=False)
 
     def load(self, mask: Value | None = None) -> Value:
@@ -48,7 +50,7 @@ class View:
         if run := self._run(mask):
             return run.load()
         if mask:
-            offset = mask.pick(offset, 0)  # some lane reads this array, so it has a first element
+            offset = mask.pick(offset, 0)  # a live lane reads this array, so it is not empty
         places = (self.pointer.at(offset.lane(lane), element) for lane in range(offset.lanes))
         return gathered([each.load(element, fixed=self.fixed) for each in places])
 
@@ -56,7 +58,7 @@ class View:
         self._write(lambda old, new: new, value, mask)
 
     def add(self, value: Value, lanes: int, mask: Value | None = None) -> None:
-        """Every lane adds, whether or not they have an element or a value in common."""
+        """Add each live lane's value to its element, even if lanes share an element or a value."""
         value = value.spread(lanes)
         if mask and (self.offset.lanes == 1 or self.is_private):
             value, mask = mask.pick(value, value.like(-0.0)), None
@@ -66,9 +68,11 @@ class View:
 
     @property
     def is_private(self) -> bool:
+        """Whether each lane has its own copy of the array, with the lanes interleaved."""
         return self.pitch > 1 and isinstance(self.offset, Ramp) and self.offset.step.known == 1
 
     def _run(self, mask: Value | None) -> _Run | None:
+        """Return the lanes' elements as one `_Run` if they are adjacent in memory, or None."""
         step = self.offset.step.known if isinstance(self.offset, Ramp) else None
         if step not in (1, -1):
             return None
@@ -79,6 +83,7 @@ class View:
     def _write(
         self, new: Callable[[Callable[[], Value], Value], Value], value: Value, mask: Value | None
     ) -> None:
+        """Store `new(load_old, value)` in each live lane. A dead lane writes to a spare word."""
         if run := self._run(mask):
             run.store(new(run.load, value.spread(self.offset.lanes)))
             return
@@ -92,7 +97,7 @@ class View:
 
 @dataclass(frozen=True)
 class _Run:
-    """The elements of all the lanes, side by side."""
+    """One element for each lane, adjacent in memory, so one vector load or store serves all."""
 
     first: Value
     view: View

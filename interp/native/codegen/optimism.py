@@ -24,11 +24,14 @@ from chad.simplify.drafting import each_statement
 from chad.simplify.variation import carried, reachable
 
 FOUND_NAN = Failure(NOWHERE, "a plain product has given NaN")
-_REGISTERS = 4  # that look for NaN side by side
+_REGISTERS = 4  # the registers that search for NaN side by side
 
 
 def with_plain_products(function: ir.Function) -> tuple[ir.Function, list[int]]:
-    """Return the optimistic function, and the positions of the results that must not hold NaN."""
+    """Replace `scale` with a plain product where that pays, and where a NaN would show.
+
+    Return the new function, and the positions of the results that must be tested for NaN.
+    """
     uses, sources = defaultdict[Atom, list[Atom]](list), defaultdict[Atom, list[Atom]](list)
     decisive: list[Atom] = []
     for statement in function.body.walk():
@@ -39,7 +42,7 @@ def with_plain_products(function: ir.Function) -> tuple[ir.Function, list[int]]:
                 uses[source].append(target)
                 sources[target].append(source)
     exact = reachable(decisive, sources)
-    plain = {each for each in _worth_it(function.body, 0) if each.results[0] not in exact}
+    plain = {each for each in _hot_scales(function.body, 0) if each.results[0] not in exact}
     if not plain:
         return function, []
 
@@ -53,7 +56,7 @@ def with_plain_products(function: ir.Function) -> tuple[ir.Function, list[int]]:
     return ir.Function(function.parameters, each_statement(function.body, change)), watched
 
 
-def _worth_it(block: Block, depth: int) -> Iterator[Statement]:
+def _hot_scales(block: Block, depth: int) -> Iterator[Statement]:
     """Find the `scale`s of inner loops that do little else."""
     for statement in block.statements:
         op = statement.op
@@ -63,7 +66,7 @@ def _worth_it(block: Block, depth: int) -> Iterator[Statement]:
             if not any(is_heavy(each) and not each.loops for each in own):
                 yield from filter(_is_scale, own)
         for inner in ir.blocks(op):
-            yield from _worth_it(inner, depth + is_loop)
+            yield from _hot_scales(inner, depth + is_loop)
 
 
 def _is_scale(statement: Statement) -> bool:
@@ -71,6 +74,7 @@ def _is_scale(statement: Statement) -> bool:
 
 
 def _loses_nan(statement: Statement) -> bool:
+    """Tell whether a NaN in an operand might not show in the statement's result."""
     op = statement.op
     if isinstance(op, ir.Apply):
         return not PRIMITIVES[op.primitive].keeps_nan
@@ -80,6 +84,7 @@ def _loses_nan(statement: Statement) -> bool:
 
 
 def _flows(statement: Statement) -> Iterator[tuple[Atom, Var]]:
+    """Yield a pair (source, target) for each way that a NaN could pass through a statement."""
     op = statement.op
     if isinstance(op, ir.Add):
         yield op.value, op.accumulator
@@ -101,7 +106,10 @@ def has_nan(result: Value | View) -> Value:
 
 
 def _write_search(code: Routine, element: str) -> None:
-    """A sum is the quickest search. Opposite infinities set it off too, which only costs time."""
+    """Write the routine that tests an array for NaN by summing it, which is the quickest way.
+
+    Opposite infinities also sum to NaN. That false alarm only costs time.
+    """
     code.attributes += " noinline"
     (start, count), width = code.parameters, _REGISTERS * code.module.host.lanes(element)
     vector = code.cell(code.number(0, element).spread(width))

@@ -1,7 +1,7 @@
-"""Code for a `for` that runs on threads, as a task. See Note [Shares].
+"""Generate code for a `for` that runs on threads, as a task. See Note [Shares].
 
-An accumulator is shared if each iteration adds to a part of its own. Otherwise every share but the
-first has its own, and they are added up in order.
+An accumulator is common to all shares if each iteration adds to a part of its own. Otherwise every
+share but the first gets a spare copy, and the copies are added up in order.
 """
 
 from __future__ import annotations
@@ -21,11 +21,13 @@ from chad.interp.native.runtime.workspace import Workspace, give_back
 from chad.lang import ir
 from chad.lang.ir import Statement, Var
 
-_PADDING = 128  # elements between two shares' accumulators, so that no line of the cache has both
-_RAGGED_ROUNDS = 8  # pieces for each share, if later iterations take longer
+_PADDING = 128  # the elements between two shares' accumulators, so that they share no cache line
+_RAGGED_ROUNDS = 8  # each share takes this many pieces of a loop whose iterations differ in cost
 
 
 class Tasks(Loops):
+    """The whole code generator. It adds threads to `Loops`."""
+
     def loop(self, statement: Statement, op: ir.For | ir.Loop) -> Results:
         if isinstance(op, ir.Loop) or statement not in self.kernel.schedule.threaded:
             return super().loop(statement, op)
@@ -57,13 +59,15 @@ class Tasks(Loops):
         return int(min(schedule.cycles[statement] / max(schedule.steps(loop), 1), 1e9)) + 1
 
     def _unit(self, statement: Statement) -> int:
+        """Return the loop's widest number of lanes. Shares are cut at multiples of that."""
         lanes = self.kernel.schedule.lanes.get(statement)
         return lanes.widths[0] if lanes else 1
 
     def _shares(self, statement: Statement, loop: ir.For, own: Sequence[View]) -> Value:
+        """Emit the choice of how many shares to cut a loop into, from its estimated work."""
         count = self.scalar(loop.bound).at_least(0)
         work = count.cast("sitofp", DOUBLE) * self._step_cycles(statement, loop)
-        # Each share clears its accumulators, and then one thread adds them all.
+        # Each share clears its own accumulators, and then one thread adds them all up.
         merged = sum((each.count for each in own), count.like(1)).cast("sitofp", DOUBLE)
         worth = (work / (SHARE_CYCLES + 2 * merged)).at_most((work / merged).intrinsic("sqrt"))
         shares = worth.at_most(workers.MOST_THREADS).cast("fptosi", I64)
@@ -71,6 +75,7 @@ class Tasks(Loops):
         return shares.at_most(most).at_least(1)
 
     def _merge(self, total: View, spare: View) -> None:
+        """Add one share's spare accumulator to the total."""
         width, count = 2 * self.kernel.module.host.lanes(total.element), total.count
         for start, stop, lanes in (
             (count.like(0), count & -width, width),
@@ -88,6 +93,7 @@ class Tasks(Loops):
         spares: dict[Var, View],
         sums: Value,
     ) -> tuple[Loops, Value]:
+        """Write the routine that runs one share. Return its generator, and the data to pass it."""
         module = self.kernel.module
         task = Loops(self.kernel, workers.new_task(module, f"task.{len(module.routines)}"))
         task.shared = statement.writes.difference(spares)
@@ -95,6 +101,7 @@ class Tasks(Loops):
         sent: dict[Value, Value] = {}
 
         def send(value: Value) -> Value:
+            """Pass a value of the caller to the task, and return it as the task sees it."""
             if value.known is not None:
                 return task.code.number(value.known, value.element)
             if value not in sent:

@@ -1,10 +1,10 @@
-"""Compute ahead, in lanes, the costly functions that a sequential loop takes of stored values.
+"""Move costly functions of stored values out of a sequential loop, so that they can use lanes.
 
     loop s for i < n { g(s, cos(tape[i])) }
         =>
     let table = for i < n { cos(tape[i]) };  loop s for i < n { g(s, table[i]) }
 
-Most of a backward loop's functions are of this kind. The table is no longer than the tape.
+Most of the functions in a backward loop are of this kind. The table is no longer than the tape.
 """
 
 from __future__ import annotations
@@ -21,12 +21,12 @@ from chad.simplify.drafting import read, stacked
 _FEWEST_STEPS = 64
 
 
-def computed_ahead(block: Block, sizes: Estimates) -> Block:
-    """A draft. Loops under a `for` are left alone, since that can have the lanes."""
+def compute_ahead(block: Block, sizes: Estimates) -> Block:
+    """Return a draft with such tables. Loops inside a `for` stay, since that can have the lanes."""
     statements: list[Statement] = []
     for statement in block.statements:
         if not isinstance(statement.op, ir.For):
-            statement = statement.map_blocks(lambda inner: computed_ahead(inner, sizes))
+            statement = statement.map_blocks(lambda inner: compute_ahead(inner, sizes))
         statements += _split(statement, sizes)
     return block.with_statements(statements)
 

@@ -1,13 +1,14 @@
-"""Rearrange loops so that each matrix product is a nest of three with nothing else in it.
+"""Rearrange loops so that each matrix product is a nest of three loops with nothing else in it.
 
-The loops around it are first cut into tiles, so that the tables which this needs stay in the cache.
-For a batch of points and a matrix for each j:
+The loops around a product are first cut into tiles, so that the tables which this needs stay in the
+cache. For example, with a batch of points `i` and a matrix for each `j`:
 
     for i < n { for j < k { g(m[j] @ f(i, j)) } }
         =>
     for tile { for j < k { let a = for t { f(t, j) }; let z = a @ m[j]^T; for t { g(z[t]) } } }
 
-The result is ordinary IR. `nests` recognises the products in it, and any that it misses are loops.
+The result is ordinary IR. `sites.Nest` later recognises the products in it, and any that it misses
+just run as loops.
 """
 
 from __future__ import annotations
@@ -25,18 +26,19 @@ from chad.simplify.drafting import each_statement, loop_like, read
 from chad.simplify.driver import fold
 from chad.simplify.inlining import inline_elements
 
-_TILE_ELEMENTS = 1 << 15  # in a table
+_TILE_ELEMENTS = 1 << 15  # the most elements that a table should have
 _TILES = (64, 128, 256)
 _MOST_ROUNDS = 4
 
 
-def blocked(function: ir.Function, given: Mapping[Atom, float]) -> ir.Function:
+def isolate_products(function: ir.Function, given: Mapping[Atom, float]) -> ir.Function:
+    """Return the function with its matrix products isolated. `given` estimates its sizes."""
     sizes = Estimates(function.body, given)
     sites = Sites(function.body, sizes)
     if not sites.found:
         return function
     function = fold(ir.Function(function.parameters, _Blocker(sites, sizes).run(function.body)))
-    for _ in range(_MOST_ROUNDS):  # each removes one layer of the views that swapping left
+    for _ in range(_MOST_ROUNDS):  # each round removes one layer of the views that swaps left
         if (draft := inline_elements(function.body, views_only=True)) is function.body:
             break
         function = fold(ir.Function(function.parameters, draft))
@@ -44,19 +46,21 @@ def blocked(function: ir.Function, given: Mapping[Atom, float]) -> ir.Function:
 
 
 class _Blocker:
+    """Marks the sites, cuts their loops into tiles, and then splits and swaps those loops."""
+
     def __init__(self, sites: Sites, sizes: Estimates) -> None:
         self.found, self.dependence, self.sizes = sites.found, sites.dependence, sizes
         self.axes = {index for site in sites.found.values() for index in site.axes}
         self.terms = {each for site in sites.found.values() for each in site.term.steps}
-        self.sites: dict[Atom, Site] = {}  # by the value that is added
-        self.origins: dict[Var, Var] = {}  # from an index within a tile to the one it stands for
+        self.sites: dict[Atom, Site] = {}  # each site, by the value that it adds
+        self.origins: dict[Var, Var] = {}  # maps an index within a tile to the original index
 
     def run(self, body: Block) -> Block:
-        body = self._tiled(each_statement(body, self._marked), outermost=True)
-        return each_statement(each_statement(body, self._isolated), self._summed_first)
+        body = self._tile_block(each_statement(body, self._mark), outermost=True)
+        return each_statement(each_statement(body, self._isolate), self._sum_first)
 
-    def _marked(self, statement: Statement) -> list[Statement]:
-        """Every site becomes an `Add` of a variable of its own, by which it is known."""
+    def _mark(self, statement: Statement) -> list[Statement]:
+        """Turn each site into an `Add` of a fresh variable, by which later steps recognise it."""
         op = statement.op
         if isinstance(op, ir.Add) and statement in self.found:
             copy, own = self._own_copy(op.value, self.found[statement], statement)
@@ -70,7 +74,9 @@ class _Blocker:
             copy, values[at] = self._own_copy(values[at], self.found[result], statement)
             steps.append(copy)
         body = Block(tuple(steps), tuple(values))
-        return fission.with_adds(loop_like(statement, body, statement.results, op.summed), chosen)
+        return fission.sums_to_adds(
+            loop_like(statement, body, statement.results, op.summed), chosen
+        )
 
     def _own_copy(self, value: Atom, site: Site, like: Statement) -> tuple[Statement, Var]:
         self.sites[own := Var(value.dtype)] = site
@@ -85,8 +91,8 @@ class _Blocker:
             for each in op.body.statements:
                 yield from self._sites(each)
 
-    def _served(self, loop: Statement, inside: Statement) -> list[Site]:
-        """The sites inside of which the loop is an axis."""
+    def _sites_along(self, loop: Statement, inside: Statement) -> list[Site]:
+        """Return the sites within `inside` that have this loop as one of their three axes."""
         index = (
             self.origins.get(loop.op.index, loop.op.index) if isinstance(loop.op, ir.For) else None
         )
@@ -97,40 +103,41 @@ class _Blocker:
         )
 
     def _repeatable(self, statement: Statement) -> bool:
+        """Tell whether a statement is cheap and safe to repeat in each part of a split loop."""
         op = statement.op
         if isinstance(op, ir.Index):
-            return not op.checked and self.axes.isdisjoint(self.dependence.bent(*op.indices))
+            return not op.checked and self.axes.isdisjoint(self.dependence.nonlinear(*op.indices))
         return statement in self.terms or is_arithmetic(statement)
 
     def _is_nest(self, statement: Statement) -> bool:
-        """Whether it is a site with only its own loops around it."""
+        """Tell whether a statement is a site with only its own loops around it."""
         if isinstance(statement.op, ir.Add):
             return statement.op.value in self.sites
-        if statement.results or not self._served(statement, statement):
+        if statement.results or not self._sites_along(statement, statement):
             return False
         *steps, last = statement.children()
         return all(map(self._repeatable, steps)) and self._is_nest(last)
 
     # Tiles
 
-    def _tiled(self, block: Block, outermost: bool) -> Block:
+    def _tile_block(self, block: Block, outermost: bool) -> Block:
         statements: list[Statement] = []
         for statement in block.statements:
-            sites = self._served(statement, statement)
+            sites = self._sites_along(statement, statement)
             first = outermost and not sites
-            statement = statement.map_blocks(partial(self._tiled, outermost=first))
-            tile = self._tile(statement, sites, outermost) if sites else 0
+            statement = statement.map_blocks(partial(self._tile_block, outermost=first))
+            tile = self._tile_size(statement, sites, outermost) if sites else 0
             statements += self._in_tiles(statement, tile, outermost) if tile else [statement]
         return block.with_statements(statements)
 
-    def _tile(self, statement: Statement, sites: list[Site], outermost: bool) -> int:
-        """How many iterations at a time, or 0 for all."""
+    def _tile_size(self, statement: Statement, sites: list[Site], outermost: bool) -> int:
+        """Return how many iterations a tile of this loop should have, or 0 for no tiles."""
         assert isinstance(statement.op, ir.For)
         row = max(map(self._table_size, statement.children()))
         kept = sum(self.sizes.count(each.shape[1:]) for each in statement.results if each.shape)
         if self._is_nest(statement) or kept >= row:
             return 0
-        # Each tile also passes over the operand that this loop does not move.
+        # Each tile also passes over the whole operand that does not depend on this loop.
         count = self.sizes(statement.op.bound)
         room = max(_TILE_ELEMENTS, *(each.work / count for each in sites))
         tile = max(each for each in _TILES if each * row <= room or each == _TILES[0])
@@ -138,6 +145,7 @@ class _Blocker:
         return tile if count > tile else 0
 
     def _table_size(self, statement: Statement) -> float:
+        """Estimate the elements that tables need for this statement, in one outer iteration."""
         if not (isinstance(statement.op, ir.For) and any(self._sites(statement))):
             return 1
         inner = [each for each in statement.children() if each.loops and any(self._sites(each))]
@@ -149,23 +157,23 @@ class _Blocker:
         return steps * max(map(self._table_size, inner))
 
     def _in_tiles(self, statement: Statement, tile: int, even: bool) -> list[Statement]:
-        statements, within = fission.tiled(statement, tile, even)
+        statements, within = fission.cut_into_tiles(statement, tile, even)
         self.origins[within] = ir.bound_by(statement.op)[0]
         return statements
 
     # Nests
 
-    def _isolated(self, statement: Statement) -> list[Statement]:
-        """The loops inside it have been done."""
-        if not self._served(statement, statement) or self._is_nest(statement):
+    def _isolate(self, statement: Statement) -> list[Statement]:
+        """Split a loop so that each of its sites is alone. Its inner loops are already done."""
+        if not self._sites_along(statement, statement) or self._is_nest(statement):
             return [statement]
 
         def alone(child: Statement) -> bool:
-            return bool(self._served(statement, child))
+            return bool(self._sites_along(statement, child))
 
         def unsummed(child: Statement) -> list[Statement]:
             sums = [each for each in child.results if not each.shape]
-            return fission.with_adds(child, sums) if sums and alone(child) else [child]
+            return fission.sums_to_adds(child, sums) if sums and alone(child) else [child]
 
         ready = statement.map_blocks(
             lambda body: body.with_statements(
@@ -173,17 +181,21 @@ class _Blocker:
             )
         )
         parts = fission.split(ready, alone, self._repeatable)
-        return [new for part in parts for new in self._sunk(part)] if parts else [statement]
+        return [new for part in parts for new in self._sink(part)] if parts else [statement]
 
-    def _sunk(self, part: Statement) -> list[Statement]:
-        """Move the loop inside the one that it holds, unless that is another axis."""
-        if not self._served(part, part) or self._is_nest(part) or not fission.can_swap(part):
+    def _sink(self, part: Statement) -> list[Statement]:
+        """Move a loop inside the loop that it holds, unless the two already form a nest."""
+        if not self._sites_along(part, part) or self._is_nest(part) or not fission.can_swap(part):
             return [part]
-        outer, inner, views = fission.swapped(part)
-        return [outer.map_blocks(lambda body: body.with_statements(self._isolated(inner))), *views]
+        outer, inner, views = fission.swap(part)
+        return [outer.map_blocks(lambda body: body.with_statements(self._isolate(inner))), *views]
 
-    def _summed_first(self, statement: Statement) -> list[Statement]:
-        """for p, k, n { c[n] += a[p, k] * b[k, n] }  =>  c[n] += sum(a[:, k]) * b[k, n]"""
+    def _sum_first(self, statement: Statement) -> list[Statement]:
+        """Sum an operand before multiplying, if it is the only one that depends on some loop.
+
+        Before:  for p, k, n { c[n] += a[p, k] * b[k, n] }
+        After:   for k, n { c[n] += sum(a[:, k]) * b[k, n] }
+        """
         loops, steps, add = chain(statement)
         if len(loops) != 3 or not self._is_nest(statement):
             return [statement]
@@ -209,7 +221,7 @@ class _Blocker:
             return [statement]
         for index in sorted(by_index, key=lambda each: each in self.dependence.on(a)):
             body = (loop_like(by_index[index], Block(body), []),)
-        runs = Var(ir.BOOL)  # an empty sum is no term at all, even beside an infinity
+        runs = Var(ir.BOOL)  # an empty sum must add nothing, even times an infinity
         test = ir.Apply("greater", (*ir.operands(summing.op), ir.ZERO))
         guarded = ir.If(runs, Block(body), Block(()))
         return [Statement((runs,), test, add.location), Statement((), guarded, add.location)]

@@ -1,4 +1,4 @@
-"""Find the accumulators in which the iterations of a `for` meet."""
+"""Find the accumulators where different iterations of a `for` may add to the same element."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from chad.lang.ir import Atom, Statement, Var
 
 
 def contended(statement: Statement, loop: ir.For) -> list[Var]:
-    """The accumulators to one element of which two iterations may add."""
+    """Return the accumulators that have an element to which two iterations may add."""
     inside = list(loop.body.walk())
     made = {result: each.op for each in inside for result in each.results}
     bounds = {
@@ -23,7 +23,10 @@ def contended(statement: Statement, loop: ir.For) -> list[Var]:
         return isinstance(atom, ir.Const) or atom in statement.free
 
     def slice_of(position: Atom) -> Atom | None:
-        """What stands for the iteration's own range, in `i`, `i + fixed` or `i * length + j`."""
+        """Return an atom that identifies the iteration's own range of an axis, or None.
+
+        The position must be `i`, `i + fixed` or `i * length + j`, where `j < length`.
+        """
         if position is loop.index:
             return position
         for first, second in operands(position, "add"):

@@ -1,4 +1,6 @@
-"""Split one `for` into several in a row, swap two, or cut one into tiles. All give drafts.
+"""Loop transformations: split a `for` into several, swap two, or cut one into tiles.
+
+All of them return drafts. A split gives the statement `K` a loop of its own:
 
     for i < n { let a = f(i); K(a); g(a) }
         =>
@@ -21,11 +23,12 @@ Test = Callable[[Statement], bool]
 
 @dataclass
 class _Part:
-    """One of the new loops, with what goes before it."""
+    """One of the new loops, with the statements that go before it."""
 
     own: list[Statement] = field(default_factory=list)
     before: list[Statement] = field(default_factory=list)
-    results: dict[Var, tuple[Atom, bool]] = field(default_factory=dict)  # the value, and if summed
+    # Maps each result to the value that is yielded, and to whether that is summed.
+    results: dict[Var, tuple[Atom, bool]] = field(default_factory=dict)
     alone: bool = False
 
 
@@ -34,9 +37,12 @@ def _read(result: Var, array: Atom, indices: Sequence[Atom], like: Statement) ->
 
 
 def split(statement: Statement, alone: Test, repeatable: Test) -> list[Statement] | None:
-    """Each statement that is `alone` gets a loop in which all others are `repeatable`.
+    """Split a loop so that each statement that is `alone` has a loop of its own.
 
-    It gives None if a table would be ragged.
+    Only `repeatable` statements may share that loop, and they are repeated wherever they are
+    needed.
+
+    Return None if a table would be ragged.
     """
     assert isinstance(statement.op, ir.For)
     splitter = _Splitter(statement, statement.op, repeatable)
@@ -47,6 +53,7 @@ def split(statement: Statement, alone: Test, repeatable: Test) -> list[Statement
 
 
 def _open_across(body: Block, alone: Test) -> set[Var]:
+    """Return the body's accumulators that are open at a statement that must be alone."""
     opened, spanning = set[Var](), set[Var]()
     for statement in body.statements:
         if isinstance(statement.op, ir.Open):
@@ -59,18 +66,22 @@ def _open_across(body: Block, alone: Test) -> set[Var]:
 
 
 class _Splitter:
+    """Deals the statements of a loop's body out to the new loops, in order."""
+
     def __init__(self, statement: Statement, loop: ir.For, repeatable: Test) -> None:
         self.statement, self.loop, self.repeatable = statement, loop, repeatable
         self.varying = {loop.index}
         self.lifted: list[Statement] = []
         self.parts = [_Part()]
         self.homes: dict[Atom, _Part] = {}
-        self.recipes: dict[Atom, Statement] = {}  # how a later loop gets a value again
-        self.tables: dict[Var, Var] = {}  # for accumulators
+        # The statement by which a later loop gets a value again.
+        self.recipes: dict[Atom, Statement] = {}
+        self.tables: dict[Var, Var] = {}  # the table that replaces each accumulator
         self.order: dict[Statement, int] = {}
         self.ragged = False
 
     def place(self, statement: Statement, alone: bool, spanning: set[Var]) -> None:
+        """Put the next statement in a part, or lift it out, or keep it to be repeated."""
         op, index = statement.op, self.loop.index
         if statement.pure and not (statement.can_fail or statement.free & self.varying):
             self.lifted.append(statement)
@@ -97,7 +108,11 @@ class _Splitter:
             self.homes.update(dict.fromkeys(statement.results, part))
 
     def _part_for(self, statement: Statement) -> _Part:
-        """Operands that have nothing in common stay apart, as an outer loop may move only one."""
+        """Choose the last part for a statement, or start a new one.
+
+        Operands that have nothing in common stay apart, since only one of them may depend on an
+        outer loop.
+        """
         last = self.parts[-1]
         if last.alone:
             return self._new_part()
@@ -124,6 +139,7 @@ class _Splitter:
         return [statement]
 
     def _stack(self, value: Atom, part: _Part) -> Var:
+        """Have a part stack a value into a table, and return that table."""
         for table, known in part.results.items():
             if known == (value, False):
                 return table
@@ -141,13 +157,14 @@ class _Splitter:
         return sorted(found, key=self.order.__getitem__)
 
     def finish(self) -> list[Statement] | None:
+        """Return the statements that replace the loop, or None if a table would be ragged."""
         last = self._new_part() if self.parts[-1].alone else self.parts[-1]
         outputs = zip(self.statement.results, self.loop.body.results, self.loop.summed, strict=True)
         for result, value, summed in outputs:
             home = self.homes.get(value, last)
             (last if summed and home.alone else home).results[result] = (value, summed)
         statements: list[Statement] = []
-        for part in reversed(self.parts):  # so that each knows what later ones need of it
+        for part in reversed(self.parts):  # backwards, so each knows what later parts need of it
             statements[:0] = [*part.before, *self._loop_of(part)]
         return None if self.ragged else [*self.lifted, *statements]
 
@@ -169,14 +186,17 @@ class _Splitter:
 
 
 def can_swap(statement: Statement) -> bool:
+    """Tell whether a loop ends in an inner `for` whose bound comes from outside both."""
     assert isinstance(statement.op, ir.For)
     body, index = statement.op.body, statement.op.index
     inner = body.statements[-1].op
     return isinstance(inner, ir.For) and inner.bound not in (index, *body.definitions)
 
 
-def swapped(statement: Statement) -> tuple[Statement, Statement, list[Statement]]:
-    """The new outer loop, the one inside it, and views of its results in their old order.
+def swap(statement: Statement) -> tuple[Statement, Statement, list[Statement]]:
+    """Swap a loop with its inner loop.
+
+    Return the new outer loop, the loop inside it, and views of the results in their old order.
 
     The inner loop must be last in the body, after repeatable statements, and neither may sum.
     """
@@ -204,8 +224,12 @@ def _transposed(outer: Statement, inner: Statement, table: Var, result: Var) -> 
     return loop_like(outer, Block((columns,), (row,)), [result])
 
 
-def with_adds(statement: Statement, chosen: Sequence[Var]) -> list[Statement]:
-    """s = sum(for i < n { e })   =>   accum s = 0 { for i < n { s += e; } }"""
+def sums_to_adds(statement: Statement, chosen: Sequence[Var]) -> list[Statement]:
+    """Turn the chosen sums of a loop into adds to accumulators.
+
+    Before:  let s = sum(for i < n { e });
+    After:   let s = accum s = 0 { for i < n { s += e; } };
+    """
     loop, at = statement.op, statement.location
     assert isinstance(loop, ir.For)
     opens, adds, closes, kept = [], [], [], []
@@ -224,8 +248,11 @@ def with_adds(statement: Statement, chosen: Sequence[Var]) -> list[Statement]:
     return [*opens, loop_like(statement, body, results, sums), *closes]
 
 
-def tiled(statement: Statement, tile: int, even: bool) -> tuple[list[Statement], Var]:
-    """Also gives the index within a tile. `even` makes an even number of tiles, of like sizes."""
+def cut_into_tiles(statement: Statement, tile: int, even: bool) -> tuple[list[Statement], Var]:
+    """Cut a loop into tiles of up to `tile` steps. Return the new code and the inner index.
+
+    With `even`, there is an even number of tiles, of about equal size.
+    """
     loop, at = statement.op, statement.location
     assert isinstance(loop, ir.For)
     steps: list[Statement] = []
@@ -246,7 +273,8 @@ def tiled(statement: Statement, tile: int, even: bool) -> tuple[list[Statement],
     start = apply("multiply", number, length)
     bound = apply("min", length, apply("subtract", loop.bound, start))
 
-    # What was stacked is added to an array of zeros, whose sign leaves every value as it is.
+    # A stacked result is added to an array of -0.0, which leaves every value as it is, even its
+    # sign.
     position = Statement((loop.index,), ir.Apply("add", (start, within)), at)
     body, after, sums = [position, *loop.body.statements], [], {}
     for result, value in zip(statement.results, loop.body.results, strict=True):

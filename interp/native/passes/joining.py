@@ -1,11 +1,12 @@
-"""Make the long pieces of an array where they end up, so that `concat` and `reshape` copy nothing.
+"""Make the pieces of a long array where they end up, so `concat` and `reshape` copy nothing.
 
     for i < n { if i < s { f(i) } else { g(i) } }
         =>
     let a = for i < s { f(i) };  let b = for k < n - s { g(s + k) };
     zeros(n) with [:s] = a with [s:] = b
 
-`Places` then finds that `a` and `b` can be made inside the zeros, which need no filling.
+`Places` then finds that `a` and `b` can be made inside the array of zeros, which then needs no
+filling.
 """
 
 from __future__ import annotations
@@ -24,13 +25,13 @@ from chad.simplify.drafting import drafted, read, zeros
 _SHORTEST = 1024
 
 
-def in_pieces(block: Block, sizes: Estimates) -> Block:
-    """A draft. Loops inside others are left alone, since they may be in lanes."""
+def split_into_pieces(block: Block, sizes: Estimates) -> Block:
+    """Return a draft with long loops split. Nested loops stay, since they may run in lanes."""
     statements: list[Statement] = []
     for statement in block.statements:
         op = statement.op
         if isinstance(op, ir.If):
-            statement = statement.map_blocks(partial(in_pieces, sizes=sizes))
+            statement = statement.map_blocks(partial(split_into_pieces, sizes=sizes))
         long = isinstance(op, ir.For) and op.summed == (False,) and sizes(op.bound) >= _SHORTEST
         statements += _split(statement) if long and statement.pure else [statement]
     return block.with_statements(statements)
@@ -71,7 +72,10 @@ def _split(statement: Statement) -> list[Statement]:
 
 
 def sizes_first(block: Block) -> list[Statement]:
-    """The integer arithmetic that needs nothing else in the block. It may be done twice."""
+    """Return the integer arithmetic that needs nothing else in the block, and so can run first.
+
+    It is safe to run these statements a second time.
+    """
     early, unknown = list[Statement](), set[Var]()
     for each in block.statements:
         plain = isinstance(each.op, ir.Apply) and is_trivial(each) and not each.can_fail
@@ -84,7 +88,10 @@ def sizes_first(block: Block) -> list[Statement]:
 
 @dataclass(frozen=True)
 class Place:
-    """An array can be made in `whole`, from the row `start`, where `user` would copy it."""
+    """Where an array can be made directly: in `whole`, from the row `start`.
+
+    `user` is the statement that would otherwise copy it there.
+    """
 
     whole: Var
     start: Atom
@@ -92,10 +99,11 @@ class Place:
 
 
 class Places:
-    """Outside all loops.
+    """Finds the arrays, outside all loops, that can be made where they end up.
 
-    Two pieces overwrite each of `unfilled` from its start. `blanks` has the second update, with
-    what fills any rest.
+    `found` maps each to its `Place`. `unfilled` holds the results of `Fill`s that need not be
+    filled, since two pieces overwrite them from the start. `blanks` maps the update of the second
+    piece to the fill's value, for any elements that are left after it.
     """
 
     def __init__(self, body: Block) -> None:
@@ -109,7 +117,8 @@ class Places:
         self._block(body)
 
     def _block(self, block: Block) -> None:
-        fresh: dict[Atom, Statement] = {}  # made since the last assert, which may guard a size
+        # The makers of the arrays since the last assert, which may guard a size.
+        fresh: dict[Atom, Statement] = {}
         for statement in block.statements:
             op = statement.op
             for side in ir.blocks(op) if isinstance(op, ir.If) else ():
@@ -134,7 +143,7 @@ class Places:
             fresh.update(dict.fromkeys(statement.results, statement))
 
     def _only_for(self, array: Atom, fresh: dict[Atom, Statement]) -> Statement | None:
-        """Its maker, if it is used just once."""
+        """Return the statement that made an array, if the array is fresh and has only one use."""
         return fresh.get(array) if self._uses[array] == 1 else None
 
     def _add(self, array: Atom, place: Place, fresh: dict[Atom, Statement]) -> None:

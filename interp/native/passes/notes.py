@@ -1,4 +1,4 @@
-"""What `--explain` says of the loops in a kernel."""
+"""Describe how each loop of a kernel runs, for `--explain`."""
 
 from __future__ import annotations
 
@@ -9,10 +9,14 @@ from chad.lang import ir
 from chad.lang.errors import Location, counted
 
 
-def of(
+def describe_loops(
     source: ir.Function, final: ir.Function, schedule: Schedule, threads: int
 ) -> list[tuple[Location, str]]:
-    """A loop of the source may have become several, or none."""
+    """Return a note for each loop, with its location.
+
+    `source` is the function before the passes, and `final` is after them. One loop of the source
+    may have become several, or none.
+    """
     found = list(_notes(final.body, schedule, threads, None))
     left = {each.location for each in final.body.walk() if each.loops}
     for statement in source.body.walk():
@@ -30,7 +34,7 @@ def _named(loop: ir.For) -> str:
 def _notes(
     block: ir.Block, schedule: Schedule, threads: int, around: int | None
 ) -> Iterator[tuple[Location, str]]:
-    """`around` is the line of the loop whose lanes the block runs in."""
+    """Yield the notes on a block. If it runs in lanes, `around` is the line of their loop."""
     for statement in block.statements:
         op, at = statement.op, statement.location
         lanes, shared = schedule.lanes.get(statement), f"on up to {counted(threads, 'thread')}"

@@ -1,8 +1,8 @@
-"""Make the powers of a polynomial by multiplying, one from the next.
+"""Compute each power in a polynomial from the one before, by multiplying.
 
     for j < m { g(t ** j) }   =>   let table = scan p = 1 for j < m { (p * t, p) };  g(table[j])
 
-Each product rounds once, so this is kept to short loops in f64.
+Each product rounds once, so this applies only to short loops in f64.
 """
 
 from __future__ import annotations
@@ -19,11 +19,12 @@ from chad.lang.ops.formulas import Term, call, where
 from chad.simplify.drafting import drafted, each_statement, read
 
 _MOST_STEPS = 1023
-_MOST_EXPONENT = 16  # of the first power and of the ratio, which are products themselves
+# The limit for the first power and for the ratio, which are products themselves.
+_MOST_EXPONENT = 16
 
 
-def with_power_tables(body: Block, sizes: Estimates) -> Block:
-    """A draft."""
+def tabulate_powers(body: Block, sizes: Estimates) -> Block:
+    """Return a draft in which loops read such powers from tables."""
 
     def change(statement: Statement) -> list[Statement]:
         loop = statement.op
@@ -51,7 +52,7 @@ def with_power_tables(body: Block, sizes: Estimates) -> Block:
 
 
 def _line(atom: Atom, index: Var, made: Mapping[Var, Statement]) -> tuple[int, int] | None:
-    """The whole numbers a and b, if the atom is a * index + b."""
+    """Return the integers (a, b) if the atom is `a * index + b`, or else None."""
     if isinstance(atom, ir.Const):
         return (0, int(atom.value)) if float(atom.value).is_integer() else None
     if atom is index:
@@ -71,10 +72,12 @@ def _line(atom: Atom, index: Var, made: Mapping[Var, Statement]) -> tuple[int, i
 
 
 def _table(bound: Atom, base: Atom, step: int, first: int, builder: Builder) -> Atom:
+    """Emit the table of `base ** (step * j + first)` for each `j < bound`."""
     t, loop = Term(builder, base), Steps(builder, bound)
     power = Term(builder, loop.carry((t**first).atom))
     with builder.inside(loop.scope):
-        # A negative power of 0 is infinite, and nothing can be made from that.
+        # A negative power of 0 is infinite, and no later power can be computed from that. So each
+        # power is computed directly until the exponent is no longer negative.
         for position, exponent in enumerate(range(first + step, step, step), 1):
             power = where(call("equal", Term(builder, loop.index), position), t**exponent, power)
         following = power * t**step

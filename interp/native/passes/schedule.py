@@ -1,8 +1,8 @@
 """Choose how each `for` runs: in lanes, on threads, as a matrix product, or one step at a time.
 
 The choice rests on a rough count of cycles. Each loop of a nest is tried as the one with the lanes
-(Note [Lanes]), at several widths. A wide one hides the latency of a sum and shares the work that is
-the same in all lanes; a narrow one wastes less at the end of a short range.
+(Note [Lanes]), at several widths. Many lanes hide the latency of a sum, and share the work that is
+the same in all of them. Few lanes waste less at the end of a short range.
 """
 
 from __future__ import annotations
@@ -19,7 +19,8 @@ from chad.lang.ir import Block, Const, Statement
 from chad.lang.ops.primitives import is_heavy
 
 SHARE_CYCLES = 20_000  # the least work that is worth handing to another thread
-_CYCLES = {  # for a register of lanes, and for one scalar; all else costs `_PLAIN`
+# The cycles of a primitive, on one register of lanes or on one scalar. Others cost `_PLAIN`.
+_CYCLES = {
     **dict.fromkeys(maths.INLINE, 14.0),
     "divide": 4.5,
     "sqrt": 8.0,
@@ -32,12 +33,12 @@ _CYCLES = {  # for a register of lanes, and for one scalar; all else costs `_PLA
 }
 _PLAIN = 0.4
 _CALL = 40.0
-_LATENCY = 4.0  # of one term of a sum
+_LATENCY = 4.0  # the cycles before the next term can be added to a sum
 _LOOP_ENTRY = 4.0
 _ACROSS_LANES = 3.5
-_LARGEST_WIDE_BODY = 300  # statements; each is compiled once for each register of lanes
-_CODE_PRICE = 3e-5  # the part of the running time that one more compiled statement must save
-_ROUTINE_WEIGHT, _LOOP_WEIGHT = 10, 10  # in statements
+_LARGEST_WIDE_BODY = 300  # in statements, since each is compiled once for each register of lanes
+_CODE_PRICE = 3e-5  # the share of the running time that one more compiled statement must save
+_ROUTINE_WEIGHT, _LOOP_WEIGHT = 10, 10  # what a maths routine and a loop count as, in statements
 _WHILE_STEPS = 32
 _BLAS_AXIS = 200
 _DIVISIONS = ("floor_divide", "remainder")
@@ -45,40 +46,53 @@ _DIVISIONS = ("floor_divide", "remainder")
 
 @dataclass(frozen=True)
 class Lanes:
-    """The loop runs at each width in turn, while that many iterations are left."""
+    """How a loop runs in lanes: at each width in turn, while that many iterations are left."""
 
     widths: tuple[int, ...]
-    masked: bool  # the last width takes all the rest, under a mask
+    masked: bool  # if True the last iterations run under a mask, and else one at a time
     variance: Variance
 
 
 class Schedule:
+    """Decides how each `for` of a function runs.
+
+    `lanes`, `nests` and `threaded` hold the loops that get lanes, are matrix products, and get
+    threads. `obstacles` says why a loop cannot have lanes.
+    """
+
     def __init__(self, body: Block, sizes: Estimates, host: Host) -> None:
         self.sizes, self.host = sizes, host
         self.lanes: dict[Statement, Lanes] = {}
         self.nests: dict[Statement, Nest] = {}
         self.threaded: set[Statement] = set()
         self.obstacles: dict[Statement, str] = {}
-        self.cycles: dict[Statement, float] = {}  # of each loop outside any lanes
+        # The estimated cost of each `for` outside any lanes.
+        self.cycles: dict[Statement, float] = {}
         self._dependence = Dependence(body)
         self._frequencies: dict[Statement, float] = {}
         self._count(body, 1)
-        # The first choice is for speed alone, and shows where more code would not pay.
+        # Choose twice. The first choice is for speed alone, and gives the total time. The second
+        # uses that to see where more code would not pay.
         self._total = 0.0
-        self._total = self._best(body)
+        self._total = self._choose_in(body)
         self.lanes.clear()
-        self._best(body)
+        self._choose_in(body)
         self._choose_threads(body)
 
     def uses_blas(self, nest: Nest) -> bool:
-        """The shortest axis is the number of times that each packed element is used."""
+        """Tell whether a product is large enough for BLAS.
+
+        BLAS copies its operands, and uses each copied element at least as many times as the
+        shortest axis is long.
+        """
         return min(self.sizes(each.bound) for each in nest.axes) >= _BLAS_AXIS
 
     def is_hot(self, statement: Statement) -> bool:
-        """Whether a call there would show in the total."""
+        """Tell whether a function call at this statement would show in the total time."""
         return self._frequencies[statement] * _CALL > self._total / 20
 
     def _count(self, block: Block, times: float) -> None:
+        """Estimate how many times each statement runs."""
         for statement in block.statements:
             self._frequencies[statement], op = times, statement.op
             for inner in ir.blocks(op):
@@ -87,7 +101,7 @@ class Schedule:
                 )
 
     def is_ragged(self, loop: ir.For) -> bool:
-        """Whether the loops inside it grow or shrink with its index."""
+        """Tell whether the bounds of a loop's inner loops depend on its index."""
         inner = (each.op for each in loop.body.walk())
         bounds = [each.bound for each in inner if isinstance(each, ir.For | ir.Loop) and each.bound]
         return loop.index in self._dependence.on(*bounds)
@@ -95,7 +109,8 @@ class Schedule:
     def steps(self, loop: ir.For | ir.Loop) -> float:
         return self.sizes(loop.bound) if loop.bound else _WHILE_STEPS
 
-    def _best(self, block: Block) -> float:
+    def _choose_in(self, block: Block) -> float:
+        """Choose lanes for the loops in a block, and return the block's estimated cycles."""
         total = 0.0
         for statement in block.statements:
             op = statement.op
@@ -103,14 +118,15 @@ class Schedule:
                 self.cycles[statement] = self._choose_lanes(statement, op)
                 total += self.cycles[statement]
             elif isinstance(op, ir.Loop):
-                total += _LOOP_ENTRY + self.steps(op) * max(self._best(op.body) + 1, _LATENCY)
+                total += _LOOP_ENTRY + self.steps(op) * max(self._choose_in(op.body) + 1, _LATENCY)
             elif isinstance(op, ir.If):
-                total += 1 + (self._best(op.then) + self._best(op.otherwise)) / 2
+                total += 1 + (self._choose_in(op.then) + self._choose_in(op.otherwise)) / 2
             else:
-                total += self._simple(statement, None, 1, 1)
+                total += self._simple_cycles(statement, None, 1, 1)
         return total
 
     def _choose_lanes(self, statement: Statement, loop: ir.For) -> float:
+        """Choose the cheapest way to run a `for`, and return its estimated cycles."""
         elements = [
             scalars.ELEMENTS[atom.dtype]
             for each in loop.body.walk()
@@ -121,7 +137,7 @@ class Schedule:
             self.nests[statement] = nest
             return 100 + self.sizes.count(each.bound for each in nest.axes) / (1.5 * register)
         count, stores = self.steps(loop), _PLAIN * len(statement.results)
-        step = max(self._best(loop.body) + stores + 0.5, _LATENCY * any(loop.summed))
+        step = max(self._choose_in(loop.body) + stores + 0.5, _LATENCY * any(loop.summed))
         best, variance = _LOOP_ENTRY + count * step, Variance(loop)
         inside = list(loop.body.walk())
         if variance.obstacle or not self.nests.keys().isdisjoint(inside):
@@ -129,7 +145,7 @@ class Schedule:
             return best
 
         def at(width: int) -> float:
-            cycles = self._in_lanes(loop.body, variance, width, -(-width // register)) + 1
+            cycles = self._cycles_in_lanes(loop.body, variance, width, -(-width // register)) + 1
             for result in statement.results:  # a lane's row is far from the next lane's
                 row = self.sizes.count(result.shape[1:])
                 cycles += width * row if len(result.shape) > 1 else 0.5 * width / register
@@ -164,6 +180,7 @@ class Schedule:
     def _options(
         self, loop: ir.For, register: int, weight: int
     ) -> list[tuple[tuple[int, ...], bool]]:
+        """List the choices of widths to try, each with whether its last iterations are masked."""
         wide = [k * register for k in (2, 4) if k * weight <= 4 * _LARGEST_WIDE_BODY]
         if isinstance(loop.bound, Const):
             count = loop.bound.value
@@ -174,11 +191,16 @@ class Schedule:
         light = not any(is_heavy(each) for each in loop.body.statements)
         return [((*first, register), not light) for first in ((), *zip(wide, strict=True))]
 
-    def _in_lanes(self, block: Block, variance: Variance, width: int, registers: int) -> float:
+    def _cycles_in_lanes(
+        self, block: Block, variance: Variance, width: int, registers: int
+    ) -> float:
+        """Estimate the cycles of one pass over a block, in `width` lanes."""
         total = 0.0
         for statement in block.statements:
             op = statement.op
-            inner = sum(self._in_lanes(each, variance, width, registers) for each in ir.blocks(op))
+            inner = sum(
+                self._cycles_in_lanes(each, variance, width, registers) for each in ir.blocks(op)
+            )
             if isinstance(op, ir.For | ir.Loop):
                 inner += 0.5 + 0.5 * registers * len(statement.results)
                 chained = isinstance(op, ir.Loop) or any(op.summed)
@@ -187,12 +209,13 @@ class Schedule:
                 masks = 2 + registers * (1 + len(statement.results))
                 total += masks + inner if variance(op.condition) else 1 + inner / 2
             else:
-                total += self._simple(statement, variance, width, registers)
+                total += self._simple_cycles(statement, variance, width, registers)
         return total
 
-    def _simple(
+    def _simple_cycles(
         self, statement: Statement, variance: Variance | None, width: int, registers: int
     ) -> float:
+        """Estimate the cycles of a statement that has no block."""
         op, results = statement.op, statement.results
         if isinstance(op, ir.Index | ir.Add | ir.Update):
             adds, array = isinstance(op, ir.Add), ir.operands(op)[0]
@@ -205,7 +228,7 @@ class Schedule:
         if isinstance(op, ir.Apply):
             kind = variance(*results) if variance else Kind.SAME
             width, registers = (width, registers) if kind is Kind.VARYING else (1, 1)
-            return _arithmetic(op, width, registers)
+            return _primitive_cycles(op, width, registers)
         arrays = [each for each in (*results, *ir.operands(op)) if each.shape]
         size = max((self.sizes.count(each.shape) for each in arrays), default=0)
         if isinstance(op, ir.Algebra):
@@ -217,6 +240,7 @@ class Schedule:
         return _PLAIN + 0.5 * size * (registers if variance else 0.25)
 
     def _choose_threads(self, block: Block) -> None:
+        """Give threads to the outermost `for`s that have enough work."""
         for statement in block.statements:
             op = statement.op
             if isinstance(op, ir.For):
@@ -224,7 +248,7 @@ class Schedule:
                     continue
                 few = (
                     isinstance(op.bound, Const) and op.bound.value < 4
-                )  # better left to those inside
+                )  # leave the threads to the loops inside
                 if statement in self.lanes or not few:
                     self.threaded.add(statement)
                     continue
@@ -232,7 +256,7 @@ class Schedule:
                 self._choose_threads(inner)
 
 
-def _arithmetic(op: ir.Apply, width: int, registers: int) -> float:
+def _primitive_cycles(op: ir.Apply, width: int, registers: int) -> float:
     last, name = op.arguments[-1], op.primitive
     known = last.value if isinstance(last, Const) else None
     if name == "power" and (scalars.is_product_power(known) or known == 0.5):

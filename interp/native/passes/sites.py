@@ -1,9 +1,10 @@
 """Find the matrix products in a nest of loops.
 
-A site is `C += ±A * B`, or a sum of such terms. It is a matrix product if, of the loops around it,
-one moves only A and C, one only B and C, and one only A and B. It is a sum that can be taken first
-if one loop moves only A, while another leaves A alone. The vectoriser finds contractions by the
-same rule, but on its own graph, where the loops are axes already.
+A site is a statement `C += ±A * B`, or a sum of such terms, that is worth rearranging. It is a
+matrix product if, of the loops around it, one indexes only A and C, one only B and C, and one only
+A and B. Alternatively, A can be summed first if one loop indexes only A, while another does not
+index A. The vectoriser finds contractions by the same rule, but in its own graph, where the loops
+are already axes.
 """
 
 from __future__ import annotations
@@ -17,8 +18,8 @@ from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ops.primitives import PRODUCTS
 
 _SHORTEST_AXIS = 6
-_LEAST_WORK = 20_000  # multiplications that are worth rearranging loops for
-_LEAST_CALL = 1000  # and that are worth a call
+_LEAST_WORK = 20_000  # it takes this many multiplications to be worth rearranging loops
+_LEAST_CALL = 1000  # and this many to be worth a call of the runtime
 _ARITHMETIC = ("add", "add_terms", "subtract", "negative", "multiply", "product")
 
 Indices = frozenset[Var]
@@ -26,12 +27,13 @@ Indices = frozenset[Var]
 
 @dataclass(frozen=True)
 class Term:
-    """`steps` lead from the operands to the value: a product, then any negations."""
+    """A value `±a * b`. Its `steps` are the product, and then any negations."""
 
     steps: tuple[Statement, ...]
 
     @classmethod
     def of(cls, value: Atom, definitions: Mapping[Var, Statement]) -> Term | None:
+        """Match a value as a term, or return None."""
         steps: list[Statement] = []
         while isinstance(value, Var) and value.dtype.is_float and value in definitions:
             steps.insert(0, definitions[value])
@@ -53,59 +55,65 @@ class Term:
 
     @property
     def careful(self) -> bool:
+        """Whether the product is a `scale`, for which zero times anything is zero."""
         return isinstance(op := self.steps[0].op, ir.Apply) and op.primitive == "scale"
 
 
 @dataclass(frozen=True)
 class Site:
+    """A term that is added up, with the three loops that make it worth rearranging."""
+
     term: Term
-    axes: tuple[Var, ...]  # loop indices, the outermost first
+    axes: tuple[Var, ...]  # the indices of those loops, outermost first
     work: float
-    summed_first: Var | None = None  # the one that moves a single operand
+    summed_first: Var | None = None  # a loop that only one operand depends on
 
 
 class Dependence:
-    """Which loop indices each value depends on, and on which of them not in a straight line."""
+    """Finds which `for` indices each value depends on, and which of those not linearly."""
 
     def __init__(self, body: Block) -> None:
         self._on: dict[Atom, Indices] = {}
-        self._bent: dict[Atom, Indices] = {}
+        self._nonlinear: dict[Atom, Indices] = {}
         self._block(body, frozenset())
 
     def on(self, *atoms: Atom) -> Indices:
+        """Return the loop indices that any of these atoms depends on."""
         return frozenset().union(*(self._on.get(each, ()) for each in atoms))
 
-    def bent(self, *atoms: Atom) -> Indices:
-        return frozenset().union(*(self._bent.get(each, ()) for each in atoms))
+    def nonlinear(self, *atoms: Atom) -> Indices:
+        """Return the loop indices that any of these atoms depends on other than linearly."""
+        return frozenset().union(*(self._nonlinear.get(each, ()) for each in atoms))
 
     def _block(self, block: Block, around: Indices) -> None:
         for statement in block.statements:
             op, inside = statement.op, around
-            on = bent = around if isinstance(op, ir.Open) else self.on(*statement.free)
+            on = nonlinear = around if isinstance(op, ir.Open) else self.on(*statement.free)
             if is_arithmetic(statement):
                 first, *others = ir.operands(op)
                 multiplies = others and isinstance(op, ir.Apply) and op.primitive in PRODUCTS
                 crossed = multiplies and self.on(first) and self.on(*others)
-                bent = on if crossed else self.bent(first, *others)
+                nonlinear = on if crossed else self.nonlinear(first, *others)
             self._on.update(dict.fromkeys(statement.results, on))
-            self._bent.update(dict.fromkeys(statement.results, bent))
+            self._nonlinear.update(dict.fromkeys(statement.results, nonlinear))
             if isinstance(op, ir.For):
                 self._on[op.index], inside = frozenset([op.index]), around | {op.index}
             elif isinstance(op, ir.Loop):
                 self._on.update(dict.fromkeys(op.states, on))
-                self._bent.update(dict.fromkeys(op.states, on))
+                self._nonlinear.update(dict.fromkeys(op.states, on))
             for inner in ir.blocks(op):
                 self._block(inner, inside)
 
 
 def is_arithmetic(statement: Statement) -> bool:
+    """Tell whether a statement adds, subtracts, negates or multiplies i64s."""
     op = statement.op
     integer = isinstance(op, ir.Apply) and statement.results[0].dtype is ir.I64
     return integer and isinstance(op, ir.Apply) and op.primitive in _ARITHMETIC
 
 
 class Sites:
-    """`found` is keyed by the `Add`, or by the result of the sum."""
+    """Finds the sites of a function. `found` has each under its `Add`, or its sum's result."""
 
     def __init__(self, body: Block, sizes: Estimates) -> None:
         self.dependence = Dependence(body)
@@ -121,7 +129,7 @@ class Sites:
             if len(loops) >= 3 and isinstance(op, ir.Add) and not op.checked:
                 moves, barred = (
                     dependence.on(op.accumulator, *op.indices),
-                    dependence.bent(*op.indices),
+                    dependence.nonlinear(*op.indices),
                 )
                 self._consider(
                     statement, Term.of(op.value, loops[-1].body.definitions), loops, moves, barred
@@ -143,10 +151,14 @@ class Sites:
         c: Indices,
         barred: Indices,
     ) -> None:
+        """Record a site if three of the loops fit its roles.
+
+        `c` holds the indices that C depends on, and `barred` those that cannot be axes.
+        """
         if term is None:
             return
         a, b = (self.dependence.on(each) for each in term.operands)
-        # A loop whose index reaches a later bound cannot change places with that loop.
+        # A loop whose index decides an inner loop's bound cannot change places with that loop.
         barred |= self.dependence.on(*(each.bound for each in loops))
         usable = [
             each
@@ -160,7 +172,7 @@ class Sites:
         ]
         for position, roles in enumerate(choices):
             chosen = [self._longest(usable, role) for role in roles]
-            if position:  # the sum needs no long axis here, and a near one needs less moving
+            if position:  # the summed loop need not be long here, and an inner one moves less
                 chosen[2] = next((each for each in usable[::-1] if each.index in roles[2]), None)
             axes = [each for each in loops if any(each is other for other in chosen)]
             work = self._sizes.count(each.bound for each in axes)
@@ -175,9 +187,11 @@ class Sites:
 
 
 def chain(statement: Statement) -> tuple[list[Statement], list[Statement], Statement]:
-    """The loops that each end in the next, their other statements, and the last of all.
+    """Walk down a nest in which each `for` ends in the next.
 
-    It stops at a loop whose bound they compute.
+    Return the loops, their other statements, and the innermost last statement.
+
+    The walk stops at a loop whose bound is computed inside the nest.
     """
     loops, steps, made = [], [], set[Atom]()
     while isinstance(op := statement.op, ir.For) and op.body.statements and op.bound not in made:
@@ -190,15 +204,16 @@ def chain(statement: Statement) -> tuple[list[Statement], list[Statement], State
 
 @dataclass(frozen=True)
 class Nest:
-    """A matrix product that is a statement of its own."""
+    """A nest of three loops that is exactly one matrix product, `C += ±A B`."""
 
-    axes: tuple[ir.For, ...]  # m, n and k
-    steps: tuple[Statement, ...]  # that compute positions
-    parts: tuple[tuple[Atom, tuple[Atom, ...]], ...]  # the array and the indices, of A, B and C
+    axes: tuple[ir.For, ...]  # the loops over rows, columns and terms: m, n and k
+    steps: tuple[Statement, ...]  # the statements that compute the indices
+    parts: tuple[tuple[Atom, tuple[Atom, ...]], ...]  # the array and the indices of A, B and C
     term: Term
 
     @classmethod
     def of(cls, statement: Statement, dependence: Dependence, sizes: Estimates) -> Nest | None:
+        """Match a statement as a matrix product, or return None."""
         loops, steps, last = chain(statement)
         add, made = last.op, Block(tuple(steps)).definitions
         if len(loops) != 3 or not isinstance(add, ir.Add) or statement.can_fail:
@@ -215,7 +230,9 @@ class Nest:
         own = {each.op.index: each.op for each in loops if isinstance(each.op, ir.For)}
         a, b, c = (dependence.on(*indices).intersection(own) for _, indices in parts)
         roles = ((a & c) - b, (b & c) - a, (a & b) - c)
-        if not all(roles) or any(dependence.bent(*indices) & own.keys() for _, indices in parts):
+        if not all(roles) or any(
+            dependence.nonlinear(*indices) & own.keys() for _, indices in parts
+        ):
             return None
         axes = tuple(own[index] for role in roles for index in role)
         if sizes.count(each.bound for each in axes) < _LEAST_CALL:

@@ -1,4 +1,8 @@
-"""Which sizes share a kernel. A small size is a constant in it, and a large one is only a hint."""
+"""Group sizes into classes, each of which shares one kernel.
+
+A small size is a class of its own, and is a constant in its kernel. For a large one, the class only
+guides the choices of the passes.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,8 @@ _STARTS = (-(2**63), 0, _LARGEST_EXACT + 1, 2**6, 2**8, 2**10, 2**12, 2**15, 2**
 
 @dataclass(frozen=True)
 class SizeClass:
+    """The sizes from `low` to `high`, inclusive."""
+
     low: int
     high: int
 
@@ -28,8 +34,10 @@ class SizeClass:
 
     @property
     def typical(self) -> float:
+        """The size that the cost model assumes for this class."""
         return round(math.sqrt(self.low * min(self.high, 8 * self.low))) if self.low > 0 else 0
 
     @property
     def bits(self) -> int:
+        """The number of bits that the magnitude of any size in the class fits in."""
         return max(-self.low, self.high).bit_length()

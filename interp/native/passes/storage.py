@@ -1,4 +1,7 @@
-"""Which variables are one piece of memory, and when each piece dies. It builds on `Ownership`."""
+"""Find which variables share one piece of memory, and when each piece is free again.
+
+This builds on `lang.ir.ownership`, which says which arrays may be overwritten.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +13,8 @@ from chad.lang.ir.ownership import Ownership
 from chad.simplify.drafting import each_block
 
 
-def with_own_fills(body: Block) -> Block:
-    """A `Fill` for each statement that overwrites one, since filling costs less than copying."""
+def repeat_fills(body: Block) -> Block:
+    """Repeat a `Fill` for each statement that overwrites it, as that costs less than a copy."""
     fills = {each.results[0]: each for each in body.walk() if isinstance(each.op, ir.Fill)}
 
     def own(block: Block) -> Block:
@@ -39,6 +42,8 @@ def with_own_fills(body: Block) -> Block:
 
 
 class Storage:
+    """Says where each array of a function lives, and how long it is needed."""
+
     def __init__(self, body: Block) -> None:
         self.owned = Ownership(body)
         self._roots: dict[Atom, Atom] = {}
@@ -47,28 +52,29 @@ class Storage:
         self._block(body)
 
     def is_passed_on(self, array: Atom) -> bool:
-        """Whether a statement takes it over, or a block gives it away."""
+        """Tell whether a statement takes the array over, or a block returns it without a copy."""
         return array in self._passed_on
 
     def root(self, array: Atom) -> Atom:
-        """The first variable in the same memory."""
+        """Return the first variable that lives in the same memory as this array."""
         return self._roots.get(array, array)
 
     def takes(self, statement: Statement, array: Atom) -> bool:
+        """Tell whether the statement may overwrite the array, rather than a copy of it."""
         return (statement, array) in self.owned.taken
 
     def given_back(self, block: Block, position: int) -> Atom | None:
-        """The root of that result, unless the block must copy it."""
+        """Return the root of a block's result, or None if the block must copy that result."""
         return (
             self.root(block.results[position]) if (block, position) in self.owned.results else None
         )
 
     def stays(self, loop: ir.Loop, position: int) -> bool:
-        """Whether that state is in the same memory at every step."""
+        """Tell whether a state of the loop is in the same memory at every step."""
         return self.given_back(loop.body, position) is loop.states[position]
 
     def shared_root(self, branch: ir.If, position: int) -> Atom | None:
-        """The root of that result, if both sides leave it in one piece of memory."""
+        """Return the root of a branch's result if both sides leave it in the same memory."""
         first, second = (self.given_back(side, position) for side in ir.blocks(branch))
         return first if first is second else None
 
@@ -94,7 +100,7 @@ class Storage:
                     self._roots[result] = self.root(source)
 
     def deaths(self, block: Block) -> dict[Statement, list[Var]]:
-        """The variables that each statement is the last to need, itself or through a row."""
+        """Map each statement to the arrays that it is the last to need, directly or by a row."""
         last: dict[Var, Statement] = {}
         parents: dict[Var, Atom] = {}
 

@@ -1,4 +1,4 @@
-"""Small changes that only machine code gains from. They come last, as a `fold` would undo some."""
+"""Small rewrites that only machine code gains from. They come last, as `fold` would undo some."""
 
 from __future__ import annotations
 
@@ -14,8 +14,12 @@ _LONGEST_ROW = 128
 _FEWEST_PASSES = 4
 
 
-def with_merged_adds(body: Block) -> Block:
-    """h[i] += a;  h[i] += b;   =>   h[i] += a + b;   so that neither waits for the other's store"""
+def merge_adds(body: Block) -> Block:
+    """Merge the adds to one element, so that no add waits for another's store.
+
+    Before:  h[i] += a;  h[i] += b;
+    After:   h[i] += a + b;
+    """
 
     def merge(block: Block) -> Block:
         adds = {each: each.op for each in block.statements if isinstance(each.op, ir.Add)}
@@ -42,10 +46,11 @@ def with_merged_adds(body: Block) -> Block:
     return each_block(body, merge)
 
 
-def with_own_rows(body: Block, sizes: Estimates) -> Block:
-    """Copy the short row of an iteration first, if its inner loops pass over it again and again.
+def copy_reused_rows(body: Block, sizes: Estimates) -> Block:
+    """Copy an iteration's short row of a matrix, if its inner loops pass over that many times.
 
-    The copies of neighbouring iterations are side by side (Note [Lanes]), which their rows are not.
+    In lanes, the copies of neighbouring iterations are interleaved (Note [Lanes]), so reading them
+    is one vector load. The rows themselves are far apart.
     """
     dependence = Dependence(body)
 

@@ -1,10 +1,11 @@
-"""How the values in a loop's body differ between neighbouring iterations, which share a vector.
+"""Find how each value in a loop's body differs between the iterations that share a vector.
 
 Note [Lanes]
-One `for` of a nest runs several iterations at once, each in a lane. A value is the same in all
-lanes, or is an integer that rises evenly across them, or is a vector. The loops inside run once for
-all lanes, so their bounds must be the same in all. Both sides of a branch run, under a mask. An
-array made inside has its lanes side by side, so reading it is one vector load.
+One `for` of a nest runs several iterations at once, each in one lane of a SIMD vector. A value is
+the same in all lanes, or is an integer that rises evenly across them, or is a general vector. The
+loops inside run once for all lanes, so their bounds must be the same in all. Both sides of a branch
+run, under a mask. An array that is made inside has its lanes interleaved, so reading an element is
+one vector load.
 """
 
 from __future__ import annotations
@@ -18,18 +19,24 @@ from chad.lang.ir import Atom, Block, Statement
 
 
 class Kind(enum.IntEnum):
+    """How a value differs between lanes, from the cheapest case to the most general."""
+
     SAME = 0
-    NEXT = 1  # one more or one less in each lane
+    NEXT = 1  # one more, or one less, from each lane to the next
     STRIDED = 2
     VARYING = 3
 
 
 class Variance:
-    """`obstacle` says why the loop cannot have lanes, if it cannot."""
+    """Finds the `Kind` of each value in a loop. Call it on atoms to get their greatest kind.
+
+    `obstacle` says why the loop cannot have lanes, or is empty if it can.
+    """
 
     def __init__(self, loop: ir.For) -> None:
         self.obstacle = ""
-        self.private: set[Atom] = set()  # the arrays and accumulators that each lane has its own of
+        # The arrays and accumulators of which each lane has its own.
+        self.private: set[Atom] = set()
         self._kinds: dict[Atom, Kind] = {loop.index: Kind.NEXT}
         self._block(loop.body)
 
@@ -37,7 +44,7 @@ class Variance:
         return max([self._kinds.get(each, Kind.SAME) for each in atoms], default=Kind.SAME)
 
     def access(self, array: Atom, indices: Sequence[Atom]) -> Kind:
-        """How the address of an element differs."""
+        """Return how the address of an element differs between lanes."""
         if array in self.private:
             return Kind.VARYING if self(*indices) else Kind.NEXT
         last = indices[-1:] if len(indices) == len(array.shape) else ()
@@ -66,7 +73,7 @@ class Variance:
         for inner in ir.blocks(op):
             self._block(inner)
         if isinstance(op, ir.For):
-            self._count_alike(op.bound)
+            self._require_same_bound(op.bound)
             return [self._any(each) for each in op.body.results]
         if isinstance(op, ir.If):
             if self(op.condition) and (
@@ -86,11 +93,13 @@ class Variance:
     def _any(self, *atoms: Atom) -> Kind:
         return Kind.VARYING if self(*atoms) else Kind.SAME
 
-    def _count_alike(self, bound: Atom) -> None:
+    def _require_same_bound(self, bound: Atom) -> None:
+        """Record an obstacle if an inner loop's bound differs between lanes."""
         if self(bound):
             self.obstacle = "the loops in it differ in length"
 
     def _steps(self, loop: ir.Loop) -> list[Kind]:
+        """Find the kinds of a `Loop`'s results, by repeating its body until its states settle."""
         self.private.update(each for each in loop.states if each.shape)
         incoming: Sequence[Atom] = loop.starts
         for first in (True, *[False] * len(loop.states)):
@@ -101,6 +110,6 @@ class Variance:
                 break
             self._block(loop.body)
             incoming = loop.body.results
-        self._count_alike(loop.bound or loop.states[0])
+        self._require_same_bound(loop.bound or loop.states[0])
         outputs = len(loop.body.results) - len(loop.states)
         return [*map(self, loop.states), *[Kind.VARYING] * outputs]

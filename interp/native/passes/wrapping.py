@@ -1,8 +1,8 @@
-"""Find the arithmetic that a proof of bounds took to be exact, and that could yet wrap around.
+"""Find the integer arithmetic that a bounds proof took to be exact, but that could overflow.
 
-`zeros(n * m)[i * m + j]` is proved in bounds, which is false if `n * m` wraps. A kernel checks
-these few operations. A call in which one wraps goes to the reference back end, which trusts no
-proof.
+For example, `zeros(n * m)[i * m + j]` is proved to be in bounds, which is false if `n * m` wraps
+around. A kernel checks these few operations. A call in which one wraps goes to the reference back
+end, which trusts no proof.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ _BOUNDED_BY_OPERANDS = ("max", "min", "where", "floor_divide", "remainder")
 
 
 def risky_statements(body: Block, given: Mapping[Atom, int]) -> set[Statement]:
-    """`given` says how many bits the magnitudes of some parameters fit in."""
+    """Return the statements to check. `given` bounds some parameters' magnitudes, in bits."""
     bits, trusted = dict(given), set[Atom]()
 
     def width(atom: Atom) -> int:
@@ -27,7 +27,8 @@ def risky_statements(body: Block, given: Mapping[Atom, int]) -> set[Statement]:
         return bits.get(atom, _ALL_BITS)
 
     statements = list(body.walk())
-    counts: set[Atom] = set(given)  # made only of sizes and indices, which proofs take to be small
+    # Values made only of sizes and indices, which proofs take to be small.
+    counts: set[Atom] = set(given)
     for statement in statements:
         op = statement.op
         trusted.update(size for result in statement.results for size in result.shape)
@@ -46,7 +47,7 @@ def risky_statements(body: Block, given: Mapping[Atom, int]) -> set[Statement]:
             if small and (is_arithmetic(statement) or op.primitive in _BOUNDED_BY_OPERANDS):
                 counts.add(result)
             if small and not is_arithmetic(statement) and not result.dtype.is_float:
-                trusted.update(operands)  # a range or a fact may have come of them
+                trusted.update(operands)  # a proof may have used a range or a fact about them
     risky = set()
     for statement in reversed(statements):
         if is_arithmetic(statement) and statement.results[0] in trusted:

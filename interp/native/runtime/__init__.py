@@ -1,4 +1,6 @@
-"""What compiled programs call. It is written in LLVM's assembly too, so no C compiler is needed.
+"""The libraries that compiled kernels call: threads, memory, matrix products and so on.
+
+They are written in LLVM's assembly too, so no C compiler is needed.
 
 Each library is compiled on first use, cached like a program, and never unloaded.
 """
@@ -28,7 +30,7 @@ _LOADED: dict[str, Loaded | None] = {}
 
 
 def compiled(name: str, host: Host) -> Compiled:
-    """The names that a library defines, and its code."""
+    """Compile a library, and return the names that it defines and its object code."""
     module = Module(host)
     for write in LIBRARIES[name]:
         write(module)
@@ -37,7 +39,7 @@ def compiled(name: str, host: Host) -> Compiled:
 
 
 def load(name: str) -> None:
-    """Add what it defines to `SYMBOLS`. The caller holds the compiler's lock."""
+    """Load a library, and add its names to `SYMBOLS`. The caller holds the compiler's lock."""
     if name in _LOADED:
         return
     if name in ("blas", "special"):  # SciPy has compiled these
@@ -51,6 +53,6 @@ def load(name: str) -> None:
 
 
 def after_fork() -> None:
-    """The child has no workers."""
+    """Reset the pool of threads in the child of a `fork`, which has no workers."""
     if "core" in _LOADED:
         ctypes.PYFUNCTYPE(None)(SYMBOLS["chad.after_fork"])()

@@ -1,4 +1,4 @@
-"""SciPy's BLAS and LAPACK: their addresses and their calling convention."""
+"""Call SciPy's BLAS and LAPACK from generated code."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ def require_usable() -> None:
 
 
 def symbols() -> dict[str, int]:
+    """Return the address of each routine that we use, by its name in generated code."""
     import scipy.linalg  # slow to import, and most programs never need it
 
     require_usable()
@@ -36,11 +37,12 @@ def symbols() -> dict[str, int]:
 
 
 def address(code: Routine, name: str, element: str) -> Value:
+    """Return a pointer to a routine, such as "gemm", for this type of float."""
     return code.external(f"chad.{'d' if element == DOUBLE else 's'}{name}")
 
 
 def call(routine: Value, *arguments: Value | str) -> None:
-    """Fortran takes everything by reference."""
+    """Emit a call of a Fortran routine, which takes every argument by reference."""
     code, given = routine.code, []
     for each in arguments:
         value = code.number(ord(each), I8) if isinstance(each, str) else each

@@ -1,8 +1,8 @@
-"""C += sign * A B, for matrices with any strides, on as many threads as the workspace has.
+"""The runtime's matrix product, `C += sign * A B`, for any strides and on several threads.
 
 Large products go to BLAS. For thin ones, its copying of both operands costs about as much as the
-arithmetic. They go to a kernel of our own, which copies only B, a panel at a time, and keeps a few
-rows of C in registers.
+arithmetic. So those go to a kernel of our own. It copies only B, one panel of a few columns at a
+time, and keeps a few rows of C in registers.
 """
 
 from __future__ import annotations
@@ -16,15 +16,17 @@ from chad.interp.native.assembly import I1, I64, POINTER, Cell, Module, Routine,
 from chad.interp.native.runtime import blas, workers
 from chad.interp.native.runtime.workspace import Workspace
 
-_VECTORS = 3  # across a panel
-_DEPTH = 256  # of a panel, which stays in the first cache
-_ROWS = 128  # of A, which stay in the second
-_SHARE_WORK = 1 << 18  # multiplications that are worth a thread
-_SLICE_WORK = 1 << 31  # and that are done between two looks for Ctrl-C
+_VECTORS = 3  # the width of a panel, in vectors
+_DEPTH = 256  # the rows of a panel, which stays in the L1 cache
+_ROWS = 128  # the rows of A to take at a time, which stay in the L2 cache
+_SHARE_WORK = 1 << 18  # it takes this many multiplications to be worth a thread
+_SLICE_WORK = 1 << 31  # the multiplications between two tests for Ctrl-C
 
 
 @dataclass(frozen=True)
 class Matrix:
+    """A matrix in generated code. `down` and `across` are its strides, in elements."""
+
     pointer: Value
     down: Value
     across: Value
@@ -43,7 +45,10 @@ class Matrix:
 
 @dataclass(frozen=True)
 class Product:
-    """With `careful`, zero times anything is zero. `routine` is BLAS's, or null."""
+    """The arguments of one product, in which A is m by k and B is k by n.
+
+    With `careful`, zero times anything is zero. `routine` points to BLAS's `gemm`, or is null.
+    """
 
     m: Value
     n: Value
@@ -56,6 +61,7 @@ class Product:
     routine: Value
 
     def stored(self) -> Value:
+        """Store the arguments on the stack, and return their address for `read`."""
         matrices = [
             x for each in (self.a, self.b, self.c) for x in (each.pointer, each.down, each.across)
         ]
@@ -87,12 +93,13 @@ class Product:
 
 
 def multiply(workspace: Value, product: Product) -> Value:
-    """Gives whether it was interrupted."""
+    """Emit a call of the product, and return whether Ctrl-C interrupted it."""
     name = f"chad.multiply.{product.a.element}"
     return workspace.code.call(name, I1, workspace, product.stored())
 
 
 def write(module: Module, element: str) -> None:
+    """Write the routines of the product for one type of float."""
     task = workers.new_task(module, "share")
     workspace, data, share, shares = task.parameters
     whole = Product.read(data, element)
@@ -109,7 +116,7 @@ def write(module: Module, element: str) -> None:
     workspace, whole = code.parameters[0], Product.read(code.parameters[1], element)
     with code.when((whole.m <= 0) | (whole.n <= 0) | (whole.k <= 0)):
         code.give(False)
-    # Rows that overlap, as those of a convolution's gradient do, are for one thread.
+    # If the rows of C overlap, as in a convolution's gradient, only one thread may add to them.
     apart = _apart(whole.c, whole.m, whole.n) | _apart(whole.c.transposed, whole.n, whole.m)
     most = apart.pick(Workspace(workspace)["threads"], 1)
     shares = (whole.m * whole.n * whole.k // _SHARE_WORK).at_most(most).at_least(1)
@@ -123,15 +130,17 @@ def _either(condition: Value, first: Product, second: Product) -> Value:
 
 
 def _apart(matrix: Matrix, rows: Value, columns: Value) -> Value:
+    """Emit the test that no two rows of a matrix overlap in memory."""
     return abs(matrix.down) > abs(matrix.across) * (columns - 1)
 
 
 def _one(module: Module, element: str) -> None:
+    """Write the routine that does one product on one thread, by BLAS or by panels."""
     code = Routine(module, "one", "void", [POINTER], private=True)
     p = Product.read(code.parameters[0], element)
     with code.when(p.routine.differs(0)):
         plain = code.cell(~p.careful)
-        with code.when(p.careful):  # beside a product that is worth BLAS, this costs little
+        with code.when(p.careful):  # beside a product that is worth BLAS, this test costs little
             plain.set(_finite(p.a, p.m, p.k) & _finite(p.b, p.k, p.n))
         with code.when(plain.value):
             _by_blas(code, p)
@@ -140,6 +149,7 @@ def _one(module: Module, element: str) -> None:
 
 
 def _finite(matrix: Matrix, rows: Value, columns: Value) -> Value:
+    """Emit the test that every element of a matrix is finite."""
     code, flip = rows.code, abs(matrix.across) > abs(matrix.down)
     outer, inner = flip.pick(matrix.across, matrix.down), flip.pick(matrix.down, matrix.across)
     walked, element = Matrix(matrix.pointer, outer, inner, matrix.element), matrix.element
@@ -160,7 +170,10 @@ def _finite(matrix: Matrix, rows: Value, columns: Value) -> Value:
 
 
 def _by_blas(code: Routine, p: Product) -> None:
-    """Returns from the routine if BLAS takes these strides. It goes by columns: C^T += B^T A^T."""
+    """Emit a call of BLAS and a return, for the case that BLAS accepts these strides.
+
+    BLAS is column-major, so it computes C^T += B^T A^T.
+    """
     forms, fits = [], p.c.across.equals(1) & (p.c.down >= p.n)
     for matrix, rows, columns in ((p.b, p.k, p.n), (p.a, p.m, p.k)):
         plain = matrix.across.equals(1) & (matrix.down >= columns)
@@ -178,11 +191,13 @@ def _by_blas(code: Routine, p: Product) -> None:
 
 @contextmanager
 def _pieces(count: Value, most: int) -> Iterator[tuple[Value, Value]]:
+    """Emit a loop over pieces of a range, and yield the start and the length of one."""
     with count.code.count(count, step=most) as start:
         yield start, (count - start).at_most(most)
 
 
 def _by_panels(code: Routine, p: Product) -> None:
+    """Emit our own product, which takes one panel of B at a time."""
     host, element = code.module.host, p.a.element
     lanes = host.lanes(element)
     panel = code.reserve(element, _DEPTH * _VECTORS * lanes, align=64)
@@ -204,12 +219,16 @@ def _by_panels(code: Routine, p: Product) -> None:
 
 
 def _panel_width(left: Value, lanes: int) -> Value:
-    """A panel of one vector is slow, so the last four vectors make two panels of two."""
+    """Return the width of the next panel, in columns.
+
+    A panel of one vector is slow, so the last four vectors make two panels of two.
+    """
     most = _VECTORS * lanes
     return ((left > most) & (left <= most + lanes)).pick(2 * lanes, left.at_most(most))
 
 
 def _panel_routine(module: Module, element: str, vectors: int) -> str:
+    """Write the routine that multiplies by one panel of that many vectors. Return its name."""
     code = Routine(module, f"panel.{vectors}", "void", [POINTER, POINTER], private=True)
     code.attributes += " noinline"
     p, panel = Product.read(code.parameters[0], element), code.parameters[1]
@@ -220,10 +239,10 @@ def _panel_routine(module: Module, element: str, vectors: int) -> str:
     with _pieces(p.m, height) as (top, rows):
         zero = p.sign.like(0).spread(lanes)
         sums = [[code.cell(zero) for _ in range(vectors)] for _ in range(height)]
-        # Past the last row, it is computed again and dropped.
+        # A tile that reaches past the last row computes that row again, and drops the result.
         own = [p.a.part(top + (rows - 1).at_most(row), 0) for row in range(height)]
         _sum_tile(own, packed, p.k, sums, careful=False)
-        # Only a NaN can show that the plain products differ from careful ones.
+        # The plain products differ from the careful ones only if they give a NaN.
         everything = functools.reduce(Value.__add__, (cell.value for row in sums for cell in row))
         with code.when(p.careful & everything.differs(everything).reduced("or"), rarely=True):
             for cell in (cell for row in sums for cell in row):
@@ -257,12 +276,16 @@ def _sum_tile(
 
 
 def _vector_starts(p: Product, lanes: int, vectors: int) -> list[Value]:
-    """The last vector ends with the panel, and may repeat columns of the one before."""
+    """Return the first column of each vector in a panel.
+
+    The last vector ends where the panel does, so it may repeat columns of the one before.
+    """
     last = (p.n - lanes).at_least(0)
     return [*(p.n.like(lanes * each) for each in range(vectors - 1)), last]
 
 
 def _pack(p: Product, packed: Matrix, starts: Sequence[Value], lanes: int) -> None:
+    """Copy a panel of B into contiguous memory."""
     code, element = p.m.code, p.a.element
 
     def by_vectors() -> None:
@@ -282,6 +305,7 @@ def _pack(p: Product, packed: Matrix, starts: Sequence[Value], lanes: int) -> No
 
 
 def _add_rows(p: Product, starts: Sequence[Value], sums: Sequence[Sequence[Value]]) -> None:
+    """Add the sums of a tile, times the sign, to their rows of C."""
     code, element, lanes = p.m.code, p.a.element, sums[0][0].lanes
 
     def by_vectors() -> None:

@@ -1,13 +1,14 @@
-"""The pool of threads, and Ctrl-C.
+"""The runtime's pool of threads, and its test for Ctrl-C.
 
 Note [Shares]
-A job is a task and a number of shares. Each share has its own sums, so a result does not depend on
-which thread ran it. Workers and the caller claim shares until none is left. If the workers are
-busy with another job, asleep, or lost in a `fork`, the caller runs them all, with the same result.
-Of several failures, that of the first share is reported. Each share runs in the caller's
-floating-point mode, and not in that of the thread which happened to start its worker.
+A job is a task and a number of shares, which are the parts that its work is cut into. Each share
+has its own sums, so a result does not depend on which thread ran it. The workers and the caller
+claim shares until none is left. If the workers are busy with another job, asleep, or lost in a
+`fork`, the caller runs all the shares, with the same result. If several shares fail, the first
+one's failure is reported. Each share runs in the caller's floating-point mode, and not in that of
+the thread which happened to start its worker.
 
-A task is `(workspace, its own data, share, shares)`, and gives whether it has failed.
+A task is a routine that takes `(workspace, data, share, shares)`, and returns whether it failed.
 """
 
 from __future__ import annotations
@@ -16,11 +17,13 @@ from chad.interp.native.assembly import I1, I32, I64, POINTER, Module, Routine, 
 from chad.interp.native.runtime.workspace import INTERRUPTED, REPORT, Record, Workspace
 
 MOST_THREADS = 256
-_SPINS = 10_000  # a few tenths of a millisecond, to bridge the gap between two calls
+_SPINS = 10_000  # a worker spins for a few tenths of a millisecond, to bridge the gap between calls
 _NAP_MICROSECONDS = 50
 
 
 class _Board(Record):
+    """The state that all threads share, which describes the current job."""
+
     FIELDS = (
         "busy",
         "workers",
@@ -36,7 +39,9 @@ class _Board(Record):
 
 
 class _Worker(Record):
-    FIELDS = ("asleep", "bell", "workspace", *REPORT)  # the report is of the share with its number
+    """The state of one worker. It sleeps on the lock `bell`, which a caller releases to wake it."""
+
+    FIELDS = ("asleep", "bell", "workspace", *REPORT)  # record k holds the report of share k
 
 
 def _board(code: Routine) -> _Board:
@@ -49,6 +54,7 @@ def _worker(code: Routine, number: Value) -> _Worker:
 
 
 def launch(workspace: Value, task: Routine, data: Value, shares: Value) -> Value:
+    """Emit a call that runs all the shares of a task, and return whether one failed."""
     code = workspace.code
     return code.call("chad.launch", I1, workspace, code.symbol(task.name), data, shares)
 
@@ -58,12 +64,16 @@ def new_task(module: Module, name: str) -> Routine:
 
 
 def should_stop(workspace: Value) -> Value:
+    """Emit a test for Ctrl-C, and for the failure of an earlier share."""
     attributes = "cold nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)"
     return workspace.code.call("chad.should_stop", I1, workspace, attributes=attributes)
 
 
 def share_of(count: Value, share: Value, shares: Value, unit: int) -> tuple[Value, Value]:
-    """Its start and stop. Only the last ends with part of a unit."""
+    """Return the start and the stop of one share of a range.
+
+    Each share is a whole number of units, but for the one that ends the range.
+    """
     units = (count + (unit - 1)) // unit
     each, extra = units // shares, units % shares
     start, stop = (((k * each + k.at_most(extra)) * unit) for k in (share, share + 1))
@@ -71,6 +81,7 @@ def share_of(count: Value, share: Value, shares: Value, unit: int) -> tuple[Valu
 
 
 def write(module: Module) -> None:
+    """Write the routines of the pool."""
     for write_routine in (_should_stop, _run_share, _launch, _work, _hire):
         write_routine(module)
     code = Routine(module, "chad.after_fork", "void", [])
@@ -124,6 +135,7 @@ def _should_stop(module: Module) -> None:
 
 
 def _run_share(module: Module) -> None:
+    """Write the routine that runs one share, unless an earlier one has failed."""
     code = Routine(module, "run_share", "void", [POINTER, I64], private=True)
     workspace, share, board = Workspace(code.parameters[0]), code.parameters[1], _board(code)
     workspace["stop"], workspace["share"] = board.place("failed"), share
@@ -139,6 +151,7 @@ def _run_share(module: Module) -> None:
 
 
 def _claim_shares(code: Routine, workspace: Value) -> None:
+    """Emit a loop that claims and runs shares until none is left."""
     board = _board(code)
     with code.repeat() as go_on_if:
         left = board.place("unclaimed").atomic("sub", 1)
@@ -148,6 +161,7 @@ def _claim_shares(code: Routine, workspace: Value) -> None:
 
 
 def _launch(module: Module) -> None:
+    """Write the routine that posts a job, wakes the workers, and joins in until it is done."""
     code = Routine(module, "chad.launch", I1, [POINTER, POINTER, POINTER, I64])
     own, task, data, shares = code.parameters
     workspace, board = Workspace(own), _board(code)
@@ -182,13 +196,14 @@ def _launch(module: Module) -> None:
 
 
 def _wait(code: Routine, workspace: Workspace) -> None:
+    """Emit the caller's wait for the other shares. It spins, and then naps and tests for Ctrl-C."""
     board, spins = _board(code), code.cell(0)
     with code.repeat() as go_on_if:
         go_on_if(board.place("unfinished").load_atomic() > 0)
         spins.set(spins.value + 1)
         pause(code)
         with code.when(spins.value > _SPINS):
-            # The lock is always held, so this sleeps, on every system.
+            # The lock is always held, so this is a sleep that works on every system.
             nap = (board.link("nap"), _NAP_MICROSECONDS, code.number(0, I32))
             code.call("PyThread_acquire_lock_timed", I32, *nap)
             with code.when((spins.value & 255).equals(0) & workspace["raised"].equals(0)):
@@ -197,6 +212,7 @@ def _wait(code: Routine, workspace: Workspace) -> None:
 
 
 def _work(module: Module) -> None:
+    """Write a worker's main loop, which runs shares, spins for a while, and then sleeps."""
     code = Routine(module, "work", "void", [POINTER], private=True)
     worker, board, spins = _Worker(code.parameters[0]), _board(code), code.cell(0)
     workspace = Workspace(worker.link("workspace"))
@@ -211,7 +227,8 @@ def _work(module: Module) -> None:
         with code.when(spins.value > _SPINS):
             worker.place("asleep").atomic("xchg", 1)
             sleeps = code.cell(board.place("unclaimed").load_atomic() <= 0)
-            with code.when(~sleeps.value):  # unless the bell was rung just now
+            # Work has come, but if the bell was rung too, it must be taken.
+            with code.when(~sleeps.value):
                 sleeps.set(worker.place("asleep").atomic("xchg", 0).equals(0))
             with code.when(sleeps.value):
                 _acquire(worker.link("bell"))
@@ -224,7 +241,7 @@ def _acquire(lock: Value) -> None:
 
 
 def _held_lock(code: Routine) -> Value:
-    """If there is no memory for it, the routine gives up."""
+    """Emit the making of a lock that is held. The routine returns if there is no memory for it."""
     lock = code.call("PyThread_allocate_lock", POINTER)
     with code.when(lock.equals(0)):
         code.give()
@@ -233,9 +250,9 @@ def _held_lock(code: Routine) -> Value:
 
 
 def _hire(module: Module) -> None:
-    """Start workers until there are that many, or as many as the system allows.
+    """Write the routine that starts workers, up to a given number or as many as can start.
 
-    Only one thread at a time may call it.
+    Only one thread at a time may call that routine.
     """
     code = Routine(module, "chad.hire", "void", [I64])
     board = _board(code)

@@ -1,9 +1,10 @@
-"""What one running thread owns: its spare blocks of memory, and the report of a failure.
+"""The workspace of one running thread: its spare blocks of memory, and its failure report.
 
 Note [Blocks]
-An array that is not on the stack has a block. A dead array's block goes on a list for its size,
-and the next array of that size takes it. So `malloc` runs in the first iteration of the first
-call, and later calls find their pages mapped. Sizes rise in quarters of a power of two.
+An array that is not on the stack lives in a block of memory. A dead array's block goes on a free
+list for its size, and the next array of that size takes it. So `malloc` runs only in the first
+iteration of the first call, and later calls find their pages already mapped. Each power of two is
+divided into four sizes of block.
 """
 
 from __future__ import annotations
@@ -14,15 +15,15 @@ from collections.abc import Sequence
 from chad.interp.native.assembly import I1, I64, POINTER, Module, Operand, Routine, Value
 
 MOST_DETAILS = 4
-INTERRUPTED = -1  # a failure with no report of its own
+INTERRUPTED = -1  # the number of a failure that has no report of its own
 _SIZES = 256
-_KEPT_BYTES = 256 << 20  # between calls
+_KEPT_BYTES = 256 << 20  # the most that a workspace keeps between calls
 _HUGE_PAGE = 2 << 20
 _LINE = 64
 
 
 class Record:
-    """Named words in memory."""
+    """A struct of 64-bit words in generated code. Indexing it by name loads or stores a field."""
 
     FIELDS: Sequence[str] = ()
 
@@ -30,9 +31,11 @@ class Record:
         self.pointer = pointer
 
     def place(self, name: str) -> Value:
+        """Return the address of a field."""
         return self.pointer.at(self.FIELDS.index(name))
 
     def link(self, name: str) -> Value:
+        """Load a field as a pointer."""
         return self.place(name).load(POINTER)
 
     def __getitem__(self, name: str) -> Value:
@@ -46,22 +49,26 @@ REPORT = ("failure", *(f"detail {each}" for each in range(MOST_DETAILS)))
 
 
 class Workspace(Record):
+    """The record that each routine gets as its first argument. The free lists follow it."""
+
     FIELDS = (
         *REPORT,
-        "next",  # among those that no call is using
-        "python",  # the thread's state while it does without the GIL, or null on a worker
+        "next",  # the next in the list of idle workspaces
+        "python",  # Python's thread state while the GIL is released, or null on a worker
         "raised",  # whether Python has an exception waiting
         "threads",
-        "stop",  # where the job says which share has failed, or null
+        "stop",  # points to the number of the job's first failed share, or is null
         "share",
-        "blocks",  # all of them
+        "blocks",  # the list of all its blocks
         "bytes",
-        "spare",  # the first of a list for each size
+        "spare",  # the head of the first free list; there is one for each size
     )
     WORDS = len(FIELDS) + _SIZES
 
 
 class _Header(Record):
+    """The record just before each block."""
+
     FIELDS = ("next spare", "size", "next", "allocation")
 
     @classmethod
@@ -70,18 +77,20 @@ class _Header(Record):
 
 
 def take(workspace: Value, size: Value) -> Value:
-    """A block of that many bytes, or null."""
+    """Emit the allocation of a block of that many bytes. It is null if memory has run out."""
     attributes = "nounwind willreturn memory(inaccessiblemem: readwrite)"
     call = workspace.code.call
     return call("chad.take", POINTER, workspace, size, attributes=attributes, fresh=True)
 
 
 def give_back(workspace: Value, block: Value) -> None:
+    """Emit the return of a block to its free list."""
     attributes = "nounwind willreturn memory(argmem: readwrite, inaccessiblemem: readwrite)"
     workspace.code.call("chad.give_back", "void", workspace, block, attributes=attributes)
 
 
 def write(module: Module) -> None:
+    """Write the routines that manage blocks."""
     _take(module)
     code = Routine(module, "chad.give_back", "void", [POINTER, POINTER])
     workspace, block = Workspace(code.parameters[0]), code.parameters[1]
@@ -104,7 +113,8 @@ def _take(module: Module) -> None:
         spare.store(_Header.of(found).link("next spare"))
         code.give(found)
 
-    # Large blocks would all start at one place in a page, and so share the sets of the cache.
+    # Large blocks would all start at the same offset in a page, and so compete for the same sets of
+    # the cache. So their starts are staggered.
     length = (quarters + 1) << shift
     stagger = (length > 1 << 16).pick((workspace["bytes"] // _LINE * 5 & 63) * _LINE, 0)
     allocation = code.call("malloc", POINTER, length + stagger + 2 * _LINE)
@@ -122,7 +132,10 @@ def _take(module: Module) -> None:
 
 
 def _tidy(module: Module) -> None:
-    """After a call. One that failed has not given its blocks back."""
+    """Write the routine that frees all blocks after a call, if it failed or kept too many.
+
+    A call that failed has not given its blocks back.
+    """
     code = Routine(module, "chad.tidy", "void", [POINTER])
     workspace = Workspace(code.parameters[0])
     with code.when(workspace["failure"].differs(0) | (workspace["bytes"] > _KEPT_BYTES)):

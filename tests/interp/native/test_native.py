@@ -21,7 +21,7 @@ def native(text):
 
 def scheduled(f, *arguments):
     run, leaves, _ = lowered(f, "native", *arguments)
-    return kernel.scheduled(run.function, run._classes(leaves), run.host)
+    return kernel.schedule_function(run.function, run._classes(leaves), run.host)
 
 
 def mixture(n, d, k):
@@ -234,7 +234,7 @@ def test_code_is_made_for_other_processors():
     plan = scheduled(chad.grad(chad.load(PROGRAMS / "gmm.ad").by_index), *mixture(300, 18, 7))
     plan.schedule.host = arm
     codes = [runtime.compiled(name, arm)[1] for name in ("core", "products.double")]
-    for code in (*codes, host.object_code(kernel.written(plan).module.text(), arm)):
+    for code in (*codes, host.object_code(kernel.write_kernel(plan).module.text(), arm)):
         assert code[:4] + code[18:20] == b"\x7fELF\xb7\0"
 
 

@@ -16,7 +16,7 @@ def checked(f, *arguments):
     """The plan, once its answer has been found to be that of the numpy back end."""
     assert_close(run_as_if(f, arguments), chad.compile(f, backend="numpy")(*arguments), 1e-13)
     run, leaves, _ = lowered(f, "native", *arguments)
-    plan = kernel.scheduled(run.function, run._classes(leaves), run.host)
+    plan = kernel.schedule_function(run.function, run._classes(leaves), run.host)
     verify(plan.function)
     return plan
 
