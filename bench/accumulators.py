@@ -23,7 +23,7 @@ def counting(arguments):
 
 
 def workloads():
-    """A title, a file, a `def`, its arguments, and how many of those are differentiated."""
+    """Yield a title, a file, a `def`, its arguments, and how many of those are differentiated."""
     for name, *sizes in (("neural", 30, 50), ("gmm", 10, 10, 10)):
         _, arguments, active = peers.inputs(name, *sizes)
         yield name, name, "by_index", counting(arguments), active

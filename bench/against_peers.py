@@ -32,7 +32,7 @@ def finished(step, *arguments):
 
 
 def contenders(workload, options, with_torch):
-    """Each call to time, by (who, spelling). Ours are checked against JAX's answer first."""
+    """Return each call to time, by (who, spelling). Ours are first checked against JAX."""
     objective, arguments, active = peers.inputs(*workload)
     tolerance = 1e-3 if options.f32 else 1e-9
     if options.f32:

@@ -51,7 +51,7 @@ def title_of(name, sizes):
 
 
 def by_hand(name, function, file):
-    """The median of the times that the C++ tool reports, in seconds."""
+    """Return the median of the times that the C++ tool reports, in seconds."""
     done = subprocess.run([Path(MANUAL, name), file, function], check=True, capture_output=True)
     timings = map(json.loads, done.stdout.splitlines()[1:])
     return (

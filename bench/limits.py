@@ -69,8 +69,11 @@ def growth():
     timing.print_head("Parse, differentiate, run and print", "Sizes", "Times, ms", "Ratio")
     for shape, size in ((scalar_statements, 500), (array_statements, 500), (nested_branches, 5)):
         name = shape.__name__.replace("_", " ")
-        calls = {f"{name} {n}": partial(compile_and_run, shape(n)) for n in (size, 10 * size)}
-        small, large = times = timing.interleaved(calls, rounds=1).values()
+        compile_and_run(shape(2))  # imports the compiler
+        small, large = times = [
+            timing.once(f"{name} {n}", partial(compile_and_run, shape(n)))
+            for n in (size, 10 * size)
+        ]
         timing.print_row(
             name,
             f"{size}, {10 * size}",

@@ -17,7 +17,7 @@ _SETTLE_SECONDS = 0.12  # BLAS and OpenMP threads spin for about this long after
 
 
 def _turn(call, loops):
-    """The median of single calls, which a pause of the whole machine does not move."""
+    """Return the median time of single calls, which a pause of the machine does not move."""
     times = []
     for _ in range(loops):
         start = pyperf.perf_counter()
@@ -27,7 +27,10 @@ def _turn(call, loops):
 
 
 def interleaved(calls, rounds, between=lambda: None):
-    """A `pyperf.Benchmark` for each named call. Every round gives a turn to each, and `between`."""
+    """Return a `pyperf.Benchmark` for each named call.
+
+    Every round runs `between`, and then gives each call a turn.
+    """
     loops = {}
     for name, call in calls.items():
         slow = _turn(call, 1) > 1  # this call also compiles
@@ -40,20 +43,26 @@ def interleaved(calls, rounds, between=lambda: None):
             if loops[name] > 1:
                 _turn(call, 1 + loops[name] // 4)  # brings the caches and threads back
             values[name].append(_turn(call, loops[name]))
-    return {
-        name: pyperf.Benchmark([pyperf.Run(own, metadata={"name": name, "loops": loops[name]})])
-        for name, own in values.items()
-    }
+    return {name: _record(name, own, loops[name]) for name, own in values.items()}
+
+
+def once(name, call):
+    """Return a `pyperf.Benchmark` of a single call, for one that is too slow to repeat."""
+    return _record(name, [_turn(call, 1)], 1)
+
+
+def _record(name, times, loops):
+    return pyperf.Benchmark([pyperf.Run(times, metadata={"name": name, "loops": loops})])
 
 
 def save(name, benchmarks):
-    """For `python -m pyperf stats` and `compare_to`."""
+    """Store the records where `python -m pyperf stats` and `compare_to` can read them."""
     RESULTS.mkdir(exist_ok=True)
     pyperf.BenchmarkSuite(list(benchmarks)).dump(str(RESULTS / f"{name}.json"), replace=True)
 
 
 def main(name, description, *parts):
-    """Each part takes a number of rounds, prints its table, and gives its benchmarks."""
+    """Run the parts. Each takes a number of rounds, prints a table and gives records."""
     named = {each.__name__: each for each in parts}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--only", nargs="+", default=list(named), choices=named)
@@ -64,7 +73,7 @@ def main(name, description, *parts):
 
 
 def peak_bytes(call):
-    """The most that Python and NumPy hold during a call, beyond what they held before."""
+    """Return the most memory that Python and NumPy hold during a call, beyond what they held."""
     tracemalloc.start()
     try:
         call()
@@ -74,7 +83,7 @@ def peak_bytes(call):
 
 
 def python(*arguments, **options):
-    """What a fresh interpreter prints. It can import the modules of this folder."""
+    """Return what a fresh interpreter prints. It can import the modules of this folder."""
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(
         command, check=True, capture_output=True, cwd=RESULTS.parent, **options
@@ -82,7 +91,7 @@ def python(*arguments, **options):
 
 
 def peak_of_process(code):
-    """The most memory, in bytes, that a fresh interpreter has held once it has run the code."""
+    """Return the most memory, in bytes, that a fresh interpreter holds while it runs the code."""
     if sys.platform == "linux":  # where `ru_maxrss` starts at that of the parent
         status = python("-c", f"{code}; print(open('/proc/self/status').read())")
         return 1024 * int(re.search(rb"VmHWM:\s*(\d+)", status)[1])
