@@ -42,7 +42,7 @@ def for_repeated_calls(function: ir.Function | None = None) -> str:
 
 
 def _may_use_blas(block: ir.Block, depth: int = 0) -> bool:
-    """Tell whether it has linear algebra, or the three nested loops of a matrix product."""
+    """Tell whether a block has linear algebra, or a matrix product's three nested loops."""
     for statement in block.statements:
         inside = depth + isinstance(op := statement.op, ir.For)
         if isinstance(op, ir.Algebra) or inside == 3:

@@ -1,4 +1,4 @@
-"""The processors and the memory that this process may use, inside a container or not.
+"""Find how many processors and how much memory this process may use, also in a container.
 
 Linux limits a container through its control group, and through each group above that one. A group
 is a folder of small files: one tree of them in version 2, and one for each resource in version 1.

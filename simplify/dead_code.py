@@ -24,7 +24,7 @@ def slice_of(statement: Statement, results: Iterable[Atom]) -> Statement:
 
 def _sweep(block: Block, results: Sequence[Atom], live: set[Atom]) -> Block:
     """Return the block without its dead code. Add all that it reads to `live`."""
-    # Backwards, so that an accumulator's `Close` is seen before the adds to it.
+    # Go backwards, so that an accumulator's `Close` is seen before the adds to it.
     live.update(results)
     kept = [needed for each in reversed(block.statements) if (needed := _live_part(each, live))]
     statements = tuple(reversed(kept))

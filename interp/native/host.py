@@ -87,6 +87,8 @@ def _few_passes() -> Any:
 
 
 class _Linker(NamedTuple):
+    """LLVM's loader, and whether it uses JITLink."""
+
     jit: Any
     is_jit_link: bool
 

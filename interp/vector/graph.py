@@ -61,13 +61,16 @@ class Node:
 
 @dataclass(eq=False)
 class Region:
-    """The whole graph, or the body of a `repeat`, whose first parameter counts the steps."""
+    """A list of steps: the whole graph, or the body of a `repeat`.
+
+    A body's first parameter counts the steps, and the others are the states.
+    """
 
     parameters: list[Node]
     results: list[Node]
     checks: list[Node]
     steps: list[Node] = field(default_factory=list)  # in running order; filled in by `schedule`
-    rounded: set[Node] = field(default_factory=set)  # at any depth; see `rounding`
+    rounded: set[Node] = field(default_factory=set)  # at any depth; see `interp.rounding`
 
 
 @dataclass(frozen=True)

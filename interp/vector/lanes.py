@@ -261,7 +261,8 @@ class Lanes:
             and own[-1] is not value.axes[-1]
             and 4 * volume(own) <= volume(order)
         ):
-            # It is read many times over, so it pays to make its innermost axis contiguous.
+            # This operand is read many times over, so it pays to make its innermost axis
+            # contiguous.
             value = self.emit("copy", [self.aligned(value, own)], (), own)
         return self.aligned(value, order) if own else value.node
 

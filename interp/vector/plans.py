@@ -185,7 +185,8 @@ def _chunks(vectoriser: Vectoriser, region: Region, budget: int) -> dict[ir.Stat
     """Choose a chunk size for the outermost suitable loop around each temporary over budget."""
     chunks: dict[ir.Statement, int] = {}
     for node in walk(region):
-        # A tape is written a little at a time, and chunks would each repeat its whole loop.
+        # A tape, the saved values of a reverse pass, is written a little at a time. Chunks would
+        # each repeat its whole loop, so it may be larger.
         limit = budget * (_TAPE_ALLOWANCE if node.depth and node.op in IN_PLACE else 1)
         if node.size <= limit or node.op in VIEWS:
             continue

@@ -94,9 +94,8 @@ def _window(lanes: Lanes, value: Value, axis: Axis, start: int, steps: dict[Axis
     place = value.axes.index(axis)
     axes = (*value.axes[:place], *steps, *value.axes[place + 1 :])
     order = list(steps)
-    if all(
-        steps[lane] == volume(order[k + 1 :]) for k, lane in enumerate(order)
-    ):  # as in i * m + j
+    # An index such as `i * m + j` has no overlaps or gaps, and needs only a reshape.
+    if all(steps[lane] == volume(order[k + 1 :]) for k, lane in enumerate(order)):
         return Value(lanes.reshaped(value.node, [each.size for each in axes]), axes)
     return lanes.emit("window", [value.node], (place, start, tuple(steps.values())), axes)
 

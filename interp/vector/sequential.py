@@ -109,7 +109,8 @@ class _Lowering:
                 [open_lanes[each] for each in sorted(known)],
                 self.starts[k].dimensions,
             )
-            # What is updated in place is read and written by rows, for all lanes at once.
+            # An array that is updated in place is read and written by rows, for all lanes at once.
+            # So its lanes go last.
             in_place = self.vectoriser.ownership.updates_in_place(self.op.body, k)
             layouts.append((*dimensions, *own) if in_place else natural_order([*own, *dimensions]))
         return layouts

@@ -41,7 +41,8 @@ def lower(vectoriser: Vectoriser, statement: Statement, op: ir.Update) -> Sequen
             offset, room = Affine(0, {lane: 1}), axis.size - lane.size + 1
             masks.append(vectoriser.within(offset, vectoriser.get(length)))
             padded = masks[-1].known() is not True
-        # Padding may stick out of the array, and then the start of a live slice must not move.
+        # A padded slice may stick out of the array. Then its start must not be clamped, since that
+        # would move its live part.
         inside = start if padded or room < 1 else lanes.clamped(start, room)
         indices[axis] = vectoriser.apply("add", inside, offset)
     mask = lanes.all_of(masks)

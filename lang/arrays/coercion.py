@@ -231,7 +231,8 @@ def branch(context: Context, test: Atom, side: Callable[[bool], Value], what: st
             values.append(side(holds))
         context.unreachable = outer
     builder.location = location
-    if all(map(is_unit, values)) and len(set(map(shape_of, values))) > 1:  # no value either way
+    # Neither side has a value.
+    if all(map(is_unit, values)) and len(set(map(shape_of, values))) > 1:
         values = [UNIT, UNIT]
     values = unify(context, values, what, lambda position: builder.inside(scopes[position]))
     pairs = [list(pair) for pair in zip(*map(atoms, values), strict=True)]
@@ -272,7 +273,8 @@ def _common_shape(context: Context, first: Shape, second: Shape, what: str) -> l
         known = [size for size in dict.fromkeys((a, b)) if builder.visible(size)]
         size = known[0] if known else None
         if len(known) == 2:
-            # An axis that no data shows is 0, and takes the size that the other side gives it.
+            # An axis with no data to show its size, as in an absent payload, has size 0. It takes
+            # the size that the other side gives it.
             unseen = [
                 builder.apply(
                     "logical_and",

@@ -1,1 +1,1 @@
-"""Writes .ad text: the printer of IR programs, and the formatter of source files."""
+"""The printer of IR programs and the formatter of source files, which both write .ad text."""

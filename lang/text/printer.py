@@ -163,9 +163,8 @@ class Printer:
             elif isinstance(op, ir.Close):
                 lines += self._accum(adding) if op.accumulator in adding.accumulators else []
                 self._phrases[statement.results[0]] = self._starts.pop(op.accumulator)
-                if (
-                    self._phrases[statement.results[0]] != self._phrases[op.accumulator]
-                ):  # never added to
+                # If nothing was added, no `accum` has bound the name, so a `let` must.
+                if self._phrases[statement.results[0]] != self._phrases[op.accumulator]:
                     lines.append(
                         _let([self._phrases[op.accumulator]], self._phrases[statement.results[0]])
                     )
@@ -276,7 +275,7 @@ class Printer:
             results = self._each(block.results)
         value = phrases.packed(results) if results else None
         last = lines[-1].binds if lines else None
-        if last and last[0] == value:  # let x = e; x
+        if last and last[0] == value:  # print `let x = e; x` as `e`
             return lines[:-1], last[1]
         return lines, value
 

@@ -1,1 +1,1 @@
-"""Writes LLVM's assembly language for a function that the passes have prepared."""
+"""The code generator, which writes LLVM's assembly for a function after the passes."""

@@ -1,1 +1,1 @@
-"""Prepares IR for machine code: it lowers and rearranges loops, and chooses how each runs."""
+"""The passes that prepare IR for machine code: they rearrange loops, and choose how each runs."""

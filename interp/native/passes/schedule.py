@@ -146,7 +146,7 @@ class Schedule:
 
         def at(width: int) -> float:
             cycles = self._cycles_in_lanes(loop.body, variance, width, -(-width // register)) + 1
-            for result in statement.results:  # a lane's row is far from the next lane's
+            for result in statement.results:  # the rows of neighbouring lanes are far apart
                 row = self.sizes.count(result.shape[1:])
                 cycles += width * row if len(result.shape) > 1 else 0.5 * width / register
             return max(cycles, _LATENCY * any(loop.summed))
@@ -246,9 +246,8 @@ class Schedule:
             if isinstance(op, ir.For):
                 if statement in self.nests or self.cycles[statement] < SHARE_CYCLES:
                     continue
-                few = (
-                    isinstance(op.bound, Const) and op.bound.value < 4
-                )  # leave the threads to the loops inside
+                # A loop with few iterations leaves the threads to the loops inside it.
+                few = isinstance(op.bound, Const) and op.bound.value < 4
                 if statement in self.lanes or not few:
                     self.threaded.add(statement)
                     continue

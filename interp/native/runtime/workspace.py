@@ -49,7 +49,7 @@ REPORT = ("failure", *(f"detail {each}" for each in range(MOST_DETAILS)))
 
 
 class Workspace(Record):
-    """The record that each routine gets as its first argument. The free lists follow it."""
+    """The first argument of every kernel and task. The free lists follow it."""
 
     FIELDS = (
         *REPORT,
