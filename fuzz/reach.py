@@ -7,7 +7,7 @@ from unittest import mock
 from chad.interp.native import kernel
 from chad.interp.native.passes import lowering
 from chad.lang import ir
-from chad.lang.ops.algebra import ALGEBRA
+from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import PRIMITIVES
 from chad.lang.ops.sweeps import SWEEPS
 from chad.simplify import driver, presentation
@@ -24,7 +24,7 @@ _PRINTING = (presentation.distribute_loops, presentation.swap_adding_loops)
 EVERYTHING = {
     # A `Copy` is only in drafts, which no pass hands on.
     "forms": {each.__name__ for each in typing.get_args(ir.Operation)} - {"Copy"},
-    "primitives": {*PRIMITIVES, *SWEEPS, *ALGEBRA},
+    "primitives": {*PRIMITIVES, *SWEEPS, *OPERATIONS},
     "rewrites": {each.__name__ for each in (*driver.REWRITES, *_PRINTING)}
     | {name for _, name in _NATIVE},
 }
@@ -38,7 +38,8 @@ class Coverage:
         self.seen.add(stage)
         for statement in function.body.walk():
             op = statement.op
-            self.seen.update([type(op).__name__, getattr(op, "primitive", getattr(op, "kind", ""))])
+            names = (getattr(op, field, "") for field in ("primitive", "kind", "name"))
+            self.seen.update([type(op).__name__, *names])
 
     @contextlib.contextmanager
     def of_native_rewrites(self):

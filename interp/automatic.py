@@ -45,7 +45,7 @@ def _may_use_blas(block: ir.Block, depth: int = 0) -> bool:
     """Tell whether a block has linear algebra, or a matrix product's three nested loops."""
     for statement in block.statements:
         inside = depth + isinstance(op := statement.op, ir.For)
-        if isinstance(op, ir.Algebra) or inside == 3:
+        if isinstance(op, ir.Call) or inside == 3:
             return True
         if any(_may_use_blas(each, inside) for each in ir.blocks(op)):
             return True

@@ -129,12 +129,13 @@ class _NumberingRun(Run):
             if symbol and len(shown) == 2:
                 return f" {symbol} ".join(f"({each})" if each[0] == "-" else each for each in shown)
             return f"{op.primitive}({', '.join(shown)})"
-        if isinstance(op, ir.Sweep | ir.Algebra):
+        if isinstance(op, ir.Sweep | ir.Call):
             shown = [
                 np.array2string(each, separator=", ", threshold=16)
                 for each in self.each(ir.operands(op))
             ]
-            return " ".join(f"{op.kind}({', '.join(shown)})".split())
+            name = op.name if isinstance(op, ir.Call) else op.kind
+            return " ".join(f"{name}({', '.join(shown)})".split())
         sums = isinstance(op, ir.Add) or (isinstance(op, ir.For) and any(op.summed))
         return "a sum of inf and -inf" if sums else "it is a constant"
 

@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from chad.interp.calls import ResultType, on_arrays
 from chad.interp.failures import failure_of
 from chad.lang import ir, limits
 from chad.lang.ir.ownership import Ownership
-from chad.lang.ops.matrices import evaluate_algebra
+from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import PRIMITIVES
 from chad.lang.ops.sweeps import SWEEPS
 
@@ -113,11 +114,8 @@ class Run:
                 return [self.update(statement, op)]
             case ir.Loop():
                 return self.steps(statement, op)
-            case ir.Algebra():
-                arrays = self.each(op.arrays)
-                self.operations += len(arrays[0]) ** 2 * max(arrays[-1].shape[1:], default=1)
-                self.operations += len(arrays[0]) ** 3 * (op.kind == "solve")
-                return [evaluate_algebra(op.kind, *arrays)]
+            case ir.Call():
+                return self.call(statement, op)
             case ir.Add():
                 total = values[op.accumulator]
                 total[self.position(statement, total, op.indices)] += values[op.value]
@@ -148,6 +146,13 @@ class Run:
             case ir.Assert() if not values[op.condition]:
                 raise failure_of(statement).error(self.each(op.details))
         return []
+
+    def call(self, statement: ir.Statement, op: ir.Call) -> list[Any]:
+        operation, operands = OPERATIONS[op.name], self.each(op.operands)
+        sizes = operation.named_sizes([each.shape for each in operands])
+        self.operations += operation.work(**sizes)
+        types = [ResultType(tuple(self.shape(v.shape)), v.dtype.numpy) for v in statement.results]
+        return on_arrays(operation, operands, types)
 
     def update(self, statement: ir.Statement, op: ir.Update) -> Any:
         array, value = self.own(statement, op.array), self.values[op.value]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import product
+from itertools import compress, product
 
 from chad.lang import ir
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom, Block, Statement, Var
-from chad.lang.ops.algebra import ALGEBRA
+from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import PRIMITIVES
 from chad.simplify.variation import carried, reachable
 
@@ -45,8 +45,8 @@ def _flows(statement: Statement) -> Iterator[tuple[Atom, Var]]:
         yield op.value, op.accumulator
     elif isinstance(op, ir.Ruled):
         yield from product((*op.arguments, *op.captured), results)
-    elif isinstance(op, ir.Algebra) and not ALGEBRA[op.kind].pullback:
-        return
+    elif isinstance(op, ir.Call):
+        yield from product(op.operands, compress(results, OPERATIONS[op.name].rules))
     elif not ir.blocks(op):
         yield from product(ir.operands(op), results)
     yield from carried(statement)

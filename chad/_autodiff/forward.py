@@ -16,8 +16,8 @@ from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.regions import Differentiand
 from chad.lang.ir.replay import Replay
-from chad.lang.ops.algebra import ALGEBRA
 from chad.lang.ops.formulas import Term
+from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import CASTS, PRIMITIVES
 from chad.lang.ops.sweeps import SWEEPS
 
@@ -66,6 +66,9 @@ class _Forward(Replay):
                 self(op.condition),
                 lambda holds: self.both(op.then if holds else op.otherwise, moving),
             )
+        elif isinstance(op, ir.Call):
+            super().statement(statement)
+            found = [*self.each(results), *self.call(statement, op, moving)]
         else:
             super().statement(statement)
             found = [*self.each(results), *compress(self.simple(statement), moving)]
@@ -110,7 +113,16 @@ class _Forward(Replay):
     def terms(self, atoms: Iterable[Atom]) -> list[Term]:
         return [Term(self.builder, each) for each in atoms]
 
+    def call(self, statement: Statement, op: ir.Call, moving: list[bool]) -> list[Atom]:
+        """Return the tangents of the moving results. The others' rules may assume too much."""
+        changes = (self.tangents.get(each) for each in op.operands)
+        tangents = [each and Term(self.builder, each) for each in changes]
+        given = self.terms(self.each((*statement.results, *op.operands)))
+        chosen = compress(OPERATIONS[op.name].rules, moving)
+        return [rules.pushforward(*tangents, *given).atom for rules in chosen if rules]
+
     def simple(self, statement: Statement) -> list[Atom]:
+        """Return the tangents of a statement that has no block."""
         builder, op, dense = self.builder, statement.op, self.dense
         given = self.terms(self.each((*statement.results, *ir.operands(op))))
         match op:
@@ -137,12 +149,6 @@ class _Forward(Replay):
                 pushforward = SWEEPS[op.kind].pushforward
                 assert pushforward is not None
                 return [pushforward(*self.terms(dense(op.vectors)), *given).atom]
-            case ir.Algebra():
-                changes = (self.tangents.get(each) for each in op.arrays)
-                sparse = (each and Term(builder, each) for each in changes)
-                pushforward = ALGEBRA[op.kind].pushforward
-                assert pushforward is not None
-                return [pushforward(*sparse, *given).atom]
             case ir.Update():
                 array, value = dense([op.array, op.value])
                 return [builder.update(array, self.each(op.indices), op.spans, value)]

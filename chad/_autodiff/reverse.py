@@ -22,8 +22,8 @@ from chad.lang.ir.builder import Builder
 from chad.lang.ir.ownership import Ownership
 from chad.lang.ir.regions import Steps
 from chad.lang.ir.replay import Replay
-from chad.lang.ops.algebra import ALGEBRA
 from chad.lang.ops.formulas import Term
+from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import PRIMITIVES
 from chad.lang.ops.sweeps import SWEEPS
 
@@ -109,6 +109,8 @@ class _Backward:
                 self.branch(statement, branch, seeds)
             case ir.Loop() as loop, _:
                 self.steps(statement, loop, seeds)
+            case ir.Call() as call, _:
+                self.call(statement, call, seeds)
             case ir.Ruled() as ruled, _:
                 pairs = zip(seeds, statement.results, strict=True)
                 dense = [seed or self.cotangents.zeros(result) for seed, result in pairs]
@@ -133,7 +135,18 @@ class _Backward:
             old = self.builder.update(primal(result), primal.each(op.indices), op.spans, old)
         primal.values[self.tapes.earlier[result]] = old
 
+    def call(self, statement: Statement, op: ir.Call, seeds: Sequence[Atom | None]) -> None:
+        """Pull back the cotangent of each result that has one, by that result's own rule."""
+        builder, known = self.builder, self.primal.each((*statement.results, *op.operands))
+        for seed, rules in zip(seeds, OPERATIONS[op.name].rules, strict=True):
+            if seed and rules:
+                terms = rules.pullback(*(Term(builder, each) for each in (seed, *known)))
+                for operand, term in zip(op.operands, terms, strict=True):
+                    if term:
+                        self.cotangents.add(operand, term.atom)
+
     def simple(self, op: ir.Operation, result: Var, seed: Atom) -> None:
+        """Pull `seed` back through a statement that has one result and no block."""
         builder, add = self.builder, self.cotangents.add
 
         def terms(operands: Sequence[Atom]) -> list[Term]:
@@ -156,11 +169,6 @@ class _Backward:
                 assert pullback is not None
                 for vector, term in zip(op.vectors, pullback(*terms(op.vectors)), strict=True):
                     add(vector, term.atom)
-            case ir.Algebra():
-                pullback = ALGEBRA[op.kind].pullback
-                assert pullback is not None
-                for array, term in zip(op.arrays, pullback(*terms(op.arrays)), strict=True):
-                    add(array, term.atom)
             case ir.Update():
                 place, like = self.primal.each(op.indices), self.primal(op.value).shape
                 add(op.value, builder.part(seed, place, op.spans, like))

@@ -21,7 +21,8 @@ from jax import lax
 from chad.interp.numpy.kernels import IN_PLACE, VIEWS
 from chad.interp.vector.graph import Node, Region, overwritten, owner, reads, walk
 
-_OPAQUE = ("repeat", "lu")  # the values of these nodes are not arrays
+# The values of these nodes are not arrays.
+_OPAQUE = ("repeat", "factorise", "call", "padded_call")
 _MAY_ONLY_RESHAPE = ("copy", "sum", "stack", "pad", "take")
 
 # On a CPU, XLA would remove barriers before it fuses.

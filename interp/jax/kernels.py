@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import math
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from chad.interp.jax import maths
+from chad.interp.calls import ResultType, on_batch, on_padded_batch
+from chad.interp.jax import maths, matrices
+from chad.interp.jax.callbacks import call_back
 from chad.interp.numpy.kernels import strided
 from chad.interp.vector.graph import Node, Pattern
 from chad.lang.ir import DType
+from chad.lang.ops.operations import OPERATIONS
+from chad.lang.ops.spellings import Jax, Own, WithJax
 
 _MOST_SHIFTS = 64
 _LONG_ROW = 1 << 16
@@ -170,37 +176,57 @@ def _put(node: Node, operands: tuple[Any, ...], adds: bool) -> Any:
     return (place.add if adds else place.set)(value, mode="drop", wrap_negative_indices=False)
 
 
-def _cholesky(node: Node, a: Any) -> Any:
-    factor = lax.linalg.cholesky(jnp.asarray(a))
-    return jnp.where(jnp.isnan(factor[..., -1:, -1:]), jnp.nan, factor)
+def _spelled(spelling: Jax | Own | WithJax) -> Callable[..., Any]:
+    if isinstance(spelling, Own):
+        return matrices.ROUTINES[spelling.name]
+    return maths.from_jax(spelling)
 
 
-def _triangular(
-    node: Node, a: Any, b: Any, lower: bool, transposed: bool, unit: bool = False
-) -> Any:
-    return lax.linalg.triangular_solve(
-        a, b, left_side=True, lower=lower, transpose_a=transposed, unit_diagonal=unit
-    )
+def _call(
+    node: Node, operands: tuple[Any, ...], name: str, types: Sequence[ResultType], transposed: bool
+) -> list[Any]:
+    operation = OPERATIONS[name]
+    if operation.jax is None:
+        evaluate = partial(on_batch, operation, types=types, transposed=transposed)
+        return _on_host(evaluate, operands, types)
+    options = {"transposed": transposed} if operation.transposable else {}
+    found = _spelled(operation.jax)(*operands, **options)
+    pairs = zip(found if len(types) > 1 else [found], types, strict=True)
+    return [each.astype(wanted.dtype) for each, wanted in pairs]
 
 
-def _lu_det_sign(node: Node, factors: tuple[Any, ...]) -> Any:
-    pivots, swapped = jnp.diagonal(factors[0], 0, -2, -1), factors[1]
-    flips = jnp.sum(pivots < 0, -1) + jnp.sum(swapped != jnp.arange(swapped.shape[-1]), -1)
-    return jnp.where(jnp.any(pivots == 0, -1), 0, 1 - 2 * (flips % 2)).astype(node.dtype.numpy)
+def _padded_call(
+    node: Node, given: tuple[Any, ...], name: str, types: Sequence[ResultType]
+) -> list[Any]:
+    return _on_host(partial(on_padded_batch, OPERATIONS[name], types=types), given, types)
 
 
-def _lu_solve(node: Node, factors: tuple[Any, ...], b: Any, transposed: bool) -> Any:
-    both, _, order = factors
-    if not transposed:
-        half = _triangular(
-            node, both, jnp.take_along_axis(b, order[..., None], -2), True, False, True
-        )
-        return _triangular(node, both, half, False, False)
-    whole = _triangular(node, both, _triangular(node, both, b, False, True), True, True, True)
-    return jnp.take_along_axis(whole, jnp.argsort(order)[..., None], -2)
+def _on_host(
+    evaluate: Callable[..., list[Any]], operands: Sequence[Any], types: Sequence[ResultType]
+) -> list[Any]:
+    def quietly(*arrays: Any) -> list[Any]:
+        with np.errstate(all="ignore"):
+            return [np.asarray(each) for each in evaluate(arrays)]
+
+    return call_back(quietly, [jax.ShapeDtypeStruct(*each) for each in types], *operands)
 
 
-_VARIADIC = frozenset({"map", "slice", "row", "item", "pick", "put", "stack", "sweep", "update"})
+# These get all their operands as one tuple.
+_VARIADIC = frozenset(
+    {
+        "map",
+        "slice",
+        "row",
+        "item",
+        "pick",
+        "put",
+        "stack",
+        "sweep",
+        "update",
+        "call",
+        "padded_call",
+    }
+)
 
 _KERNELS: dict[str, Callable[..., Any]] = {
     "iota": lambda node: lax.iota(np.int64, math.prod(node.shape)),
@@ -213,12 +239,10 @@ _KERNELS: dict[str, Callable[..., Any]] = {
     "item": _row,
     "pick": _pick,
     "put": _put,
-    "cholesky": _cholesky,
-    "lu": lambda node, a: lax.linalg.lu(a),
-    "lu_logdet": lambda node, lu: jnp.log(jnp.abs(jnp.diagonal(lu[0], 0, -2, -1))).sum(-1),
-    "lu_det_sign": _lu_det_sign,
-    "lu_solve": _lu_solve,
-    "triangular": _triangular,
+    "factorise": lambda node, a, factorisation: _spelled(factorisation.jax)(a),
+    "call": _call,
+    "padded_call": _padded_call,
+    "part": lambda node, results, position: results[position],
     "window": _window,
     "diagonal": lambda node, array, first, second: jnp.diagonal(array, 0, first, second),
     "copy": lambda node, array: array,

@@ -6,10 +6,12 @@ None calls back to the host, so all of them can run on a GPU and be split betwee
 from __future__ import annotations
 
 import math
+import pkgutil
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import jax.scipy.special as special
 import numpy as np
@@ -22,6 +24,7 @@ from chad.interp.jax.rewrites import hidden
 from chad.lang.ir import DType
 from chad.lang.ops.elementary import reflected_zeta
 from chad.lang.ops.primitives import CASTS
+from chad.lang.ops.spellings import Jax, WithJax
 
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _FACTORIALS = scipy.special.gamma(np.arange(1.0, 172))  # all that a float can hold
@@ -30,6 +33,14 @@ _FACTORIALS = scipy.special.gamma(np.arange(1.0, 172))  # all that a float can h
 def call(primitive: str, *operands: Any) -> Any:
     """Apply a primitive to arrays."""
     return (_PRIMITIVES.get(primitive) or getattr(jnp, primitive))(*operands)
+
+
+def from_jax(spelling: Jax | WithJax) -> Callable[..., Any]:
+    """Return the function that a record names in JAX, or writes with it."""
+    if isinstance(spelling, WithJax):
+        return partial(spelling.function, jax)
+    function = pkgutil.resolve_name(f"jax.{spelling.path}")
+    return _in_f64(function) if spelling.in_f64 else function
 
 
 # Arithmetic

@@ -8,15 +8,16 @@ from __future__ import annotations
 import math
 import operator
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from chad.interp import calls
 from chad.interp.numpy.long_sums import in_stretches
-from chad.lang.ops import matrices
+from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import PRIMITIVES
 from chad.lang.ops.sweeps import SWEEPS
 
@@ -27,8 +28,8 @@ Kernel = Callable[..., Any]
 
 VIEWS = frozenset({"align", "reshape", "broadcast", "slice", "row", "window", "diagonal"})
 IN_PLACE = frozenset({"update", "scatter", "put"})  # `out` may be the first operand
-# The result of `lu` is a pair of arrays, which only the next three take.
-FACTORISING = frozenset({"lu", "lu_logdet", "lu_det_sign", "lu_solve", "cholesky", "triangular"})
+# These give several arrays. Only a `call` reads a `factorise`, and only a `part` reads the others.
+CALLS = frozenset({"factorise", "call", "padded_call"})
 
 # On scalars these are twenty times quicker than the ufuncs, and a sequential loop has little else.
 _ON_SCALARS: dict[str, Kernel] = {
@@ -66,7 +67,7 @@ def takes_out(node: Node) -> bool:
     if node.op == "map":
         is_ufunc = node.attributes[0] == "where" or isinstance(kernel(node), np.ufunc)
         return is_ufunc and bool(node.shape)
-    return node.op not in VIEWS | FACTORISING | {"sweep", "iota", "item", "pick"}
+    return node.op not in VIEWS | CALLS | {"part", "sweep", "iota", "item", "pick"}
 
 
 def strided(start: int, count: int, step: int) -> slice:
@@ -177,6 +178,14 @@ def _sweep(node: Node, kind: str, axis: int) -> Kernel:
     return partial(SWEEPS[kind].evaluate, axis=axis)
 
 
+def _call(node: Node, name: str, types: Sequence[calls.ResultType], transposed: bool) -> Kernel:
+    return lambda *operands: calls.on_batch(OPERATIONS[name], operands, types, transposed)
+
+
+def _padded_call(node: Node, name: str, types: Sequence[calls.ResultType]) -> Kernel:
+    return lambda *given: calls.on_padded_batch(OPERATIONS[name], given, types)
+
+
 def _contract(node: Node, left: tuple[int, ...], right: tuple[int, ...], blocked: bool) -> Kernel:
     """Axes are numbered by their place in the result; the summed ones come after those."""
     kept = range(len(node.shape))
@@ -269,12 +278,10 @@ _MAKERS: dict[str, Callable[..., Kernel]] = {
     ),
     "pick": lambda node: _pick,
     "put": _put,
-    "cholesky": lambda node: matrices.cholesky,
-    "lu": lambda node: matrices.lu,
-    "lu_logdet": lambda node: matrices.lu_logdet,
-    "lu_det_sign": lambda node: matrices.lu_det_sign,
-    "lu_solve": lambda node, transposed: partial(matrices.lu_solve, transposed=transposed),
-    "triangular": lambda node, *flags: lambda a, b: matrices.triangular(a, b, *flags),
+    "factorise": lambda node, factorisation: factorisation.evaluate,
+    "call": _call,
+    "padded_call": _padded_call,
+    "part": lambda node, position: operator.itemgetter(position),
     "window": _window,
     "diagonal": lambda node, first, second: lambda array: array.diagonal(0, first, second),
     "copy": lambda node: lambda array, out=None: _filled(out, array),

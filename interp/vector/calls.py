@@ -1,54 +1,156 @@
-"""Lower linear algebra. The lanes of the matrix are a batch; other lanes are more columns.
+"""Vectorise a `Call`. The loops around it become the axes of a batch.
 
-A matrix is factorised as it lies in memory, so that it and its transpose share one factorisation.
+A loop that changes only operands with columns, such as the right side of a solve, gives more
+columns instead. A matrix is factorised as it lies in memory, so that it and its transpose share one
+factorisation.
 """
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from chad.interp.vector.lanes import Affine, Value, sizes, volume
+from chad.interp.calls import ResultType, padded_sizes
+from chad.interp.vector.lanes import Affine, Axis, Value, sizes, union, volume
 from chad.lang import ir
+from chad.lang.ops.operations import OPERATIONS
+from chad.lang.ops.records import COLUMNS, ArrayType
 
 if TYPE_CHECKING:
+    from chad.interp.vector.graph import Node
     from chad.interp.vector.vectorise import Vectoriser
 
 
-def lower(vectoriser: Vectoriser, result: ir.Var, op: ir.Algebra) -> Value:
-    lanes, given = vectoriser.lanes, [vectoriser.value(each) for each in op.arrays]
-    size = max(sizes(given[0].dimensions))
-    if not all(volume(each.dimensions) for each in given):
-        return lanes.number(1, result.dtype) if op.kind == "det_sign" else vectoriser.zeros(result)
-    row, column = (vectoriser.new_axis(size, inner=k) for k in (0, 1))
-    i, j = Affine(0, {row: 1}), Affine(0, {column: 1})
-    length, zero = vectoriser.get(op.arrays[0].shape[0]), lanes.number(0, result.dtype)
-    inside = [vectoriser.within(each, length) for each in (i, j)]
-    matrix = lanes.fitted(given[0], (row, column))
-    if inside[0].known() is not True:  # an identity in the padding changes nothing
-        identity = lanes.apply(result.dtype.value, lanes.apply("equal", i, j))
-        matrix = lanes.apply("where", lanes.all_of(inside), matrix, identity)
-    batch = [axis for axis in matrix.axes if axis not in (row, column)]
-    transposed = [axis for axis in matrix.axes if axis not in batch] == [column, row]
-    axes = [*batch, column, row] if transposed else [*batch, row, column]
-    square = lanes.spread(matrix, axes)
-    if op.kind == "cholesky":
-        factor = lanes.emit("cholesky", [square], (), [*batch, row, column])
-        return replace(factor, dimensions=(row, column))
-    if op.kind in ("solve", "logdet", "det_sign"):
-        square = lanes.emit("lu", [square], (), axes).node
-    if not result.shape:
-        return lanes.emit(f"lu_{op.kind}", [square], (), batch)
+def lower(vectoriser: Vectoriser, results: Sequence[ir.Var], op: ir.Call) -> list[Value]:
+    """Return the value of each result."""
+    given = [vectoriser.value(each) for each in op.operands]
+    if all(volume(each.dimensions) for each in given):
+        return _Lowering(vectoriser, results, op, given).values()
+    number, filler = vectoriser.lanes.number, OPERATIONS[op.name].if_empty
+    return [
+        replace(number(filler, each.dtype), dimensions=vectoriser.axes_for(each.shape))
+        for each in results
+    ]
 
-    dimensions = (row, *(replace(axis) for axis in given[1].dimensions[1:]))
-    side = lanes.apply("where", inside[0], lanes.fitted(given[1], dimensions), zero)
-    others = [axis for axis in side.axes if axis not in (*batch, row)]
-    shape = [*sizes(batch), size, volume(others)]
-    columns = lanes.reshaped(lanes.spread(side, [*batch, row, *others]), shape)
-    if op.kind == "solve":
-        solved = lanes.graph.emit("lu_solve", [square, columns], (transposed,), shape)
-    else:
-        lower_half = (op.kind == "solve_lower") != transposed
-        solved = lanes.graph.emit("triangular", [square, columns], (lower_half, transposed), shape)
-    order = (*batch, row, *others)
-    return Value(lanes.reshaped(solved, sizes(order)), order, dimensions)
+
+class _Lowering:
+    """The axes and the operands of one call."""
+
+    def __init__(
+        self, vectoriser: Vectoriser, results: Sequence[ir.Var], op: ir.Call, given: list[Value]
+    ) -> None:
+        self.vectoriser, self.lanes, self.results = vectoriser, vectoriser.lanes, results
+        self.operation = operation = OPERATIONS[op.name]
+        named = operation.named_sizes([each.shape for each in op.operands])
+        self.capacities: dict[str, int] = {}
+        for wanted, value in zip(operation.takes[::-1], given[::-1], strict=True):
+            pairs = list(zip(wanted.sizes, sizes(value.dimensions), strict=False))
+            self.capacities |= sorted(pairs)  # the first operand decides, by its longest axis
+        for wanted, result in zip(operation.gives, results, strict=True):
+            for name, size in zip(wanted.sizes, result.shape, strict=False):
+                if name not in named:
+                    named[name] = size
+                    self.capacities[name] = vectoriser.capacity(vectoriser.get(size), size)
+        self.lengths = {name: vectoriser.get(size) for name, size in named.items()}
+        # All operands and results share this axis, unless they are vectors.
+        self.columns: list[Axis] = []
+        if COLUMNS in named:
+            self.columns.append(vectoriser.new_axis(self.capacities[COLUMNS], inner=1))
+        self.dimensions = [self._dimensions(each) for each in operation.takes]
+        self.operands = [
+            self.lanes.fitted(value, (*own, *self.columns * wanted.has_columns))
+            for wanted, value, own in zip(operation.takes, given, self.dimensions, strict=True)
+        ]
+
+    def _dimensions(self, array: ArrayType) -> list[Axis]:
+        """Return new axes for an operand or a result, leaving out its columns."""
+        names = (name for name in array.sizes if name != COLUMNS)
+        new_axis = self.vectoriser.new_axis
+        return [new_axis(self.capacities[name], inner=k) for k, name in enumerate(names)]
+
+    def _inside(self, name: str, axis: Axis) -> Value:
+        return self.vectoriser.within(Affine(0, {axis: 1}), self.lengths[name])
+
+    def _is_padded(self) -> bool:
+        return any(
+            self._inside(name, Axis(capacity)).known() is not True
+            for name, capacity in self.capacities.items()
+            if name != COLUMNS
+        )
+
+    def _fill_padding(self) -> None:
+        """Extend the first operand by an identity, and the others by zeros."""
+        lanes = self.lanes
+        for k, (wanted, own) in enumerate(zip(self.operation.takes, self.dimensions, strict=True)):
+            value = self.operands[k]
+            filler = lanes.number(0, value.dtype)
+            if k == 0:
+                diagonal = lanes.apply("equal", *(Affine(0, {axis: 1}) for axis in own))
+                filler = lanes.apply(value.dtype.value, diagonal)
+            inside = lanes.all_of(map(self._inside, wanted.sizes, own))
+            self.operands[k] = lanes.apply("where", inside, value, filler)
+
+    def values(self) -> list[Value]:
+        lanes, operation, lengths = self.lanes, self.operation, list[Value]()
+        is_padded = self._is_padded()
+        if is_padded and operation.pads_with_identity:
+            self._fill_padding()
+            is_padded = False
+        elif is_padded:
+            lengths = [lanes.value(self.lengths[name]) for name in padded_sizes(operation)]
+        own = {axis for axes in self.dimensions for axis in axes}
+        pairs = zip(operation.takes, self.operands, strict=True)
+        whole = [value for wanted, value in pairs if not wanted.has_columns]
+        batch = [axis for axis in union([*whole, *lengths]) if axis not in own]
+        others = [axis for axis in union(self.operands) if axis not in own and axis not in batch]
+
+        transposed = False
+        if operation.transposable and not is_padded:
+            in_memory = [axis for axis in self.operands[0].axes if axis in own]
+            if transposed := in_memory == self.dimensions[0][::-1]:
+                self.dimensions[0] = in_memory
+
+        def shape_of(array: ArrayType, axes: list[Axis]) -> tuple[int, ...]:
+            return (*sizes(batch), *sizes(axes), *[volume(others)] * array.has_columns)
+
+        nodes = [
+            self._shaped(
+                lanes.spread(value, [*batch, *axes, *others * wanted.has_columns]),
+                shape_of(wanted, axes),
+            )
+            for wanted, value, axes in zip(
+                operation.takes, self.operands, self.dimensions, strict=True
+            )
+        ]
+        outputs = [(each, self._dimensions(each)) for each in operation.gives]
+        types = tuple(
+            ResultType(shape_of(*output), result.dtype.numpy)
+            for output, result in zip(outputs, self.results, strict=True)
+        )
+        largest = max((each.shape for each in types), key=math.prod)
+        if is_padded:
+            nodes += [lanes.spread(each, batch) for each in lengths]
+            call = lanes.graph.emit("padded_call", nodes, (operation.name, types), largest)
+        else:
+            if operation.factorisation:
+                first = [*batch, *self.dimensions[0]]
+                nodes[0] = lanes.emit(
+                    "factorise", nodes[:1], (operation.factorisation,), first
+                ).node
+            call = lanes.graph.emit("call", nodes, (operation.name, types, transposed), largest)
+
+        found = []
+        for k, ((wanted, axes), result) in enumerate(zip(outputs, self.results, strict=True)):
+            if wanted.has_columns:
+                part = lanes.graph.emit("part", [call], (k,), types[k].shape, result.dtype)
+                order = (*batch, *axes, *others)
+                value = Value(self._shaped(part, sizes(order)), order)
+            else:
+                value = lanes.emit("part", [call], (k,), [*batch, *axes], result.dtype)
+            found.append(replace(value, dimensions=(*axes, *self.columns * wanted.has_columns)))
+        return found
+
+    def _shaped(self, node: Node, shape: Sequence[int]) -> Node:
+        return node if node.shape == tuple(shape) else self.lanes.reshaped(node, shape)

@@ -8,7 +8,7 @@ are its operations:
     align, reshape, broadcast, slice, row, window, diagonal   views
     copy, pad, stack, item, take, pick, along                 moves
     sum, sweep, contract                                      reductions
-    cholesky, lu, lu_logdet, lu_det_sign, lu_solve, triangular   on batches of matrices
+    factorise, call, padded_call, part   an operation on a batch, and one of its results
     update, scatter, put                 add into (or set) part of the first operand
     check                                stop if the first operand holds anywhere
     repeat, result                       run a sub-graph a number of times, or while a state holds
@@ -33,7 +33,7 @@ from typing import Any
 
 import numpy as np
 
-from chad.interp.numpy.kernels import FACTORISING, IN_PLACE, VIEWS, kernel
+from chad.interp.numpy.kernels import CALLS, IN_PLACE, VIEWS, kernel
 from chad.lang import limits
 from chad.lang.ir import BOOL, DType
 from chad.lang.ops.primitives import PRIMITIVES
@@ -126,7 +126,7 @@ class Graph:
         key = (op, tuple(arguments), attributes, tuple(shape), dtype)
         if (node := self._nodes.get(key)) is None:
             node = self.fresh(op, arguments, attributes, shape, dtype)
-            small = node.size <= _LARGEST_FOLDED and op not in FACTORISING
+            small = node.size <= _LARGEST_FOLDED and op not in CALLS
             # An empty array can have huge axes.
             small = small and not limits.has_too_many_elements(shape)
             if small and all(each.op == "constant" for each in arguments):
@@ -271,7 +271,7 @@ def _loses_nan(node: Node) -> bool:
     """Tell whether a NaN in an operand might not show in the node's result."""
     if node.op == "map":
         return not PRIMITIVES[node.attributes[0]].keeps_nan
-    if node.op in FACTORISING:
+    if node.op in CALLS:
         return True
     return not node.dtype.is_float or (node.op == "sweep" and node.attributes[0] == "recurrence")
 

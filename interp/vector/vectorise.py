@@ -301,8 +301,8 @@ class Vectoriser:
                 return sequential.lower(self, statement, op)
             case ir.Update():
                 return updates.lower(self, statement, op)
-            case ir.Algebra():
-                return [calls.lower(self, statement.results[0], op)]
+            case ir.Call():
+                return calls.lower(self, statement.results, op)
             case ir.Fill():
                 return [replace(self.value(op.value), dimensions=self.axes_for(op.shape))]
             case ir.Stack():

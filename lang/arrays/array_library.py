@@ -24,8 +24,9 @@ from chad.lang.arrays.values import (
 )
 from chad.lang.errors import counted
 from chad.lang.ir import BOOL, I64, ONE, REAL, ZERO, Atom, Const, DType
-from chad.lang.ops.algebra import ALGEBRA
+from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import CASTS, PRIMITIVES
+from chad.lang.ops.records import ArrayOperation, ArrayType
 from chad.lang.ops.sweeps import SWEEPS
 
 _FALSE, _FIRST, _LAST = Tensor(ir.FALSE), Tensor(ZERO), Tensor(ir.constant(-1))
@@ -326,27 +327,53 @@ def _unzip(context: Context, a: Value) -> Value:
     return Compound(a.kind, a.items, a.labels)
 
 
-# Linear algebra
+# Operations on whole arrays
+
+_ARRAYS_BY_RANK = ("a number", "a vector", "a matrix")
 
 
-def _algebra(name: str, context: Context, /, *operands: Value) -> Value:
-    what, count = f"`{name}`", 1 + ALGEBRA[name].solves
-    if len(operands) != count:
-        context.fail(f"{what} takes {counted(count, 'argument')}")
+def _operation(operation: ArrayOperation, context: Context, /, *operands: Value) -> Value:
+    """Check the operands against the operation's signature. Several results come as a tuple."""
+    what, takes = f"`{operation.name}`", operation.takes
+    if len(operands) != len(takes):
+        context.fail(f"{what} takes {counted(len(takes), 'argument')}")
     given = [numeric(context, each, what) for each in operands]
-    model = coercion.common_type(context, given, floating=True)
-    matrix, *sides = (coercion.convert(context, each, model).atom for each in given)
-    if len(matrix.shape) != 2:
-        context.fail(f"{what} takes a matrix, not {describe(operands[0])}; use `for` over a batch")
-    size = matrix.shape[0]
-    coercion.require_same_size(context, size, matrix.shape[1], f"{what} needs a square matrix")
-    for side in sides:
-        if len(side.shape) not in (1, 2):
-            context.fail(f"{what} solves for a vector or a matrix, not {describe(operands[1])}")
-        coercion.require_same_size(context, size, side.shape[0], f"the sizes in {what} differ")
-    resized = [coercion.resize(context, matrix, (size, size))]
-    resized += [coercion.resize(context, side, (size, *side.shape[1:])) for side in sides]
-    return Tensor(context.builder.algebra(name, *resized), model.loose)
+    floats = [each for each, wanted in zip(given, takes, strict=True) if wanted.is_float]
+    model = coercion.common_type(context, floats, floating=True)
+    sizes: dict[str, Atom] = {}
+    checked = []
+    for value, wanted in zip(given, takes, strict=True):
+        _check_operand(context, what, value, wanted)
+        for name, size in zip(wanted.sizes, value.atom.shape, strict=False):
+            is_square = wanted.sizes.count(name) > 1
+            problem = (
+                f"{what} needs a square matrix" if is_square else f"the sizes in {what} differ"
+            )
+            coercion.require_same_size(context, sizes.setdefault(name, size), size, problem)
+        atom = coercion.convert(context, value, model if wanted.is_float else Tensor(ZERO)).atom
+        shape = tuple(sizes[name] for name in wanted.sizes[: len(atom.shape)])
+        checked.append(coercion.resize(context, atom, shape))
+    results = tuple(
+        Tensor(each, model.loose if each.dtype.is_float else frozenset())
+        for each in context.builder.call(operation.name, *checked)
+    )
+    return Compound("tuple", results) if len(results) > 1 else results[0]
+
+
+def _check_operand(context: Context, what: str, value: Tensor, wanted: ArrayType) -> None:
+    if not (wanted.is_float or value.dtype.is_integer):
+        context.fail(f"{what} needs integers for `{wanted.name}`, not {describe(value)}")
+    rank, most = len(value.atom.shape), len(wanted.sizes)
+    if not wanted.allows_rank(rank):
+        allowed = " or ".join(
+            _ARRAYS_BY_RANK[k] if k < len(_ARRAYS_BY_RANK) else f"an array with {k} axes"
+            for k in filter(wanted.allows_rank, range(most + 1))
+        )
+        advice = "; use `for` over a batch" * (rank > most)
+        context.fail(f"{what} takes {allowed} for `{wanted.name}`, not {describe(value)}{advice}")
+
+
+# Registering
 
 
 def _extreme(
@@ -366,8 +393,8 @@ def register() -> None:
         define(name, partial(_extreme, name))
     for name in ("cumsum", "cumprod"):
         define(name, partial(_running, name))
-    for name in ALGEBRA:
-        define(name, partial(_algebra, name))
+    for name, operation in OPERATIONS.items():
+        define(name, partial(_operation, operation))
     for name in CASTS:
         define(name, partial(_cast, DType(name)))
     for name, primitive in PRIMITIVES.items():

@@ -6,7 +6,7 @@ This file has its forms: flat typed statements over scalars and dense arrays, wi
                           | Index(array, indices)          an element or a row
                           | Fill(shape, scalar) | Stack(elements) | Reshape(array, shape)
                           | Sweep(kind, vectors)           max, cumsum, argsort, ...
-                          | Algebra(kind, arrays)          cholesky, solve, ...
+                          | Call(name, operands)           cholesky, solve, ...
                           | Update(array, indices, value)  a copy with a part replaced
                           | For(bound, index, block)       each result is stacked or summed
                           | Loop(bound, index, states, starts, block)
@@ -97,11 +97,14 @@ class Sweep:
 
 
 @dataclass(frozen=True, slots=True)
-class Algebra:
-    """Linear algebra on a square matrix, and perhaps a right-hand side. See `algebra.ALGEBRA`."""
+class Call:
+    """An operation on whole arrays, with one result or several. It is pure, and cannot fail.
 
-    kind: str
-    arrays: tuple[Atom, ...]
+    `name` is its key in `lang/ops/operations.py`.
+    """
+
+    name: str
+    operands: tuple[Atom, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -227,7 +230,7 @@ class Copy:
     value: Atom
 
 
-Operation = (Apply | Index | Fill | Stack | Reshape | Sweep | Algebra | Update) | (
+Operation = (Apply | Index | Fill | Stack | Reshape | Sweep | Call | Update) | (
     For | Loop | If | Open | Add | Close | Assert | Derivative | Ruled | Copy
 )
 
@@ -238,7 +241,7 @@ _OPERANDS: dict[type, Callable[[Any], tuple[Atom, ...]]] = {
     Stack: lambda op: op.elements,
     Reshape: lambda op: (op.array, *op.shape),
     Sweep: lambda op: op.vectors,
-    Algebra: lambda op: op.arrays,
+    Call: lambda op: op.operands,
     Update: lambda op: (op.array, *op.indices, op.value),
     For: lambda op: (op.bound,),
     Loop: lambda op: (op.bound, *op.starts) if op.bound else op.starts,
@@ -336,7 +339,7 @@ class Statement:
 
     @cached
     def loops(self) -> bool:
-        own = isinstance(self.op, For | Loop | Sweep | Algebra | Derivative)
+        own = isinstance(self.op, For | Loop | Sweep | Call | Derivative)
         return own or any(each.loops for each in self.children())
 
     def children(self) -> Iterator[Statement]:

@@ -17,7 +17,8 @@ from chad.lang.ir.folding import fold
 from chad.lang.ir.ranges import Polynomial
 from chad.lang.ir.replay import Replay
 from chad.lang.ir.scopes import Scope, ScopeStack
-from chad.lang.ops.algebra import ALGEBRA
+from chad.lang.ops.formulas import Term
+from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import COMPARISONS, PRIMITIVES
 from chad.lang.ops.sweeps import SWEEPS
 
@@ -192,9 +193,15 @@ class Builder(ScopeStack):
         op = ir.Sweep(kind, vectors, checked)
         return self._emit(op, entry.gives or vectors[0].dtype, shape)
 
-    def algebra(self, kind: str, *arrays: Atom) -> Atom:
-        shape = () if ALGEBRA[kind].reduces else arrays[-1].shape
-        return self._emit(ir.Algebra(kind, arrays), arrays[0].dtype, shape)
+    def call(self, name: str, *operands: Atom) -> tuple[Var, ...]:
+        """Emit an operation of `OPERATIONS`, and return all its results."""
+        op = ir.Call(name, operands)
+        if earlier := self._reusable.get(op):
+            return self.definitions[earlier].results
+        types = OPERATIONS[name].result_types([Term(self, each) for each in operands])
+        results = tuple(Var(dtype, shape) for dtype, shape in types)
+        self._place(Statement(results, op, self.location), op)
+        return results
 
     def update(
         self, array: Atom, indices: Sequence[Atom], spans: Sequence[bool], value: Atom

@@ -82,8 +82,8 @@ class Replay:
                 return [builder.reshape(self(op.array), self.each(op.shape))]
             case ir.Sweep():
                 return [builder.sweep(op.kind, *self.each(op.vectors))]
-            case ir.Algebra():
-                return [builder.algebra(op.kind, *self.each(op.arrays))]
+            case ir.Call():
+                return builder.call(op.name, *self.each(op.operands))
             case ir.Update():
                 indices = self.each(op.indices)
                 return [builder.update(self(op.array), indices, op.spans, self(op.value))]

@@ -7,7 +7,7 @@ from typing import assert_never
 
 from chad.lang import ir
 from chad.lang.ir import BOOL, I64, Atom, DType, Var
-from chad.lang.ops.algebra import ALGEBRA
+from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import PRIMITIVES
 from chad.lang.ops.sweeps import SWEEPS
 
@@ -104,10 +104,8 @@ class _Verifier:
                 for (dtype, rank), summed in yields:
                     _require(not summed or (rank == 0 and dtype is not BOOL), "bad sum", op)
                 return [(dtype, 0 if summed else rank + 1) for (dtype, rank), summed in yields]
-            case ir.Algebra():
-                ranks = [len(each.shape) for each in op.arrays]
-                _require(ranks in ([2], [2, 1], [2, 2]), "not matrices", op)
-                return [(op.arrays[0].dtype, 0 if ALGEBRA[op.kind].reduces else ranks[-1])]
+            case ir.Call():
+                return _called_types(op)
             case ir.Update():
                 dtype, rank = self.element(op.array, op.indices)
                 _require((dtype, rank + sum(op.spans)) == _type(op.value), "wrong value", op)
@@ -152,6 +150,18 @@ class _Verifier:
                 raise InvalidIRError(f"a draft was not rebuilt: {op}")
             case _:
                 assert_never(op)
+
+
+def _called_types(op: ir.Call) -> list[_Type]:
+    operation, real = OPERATIONS[op.name], ir.floats(op.operands)[0].dtype
+    _require(len(op.operands) == len(operation.takes), "wrong arity", op)
+    for operand, wanted in zip(op.operands, operation.takes, strict=True):
+        fits = operand.dtype is wanted.dtype(real) and wanted.allows_rank(len(operand.shape))
+        _require(fits, "wrong operand type", op)
+    known = {*operation.named_sizes([each.shape for each in op.operands]), *operation.sizes}
+    return [
+        (each.dtype(real), sum(name in known for name in each.sizes)) for each in operation.gives
+    ]
 
 
 def _applied_type(op: ir.Apply) -> _Type:

@@ -1,31 +1,21 @@
-"""Linear algebra, with derivative rules at the level of matrices. They read like those of `sweeps`.
+"""Linear algebra: the record of each operation, with derivative rules at the level of matrices.
 
-A pushforward is given None for a tangent that is zero. Every rule is written with these same
-operations, so derivatives nest.
+In the rules, `d` is a tangent or a cotangent. `records` says what each field of a record means.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from chad.lang.ir import Atom, Var
-from chad.lang.ops.formulas import Term, call, scale, where
+from chad.lang.ops import matrices
+from chad.lang.ops.formulas import Term, call, results_of, scale, where
+from chad.lang.ops.records import ArrayOperation, Factorisation, Rules
+from chad.lang.ops.spellings import Jax, Own, Written
 
-
-@dataclass(frozen=True)
-class AlgebraKind:
-    name: str
-    pullback: Callable[..., tuple[Term, ...]] | None = None  # None stands for a slope of zero
-    pushforward: Callable[..., Term] | None = None
-    solves: bool = False  # takes a right-hand side too, and gives an array of that shape
-    reduces: bool = False  # gives a scalar
-
-
-def _algebra(kind: str, *arrays: Term) -> Term:
-    builder = arrays[0].builder
-    return Term(builder, builder.algebra(kind, *(each.atom for each in arrays)))
+# Helpers for the rules
 
 
 def _solved(kind: str, a: Term, change: Term) -> Term:
@@ -34,7 +24,7 @@ def _solved(kind: str, a: Term, change: Term) -> Term:
     A column of zeros gives NaN if the matrix is singular or not finite. Only such a NaN is
     replaced, since a second derivative must still see how the result moves with the column.
     """
-    x, builder = _algebra(kind, a, change), a.builder
+    (x,), builder = results_of(kind, a, change), a.builder
 
     def is_zero(j: tuple[Atom, ...]) -> Atom:
         column = [Term(builder, each) for each in j]
@@ -61,15 +51,19 @@ def _symmetric(a: Term) -> Term:
     return a.shaped(lambda i, j: 0.5 * (a[i, j] + a[j, i]))
 
 
+# Cholesky's factor
+#
+# The operation reads (a + a^T) / 2, and the rules assume that this is positive definite.
+
+
 def _lower_half(a: Term) -> Term:
-    """The lower triangle, with its diagonal halved."""
-    return a.shaped(lambda i, j: where(i < j, 0, where(j < i, a[i, j], 0.5 * a[i, j]))).named(
-        "half"
-    )
+    """Return the lower triangle, with its diagonal halved."""
+    half = a.shaped(lambda i, j: where(i < j, 0, where(j < i, a[i, j], 0.5 * a[i, j])))
+    return half.named("half")
 
 
 def _both_sides(kind: str, triangle: Term, a: Term) -> Term:
-    """`triangle`^-1 `a`^T `triangle`^-T"""
+    """Return triangle^-1 a^T triangle^-T."""
     return _solved(kind, triangle, _transposed(_solved(kind, triangle, a)))
 
 
@@ -82,8 +76,27 @@ def _cholesky_pushforward(d: Term, factor: Term, a: Term) -> Term:
     return _product(factor, _lower_half(_both_sides("solve_lower", factor, _symmetric(d))))
 
 
+_CHOLESKY = ArrayOperation(
+    "cholesky",
+    "a: real[n, n] -> factor: real[n, n]",
+    matrices.cholesky,
+    (Rules(_cholesky_pullback, _cholesky_pushforward),),
+    work=lambda n: n**3,
+    jax=Own("cholesky"),
+    native=Own("cholesky"),
+    small=Written("matrices", "cholesky"),
+    pads_with_identity=True,
+)
+
+# Solves
+#
+# The rules assume that the matrix is not singular. A triangular solve reads only its own triangle.
+
+_LU = Factorisation(matrices.lu, Jax("lax.linalg.lu"))
+
+
 def _used(kind: str, a: Term) -> Term:
-    """The part of a matrix that this kind of solve reads."""
+    """Return the part of a matrix that this kind of solve reads."""
     if kind == "solve":
         return a
     return a.shaped(lambda i, j: where(i < j if kind == "solve_lower" else j < i, 0, a[i, j]))
@@ -113,9 +126,32 @@ def _solve_pushforward(
     return _solved(kind, a, x.shaped(lambda *at: d_b[at] - moved[at] if d_b else -moved[at]))
 
 
+def _solve(
+    name: str, evaluate: Callable[..., Any], factorisation: Factorisation | None = None
+) -> ArrayOperation:
+    return ArrayOperation(
+        name,
+        "a: real[n, n], b: real[n, columns?] -> solution: real[n, columns?]",
+        evaluate,
+        (Rules(partial(_solve_pullback, name), partial(_solve_pushforward, name)),),
+        work=lambda n, columns=1: n**2 * columns + (n**3 if factorisation else 0),
+        jax=Own(name),
+        native=Own(name),
+        small=Written("matrices", name),
+        factorisation=factorisation,
+        transposable=True,
+        pads_with_identity=True,
+    )
+
+
+# Determinants
+#
+# `logdet` is the logarithm of the absolute value. Its rules assume that the matrix is not singular.
+
+
 def _inverse_transposed(a: Term) -> Term:
     identity = a.shaped(lambda i, j: call(a.atom.dtype.value, call("equal", i, j)))
-    return _algebra("solve", _transposed(a), identity).named("inverse")
+    return results_of("solve", _transposed(a), identity)[0].named("inverse")
 
 
 def _logdet_pullback(d: Term, y: Term, a: Term) -> tuple[Term]:
@@ -128,16 +164,32 @@ def _logdet_pushforward(d: Term, y: Term, a: Term) -> Term:
     return a.total(lambda i: a.total(lambda j: scale(d[i, j], slopes[i, j])))
 
 
-_TABLE = [
-    AlgebraKind("cholesky", _cholesky_pullback, _cholesky_pushforward),
-    AlgebraKind("logdet", _logdet_pullback, _logdet_pushforward, reduces=True),
-    AlgebraKind("det_sign", reduces=True),
-    *(
-        AlgebraKind(
-            name, partial(_solve_pullback, name), partial(_solve_pushforward, name), solves=True
-        )
-        for name in _TRANSPOSES
-    ),
-]
+def _of_determinant(
+    name: str, result: str, evaluate: Callable[..., Any], rules: Rules | None, if_empty: float
+) -> ArrayOperation:
+    return ArrayOperation(
+        name,
+        f"a: real[n, n] -> {result}: real",
+        evaluate,
+        (rules,),
+        work=lambda n: n**3,
+        if_empty=if_empty,
+        jax=Own(name),
+        native=Own(name),
+        small=Written("matrices", name),
+        factorisation=_LU,
+        transposable=True,
+        pads_with_identity=True,
+    )
 
-ALGEBRA = {kind.name: kind for kind in _TABLE}
+
+_LOGDET_RULES = Rules(_logdet_pullback, _logdet_pushforward)
+
+TABLE = [
+    _CHOLESKY,
+    _solve("solve", matrices.lu_solve, _LU),
+    _solve("solve_lower", partial(matrices.solve_triangular, True)),
+    _solve("solve_upper", partial(matrices.solve_triangular, False)),
+    _of_determinant("logdet", "log_determinant", matrices.lu_logdet, _LOGDET_RULES, if_empty=0),
+    _of_determinant("det_sign", "orientation", matrices.lu_det_sign, None, if_empty=1),
+]

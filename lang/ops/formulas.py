@@ -90,6 +90,12 @@ def call(primitive: str, *operands: Term | float) -> Term:
     return Term(model.builder, model.builder.apply(primitive, *atoms))
 
 
+def results_of(operation: str, *operands: Term) -> list[Term]:
+    """Apply an operation on whole arrays, such as "solve", and return all its results."""
+    builder = operands[0].builder
+    return [Term(builder, v) for v in builder.call(operation, *(each.atom for each in operands))]
+
+
 def scale(a: Term | float, b: Term | float) -> Term:
     return call("scale", a, b)
 

@@ -14,22 +14,6 @@ import numpy as np
 _SMALL = 12
 
 
-def evaluate_algebra(kind: str, a: Any, b: Any = None) -> Any:
-    """One operation of the IR on one matrix."""
-    if not a.size or (b is not None and not b.size):
-        if kind in ("logdet", "det_sign"):
-            return a.dtype.type(kind == "det_sign")
-        return np.array(a if b is None else b)
-    if kind == "cholesky":
-        return cholesky(a)
-    if b is None:
-        return (lu_logdet if kind == "logdet" else lu_det_sign)(lu(a))
-    columns = b.reshape(len(b), -1)
-    if kind == "solve":
-        return lu_solve(lu(a), columns, transposed=False).reshape(b.shape)
-    return triangular(a, columns, kind == "solve_lower", transposed=False).reshape(b.shape)
-
-
 def _side_by_side(a: Any) -> bool:
     return bool(a.shape[-1] <= _SMALL and math.prod(a.shape[:-2]) >= 2 * a.shape[-1])
 
@@ -41,6 +25,7 @@ def _routine(library: str, name: str, like: Any) -> Any:
 
 
 def cholesky(a: Any) -> Any:
+    """Return the lower factor of (a + a^T) / 2, or all NaN if that is not positive definite."""
     factor = np.ascontiguousarray(a + a.swapaxes(-1, -2))
     factor *= 0.5
     if _side_by_side(a):
@@ -59,7 +44,7 @@ def cholesky(a: Any) -> Any:
 
 
 def lu(a: Any) -> tuple[Any, Any]:
-    """Both triangles in one array, and the order of the rows that they multiply out to."""
+    """Return L and U in one array, and the order of the rows for which a[order] = L U."""
     size = a.shape[-1]
     order = np.broadcast_to(np.arange(size), a.shape[:-1]).copy()
     if not _side_by_side(a):
@@ -82,11 +67,13 @@ def lu(a: Any) -> tuple[Any, Any]:
     return both, order
 
 
-def lu_logdet(factors: tuple[Any, Any]) -> Any:
+def lu_logdet(factors: tuple[Any, Any], transposed: bool) -> Any:
+    """Return the logarithm of the absolute determinant, which is also that of the transpose."""
     return np.log(np.abs(factors[0].diagonal(0, -2, -1))).sum(-1)
 
 
-def lu_det_sign(factors: tuple[Any, Any]) -> Any:
+def lu_det_sign(factors: tuple[Any, Any], transposed: bool) -> Any:
+    """Return the sign of the determinant: 1, -1, or 0 if a pivot is zero."""
     pivots, order = factors[0].diagonal(0, -2, -1), factors[1]
     inversions = np.triu(order[..., :, None] > order[..., None, :]).sum((-2, -1))
     flips = (pivots < 0).sum(-1) + inversions
@@ -94,19 +81,25 @@ def lu_det_sign(factors: tuple[Any, Any]) -> Any:
 
 
 def lu_solve(factors: tuple[Any, Any], b: Any, transposed: bool) -> Any:
+    """Solve with the matrix that has these factors, or with its transpose."""
     both, order = factors
     if not transposed:
-        half = triangular(both, _rows(b, order), lower=True, transposed=False, unit=True)
-        return triangular(both, half, lower=False, transposed=False)
-    half = triangular(both, b, lower=False, transposed=True)
-    return _rows(triangular(both, half, lower=True, transposed=True, unit=True), order.argsort(-1))
+        half = _triangular(both, _rows(b, order), lower=True, transposed=False, unit=True)
+        return _triangular(both, half, lower=False, transposed=False)
+    half = _triangular(both, b, lower=False, transposed=True)
+    return _rows(_triangular(both, half, lower=True, transposed=True, unit=True), order.argsort(-1))
+
+
+def solve_triangular(lower: bool, a: Any, b: Any, transposed: bool) -> Any:
+    """Solve with the lower or the upper triangle of `a`, or of its transpose."""
+    return _triangular(a, b, lower != transposed, transposed)
 
 
 def _rows(b: Any, order: Any) -> Any:
     return b[(*np.indices(order.shape, sparse=True)[:-1], order)]
 
 
-def triangular(a: Any, b: Any, lower: bool, transposed: bool, unit: bool = False) -> Any:
+def _triangular(a: Any, b: Any, lower: bool, transposed: bool, unit: bool = False) -> Any:
     """Solve with that triangle of `a`, or with its transpose. `unit` puts ones on its diagonal."""
     if transposed:
         a, lower = a.swapaxes(-1, -2), not lower

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from itertools import chain, count
 
 from chad.lang import ir
+from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import CASTS, PRIMITIVES
 
 _INDEX_NAMES = "ijklpqrs"
@@ -67,9 +68,8 @@ def _word(statement: ir.Statement, result: ir.Var) -> str:
         operand = ir.operands(op)[-1]
         subject = operand.name if isinstance(operand, ir.Var) else None
         return f"{name}_{subject.text if subject else 'value'}"
-    if isinstance(op, ir.Algebra):
-        names = {"cholesky": "factor", "logdet": "log_determinant", "det_sign": "orientation"}
-        return names.get(op.kind, "solution")
+    if isinstance(op, ir.Call):
+        return OPERATIONS[op.name].gives[statement.results.index(result)].name
     if isinstance(op, ir.Index) and isinstance(op.array, ir.Var) and op.array.name:
         return f"{op.array.name.text}_{'row' if result.shape else 'at'}"
     if isinstance(op, ir.Update):

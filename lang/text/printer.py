@@ -296,8 +296,8 @@ class Printer:
                 return self._call("reshape", self.phrase(op.array), *map(self._size, op.shape))
             case ir.Sweep():
                 return self._call(op.kind, *self._each(op.vectors))
-            case ir.Algebra():
-                return self._call(op.kind, *self._each(op.arrays))
+            case ir.Call():
+                return self._call(op.name, *self._each(op.operands))
             case ir.Update():
                 return self._update(op)
             case ir.Loop():

@@ -80,7 +80,7 @@ def _loses_nan(statement: Statement) -> bool:
         return not PRIMITIVES[op.primitive].keeps_nan
     if isinstance(op, ir.Sweep):
         return not statement.results[0].dtype.is_float
-    return isinstance(op, ir.Algebra | ir.Assert)
+    return isinstance(op, ir.Call | ir.Assert)
 
 
 def _flows(statement: Statement) -> Iterator[tuple[Atom, Var]]:

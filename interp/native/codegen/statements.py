@@ -11,10 +11,11 @@ from chad.interp.native.assembly import I1, POINTER, Cell, Ramp, Value, matched
 from chad.interp.native.codegen import maths, scalars
 from chad.interp.native.codegen.frame import Frame
 from chad.interp.native.codegen.memory import View
-from chad.interp.native.runtime import factors, special
+from chad.interp.native.runtime import callbacks, factors, special
 from chad.lang import ir
 from chad.lang.errors import NOWHERE
 from chad.lang.ir import Atom, Block, Statement, Var
+from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import is_heavy
 
 WRAPPED = Failure(NOWHERE, "a size has wrapped around")  # see `wrapping`
@@ -100,8 +101,8 @@ class Statements(Frame):
                 return [self._reshape(statement, op)]
             case ir.Sweep():
                 return [self._extreme(statement, op)]
-            case ir.Algebra():
-                return [self._algebra(results[0], op)]
+            case ir.Call():
+                return self._call(results, op)
             case ir.Assert():
                 details = [self.scalar(each) for each in op.details]
                 self.fail_if(~self.scalar(op.condition), failure_of(statement), details)
@@ -210,16 +211,35 @@ class Statements(Frame):
         self.spend(length >> 2)
         return best.value
 
-    def _algebra(self, result: Var, op: ir.Algebra) -> Value | View:
-        matrix, x = self.view(op.arrays[0]), self.allocate(result)
-        if result.shape:
-            self.copy(x, self.view(op.arrays[-1]))
+    def _call(self, results: Sequence[Var], op: ir.Call) -> Results:
+        views = [self.allocate(each) for each in results]
+        if own := OPERATIONS[op.name].native:
+            self._by_lapack(own.name, op.operands, *views)
+        else:
+            self._by_python(op, views)
+        return [each if each.shape else each.load() for each in views]
+
+    def _by_lapack(self, routine: str, operands: Sequence[Atom], x: View) -> None:
+        matrix = self.view(operands[0])
+        if x.shape:
+            self.copy(x, self.view(operands[-1]))
         self.kernel.libraries |= {"blas", f"factors.{x.element}"}
         size, columns = matrix.shape[0], (*x.shape[1:], self.code.number(1))[0]
         arguments = (matrix.start, size, x.start, columns)
-        self.out_of_memory_if(factors.evaluate(op.kind, x.element, self.workspace, *arguments))
+        self.out_of_memory_if(factors.evaluate(routine, x.element, self.workspace, *arguments))
         self.spend(size * size * columns)
-        return x if result.shape else x.load()
+
+    def _by_python(self, op: ir.Call, results: Sequence[View]) -> None:
+        def in_memory(operand: Atom) -> View:
+            if operand.shape:
+                return self.view(operand)
+            self.put(view := self.fresh((), scalars.ELEMENTS[operand.dtype]), operand)
+            return view
+
+        self.kernel.libraries.add(callbacks.PREFIX + op.name)
+        views = [*map(in_memory, op.operands), *results]
+        arrays = [(each.start, each.element, each.shape) for each in views]
+        self.stop_if(callbacks.evaluate(op.name, self.workspace, arrays))
 
     # Branches
 

@@ -1,8 +1,8 @@
 """Specialise a function to its small sizes, and reduce it to the forms that have code of their own.
 
-Short loops are unrolled, so that their arrays become scalars. What is left has no `Sweep` but a
-long `max` or `min`, no `Algebra` but that of a large matrix, no `digamma` or `polygamma`, and no
-`Add` of a whole array. The loops that stand for them get lanes and threads like any others.
+Short loops are unrolled, so that their arrays become scalars. These forms become loops, which get
+lanes and threads like any others: each `Sweep` but a long `max` or `min`, a `Call` on a small
+matrix, a primitive that is written in .ad, and an `Add` of a whole array.
 """
 
 from __future__ import annotations
@@ -24,7 +24,10 @@ from chad.lang.ir.builder import Builder
 from chad.lang.ir.regions import Steps
 from chad.lang.ir.replay import Replay
 from chad.lang.ops.formulas import Term, call
+from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import is_trivial
+from chad.lang.ops.records import ArrayOperation
+from chad.lang.ops.spellings import Written
 from chad.lang.ops.sweeps import SWEEPS
 from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.drafting import each_statement
@@ -69,10 +72,11 @@ def _replayed(
 
 
 @functools.cache
-def _routine(file: str, name: str, dtype: ir.DType) -> ir.Function:
-    text = (resources.files(__package__) / f"{file}.ad").read_text("utf-8")
-    module = frontend.load(Source(f"<{file}>", f"{text}type Number = {dtype};"))
-    return remove_dead_code(frontend.elaborate(module, name).function)
+def _routine(routine: Written, dtype: ir.DType) -> ir.Function:
+    """Compile a function of an .ad file in this folder, with `dtype` as its `Number`."""
+    text = (resources.files(__package__) / f"{routine.file}.ad").read_text("utf-8")
+    module = frontend.load(Source(f"<{routine.file}>", f"{text}type Number = {dtype};"))
+    return remove_dead_code(frontend.elaborate(module, routine.name).function)
 
 
 class _Lowering(Replay):
@@ -85,11 +89,11 @@ class _Lowering(Replay):
                 return self._branch_of_scalars(statement, op)
             case ir.Sweep():
                 return [self._sweep(statement, op.kind, self.each(op.vectors))]
-            case ir.Algebra():
-                return [self._algebra(statement, op.kind, self.each(op.arrays))]
+            case ir.Call():
+                return self._operation(statement, OPERATIONS[op.name], self.each(op.operands))
             case ir.Apply(primitive="digamma" | "polygamma"):
                 wide = [self.builder.cast(each, ir.F64) for each in self.each(op.arguments)]
-                result = self._call(statement, "gamma", op.primitive, wide)
+                (result,) = self._inline(statement, Written("gamma", op.primitive), wide)
                 return [self.builder.cast(result, statement.results[0].dtype)]
             case ir.Apply() if op.primitive in EXPANSIONS:
                 terms = (Term(self.builder, each) for each in self.each(op.arguments))
@@ -99,8 +103,8 @@ class _Lowering(Replay):
                 return []
         return super()._emit(statement)
 
-    def _call(self, statement: Statement, file: str, name: str, given: Sequence[Atom]) -> Atom:
-        function = _routine(file, name, given[0].dtype)
+    def _inline(self, statement: Statement, routine: Written, given: Sequence[Atom]) -> list[Atom]:
+        function = _routine(routine, given[0].dtype)
         values: dict[Atom, Atom] = dict(zip(function.parameters, given, strict=True))
         for parameter, argument in zip(function.parameters, given, strict=True):
             values.update(
@@ -109,7 +113,7 @@ class _Lowering(Replay):
         body = each_statement(
             function.body, lambda each: [replace(each, location=statement.location)]
         )
-        return _Lowering(self.builder, values=values).block(body)[0]
+        return _Lowering(self.builder, values=values).block(body)
 
     def _add_elements(self, accumulator: Var, indices: list[Atom], op: ir.Add) -> None:
         builder, value = self.builder, self(op.value)
@@ -238,7 +242,7 @@ class _Lowering(Replay):
     def _sweep(self, statement: Statement, kind: str, vectors: list[Atom]) -> Atom:
         builder, (size,) = self.builder, vectors[0].shape
         if kind == "argsort":
-            return self._call(statement, "sorting", kind, vectors)
+            return self._inline(statement, Written("sorting", kind), vectors)[0]
         short = isinstance(size, Const) and 0 < size.value <= _LONGEST_UNROLLED
         if kind in ("max", "min") and not short:
             return builder.sweep(kind, *vectors)
@@ -274,15 +278,29 @@ class _Lowering(Replay):
             states = steps.finish(states, [] if SWEEPS[kind].reduces else states)
         return states[-1]
 
-    def _algebra(self, statement: Statement, kind: str, arrays: list[Atom]) -> Atom:
-        builder, size = self.builder, arrays[0].shape[0]
-        if not (isinstance(size, Const) and 0 < size.value <= _LARGEST_INLINE_MATRIX):
-            return builder.algebra(kind, *arrays)
-        if len(arrays[-1].shape) == 2:
-            return self._call(statement, "matrices", kind, arrays)
-        column = builder.array((size, ONE), lambda at: builder.index(arrays[1], at[:1]))
-        solved = self._call(statement, "matrices", kind, [arrays[0], column])
-        return builder.array((size,), lambda at: builder.index(solved, [*at, ZERO]))
+    def _operation(
+        self, statement: Statement, operation: ArrayOperation, operands: list[Atom]
+    ) -> Sequence[Atom]:
+        """Inline the operation's routine for small arrays, if it has one and they are small."""
+        builder, first = self.builder, operands[0].shape
+        is_small = all(
+            isinstance(size, Const) and 0 < size.value <= _LARGEST_INLINE_MATRIX for size in first
+        )
+        if not (operation.small and is_small):
+            return builder.call(operation.name, *operands)
+
+        def with_column(array: Atom) -> Atom:
+            return builder.array((*array.shape, ONE), lambda at: builder.index(array, at[:-1]))
+
+        def without_column(array: Atom) -> Atom:
+            return builder.array(array.shape[:-1], lambda at: builder.index(array, [*at, ZERO]))
+
+        given = [
+            with_column(each) if len(each.shape) < len(wanted.sizes) else each
+            for each, wanted in zip(operands, operation.takes, strict=True)
+        ]
+        found = zip(self._inline(statement, operation.small, given), statement.results, strict=True)
+        return [without_column(v) if len(v.shape) > len(old.shape) else v for v, old in found]
 
 
 def _first_extreme(builder: Builder, kind: str, vector: Atom) -> Atom:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from chad.interp.native.passes.schedule import Schedule
 from chad.lang import ir
 from chad.lang.errors import Location, counted
+from chad.lang.ops.operations import OPERATIONS
 
 
 def describe_loops(
@@ -42,8 +43,8 @@ def _notes(
             by = "BLAS" if schedule.uses_blas(nest) else "the kernel for thin matrices"
             yield nest.term.steps[0].location, f"this sum is a matrix product, by {by}"
             continue
-        if isinstance(op, ir.Algebra):
-            yield at, f"`{op.kind}` calls LAPACK"
+        if isinstance(op, ir.Call):
+            yield at, f"`{op.name}` calls {'LAPACK' if OPERATIONS[op.name].native else 'Python'}"
         elif isinstance(op, ir.For | ir.Loop) and around:
             yield at, f"each step of this loop serves all the lanes of line {around}"
         elif isinstance(op, ir.Loop):

@@ -16,6 +16,7 @@ from chad.interp.native.passes.variance import Kind, Variance
 from chad.interp.sizes import Estimates
 from chad.lang import ir
 from chad.lang.ir import Block, Const, Statement
+from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import is_heavy
 
 SHARE_CYCLES = 20_000  # the least work that is worth handing to another thread
@@ -231,8 +232,8 @@ class Schedule:
             return _primitive_cycles(op, width, registers)
         arrays = [each for each in (*results, *ir.operands(op)) if each.shape]
         size = max((self.sizes.count(each.shape) for each in arrays), default=0)
-        if isinstance(op, ir.Algebra):
-            return 500 + size * self.sizes(op.arrays[0].shape[0]) / 8
+        if isinstance(op, ir.Call):
+            return 500 + size * self.sizes.count(op.operands[0].shape[:1]) / 8
         if isinstance(op, ir.Open | ir.Close):
             return 0
         if isinstance(op, ir.Sweep):
@@ -248,11 +249,17 @@ class Schedule:
                     continue
                 # A loop with few iterations leaves the threads to the loops inside it.
                 few = isinstance(op.bound, Const) and op.bound.value < 4
-                if statement in self.lanes or not few:
+                if (statement in self.lanes or not few) and not _calls_python(op.body):
                     self.threaded.add(statement)
                     continue
             for inner in ir.blocks(op):
                 self._choose_threads(inner)
+
+
+def _calls_python(block: Block) -> bool:
+    """Tell whether the block needs the GIL, which only the caller's own thread may take."""
+    calls = (each.op for each in block.walk() if isinstance(each.op, ir.Call))
+    return any(OPERATIONS[each.name].native is None for each in calls)
 
 
 def _primitive_cycles(op: ir.Apply, width: int, registers: int) -> float:

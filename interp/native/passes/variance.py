@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from chad.interp.native.passes.sites import is_arithmetic
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement
+from chad.lang.ops.operations import OPERATIONS
 
 
 class Kind(enum.IntEnum):
@@ -54,8 +55,8 @@ class Variance:
     def _block(self, block: Block) -> None:
         for statement in block.statements:
             op, results = statement.op, statement.results
-            if isinstance(op, ir.Algebra):
-                self.obstacle = "it calls LAPACK"
+            if isinstance(op, ir.Call):
+                self.obstacle = f"it calls {'LAPACK' if OPERATIONS[op.name].native else 'Python'}"
             kinds = self._kinds_of(statement)
             for result, kind in zip(results, kinds, strict=True):
                 outer_row = isinstance(op, ir.Index) and op.array not in self.private

@@ -13,10 +13,19 @@ from collections.abc import Callable
 
 from chad.interp.native.assembly import DOUBLE, FLOAT, Module
 from chad.interp.native.host import Compiled, Effort, Host, Loaded, cached, object_code, this_host
-from chad.interp.native.runtime import blas, calls, factors, products, special, workers, workspace
+from chad.interp.native.runtime import (
+    blas,
+    callbacks,
+    calls,
+    factors,
+    products,
+    special,
+    workers,
+    workspace,
+)
 
 LIBRARIES: dict[str, list[Callable[[Module], None]]] = {
-    "core": [workspace.write, workers.write, calls.write],
+    "core": [workspace.write, workers.write, calls.write, callbacks.write],
     **{
         f"{name}.{element}": [functools.partial(write, element=element)]
         for name, write in (("products", products.write), ("factors", factors.write))
@@ -44,6 +53,10 @@ def load(name: str) -> None:
         return
     if name in ("blas", "special"):  # SciPy has compiled these
         SYMBOLS.update((blas if name == "blas" else special).symbols())
+        _LOADED[name] = None
+        return
+    if name.startswith(callbacks.PREFIX):
+        SYMBOLS.update(callbacks.symbols(name))
         _LOADED[name] = None
         return
     SYMBOLS.update(calls.symbols() if name == "core" else {})

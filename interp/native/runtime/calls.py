@@ -201,14 +201,17 @@ def _invoke(module: Module) -> None:
     with code.when(raised.differs(0)):
         code.give(0)
     report.insert(0, arguments.cast("ptrtoint", I64))
-    module.declarations["format"] = (
-        f'@format = internal constant [{len(report) + 1} x i8] c"{"L" * len(report)}\\00"'
-    )
-    module.declarations["call"] = "declare ptr @PyObject_CallFunction(ptr, ptr, ...)"
-    given = ", ".join(
-        each.typed for each in (table.link("on failure"), code.symbol("format"), *report)
-    )
-    code.finish(own.made(f"call ptr (ptr, ptr, ...) @PyObject_CallFunction({given})"))
+    code.finish(call_python(table.link("on failure"), report))
+
+
+def call_python(function: Value, words: Sequence[Value]) -> Value:
+    """Emit a call of a Python function on integers, which needs the GIL. Null means it raised."""
+    code, name, count = function.code, f"format.{len(words)}", len(words)
+    declarations = code.module.declarations
+    declarations[name] = f'@{name} = internal constant [{count + 1} x i8] c"{"L" * count}\\00"'
+    declarations["call"] = "declare ptr @PyObject_CallFunction(ptr, ptr, ...)"
+    given = ", ".join(each.typed for each in (function, code.symbol(name), *words))
+    return function.made(f"call ptr (ptr, ptr, ...) @PyObject_CallFunction({given})")
 
 
 @contextmanager

@@ -78,7 +78,7 @@ def test_singular_and_indefinite_matrices_give_no_error(backend, count):
 def test_one_factorisation_serves_a_solve_its_gradient_and_the_determinant():
     f = define("def f(a: f64[n, n], b: f64[n]) { dot(b, solve(a, b)) + logdet(a) }")
     nodes = walk(graph_of(chad.value_and_grad(f, (0, 1)), matrices(1, 5)[0], normal(5)))
-    assert [node.op for node in nodes].count("lu") == 1
+    assert [node.op for node in nodes].count("factorise") == 1
 
 
 @pytest.mark.parametrize(

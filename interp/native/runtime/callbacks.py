@@ -1,0 +1,84 @@
+"""The way from a kernel back into Python, for an operation that has no native code.
+
+The kernel takes the GIL, and calls the operation's `evaluate` on copies of its arrays. Only the
+thread that called the kernel does so: a loop with such a call is never shared among threads. So an
+exception, Ctrl-C included, stops the kernel and reaches the caller as it would from NumPy.
+
+The arrays are described by words, first the operands and then the results. Each array has its
+address, its element type, its rank, and then its lengths.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from chad.interp.calls import ResultType, on_arrays
+from chad.interp.native.assembly import DOUBLE, FLOAT, I1, I64, POINTER, Module, Routine, Value
+from chad.interp.native.runtime.calls import call_python
+from chad.interp.native.runtime.workspace import INTERRUPTED, Workspace
+from chad.lang.ops.operations import OPERATIONS
+
+PREFIX = "operation."  # of the library, and of the symbol, that stands for one operation
+_ELEMENTS = (DOUBLE, FLOAT, I64)
+_DTYPES = tuple(map(np.dtype, (np.float64, np.float32, np.int64)))
+
+Array = tuple[Value, str, Sequence[Value]]  # its address, its element type and its lengths
+
+
+def symbols(library: str) -> dict[str, int]:
+    """Return the symbol by which a kernel finds the Python function of one operation."""
+    return {f"chad.{library}": id(_function(library.removeprefix(PREFIX)))}
+
+
+@functools.cache  # which also keeps the function alive
+def _function(name: str) -> Callable[[int, int], None]:
+    def evaluate(address: int, count: int) -> None:
+        operation = OPERATIONS[name]
+        arrays = list(_described(iter((ctypes.c_int64 * count).from_address(address)[:])))
+        given, wanted = arrays[: len(operation.takes)], arrays[len(operation.takes) :]
+        # A view could outlive the kernel's memory, for example in a traceback.
+        operands = [np.empty(*each) for _, each in given]
+        for operand, (start, _) in zip(operands, given, strict=True):
+            ctypes.memmove(operand.ctypes.data, start, operand.nbytes)
+        with np.errstate(all="ignore"):
+            results = on_arrays(operation, operands, [each for _, each in wanted])
+        for result, (start, _) in zip(map(np.asarray, results), wanted, strict=True):
+            ctypes.memmove(start, result.ctypes.data, result.nbytes)
+
+    return evaluate
+
+
+def _described(words: Iterator[int]) -> Iterator[tuple[int, ResultType]]:
+    for start in words:
+        dtype, rank = _DTYPES[next(words)], next(words)
+        yield start, ResultType(tuple(next(words) for _ in range(rank)), dtype)
+
+
+def evaluate(name: str, workspace: Value, arrays: Sequence[Array]) -> Value:
+    """Emit a call of the operation on its operands and results. Return whether Python raised."""
+    code = workspace.code
+    words: list[Value | int] = []
+    for start, element, shape in arrays:
+        words += [start, _ELEMENTS.index(element), len(shape), *shape]
+    place = code.reserve(I64, len(words))
+    for position, word in enumerate(words):
+        place.at(position).store(word)
+    function = code.external(f"chad.{PREFIX}{name}")
+    return code.call("chad.call_back", I1, workspace, function, place, len(words))
+
+
+def write(module: Module) -> None:
+    code = Routine(module, "chad.call_back", I1, [POINTER, POINTER, POINTER, I64])
+    own, function, words, count = code.parameters
+    workspace = Workspace(own)
+    code.call("PyEval_RestoreThread", "void", workspace.link("python"))
+    result = call_python(function, [words.cast("ptrtoint", I64), count])
+    code.call("Py_DecRef", "void", result)  # which allows null
+    code.call("PyEval_SaveThread", POINTER)
+    with code.when(result.equals(0)):
+        workspace["raised"], workspace["failure"] = 1, INTERRUPTED
+    code.finish(result.equals(0))

@@ -1,0 +1,141 @@
+"""The record that holds everything about one operation on whole arrays.
+
+The IR form `Call` names such a record, and no pass or back end knows more than the record says.
+`algebra` has examples, and `operations` has the table.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from chad.lang.ir import I64, DType
+from chad.lang.ir.caching import cached
+from chad.lang.ops.formulas import Term
+from chad.lang.ops.spellings import Jax, Own, WithJax, Written
+
+COLUMNS = "columns"
+_ARRAY = re.compile(r"(\w+): (real|i64)(?:\[(.*?)\])?")
+
+
+@dataclass(frozen=True)
+class ArrayType:
+    """One operand or result in the signature of an operation."""
+
+    name: str
+    is_float: bool
+    sizes: tuple[str, ...]
+
+    @property
+    def has_columns(self) -> bool:
+        return COLUMNS in self.sizes
+
+    def allows_rank(self, rank: int) -> bool:
+        return len(self.sizes) - self.has_columns <= rank <= len(self.sizes)
+
+    def dtype(self, real: DType) -> DType:
+        return real if self.is_float else I64
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The derivative of one result of an operation, in both modes.
+
+    Both rules are written with `Term`s and with other operations, so derivatives nest.
+    """
+
+    # Takes this result's cotangent, then all the results, then the operands. Returns a cotangent
+    # for each operand, or None for zero.
+    pullback: Callable[..., Sequence[Term | None]]
+    # Takes a tangent for each operand (None for zero), then all the results, then the operands.
+    # Returns this result's tangent.
+    pushforward: Callable[..., Term]
+
+
+@dataclass(frozen=True)
+class Factorisation:
+    """Work on the first operand alone, which the numpy and jax back ends share between calls.
+
+    Both versions return a tuple of arrays, and neither may raise.
+    """
+
+    evaluate: Callable[[Any], tuple[Any, ...]]
+    jax: Jax | Own | WithJax
+
+
+@dataclass(frozen=True)
+class ArrayOperation:
+    """An operation on whole arrays, which is also the .ad built-in of the same name.
+
+    It must be pure, since passes merge, move and repeat it, and may run it on values that the
+    program never uses. So bad values give NaN, and never an error.
+    """
+
+    name: str
+    # For example, "a: real[n, n], b: real[n, columns?] -> solution: real[n, columns?]". All `real`
+    # arrays have one float type, and the others are `i64`. A printed program names each result as
+    # it is named here. The last axis may be `columns?`, if each position on it is treated
+    # separately. A vector may then be passed, and counts as one column.
+    signature: str
+    # Takes NumPy arrays, which all have the same leading axes if there is a batch. Returns a new
+    # array, or a tuple of them. If it raises on bad values, as LAPACK's wrappers do, the results
+    # are NaN for that member of the batch.
+    evaluate: Callable[..., Any]
+    rules: tuple[Rules | None, ...]  # for each result; None stands for a slope of zero
+    # Takes the operands' sizes as keywords, and returns roughly how many scalar steps it takes.
+    work: Callable[..., int]
+    # For each size that only results have, a function that computes it from the operands.
+    sizes: Mapping[str, Callable[..., Term]] = field(default_factory=dict)
+    if_empty: float = 0  # what fills the results if an operand has no elements
+    # The Python functions that it models, by dotted name. Each model is a written function (Note
+    # [Written functions]). Its first argument is this operation, which takes stacks of operands.
+    python: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+
+    # The rest only makes it faster.
+
+    jax: Jax | Own | WithJax | None = None  # like `evaluate`; without it, JAX calls `evaluate` back
+    native: Own | None = None  # in `runtime/factors.py`; without it, native code calls `evaluate`
+    small: Written | None = None  # for native code, if the first operand is small
+    # If given, `evaluate` and `jax` get its factors in place of the first operand.
+    factorisation: Factorisation | None = None
+    # If true, they also take `transposed=`, which asks for the transpose of the first operand.
+    transposable: bool = False
+    # Whether the answer stays the same if the first operand, a square matrix, is extended by an
+    # identity, and the others by zeros. Matrices of several sizes can then be one batch.
+    pads_with_identity: bool = False
+
+    @cached
+    def takes(self) -> list[ArrayType]:
+        return _types_in(self.signature.partition("->")[0])
+
+    @cached
+    def gives(self) -> list[ArrayType]:
+        return _types_in(self.signature.partition("->")[2])
+
+    def named_sizes(self, shapes: Sequence[Sequence[Any]]) -> dict[str, Any]:
+        """Map the name of each size to its value, given the shapes of the operands."""
+        found: dict[str, Any] = {}
+        for wanted, shape in zip(self.takes, shapes, strict=True):
+            for name, size in zip(wanted.sizes, shape, strict=False):
+                found.setdefault(name, size)
+        return found
+
+    def result_types(self, operands: Sequence[Term]) -> list[tuple[DType, tuple[Any, ...]]]:
+        """Return the dtype and the shape of each result. This emits the sizes that it computes."""
+        atoms = [each.atom for each in operands]
+        sizes = self.named_sizes([each.shape for each in atoms])
+        sizes |= {name: compute(*operands).atom for name, compute in self.sizes.items()}
+        real = next(each.dtype for each in atoms if each.dtype.is_float)
+        return [
+            (each.dtype(real), tuple(sizes[name] for name in each.sizes if name in sizes))
+            for each in self.gives
+        ]
+
+
+def _types_in(text: str) -> list[ArrayType]:
+    return [
+        ArrayType(name, kind == "real", tuple(re.findall(r"\w+", sizes)))
+        for name, kind, sizes in _ARRAY.findall(text)
+    ]

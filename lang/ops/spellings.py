@@ -1,0 +1,79 @@
+"""The ways in which a record tells a back end how to compute its operation.
+
+A spelling is plain data, so that a record can name JAX or native code without importing it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Own:
+    """A routine that the back end itself has under this name, written by hand."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A formula in simpler primitives, which is put in after differentiating.
+
+    The function is `(call, *operands)`, where `call(name, *operands)` applies a primitive. Only the
+    formula's value matters, and it must be as exact as the library's function.
+    """
+
+    function: Callable[..., Any]
+
+
+# For the jax back end
+
+
+@dataclass(frozen=True)
+class Jax:
+    """A function of JAX, by its path inside `jax`, such as "scipy.special.erf"."""
+
+    path: str
+    in_f64: bool = False  # compute in f64 and round the result, since f32 would lose digits
+
+
+@dataclass(frozen=True)
+class WithJax:
+    """A Python function that takes the module `jax` and then the operands."""
+
+    function: Callable[..., Any]
+
+
+# For the native back end
+
+
+@dataclass(frozen=True)
+class Vector:
+    """A vector routine of our own, by its name in `interp/native/codegen/maths.py`."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class CLibrary:
+    """A function of the C library. Native code calls it on one lane at a time."""
+
+    name: str
+    keeps: float | None = None  # an operand that is its own result in SciPy, but not in C
+
+
+@dataclass(frozen=True)
+class CythonSpecial:
+    """A function of doubles in `scipy.special.cython_special`, called on one lane at a time."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Written:
+    """A function in an .ad file of `interp/native/passes/`, which is inlined where it is used."""
+
+    file: str
+    name: str
