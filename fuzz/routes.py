@@ -6,7 +6,7 @@ simplified and run on numpy, and then takes one more route.
 
 import contextlib
 import random
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -107,7 +107,7 @@ class Case:
         """Beside an infinity, a plain product shows whether the compiler knew of a zero."""
         if self.kind is not SingularGenerator:
             return True
-        body = replace(self.function._recipe, simplify=False).program().function.body
+        body = chad.compile(self.function, simplify=False)._recipe.program().function.body
         products = (each.op for each in body.walk() if isinstance(each.op, ir.Apply))
         return not any(
             op.primitive == "product" and len(ir.variables(ir.floats(op.arguments)))

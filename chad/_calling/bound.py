@@ -1,4 +1,7 @@
-"""A function with the arguments of one call, as a flat program and its leaves."""
+"""Turn a function and the arguments of one call into a flat program and a list of arrays.
+
+Fitting, `gradcheck` and the wrappers for JAX and PyTorch work on those, whatever the front end.
+"""
 
 from __future__ import annotations
 
@@ -9,12 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from chad import _api
-from chad._calling import parameters as _parameters
 from chad._calling.arguments import flatten, real_type, with_arrays
+from chad._calling.compiling import as_function
 from chad._calling.flat import Flat, Positions
-from chad._calling.function import Function
-from chad._calling.parameters import Wrt
+from chad._calling.program_function import ProgramFunction
 from chad._calling.python_function import PythonFunction
 from chad._calling.python_results import python_assembler
 from chad._calling.results import Assembler, assembler
@@ -22,43 +23,46 @@ from chad.lang import ir, nested
 from chad.lang.ad import frontend
 from chad.lang.arrays import types
 from chad.lang.errors import InputError, Location
+from chad.lang.parameters import Wrt, chosen
 from chad.lang.python.capture import argument_types
 from chad.lang.python.entry import Reading
 
 
 @dataclass(frozen=True)
 class Parameter:
-    places: range  # of its leaves
-    value: Assembler  # from those leaves
+    places: range  # the positions of its leaves
+    value: Assembler  # makes its value from those leaves
 
 
 @dataclass(frozen=True)
 class Bound:
+    """A flat program with the leaves of one call, and the means to nest them again."""
+
     flat: Flat
     leaves: list[Any]
-    assemble: Assembler  # of the result
+    assemble: Assembler  # makes the result from its leaves
     parameters: dict[str, Parameter]
     split: Sequence[int]  # the leaves that `shard` names
     by_name: int = 0  # how many of the last parameters can only be given by name
-    reading: Reading | None = None  # of a Python function
+    reading: Reading | None = None  # only a Python function has one
 
     @property
     def location(self) -> Location:
         return self.flat.program.location
 
     def value(self, name: str, leaves: Sequence[Any]) -> Any:
-        """The argument that these leaves stand for."""
+        """Return the argument that these leaves stand for."""
         parameter = self.parameters[name]
         return parameter.value([leaves[at] for at in parameter.places])
 
     def call(self, leaves: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
-        """The arguments that these leaves stand for."""
+        """Return the positional and the named arguments that these leaves stand for."""
         values = [(name, self.value(name, leaves)) for name in self.parameters]
         count = len(values) - self.by_name
         return [value for _, value in values[:count]], dict(values[count:])
 
-    def names(self, chosen: Wrt) -> list[str]:
-        found = _parameters.chosen(chosen, list(self.parameters), str(self.flat), self.location)
+    def names(self, choice: Wrt) -> list[str]:
+        found = chosen(choice, list(self.parameters), str(self.flat), self.location)
         return list(dict.fromkeys(found))
 
     def floats(self, name: str) -> Positions:
@@ -75,7 +79,7 @@ class Bound:
         return tuple(at for name in names for at in self.floats(name))
 
     def entry_name(self, position: int, index: int) -> str:
-        """As users would write an element of a leaf, such as `p.w[2, 0]`."""
+        """Name an element of a leaf as users would write it, such as `p.w[2, 0]`."""
         name = next(name for name, each in self.parameters.items() if position in each.places)
         marked = [
             np.zeros_like(each) if at in self.floats(name) else each
@@ -90,9 +94,11 @@ class Bound:
 
 
 def bind(f: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any]) -> Bound:
-    function = f if isinstance(f, Function) else _api.compile(f)
+    """Check the arguments of a call, and return them as the leaves of a flat program."""
+    function = as_function(f)
     if isinstance(function, PythonFunction):
         return _of_python(function, arguments, named)
+    assert isinstance(function, ProgramFunction)
     arguments = with_arrays(function._in_order(arguments, named))
     declared = frontend.entry_parameters(function._definition)
     flat = _flat(function, real_type(declared, arguments[: len(declared)]))
@@ -106,9 +112,9 @@ def bind(f: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any])
     )
 
 
-def _flat(f: Function, real: ir.DType) -> Flat:
+def _flat(f: ProgramFunction, real: ir.DType) -> Flat:
     if real not in f._flats:
-        f._flats[real] = Flat(f._recipe, f._backend, f._threads, real)
+        f._flats[real] = Flat(f._recipe, real)
     found: Flat = f._flats[real]
     return found
 

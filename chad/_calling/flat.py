@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 
-from chad._calling.function import Function, flat_function
 from chad._calling.pipeline import Recipe
+from chad._calling.program_function import ProgramFunction, flat_function
 from chad.interp.automatic import for_repeated_calls, is_jax_array
 from chad.interp.reference import Reference
 from chad.lang import ir
@@ -23,36 +23,38 @@ Positions = tuple[int, ...]
 
 
 class Flat:
-    """A derivative takes the same leaves, and then tangents or cotangents."""
+    """A simplified program whose parameters and results are all arrays or scalars, its leaves.
 
-    def __init__(
-        self, recipe: Recipe, backend: str, threads: int | None, real: DType = ir.F64
-    ) -> None:
+    Each of its derivatives is a `Flat` that takes the same leaves, and then tangents or cotangents.
+    """
+
+    def __init__(self, recipe: Recipe, real: DType = ir.F64) -> None:
         self.program = recipe.program(real, keep_rules=True)
-        self.function, self.backend, self._threads = self.program.function, backend, threads
+        self.function, self.backend = self.program.function, recipe.options.backend
         self.float_results = _floats(self.function.body.results)
-        self.tangent_of: tuple[Flat, Positions] | None = None
-        placement = replace(recipe.placement, shard=())  # its leaves have no names, and come placed
-        self.recipe = replace(recipe, module=self.program, derivations=(), placement=placement)
+        self.tangent_of: tuple[Flat, Positions] | None = None  # set on the result of `pushed`
+        options = replace(recipe.options, shard=())  # the caller has split the leaves already
+        self.recipe = replace(recipe, module=self.program, derivations=(), options=options)
         self._derived: dict[Hashable, Flat] = {}
-        self._compiled: dict[str, Function] = {}
+        self._compiled: dict[str, ProgramFunction] = {}
 
     def __repr__(self) -> str:
         return self.program.name
 
-    def compiled(self, backend: str) -> Function:
+    def compiled(self, backend: str) -> ProgramFunction:
         """Compile it to give a list of arrays. `auto` never changes, so all calls round alike."""
         if backend not in self._compiled:
             program = program_of(self.program.name, self.program.location, self.function)
-            recipe = replace(self.recipe, module=program)
             chosen = for_repeated_calls(self.function) if backend == "auto" else backend
-            self._compiled[backend] = flat_function(recipe, chosen, self._threads, list)
+            options = replace(self.recipe.options, backend=chosen)
+            recipe = replace(self.recipe, module=program, options=options)
+            self._compiled[backend] = flat_function(recipe, list)
         return self._compiled[backend]
 
     def result_shapes(
         self, shapes: Sequence[Sequence[int]], known: Mapping[int, int]
     ) -> list[tuple[int, ...]]:
-        """`known` has the values of the scalar integers that are, by position."""
+        """Compute the results' shapes. `known` has the scalar integers' values, by position."""
         parameters, results = self.function.parameters, self.function.body.results
         wanted = tuple(size for each in results for size in each.shape)
         sizes = ir.Block(tuple(self.function.body.needed_for(wanted)), wanted)
@@ -70,7 +72,7 @@ class Flat:
         return [tuple(max(int(next(found)), 0) for _ in each.shape) for each in results]
 
     def pushed(self, active: Positions) -> Flat:
-        """From the tangents of those leaves to the tangents of the float results."""
+        """Return the forward derivative, from tangents of the active leaves to the results'."""
 
         def build(context: Context, x: Value, tangents: Value) -> Value:
             return derivatives.jvp(context, self._of(context, active), x, tangents)[1]
@@ -81,7 +83,7 @@ class Flat:
         return found
 
     def pulled(self, active: Positions) -> Flat:
-        """From the cotangents of the float results to the cotangents of those leaves."""
+        """Return the reverse derivative, from cotangents of the results to the active leaves'."""
 
         def build(context: Context, x: Value, cotangents: Value) -> Value:
             return derivatives.vjp(context, self._of(context, active), x, cotangents)[1]
@@ -89,7 +91,7 @@ class Flat:
         return self._derivative("vjp", active, ir.floats(self.function.body.results), build)
 
     def with_gradient(self, active: Positions) -> Flat:
-        """It gives the first result, which is a float, and then its gradient in those leaves."""
+        """Return a program that gives the first result, a float, and then its gradient."""
 
         def build(context: Context, x: Value, _: Value) -> Value:
             whole = self._of(context, active)
@@ -98,7 +100,7 @@ class Flat:
         return self._derivative("grad", active, [], build)
 
     def mapped(self, batched: Positions) -> Flat:
-        """Those leaves, and all the results, get one more first axis."""
+        """Return a program in which the batched leaves and all results have a new first axis."""
 
         def make() -> ir.Function:
             count, inner = Var(ir.I64), self.function.parameters
@@ -151,12 +153,12 @@ class Flat:
         )
 
     def derived(self, name: str, key: Hashable, make: Callable[[], ir.Function]) -> Flat:
-        """Another program with the same options. It is made once for each name and key."""
+        """Return another program with these options. It is made once for each name and key."""
         if (name, key) not in self._derived:
             recipe = replace(
                 self.recipe, module=program_of(f"{self}_{name}", self.program.location, make())
             )
-            self._derived[name, key] = Flat(recipe, self.backend, self._threads)
+            self._derived[name, key] = Flat(recipe)
         return self._derived[name, key]
 
     def backend_for(self, leaves: Sequence[object]) -> str:
@@ -172,7 +174,7 @@ def tensors(leaves: Sequence[Atom]) -> Value:
 
 
 def program_of(name: str, at: Location, function: ir.Function) -> types.Program:
-    """With a parameter for each leaf, of any size: the caller's own types have been checked."""
+    """Give a function a parameter of any size for each leaf. The caller has checked the sizes."""
 
     def type_of(leaf: Atom) -> types.Type:
         return types.array_of(types.Scalar(leaf.dtype), (None,) * len(leaf.shape))

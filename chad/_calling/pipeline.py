@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from chad._autodiff.cotangents import SETTINGS, Setting
 from chad._autodiff.derivations import Derivation
 from chad._autodiff.nesting import expanded, without_rules
+from chad._calling.options import RunOptions, default_threads
 from chad.interp.native import availability
 from chad.interp.numpy.backend import TARGET
 from chad.interp.reference import Reference
 from chad.interp.vector.plans import Planner
-from chad.lang import ir, machine
+from chad.lang import ir
 from chad.lang.ad import frontend, syntax
 from chad.lang.ad.modules import Module
 from chad.lang.arrays import types
 from chad.lang.arrays.types import Program
-from chad.lang.errors import CompileError, Error, suggestion
+from chad.lang.errors import CompileError
 from chad.lang.text.program_text import program_text
 from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.driver import Trace, simplify
@@ -30,51 +29,23 @@ from chad.simplify.presentation import present, without_implied_asserts
 if TYPE_CHECKING:
     from chad.interp.native.backend import Native
 
-BACKENDS = ("auto", "reference", "numpy", "jax", "native")
-DEVICES = ("cpu", "gpu")
-
 Runner = Callable[[Sequence[Any]], list[Any]]
 Backend: TypeAlias = "Reference | Planner | Native"
 
 
 @dataclass(frozen=True)
-class Placement:
-    """Where the jax back end runs. `shard` has the parameters whose first axis is split."""
-
-    device: str | None = None
-    shard: tuple[str | int, ...] = ()
-    tf32: bool = False
-
-    def __post_init__(self) -> None:
-        if self.device is not None:
-            check_choice("device", self.device, DEVICES)
-
-    def backend(self, chosen: str) -> str:
-        needs = "a GPU" if self.device == "gpu" else "`shard`" if self.shard else ""
-        if needs and chosen not in ("auto", "jax"):
-            raise Error(f"{needs} needs the jax back end, not {chosen}")
-        return "jax" if needs else chosen
-
-    def place(self, leaves: Sequence[Any], split: Sequence[int]) -> list[Any]:
-        from chad.interp.jax.devices import placed
-
-        return placed(leaves, split, self.device)
-
-
-@dataclass(frozen=True)
 class Recipe:
-    """What to make of a definition."""
+    """A function, the derivatives to take of it, and the options to compile the result with."""
 
-    module: Module | Program  # a program is one that needs no more elaborating
+    module: Module | Program  # the module that has the `def`, or a program that is elaborated
     name: str
-    derivations: tuple[Derivation, ...] = ()  # each of the one before
-    simplify: bool = True
+    derivations: tuple[Derivation, ...] = ()  # each is taken of the one before
+    options: RunOptions = RunOptions()  # noqa: RUF009 (it is frozen)
     inner: Setting = SETTINGS["all"]  # for the derivatives that the program takes itself
-    placement: Placement = Placement()
 
     @property
     def signature(self) -> syntax.Definition | Program:
-        """Before any derivation."""
+        """The function as it is declared, before any derivative is taken."""
         return (
             self.module if isinstance(self.module, Program) else self.module.definitions[self.name]
         )
@@ -89,12 +60,20 @@ class Recipe:
     def program(
         self, real: ir.DType = ir.F64, trace: Trace | None = None, keep_rules: bool = False
     ) -> Program:
-        """`trace` sees the function after every pass. `keep_rules` allows for more derivatives."""
+        """Run the passes, with `real` as the type of that name, and return the simplified program.
+
+        `trace` sees the function after every pass. `keep_rules` keeps the program's custom
+        derivative rules, so that it can be differentiated again.
+        """
 
         def tidied(stage: str, function: ir.Function) -> ir.Function:
             if trace:
                 trace(stage, function)
-            return simplify(function, trace=trace) if self.simplify else remove_dead_code(function)
+            return (
+                simplify(function, trace=trace)
+                if self.options.simplify
+                else remove_dead_code(function)
+            )
 
         def settled(program: Program, stage: str, setting: Setting) -> Program:
             function = tidied(stage, program.function)
@@ -113,7 +92,7 @@ class Recipe:
         return program
 
     def any_program(self, trace: Trace | None = None) -> Program:
-        """For both meanings of `real`, unless it meets a fixed type and so has only one."""
+        """Return a program for both meanings of `real`, or for the only one that type-checks."""
         if isinstance(self.module, Program):
             return self.program(trace=trace)
         takes_real = frontend.takes_real(self.module.definitions[self.name])
@@ -123,56 +102,35 @@ class Recipe:
             return self.program(frontend.default_real(self.module, self.name), trace)
 
     def as_printed(self) -> Recipe:
-        """A gradient is printed as the program that gives `{value, grad}`."""
+        """Return the recipe to print. A gradient is printed to give the record `{value, grad}`."""
         if not (self.derivations and self.derivations[-1].is_gradient):
             return self
-        printed = replace(self.derivations[-1], kind="record")
+        printed = replace(self.derivations[-1], as_record=True)
         return replace(self, derivations=(*self.derivations[:-1], printed))
 
     def text(self, trace: Trace | None = None) -> str:
+        """Return the program as one self-contained .ad `def`."""
         program = self.as_printed().any_program(trace)
         with frontend.deep_recursion(program.location):
-            function = present(program.function, trace) if self.simplify else program.function
+            function = (
+                present(program.function, trace) if self.options.simplify else program.function
+            )
             return program_text(replace(program, function=without_implied_asserts(function)))
 
 
-def check_choice(option: str, choice: str, choices: Sequence[str]) -> None:
-    if choice not in choices:
-        listed = ", ".join(choices)
-        raise Error(
-            f"`{option}` must be one of {listed}, not {choice!r}{suggestion(str(choice), choices)}"
-        )
-
-
-def setting(accum: str, checkpoint: bool) -> Setting:
-    check_choice("accum", accum, tuple(SETTINGS))
-    return replace(SETTINGS[accum], checkpoint=checkpoint)
-
-
-def check_threads(threads: object, name: str = "`threads`") -> None:
-    if threads is not None and not (isinstance(threads, Integral) and int(threads) > 0):
-        raise Error(f"{name} must be a whole number above 0, not {threads!r}")
-
-
-def default_threads() -> int:
-    if text := os.environ.get("CHAD_THREADS", "").strip():
-        check_threads(int(text) if text.isdecimal() else text, "CHAD_THREADS")
-        return int(text)
-    return machine.usable_cpus()
-
-
-def situation_of(backend: str, leaves: Sequence[Any], placement: Placement) -> Any:
-    """What a back end's runner is made for, besides its program."""
+def situation_of(backend: str, leaves: Sequence[Any], options: RunOptions) -> Any:
+    """Return the devices that a runner of the jax back end is made for, or None for another."""
     if backend != "jax":
         return None
     from chad.interp.jax.backend import Situation
 
-    return Situation.of(leaves, placement.tf32)
+    return Situation.of(leaves, options.tf32)
 
 
 def runner(
     function: ir.Function, backend: str, threads: int | None = None, situation: Any = None
 ) -> Backend:
+    """Return an object of the named back end that runs the function on its leaves."""
     if backend == "native":
         availability.require_native()
         from chad.interp.native.backend import Native  # LLVM is slow to import
@@ -185,3 +143,10 @@ def runner(
 
         return Planner(function, jax_backend.target(situation or jax_backend.Situation.of(())))
     return Planner(function, TARGET)
+
+
+def placed(leaves: Sequence[Any], split: Sequence[int], options: RunOptions) -> list[Any]:
+    """Put the leaves on the chosen devices, with those at the positions `split` divided up."""
+    from chad.interp.jax import devices
+
+    return devices.placed(leaves, split, options.device)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -14,52 +14,35 @@ import numpy as np
 
 from chad._autodiff.cotangents import SETTINGS, Setting
 from chad._autodiff.derivations import Derivation
-from chad._calling import pickling
-from chad._calling.function import Function, flat_function
-from chad._calling.parameters import Wrt, chosen, listed
-from chad._calling.pipeline import BACKENDS, Placement, Recipe, check_choice, check_threads
+from chad._calling import pickling, shortcuts
+from chad._calling.function import Function
+from chad._calling.options import Running, RunOptions
+from chad._calling.pipeline import Recipe
+from chad._calling.program_function import ProgramFunction, flat_function
 from chad._calling.python_results import python_assembler
-from chad._calling.results import Assembler
-from chad.lang import nested
+from chad._calling.shortcuts import Shortcut
+from chad.lang import nested, parameters
 from chad.lang.errors import CompileError, Error, InputError, Location, Source
+from chad.lang.parameters import Wrt
 from chad.lang.python import entry
 from chad.lang.python.capture import argument_types, signatures, source
 from chad.lang.python.capture.sizes import size_at
 from chad.lang.python.entry import Reading
 from chad.lang.python.library import derivatives
 
-_VARIANTS_KEPT = 16
-_VARIADIC = inspect.Parameter.VAR_POSITIONAL
-_GRADIENTS = ("grad", "value_and_grad", "vjp")
-# A native entry, and what must still be read from outside for it to serve: each getter and value.
-_Quick = tuple[Callable[..., Any], Assembler, list[tuple[Callable[[], Any], Any]]]
-
-
-@dataclass(frozen=True)
-class Step:
-    """One derivative. `kind` is the name of the function of the API."""
-
-    kind: str
-    wrt: Any
-    has_aux: bool
-
-
-@dataclass(frozen=True)
-class Options:
-    backend: str = "auto"
-    threads: int | None = None
-    setting: Setting = SETTINGS["all"]
-    simplify: bool = True
-    placement: Placement = field(default_factory=Placement)
+_VARIANTS_KEPT = 16  # for each combination of the arguments' types
+_TYPES_KEPT = 64
 
 
 @dataclass(frozen=True)
 class _Variant:
+    """One reading of the function, and its compiled program, which takes leaves."""
+
     reading: Reading
-    function: Function  # of the leaves
+    function: ProgramFunction
 
     def leaves(self, given: list[Any]) -> list[Any] | None:
-        """With those from outside, if it serves this call."""
+        """Return a call's leaves and those of the globals, or None if this cannot serve it."""
         reading = self.reading
         for each in reading.inputs:
             if not (found := each.leaves()):
@@ -74,32 +57,32 @@ class _Variant:
 
 
 class PythonFunction(Function):
-    def __init__(self, function: Any, steps: Sequence[Step], options: Options) -> None:
-        check_choice("backend", options.backend, BACKENDS)
-        check_threads(options.threads)
+    """A Python function with some derivatives taken. Its types come from each call's arguments."""
+
+    def __init__(
+        self,
+        function: Any,
+        derivations: Sequence[Derivation],
+        options: RunOptions,
+        setting: Setting = SETTINGS["all"],
+    ) -> None:
         if not callable(function):
             raise Error(f"expected a function, not a {type(function).__name__}")
-        self._function, self._steps, self._options = function, tuple(steps), options
-        self._backend, self._threads = options.placement.backend(options.backend), options.threads
+        self._title = str(getattr(function, "__name__", "function")).strip("<>")
+        super().__init__(self._title, _location_of(function), derivations)
+        self._function, self._options, self._setting = function, options, setting
         self._signatures: tuple[list[Any], inspect.Signature, inspect.Signature] | None = None
-        self._location: Location = _location_of(function)
-        self._seeds = [
-            derivatives.SEEDED[each.kind] for each in steps if each.kind in derivatives.SEEDED
-        ]
-        self._variants: dict[object, list[_Variant]] = {}
-        self._changing: set[Hashable] = set()
+        self._variants: dict[object, list[_Variant]] = {}  # by the types of the arguments
+        self._changing: set[Hashable] = set()  # the global floats that have been seen to change
         self._latest: entry.Call | None = None
-        self._quick: _Quick | None = None
-        self.__name__ = self._title = str(getattr(function, "__name__", "function")).strip("<>")
         self.__doc__ = getattr(function, "__doc__", None)
-        for step in steps:
-            self.__name__ += f"_{'grad' if step.kind in _GRADIENTS else step.kind}"
         self._check_wrt()
 
     def __getstate__(self) -> Any:
         """Compiled code belongs to one process, so a copy reads the function again."""
         function = pickling.importable(self._function)
-        return pickling.texts_of(function), function, self._steps, self._options
+        texts = pickling.texts_of(function)
+        return texts, function, self._derivations, self._options, self._setting
 
     def __setstate__(self, state: Any) -> None:
         texts, *arguments = state
@@ -128,7 +111,7 @@ class PythonFunction(Function):
 
     @property
     def __signature__(self) -> inspect.Signature:
-        if not self._seeds:
+        if not self._seeds():
             return self._signature
         # A tangent or a cotangent is the last argument, so nothing before it has a default.
         own = self._signature.parameters.values()
@@ -137,82 +120,81 @@ class PythonFunction(Function):
         if any(each.kind is each.VAR_POSITIONAL for each in own):
             kind = inspect.Parameter.KEYWORD_ONLY
         names = dict.fromkeys(
-            each for each in self._seeds if each not in self._signature.parameters
+            each for each in self._seeds() if each not in self._signature.parameters
         )
         seeds = [inspect.Parameter(name, kind) for name in names]
         rest = [each for each in own if each.kind > each.POSITIONAL_OR_KEYWORD]
         return inspect.Signature(sorted([*first, *seeds, *rest], key=lambda each: each.kind))
 
     def _check_wrt(self) -> None:
+        """Report a wrong `wrt` now, unless only a call can tell what the parameters are."""
+        variadic = {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD}
         kinds = {each.kind for each in self._signature.parameters.values()}
-        if not self._steps or kinds & {
-            inspect.Parameter.VAR_POSITIONAL,
-            inspect.Parameter.VAR_KEYWORD,
-        }:
-            return
-        self._chosen(
-            self._steps[-1].wrt, derivatives.parameter_names(self._read_as(self._steps[:-1]))
-        )
+        if self._derivations and not kinds & variadic:
+            declared = derivatives.declared_parameters(self._read_as(self._derivations[:-1]))
+            self._chosen(self._derivations[-1].wrt, parameters.names_in_call(declared, 0, ()))
 
     def _chosen(self, choice: Wrt, names: Sequence[str]) -> list[int]:
-        return [*map(names.index, chosen(choice, names, self._title, self._location))]
+        return parameters.positions(choice, names, self._title, self._location)
 
     def __repr__(self) -> str:
-        names = ", ".join([*self._signature.parameters, *self._seeds])
+        names = ", ".join([*self._signature.parameters, *self._seeds()])
         return f"<chad.Function {self.__name__}({names})>"
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def _read_as(self, steps: Sequence[Step]) -> Any:
+    def _derived(self, derivation: Derivation) -> Function:
+        derivations = (*self._derivations, derivation)
+        return PythonFunction(self._function, derivations, self._options, derivation.setting)
+
+    def _undifferentiated(self) -> Function:
+        if not self._derivations:
+            return self
+        return PythonFunction(self._function, (), self._options, self._setting)
+
+    def _with_options(self, options: Running) -> Function:
+        changed = self._options.changed(options)
+        return PythonFunction(self._function, self._derivations, changed, self._setting)
+
+    def _with_setting(self, setting: Setting) -> Function:
+        return PythonFunction(self._function, self._derivations, self._options, setting)
+
+    def _when_read(self) -> Any:
+        return self._read_as(self._derivations)
+
+    def _read_as(self, derivations: Sequence[Derivation]) -> Any:
         found = self._function
-        for each in steps:
+        for each in derivations:
             found = derivatives.derived(each.kind, found, each.wrt, each.has_aux)
         return found
 
-    def _with_setting(self, setting: Setting) -> Function:
-        return PythonFunction(self._function, self._steps, replace(self._options, setting=setting))
-
-    def _undifferentiated(self) -> Function:
-        return PythonFunction(self._function, (), self._options) if self._steps else self
-
-    def _seed_count(self) -> int:
-        return len(self._seeds)
-
-    def _when_read(self) -> Any:
-        return self._read_as(self._steps)
-
-    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
-        if (quick := self._quick) and not named:
-            for get, value in quick[2]:
-                if get() is not value:
-                    break
-            else:
-                if (results := quick[0](*arguments)) is not None:
-                    return quick[1](results)
+    def _checked_call(
+        self, arguments: Sequence[Any], named: dict[str, Any], given: list[Any] | None
+    ) -> tuple[Any, Shortcut | None]:
         variant, leaves = self._variant(arguments, named)
         reading, function = variant.reading, variant.function
         if reading.changes_arguments and _shares(reading, leaves, (arguments, named)):
             raise InputError(derivatives.SHARED_ARGUMENTS, self._location)
         result = function(*leaves)
-        plain = not (named or reading.frozen or reading.written)
-        if plain and function._direct and len(leaves) == len(arguments):
-            if all(a is b for a, b in zip(leaves, arguments, strict=True)) and not any(
-                each.summary for each in reading.guards
-            ):
-                self._quick = (
-                    *function._direct,
-                    [(each.get, each.get()) for each in reading.guards],
-                )
-        return result
+        if not given or reading.changes_arguments or not shortcuts.are_same(given, leaves):
+            return result, None
+        if not (shortcut := function._shortcuts.get(shortcuts.outline(leaves, []))):
+            return result, None
+        # A native entry takes any value of an integer that the program does not size an array by,
+        # but the reader may have made that one a constant.
+        native = None if reading.frozen else shortcut.entry
+        guards = [each.as_identity() for each in reading.guards]
+        return result, replace(shortcut, entry=native, guards=guards)
 
     def _call_of(self, arguments: Sequence[Any], named: dict[str, Any]) -> entry.Call:
-        given, named = list(arguments), dict(named)
+        """Bind the arguments as Python would, and find their types and their leaves."""
+        given, named, seed_names = list(arguments), dict(named), self._seeds()
         binding, naming = self._current_signatures()
         try:
             seeds = [
                 named.pop(name) if name in named and name not in naming.parameters else given.pop()
-                for name in self._seeds[::-1]
+                for name in seed_names[::-1]
             ]
             bound = binding.bind(*given, **named)
         except (TypeError, IndexError) as error:
@@ -221,13 +203,13 @@ class PythonFunction(Function):
         defaulted = frozenset(binding.parameters.keys() - bound.arguments.keys())
         bound.apply_defaults()
         if naming is not binding and not signatures.accepts(naming, len(given), named):
-            if any(isinstance(each, str) for step in self._steps for each in listed(step.wrt)):
+            chosen = (name for each in self._derivations for name in parameters.listed(each.wrt))
+            if any(isinstance(each, str) for each in chosen):
                 raise InputError(derivatives.UNNAMED_ARGUMENTS, self._location)
             naming = binding
-        values, own = [*bound.args, *seeds[::-1], *bound.kwargs.values()], list(naming.parameters)
-        own = [each for each in own if naming.parameters[each].kind <= _VARIADIC]
-        names = [own[k] if k < len(own) else f"{own[-1]}{k}" for k in range(len(bound.args))]
-        names += [*self._seeds, *bound.kwargs]
+        values, count = [*bound.args, *seeds[::-1], *bound.kwargs.values()], len(bound.args)
+        names = parameters.names_in_call(signatures.spelled(naming), count, ())[:count]
+        names += [*seed_names, *bound.kwargs]
         leaves: list[Any] = []
         try:
             found = [
@@ -243,6 +225,7 @@ class PythonFunction(Function):
     def _variant(
         self, arguments: Sequence[Any], named: dict[str, Any]
     ) -> tuple[_Variant, list[Any]]:
+        """Return the variant that serves a call, and its leaves. Read the function if none does."""
         self._latest = call = self._call_of(arguments, named)
         variants = self._variants.setdefault((*call.forms, *call.names, call.defaulted), [])
         for variant in tuple(variants):  # another thread may add one
@@ -254,25 +237,22 @@ class PythonFunction(Function):
                 for each in variant.reading.guards
                 if isinstance(each.value, float) and not each.holds()
             )
-        reading, options = (
-            entry.read(replace(call, function=self._when_read()), set(self._changing)),
-            self._options,
-        )
-        split = self._chosen(options.placement.shard, call.names)
+        reading = entry.read(replace(call, function=self._when_read()), set(self._changing))
+        split = self._chosen(self._options.shard, call.names)
         shard = tuple(reading.parameters[at] or call.names[at] for at in split)
-        placement, program = replace(options.placement, shard=shard), reading.program
-        recipe = Recipe(program, program.name, (), options.simplify, options.setting, placement)
-        function = flat_function(
-            recipe, options.backend, options.threads, python_assembler(reading.result)
-        )
-        made = _Variant(reading, function)
+        recipe = replace(self._recipe_of(reading), options=replace(self._options, shard=shard))
+        made = _Variant(reading, flat_function(recipe, python_assembler(reading.result)))
         variants[:] = [made, *variants[: _VARIANTS_KEPT - 1]]
-        for oldest in list(self._variants)[: -4 * _VARIANTS_KEPT]:
+        for oldest in list(self._variants)[:-_TYPES_KEPT]:
             self._variants.pop(oldest, None)
         return made, [
             *call.leaves,
             *(leaf for each in reading.inputs for leaf in each.leaves()),
         ]
+
+    def _recipe_of(self, reading: Reading, *derivations: Derivation) -> Recipe:
+        program = reading.program
+        return Recipe(program, program.name, derivations, self._options, self._setting)
 
     def _explanation(self, arguments: Sequence[Any], named: dict[str, Any]) -> list[str]:
         variant, leaves = self._variant(arguments, named)
@@ -280,20 +260,21 @@ class PythonFunction(Function):
 
     @property
     def source(self) -> str:
-        """As one .ad `def`, for the types of the latest call."""
+        """This function as one .ad `def`, for the types of the latest call."""
         if self._latest is None:
             problem = f"call `{self.__name__}` once first, since its types come from its arguments"
             raise CompileError(problem, self._location)
         return self._printable(self._latest).text()
 
     def _printable(self, call: entry.Call) -> Recipe:
-        options, last = self._options, self._steps[-1] if self._steps else None
-        if last is None or last.kind not in _GRADIENTS:
-            program = entry.read(replace(call, function=self._when_read()), self._changing).program
-            return Recipe(program, program.name, (), options.simplify, options.setting)
-        inner = PythonFunction(self._function, self._steps[:-1], options)
+        """Return the recipe to print. A gradient is taken of the whole program, as in .ad."""
+        last = self._derivations[-1] if self._derivations else None
+        if last is None or not last.is_gradient:
+            call = replace(call, function=self._when_read())
+            return self._recipe_of(entry.read(call, self._changing))
+        inner = PythonFunction(self._function, self._derivations[:-1], self._options)
         names, found, leaves = list(call.names), list(call.forms), list(call.leaves)
-        if last.kind == "vjp":
+        if last.seed:  # the function itself does not take the cotangent
             at = len(names) - call.keywords - 1
             start = sum(len(argument_types.numerics(each)) for each in found[:at])
             del (
@@ -306,16 +287,11 @@ class PythonFunction(Function):
         )
         reading = entry.read(call, self._changing)
         wrt = tuple(reading.parameters[at] for at in self._chosen(last.wrt, names))
-        derivation = Derivation(
-            "record", wrt, options.setting, last.kind == "vjp", has_aux=last.has_aux
-        )
-        return Recipe(
-            reading.program, reading.program.name, (derivation,), options.simplify, options.setting
-        )
+        return self._recipe_of(reading, replace(last, wrt=wrt, as_record=True))
 
 
 def _shares(reading: Reading, leaves: Sequence[Any], arguments: Any) -> bool:
-    """Whether Python might see a write through one argument in another, or in a global."""
+    """Tell whether Python might see a write through one argument in another, or in a global."""
     outside = [each.get() for each in reading.inputs] + [each.get() for each in reading.guards]
     seen, pending = set(map(id, outside)), [arguments]
     while pending:
@@ -333,7 +309,7 @@ def _shares(reading: Reading, leaves: Sequence[Any], arguments: Any) -> bool:
 
 
 def _location_of(function: Any) -> Location:
-    """It also reports at once that there is no source."""
+    """Return where a function is defined. Raise a `CompileError` if its source is not there."""
     while isinstance(function, functools.partial | MethodType):
         function = function.func if isinstance(function, functools.partial) else function.__func__
     if not inspect.isfunction(function):

@@ -17,7 +17,7 @@ Assembler = Callable[[Sequence[Any]], Any]
 
 
 def assembler(type_: types.Type) -> Assembler:
-    """A function from all the leaves of a value of this type to the value."""
+    """Return a function that makes a value of this type from its leaves."""
     return _assembler(type_, itertools.count())
 
 
@@ -41,7 +41,7 @@ def _assembler(type_: types.Type, positions: Iterator[int]) -> Assembler:
 
 
 def scalar_at(position: int) -> Assembler:
-    """Those of other frameworks stay arrays."""
+    """Return an assembler for a NumPy scalar. A scalar of JAX or PyTorch stays an array."""
     return lambda leaves: leaf[()] if type(leaf := leaves[position]) is np.ndarray else leaf
 
 
@@ -79,11 +79,11 @@ def to_json(value: Any) -> Any:
 
 def to_arrays(value: Any) -> dict[str, Any]:
     """Return each array and scalar under its path, as in `grad.layers.0`. A bare one is `value`."""
-    tree: Any = nested.fold(
-        nested.take_apart(value),
-        lambda leaf: leaf,
-        lambda node, items: nested.Structure(node.kind, tuple(items), tuple(_keys(node))),
-    )
+
+    def relabelled(node: nested.Structure[type, Any], items: list[Any]) -> Any:
+        return nested.Structure(node.kind, tuple(items), tuple(_keys(node)))
+
+    tree = nested.fold(nested.take_apart(value), lambda leaf: leaf, relabelled)
     return {
         ".".join(map(str, path)) or "value": np.asarray(leaf)
         for path, leaf in nested.paths(tree)

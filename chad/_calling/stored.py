@@ -20,7 +20,7 @@ from chad.lang.errors import NOWHERE
 
 
 def key_of(recipe: Recipe, real: ir.DType) -> str:
-    """Empty for a program that has no text of its own."""
+    """Return the cache's key for a program, or "" if it was not read from .ad text."""
     if isinstance(recipe.module, Program):
         return ""
     modules: dict[Module, None] = {}
@@ -30,7 +30,7 @@ def key_of(recipe: Recipe, real: ir.DType) -> str:
             modules[module] = None
             pending += [*module.definition_homes.values(), *module.alias_homes.values()]
     sources = [(each.source.name, each.source.text) for each in modules]
-    options = [getattr(recipe, each.name) for each in fields(recipe) if each.name != "module"]
+    options = (recipe.name, recipe.derivations, recipe.options.simplify, recipe.inner)
     return cache.key_of(sources, options, real)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from chad import _api
 from chad._calling.bound import bind
+from chad._calling.compiling import as_function
 from chad._calling.function import Function
 from chad.interp.blame import Origin, first_nan
 from chad.lang import nested
@@ -16,11 +16,11 @@ from chad.lang.errors import RunError
 
 
 def trap_nan(f: Callable[..., Any]) -> Callable[..., Any]:
-    """`f`, but a NaN in its result raises `RunError` with the line and the values that made it.
+    """Wrap `f` so that a NaN in its result raises `RunError`, with the line that made it.
 
     A NaN that reaches no result, as on the unchosen side of `where`, is no error.
     """
-    function = f if isinstance(f, Function) else _api.compile(f)
+    function = as_function(f)
 
     def call(*arguments: Any, **named: Any) -> Any:
         result = function(*arguments, **named)
@@ -37,7 +37,7 @@ def _blamed(f: Function, arguments: Sequence[Any], named: dict[str, Any]) -> Run
     given, by_name = whole.call(whole.leaves)
     tries = [(whole, "")]
     if plain is not f:
-        count = len(given) - f._seed_count()
+        count = len(given) - len(f._seeds())
         tries = [(bind(plain, given[:count], by_name), ""), (whole, " in the derivative")]
     for bound, place in tries:
         origin: Origin | None = first_nan(bound.flat.recipe.program().function, bound.leaves)

@@ -14,7 +14,6 @@ from typing import Any
 import click
 
 import chad
-from chad._autodiff.gradient import needs_cotangent
 from chad._calling.explain import explanation, vectorised
 from chad._cli import fitting_commands, options as _options
 from chad._cli.entries import path_and_name
@@ -23,6 +22,7 @@ from chad._cli.options import INTERRUPTED, PATH
 from chad._data import saving
 from chad.interp.failures import OUT_OF_MEMORY
 from chad.lang.ad import frontend
+from chad.lang.arrays.types import needs_cotangent
 from chad.lang.errors import Error, printable
 
 _LIBRARIES = ("numpy", "scipy", "jax", "llvmlite", "lark")

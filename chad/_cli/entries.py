@@ -7,6 +7,7 @@ import importlib.util
 import inspect
 import sys
 import traceback
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,15 +16,19 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from chad import _api
-from chad._autodiff.gradient import needs_cotangent
+from chad._calling.compiling import configured
 from chad._calling.function import Function
+from chad._calling.options import Options
 from chad._calling.pipeline import Recipe
+from chad._calling.program_function import ProgramFunction
 from chad._data import files
 from chad.lang import nested
 from chad.lang.ad import frontend
 from chad.lang.ad.modules import read_source
 from chad.lang.arrays import types
+from chad.lang.arrays.types import needs_cotangent
 from chad.lang.errors import CompileError, InputError, Location, Source, suggestion
+from chad.lang.parameters import check_keywords
 
 if TYPE_CHECKING:
     from chad._calling.python_function import PythonFunction
@@ -43,21 +48,34 @@ class Choices:
     tf32: bool = False
 
 
-class Entry:
-    """A `def`. `say` is told of whatever is skipped in a file."""
+class Entry(ABC):
+    """A function, and the values that the command line gives for its parameters."""
 
     def __init__(
         self, function: Function, choices: Choices, say: Callable[[Sequence[str]], None]
     ) -> None:
+        """`say` is told of whatever is skipped in a file."""
         self.function, self.choices, self._say = function, choices, say
+        self.location = function._location
         self.values: dict[str, Any] = {}
 
-    @property
-    def location(self) -> Location:
-        return self.function._definition.location
-
+    @abstractmethod
     def declared(self) -> dict[str, types.Type | None]:
-        return {each.name: each.type for each in self.function._definition.parameters}
+        """Return the type of each parameter, or None where it has none."""
+
+    @abstractmethod
+    def call(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Return the arguments, by position wherever they can be."""
+
+    @abstractmethod
+    def result_type(self) -> types.Type: ...
+
+    @abstractmethod
+    def printed_gradient(self, wrt: tuple[str, ...]) -> Recipe: ...
+
+    @abstractmethod
+    def _with_floats(self) -> tuple[str, ...]:
+        """Return the names of the parameters that hold floats."""
 
     def read(self, inputs: Sequence[Path], given: dict[str, str]) -> None:
         declared = self.declared()
@@ -75,22 +93,10 @@ class Entry:
         self._say(notes)
         return value
 
-    def call(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """The arguments, by position wherever they can be."""
-        return self.function._in_order((), self.values), {}
-
     def wrt(self, names: str | None) -> tuple[str, ...]:
         if names is not None:
             return tuple(dict.fromkeys(name.strip() for name in names.split(",")))
         return self._with_floats()
-
-    def _with_floats(self) -> tuple[str, ...]:
-        return tuple(
-            name for name, each in self.declared().items() if each and types.holds_float(each)
-        )
-
-    def result_type(self) -> types.Type:
-        return self.function._recipe.result_type()
 
     def cotangent(self, text: str) -> Any:
         return self.value_of("--cotangent", text, self.result_type())
@@ -101,41 +107,52 @@ class Entry:
             raise InputError(problem, self.location)
 
     def gradient(self, wrt: tuple[str, ...], seeded: bool) -> Function:
-        """It gives the value and a tuple. If `seeded`, it takes a cotangent last."""
+        """Return a function that gives `(value, gradients)`. If `seeded`, it takes a cotangent."""
         derive = _api.vjp if seeded else _api.value_and_grad
         return derive(
             self.function, wrt, accum=self.choices.accum, checkpoint=self.choices.checkpoint
         )
 
+
+class _DefinitionEntry(Entry):
+    """A `def` of a .ad file."""
+
+    function: ProgramFunction
+
+    def declared(self) -> dict[str, types.Type | None]:
+        return {each.name: each.type for each in self.function._definition.parameters}
+
+    def call(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        return self.function._in_order((), self.values), {}
+
+    def _with_floats(self) -> tuple[str, ...]:
+        return tuple(
+            name for name, each in self.declared().items() if each and types.holds_float(each)
+        )
+
+    def result_type(self) -> types.Type:
+        return self.function._recipe.result_type()
+
     def printed_gradient(self, wrt: tuple[str, ...]) -> Recipe:
-        return self.gradient(wrt, needs_cotangent(self.result_type()))._recipe.as_printed()
+        step = cast(ProgramFunction, self.gradient(wrt, needs_cotangent(self.result_type())))
+        return step._recipe.as_printed()
 
 
 class _PythonEntry(Entry):
-    """Its types are those of its arguments."""
+    """A Python function. Its types are those of its arguments."""
 
-    def __init__(
-        self, function: Function, choices: Choices, say: Callable[[Sequence[str]], None]
-    ) -> None:
-        super().__init__(function, choices, say)
-        self._python = cast("PythonFunction", function)
-
-    @property
-    def location(self) -> Location:
-        return self._python._location
+    function: PythonFunction
 
     def declared(self) -> dict[str, types.Type | None]:
-        return dict.fromkeys(self._python._signature.parameters)
+        return dict.fromkeys(self.function._signature.parameters)
 
     def read(self, inputs: Sequence[Path], given: dict[str, str]) -> None:
         super().read(inputs, given)
         self.values = {name: _with_arrays(each) for name, each in self.values.items()}
 
     def call(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        declared = self._python._signature.parameters
-        for name in self.values.keys() - declared.keys():
-            problem = f"`{name}` is not a parameter of `{self.function.__name__}`"
-            raise InputError(problem + suggestion(name, declared), self.location)
+        declared = self.function._signature.parameters
+        check_keywords(self.values, [*declared], self.function.__name__, self.location)
         arguments, named, by_name = [], {}, False
         for name, each in declared.items():
             if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
@@ -167,7 +184,8 @@ class _PythonEntry(Entry):
         return found
 
     def result_type(self) -> types.Type:
-        return self._python._variant(*self.call())[0].reading.program.result
+        arguments, named = self.call()
+        return self.function._variant(arguments, named)[0].reading.program.result
 
     def cotangent(self, text: str) -> Any:
         return _with_arrays(super().cotangent(text))
@@ -180,7 +198,7 @@ class _PythonEntry(Entry):
 
 
 def _with_arrays(value: Any) -> Any:
-    """JSON's rectangular lists of numbers, as arrays."""
+    """Convert the rectangular lists of numbers in a JSON value to arrays."""
     if isinstance(value, dict):
         return {label: _with_arrays(each) for label, each in value.items()}
     if not isinstance(value, list):
@@ -192,7 +210,7 @@ def _with_arrays(value: Any) -> Any:
 
 
 def path_and_name(file: Path) -> tuple[Path, str | None]:
-    """`model.py:loss` names a file and a function."""
+    """Split an argument such as `model.py:loss` into a file and the name of a function."""
     stem, colon, name = str(file).rpartition(":")
     return (Path(stem), name) if colon and stem.endswith(".py") else (file, None)
 
@@ -208,9 +226,10 @@ def load(
         homes = module.definition_homes
         name = _chosen(name, list(module.definitions), homes, "def", module.source)
         frontend.entry_parameters(homes[name].definitions[name])
-        found = Function(Recipe(homes[name], name))
-    function = _api.configured(found, cast(_api.Options, vars(choices)))
-    return (Entry if type(function) is Function else _PythonEntry)(function, choices, say)
+        found = ProgramFunction(Recipe(homes[name], name))
+    function = configured(found, cast(Options, vars(choices)))
+    kind = _DefinitionEntry if isinstance(function, ProgramFunction) else _PythonEntry
+    return kind(function, choices, say)
 
 
 def _chosen(name: str | None, own: list[str], known: Any, kind: str, source: Source) -> str:
@@ -222,7 +241,7 @@ def _chosen(name: str | None, own: list[str], known: Any, kind: str, source: Sou
 
 
 def _python_function(file: Path, name: str | None) -> Any:
-    """The file is imported, so its `if __name__ == "__main__"` does not run."""
+    """Import a file, which skips its `if __name__ == "__main__"`, and return a function of it."""
     source = read_source(file)
     module_name = file.stem if file.stem not in sys.modules else f"_{file.stem}_from_file"
     specification = importlib.util.spec_from_file_location(module_name, file)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from chad._autodiff.cotangents import SETTINGS
-from chad._calling.pipeline import BACKENDS, DEVICES
+from chad._calling.options import BACKENDS, DEVICES
 from chad._calling.results import to_arrays, to_json
 from chad._cli import entries
 from chad._data import saving

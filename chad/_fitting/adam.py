@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from chad._calling.flat import program_of, tensors
-from chad._calling.function import Function, flat_function
+from chad._calling.function import Function
+from chad._calling.options import RunOptions
 from chad._calling.pipeline import Recipe
+from chad._calling.program_function import flat_function
 from chad.interp.automatic import for_repeated_calls, is_jax_array
 from chad.lang import ir
 from chad.lang.arrays import notation
@@ -71,7 +73,8 @@ def _update(dtype: ir.DType, backend: str) -> Function:
     builder = Builder([*vectors, *numbers])
     context = Context(builder, {}, Tensor(ir.constant(0, ir.F64)))
     function = builder.finish(moved(context, vectors, numbers[0], numbers[1:]))
-    return flat_function(Recipe(program_of("adam", NOWHERE, function), "adam"), backend, None, list)
+    program = program_of("adam", NOWHERE, function)
+    return flat_function(Recipe(program, "adam", options=RunOptions(backend)), list)
 
 
 def _array(value: Any) -> Any:

@@ -15,13 +15,14 @@ import numpy as np
 
 from chad import _api
 from chad._calling.bound import bind
-from chad._calling.parameters import Wrt
-from chad._calling.pipeline import check_choice
+from chad._calling.compiling import configured
+from chad._calling.options import Options, check_choice
 from chad._calling.trap import trap_nan as trapping
 from chad._fitting.adam import Adam, check_number
 from chad._fitting.descent import descend
 from chad._fitting.objective import NotFiniteError, Objective
 from chad.lang.errors import Error, RunError
+from chad.lang.parameters import Wrt
 
 OPTIMIZERS = ("adam", "lbfgs")
 
@@ -58,7 +59,7 @@ def fit(
     seed: int = 0,
     trap_nan: bool = False,
     progress: bool | None = None,
-    **options: Unpack[_api.Options],
+    **options: Unpack[Options],
 ) -> Fit:
     """Minimise `f(*arguments)` over the parameters in `wrt`, starting from their given values.
 
@@ -118,9 +119,9 @@ def run(
     named: dict[str, Any],
     wrt: Wrt,
     settings: Settings,
-    options: _api.Options,
+    options: Options,
 ) -> Fit:
-    function = _api.configured(f, options)
+    function = configured(f, options)
     whole = bind(function, arguments, named)
     stopped: BaseException | None = None
     at_limit = False
@@ -165,7 +166,7 @@ def _not_finite(
     objective: Objective,
     leaves: list[Any],
     trap: bool,
-    options: _api.Options,
+    options: Options,
 ) -> RunError:
     try:
         if trap:

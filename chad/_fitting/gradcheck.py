@@ -10,18 +10,19 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from chad import _api
-from chad._autodiff.gradient import cotangent_type, differentiated_part, needs_cotangent
 from chad._calling.arguments import flatten
 from chad._calling.bound import Bound, bind
-from chad._calling.parameters import Wrt
+from chad._calling.compiling import configured
+from chad._calling.options import Options
 from chad._calling.results import to_json
 from chad._fitting.adam import check_number
 from chad._fitting.differences import Comparison, Line, Verdict
 from chad.lang import ir
 from chad.lang.ad import syntax
 from chad.lang.arrays import types
+from chad.lang.arrays.types import cotangent_type, differentiated_part, needs_cotangent
 from chad.lang.errors import InputError, RunError, counted, printable
+from chad.lang.parameters import Wrt
 
 _MOST_ENTRIES = 256  # of one array, to be tried one by one
 _SAMPLES = 8  # directions, and as many entries, of a larger array
@@ -72,7 +73,7 @@ def gradcheck(
     cotangent: Any = None,
     tolerance: float | None = None,
     seed: int = 0,
-    **options: Unpack[_api.Options],
+    **options: Unpack[Options],
 ) -> GradientCheck:
     """Compare the gradient of `f(*arguments)` with central differences: `assert gradcheck(f, x)`.
 
@@ -82,7 +83,7 @@ def gradcheck(
 
     The other options are those of `grad`.
     """
-    bound = bind(_api.configured(f, options), arguments, {})
+    bound = bind(configured(f, options), arguments, {})
     return check(bound, wrt, cotangent, tolerance, seed, options.get("has_aux", False))
 
 

@@ -8,11 +8,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from chad._autodiff.gradient import differentiated_part, needs_cotangent
 from chad._calling.bound import Bound, bind
 from chad._calling.function import Function
-from chad._calling.parameters import Wrt
+from chad._calling.pipeline import placed
+from chad.lang.arrays.types import differentiated_part, needs_cotangent
 from chad.lang.errors import InputError
+from chad.lang.parameters import Wrt
 
 _POINTS_KEPT = 2048
 _TOLERANCE = 1e-6
@@ -70,7 +71,7 @@ class Objective:
         self.start = [np.array(whole.leaves[at]) for at in self.active]
         self.data = whole.leaves  # where the back end runs
         if self.backend == "jax":
-            self.data = whole.flat.recipe.placement.place(whole.leaves, whole.split)
+            self.data = placed(whole.leaves, whole.split, whole.flat.recipe.options)
         self.sample, self.over, self.rows, self.batch = whole, tuple[int, ...](), 0, 0
         self.best, self.value, self.norm, self.steps = self.start, math.nan, math.nan, 0
         self.candidates: list[Sequence[Any]] = []  # points whose loss is still to be found

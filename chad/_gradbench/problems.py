@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from chad import _api
-from chad._calling.function import Function
+from chad._calling.program_function import ProgramFunction
 from chad.lang.errors import InputError
 
 _SHOWN = 30  # of each list of a sparse matrix, before its last item
@@ -94,9 +94,9 @@ PROBLEMS = {
 }
 
 
-def functions_of(name: str, backend: str, threads: int | None) -> dict[str, Function]:
+def functions_of(name: str, backend: str, threads: int | None) -> dict[str, ProgramFunction]:
     module = _api.load(Path(__file__).with_name(f"{name}.ad"))
     return {
-        each: _api.compile(getattr(module, each), backend=backend, threads=threads)
+        each: getattr(module, each)._with_options({"backend": backend, "threads": threads})
         for each in PROBLEMS[name].functions
     }

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from chad._calling.function import Function
+from chad._calling.program_function import ProgramFunction
 from chad._calling.results import to_json
 from chad._data.files import parse_json
 from chad._gradbench.problems import PROBLEMS, functions_of
@@ -23,7 +23,7 @@ class Tool:
     def __init__(self, backend: str = "auto", threads: int | None = None) -> None:
         self._backend = for_repeated_calls() if backend == "auto" else backend
         self._threads = threads
-        self._defined: dict[str, dict[str, Function]] = {}
+        self._defined: dict[str, dict[str, ProgramFunction]] = {}
 
     def serve(self, lines: Iterable[bytes]) -> Iterator[str]:
         for number, line in enumerate(lines, 1):
@@ -59,7 +59,7 @@ class Tool:
             return {"success": True, **self._evaluate(message)}
         return {"tool": "chad"} if kind == "start" else {}
 
-    def _module(self, message: dict[str, Any]) -> dict[str, Function]:
+    def _module(self, message: dict[str, Any]) -> dict[str, ProgramFunction]:
         """Its programs are differentiated now. Their machine code needs the sizes."""
         name = _one_of(message, "module", PROBLEMS)
         if name not in self._defined:
@@ -85,7 +85,7 @@ class Tool:
         return {"output": shown(result) if shown else result, "timings": timings}
 
 
-def prepared(module: str, function: Function, given: Any) -> Callable[[], Any]:
+def prepared(module: str, function: ProgramFunction, given: Any) -> Callable[[], Any]:
     """The call, with its arguments already made arrays."""
     try:
         values = PROBLEMS[module].arguments(given)

@@ -13,12 +13,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from chad import _api
-from chad._calling import arguments as _arguments
+from chad._calling.arguments import sources
 from chad._calling.bound import Bound, bind
+from chad._calling.compiling import as_function
 from chad._calling.flat import Flat
 from chad._calling.function import Function
-from chad._calling.python_function import PythonFunction
+from chad._calling.program_function import ProgramFunction
 from chad.lang.arrays import types
 from chad.lang.errors import InputError, Location
 from chad.lang.nested import map_leaves
@@ -27,6 +27,8 @@ from chad.lang.python.capture import argument_types
 
 @dataclass(frozen=True)
 class Framework:
+    """What `Wrapper` needs to know about the arrays of JAX or of PyTorch."""
+
     owns: Callable[[Any], bool]
     dtype: Callable[[Any], np.dtype[Any]]
     is_known: Callable[[Any], bool]  # whether its elements can be read now
@@ -40,14 +42,14 @@ class Wrapper:
     framework: ClassVar[Framework]
 
     def __init__(self, f: Callable[..., Any]) -> None:
-        self._compiled = f if isinstance(f, Function) else _api.compile(f)
+        self._compiled = as_function(f)
         self.__wrapped__ = f  # for `inspect.signature`, by which JAX finds static arguments
         self.__name__, self.__doc__ = getattr(f, "__name__", self._compiled.__name__), f.__doc__
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._compiled,)
 
-    # When this decorates a function, it takes the name by which `_pickling.importable` seeks that.
+    # When this decorates a function, it takes the name by which `pickling.importable` seeks that.
 
     @property
     def _function(self) -> Any:
@@ -64,14 +66,16 @@ class Wrapper:
         function, opening = self._compiled, _Opening(self.framework)
         given, by_name = map_leaves(opening.stand_in, (arguments, named))
         bound, leaves = (
-            opening.python(function, given, by_name)
-            if isinstance(function, PythonFunction)
-            else opening.definition(function, function._in_order(given, by_name))
+            opening.definition(function, function._in_order(given, by_name))
+            if isinstance(function, ProgramFunction)
+            else opening.python(function, given, by_name)
         )
         return bound.assemble(self.framework.run(bound.flat, leaves))
 
 
 class _Opening:
+    """Swaps a call's arrays for NumPy stand-ins, and finds the original of each leaf again."""
+
     def __init__(self, framework: Framework) -> None:
         self._framework = framework
         self._originals: dict[int, tuple[Any, Any]] = {}  # each stand-in is kept, for its `id`
@@ -114,15 +118,15 @@ class _Opening:
         leaves = bound.leaves[: len(bound.leaves) - len(outside)] + outside
         return bound, [*map(self._original, leaves)]
 
-    def definition(self, f: Function, arguments: Sequence[Any]) -> tuple[Bound, list[Any]]:
+    def definition(self, f: ProgramFunction, arguments: Sequence[Any]) -> tuple[Bound, list[Any]]:
         declared = f._definition.parameters
         sizes = {name for each in declared for name in types.names_in(each.type)}
         for parameter, value in zip(declared, arguments, strict=False):
             if parameter.name in sizes:
                 self._require_known(value, parameter.location)
         bound = bind(f, arguments, {})
-        sources = _arguments.sources(bound.flat.program.parameters, arguments)
-        return bound, [self._leaf(*pair) for pair in zip(sources, bound.leaves, strict=True)]
+        given = sources(bound.flat.program.parameters, arguments)
+        return bound, [self._leaf(*pair) for pair in zip(given, bound.leaves, strict=True)]
 
     def _leaf(self, source: Any, checked: Any) -> Any:
         if isinstance(source, list | tuple) and source:

@@ -178,7 +178,7 @@ def _lowered(on_cpu: bool, context: Any, *operands: Any, flat: Flat, known: Know
         # XLA has yet to say what is split, so any first axis may be.
         split = frozenset(each.shape[0] for each in leaves if each.shape and count > 1)
         device = jax_devices.devices("cpu" if on_cpu else None)[0]
-        situation = backend.Situation(device, count, split, True, flat.recipe.placement.tf32)
+        situation = backend.Situation(device, count, split, True, flat.recipe.options.tf32)
         planner = Planner(function := flat.recipe.program().function, backend.target(situation))
         if not set(planner.static) <= (sizes := dict(known)).keys():
             return calling_back(*leaves)

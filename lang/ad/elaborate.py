@@ -34,8 +34,9 @@ from chad.lang.arrays.values import (
     shape_of,
     tuple_of,
 )
-from chad.lang.errors import counted, suggestion
+from chad.lang.errors import CompileError, counted
 from chad.lang.ir.builder import Builder
+from chad.lang.parameters import in_order
 
 
 @dataclass(frozen=True)
@@ -358,16 +359,8 @@ class Elaborator:
     ) -> Value:
         """Inline a call of a `def`: check the arguments against its types, and run its body."""
         name, parameters = definition.name, definition.parameters
-        rest = [each.name for each in parameters[len(arguments) :]]
-        for keyword in keywords:
-            if keyword not in rest:
-                if any(keyword == each.name for each in parameters):
-                    context.fail(f"`{name}` is given `{keyword}` both by position and by name")
-                context.fail(f"`{name}` has no parameter `{keyword}`{suggestion(keyword, rest)}")
-        if len(arguments) + len(keywords) != len(parameters):
-            given = len(arguments) + len(keywords)
-            context.fail(f"`{name}` takes {counted(len(parameters), 'argument')}, not {given}")
-        values = arguments + [keywords[each] for each in rest]
+        names, at = [each.name for each in parameters], context.builder.location
+        values = in_order(arguments, keywords, names, name, at, CompileError)
         pairs = list(zip(parameters, values, strict=True))
         claims = [Claim(each.type, value, f"`{each.name}` of `{name}`") for each, value in pairs]
         scope = Environment(module, ChainMap({each.name: value for each, value in pairs}))

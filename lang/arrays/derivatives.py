@@ -1,6 +1,8 @@
-"""Elaborate `vjp`, `jvp` and what is made of them into pending `Derivative`s.
+"""Emit forward mode, reverse mode and Jacobians for a function of values.
 
-A tangent or cotangent has the shape of its value, with `()` for all that is no float.
+Each mode becomes a pending `ir.Derivative`, which `chad/_autodiff/nesting.py` expands later. A
+tangent or a cotangent is nested like its value, with `()` in place of all that is not a float.
+`driver.py` builds the derivatives that users ask for out of these.
 """
 
 from __future__ import annotations
@@ -24,6 +26,7 @@ from chad.lang.arrays.values import (
     holds_function,
     map_tensors,
     shape_of,
+    tuple_of,
     with_atoms,
 )
 from chad.lang.ir import Atom
@@ -38,12 +41,13 @@ def float_atoms(value: Value) -> list[Atom]:
 
 
 def with_floats(value: Value, new: Sequence[Atom]) -> Value:
+    """Return the value with its floats replaced, in order, by the `new` ones."""
     remaining = iter(new)
     return with_atoms(value, [next(remaining) if a.dtype.is_float else a for a in atoms(value)])
 
 
 def change_of(context: Context, value: Value, leaves: Iterator[Atom], outer: Shape = ()) -> Value:
-    """The tangent or cotangent of `value` whose floats are `leaves`."""
+    """Return the tangent or cotangent of `value` whose floats are taken from `leaves`."""
     if isinstance(value, Compound):
         tags, shape = types.is_tagged(value.kind), shape_of(value)
         items = (change_of(context, item, leaves, shape) for item in value.items[tags:])
@@ -55,7 +59,7 @@ def change_of(context: Context, value: Value, leaves: Iterator[Atom], outer: Sha
 
 
 def floats_of_change(context: Context, value: Value, change: Value, what: str) -> list[Atom]:
-    """The floats of a tangent or cotangent, once it is checked against its value."""
+    """Check a tangent or cotangent against its value, and return its floats."""
     builder = context.builder
 
     def visit(own: Value, given: Value) -> list[Atom]:
@@ -84,6 +88,8 @@ def floats_of_change(context: Context, value: Value, change: Value, what: str) -
 
 
 def require_same_tags(builder: Builder, a: Atom, b: Atom, message: str) -> None:
+    """Emit a check that two tags, or two arrays of tags, are equal."""
+
     def check(at: Shape) -> Atom:
         builder.require(builder.apply("equal", builder.index(a, at), builder.index(b, at)), message)
         return ir.FALSE
@@ -92,7 +98,7 @@ def require_same_tags(builder: Builder, a: Atom, b: Atom, message: str) -> None:
 
 
 def _as_floats(context: Context, x: Value) -> Value:
-    """The point at which to differentiate. If it holds no float, its literals become floats."""
+    """Return the point at which to differentiate. If it holds no float, its literals convert."""
 
     def floated(leaf: Tensor) -> Tensor:
         if not leaf.loose:
@@ -106,6 +112,7 @@ def _as_floats(context: Context, x: Value) -> Value:
 
 
 def _open(context: Context, f: Call, x: Value) -> tuple[Differentiand, Value]:
+    """Begin a `Derivative` whose body is `f`. Return it, and the result of `f` inside it."""
     builder = context.builder
     function = Differentiand(builder, float_atoms(x))
     with builder.inside(function.scope):
@@ -122,6 +129,7 @@ def _open(context: Context, f: Call, x: Value) -> tuple[Differentiand, Value]:
 
 
 def jvp(context: Context, f: Call, x: Value, dx: Value) -> tuple[Value, Value]:
+    """Emit forward mode. Return `f(x)`, and its tangent when that of `x` is `dx`."""
     x = _as_floats(context, x)
     seeds = floats_of_change(context, x, dx, "the tangent")
     function, y = _open(context, f, x)
@@ -130,10 +138,17 @@ def jvp(context: Context, f: Call, x: Value, dx: Value) -> tuple[Value, Value]:
     return y, change_of(context, y, iter(results[len(atoms(y)) :]))
 
 
-def vjp(context: Context, f: Call, x: Value, ct: Value | Call | None = None) -> tuple[Value, Value]:
-    """Without `ct`, the result must be one float. It may be given as a function of the result."""
+def vjp(
+    context: Context, f: Call, x: Value, ct: Value | Call | None = None, has_aux: bool = False
+) -> tuple[Value, Value]:
+    """Emit reverse mode. Return `f(x)`, and the cotangent of `x` when that of the result is `ct`.
+
+    `ct` may be a function of the result. Without it, the result must be one float. With `has_aux`,
+    `f` gives a pair, and only its first item counts as the result.
+    """
     builder, x = context.builder, _as_floats(context, x)
-    function, y = _open(context, f, x)
+    function, whole = _open(context, f, x)
+    y, *extra = whole.items if has_aux and isinstance(whole, Compound) else [whole]
     with builder.inside(function.scope):
         if ct is None:
             if not isinstance(y, Tensor) or y.atom.shape or y.dtype is ir.BOOL:
@@ -142,12 +157,15 @@ def vjp(context: Context, f: Call, x: Value, ct: Value | Call | None = None) -> 
             y = coercion.convert(context, y, coercion.common_type(context, [y], floating=True))
             ct = Tensor(ir.constant(1, y.dtype), y.loose)
         seeds = floats_of_change(context, y, ct(y) if callable(ct) else ct, "the cotangent")
-    results = function.finish(atoms(y), False, seeds)
-    return with_atoms(y, results), change_of(context, x, iter(results[len(atoms(y)) :]))
+        for each in extra:
+            seeds += floats_of_change(context, each, Absent(), "the cotangent")
+    whole = tuple_of([y, *extra]) if has_aux else y
+    results = function.finish(atoms(whole), False, seeds)
+    return with_atoms(whole, results), change_of(context, x, iter(results[len(atoms(whole)) :]))
 
 
 def jacobian(context: Context, f: Call, x: Value, forward: bool = False) -> Value:
-    """For each array of `f(x)` and each of `x`, an array with the axes of both, in that order.
+    """Emit a block for each array of `f(x)` and each of `x`, with the axes of both in that order.
 
     Unless `forward` is set, the sizes pick the mode that takes fewer passes.
     """
@@ -156,11 +174,11 @@ def jacobian(context: Context, f: Call, x: Value, forward: bool = False) -> Valu
     for each in (x, y):
         if not _is_plain(each):
             kinds = "floats, arrays of floats, and tuples and records of those"
-            context.fail(f"a Jacobian is of {kinds}, not {describe(each)}")
+            context.fail(f"a Jacobian needs {kinds}, not {describe(each)}")
     inputs, outputs = float_atoms(x), float_atoms(y)
 
     def passes(model: Value, run: Callable[[Value], Value]) -> list[list[Atom]]:
-        """For each float leaf of `model`, the floats that `run` gives over its unit vectors."""
+        """For each float leaf of `model`, stack what `run` gives for each of its unit vectors."""
         leaves = float_atoms(model)
 
         def one(leaf: int, at: Shape) -> Value:
@@ -201,17 +219,15 @@ def jacobian(context: Context, f: Call, x: Value, forward: bool = False) -> Valu
     return expanded(y)
 
 
-def hessian(context: Context, f: Call, x: Value) -> Value:
-    return jacobian(context, lambda point: vjp(context, f, point)[1], x, forward=True)
-
-
 def _is_plain(value: Value) -> bool:
+    """Tell whether a value has no sum type, and no array of tuples or records."""
     if isinstance(value, Compound) and not value.rank and value.kind not in types.CONSTRUCTORS:
         return all(map(_is_plain, value.items))
     return isinstance(value, Tensor)
 
 
 def _unit(builder: Builder, like: Atom, position: Shape) -> Atom:
+    """Emit an array shaped like `like`, with 1 at `position` and 0 elsewhere."""
     one, zero = ir.constant(1, like.dtype), ir.constant(0, like.dtype)
 
     def element(at: Shape) -> Atom:

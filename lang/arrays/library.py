@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from chad.lang import ir
 from chad.lang.arrays import array_library, derivatives, notation, sequences
+from chad.lang.arrays.driver import Differentiation
 from chad.lang.arrays.registry import BUILTINS, HELPERS, builtin, define
 from chad.lang.arrays.values import (
     Absent,
@@ -22,7 +24,6 @@ from chad.lang.arrays.values import (
     Value,
     describe,
     shape_of,
-    tuple_of,
 )
 
 __all__ = ["BUILTINS", "HELPERS", "NONE", "NUMBERS"]
@@ -53,34 +54,22 @@ def _reduce(context: Context, f: Value, init: Value, a: Value) -> Value:
     return sequences.fold(context, init, shape_of(a)[0], step)[0]
 
 
-@builtin
-def _grad(context: Context, f: Value, x: Value) -> Value:
-    return derivatives.vjp(context, _callable(context, f), x)[1]
+def _derivative(kind: str, context: Context, f: Value, x: Value) -> Value:
+    return Differentiation(context, kind, _callable(context, f), x).answer_as_value()
 
 
-@builtin
-def _value_and_grad(context: Context, f: Value, x: Value) -> Value:
-    return tuple_of(derivatives.vjp(context, _callable(context, f), x))
+for _kind in ("grad", "value_and_grad", "jacobian", "hessian"):
+    define(_kind, partial(_derivative, _kind))
 
 
 @builtin
 def _vjp(context: Context, f: Value, x: Value, ct: Value) -> Value:
-    return tuple_of(derivatives.vjp(context, _callable(context, f), x, ct))
+    return Differentiation(context, "vjp", _callable(context, f), x, cotangent=ct).answer_as_value()
 
 
 @builtin
 def _jvp(context: Context, f: Value, x: Value, dx: Value) -> Value:
-    return tuple_of(derivatives.jvp(context, _callable(context, f), x, dx))
-
-
-@builtin
-def _jacobian(context: Context, f: Value, x: Value) -> Value:
-    return derivatives.jacobian(context, _callable(context, f), x)
-
-
-@builtin
-def _hessian(context: Context, f: Value, x: Value) -> Value:
-    return derivatives.hessian(context, _callable(context, f), x)
+    return Differentiation(context, "jvp", _callable(context, f), x, tangent=dx).answer_as_value()
 
 
 def _magnitude(context: Context, x: Value) -> Value:

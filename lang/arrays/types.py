@@ -153,6 +153,27 @@ def holds_float(type_: Type) -> bool:
     return any(isinstance(part, Scalar) and part.dtype.is_float for part in parts(type_))
 
 
+def cotangent_type(type_: Type) -> Type:
+    """Return the type of a tangent or a cotangent, which has `()` for all that is not a float."""
+    if isinstance(type_, Struct):
+        return replace(type_, items=tuple(map(cotangent_type, type_.items)))
+    element = type_.element if isinstance(type_, Array) else type_
+    if isinstance(element, Scalar):
+        return type_ if element.dtype.is_float else UNIT
+    assert isinstance(type_, Array)
+    return replace(type_, element=cotangent_type(element))
+
+
+def differentiated_part(result: Type, has_aux: bool) -> Type:
+    """Return the part of a result that is differentiated: with `has_aux`, its first item."""
+    return result.items[0] if has_aux and isinstance(result, Struct) else result
+
+
+def needs_cotangent(result: Type) -> bool:
+    """Tell whether a result is anything but one float, so that it has no plain gradient."""
+    return not (isinstance(result, Scalar) and result.dtype.is_float)
+
+
 @dataclass(frozen=True)
 class Leaf:
     dtype: DType

@@ -14,7 +14,7 @@ import threadpoolctl
 from support import assert_close, define, script
 
 import chad
-from chad._calling.pipeline import default_threads
+from chad._calling.options import default_threads
 from chad.interp.native import runtime
 from chad.interp.native.host import this_host
 from chad.lang import machine, recursion

@@ -48,6 +48,12 @@ class Guard:
             return bool(now == self.value)
         return classes.is_immutable(now) and now == self.value and repr(now) == repr(self.value)
 
+    def as_identity(self) -> tuple[Getter, Object]:
+        """Return a getter, and the very object that it must give for this guard to hold still."""
+        if not self.summary and self.get() is self.value:
+            return self.get, self.value  # which saves a call, on the fast path
+        return self.holds, True
+
 
 @dataclass(frozen=True)
 class Input:

@@ -27,6 +27,15 @@ def naming(function: Object) -> inspect.Signature:
     return _signature(_stripped(function, borrows=True))
 
 
+def spelled(signature: inspect.Signature) -> list[str]:
+    """Return the parameters as a `def` spells them, with a `*` after the positional ones."""
+    own = signature.parameters.values()
+    positional = [each.name for each in own if each.kind < each.VAR_POSITIONAL]
+    variadic = "".join(each.name for each in own if each.kind is each.VAR_POSITIONAL)
+    named = [each.name for each in own if each.kind is each.KEYWORD_ONLY]
+    return [*positional, f"*{variadic}", *named]
+
+
 def accepts(signature: inspect.Signature, count: int, keywords: Iterable[str]) -> bool:
     """Tell whether a call fits. If not, a wrapper adds or drops arguments, and names mislead."""
     try:

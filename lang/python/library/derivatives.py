@@ -1,4 +1,8 @@
-"""`chad.grad` and its kin on values of this front end, and calls of .ad functions."""
+"""Read calls of `chad.grad` and the other derivatives, and calls of .ad functions.
+
+The derivatives themselves are defined in `lang/arrays/driver.py`, on the values of .ad. This file
+presents a Python function to that driver, and converts what the driver gives back.
+"""
 
 from __future__ import annotations
 
@@ -6,14 +10,13 @@ import ast
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from chad.lang import ir
+from chad.lang import ir, parameters
 from chad.lang.ad import frontend
 from chad.lang.ad.elaborate import Elaborator
 from chad.lang.ad.modules import Module
 from chad.lang.arrays import derivatives
+from chad.lang.arrays.driver import KINDS, Differentiation, Kind, Part
 from chad.lang.arrays.values import (
-    UNIT,
-    Absent,
     Compound,
     Context,
     Function,
@@ -22,7 +25,7 @@ from chad.lang.arrays.values import (
     atoms,
     tuple_of,
 )
-from chad.lang.errors import NOWHERE, suggestion
+from chad.lang.errors import NOWHERE
 from chad.lang.python.capture import signatures
 from chad.lang.python.values import containers, lists, trees
 from chad.lang.python.values.objects import Array, Box, Builtin, Object, Rows, number
@@ -32,7 +35,6 @@ from chad.lang.python.values.state import ReaderState
 from chad.lang.python.values.store import Region
 from chad.lang.python.values.trees import Tree
 
-SEEDED = {"vjp": "ct", "jvp": "dx", "hvp": "v"}  # with the name of their last argument
 UNNAMED_ARGUMENTS = (
     "this call does not fit the function inside the decorator, so its names do not say which"
     " argument is which; give `wrt` as a position"
@@ -41,13 +43,16 @@ SHARED_ARGUMENTS = "two arguments share memory, and the function writes to one; 
 _LOOSE = frozenset([(0, NOWHERE)])
 
 
-def parameter_names(function: Object) -> list[str]:
-    if isinstance(function, Closure):
-        given: ast.arguments = function.node.args
-        return [each.arg for each in (*given.posonlyargs, *given.args, *given.kwonlyargs)]
+def declared_parameters(function: Object) -> list[str]:
+    """Return a function's parameters as a `def` spells them, such as `["x", "*rest", "scale"]`."""
     if isinstance(function, Builtin):
         return list(function.parameters)
-    return list(signatures.naming(function).parameters)
+    if not isinstance(function, Closure):
+        return signatures.spelled(signatures.naming(function))
+    given: ast.arguments = function.node.args
+    star = f"*{given.vararg.arg if given.vararg else ''}"
+    positional = [each.arg for each in (*given.posonlyargs, *given.args)]
+    return [*positional, star, *(each.arg for each in given.kwonlyargs)]
 
 
 def _leaves(form: Tree) -> list[ir.Atom]:
@@ -59,7 +64,7 @@ def _floats(form: Tree) -> Value:
 
 
 def _like(state: ReaderState, form: Tree, leaf: Callable[[Tree], Object]) -> Object:
-    """A derivative of a value of that form. None stands for all that is no float."""
+    """Return a derivative that is nested like `form`, with None for all that is not a float."""
     if form.leaf or form.value is not trees.MIXED:
         return leaf(form) if form.leaf and form.leaf.atom.dtype.is_float else None
     word, label = form.word_and_label
@@ -75,7 +80,7 @@ def _shaped_as(state: ReaderState, form: Tree, found: Iterator[ir.Atom]) -> Obje
 
 
 def _seeds(state: ReaderState, form: Tree, given: Object) -> list[ir.Atom]:
-    """The floats of a tangent or a cotangent."""
+    """Check a tangent or a cotangent against the value that `form` is of, and return its floats."""
     if form.leaf or not ir.floats(_leaves(form)):
         floats = ir.floats(_leaves(form))
         return [
@@ -120,38 +125,38 @@ class _Differentiated:
             if self.several
             else [wrt]
         )
-        self.keys = [self._key(each, len(arguments)) for each in chosen]
-        if len(set(self.keys)) < max(len(self.keys), 1):
-            state.fail("`wrt` must name each parameter once")
+        self.keys = self._keys(chosen, len(arguments), [*keywords])
         self.point = trees.opened(
             trees.freeze(state, tuple(self.given[each] for each in self.keys))
         )
         self.x = self.point if self.several else self.point.children[0]
         self.y = self.aux = Tree("static", None)
 
-    def _key(self, wrt: Object, count: int) -> int | str:
-        state, names = self.state, parameter_names(self.function)
-        if isinstance(wrt, str) and hasattr(self.function, "__wrapped__"):
-            keywords = [each for each in self.given if isinstance(each, str)]
-            if not signatures.accepts(signatures.naming(self.function), count, keywords):
+    def _keys(self, wrt: Sequence[Object], count: int, keywords: list[str]) -> list[int | str]:
+        """Return the keys in `given` of the arguments that `wrt` chooses."""
+        state, function = self.state, self.function
+        if any(isinstance(each, str) for each in wrt) and hasattr(function, "__wrapped__"):
+            if not signatures.accepts(signatures.naming(function), count, keywords):
                 state.fail(UNNAMED_ARGUMENTS)
-        key = wrt if isinstance(wrt, str) else state.known(wrt, "`wrt`")
-        key = key + max(len(names), count) if isinstance(key, int) and key < 0 else key
-        position = names.index(key) if key in names else key
-        name = names[position] if isinstance(position, int) and 0 <= position < len(names) else key
-        found = next((each for each in (name, position) if each in self.given), None)
-        if found is None:
-            state.fail(
-                f"this call has no argument `{name}` to differentiate{suggestion(str(name), names)}"
-            )
-        leaves = _leaves(trees.opened(trees.freeze(state, self.given[found])))
-        if not ir.floats(leaves):
-            holds = "holds integers" if leaves and leaves[0].dtype.is_integer else "holds no number"
-            state.fail(f"`{name}` {holds}, and has no derivative; pass a float, such as 2.0 for 2")
-        return found
+        choice = [each if isinstance(each, str) else state.known(each, "`wrt`") for each in wrt]
+        names = parameters.names_in_call(declared_parameters(function), count, keywords)
+        keys: list[int | str] = []
+        for at in parameters.differentiated(
+            choice, names, _title(function), state.builder.location
+        ):
+            name = names[at]
+            keys.append(at if at < count else name)
+            if keys[-1] not in self.given:
+                state.fail(f"this call has no argument `{name}` to differentiate")
+            leaves = _leaves(trees.opened(trees.freeze(state, self.given[keys[-1]])))
+            if not ir.floats(leaves):
+                holds = "integers" if leaves and leaves[0].dtype.is_integer else "no number"
+                advice = "pass a float, such as 2.0 for 2"
+                state.fail(f"`{name}` holds {holds}, and has no derivative; {advice}")
+        return keys
 
     def whole(self, point: Value) -> Value:
-        """All the leaves of the result, and then those of the extra."""
+        """Call the function. Return the leaves of its result, paired with those of any extra."""
         state, floats = self.state, iter(atoms(point))
         leaves = [next(floats) if each.dtype.is_float else each for each in _leaves(self.point)]
         with state.store.trying(Region()) as changes:
@@ -183,15 +188,11 @@ class _Differentiated:
                 "a function being differentiated cannot change what is outside it; "
                 "return the new value"
             )
-        return tuple_of(
-            [
-                tuple_of([*map(Tensor, _leaves(each))]) if _leaves(each) else UNIT
-                for each in (self.y, self.aux)
-            ]
-        )
+        y, aux = (tuple_of([*map(Tensor, _leaves(each))]) for each in (self.y, self.aux))
+        return tuple_of([y, aux]) if self.has_aux else y
 
     def _note_written(self) -> None:
-        """The function has written to its copy of an argument, which Python would not have made."""
+        """Record that the function wrote to its copy of an argument, where Python has no copy."""
         state = self.state
         arguments = {key: trees.freeze(state, each).all_cells() for key, each in self.given.items()}
         for key in self.keys:
@@ -199,31 +200,39 @@ class _Differentiated:
             if any(arguments[key] & cells for other, cells in arguments.items() if other != key):
                 state.fail(SHARED_ARGUMENTS)
 
-    def values(self, found: Value) -> tuple[Object, Object]:
-        assert isinstance(found, Compound)
-        y, aux = (
-            trees.Thawing(self.state, iter(atoms(each)).__next__, 0).value(form)
-            for each, form in zip(found.items, (self.y, self.aux), strict=True)
+    def cotangent(self, given: Object, y: Value) -> Value:
+        """Return the cotangent for the leaves `y` of the result. None stands for a gradient's 1."""
+        if given is None and not (self.y.kind == "number" and self.y.leaf):
+            advice = "`has_aux=True`, " * isinstance(self.y.kind, tuple) * (not self.y.leaf)
+            self.state.fail(
+                f"a gradient needs a function that gives one float; "
+                f"sum the result, or use {advice}`chad.vjp` or `chad.jacobian`"
+            )
+        seeds = _seeds(self.state, self.y, 1.0 if given is None else given)
+        return derivatives.change_of(self.state.context, y, iter(seeds))
+
+    def presented(self, kind: Kind, part: Part, found: Value) -> Object:
+        """Convert one part of the driver's answer to the Python value that it stands for."""
+        state = self.state
+        if part != "derivative":
+            form = self.y if part == "result" else self.aux
+            return trees.Thawing(state, iter(atoms(found)).__next__, 0).value(form)
+        outer, *inner = (self.x if each == "x" else self.y for each in kind.nested_like)
+        floats = iter(derivatives.float_atoms(found))
+        if not inner:
+            return _shaped_as(state, outer, floats)
+        return _like(
+            state, outer, lambda _: _like(state, inner[0], lambda _: state.wrap(next(floats)))
         )
-        return y, aux
 
-    def floats(self, point: Value) -> Value:
-        self.whole(point)
-        return _floats(self.y)
 
-    def pulled(self, point: Value, ct: Object = None) -> tuple[Value, Value]:
-        def seed(found: Value) -> Value:
-            if ct is None and not (self.y.kind == "number" and self.y.leaf):
-                advice = "`has_aux=True`, " * isinstance(self.y.kind, tuple) * (not self.y.leaf)
-                self.state.fail(
-                    f"a gradient needs a function that gives one float; "
-                    f"sum the result, or use {advice}`chad.vjp` or `chad.jacobian`"
-                )
-            seeds = iter(_seeds(self.state, self.y, 1.0 if ct is None else ct))
-            own = [Tensor(next(seeds)) if each.dtype.is_float else UNIT for each in _leaves(self.y)]
-            return tuple_of([tuple_of(own), Absent()])
-
-        return derivatives.vjp(self.state.context, self.whole, point, seed)
+def _title(function: Object) -> str:
+    """Return the name by which an error calls a function."""
+    if isinstance(function, Builtin):
+        return function.name
+    if isinstance(function, Closure):
+        return getattr(function.node, "name", "lambda")
+    return str(getattr(function, "__name__", "function")).strip("<>")
 
 
 def _derivative(
@@ -236,48 +245,26 @@ def _derivative(
     *arguments: Object,
     **keywords: Object,
 ) -> Object:
-    given = list(arguments)
-    if kind in SEEDED and not given:
-        state.dead_end(f"`{kind}` needs its `{SEEDED[kind]}` as a last argument")
-    seed = given.pop() if kind in SEEDED else None
+    given, row = list(arguments), KINDS[kind]
+    if row.seed and not given:
+        state.dead_end(f"`{kind}` needs its `{row.seed}` as a last argument")
+    seed = given.pop() if row.seed else None
     f = _Differentiated(state, function, wrt, has_aux, given, keywords)
-    context, x = state.context, _floats(f.point)
-
-    def slope(point: Value) -> Value:
-        return f.pulled(point)[1]
-
-    def like_x(found: Value) -> Object:
-        return _shaped_as(state, f.x, iter(ir.floats(atoms(found))))
-
-    def blocks(outer: Tree, found: Value) -> Object:
-        each = iter(ir.floats(atoms(found)))
-        return _like(state, outer, lambda _: _like(state, f.x, lambda _: state.wrap(next(each))))
-
-    if kind in ("jvp", "hvp"):
-        dx = tuple_of([*map(Tensor, _seeds(state, f.x, seed))])
-        value, change = derivatives.jvp(context, f.whole if kind == "jvp" else slope, x, dx)
-        found = (
-            _shaped_as(state, f.y, iter(ir.floats(atoms(change))))
-            if kind == "jvp"
-            else like_x(change)
-        )
-    elif kind == "jacobian":
-        matrix = derivatives.jacobian(context, f.floats, x)
-        found = blocks(f.y, matrix)
-    elif kind == "hessian":
-        found = blocks(f.x, derivatives.jacobian(context, slope, x, forward=True))
-    else:
-        value, change = f.pulled(x, seed)
-        found = like_x(change)
-    if kind in ("value_and_grad", "vjp", "jvp"):
-        pair = f.values(value)
-        return (pair if has_aux else pair[0]), found
-    return (found, f.values(value if kind == "grad" else f.whole(x))[1]) if has_aux else found
+    has_tangent = row.seed and not row.is_gradient
+    tangent = tuple_of([*map(Tensor, _seeds(state, f.x, seed))]) if has_tangent else None
+    cotangent = partial(f.cotangent, None if has_tangent else seed)
+    differentiation = Differentiation(
+        state.context, kind, f.whole, _floats(f.point), tangent, cotangent, has_aux
+    )
+    return differentiation.answer(partial(f.presented, row))
 
 
 def derived(kind: str, function: Object, wrt: Object, has_aux: bool) -> Builtin:
-    names = (*parameter_names(function), *([SEEDED[kind]] if kind in SEEDED else []))
-    return Builtin(kind, partial(_derivative, kind, function, wrt, has_aux), names)
+    """Return a derivative of a function, as a value that the reader can call."""
+    names = declared_parameters(function)
+    if seed := KINDS[kind].seed:  # it is the last of the positional arguments
+        names.insert(names.index("*") if "*" in names else len(names), seed)
+    return Builtin(kind, partial(_derivative, kind, function, wrt, has_aux), tuple(names))
 
 
 def _from_the_api(
@@ -289,11 +276,11 @@ def _from_the_api(
     has_aux: bool = False,
     **options: Object,
 ) -> Object:
-    """The other options are those of the outermost function."""
+    """Read `chad.grad(f, ...)` or the like. Its other options are the outermost function's."""
     return derived(kind, f, wrt, has_aux)
 
 
-for _kind in ("grad", "value_and_grad", "jacobian", "hessian", *SEEDED):
+for _kind in KINDS:
     define(f"chad.{_kind}", partial(_from_the_api, _kind))
 
 

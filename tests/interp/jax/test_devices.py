@@ -42,9 +42,9 @@ def test_with_no_checks_a_call_needs_nothing_from_the_device(body):
     found = step(*given)
     assert isinstance(found, jax.Array)
     assert_close(found, wanted)
-    ((run, _),) = step._shortcuts.values()
+    (shortcut,) = step._shortcuts.values()
     with jax.enable_x64(True):
-        assert jax.eval_shape(run, given)[0].shape == (30, 30)
+        assert jax.eval_shape(shortcut.run, given)[0].shape == (30, 30)
 
 
 def test_results_are_jax_arrays_only_for_jax_arrays():

@@ -8,8 +8,9 @@ from lark import Token
 from support import CASES, ROOT, command, define
 
 import chad
+from chad._autodiff.cotangents import SETTINGS
 from chad._autodiff.derivations import Derivation
-from chad._calling.pipeline import Recipe, setting
+from chad._calling.pipeline import Recipe
 from chad.lang.ad import ascription, frontend
 from chad.lang.ad.parser import verbatim_tree
 from chad.lang.arrays import types
@@ -153,7 +154,7 @@ def test_printed_gradients_are_formatted(file):
     for name, definition in module.definitions.items():
         wrt = tuple(each.name for each in definition.parameters if types.holds_float(each.type))
         if wrt and all(ascription.is_data(each.type) for each in definition.parameters):
-            derivation = Derivation("record", wrt, setting("all", False), seeded=True)
+            derivation = Derivation("vjp", wrt, SETTINGS["all"], as_record=True)
             printed = Recipe(module, name, (derivation,)).text()
             assert formatted(printed) == printed
 

@@ -1,0 +1,244 @@
+"""A compiled function whose types are declared: a `def` of a .ad file, or a program in the IR."""
+
+from __future__ import annotations
+
+import inspect
+import keyword
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from chad._autodiff.cotangents import Setting
+from chad._autodiff.derivations import Derivation, Signature
+from chad._calling import pipeline, shortcuts, stored
+from chad._calling.arguments import flatten, real_type, with_arrays
+from chad._calling.explain import explanation, vectorised
+from chad._calling.function import Function
+from chad._calling.options import Running
+from chad._calling.pipeline import Backend, Recipe
+from chad._calling.results import Assembler, assembler
+from chad._calling.shortcuts import Shortcut
+from chad.interp.automatic import Automatic, is_jax_array, refuse_tracer
+from chad.interp.reference import Reference
+from chad.interp.vector.plans import Planner
+from chad.lang import nested, parameters
+from chad.lang.ad import frontend
+from chad.lang.arrays import types
+from chad.lang.errors import InputError
+from chad.lang.ir import DType
+
+_RUNNERS_KEPT = 16
+
+
+class _Compiled:
+    """The simplified program for one meaning of `real`, and the back ends that have run it."""
+
+    def __init__(self, recipe: Recipe, real: DType, assemble: Assembler | None) -> None:
+        self._options, self._runners = recipe.options, dict[Hashable, Backend]()
+        may_be_stored = recipe.options.backend in ("auto", "native")
+        self._key = stored.key_of(recipe, real) if may_be_stored else ""
+        found = stored.load(self._key) if self._key else None
+        self._is_stored, self.program = bool(found), found or recipe.program(real)
+        self.assemble = assemble or assembler(self.program.result)
+
+    def runner(self, backend: str, leaves: Sequence[Any]) -> Backend:
+        situation = pipeline.situation_of(backend, leaves, self._options)
+        if (found := self._runners.get((backend, situation))) is None:
+            if len(self._runners) >= _RUNNERS_KEPT:
+                self._runners.clear()
+            threads = self._options.threads
+            found = pipeline.runner(self.program.function, backend, threads, situation)
+            self._runners[backend, situation] = found
+            if backend == "native" and self._key and not self._is_stored:
+                stored.save(self._key, self.program)
+        return found
+
+    @cached_property
+    def automatic(self) -> Automatic:
+        return Automatic(self.program.function)
+
+
+class ProgramFunction(Function):
+    """A recipe that is compiled on its first call."""
+
+    def __init__(
+        self, recipe: Recipe, names: Sequence[str] = (), assemble: Assembler | None = None
+    ) -> None:
+        """`names` includes any parameters that derivatives add. `assemble` makes the result."""
+        super().__init__(recipe.name, recipe.signature.location, recipe.derivations)
+        self._recipe, self._definition, self._assemble = recipe, recipe.signature, assemble
+        self._names = list(names) or [each.name for each in self._definition.parameters]
+        self._compiled: dict[DType, _Compiled] = {}
+        self._flats: dict[DType, Any] = {}  # `bound.py` keeps its `Flat` programs here
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Compiled code belongs to one process, so a copy compiles again or uses the cache."""
+        return ProgramFunction, (self._recipe, self._names)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        names = [f"{each}_" if keyword.iskeyword(each) else each for each in self._names]
+        return inspect.Signature([inspect.Parameter(each, kind) for each in names])
+
+    def __repr__(self) -> str:
+        return f"<chad.Function {self.__name__}({', '.join(self._names)})>"
+
+    @cached_property
+    def source(self) -> str:
+        return self._recipe.text()
+
+    def _derived(self, derivation: Derivation) -> Function:
+        recipe = self._recipe
+        signature: Signature
+        if recipe.derivations:
+            signature = recipe.any_program()
+            result = signature.result
+        else:
+            signature = recipe.signature
+            frontend.entry_parameters(signature)
+            result = recipe.result_type()
+        derivation.check(signature, result)
+        inner = recipe.inner if recipe.derivations else derivation.setting
+        recipe = replace(recipe, derivations=(*recipe.derivations, derivation), inner=inner)
+        return ProgramFunction(
+            recipe, [*self._names, *derivation.added_names(signature.parameters)]
+        )
+
+    def _undifferentiated(self) -> Function:
+        return ProgramFunction(replace(self._recipe, derivations=())) if self._derivations else self
+
+    def _with_options(self, options: Running) -> ProgramFunction:
+        changed, definition = self._recipe.options.changed(options), self._definition
+        names = [each.name for each in definition.parameters]
+        shard = parameters.chosen(changed.shard, names, definition.name, self._location)
+        recipe = replace(self._recipe, options=replace(changed, shard=shard))
+        return ProgramFunction(recipe, self._names)
+
+    def _with_setting(self, setting: Setting) -> Function:
+        return ProgramFunction(replace(self._recipe, inner=setting), self._names)
+
+    def _when_read(self) -> Any:
+        from chad.lang.python.library import derivatives
+
+        recipe = self._recipe
+        assert not isinstance(recipe.module, types.Program)
+        found = derivatives.definition(recipe.module, recipe.name)
+        for each in self._derivations:
+            found = derivatives.derived(each.kind, found, each.wrt, each.has_aux)
+        return found
+
+    def _checked_call(
+        self, arguments: Sequence[Any], named: dict[str, Any], given: list[Any] | None
+    ) -> tuple[Any, Shortcut | None]:
+        if named or len(arguments) != len(self._names):
+            return self(*self._in_order(arguments, named)), None
+        try:
+            return self._run(arguments, given)
+        except (AttributeError, TypeError):  # which is how JAX refuses to show a traced value
+            for leaf in nested.flatten(arguments):
+                refuse_tracer(leaf, self._location)
+            raise
+
+    def _run(
+        self, arguments: Sequence[Any], given: list[Any] | None
+    ) -> tuple[Any, Shortcut | None]:
+        compiled, leaves = self._prepared(arguments)
+        options, assemble = self._recipe.options, compiled.assemble
+        backend = options.backend
+        if backend == "auto":
+            backend = compiled.automatic.choose(leaves, given or arguments)
+        if backend == "jax" and (options.device or options.shard):
+            gives_numpy = not any(map(is_jax_array, leaves))
+            leaves = pipeline.placed(leaves, self._split(compiled.program), options)
+            if gives_numpy:
+                return assemble([*map(np.array, compiled.runner(backend, leaves)(leaves))]), None
+        with frontend.deep_recursion(self._location):
+            run = compiled.runner(backend, leaves)
+            if isinstance(run, Reference):
+                return assemble(run(leaves)), None
+        plan = run.plan(leaves) if isinstance(run, Planner) else run
+        is_final = backend == options.backend or backend != "numpy"  # `auto` moves on to native
+        if not (given and is_final and shortcuts.pass_unchanged(given, leaves, compiled.program)):
+            shortcut = None
+        elif isinstance(run, Planner):
+            shortcut = shortcuts.of_plan(plan, assemble, given)
+        else:
+            shortcut = shortcuts.of_native(run, assemble, run.shortcut(given))
+        return assemble(plan(leaves)), shortcut
+
+    def _split(self, program: types.Program) -> list[int]:
+        """Return the positions of the leaves that `shard` names."""
+        leaves = [(each, leaf) for each in program.parameters for leaf in types.leaves(each.type)]
+        found = []
+        for name in self._recipe.options.shard:
+            own = [at for at, (each, _) in enumerate(leaves) if each.name.partition("#")[0] == name]
+            if not any(leaves[at][1].sizes for at in own):
+                raise InputError(f"`{name}` has no axis to shard", program.location)
+            found += [at for at in own if leaves[at][1].sizes]
+        return found
+
+    def _explanation(self, arguments: Sequence[Any], named: dict[str, Any]) -> list[str]:
+        compiled, leaves = self._prepared(self._in_order(arguments, named))
+        backend, function, first = self._recipe.options.backend, compiled.program.function, []
+        if backend == "auto":
+            backend = compiled.automatic.choose(leaves, (), counts=False)
+            first = [f"{self._location}: note: `auto` picks {backend} for this call"]
+        run = compiled.runner(backend, leaves)
+        if isinstance(run, Reference):
+            notes = vectorised(function, None)
+        elif isinstance(run, Planner):
+            (plan := run.plan(leaves)).graph()
+            notes = vectorised(function, plan.notes)
+        else:
+            notes = run.notes(leaves)
+        return first + explanation(function, notes)
+
+    def _prepared(self, arguments: Sequence[Any]) -> tuple[_Compiled, list[Any]]:
+        """Check the arguments. Return the program for their kind of float, and their leaves."""
+        declared, arguments = frontend.entry_parameters(self._definition), with_arrays(arguments)
+        compiled = self._compile(real_type(declared, arguments[: len(declared)]))
+        return compiled, flatten(compiled.program.parameters, arguments)
+
+    def _converted(self, arguments: Sequence[Any]) -> list[Any]:
+        """Check the arguments, and return them with arrays in place of their lists."""
+        compiled, leaves = self._prepared(arguments)
+        declared = types.Struct("tuple", tuple(each.type for each in compiled.program.parameters))
+        return list(assembler(declared)(leaves))
+
+    def _compile(self, real: DType) -> _Compiled:
+        if real not in self._compiled:  # if two threads compile it, the first one's is kept
+            self._compiled.setdefault(real, _Compiled(self._recipe, real, self._assemble))
+        return self._compiled[real]
+
+    def _in_order(self, arguments: Sequence[Any], named: dict[str, Any]) -> tuple[Any, ...]:
+        """Return one argument for each parameter, or raise an `InputError`."""
+        places = {each.name: each.location for each in self._definition.parameters}
+        return parameters.in_order(
+            arguments, named, self._names, self.__name__, self._location, declared_at=places
+        )
+
+
+def flat_function(recipe: Recipe, assemble: Assembler) -> ProgramFunction:
+    """Compile a program to take each leaf of its parameters as an argument of its own.
+
+    `assemble` is given the leaves of the program's result, and makes what a call returns.
+    """
+    program = recipe.signature
+    assert isinstance(program, types.Program) and not recipe.derivations
+    leaves = [(each, leaf) for each in program.parameters for leaf in types.leaves(each.type)]
+    declared = tuple(
+        replace(
+            each,
+            name=each.name
+            if isinstance(each.type, types.Scalar | types.Array)
+            else f"{each.name}#{at}",
+            type=types.array_of(types.Scalar(leaf.dtype), leaf.sizes),
+        )
+        for at, (each, leaf) in enumerate(leaves)
+    )
+    flat = replace(recipe, module=replace(program, parameters=declared))
+    return ProgramFunction(flat, assemble=assemble)
