@@ -64,10 +64,10 @@ def _(positions, state, mask):
 
 @fault(
     "an alias is forgotten after a branch or a loop",
-    "values.trees.Thawing.link",
+    "values.trees.Unflattener.link",
     r"v\d+ = [^(]* if ",
 )
-def _(link, thawing, shared):
+def _(link, unflattener, shared):
     return None
 
 

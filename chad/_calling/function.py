@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -12,12 +12,13 @@ from chad._calling import shortcuts
 from chad._calling.options import Running
 from chad._calling.shortcuts import Shortcut
 from chad.interp.failures import OUT_OF_MEMORY
+from chad.lang.compiled import Compiled
 from chad.lang.errors import Location, RunError
 
 _SHORTCUTS_KEPT = 16
 
 
-class Function(ABC):
+class Function(Compiled):
     """A compiled function. Call it with NumPy values, by position or by name.
 
     Get one from `chad.load`, `chad.parse`, `chad.compile` or a derivative such as `chad.grad`.
@@ -90,10 +91,6 @@ class Function(ABC):
     @abstractmethod
     def _with_setting(self, setting: Setting) -> Function:
         """Return this function with other options for the derivatives that its body takes."""
-
-    @abstractmethod
-    def _when_read(self) -> Any:
-        """Return what stands for this function when a compiled Python function calls it."""
 
     @abstractmethod
     def _explanation(self, arguments: Sequence[Any], named: dict[str, Any]) -> list[str]:

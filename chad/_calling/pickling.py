@@ -10,6 +10,7 @@ import sys
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
+from chad.lang.compiled import Compiled
 from chad.lang.errors import CompileError
 from chad.lang.python.capture import source
 
@@ -35,7 +36,7 @@ def texts_of(function: Any) -> list[tuple[str, str]]:
             if value.__globals__.get("__name__") == "__main__":
                 names = (name for code in source.codes_in(value.__code__) for name in code.co_names)
                 pending += map(value.__globals__.get, names)
-        elif hasattr(type(value), "_when_read"):  # one of ours, whose compiled code is not sent
+        elif isinstance(value, Compiled):  # its machine code is not sent, only its function
             pending.append(getattr(value, "_function", None))
         elif not isinstance(value, type) or value.__module__ == "__main__":
             pending += gc.get_referents(value)

@@ -15,32 +15,27 @@ from chad.lang.python.values.trees import Tree
 
 
 def python_assembler(form: Tree, positions: Iterator[int] | None = None) -> Assembler:
-    """For the result of a Python function, with its own containers."""
+    """Return a function that makes a Python function's result from its leaves."""
     positions = positions or itertools.count()
-    word, label = form.word_and_label
     if form.leaf:
         position, weak = next(positions), form.leaf.weak
-        if word == "number":
+        if form.kind == "number":
             return scalar_at(position)
-        return (
-            (lambda leaves: _listed(leaves[position], label[1], weak))
-            if label[1]
-            else itemgetter(position)
-        )
-    items = [python_assembler(each, positions) for each in form.children]
-    if word == "static":
+        if form.lists:
+            return lambda leaves: _listed(leaves[position], form.lists, weak)
+        return itemgetter(position)
+    items, labels = [python_assembler(each, positions) for each in form.items], form.labels
+    if form.kind == "static":
         return lambda leaves: form.value
-    if word == "dict":
-        return lambda leaves: dict(zip(label, [item(leaves) for item in items], strict=True))
-    if word == "rows" or (word == "box" and label is dict):
+    if form.kind == "dict":
+        return lambda leaves: dict(zip(labels, [item(leaves) for item in items], strict=True))
+    if form.kind == "rows" or form.container is dict:
         return items[0]
-    if word == "box":
-        return lambda leaves: _boxed(label, items[0](leaves))
-    return (
-        tuple_of(items)
-        if label is tuple
-        else lambda leaves: nested.tuple_like(label, [item(leaves) for item in items])
-    )
+    if form.kind == "box":
+        return lambda leaves: _boxed(form.container, items[0](leaves))
+    if form.container is tuple:
+        return tuple_of(items)
+    return lambda leaves: nested.tuple_like(form.container, [item(leaves) for item in items])
 
 
 def _listed(array: Any, depth: int, weak: bool) -> Any:

@@ -184,8 +184,8 @@ class _PythonEntry(Entry):
         return found
 
     def result_type(self) -> types.Type:
-        arguments, named = self.call()
-        return self.function._variant(arguments, named)[0].reading.program.result
+        result: types.Type = self.function._variant(*self.call())[0].reading.program.result
+        return result
 
     def cotangent(self, text: str) -> Any:
         return _with_arrays(super().cotangent(text))

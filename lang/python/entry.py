@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from chad.lang import ir, limits, nested
 from chad.lang.ad import frontend, syntax
@@ -29,9 +30,10 @@ from chad.lang.python.capture.sizes import (
     brought_together,
     size_at,
 )
-from chad.lang.python.reader.calls import Reader
-from chad.lang.python.values import doubts, result_types, trees
-from chad.lang.python.values.objects import Box, Cell, Lookalike, Number, Object, RestartError
+from chad.lang.python.reader.reader import Reader
+from chad.lang.python.values import doubts, result_types, trees, views
+from chad.lang.python.values.decisions import Decisions, FixInteger, FixSize, RestartError
+from chad.lang.python.values.objects import Box, Cell, Lookalike, Number, Object
 from chad.lang.python.values.state import spelled
 from chad.lang.python.values.unused_values import with_checks_kept
 
@@ -48,7 +50,7 @@ class Call:
     names: Sequence[str]
     forms: Sequence[ArgumentType]
     keywords: int
-    leaves: Sequence[Object]
+    leaves: Sequence[Any]
     defaulted: frozenset[str] = frozenset()  # the parameters that the caller has left out
 
 
@@ -72,7 +74,7 @@ class _Knowledge:
     """What lasts from one try to the next."""
 
     changing: set[Hashable]
-    choices: set[Hashable] = field(default_factory=set)
+    decisions: Decisions = field(default_factory=Decisions)
     hints: dict[Site, ir.DType] = field(default_factory=dict)
     inputs: dict[Hashable, Input] = field(default_factory=dict)
     same: Same = field(default_factory=Same)
@@ -100,7 +102,10 @@ class _Try:
         self.call, self.known = call, known
         inputs = known.inputs.values()
         self.forms = [*call.forms, *(each.form for each in inputs)]
-        self.leaves = [*call.leaves, *(leaf for each in inputs for leaf in each.leaves())]
+        self.leaves: list[Any] = [
+            *call.leaves,
+            *(leaf for each in inputs for leaf in each.leaves()),
+        ]
         self.taken: set[str] = set()
         self.names = [self._unused(each) for each in (*call.names, *(each.name for each in inputs))]
         self.sizes: dict[Place, Var] = {}
@@ -123,8 +128,8 @@ class _Try:
         # If Python would not raise where a check fails, we are refusing the function.
         builder.default_raises = CompileError
         self.state = Reader(
-            Context(builder, known.hints, Tensor(ir.constant(0, F64))), known.choices
-        )
+            Context(builder, known.hints, Tensor(ir.constant(0, F64))), known.decisions
+        ).state
         self.state.outside = Captures(self.state, known.inputs, known.changing)
         self.state.long_axes = {
             size for each in self.variables for size in ir.variables(each.shape)
@@ -132,7 +137,7 @@ class _Try:
         self.state.inputs = set(self.sizes.values())
         for place, size in self.sizes.items():
             if place[1] is not None and size_at(self.leaves, place) <= _LARGEST_FIXED:
-                self.state.freezable[size] = ("fixed", place)
+                self.state.fixable[size] = FixSize(*place)
         self.state.context.sizes.update(self.sizes.values())
         now = {size: size_at(self.leaves, place) for place, size in self.sizes.items()}
         self.state.context.may_stretch = SizesOfCall(builder, now).may_stretch
@@ -149,7 +154,7 @@ class _Try:
 
     def _size(self, place: Place) -> Atom:
         first = self.known.same.first(place)
-        if ("fixed", first) in self.known.choices or ("frozen", first[0]) in self.known.choices:
+        if FixSize(*first) in self.known.decisions or FixInteger(first[0]) in self.known.decisions:
             self.known.same[first] = (FIXED, size_at(self.leaves, first))
             first = self.known.same[first]
         if first[0] == FIXED:
@@ -198,15 +203,15 @@ class _Try:
             array.cell.doubts = doubts.about(variable, None if form.mixed else doubts.NEVER)
             if form.shared:
                 array.cell.locked = f"some rows of `{name}` are one list; pass separate lists"
-            return self._box(list, state.rows_of(array)) if array.lists else array
-        if form.dtype.is_integer and ("frozen", position) in self.known.choices:
+            return self._box(list, views.rows_of(state, array)) if array.lists else array
+        if form.dtype.is_integer and FixInteger(position) in self.known.decisions:
             return (
                 self.leaves[position]
                 if form.weak
                 else Number(ir.constant(self.leaves[position], form.dtype))
             )
         if form.dtype.is_integer:
-            state.freezable[variable] = ("frozen", position)
+            state.fixable[variable] = FixInteger(position)
         return Number(variable, form.weak, origins=frozenset([position] * form.changeable))
 
     def _box(self, kind: type, content: Object) -> Box:
@@ -267,7 +272,7 @@ class _Try:
         for group in brought_together(state.builder, function.body, self.sizes):
             self.known.same.join(group, self.leaves)
         if self.known.same == same_before:  # else the next reading proves more indices in bounds
-            function = with_checks_kept(function, state.store.subscripts, state.choices)
+            function = with_checks_kept(function, state.store.subscripts, state.decisions)
 
         variables = iter(self.variables)
         declared = [self._type(form, variables) for form in self.forms]
@@ -276,7 +281,7 @@ class _Try:
             for name, each in zip(self.names, declared, strict=True)
             if each
         ]
-        frozen = [at for at in range(len(self.leaves)) if ("frozen", at) in self.known.choices]
+        frozen = [at for at in range(len(self.leaves)) if FixInteger(at) in self.known.decisions]
         return Reading(
             types.Program(spelled(call.name), call.location, tuple(parameters), type_, function),
             [name if each else "" for name, each in zip(self.names, declared, strict=True)],
@@ -303,14 +308,12 @@ def _labels(keys: Sequence[Hashable]) -> tuple[str, ...]:
 def _result(form: trees.Tree) -> Value | None:
     if form.leaf:
         return Tensor(form.leaf.atom)
-    word, label = form.word_and_label
-    keys = label if word == "dict" else range(len(form.children))
     items = {
         key: found
-        for key, child in zip(keys, form.children, strict=True)
+        for key, child in zip(form.keys(), form.items, strict=True)
         if (found := _result(child))
     }
-    if word in ("box", "rows") or not items:
+    if form.kind in ("box", "rows") or not items:
         return items.get(0)
     labels = _labels(list(items))
     return (

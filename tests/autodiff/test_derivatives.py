@@ -151,7 +151,7 @@ def test_a_rule_serves_both_modes_and_every_order():
         ("def f(x: f64[n]) { jvp(sin, x, 1.0) }", "tangent must be like"),
         ("def f(x: f64[2]) { vjp(sin, x, [1, 2, 3]) }", "size: 2 against 3"),
         ("def f(x: f64) { accum h = 0.0 { grad(fn(y) { h += y; y }, x) } }", "cannot add"),
-        ("def f(x: f64) { jacobian(fn(y) { Some(y) }, x) }", "a Jacobian is of"),
+        ("def f(x: f64) { jacobian(fn(y) { Some(y) }, x) }", "a Jacobian needs floats"),
         ("adjoint g(x, out, ct) { ct }", "needs a def `g`"),
         ("def f(x: f64) { x } adjoint f(x, ct) { ct }", "must name its 1 parameter"),
         ("def f(x: f64) { x } adjoint f(x, y, ct) { dt }", "unknown name `dt`"),

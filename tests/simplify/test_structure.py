@@ -5,8 +5,8 @@ import pytest
 from support import CASES, ROOT, SETTINGS, define, float_positions, graph_of, normal, operations
 
 import chad
-from chad._autodiff.cotangents import SETTINGS
 from chad._autodiff.derivations import Derivation
+from chad._calling.options import setting_of
 from chad._calling.pipeline import Recipe
 from chad.interp.numpy.kernels import VIEWS
 from chad.interp.vector.graph import walk
@@ -34,7 +34,7 @@ def test_every_pass_leaves_valid_ir(file, accum):
     for name, definition in module.definitions.items():
         wrt = tuple(each.name for each in definition.parameters if types.holds_float(each.type))
         if wrt and all(ascription.is_data(each.type) for each in definition.parameters):
-            derivation = Derivation("vjp", wrt, SETTINGS[accum], as_record=True)
+            derivation = Derivation("vjp", wrt, setting_of({"accum": accum}), as_record=True)
             Recipe(module, name, (derivation,)).text(trace)
     assert {"elaborate", "derive"} <= set(stages)
 

@@ -9,16 +9,17 @@ guard that each call checks. A float that has been seen to change becomes an inp
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from types import MethodType
+from typing import Any
 
 from chad.lang import nested
 from chad.lang.errors import NOWHERE, Error
 from chad.lang.python.capture import argument_types
 from chad.lang.python.values import classes
+from chad.lang.python.values.decisions import AddInput
 from chad.lang.python.values.objects import Array, Box, Lookalike, Object, Rows
 from chad.lang.python.values.state import ReaderState
 
@@ -109,7 +110,7 @@ class Captures:
             self.inputs[key] = Input(
                 name, get, argument_types.of(value, name, state.builder.location)
             )
-            state.store.choose(("input", key))
+            state.decisions.take(AddInput(key))
         if (parts := nested.parts_of(value)) is None or nested.is_dataclass(value):
             self.guards.append(Guard(key, get, value))
             return value
@@ -140,7 +141,8 @@ def lock(value: Object) -> None:
 
 
 def _item(get: Getter, label: Hashable) -> Object:
-    return operator.getitem(get(), label)
+    container: Any = get()
+    return container[label]
 
 
 def _outline(value: Object) -> object:

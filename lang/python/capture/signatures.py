@@ -11,18 +11,19 @@ import inspect
 from collections.abc import Iterable, Iterator
 from functools import partial
 from types import FunctionType, MethodType
+from typing import Any
 
-from chad.lang.python.values.objects import Object
+from chad.lang.compiled import Compiled
 
 _ANY_ARGUMENTS = inspect.signature(lambda *x, **named: None)
 
 
-def binding(function: Object) -> inspect.Signature:
+def binding(function: Any) -> inspect.Signature:
     """Return the signature that a call is bound to."""
     return _signature(_stripped(function, borrows=False))
 
 
-def naming(function: Object) -> inspect.Signature:
+def naming(function: Any) -> inspect.Signature:
     """Return the signature by which users name the arguments, as in `wrt="x"`."""
     return _signature(_stripped(function, borrows=True))
 
@@ -45,7 +46,7 @@ def accepts(signature: inspect.Signature, count: int, keywords: Iterable[str]) -
     return True
 
 
-def ingredients(function: Object) -> Iterator[Object]:
+def ingredients(function: Any) -> Iterator[Any]:
     """Yield the objects that `binding` depends on, any of which a program can replace."""
     if type(function) is FunctionType:
         yield from (function.__code__, function.__defaults__)
@@ -57,16 +58,16 @@ def ingredients(function: Object) -> Iterator[Object]:
         yield from ingredients(method.__func__)
 
 
-def _method(function: Object) -> MethodType | None:
+def _method(function: Any) -> MethodType | None:
     """Return a bound method as it is, and for a user's callable object its `__call__`."""
     if isinstance(function, MethodType):
         return function
     call = type(function).__call__
-    is_ours = hasattr(function, "_when_read")
+    is_ours = isinstance(function, Compiled)
     return MethodType(call, function) if type(call) is FunctionType and not is_ours else None
 
 
-def _stripped(function: Object, borrows: bool) -> Object:
+def _stripped(function: Any, borrows: bool) -> Any:
     """Return a stand-in without the attributes that would make `inspect` look elsewhere."""
     if type(function) is partial:
         return partial(_stripped(function.func, borrows), *function.args, **function.keywords)
@@ -85,7 +86,7 @@ def _stripped(function: Object, borrows: bool) -> Object:
     return MethodType(_stripped(method.__func__, borrows), method.__self__)
 
 
-def _signature(function: Object) -> inspect.Signature:
+def _signature(function: Any) -> inspect.Signature:
     try:
         return inspect.signature(function)
     except (TypeError, ValueError):

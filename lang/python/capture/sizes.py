@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +19,12 @@ from chad.lang import ir
 from chad.lang.ir import Atom, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.ops.primitives import PRIMITIVES
-from chad.lang.python.values.objects import Object
 
 Place = tuple[int, int | None]  # a leaf and one of its axes, or None for the integer itself
 FIXED = -1  # in place of a leaf: the place has no axis, but the size itself
 
 
-def size_at(leaves: Sequence[Object], place: Place) -> int:
+def size_at(leaves: Sequence[Any], place: Place) -> int:
     if place[0] == FIXED:
         return place[1] or 0
     leaf, axis = leaves[place[0]], place[1]
@@ -39,7 +39,7 @@ class Same(dict[Place, Place]):
             place = self[place]
         return place
 
-    def join(self, group: frozenset[Place], leaves: Sequence[Object]) -> None:
+    def join(self, group: frozenset[Place], leaves: Sequence[Any]) -> None:
         """Those of the places that are equal in this call."""
         for pair in itertools.combinations(sorted(group, key=_integers_first), 2):
             first, second = sorted(map(self.first, pair), key=_integers_first)
@@ -83,7 +83,7 @@ class SizesOfCall:
 
     def __init__(self, builder: Builder, inputs: Mapping[Var, int]) -> None:
         self._builder = builder
-        self._values: dict[Atom, Object] = {size: np.int64(each) for size, each in inputs.items()}
+        self._values: dict[Atom, Any] = {size: np.int64(each) for size, each in inputs.items()}
 
     def may_stretch(self, size: Atom, other: Atom) -> bool:
         """Whether broadcasting `size` against `other` should test whether it is 1.
@@ -96,7 +96,7 @@ class SizesOfCall:
             return bool(own == 1 and needed != 1)
         return self._builder.is_at_most_one(size)
 
-    def _value(self, atom: Atom) -> Object:
+    def _value(self, atom: Atom) -> Any:
         """Return the atom's value, or None if it depends on data or on a loop's index."""
         if isinstance(atom, ir.Const):
             return atom.dtype.numpy.type(atom.value)

@@ -27,9 +27,11 @@ import pkgutil
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from types import FunctionType
 
 import numpy as np
 
+from chad.lang.compiled import Compiled
 from chad.lang.python.values import libraries, lists
 from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
@@ -61,7 +63,7 @@ def _names(imported: frozenset[str]) -> dict[int, tuple[str, Object]]:
 def name_of(function: Object) -> str:
     """Return the name of a real function in the table, such as `numpy.sum`, or else ""."""
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
-        return f"numpy.{owner.__name__}.{function.__name__}"
+        return f"numpy.{owner.__name__}.{getattr(function, '__name__', '')}"
     imported = frozenset(sys.modules.keys() & _NOT_YET_IMPORTED)
     return _names(imported).get(id(function), ("",))[0]
 
@@ -75,7 +77,7 @@ def numpy_name(state: ReaderState, function: Object) -> str:
     return name if name.startswith("numpy.") or name == "builtins.abs" else ""
 
 
-def follows_python(function: Object) -> bool:
+def follows_python(function: FunctionType) -> bool:
     """Tell whether floats follow Python's rules inside a function, so that `1 / 0.0` raises.
 
     That holds in the user's functions and in the models of Python's own, but not in those of NumPy.
@@ -104,14 +106,14 @@ def find(
 
     A call such as `math.sqrt(2)`, whose arguments are all constants, is made here in CPython.
     """
-    if hasattr(type(function), "_when_read"):  # a function that chad has compiled
+    if isinstance(function, Compiled):
         return find(state, function._when_read(), arguments, keywords)
     name = name_of(function)
     constants = all(
         type(each) in (int, float, bool, str) for each in (*arguments, *keywords.values())
     )
     if constants and libraries.library_of(name or libraries.package_of(function)).folds_constants:
-        if name or function.__module__ == "math":
+        if callable(function) and (name or function.__module__ == "math"):
             with contextlib.suppress(ArithmeticError, TypeError, ValueError):
                 if type(value := function(*arguments, **keywords)) in (int, float, bool):
                     return Builtin(name, lambda *_, **__: value)

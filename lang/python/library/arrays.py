@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def atom_of(state: ReaderState, value: Object) -> Atom:
     return state.numeric(value, "NumPy").atom
 
 
-def is_array(value: Object) -> bool:
+def is_array(value: Object) -> TypeGuard[Array]:
     """Tell whether a value is a NumPy array, and not a list or a number."""
     return isinstance(value, Array) and not value.lists
 
@@ -47,7 +48,7 @@ def linked(state: ReaderState, result: Object, a: Object) -> Object:
 def dtype_from(state: ReaderState, dtype: Object, default: DType) -> DType:
     """Return the IR's type for a `dtype` argument, or `default` if the argument is None."""
     try:
-        return default if dtype is None else DTYPES[np.dtype(dtype)]
+        return default if dtype is None else DTYPES[np.dtype(cast(Any, dtype))]
     except (KeyError, TypeError, ValueError):
         state.fail("this dtype is not supported; use float64, float32, int64, int32 or bool")
 

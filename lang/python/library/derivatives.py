@@ -28,7 +28,16 @@ from chad.lang.arrays.values import (
 from chad.lang.errors import NOWHERE
 from chad.lang.python.capture import signatures
 from chad.lang.python.values import containers, lists, trees
-from chad.lang.python.values.objects import Array, Box, Builtin, Object, Rows, number
+from chad.lang.python.values.objects import (
+    Array,
+    Box,
+    Builtin,
+    DictBox,
+    Instance,
+    Object,
+    Rows,
+    number,
+)
 from chad.lang.python.values.registry import define
 from chad.lang.python.values.scopes import Closure
 from chad.lang.python.values.state import ReaderState
@@ -67,16 +76,15 @@ def _like(state: ReaderState, form: Tree, leaf: Callable[[Tree], Object]) -> Obj
     """Return a derivative that is nested like `form`, with None for all that is not a float."""
     if form.leaf or form.value is not trees.MIXED:
         return leaf(form) if form.leaf and form.leaf.atom.dtype.is_float else None
-    word, label = form.word_and_label
-    items = [_like(state, each, leaf) for each in form.children]
-    if word in ("rows", "box") and not isinstance(items[0], tuple | dict | Rows):
+    items = [_like(state, each, leaf) for each in form.items]
+    if form.kind in ("rows", "box") and not isinstance(items[0], tuple | dict | Rows):
         if not (isinstance(items[0], Array) and items[0].lists):
             return items[0]
-    return trees.rebuilt(state, word, label, items)
+    return trees.rebuilt(state, form, items)
 
 
 def _shaped_as(state: ReaderState, form: Tree, found: Iterator[ir.Atom]) -> Object:
-    return _like(state, form, lambda node: trees.Thawing(state, found.__next__, 0).value(node))
+    return _like(state, form, lambda node: trees.Unflattener(state, found.__next__, 0).value(node))
 
 
 def _seeds(state: ReaderState, form: Tree, given: Object) -> list[ir.Atom]:
@@ -87,22 +95,19 @@ def _seeds(state: ReaderState, form: Tree, given: Object) -> list[ir.Atom]:
             state.builder.cast(state.numeric(given, "a tangent or cotangent").atom, each.dtype)
             for each in floats
         ]
-    word, label = form.word_and_label
-    if word in ("box", "rows"):
-        return _seeds(state, form.children[0], given)
-    if word == "dict":
+    if form.kind in ("box", "rows"):
+        return _seeds(state, form.items[0], given)
+    if form.kind == "dict":
         entries = state.store.read(given.cell) if isinstance(given, Box) else None
-        if not isinstance(entries, dict) or entries.keys() != set(label):
+        if not isinstance(entries, dict) or entries.keys() != set(form.labels):
             state.fail(
                 "a tangent or cotangent must have the keys of its value: "
-                + ", ".join(map(str, label))
+                + ", ".join(map(str, form.labels))
             )
-        parts = [entries[each] for each in label]
+        parts = [entries[each] for each in form.labels]
     else:
-        parts = containers.unpacked(state, given, len(form.children), None)
-    return [
-        seed for pair in zip(form.children, parts, strict=True) for seed in _seeds(state, *pair)
-    ]
+        parts = containers.unpacked(state, given, len(form.items), None)
+    return [seed for pair in zip(form.items, parts, strict=True) for seed in _seeds(state, *pair)]
 
 
 class _Differentiated:
@@ -127,10 +132,10 @@ class _Differentiated:
         )
         self.keys = self._keys(chosen, len(arguments), [*keywords])
         self.point = trees.opened(
-            trees.freeze(state, tuple(self.given[each] for each in self.keys))
+            trees.snapshot(state, tuple(self.given[each] for each in self.keys))
         )
-        self.x = self.point if self.several else self.point.children[0]
-        self.y = self.aux = Tree("static", None)
+        self.x = self.point if self.several else self.point.items[0]
+        self.y = self.aux = Tree("static", value=None)
 
     def _keys(self, wrt: Sequence[Object], count: int, keywords: list[str]) -> list[int | str]:
         """Return the keys in `given` of the arguments that `wrt` chooses."""
@@ -148,7 +153,7 @@ class _Differentiated:
             keys.append(at if at < count else name)
             if keys[-1] not in self.given:
                 state.fail(f"this call has no argument `{name}` to differentiate")
-            leaves = _leaves(trees.opened(trees.freeze(state, self.given[keys[-1]])))
+            leaves = _leaves(trees.opened(trees.snapshot(state, self.given[keys[-1]])))
             if not ir.floats(leaves):
                 holds = "integers" if leaves and leaves[0].dtype.is_integer else "no number"
                 advice = "pass a float, such as 2.0 for 2"
@@ -160,7 +165,9 @@ class _Differentiated:
         state, floats = self.state, iter(atoms(point))
         leaves = [next(floats) if each.dtype.is_float else each for each in _leaves(self.point)]
         with state.store.trying(Region()) as changes:
-            values = (thawing := trees.Thawing(state, iter(leaves).__next__, 0)).value(self.point)
+            unflattener = trees.Unflattener(state, iter(leaves).__next__, 0)
+            values = unflattener.value(self.point)
+            assert isinstance(values, tuple)
             given = {**self.given, **dict(zip(self.keys, values, strict=True))}
             arguments = [value for key, value in given.items() if isinstance(key, int)]
             result = state.call(
@@ -170,15 +177,15 @@ class _Differentiated:
             )
             if self.has_aux and not (isinstance(result, tuple) and len(result) == 2):
                 state.wrong("with `has_aux`, the function must give a pair", result)
-            pair = result if self.has_aux else (result, None)
+            pair = result if self.has_aux and isinstance(result, tuple) else (result, None)
             self.y, self.aux = (trees.exported(state, each) for each in pair)
-        if not thawing.cells.isdisjoint(state.store.touched):
+        if not unflattener.cells.isdisjoint(state.store.touched):
             self._note_written()
         others = (
             {
                 each
                 for value in self.given.values()
-                for each in trees.freeze(state, value).all_cells()
+                for each in trees.snapshot(state, value).all_cells()
             }
             if changes
             else set()
@@ -194,7 +201,9 @@ class _Differentiated:
     def _note_written(self) -> None:
         """Record that the function wrote to its copy of an argument, where Python has no copy."""
         state = self.state
-        arguments = {key: trees.freeze(state, each).all_cells() for key, each in self.given.items()}
+        arguments = {
+            key: trees.snapshot(state, each).all_cells() for key, each in self.given.items()
+        }
         for key in self.keys:
             state.store.touched |= arguments[key]
             if any(arguments[key] & cells for other, cells in arguments.items() if other != key):
@@ -203,7 +212,7 @@ class _Differentiated:
     def cotangent(self, given: Object, y: Value) -> Value:
         """Return the cotangent for the leaves `y` of the result. None stands for a gradient's 1."""
         if given is None and not (self.y.kind == "number" and self.y.leaf):
-            advice = "`has_aux=True`, " * isinstance(self.y.kind, tuple) * (not self.y.leaf)
+            advice = "`has_aux=True`, " * bool(self.y.items)
             self.state.fail(
                 f"a gradient needs a function that gives one float; "
                 f"sum the result, or use {advice}`chad.vjp` or `chad.jacobian`"
@@ -216,7 +225,7 @@ class _Differentiated:
         state = self.state
         if part != "derivative":
             form = self.y if part == "result" else self.aux
-            return trees.Thawing(state, iter(atoms(found)).__next__, 0).value(form)
+            return trees.Unflattener(state, iter(atoms(found)).__next__, 0).value(form)
         outer, *inner = (self.x if each == "x" else self.y for each in kind.nested_like)
         floats = iter(derivatives.float_atoms(found))
         if not inner:
@@ -290,8 +299,8 @@ for _kind in KINDS:
 def _to_value(state: ReaderState, value: Object) -> Value:
     if isinstance(value, tuple):
         return tuple_of([_to_value(state, each) for each in value])
-    if isinstance(value, Box) and value.kind is not list:
-        entries = state.store.read(value.cell)
+    if isinstance(value, DictBox | Instance):
+        entries = state.store.entries(value)
         return Compound(
             "record", tuple(_to_value(state, each) for each in entries.values()), tuple(entries)
         )
@@ -320,7 +329,7 @@ def _from_value(state: ReaderState, value: Value) -> Object:
         state.fail("here a .ad function must give numbers, arrays, tuples and records")
     items = [_from_value(state, each) for each in value.items]
     if value.kind == "record":
-        return state.new_box(dict, dict(zip(value.labels, items, strict=True)))
+        return state.new_dict(dict(zip(value.labels, items, strict=True)))
     return None if value.kind == "unit" else tuple(items)
 
 

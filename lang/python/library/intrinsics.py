@@ -18,8 +18,8 @@ from chad.lang.arrays.values import Shape
 from chad.lang.ir import F64, ZERO, Atom
 from chad.lang.python.library import arrays
 from chad.lang.python.library.axes import chosen_axes, is_one, one_axis, reduced_axes, size_of
-from chad.lang.python.values import indexing, lists, numbers
-from chad.lang.python.values.objects import Builtin, Number, Object, number
+from chad.lang.python.values import lists, numbers, views
+from chad.lang.python.values.objects import Array, Builtin, Number, Object, number
 from chad.lang.python.values.registry import MODELS
 from chad.lang.python.values.state import ReaderState
 
@@ -95,7 +95,7 @@ def constant_if_possible(state: ReaderState, value: Object) -> Object:
     """
     atom = state.integer(value, "this count")
     if all(each in state.inputs for each in state.sources(atom)):
-        state.freeze_sources(atom)
+        state.fix_sources(atom)
     return number(atom)
 
 
@@ -112,7 +112,7 @@ def is_known_empty(state: ReaderState, a: Object) -> Object:
 
 
 @_intrinsic
-def read_only(state: ReaderState, a: Object) -> Object:
+def read_only(state: ReaderState, a: Array) -> Object:
     """Return a view of an array that cannot be written to."""
     return replace(a, read_only=True)
 
@@ -161,7 +161,7 @@ def indices(state: ReaderState, given: Object) -> Object:
     view = arrays.view_of(state, given)
     if ZERO in view.shape and not arrays.is_array(given):
         return arrays.copied(state, view, int)
-    return indexing.value_of(state, view)
+    return views.value_of(state, view)
 
 
 def integers(given: Any) -> Any:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import cast
 
 from chad.lang import ir
-from chad.lang.python.reader.expressions import Expressions
+from chad.lang.python.reader.part import Part
 from chad.lang.python.values import (
     attributes,
     containers,
@@ -20,7 +20,7 @@ from chad.lang.python.values import (
     result_types,
 )
 from chad.lang.python.values.branches import present
-from chad.lang.python.values.objects import Array, Box, Cell, Number, Object
+from chad.lang.python.values.objects import Array, Box, Cell, DictBox, Number, Object
 from chad.lang.python.values.scopes import Frame, own_nodes
 from chad.lang.python.values.store import Summing
 
@@ -35,33 +35,33 @@ class _Change:
     in_place: bool
 
 
-class Assignments(Expressions):
+class Assignments(Part):
     def _variable(self, name: str, frame: Frame) -> Cell:
-        return frame.find(name) or self.fail(
+        return frame.find(name) or self.state.fail(
             f"`{name}` belongs to the program outside; return the new value instead"
         )
 
     def assign(self, target: ast.expr, value: Object, frame: Frame) -> None:
         match target:
             case ast.Name():
-                self.name(value, target.id)
+                self.state.name(value, target.id)
                 self.store.overwrite(self._variable(target.id, frame), value)
             case ast.Tuple() | ast.List():
                 stars = [k for k, each in enumerate(target.elts) if isinstance(each, ast.Starred)]
-                items = containers.unpacked(self, value, len(target.elts), (*stars, None)[0])
+                items = containers.unpacked(self.state, value, len(target.elts), (*stars, None)[0])
                 for part, item in zip(target.elts, items, strict=True):
                     self.assign(part.value if isinstance(part, ast.Starred) else part, item, frame)
             case ast.Subscript():
                 containers.put(
-                    self,
+                    self.state,
                     self.evaluate(target.value, frame),
                     self.evaluate(target.slice, frame),
                     value,
                 )
             case ast.Attribute():
-                attributes.put(self, self.evaluate(target.value, frame), target.attr, value)
+                attributes.put(self.state, self.evaluate(target.value, frame), target.attr, value)
 
-    def _adds_to_itself(self, target: ast.expr, value: ast.BinOp, frame: Frame) -> bool:
+    def adds_to_itself(self, target: ast.expr, value: ast.BinOp, frame: Frame) -> bool:
         """In a loop, `s = s + e` is as good as `s += e`, unless `s` is an array."""
         if not self.store.loops:
             return False
@@ -71,7 +71,7 @@ class Assignments(Expressions):
         if own and not any(
             isinstance(each, ast.Call | ast.NamedExpr) for each in own_nodes([target])
         ):
-            self._augment(target, value.op, value.right, frame, in_place=False)
+            self.augment(target, value.op, value.right, frame, in_place=False)
             return True
         return False
 
@@ -92,42 +92,58 @@ class Assignments(Expressions):
         for position, (link, term) in enumerate(zip(links, terms, strict=True)):
             self.locate(link, frame)
             if not self._add_number(cell, link.op, term):
-                pair = [self.store.read(cell), term][:: -1 if position < places[0] else 1]
-                self.store.overwrite(cell, operators.binary(self, link.op, *pair))
+                a, b = [self.store.read(cell), term][:: -1 if position < places[0] else 1]
+                self.store.overwrite(cell, operators.binary(self.state, link.op, a, b))
         return True
 
     def _term(self, node: ast.expr, frame: Frame) -> Object:
         """An array as it is now, since a later term may write to it."""
         term = self.evaluate(node, frame, summed=True)
         return (
-            self.wrap(self.elements(term)) if isinstance(term, Array) and not term.lists else term
+            self.state.wrap(self.state.elements(term))
+            if isinstance(term, Array) and not term.lists
+            else term
         )
 
     def _require_unchanged(self, cell: Cell, before: Object) -> None:
         if self.store.peek(cell) is not before:
-            self.fail(f"`{cell.key}` changes while its own sum is computed; use two statements")
+            self.state.fail(
+                f"`{cell.key}` changes while its own sum is computed; use two statements"
+            )
 
     def _add_number(self, cell: Cell, op: ast.operator, term: Object) -> bool:
         """Add to a total or subtract from it without reading it, and return whether we could."""
         if not isinstance(term, Number | int | float):
             return False
         if isinstance(op, ast.Sub):
-            if self.numeric(term).atom.dtype is ir.BOOL:  # NumPy's cannot be negated
+            if self.state.numeric(term).atom.dtype is ir.BOOL:  # NumPy's cannot be negated
                 return False
             held = self.store.peek(cell)
             total = Number(held.accumulator, held.weak) if isinstance(held, Summing) else held
-            term = self._negated(self.numeric(term), self.numeric(total))
+            term = self._negated(self.state.numeric(term), self.state.numeric(total))
         return self.add_to(cell, term)
+
+    def add_to(self, cell: Cell, term: Object) -> bool:
+        """Add to a variable without reading it, if it and the term are numbers in a loop."""
+        held = self.store.peek(cell)
+        if (
+            not self.store.loops
+            or isinstance(term, Array | Box | tuple)
+            or not operators.is_total(held)
+        ):
+            return False
+        operators.accumulate(self.state, cell, self.state.numeric(term))
+        return True
 
     def _negated(self, term: Number, total: Number) -> Object:
         """Negate a term in the type of its total, since the lowest integer has no negative."""
         atom = term.atom
         if atom.dtype.is_integer and not term.weak:
             atom = self.builder.cast(atom, numbers.promoted([total, term])[0])
-        value = self.wrap(atom) if atom.shape else replace(term, atom=atom)
-        return operators.unary(self, ast.USub(), value)
+        value = self.state.wrap(atom) if atom.shape else replace(term, atom=atom)
+        return operators.unary(self.state, ast.USub(), value)
 
-    def _augment(
+    def augment(
         self, target: ast.expr, op: ast.operator, right: ast.expr, frame: Frame, in_place: bool
     ) -> None:
         """Run `target op= right`, or without `in_place` run `target = target op right`."""
@@ -148,7 +164,7 @@ class Assignments(Expressions):
     def _augment_variable(self, target: ast.Name, change: _Change, frame: Frame) -> None:
         cell = self._variable(target.id, frame)
         if change.adds:
-            result_types.need_array(self, self.store.peek(cell))
+            result_types.need_array(self.state, self.store.peek(cell))
         if change.adds and operators.is_total(before := self.store.peek(cell)):
             value = change.operand()
             self._require_unchanged(cell, before)
@@ -160,86 +176,100 @@ class Assignments(Expressions):
             self.assign(target, new, frame)
 
     def _augment_item(self, owner: Object, key: Object, change: _Change) -> None:
-        if array := containers.array_under(self, owner, key):
-            part = indexing.place(self, array, key)
+        if array := containers.array_under(self.state, owner, key):
+            part = indexing.place(self.state, array, key)
             keys = key if isinstance(key, tuple) else (key,)
             indices = [(each, _content(each)) for each in keys]
             self._change_part(part, change, in_place=change.in_place and bool(part.shape))
             for each, before in indices:  # Python would store at the indices as they are now
                 if _content(each) is not before and each.cell is not array.cell:
-                    self.fail("the right side changes the indices on the left; use two statements")
-            containers.forget_last(self, owner)
+                    self.state.fail(
+                        "the right side changes the indices on the left; use two statements"
+                    )
+            containers.forget_last(self.state, owner)
             return
-        old, before = containers.get(self, owner, key), _content(owner)
+        old, before = containers.get(self.state, owner, key), _content(owner)
         new = self._changed(old, change)
-        is_plain = self.type_of(owner) in (list, dict) and _content(owner) is before
+        is_plain = self.state.type_of(owner) in (list, dict) and _content(owner) is before
         if new is not old or not is_plain:
-            containers.put(self, owner, key, new)
+            containers.put(self.state, owner, key, new)
 
     def _augment_attribute(self, owner: Object, name: str, change: _Change) -> None:
-        old, before = present(self, attributes.get(self, owner, name), name), _content(owner)
+        old, before = (
+            present(self.state, attributes.get(self.state, owner, name), name),
+            _content(owner),
+        )
         new = self._changed(old, change)
         is_plain = (
             isinstance(owner, Box)
             and _content(owner) is before
+            and isinstance(before, dict)
             and before.get(name) is old
-            and self.member(owner.kind, "__setattr__") is object.__setattr__
+            and self.state.member(owner.kind, "__setattr__") is object.__setattr__
         )
         is_itself = isinstance(owner, Array) and name == "real"
         if new is not old or not (is_plain or is_itself):
-            attributes.put(self, owner, name, new)
+            attributes.put(self.state, owner, name, new)
 
     def _changed(self, old: Object, change: _Change) -> Object:
         """Return the result of the operator, which may be `old` after a change in place."""
         op = change.op
         if not change.in_place:
-            return operators.binary(self, op, old, change.operand())
-        result_types.need_array(self, old)
+            return operators.binary(self.state, op, old, change.operand())
+        result_types.need_array(self.state, old)
         if isinstance(old, Array) and not old.lists:
             self._change_part(indexing.Place(old), change, in_place=True)
             return old
         value = change.operand()
-        if method := self.special_method(old, operators.method_name(op, "i")):
-            if (found := self.call(method, old, value)) is not NotImplemented:
+        if method := self.state.special_method(old, operators.method_name(op, "i")):
+            if (found := self.state.call(method, old, value)) is not NotImplemented:
                 return found
-        if isinstance(old, Box) and old.kind is dict:
-            self.fail("this operator cannot change a dict; use `.update`")
+        if isinstance(old, DictBox):
+            self.state.fail("this operator cannot change a dict; use `.update`")
         # An array on the right takes the operator over from a list, and gives a new array.
         if lists.is_list(old) and not (isinstance(value, Array) and not value.lists):
             if not (isinstance(old, Box) and isinstance(op, ast.Add)):
-                self.fail("this operator cannot change a list; make it an `np.array`")
-            lists.extend(self, old.cell, containers.iterated(self, value))
+                self.state.fail("this operator cannot change a list; make it an `np.array`")
+            lists.extend(self.state, old.cell, containers.iterated(self.state, value))
             return old
-        return operators.binary(self, op, old, value)
+        return operators.binary(self.state, op, old, value)
 
     def _change_part(self, part: indexing.Place, change: _Change, in_place: bool) -> None:
         """Change some elements. `in_place`, the result must have their shape and kind of dtype."""
         before = part.view.cell.content
         value = change.operand()
         if part.view.cell.content is not before and (part.selection or not in_place):
-            self.fail("the right side changes the array on the left; use two statements")
-        given = self.numeric(value, "this operator")
+            self.state.fail("the right side changes the array on the left; use two statements")
+        given = self.state.numeric(value, "this operator")
         can_add = change.adds and len(given.atom.shape) <= len(part.shape)
-        if can_add and given.atom.dtype is not ir.BOOL and indexing.can_add(self, part, given):
+        if (
+            can_add
+            and given.atom.dtype is not ir.BOOL
+            and indexing.can_add(self.state, part, given)
+        ):
             if isinstance(change.op, ast.Sub):
-                given = self.numeric(self._negated(given, Number(ir.Var(self.dtype(part.view)))))
-            indexing.add(self, part, given)
+                given = self.state.numeric(
+                    self._negated(given, Number(ir.Var(self.state.dtype(part.view))))
+                )
+            indexing.add(self.state, part, given)
             return
-        changed = self.numeric(operators.binary(self, change.op, indexing.read(self, part), value))
+        changed = self.state.numeric(
+            operators.binary(self.state, change.op, indexing.read(self.state, part), value)
+        )
         if in_place:
             self._require_same_form(part, changed.atom, change.op)
-        indexing.write(self, part, changed)
+        indexing.write(self.state, part, changed)
 
     def _require_same_form(self, part: indexing.Place, result: ir.Atom, op: ast.operator) -> None:
-        held, found = self.dtype(part.view).numpy, result.dtype.numpy
+        held, found = self.state.dtype(part.view).numpy, result.dtype.numpy
         if found.kind != held.kind:
             problem = f"this array holds {held}, so it cannot take {found}; make it with floats"
-            self.dead_end(problem, TypeError)
+            self.state.dead_end(problem, TypeError)
         problem = "an operator in place cannot change the shape of its array"
         if len(result.shape) != len(part.shape):
-            self.dead_end(problem, ValueError)
+            self.state.dead_end(problem, ValueError)
         if isinstance(op, ast.MatMult):
-            self.same_size(result.shape[-1], part.shape[-1], problem)
+            self.state.same_size(result.shape[-1], part.shape[-1], problem)
 
 
 def _content(owner: Object) -> Object:

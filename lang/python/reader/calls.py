@@ -6,43 +6,41 @@ import ast
 import functools
 from functools import partial
 from types import FunctionType, MethodType
+from typing import Any
 
 from chad.lang import ir, limits
 from chad.lang.errors import suggestion
 from chad.lang.python import library
 from chad.lang.python.capture import source
 from chad.lang.python.reader import instances
-from chad.lang.python.reader.iteration import Iteration
+from chad.lang.python.reader.part import Part
 from chad.lang.python.values import (
     attributes,
     classes,
     containers,
     libraries,
     lists,
-    operators,
     result_types,
 )
 from chad.lang.python.values.branches import present
 from chad.lang.python.values.objects import (
     UNBOUND,
     Array,
-    Box,
     Builtin,
     Cell,
+    Conditional,
     DeadEndError,
     Lookalike,
     Number,
     Object,
-    Partial,
-    Rows,
 )
 from chad.lang.python.values.scopes import Closure, Frame, assigned, cells_for, own_nodes
 
 _CACHED = type(functools.cache(len))
 
 
-class Reader(Iteration):
-    depth = 0
+class Calls(Part):
+    _depth = 0  # how many calls of Python functions are being read
 
     def call_node(self, node: ast.Call, frame: Frame) -> Object:
         function = self.evaluate(node.func, frame)
@@ -51,130 +49,118 @@ class Reader(Iteration):
         sums = library.is_sum(function)
         if function is sum and len(node.args) == 1 and not node.keywords:
             if isinstance(terms := node.args[0], ast.GeneratorExp | ast.ListComp):
-                return self._sum(terms, frame)
-        arguments, keywords = self.spread(node.args, frame, sums), dict[str, Object]()
+                return self.reader.comprehensions.sum(terms, frame)
+        arguments, keywords = (
+            self.reader.expressions.spread(node.args, frame, sums),
+            dict[str, Object](),
+        )
         for each in node.keywords:
             value = self.evaluate(each.value, frame)
-            more = {each.arg: value} if each.arg else self.entries(value)
+            more = {each.arg: value} if each.arg else self.reader.expressions.entries(value)
             for name in more.keys() & keywords.keys():
-                self.dead_end(f"`{name}` is given twice", TypeError)
+                self.state.dead_end(f"`{name}` is given twice", TypeError)
             keywords.update(more)
         self.locate(node, frame)
-        outer, self.calls = self.calls, hash((self.calls, node))
+        outer, self.state.call_chain = self.state.call_chain, hash((self.state.call_chain, node))
         try:
             result = self.call(function, *arguments, **keywords)
-            if not frame.is_ours and (name := library.numpy_name(self, function)):
+            if not frame.is_model and (name := library.numpy_name(self.state, function)):
                 given = (function, arguments, keywords, result)
-                result = result_types.after_call(self, self.calls, name, *given)
+                result = result_types.after_call(self.state, self.state.call_chain, name, *given)
             return result
         finally:
-            self.calls = outer
+            self.state.call_chain = outer
 
     def _attribute(self, owner: Object, name: Object, *default: Object) -> Object:
         if not isinstance(name, str):
-            self.wrong("`getattr` needs a string", name)
+            self.state.wrong("`getattr` needs a string", name)
         is_built_in = isinstance(owner, Number | Array | int | float) or lists.is_list(owner)
-        if default and is_built_in and not hasattr(self.type_of(owner), name):
-            result_types.need_array(self, owner)
+        if default and is_built_in and not hasattr(self.state.type_of(owner), name):
+            result_types.need_array(self.state, owner)
             return default[0]
         try:
-            return attributes.get(self, owner, name)
+            return attributes.get(self.state, owner, name)
         except DeadEndError as error:
             if not (default and isinstance(error, AttributeError)):
                 raise
             return default[0]
 
-    def _cached(self, function: Object, arguments: tuple[Object, ...]) -> Object:
+    def _cached(self, function: Any, arguments: tuple[Object, ...]) -> Object:
         """What a `functools.cache` holds belongs to the program outside."""
         if not classes.is_immutable(arguments) or any(isinstance(it, Closure) for it in arguments):
-            self.fail("a cached function can only be given constants here; call it outside")
+            self.state.fail("a cached function can only be given constants here; call it outside")
         key = (id(function), repr(arguments))
-        return self.outside.read(key, function.__name__, partial(function, *arguments))
+        return self.state.outside.read(key, function.__name__, partial(function, *arguments))
 
     def _super(self, frame: Frame) -> attributes.Super:
         while frame.parent:
             frame = frame.parent
         own = self.store.read(next(iter(frame.variables.values()), Cell(None)))
-        return attributes.Super(self.look_up("__class__", frame), own)
-
-    def _sum_of_arrays(self, terms: Box) -> Object:
-        """One by one they would be the state of a sequential loop."""
-        content = containers.iterated(self, terms)
-        array = content.array if isinstance(content, Rows) else None
-        if not (array and array.lists == 1 < len(array.shape) and self.dtype(array).is_float):
-            return self.call(sum, terms)
-        if array.shape[0] is ir.ZERO or self.follows_an_index(array.shape[0]):
-            return self.call(sum, terms)
-        some = self.builder.apply("greater", array.shape[0], ir.ZERO)
-        self.builder.require(some, "a `sum` of no arrays is the number 0; give it a `start`")
-        return self.wrap(lists.builtin(self, "sum", self.elements(array), axis=ir.ZERO))
-
-    def _sum(self, terms: ast.GeneratorExp | ast.ListComp, frame: Frame) -> Object:
-        if (terms, "of arrays") in self.choices:
-            return self._sum_of_arrays(self._collected(terms, frame))
-        total = Cell(0, "total")
-
-        def add(inner: Frame) -> None:
-            term = self.evaluate(terms.elt, inner, summed=True)
-            if not self.add_to(total, term):
-                if self.store.loops and total.serial < self.store.loops[-1].serial:
-                    self.store.choose((terms, "of arrays"))
-                self.store.overwrite(
-                    total, operators.binary(self, ast.Add(), self.store.read(total), term)
-                )
-
-        self.comprehend(terms.generators, frame, add)
-        return self.store.read(total)
+        kind = self.reader.expressions.look_up("__class__", frame)
+        assert isinstance(kind, type)
+        return attributes.Super(kind, own)
 
     def call(self, function: Object, /, *arguments: Object, **keywords: Object) -> Object:
         if function is getattr and len(arguments) in (2, 3):
             return self._attribute(*arguments)
         if arguments and isinstance(arguments[0], Lookalike) and library.converts(function):
             arguments = (arguments[0].array, *arguments[1:])
-        function = library.find(self, function, arguments, keywords)
+        function = library.find(self.state, function, arguments, keywords)
         if isinstance(function, Builtin):
-            return function.call(self, *arguments, **keywords)
+            return function.call(self.state, *arguments, **keywords)
         if isinstance(function, MethodType):
             return self.call(function.__func__, function.__self__, *arguments, **keywords)
         if type(function) is functools.partial:
-            held = (attributes.get(self, function, each) for each in ("func", "args", "keywords"))
+            held = (
+                attributes.get(self.state, function, each) for each in ("func", "args", "keywords")
+            )
             inner, first, named = held
-            return self.call(inner, *first, *arguments, **{**self.entries(named), **keywords})
+            assert isinstance(first, tuple)
+            return self.call(
+                inner, *first, *arguments, **{**self.reader.expressions.entries(named), **keywords}
+            )
         if isinstance(function, type) and instances.can_make(function):
-            return instances.made(self, function, arguments, keywords)
+            return instances.made(self.state, function, arguments, keywords)
         if isinstance(function, _CACHED) and not keywords:
-            return self._cached(function, containers.key_of(self, arguments))
+            return self._cached(
+                function, tuple(containers.key_of(self.state, each) for each in arguments)
+            )
         if isinstance(function, FunctionType) and libraries.can_read(function):
             function = self._closure_of(function)
         if isinstance(function, Closure):
             return self._enter(function, arguments, keywords)
-        if method := self.special_method(function, "__call__"):
+        if method := self.state.special_method(function, "__call__"):
             return self.call(method, function, *arguments, **keywords)
         if isinstance(function, Lookalike):
-            self.refuse_lookalike(function)
+            self.state.refuse_lookalike(function)
         if not callable(function):
-            self.wrong("only a function can be called", function)
-        self.fail(library.refusal(function))
+            self.state.wrong("only a function can be called", function)
+        self.state.fail(library.refusal(function))
 
     def _closure_of(self, function: FunctionType) -> Closure:
-        node, file = source.read(function, self.builder.location if self.depth else None)
-        get = partial(attributes.get, self, function)
+        node, file = source.read(function, self.builder.location if self._depth else None)
+        get = partial(attributes.get, self.state, function)
         get("__code__")
         names = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
         given = get("__defaults__") if function.__defaults__ else ()
+        assert isinstance(given, tuple)
         defaults = dict(zip(names[::-1], given[::-1], strict=False))
-        defaults |= self.entries(get("__kwdefaults__")) if function.__kwdefaults__ else {}
+        defaults |= (
+            self.reader.expressions.entries(get("__kwdefaults__"))
+            if function.__kwdefaults__
+            else {}
+        )
         return Closure(node, function, file, None, defaults)
 
     def _enter(
         self, function: Closure, arguments: tuple[Object, ...], keywords: dict[str, Object]
     ) -> Object:
         node, location = function.node, self.builder.location
-        if self.depth >= (deepest := limits.PYTHON_CALL_DEPTH):
+        if self._depth >= (deepest := limits.PYTHON_CALL_DEPTH):
             for each in (*arguments, *keywords.values()):  # a constant may end the recursion
                 if isinstance(each, Number):
-                    self.freeze_sources(each.atom)
-            self.fail(f"calls nest more than {deepest} deep; write recursion as a loop")
+                    self.state.fix_sources(each.atom)
+            self.state.fail(f"calls nest more than {deepest} deep; write recursion as a loop")
         given = self._bound(function, list(arguments), dict(keywords))
         body = (
             node.body
@@ -190,25 +176,28 @@ class Reader(Iteration):
         frame.exits.append(returned := Cell(ir.FALSE, "returned"))
         for name, value in given.items():
             frame.variables[name].content = value
-        self.depth += 1
+        self._depth += 1
         earlier = len(self.store.subscripts)
-        before, self.floats_raise = self.floats_raise, library.follows_python(function.home)
+        before, self.state.floats_raise = (
+            self.state.floats_raise,
+            library.follows_python(function.home),
+        )
         try:
-            self.block(body, frame)
+            self.reader.statements.block(body, frame)
         finally:
-            self.floats_raise = before
-            self.depth -= 1
-        if frame.is_ours:  # a library function's own subscripts need no asserts
+            self.state.floats_raise = before
+            self._depth -= 1
+        if frame.is_model:  # a library function's own subscripts need no asserts
             del self.store.subscripts[earlier:]
-        result = self.store.sound(self.store.peek(frame.result))
-        if isinstance(result, Partial) and result.unbound:
+        result = self.store.readable(self.store.peek(frame.result))
+        if isinstance(result, Conditional) and result.unbound:
             result = (
                 result.value
                 if returned.content is ir.TRUE
-                else Partial(result.value, result.present, False)
+                else Conditional(result.value, result.present, False)
             )
         self.builder.location = location
-        return None if result is UNBOUND else present(self, result, "the result")
+        return None if result is UNBOUND else present(self.state, result, "the result")
 
     def _bound(
         self, function: Closure, arguments: list[Object], keywords: dict[str, Object]
@@ -219,7 +208,7 @@ class Reader(Iteration):
         names = [each.arg for each in (*wanted.posonlyargs, *wanted.args)]
         given, extra = dict(zip(names, arguments, strict=False)), tuple(arguments[len(names) :])
         if extra and not wanted.vararg:
-            self.dead_end(
+            self.state.dead_end(
                 f"`{title}` takes {len(names)} arguments, not {len(arguments)}", TypeError
             )
         unnamed = names[: len(wanted.posonlyargs)] if libraries.is_users(function.home) else []
@@ -229,14 +218,14 @@ class Reader(Iteration):
             elif name in function.defaults:
                 given[name] = function.defaults[name]
             else:
-                self.dead_end(f"`{title}` is given no `{name}`", TypeError)
+                self.state.dead_end(f"`{title}` is given no `{name}`", TypeError)
         if wanted.vararg:
             given[wanted.vararg.arg] = extra
         if wanted.kwarg:
-            given[wanted.kwarg.arg] = self.new_box(dict, keywords)
+            given[wanted.kwarg.arg] = self.state.new_dict(keywords)
         elif keywords:
             name = next(iter(keywords))
-            self.dead_end(
+            self.state.dead_end(
                 f"`{title}` has no parameter `{name}` left{suggestion(name, names)}", TypeError
             )
         return given

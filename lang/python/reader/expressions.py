@@ -6,11 +6,13 @@ import ast
 import builtins
 from collections.abc import Callable, Sequence
 from functools import partial
-from types import FunctionType
+from types import CellType, FunctionType
+from typing import Any
 
 from chad.lang import ir, limits
 from chad.lang.errors import suggestion
 from chad.lang.python.capture.source import FunctionNode
+from chad.lang.python.reader.part import Part
 from chad.lang.python.values import (
     attributes,
     containers,
@@ -20,20 +22,20 @@ from chad.lang.python.values import (
     operators,
     result_types,
 )
-from chad.lang.python.values.branches import branch, choose, present
+from chad.lang.python.values.branches import choose, present
 from chad.lang.python.values.classes import MISSING
+from chad.lang.python.values.decisions import StackList
 from chad.lang.python.values.objects import (
     Array,
     Box,
-    Cell,
-    Iterator,
+    Conditional,
+    DictBox,
+    Items,
+    ListBox,
     Object,
-    Partial,
-    Source,
     number,
 )
-from chad.lang.python.values.scopes import Closure, Frame, assigned, cells_for
-from chad.lang.python.values.state import ReaderState
+from chad.lang.python.values.scopes import Closure, Frame
 
 _ADVICE = {
     ast.Set: "a set is not supported; use a tuple or a list",
@@ -44,45 +46,24 @@ _ADVICE = {
 }
 
 
-class Expressions(ReaderState):
-    def each_item(
-        self,
-        node: ast.AST,
-        target: ast.expr,
-        items: Object,
-        frame: Frame,
-        body: Callable[[], object],
-        stops: list[Cell],
-    ) -> None:
-        raise NotImplementedError
-
-    def assign(self, target: ast.expr, value: Object, frame: Frame) -> None:
-        raise NotImplementedError
-
-    def call_node(self, node: ast.Call, frame: Frame) -> Object:
-        raise NotImplementedError
-
+class Expressions(Part):
     def evaluate(self, node: ast.expr, frame: Frame, summed: bool = False) -> Object:
         """`summed` says that the value is a term of a sum."""
         outer = self.builder.location
         self.locate(node, frame)
-        self.growth.count(node, len(self.builder.definitions), self.builder.location)
+        self.reader.growth.count(node, len(self.builder.definitions), self.builder.location)
         value = self._evaluate(node, frame, summed)
         if isinstance(value, Array) and len(value.shape) > limits.AXES:
             raise limits.too_many_axes(self.builder.location)
         self.builder.location = outer
         return value
 
-    def locate(self, node: ast.AST, frame: Frame) -> None:
-        if not frame.is_ours:  # else the user's call is to blame
-            self.builder.location = self.context.place = frame.file.locate(node)
-
     def _evaluate(self, node: ast.expr, frame: Frame, summed: bool) -> Object:
         match node:
             case ast.Name():
-                return present(self, self.look_up(node.id, frame), node.id)
+                return present(self.state, self.look_up(node.id, frame), node.id)
             case ast.Constant(value=complex()):
-                self.fail("complex numbers are not supported; keep the two parts as floats")
+                self.state.fail("complex numbers are not supported; keep the two parts as floats")
             case ast.Constant():
                 return node.value
             case ast.BinOp():
@@ -90,27 +71,29 @@ class Expressions(ReaderState):
             case ast.UnaryOp(op=ast.Not()):
                 return number(self.builder.apply("logical_not", self.test(node.operand, frame)))
             case ast.UnaryOp():
-                return operators.unary(self, node.op, self.evaluate(node.operand, frame, summed))
+                return operators.unary(
+                    self.state, node.op, self.evaluate(node.operand, frame, summed)
+                )
             case ast.Subscript():
                 return self._item(node, frame)
             case ast.Call():
-                return self.call_node(node, frame)
+                return self.reader.calls.call_node(node, frame)
             case ast.Attribute():
                 owner = self.evaluate(node.value, frame)
-                if node.attr == "dtype" and not frame.is_ours:
-                    doubts.rule_out(self, doubts.of(owner))
-                if lists.is_number(owner) and not frame.is_ours:
-                    attributes.require_on_number(self, owner, node.attr)
-                if self.tensor_class and isinstance(owner, Array) and not frame.is_ours:
-                    return attributes.beside_tensors(self, owner, node.attr)
-                return present(self, attributes.get(self, owner, node.attr), node.attr)
+                if node.attr == "dtype" and not frame.is_model:
+                    doubts.rule_out(self.state, doubts.of(owner))
+                if lists.is_number(owner) and not frame.is_model:
+                    attributes.require_on_number(self.state, owner, node.attr)
+                if self.state.tensor_class and isinstance(owner, Array) and not frame.is_model:
+                    return attributes.beside_tensors(self.state, owner, node.attr)
+                return present(self.state, attributes.get(self.state, owner, node.attr), node.attr)
             case ast.Slice():
                 ends = (node.lower, node.upper, node.step)
                 return slice(*(each and self.evaluate(each, frame) for each in ends))
             case ast.Tuple():
                 return tuple(self.spread(node.elts, frame))
             case ast.List():
-                return self.new_list(tuple(self.spread(node.elts, frame)))
+                return self.list_display(tuple(self.spread(node.elts, frame)))
             case ast.Dict():
                 return self._dict(node, frame)
             case ast.Compare():
@@ -122,79 +105,79 @@ class Expressions(ReaderState):
             case ast.IfExp():
                 sides = (node.orelse, node.body)
                 return choose(
-                    self,
+                    self.state,
                     self.test(node.test, frame),
                     lambda holds: self.evaluate(sides[holds], frame, summed),
                 )
             case ast.Lambda():
                 return self.closure(node, frame)
             case ast.NamedExpr():
-                self.assign(node.target, value := self.evaluate(node.value, frame), frame)
+                self.reader.assignments.assign(
+                    node.target, value := self.evaluate(node.value, frame), frame
+                )
                 return value
             case ast.ListComp():
-                return self._collected(node, frame)
+                return self.reader.comprehensions.new_list_of(node, frame)
             case ast.GeneratorExp():
-                return self._generator(node, frame)
+                return self.reader.comprehensions.new_generator(node, frame)
             case ast.DictComp():
-                box = self.new_box(dict, {})
-                self.comprehend(
-                    node.generators,
-                    frame,
-                    lambda inner: containers.put(
-                        self, box, self.evaluate(node.key, inner), self.evaluate(node.value, inner)
-                    ),
-                )
-                return box
+                return self.reader.comprehensions.new_dict_of(node, frame)
             case ast.JoinedStr() if all(map(_is_unformatted, node.values)):
                 return "".join(self._text(each, frame) for each in node.values)
-        self.fail(_ADVICE.get(type(node), "this kind of expression is not supported"))
+        self.state.fail(_ADVICE.get(type(node), "this kind of expression is not supported"))
 
     def _item(self, node: ast.Subscript, frame: Frame) -> Object:
         owner, key = self.evaluate(node.value, frame), self.evaluate(node.slice, frame)
-        found = present(self, containers.get(self, owner, key), "this item")
+        found = present(self.state, containers.get(self.state, owner, key), "this item")
         keys = key if type(key) is tuple else (key,)
-        if isinstance(owner, Array) and not frame.is_ours and any(it is ... for it in keys):
-            if result_types.is_real(self, site := (node, self.calls)) and lists.is_number(found):
-                return indexing.place(self, owner, key).view
-            return result_types.without_axes(self, site, found, owner)
+        if isinstance(owner, Array) and not frame.is_model and any(it is ... for it in keys):
+            if result_types.is_real(
+                self.state, site := (node, self.state.call_chain)
+            ) and lists.is_number(found):
+                return indexing.place(self.state, owner, key).view
+            return result_types.without_axes(self.state, site, found, owner)
         return found
 
     def _text(self, node: ast.expr, frame: Frame) -> str:
         value = self.evaluate(node.value if isinstance(node, ast.FormattedValue) else node, frame)
         if isinstance(value, str | bool):
             return str(value)
-        if self.scalar(value, "an f-string").atom.dtype is ir.BOOL:
-            self.fail(_ADVICE[ast.JoinedStr])
-        return str(self.known(value, "a number in an f-string"))
+        if self.state.scalar(value, "an f-string").atom.dtype is ir.BOOL:
+            self.state.fail(_ADVICE[ast.JoinedStr])
+        return str(self.state.known(value, "a number in an f-string"))
 
-    def new_list(self, content: lists.Items) -> Box:
+    def list_display(self, content: Items) -> ListBox:
         if (
             isinstance(content, tuple)
             and content
-            and (self.builder.location, "stacked") in self.choices
+            and StackList(self.builder.location) in self.state.decisions
         ):
-            content = lists.Table.of(self, content).rows(self)
-        return self.new_box(list, content)
+            content = lists.Table.of(self.state, content).rows(self.state)
+        return self.state.new_list(content)
 
     def look_up(self, name: str, frame: Frame) -> Object:
         if cell := frame.find(name):
             return self.store.read(cell)
         home: FunctionType = frame.home
-        if frame.is_ours:
+        if frame.is_model:
             return home.__globals__.get(name, getattr(builtins, name, None))
         if name in home.__code__.co_freevars and home.__closure__:
             held = home.__closure__[home.__code__.co_freevars.index(name)]
             value = (
-                self.outside.read(id(held), name, partial(getattr, held, "cell_contents", MISSING))
+                self.state.outside.read(
+                    id(held), name, partial(getattr, held, "cell_contents", MISSING)
+                )
                 if _is_set(held)
                 else MISSING
             )
         else:
             space = home.__globals__
-            value = self.outside.read((id(space), name), name, partial(space.get, name, MISSING))
+            value = self.state.outside.read(
+                (id(space), name), name, partial(space.get, name, MISSING)
+            )
             value = getattr(builtins, name, MISSING) if value is MISSING else value
         if value is MISSING:
-            self.dead_end(
+            self.state.dead_end(
                 f"`{name}` is not defined{suggestion(name, [*frame.variables, *home.__globals__])}",
                 NameError,
             )
@@ -204,16 +187,16 @@ class Expressions(ReaderState):
         found: list[Object] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
-                items = containers.iterated(self, self.evaluate(node.value, frame))
-                found += containers.unrolled(self, items, "the number of items after `*`")
+                items = containers.iterated(self.state, self.evaluate(node.value, frame))
+                found += containers.unrolled(self.state, items, "the number of items after `*`")
             else:
                 found.append(self.evaluate(node, frame, summed))
         return found
 
-    def entries(self, value: Object) -> dict[Object, Object]:
-        if not (isinstance(value, Box) and value.kind is dict):
-            self.wrong("`**` needs a dict", value)
-        return dict(self.store.read(value.cell))
+    def entries(self, value: Object) -> dict[Any, Object]:
+        if not (isinstance(value, DictBox)):
+            self.state.wrong("`**` needs a dict", value)
+        return dict(self.store.entries(value))
 
     def _dict(self, node: ast.Dict, frame: Frame) -> Box:
         found = {}
@@ -221,9 +204,9 @@ class Expressions(ReaderState):
             if key is None:
                 found.update(self.entries(self.evaluate(value, frame)))
             else:
-                label = containers.key_of(self, self.evaluate(key, frame))
+                label = containers.key_of(self.state, self.evaluate(key, frame))
                 found[label] = self.evaluate(value, frame)
-        return self.new_box(dict, found)
+        return self.state.new_dict(found)
 
     def closure(self, node: FunctionNode, frame: Frame) -> Closure:
         given, positional = node.args, [*node.args.posonlyargs, *node.args.args]
@@ -248,24 +231,20 @@ class Expressions(ReaderState):
         for link, in_sum in reversed(links):
             right = self.evaluate(link.right, frame, in_sum)
             self.locate(link, frame)
-            value = operators.binary(self, link.op, value, right, in_sum)
-            if (
-                isinstance(value, Box)
-                and value.kind is list
-                and isinstance(content := value.cell.content, tuple)
-            ):
-                value = self.new_list(content)
+            value = operators.binary(self.state, link.op, value, right, in_sum)
+            if isinstance(value, ListBox) and isinstance(content := value.cell.content, tuple):
+                value = self.list_display(content)
         return value
 
     def test(self, node: ast.expr, frame: Frame) -> ir.Atom:
         if isinstance(node, ast.BoolOp):
             goes_on = isinstance(node.op, ast.And)
-            return self.truth(
+            return self.state.truth(
                 self._either(node.values, goes_on, lambda each: number(self.test(each, frame)))
             )
         value = self.evaluate(node, frame)
         self.locate(node, frame)
-        return self.truth(value)
+        return self.state.truth(value)
 
     def _either(
         self, nodes: Sequence[ast.expr], goes_on: bool, value_of: Callable[[ast.expr], Object]
@@ -274,8 +253,8 @@ class Expressions(ReaderState):
         if len(nodes) == 1:
             return first
         return choose(
-            self,
-            self.truth(first),
+            self.state,
+            self.state.truth(first),
             lambda holds: self._either(nodes[1:], goes_on, value_of) if holds == goes_on else first,
         )
 
@@ -283,7 +262,7 @@ class Expressions(ReaderState):
         if isinstance(node.left, ast.Name) and isinstance(node.ops[0], ast.Is | ast.IsNot):
             left = self.look_up(node.left.id, frame)
             if (
-                isinstance(left, Partial)
+                isinstance(left, Conditional)
                 and not left.unbound
                 and self.evaluate(node.comparators[0], frame) is None
             ):
@@ -293,100 +272,19 @@ class Expressions(ReaderState):
         def from_link(position: int, left: Object) -> Object:
             other = node.comparators[position]
             if isinstance(other, ast.Set) and isinstance(node.ops[position], ast.In | ast.NotIn):
-                right = tuple(self.spread(other.elts, frame))
+                right: Object = tuple(self.spread(other.elts, frame))
             else:
                 right = self.evaluate(other, frame)
-            found = operators.compare(self, node.ops[position], left, right)
+            found = operators.compare(self.state, node.ops[position], left, right)
             if position + 1 == len(node.ops):
                 return found
             return choose(
-                self,
-                self.truth(found),
+                self.state,
+                self.state.truth(found),
                 lambda holds: from_link(position + 1, right) if holds else False,
             )
 
         return from_link(0, self.evaluate(node.left, frame))
-
-    # Comprehensions
-
-    def comprehend(
-        self,
-        loops: Sequence[ast.comprehension],
-        frame: Frame,
-        body: Callable[[Frame], object],
-        first: Object = None,
-        stops: Sequence[Cell] = (),
-    ) -> None:
-        """Run a comprehension's loops around `body`, until one of the flags `stops` is set.
-
-        `first` is what the outer loop runs over, if that has been evaluated.
-        """
-        inner = Frame(
-            frame.home, frame.file, frame, cells_for(assigned(each.target for each in loops))
-        )
-
-        def filtered(position: int, tests: Sequence[ast.expr]) -> None:
-            if tests:
-                branch(
-                    self,
-                    self.test(tests[0], inner),
-                    lambda holds: filtered(position, tests[1:]) if holds else None,
-                )
-            elif position == len(loops):
-                body(inner)
-            else:
-                loop = loops[position]
-                items = (
-                    self.evaluate(loop.iter, inner)
-                    if position
-                    else first or self.evaluate(loop.iter, frame)
-                )
-                rest = partial(filtered, position + 1, loop.ifs)
-                self.each_item(loop, loop.target, items, inner, rest, list(stops))
-
-        filtered(0, ())
-
-    def _generator(self, node: ast.GeneratorExp, frame: Frame) -> Box:
-        outer = containers.source(self, self.evaluate(node.generators[0].iter, frame))
-
-        def items() -> lists.Items:
-            location = self.builder.location
-            found = lists.items(self, self._collected(node, frame, self.new_box(Iterator, outer)))
-            self.builder.location = location
-            return found
-
-        def each(visit: Callable[[Object], object], stops: list[Cell]) -> None:
-            first = self.new_box(Iterator, outer)
-            self.comprehend(
-                node.generators, frame, lambda it: visit(self.evaluate(node.elt, it)), first, stops
-            )
-
-        return self.new_box(Iterator, Source(items, repeatable=False, each=each))
-
-    def _collected(
-        self, node: ast.ListComp | ast.GeneratorExp, frame: Frame, first: Object = None
-    ) -> Box:
-        box = self.new_box(list, ())
-        self.comprehend(
-            node.generators,
-            frame,
-            lambda inner: lists.extend(self, box.cell, (self.evaluate(node.elt, inner),)),
-            first,
-        )
-        self.locate(node, frame)
-        return self.new_list(self.store.read(box.cell))
-
-    def add_to(self, cell: Cell, term: Object) -> bool:
-        """Add to a variable without reading it, if it and the term are numbers in a loop."""
-        held = self.store.peek(cell)
-        if (
-            not self.store.loops
-            or isinstance(term, Array | Box | tuple)
-            or not operators.is_total(held)
-        ):
-            return False
-        operators.accumulate(self, cell, self.numeric(term))
-        return True
 
 
 def _is_unformatted(node: ast.expr) -> bool:
@@ -395,7 +293,7 @@ def _is_unformatted(node: ast.expr) -> bool:
     )
 
 
-def _is_set(cell: Object) -> bool:
+def _is_set(cell: CellType) -> bool:
     try:
         return cell.cell_contents is not MISSING
     except ValueError:

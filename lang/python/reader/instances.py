@@ -7,6 +7,7 @@ import inspect
 from abc import ABCMeta
 from functools import partial
 from types import SimpleNamespace
+from typing import Any
 
 from chad.lang import nested
 from chad.lang.python.capture import signatures
@@ -62,9 +63,7 @@ def _bound(
     return dict(list(bound.arguments.items())[1:])
 
 
-def _named_tuple(
-    state: ReaderState, kind: Object, arguments: Arguments, keywords: Keywords
-) -> Object:
+def _named_tuple(state: ReaderState, kind: Any, arguments: Arguments, keywords: Keywords) -> Object:
     maker = next(each for each in kind.__mro__ if "__new__" in vars(each))
     if "_fields" not in vars(maker) or not classes.is_generated(kind.__new__):
         _refuse(state, kind, "a `__new__`")
@@ -73,14 +72,15 @@ def _named_tuple(
     given = _bound(state, kind, "__new__", arguments, keywords)
     if len(given) < len(kind._fields):
         defaults = attributes.get(state, kind.__new__, "__defaults__")
+        assert isinstance(defaults, tuple)
         given = dict(zip(kind._fields[::-1], defaults[::-1], strict=False)) | given
     return nested.tuple_like(kind, [given[each] for each in kind._fields])
 
 
-def _dataclass(state: ReaderState, kind: Object, arguments: Arguments, keywords: Keywords) -> Box:
+def _dataclass(state: ReaderState, kind: Any, arguments: Arguments, keywords: Keywords) -> Box:
     """Do what the generated `__init__` does."""
     given = _bound(state, kind, "__init__", arguments, keywords)
-    owner: Object = next(each for each in kind.__mro__ if "__init__" in vars(each))
+    owner = next(each for each in kind.__mro__ if "__init__" in vars(each))
     stored, box, passed_on = dataclasses.fields(owner), state.new_box(kind, {}), []
     parameters = signatures.binding(kind.__init__).parameters
     for name, field in owner.__dataclass_fields__.items():

@@ -9,10 +9,11 @@ from functools import partial
 from chad.lang import ir, limits
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom
-from chad.lang.python.reader.statements import Statements
+from chad.lang.python.reader.part import Part
 from chad.lang.python.values import containers, loops
-from chad.lang.python.values.branches import AT_EACH_STEP, choose
-from chad.lang.python.values.objects import Cell, Object, Rows, number
+from chad.lang.python.values.branches import choose
+from chad.lang.python.values.decisions import Carry, IterateLazily, PeelForKind, Unroll
+from chad.lang.python.values.objects import Cell, ChangesKindError, Object, Rows, number
 from chad.lang.python.values.scopes import Frame
 from chad.lang.python.values.state import spelled
 
@@ -31,7 +32,9 @@ def _may_stop(body: Sequence[ast.AST], own: bool = True) -> bool:
     return False
 
 
-class Iteration(Statements):
+class Iteration(Part):
+    _written_out = 0  # the steps so far of the loops that could not stay loops
+
     def each_item(
         self,
         node: ast.AST,
@@ -41,17 +44,17 @@ class Iteration(Statements):
         body: Callable[[], object],
         stops: list[Cell],
     ) -> None:
-        source, key = containers.source(self, items), (node, self.calls)
+        source, key = containers.source(self.state, items), (node, self.state.call_chain)
 
         def visit(item: Object) -> None:
-            self.assign(target, item, frame)
+            self.reader.assignments.assign(target, item, frame)
             body()
 
-        if source.each and containers.is_lazy(self, source, key):
+        if source.each and containers.is_lazy(self.state, source, key):
             source.each(visit, stops)
             return
         with self.store.watching() as watched:
-            content, written = containers.looked_ahead(self, source, key, bool(stops))
+            content, written = containers.looked_ahead(self.state, source, key, bool(stops))
         pending = list(content) if isinstance(content, tuple) else []
 
         def step(item: Object) -> None:
@@ -60,11 +63,13 @@ class Iteration(Statements):
             if all(each.content is held for each, held in before.items()):
                 return
             if source.each:
-                self.store.choose((key, "lazily"))
+                self.state.decisions.take(IterateLazily(key))
             self.locate(target, frame)
             now = source.items() if source.repeatable and pending else None
             if not (isinstance(now, tuple) and len(now) == len(pending)):
-                self.fail("this loop changes what it runs over; loop over a `list(...)` of it")
+                self.state.fail(
+                    "this loop changes what it runs over; loop over a `list(...)` of it"
+                )
 
         if isinstance(content, Rows):
             self._over_rows(key, content, step, stops, getattr(target, "id", ""))
@@ -74,11 +79,15 @@ class Iteration(Statements):
         def advance(position: int) -> None:
             if any(each.content is not before for each, before in held.items()):
                 held.update({each: each.content for each in watched})
-                pending[:] = containers.unrolled(self, source.items(), "the length of this loop")
+                pending[:] = containers.unrolled(
+                    self.state, source.items(), "the length of this loop"
+                )
             step(pending[position])
 
         for position in range(len(pending)):
-            self._unless_left(self._goes_on(stops), stops, partial(advance, position))
+            self.reader.statements.unless_left(
+                self.reader.statements.goes_on(stops), stops, partial(advance, position)
+            )
 
     def _keeping_from(self, written: set[Cell], step: Callable[[], None]) -> None:
         """Take a step, which may not use what the making of later items has already written."""
@@ -90,7 +99,7 @@ class Iteration(Statements):
             step()
         if not written.isdisjoint(read | changed):
             self.builder.location = location
-            self.fail(containers.HAS_EFFECTS)
+            self.state.fail(containers.HAS_EFFECTS)
 
     def _over_rows(
         self, key: object, rows: Rows, step: Callable[[Object], None], stops: list[Cell], name: str
@@ -98,14 +107,16 @@ class Iteration(Statements):
         """As a loop if it can be, else as a first step and a loop, else step by step."""
         builder, length = self.builder, rows.length
         fixed = isinstance(length, ir.Const)
-        if length in (ir.ZERO, ir.ONE) or (fixed and (key, "unrolled") in self.choices):
-            for item in containers.unrolled(self, rows, "the length of this loop"):
+        if length in (ir.ZERO, ir.ONE) or (fixed and Unroll(key) in self.state.decisions):
+            for item in containers.unrolled(self.state, rows, "the length of this loop"):
                 self._count_written_out()
-                self._unless_left(self._goes_on(stops), stops, partial(step, item))
+                self.reader.statements.unless_left(
+                    self.reader.statements.goes_on(stops), stops, partial(step, item)
+                )
             return
-        peels = not self.follows_an_index(length)
+        peels = not self.state.follows_an_index(length)
         try:
-            if peels and (key, "peeled") in self.choices:
+            if peels and PeelForKind(key) in self.state.decisions:
                 problem = "this loop takes no step, but its first makes a number an array"
                 builder.require(
                     builder.apply("greater", length, ir.ZERO), f"{problem}; start from `np.zeros`"
@@ -115,26 +126,32 @@ class Iteration(Statements):
                     builder.apply("subtract", length, ir.ONE),
                     lambda index: rows.item(builder.apply("add", index, ir.ONE)),
                 )
-                self._unless_left(
-                    self._goes_on(stops), stops, partial(self._rolled, key, rest, step, stops, name)
+                self.reader.statements.unless_left(
+                    self.reader.statements.goes_on(stops),
+                    stops,
+                    partial(self._rolled, key, rest, step, stops, name),
                 )
             else:
                 self._rolled(key, rows, step, stops, name)
         except limits.LimitError:
             raise
         except CompileError as error:
-            if peels and AT_EACH_STEP in error.message and (key, "peeled") not in self.choices:
-                self.store.choose((key, "peeled"))  # as for `total = 0`, and then arrays
+            if (
+                peels
+                and isinstance(error, ChangesKindError)
+                and PeelForKind(key) not in self.state.decisions
+            ):
+                self.state.decisions.take(PeelForKind(key))  # as for `total = 0`, and then arrays
             # With its index known, the body may index a tuple, or change a size.
-            self.freeze_sources(length)
+            self.state.fix_sources(length)
             if isinstance(length, ir.Const) and length.value <= limits.UNROLLED:
-                self.store.choose((key, "unrolled"))
+                self.state.decisions.take(Unroll(key))
             raise
 
     def _count_written_out(self) -> None:
-        self.written_out += 1
-        if self.written_out > 2 * limits.UNROLLED:
-            self.fail(
+        self._written_out += 1
+        if self._written_out > 2 * limits.UNROLLED:
+            self.state.fail(
                 "a list or an array changes size in this loop, or a tuple is indexed by it,"
                 " and it is too long to write out; fill an array that is made beforehand"
             )
@@ -150,13 +167,13 @@ class Iteration(Statements):
         builder = self.builder
 
         def visit(index: Atom) -> None:
-            if self.could_be_known(content.length):
-                self.counters.add(index)
+            if self.state.could_be_known(content.length):
+                self.state.counters.add(index)
             step(content.item(index))
 
         if not stops:
             loops.repeat(
-                self,
+                self.state,
                 key,
                 content.length,
                 visit,
@@ -166,10 +183,10 @@ class Iteration(Statements):
         counter = Cell(0, "step")
 
         def more() -> Atom:
-            return builder.apply("less", self.integer(counter.content, ""), content.length)
+            return builder.apply("less", self.state.integer(counter.content, ""), content.length)
 
         def advance() -> None:
-            index = self.integer(self.store.read(counter), "")
+            index = self.state.integer(self.store.read(counter), "")
             if isinstance(index, ir.Var):
                 builder.ranges.declare_size(index)
             self.store.overwrite(counter, number(builder.apply("add", index, ir.ONE)))
@@ -195,22 +212,26 @@ class Iteration(Statements):
             body()
             self.store.put(
                 running,
-                choose(self, self._goes_on(stops), lambda holds: test() if holds else ir.FALSE),
+                choose(
+                    self.state,
+                    self.reader.statements.goes_on(stops),
+                    lambda holds: test() if holds else ir.FALSE,
+                ),
             )
 
-        self.choices.update((key, each.key) for each in stops)
-        loops.repeat(self, key, running, step)
+        self.state.decisions.update(Carry(key, each.key) for each in stops)
+        loops.repeat(self.state, key, running, step)
 
     def _while_node(
         self, key: object, test: Callable[[], Atom], body: Callable[[], object], stops: list[Cell]
     ) -> None:
         """If it cannot stay a loop, it is written out for as long as its condition is known."""
-        first, written = test(), (key, "unrolled") in self.choices
+        first, written = test(), Unroll(key) in self.state.decisions
         while written and first is ir.TRUE:
             self._count_written_out()
             body()
-            if (goes_on := self._goes_on(stops)) is not ir.TRUE:
-                self._unless_left(
+            if (goes_on := self.reader.statements.goes_on(stops)) is not ir.TRUE:
+                self.reader.statements.unless_left(
                     goes_on, stops, lambda: self._while(key, test(), test, body, stops)
                 )
                 return
@@ -221,9 +242,9 @@ class Iteration(Statements):
             raise
         except CompileError:
             if not written:
-                self.freeze_sources(first)
+                self.state.fix_sources(first)
                 if first is ir.TRUE:
-                    self.store.choose((key, "unrolled"))
+                    self.state.decisions.take(Unroll(key))
             raise
 
     def loop_node(self, node: ast.For | ast.While, frame: Frame) -> None:
@@ -233,7 +254,7 @@ class Iteration(Statements):
         def body() -> None:
             frame.exits += [left, Cell(ir.FALSE)]
             try:
-                self.block(node.body, frame)
+                self.reader.statements.block(node.body, frame)
             finally:
                 del frame.exits[-2:]
 
@@ -242,6 +263,15 @@ class Iteration(Statements):
             self.locate(node, frame)
             self.each_item(node, node.target, items, frame, body, stops)
         else:
-            self._while_node((node, self.calls), partial(self.test, node.test, frame), body, stops)
+            self._while_node(
+                (node, self.state.call_chain),
+                partial(self.reader.expressions.test, node.test, frame),
+                body,
+                stops,
+            )
         if node.orelse:
-            self._unless_left(self._goes_on(stops), stops, partial(self.block, node.orelse, frame))
+            self.reader.statements.unless_left(
+                self.reader.statements.goes_on(stops),
+                stops,
+                partial(self.reader.statements.block, node.orelse, frame),
+            )

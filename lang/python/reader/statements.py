@@ -14,10 +14,10 @@ from functools import partial
 
 from chad.lang import ir
 from chad.lang.ir import Atom
-from chad.lang.python.reader.assignments import Assignments
+from chad.lang.python.reader.part import Part
 from chad.lang.python.values import attributes, containers
 from chad.lang.python.values.branches import branch
-from chad.lang.python.values.objects import UNBOUND, Cell, Object
+from chad.lang.python.values.objects import UNBOUND, Cell, Object, as_atom
 from chad.lang.python.values.scopes import Frame
 
 _ADVICE = {
@@ -37,20 +37,18 @@ def _always_leaves(body: Sequence[ast.stmt]) -> bool:
     return bool(body) and isinstance(body[-1], _LEAVING)
 
 
-class Statements(Assignments):
-    def loop_node(self, node: ast.For | ast.While, frame: Frame) -> None:
-        raise NotImplementedError
-
-    def _goes_on(self, flags: Sequence[Cell]) -> Atom:
+class Statements(Part):
+    def goes_on(self, flags: Sequence[Cell]) -> Atom:
         left = self.builder.fold(
-            "logical_or", [ir.FALSE, *(self.builder.decide(each.content) for each in flags)]
+            "logical_or",
+            [ir.FALSE, *(self.builder.decide(as_atom(each.content)) for each in flags)],
         )
         return self.builder.decide(self.builder.apply("logical_not", left))
 
     def block(self, body: Sequence[ast.stmt], frame: Frame) -> None:
         for position, node in enumerate(body):
-            if (goes_on := self._goes_on(frame.exits)) is not ir.TRUE:
-                self._unless_left(goes_on, frame.exits, partial(self.block, body[position:], frame))
+            if (goes_on := self.goes_on(frame.exits)) is not ir.TRUE:
+                self.unless_left(goes_on, frame.exits, partial(self.block, body[position:], frame))
                 return
             self.locate(node, frame)
             if isinstance(node, ast.If) and _always_leaves(node.body) != _always_leaves(
@@ -60,48 +58,54 @@ class Statements(Assignments):
                 return
             self._statement(node, frame)
 
-    def _unless_left(
-        self, goes_on: Atom, flags: Sequence[Cell], rest: Callable[[], object]
-    ) -> None:
+    def unless_left(self, goes_on: Atom, flags: Sequence[Cell], rest: Callable[[], object]) -> None:
         def side(holds: bool) -> None:
             if holds:
                 for flag in flags:
                     self.store.put(flag, ir.FALSE)
                 rest()
 
-        branch(self, goes_on, side)
+        branch(self.state, goes_on, side)
 
     def _if(self, node: ast.If, frame: Frame, rest: Sequence[ast.stmt] = ()) -> None:
         sides = [own if _always_leaves(own) else [*own, *rest] for own in (node.orelse, node.body)]
-        branch(self, self.test(node.test, frame), lambda holds: self.block(sides[holds], frame))
+        branch(
+            self.state,
+            self.reader.expressions.test(node.test, frame),
+            lambda holds: self.block(sides[holds], frame),
+        )
 
     def _statement(self, node: ast.stmt, frame: Frame) -> None:
         match node:
             case ast.Assign(
                 targets=[target], value=ast.BinOp(op=ast.Add() | ast.Sub()) as value
-            ) if self._adds_to_itself(target, value, frame):
+            ) if self.reader.assignments.adds_to_itself(target, value, frame):
                 pass
             case ast.Assign():
                 found = self.evaluate(node.value, frame)
                 for target in node.targets:
-                    self.assign(target, found, frame)
+                    self.reader.assignments.assign(target, found, frame)
             case ast.AnnAssign():
                 if node.value:
-                    self.assign(node.target, self.evaluate(node.value, frame), frame)
+                    self.reader.assignments.assign(
+                        node.target, self.evaluate(node.value, frame), frame
+                    )
             case ast.AugAssign():
-                self._augment(node.target, node.op, node.value, frame, in_place=True)
+                self.reader.assignments.augment(
+                    node.target, node.op, node.value, frame, in_place=True
+                )
             case ast.Expr():
                 self.evaluate(node.value, frame)
             case ast.If():
                 self._if(node, frame)
             case ast.For() | ast.While():
-                self.loop_node(node, frame)
+                self.reader.iteration.loop_node(node, frame)
             case ast.Return():
                 self.store.overwrite(frame.result, node.value and self.evaluate(node.value, frame))
                 self.store.put(frame.exits[0], ir.TRUE)
             case ast.Break() | ast.Continue():
                 self.store.put(frame.exits[-2 if isinstance(node, ast.Break) else -1], ir.TRUE)
-            case ast.Assert() if sys.flags.optimize and not frame.is_ours:
+            case ast.Assert() if sys.flags.optimize and not frame.is_model:
                 pass
             case ast.Assert():
                 said = (
@@ -109,48 +113,50 @@ class Statements(Assignments):
                     if isinstance(node.msg, ast.Constant)
                     else f"assert {ast.unparse(node.test)}"
                 )
-                raises = None if frame.is_ours else AssertionError
-                self.builder.require(self.test(node.test, frame), str(said), raises=raises)
+                raises = None if frame.is_model else AssertionError
+                self.builder.require(
+                    self.reader.expressions.test(node.test, frame), str(said), raises=raises
+                )
             case ast.Raise():
                 self._raise(node, frame)
             case ast.FunctionDef():
-                function: Object = self.closure(node, frame)
+                function: Object = self.reader.expressions.closure(node, frame)
                 for decorator in reversed(node.decorator_list):
-                    function = self.call(self.evaluate(decorator, frame), function)
-                self.assign(ast.Name(node.name), function, frame)
+                    function = self.state.call(self.evaluate(decorator, frame), function)
+                self.reader.assignments.assign(ast.Name(node.name), function, frame)
             case ast.Import() | ast.ImportFrom(level=0):
                 self._import(node, frame)
             case ast.Delete() if all(isinstance(each, ast.Name) for each in node.targets):
                 for target in node.targets:
-                    self.assign(target, UNBOUND, frame)
+                    self.reader.assignments.assign(target, UNBOUND, frame)
             case ast.Delete(targets=[ast.Subscript() as item]):
                 owner = self.evaluate(item.value, frame)
-                containers.delete(self, owner, self.evaluate(item.slice, frame))
+                containers.delete(self.state, owner, self.evaluate(item.slice, frame))
             case ast.Pass() | ast.Nonlocal():
                 pass
             case _:
-                self.fail(_ADVICE.get(type(node), "this kind of statement is not supported"))
+                self.state.fail(_ADVICE.get(type(node), "this kind of statement is not supported"))
 
     def _raise(self, node: ast.Raise, frame: Frame) -> None:
         """The exception's arguments are not evaluated, so the message shows the statement."""
         message, named = ast.unparse(node), node.exc
         if isinstance(named, ast.Call):
-            if frame.is_ours:
+            if frame.is_model:
                 message = str(self.evaluate(named.args[0], frame))
             named = named.func
         kind = self.evaluate(named, frame) if isinstance(named, ast.Name | ast.Attribute) else None
         kind = kind if isinstance(kind, type) else type(kind)
-        self.dead_end(message, kind if issubclass(kind, Exception) else None)
+        self.state.dead_end(message, kind if issubclass(kind, Exception) else None)
 
     def _import(self, node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
         for each in node.names:
             try:
-                module = importlib.import_module(getattr(node, "module", None) or each.name)
+                module: Object = importlib.import_module(getattr(node, "module", None) or each.name)
             except ImportError as error:
-                self.dead_end(str(error), ImportError)
+                self.state.dead_end(str(error), ImportError)
             name = each.asname or each.name.partition(".")[0]
             if isinstance(node, ast.ImportFrom):
-                module = attributes.get(self, module, each.name)
+                module = attributes.get(self.state, module, each.name)
             elif not each.asname:
                 module = importlib.import_module(name)
-            self.assign(ast.Name(name), module, frame)
+            self.reader.assignments.assign(ast.Name(name), module, frame)

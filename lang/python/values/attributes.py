@@ -5,17 +5,20 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from types import FunctionType, ModuleType
+from typing import Any
 
 import numpy as np
 
 from chad.lang import nested
+from chad.lang.compiled import Compiled
 from chad.lang.errors import suggestion
 from chad.lang.python.values import classes, containers, libraries, lists, result_types
 from chad.lang.python.values.classes import MISSING
-from chad.lang.python.values.objects import Box, Builtin, Lookalike, Number, Object, Rows
+from chad.lang.python.values.objects import Box, Builtin, Instance, Lookalike, Number, Object, Rows
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
 from chad.lang.python.values.state import ReaderState
 
@@ -119,8 +122,10 @@ def get(state: ReaderState, owner: Object, name: str) -> Object:
                 + (suggestion(name, known) or "; the manual lists what is")
             )
         return bound(name, METHODS[kind, name], owner)
-    if isinstance(owner, Box) and isinstance(fields := state.store.read(owner.cell), dict):
-        if name in fields and not _is_own_descriptor(state.member(kind, name)):
+    if isinstance(owner, Instance):
+        if name in (fields := state.store.entries(owner)) and not _is_own_descriptor(
+            state.member(kind, name)
+        ):
             if state.special_method(owner, "__getattribute__"):
                 state.fail(f"`{kind.__name__}` has its own `__getattribute__`; use plain fields")
             return fields[name]
@@ -129,8 +134,7 @@ def get(state: ReaderState, owner: Object, name: str) -> Object:
     if hasattr(kind, "_fields") and name == "_replace":
         return Builtin(name, partial(_replaced, owner))
     if hasattr(kind, "_fields") and name == "_asdict":
-        fields = dict(zip(owner._fields, owner, strict=True))
-        return Builtin(name, lambda state: state.new_box(dict, fields))
+        return Builtin(name, lambda state: state.new_dict(_fields_of(owner)))
     if isinstance(owner, ModuleType) and libraries.has_fixed_attributes(owner):
         value = getattr(owner, name, MISSING)
     else:
@@ -143,11 +147,16 @@ def get(state: ReaderState, owner: Object, name: str) -> Object:
     return value
 
 
+def _fields_of(named_tuple: Any) -> dict[str, Object]:
+    return dict(zip(named_tuple._fields, named_tuple, strict=True))
+
+
 def _replaced(owner: Object, state: ReaderState, /, **named: Object) -> Object:
-    for name in named.keys() - set(owner._fields):
+    """Model the `_replace` of a named tuple."""
+    fields = _fields_of(owner)
+    for name in named.keys() - fields.keys():
         state.dead_end(f"`{type(owner).__name__}` has no field `{name}`", ValueError)
-    fields = dict(zip(owner._fields, owner, strict=True)) | named
-    return nested.tuple_like(type(owner), list(fields.values()))
+    return nested.tuple_like(type(owner), list((fields | named).values()))
 
 
 def _distribution(owner: Object, name: str) -> Object:
@@ -157,7 +166,7 @@ def _distribution(owner: Object, name: str) -> Object:
 
 
 def _of_string(
-    method: Object, state: ReaderState, /, *arguments: Object, **keywords: Object
+    method: Callable[..., Object], state: ReaderState, /, *arguments: Object, **keywords: Object
 ) -> Object:
     def constant(value: Object) -> Object:
         if lists.is_list(value):
@@ -169,7 +178,7 @@ def _of_string(
         found = method(*given, **named)
     except (LookupError, TypeError, ValueError) as error:
         state.dead_end(str(error), type(error))
-    return state.new_box(list, tuple(found)) if isinstance(found, list) else found
+    return state.new_list(tuple(found)) if isinstance(found, list) else found
 
 
 def _is_own_descriptor(member: Object) -> bool:
@@ -195,7 +204,7 @@ def _of_object(state: ReaderState, owner: Object, kind: type, name: str) -> Obje
         if isinstance(member, cached_property) and isinstance(owner, Box):
             put(state, owner, name, found := state.call(member.func, owner), directly=True)
             return found
-        if isinstance(member, FunctionType) or hasattr(type(member), "_when_read"):
+        if isinstance(member, FunctionType | Compiled):
             shadow = partial(_own_attribute, owner, name)
             can_shadow = is_live and hasattr(owner, "__dict__")
             if not can_shadow or outside.guarded((id(owner), "own", name), shadow) is MISSING:
@@ -217,7 +226,7 @@ def put(
     state: ReaderState, owner: Object, name: str, value: Object, directly: bool = False
 ) -> None:
     """Assign to an attribute. `directly` passes over `__setattr__`, as a frozen dataclass does."""
-    if not (isinstance(owner, Box) and owner.kind not in (list, dict)):
+    if not isinstance(owner, Instance):
         state.fail("only a field of a dataclass can be assigned to; return the new value instead")
     member, title = state.member(owner.kind, name), owner.kind.__name__
     if not directly and classes.is_generated(state.member(owner.kind, "__setattr__")):
@@ -232,4 +241,4 @@ def put(
     elif not (owner.kind.__dictoffset__ or inspect.ismemberdescriptor(member)):
         state.dead_end(f"`{title}` has no slot for `{name}`", AttributeError)
     else:
-        state.store.write(owner.cell, {**state.store.read(owner.cell), name: value})
+        state.store.write(owner.cell, {**state.store.entries(owner), name: value})

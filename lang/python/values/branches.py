@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from chad.lang import ir
+from chad.lang.errors import CompileError
 from chad.lang.ir import Atom
 from chad.lang.ir.scopes import Scope
 from chad.lang.python.values import trees
-from chad.lang.python.values.objects import UNBOUND, Cell, DeadEndError, Object, Partial
+from chad.lang.python.values.objects import UNBOUND, Cell, Conditional, DeadEndError, Object, Poison
 from chad.lang.python.values.state import ReaderState
 from chad.lang.python.values.store import Changes, Region
 
@@ -40,15 +41,14 @@ def branch(state: ReaderState, test: Atom, side: Callable[[bool], object]) -> No
 def choose(state: ReaderState, test: Atom, side: Callable[[bool], Object]) -> Object:
     result = Cell(UNBOUND, "the value of this expression")
     branch(state, test, lambda holds: state.store.put(result, side(holds)))
-    return state.store.sound(result.content)
+    return state.store.readable(result.content)
 
 
-AT_EACH_STEP = "at each step of a loop"
-
-
-def differs(cell: Cell, where: str) -> str:
+def differs(cell: Cell, where: str, error: type[CompileError] = CompileError) -> Poison:
+    """Return the poison for a cell whose contents on two paths cannot be merged."""
     name = f"`{cell.key}`" if isinstance(cell.key, str) and cell.key.isidentifier() else "this"
-    return f"{name} is not the same kind of value {where}; give it one type and number of axes"
+    problem = f"{name} is not the same kind of value {where}; give it one type and number of axes"
+    return Poison(problem, error=error)
 
 
 def _merge(
@@ -69,7 +69,7 @@ def _merge(
     _even_out_appends(cells, [changes for _, changes in sides])
     for side in sides:
         with at_end_of(*side):
-            frozen.append({cell: trees.freeze(state, cell.content) for cell in cells})
+            frozen.append({cell: trees.snapshot(state, cell.content) for cell in cells})
             stamps.append({cell: cell.defined_in for cell in cells})
     forms: dict[Cell, trees.Tree] = {}
     for cell in cells:
@@ -78,7 +78,7 @@ def _merge(
                 frozen[0][cell], frozen[1][cell], differs(cell, "on both sides of an `if`")
             )
         except trees.MismatchError as mismatch:
-            forms[cell] = trees.Tree("poison", mismatch.args[0])
+            forms[cell] = trees.Tree("poison", value=mismatch.poison)
 
     atoms, shared = [], set()
     for (scope, _), own in zip(sides, frozen, strict=True):
@@ -90,29 +90,29 @@ def _merge(
     joined = builder.end_branches(
         test, [scope for scope, _ in sides], list(zip(*atoms, strict=True))
     )
-    thawing = trees.Thawing(state, iter(joined).__next__, older_than)
+    unflattener = trees.Unflattener(state, iter(joined).__next__, older_than)
     for cell in cells:
-        store.put(cell, thawing.value(forms[cell]))
+        store.put(cell, unflattener.value(forms[cell]))
         if stamps[0][cell] is stamps[1][cell]:
             cell.defined_in = stamps[0][cell]
-    thawing.link(shared)
+    unflattener.link(shared)
 
 
 def _even_out_appends(cells: list[Cell], sides: list[Changes]) -> None:
     """An item that only one side appends to a list is there on a condition."""
     for cell in cells:
         ends = [changes.get(cell, (cell.content, cell.defined_in)) for changes in sides]
-        if cell.last and all(isinstance(items, tuple) for items, _ in ends):
-            longest = max(len(items) for items, _ in ends)
-            for changes, (items, stamp) in zip(sides, ends, strict=True):
-                changes[cell] = ((*items, *[UNBOUND] * (longest - len(items))), stamp)
+        lists = [items for items, _ in ends if isinstance(items, tuple)]
+        if cell.last and len(lists) == len(ends):
+            for changes, items, (_, stamp) in zip(sides, lists, ends, strict=True):
+                changes[cell] = ((*items, *[UNBOUND] * (max(map(len, lists)) - len(items))), stamp)
 
 
 def present(state: ReaderState, value: Object, name: str) -> Object:
     """The value of a variable, which Python would have found unbound or None on some paths."""
     if value is UNBOUND:
         state.dead_end(f"`{name}` is read before it is assigned", UnboundLocalError)
-    if isinstance(value, Partial):
+    if isinstance(value, Conditional):
         problem = "is read before it is assigned" if value.unbound else "is None here"
         state.builder.require(
             value.present,

@@ -9,20 +9,23 @@ import numpy as np
 
 from chad.lang import ir, limits
 from chad.lang.ir import Atom
-from chad.lang.python.values import classes, doubts, indexing, lists, result_types, trees
-from chad.lang.python.values.lists import Items
+from chad.lang.python.values import classes, doubts, indexing, lists, result_types, trees, views
+from chad.lang.python.values.decisions import IterateLazily, StackList
 from chad.lang.python.values.objects import (
     Array,
     Box,
     Cell,
     DeadEndError,
-    DictView,
-    Iterator,
+    DictBox,
+    DictViewBox,
+    Items,
+    IteratorBox,
+    LazyItems,
+    ListBox,
     Number,
     Object,
     Poison,
     Rows,
-    Source,
     number,
 )
 from chad.lang.python.values.state import ReaderState
@@ -38,29 +41,29 @@ def length(state: ReaderState, content: Items) -> Atom:
     )
 
 
-def iterator(state: ReaderState, items: Callable[[], Items], *of: Source) -> Box:
-    return state.new_box(Iterator, Source(items, all(each.repeatable for each in of)))
+def iterator(state: ReaderState, items: Callable[[], Items], *of: LazyItems) -> Box:
+    return state.new_iterator(LazyItems(items, all(each.repeatable for each in of)))
 
 
-def source(state: ReaderState, value: Object) -> Source:
+def source(state: ReaderState, value: Object) -> LazyItems:
     """As `iter` does, it takes over an iterator and reads no item yet."""
     if method := state.special_method(value, "__iter__"):
         return source(state, state.call(method, value))
-    if not (isinstance(value, Box) and value.kind in (Iterator, DictView)):
-        return Source(lambda: iterated(state, value))
-    found: Source = state.store.read(value.cell)
-    if value.kind is Iterator:
+    if not (isinstance(value, IteratorBox | DictViewBox)):
+        return LazyItems(lambda: iterated(state, value))
+    found = state.store.lazy_items(value)
+    if isinstance(value, IteratorBox):
         state.store.write(value.cell, Poison("this iterator has been used up; make it a `list`"))
     return found
 
 
-def is_lazy(state: ReaderState, found: Source, key: Hashable) -> bool:
+def is_lazy(state: ReaderState, found: LazyItems, key: Hashable) -> bool:
     """Tell whether `looked_ahead` has found that a generator must make its items one at a time."""
-    return bool(found.each) and (key, "lazily") in state.choices
+    return bool(found.each) and IterateLazily(key) in state.decisions
 
 
 def looked_ahead(
-    state: ReaderState, found: Source, key: Hashable, may_stop: bool
+    state: ReaderState, found: LazyItems, key: Hashable, may_stop: bool
 ) -> tuple[Items, set[Cell]]:
     """Make all of an iterator's items at once, and return them with the cells that this wrote.
 
@@ -74,23 +77,23 @@ def looked_ahead(
             content = found.items()
     except DeadEndError:
         if found.each and may_stop:
-            state.store.choose((key, "lazily"))
+            state.decisions.take(IterateLazily(key))
         raise
     if found.each and (written or (may_stop and any(it.can_fail for it in statements[start:]))):
-        state.store.choose((key, "lazily"))
+        state.decisions.take(IterateLazily(key))
     if written and may_stop:
         state.fail(HAS_EFFECTS)
     return content, written
 
 
 def iterated(state: ReaderState, value: Object) -> Items:
-    lazy = isinstance(value, Box) and value.kind in (Iterator, DictView)
+    lazy = isinstance(value, IteratorBox | DictViewBox)
     if lazy or state.special_method(value, "__iter__"):
         return source(state, value).items()
-    if isinstance(value, Array) or lists.is_list(value):
+    if isinstance(value, Array | ListBox):
         return lists.items(state, value)
-    if isinstance(value, Box) and value.kind is dict:
-        return tuple(state.store.read(value.cell))
+    if isinstance(value, DictBox):
+        return tuple(state.store.entries(value))
     if isinstance(value, range):
         return counted(
             state, ir.constant(value.start), ir.constant(value.stop), ir.constant(value.step)
@@ -123,13 +126,13 @@ def item_at(content: Items, state: ReaderState, index: Atom) -> Object:
     shapes = {
         tuple(
             each.leaf.atom.shape
-            for each in trees.opened(trees.freeze(state, item)).nodes()
+            for each in trees.opened(trees.snapshot(state, item)).nodes()
             if each.leaf
         )
         for item in content
     }
     if len(shapes) != 1:
-        state.freeze_sources(index)
+        state.fix_sources(index)
         state.fail("the items differ in size or kind, so their index must be known while compiling")
     return lists.Table.of(state, content).rows(state).item(index)
 
@@ -153,7 +156,7 @@ def unpacked(state: ReaderState, value: Object, count: int, star: int | None) ->
     found = list(unrolled(state, content, "the number of items to unpack"))
     if star is not None and len(found) >= count - 1:
         end = star + len(found) - count + 1
-        found[star:end] = [state.new_box(list, tuple(found[star:end]))]
+        found[star:end] = [state.new_list(tuple(found[star:end]))]
     if len(found) != count:
         state.dead_end(f"cannot unpack {len(found)} items into {count}", ValueError)
     return found
@@ -185,7 +188,7 @@ def _fixed_slice(state: ReaderState, key: slice) -> slice:
 
 def _position(state: ReaderState, content: Items, key: Object) -> Atom:
     builder, size = state.builder, length(state, content)
-    index = indexing.wrapped(state, state.integer(key, "an index"), size)
+    index = views.wrapped(state, state.integer(key, "an index"), size)
     if (
         isinstance(index, ir.Const)
         and isinstance(size, ir.Const)
@@ -210,8 +213,8 @@ def get(state: ReaderState, owner: Object, key: Object) -> Object:
         if owner is np.c_:
             return state.call(np.column_stack, pieces)
         return state.call(np.concatenate, tuple(state.call(np.atleast_1d, each) for each in pieces))
-    if isinstance(owner, Box) and owner.kind is dict:
-        entries, key = state.store.read(owner.cell), key_of(state, key)
+    if isinstance(owner, DictBox):
+        entries, key = state.store.entries(owner), key_of(state, key)
         return (
             entries[key]
             if key in entries
@@ -219,7 +222,7 @@ def get(state: ReaderState, owner: Object, key: Object) -> Object:
         )
     if isinstance(owner, Box) and (last := owner.cell.last) and type(key) is int and key == -1:
         held = last.content
-        if state.store.loops and not (isinstance(held, Poison) and not held.choice):
+        if state.store.loops and not (isinstance(held, Poison) and not held.decision):
             return state.store.read(last)
     if isinstance(owner, Array) and not (owner.lists and isinstance(key, slice)):
         found = indexing.read(state, indexing.place(state, owner, key))
@@ -228,7 +231,7 @@ def get(state: ReaderState, owner: Object, key: Object) -> Object:
     if isinstance(owner, str) or is_opaque(owner):
         key = _fixed_slice(state, key) if isinstance(key, slice) else key_of(state, key)
         try:
-            return owner[key] if type(owner) is str else state.outside.computed(getitem, owner, key)
+            return state.outside.computed(getitem, owner, key)
         except (LookupError, TypeError) as error:
             state.dead_end(f"{state.describe(owner)} has no item {key!r}", type(error))
     if not (isinstance(owner, tuple | range | Rows) or lists.is_list(owner)):
@@ -239,37 +242,37 @@ def get(state: ReaderState, owner: Object, key: Object) -> Object:
     if isinstance(content, tuple):
         part: Items = content[_fixed_slice(state, key)]
     else:
-        start, step, count = indexing.span(state, key, content.length)
+        start, step, count = views.span(state, key, content.length)
         apply, item = state.builder.apply, content.item
         part = Rows(count, lambda index: item(apply("add", start, apply("multiply", step, index))))
     return as_list(state, part) if lists.is_list(owner) else part
 
 
-def as_list(state: ReaderState, content: Items) -> Box:
+def as_list(state: ReaderState, content: Items) -> ListBox:
     """A new list, of the items as they are now."""
     if isinstance(content, Rows):
         short = isinstance(content.length, ir.Const) and content.length.value <= 16
         content = (
             unrolled(state, content, "") if short else lists.Table.of(state, content).rows(state)
         )
-    return state.new_box(list, content)
+    return state.new_list(content)
 
 
 def array_under(state: ReaderState, owner: Object, key: Object) -> Array | None:
     """The array that an assignment to this item writes to, if it is one."""
-    if isinstance(owner, Box) and owner.kind is list and not isinstance(key, slice):
-        content = state.store.sound(state.store.peek(owner.cell))
+    if isinstance(owner, ListBox) and not isinstance(key, slice):
+        content = state.store.readable(state.store.peek(owner.cell))
         if (
             isinstance(content, tuple)
             and isinstance(key, Number)
             and not isinstance(key.atom, ir.Const)
         ):
-            if (owner.cell.key, "stacked") not in state.choices and all(
+            if StackList(owner.cell.key) not in state.decisions and all(
                 map(lists.is_number, content)
             ):
-                state.store.choose((owner.cell.key, "stacked"))
+                state.decisions.take(StackList(owner.cell.key))
         if isinstance(content, Rows):
-            content = state.store.read(owner.cell)
+            state.store.read(owner.cell)
             if content.array is None or len(content.array.shape) > 1:
                 return None  # to replace a row is not to write to it
             state.store.about_to_change(owner.cell)
@@ -281,7 +284,7 @@ def array_under(state: ReaderState, owner: Object, key: Object) -> Array | None:
 
 def forget_last(state: ReaderState, owner: Object) -> None:
     if isinstance(owner, Box) and (last := owner.cell.last):
-        if not isinstance(last.content, Poison) or last.content.choice:
+        if not isinstance(last.content, Poison) or last.content.decision:
             state.store.overwrite(last, Poison())
 
 
@@ -292,9 +295,9 @@ def put(state: ReaderState, owner: Object, key: Object, value: Object) -> None:
     elif array := array_under(state, owner, key):
         indexing.write(state, indexing.place(state, array, key), value)
         forget_last(state, owner)
-    elif isinstance(owner, Box) and owner.kind is dict:
-        state.store.write(owner.cell, {**state.store.read(owner.cell), key_of(state, key): value})
-    elif isinstance(owner, Box) and owner.kind is list:
+    elif isinstance(owner, DictBox):
+        state.store.write(owner.cell, {**state.store.entries(owner), key_of(state, key): value})
+    elif isinstance(owner, ListBox):
         content = list(unrolled(state, lists.items(state, owner), "the length of this list"))
         if isinstance(key, slice):
             content[_fixed_slice(state, key)] = unrolled(
@@ -310,12 +313,12 @@ def put(state: ReaderState, owner: Object, key: Object, value: Object) -> None:
 
 
 def delete(state: ReaderState, owner: Object, key: Object) -> None:
-    if isinstance(owner, Box) and owner.kind is dict:
+    if isinstance(owner, DictBox):
         get(state, owner, key)
-        entries = dict(state.store.read(owner.cell))
+        entries = dict(state.store.entries(owner))
         del entries[key_of(state, key)]
         state.store.write(owner.cell, entries)
-    elif isinstance(owner, Box) and owner.kind is list:
+    elif isinstance(owner, ListBox):
         content = list(unrolled(state, lists.items(state, owner), "the length of this list"))
         if isinstance(key, slice):
             del content[_fixed_slice(state, key)]

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from chad.lang import ir
 from chad.lang.ir import I64, Atom
@@ -21,6 +21,8 @@ from chad.lang.python.values.objects import Array, Doubt, Doubts, Number, Object
 
 if TYPE_CHECKING:
     from chad.lang.python.values.state import ReaderState
+
+_Value = TypeVar("_Value")
 
 NONE: Doubts = frozenset()
 Values = frozenset[int] | None  # the integers that something can be. None stands for any.
@@ -64,10 +66,10 @@ def of(value: Object) -> Doubts:
     return value.cell.doubts if isinstance(value, Array) else getattr(value, "doubts", NONE)
 
 
-def given(state: ReaderState, value: Object, doubts: Doubts) -> Object:
+def given(state: ReaderState, value: _Value, doubts: Doubts) -> _Value:
     """Return a number or a new array with these doubts, if it holds floats."""
     if doubts and isinstance(value, Number) and value.atom.dtype.is_float:
-        return replace(value, doubts=doubts)
+        return cast(_Value, replace(value, doubts=doubts))
     if doubts and isinstance(value, Array) and state.dtype(value).is_float:
         value.cell.doubts = value.cell.doubts or doubts
     return value

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import EllipsisType
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from chad.lang import ir
 from chad.lang.arrays import notation
 from chad.lang.arrays.values import Shape, Tensor
 from chad.lang.ir import BOOL, F64, I64, ONE, ZERO, Atom, Const
-from chad.lang.python.values import doubts, lists, loops, numbers, python_numbers
+from chad.lang.python.values import doubts, lists, loops, numbers, python_numbers, views
 from chad.lang.python.values.objects import (
     Array,
     Axis,
@@ -20,146 +20,11 @@ from chad.lang.python.values.objects import (
     Doubt,
     Number,
     Object,
-    number,
-    whole_axes,
 )
 from chad.lang.python.values.state import ReaderState
-from chad.lang.python.values.unused_values import Subscript, assert_at
 
 # Older versions allow `x[0] = y` for a `y` of the shape (1,).
 _ELEMENTS_ARE_STRICT = np.lib.NumpyVersion(np.__version__) >= "2.4.0"
-_FARTHEST = 1 << 61  # no axis is this long, and sums of such numbers still fit 64 bits
-
-
-def wrapped(state: ReaderState, index: Atom, size: Atom) -> Atom:
-    """A negative index counts from the end."""
-    builder = state.builder
-    behind = builder.apply("less", index, ZERO)
-    if behind is ir.FALSE:
-        return index
-    return builder.apply("where", behind, builder.apply("add", index, builder.length(size)), index)
-
-
-def _checked(state: ReaderState, array: Array, axis: int, index: Atom) -> Atom:
-    """Assert that an index is within its axis, unless the IR's own check will do.
-
-    That check is against the memory, so it is not enough for a part of an axis. It is also lost
-    with a value that is not used; see `unused_values`.
-    """
-    builder, size = state.builder, array.shape[axis]
-    sizes = state.store.held(array.cell).shape
-    whole = any(
-        each == Axis(ZERO, axis) and size is own
-        for each, own in zip(array.axes, sizes, strict=True)
-    )
-    if builder.within([index], (size,), here=True):
-        return index
-    if whole and assert_at(builder.location) not in state.choices:
-        state.store.subscripts.append(Subscript(builder.location, index, size))
-    else:
-        inside = builder.is_within(index, size)
-        builder.require(
-            inside,
-            "index out of bounds",
-            "{} on an axis of size {}",
-            (index, builder.length(size)),
-            raises=IndexError,
-        )
-    return index
-
-
-def span(state: ReaderState, part: slice, size: Atom) -> tuple[Atom, Atom, Atom]:
-    """The start, step and length of a slice, which is cut to fit as in Python."""
-    builder, apply = state.builder, state.builder.apply
-    step = (
-        1
-        if part.step is None
-        else _limited(state.known(_limited(part.step), "the step of a slice"))
-    )
-    if not step:
-        state.dead_end("the step of a slice cannot be zero", ValueError)
-    if (part.start, part.stop, step) == (None, None, 1):
-        return ZERO, ONE, size
-    length, lowest = builder.length(size), ir.constant(0 if step > 0 else -1)
-    highest = apply("add", length, lowest)
-
-    def end(given: Object, is_low: bool) -> Atom:
-        """An end that is beyond the other gives an empty slice, so each is cut on one side only."""
-        if given is None:
-            return lowest if is_low else highest
-        index = state.integer(_limited(given), "the end of a slice")
-        if (
-            size in state.long_axes
-            and isinstance(index, Const)
-            and (is_low, index.value) in _NEAR_ENDS
-        ):
-            builder.require(
-                apply("less_equal", ir.constant(abs(index.value)), size), "this axis is too short"
-            )
-        index = wrapped(state, index, size)
-        return apply("max", index, lowest) if is_low else apply("min", index, highest)
-
-    start, stop = end(part.start, step > 0), end(part.stop, step < 0)
-    distance = apply("subtract", *((stop, start) if step > 0 else (start, stop)))
-    count = apply(
-        "floor_divide", apply("add", distance, ir.constant(abs(step) - 1)), ir.constant(abs(step))
-    )
-    if part.start is not None and part.stop is not None:
-        ends = (state.integer(_limited(each), "an end") for each in (part.stop, part.start))
-        if operator.sub(*map(builder.ranges.polynomial, ends)).constant == 1:
-            count = apply("min", count, ONE)  # so that `x[i : i + 1]` is known to broadcast
-    return start, ir.constant(step), count
-
-
-def _limited(given: Object) -> Object:
-    """Replace a huge number in a slice by one that selects the same, and cannot overflow."""
-    return max(-_FARTHEST, min(given, _FARTHEST)) if type(given) is int else given
-
-
-_NEAR_ENDS = {(False, 1), (False, 2), (True, -1), (True, -2)}  # so that `x[:1]` has a size of 1
-
-
-def viewed(
-    state: ReaderState, array: Array, moves: Sequence[Axis], shape: Sequence[Atom]
-) -> Object:
-    """`moves` say where the new view lies along each axis of the old."""
-    apply, axes = state.builder.apply, []
-    for each in array.axes:
-        if each.own is not None:
-            move = moves[each.own]
-            start = apply("add", each.start, apply("multiply", each.step, move.start))
-            each = (
-                Axis(start)
-                if move.own is None
-                else Axis(start, move.own, apply("multiply", each.step, move.step))
-            )
-        axes.append(each)
-    depth = sum(move.own is not None for move in moves[: array.lists])
-    weak = array.weak and array.lists == len(array.shape)
-    return Array(array.cell, tuple(shape), tuple(axes), depth, weak, read_only=array.read_only)
-
-
-def value_of(state: ReaderState, view: Array) -> Object:
-    if view.shape:
-        return view
-    atom = state.elements(view)
-    return number(atom, view.weak and atom.dtype in (ir.F64, I64, BOOL))
-
-
-def row_view(state: ReaderState, array: Array, indices: Sequence[Atom]) -> Array:
-    moves = [Axis(_checked(state, array, axis, each)) for axis, each in enumerate(indices)]
-    rest = array.shape[len(indices) :]
-    view: Array = viewed(state, array, [*moves, *whole_axes(len(rest))], rest)
-    return view
-
-
-def picked(state: ReaderState, array: Array, indices: Sequence[Atom]) -> Object:
-    return value_of(state, row_view(state, array, indices))
-
-
-def transposed(state: ReaderState, array: Array, order: Sequence[int]) -> Object:
-    moves = [Axis(ZERO, order.index(axis)) for axis in range(len(order))]
-    return viewed(state, array, moves, [array.shape[axis] for axis in order])
 
 
 @dataclass(frozen=True)
@@ -179,14 +44,15 @@ class Place:
     def locate(self, state: ReaderState, at: Shape) -> list[Atom]:
         if self.selection:
             at = tuple(
-                _checked(state, self.view, *pair) for pair in enumerate(self.selection.locate(at))
+                views.checked(state, self.view, *pair)
+                for pair in enumerate(self.selection.locate(at))
             )
         return self.view.locate(state.builder, at)
 
 
-def _expanded(state: ReaderState, array: Array, key: Object) -> list[Object]:
+def _expanded(state: ReaderState, array: Array, key: Object) -> list[slice | Atom | _Mask | None]:
     """A key for each axis. Index arrays and integers become atoms, and masks index arrays."""
-    builder, keys = state.builder, list[Object]()
+    builder, keys = state.builder, list[slice | Atom | _Mask | EllipsisType | None]()
     for each in key if type(key) is tuple else (key,):
         if each is None or each is Ellipsis or isinstance(each, slice):
             keys.append(each)
@@ -211,7 +77,7 @@ def _expanded(state: ReaderState, array: Array, key: Object) -> list[Object]:
     if gathers and not spare and picks[0] < at < picks[-1] and picks[0]:
         state.fail("this `...` stands for no axis, and yet reorders the result; leave it out")
     keys[at : at + 1] = [slice(None)] * spare
-    return keys
+    return [each for each in keys if each is not Ellipsis]
 
 
 def _gathers(keys: Sequence[Object]) -> bool:
@@ -245,17 +111,21 @@ def place(state: ReaderState, array: Array, key: Object) -> Place:
         size = array.shape[len(moves)] if each is not None else ONE
         each = each.indices(state, size) if isinstance(each, _Mask) else each
         if isinstance(each, slice):
-            start, step, size = span(state, each, size)
+            start, step, size = views.span(state, each, size)
             moves.append(Axis(start, len(shape), step))
         elif each is not None and not gathers:
-            moves.append(Axis(_checked(state, array, len(moves), wrapped(state, each, size))))
+            moves.append(
+                Axis(views.checked(state, array, len(moves), views.wrapped(state, each, size)))
+            )
             continue
         elif each is not None:
             moves.append(Axis(ZERO, len(shape)))
-        is_pick = each is not None and not isinstance(each, slice)
-        subscripts.append(Tensor(_all_wrapped(state, each, size)) if is_pick else notation.Span())
+        if each is None or isinstance(each, slice):
+            subscripts.append(notation.Span())
+        else:
+            subscripts.append(Tensor(_all_wrapped(state, each, size)))
         shape.append(size)
-    view = viewed(state, array, moves, shape)
+    view = views.viewed(state, array, moves, shape)
     given = key if type(key) is tuple else (key,)
     if not gathers:
         is_element = not (shape or any(each is Ellipsis for each in given))
@@ -267,13 +137,13 @@ def place(state: ReaderState, array: Array, key: Object) -> Place:
 
 def _all_wrapped(state: ReaderState, indices: Atom, size: Atom) -> Atom:
     return state.builder.array(
-        indices.shape, lambda at: wrapped(state, state.builder.index(indices, at), size)
+        indices.shape, lambda at: views.wrapped(state, state.builder.index(indices, at), size)
     )
 
 
 def read(state: ReaderState, part: Place) -> Object:
     if part.selection is None:
-        return value_of(state, part.view)
+        return views.value_of(state, part.view)
     return state.wrap(
         state.build(part.shape, lambda at: state.store.part(part.view.cell, part.locate(state, at)))
     )

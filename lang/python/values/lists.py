@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import TypeGuard
 
 import numpy as np
 
@@ -13,35 +14,36 @@ from chad.lang.arrays import notation
 from chad.lang.arrays.library import BUILTINS
 from chad.lang.arrays.values import Tensor, Value, atoms, tuple_of
 from chad.lang.ir import I64, Atom
-from chad.lang.python.values import doubts, trees
+from chad.lang.python.values import doubts, trees, views
 from chad.lang.python.values.objects import (
     UNBOUND,
     Array,
     Box,
     Cell,
+    Items,
+    ListBox,
     Number,
     Object,
     Poison,
     Rows,
+    as_items,
+    is_conditional_item,
     is_optional,
 )
 from chad.lang.python.values.state import ReaderState
 
-Items = tuple[Object, ...] | Rows
 _UNLIKE = "the items of this list are not alike, so its length must be known while compiling"
 _SHARING = "the items of this list may be the same array; make it of `.copy()`s"
 
 
-def is_list(value: Object) -> bool:
-    return (isinstance(value, Box) and value.kind is list) or (
-        isinstance(value, Array) and value.lists > 0
-    )
+def is_list(value: Object) -> TypeGuard[ListBox | Array]:
+    return (isinstance(value, ListBox)) or (isinstance(value, Array) and value.lists > 0)
 
 
-def items(state: ReaderState, value: Box | Array) -> Items:
+def items(state: ReaderState, value: ListBox | Array) -> Items:
     if isinstance(value, Array):
-        return state.rows_of(value)
-    return _settled(state, state.store.read(value.cell))
+        return views.rows_of(state, value)
+    return _settled(state, state.store.items(value))
 
 
 def _settled(state: ReaderState, content: Items) -> Items:
@@ -65,10 +67,10 @@ def positions(state: ReaderState, mask: Atom) -> Atom:
     return state.build([count], lambda at: builder.index(order, at))
 
 
-def _frozen(state: ReaderState, item: Object) -> trees.Tree:
+def _snapshot(state: ReaderState, item: Object) -> trees.Tree:
     """A list of numbers, or of such lists, counts as an array."""
     depth, inner, cells = 0, item, frozenset[Cell]()
-    while isinstance(inner, Box) and inner.kind is list:
+    while isinstance(inner, ListBox):
         content = items(state, inner)
         if isinstance(content, Rows) and content.array:
             inner = content.array
@@ -76,13 +78,13 @@ def _frozen(state: ReaderState, item: Object) -> trees.Tree:
             depth, inner = depth + 1, content[0]
         else:
             break
-    tree = trees.freeze(state, inner)
+    tree = trees.snapshot(state, inner)
     if inner is item or not tree.leaf:
-        return tree if inner is item else trees.freeze(state, item)
-    cells = trees.freeze(state, item).all_cells()
+        return tree if inner is item else trees.snapshot(state, item)
+    cells = trees.snapshot(state, item).all_cells()
     depth += inner.lists if isinstance(inner, Array) else 0
     whole = state.new_array(state.numeric(item).atom, depth, tree.leaf.weak)
-    return replace(trees.freeze(state, whole), cells=cells)
+    return replace(trees.snapshot(state, whole), cells=cells)
 
 
 @dataclass(frozen=True)
@@ -99,14 +101,16 @@ class Table:
         if isinstance(content, Rows):
             return cls._of_rows(state, content)
         there = [each for each in content if each is not UNBOUND]
-        flags = [each.present if is_optional(each) else ir.TRUE for each in there]
-        frozen = [_frozen(state, each.value if is_optional(each) else each) for each in there]
-        form = _common(state, [trees.opened(each) for each in frozen])
-        rows = [trees.leaves(state, form, each) for each in frozen]
+        flags = [each.present if is_conditional_item(each) else ir.TRUE for each in there]
+        snapshot = [
+            _snapshot(state, each.value if is_conditional_item(each) else each) for each in there
+        ]
+        form = _common(state, [trees.opened(each) for each in snapshot])
+        rows = [trees.leaves(state, form, each) for each in snapshot]
         columns = [state.stack(column) for column in zip(*rows, strict=True)]
         present = None if set(flags) == {ir.TRUE} else state.stack(flags)
         return cls(
-            form, columns, frozenset().union(*(each.all_cells() for each in frozen)), present
+            form, columns, frozenset().union(*(each.all_cells() for each in snapshot)), present
         )
 
     @classmethod
@@ -114,8 +118,8 @@ class Table:
         forms: list[trees.Tree] = []
 
         def element(index: Atom) -> Value:
-            forms.append(trees.opened(frozen := _frozen(state, rows.item(index))))
-            return tuple_of([*map(Tensor, trees.leaves(state, forms[0], frozen))])
+            forms.append(trees.opened(snapshot := _snapshot(state, rows.item(index))))
+            return tuple_of([*map(Tensor, trees.leaves(state, forms[0], snapshot))])
 
         columns = atoms(notation.build_axis(state.context, rows.length, element))
         return cls(forms[0], columns, forms[0].all_cells())
@@ -132,21 +136,21 @@ class Table:
     def rows(self, state: ReaderState) -> Rows:
         columns, form = self.compacted(state).columns, self.form
         if form.leaf:
-            lists = 1 + (form.kind[1][1] if isinstance(form.kind, tuple) else 0)
+            lists = 1 + form.lists
             array = state.new_array(columns[0], lists, form.leaf.weak)
             array.cell.links.update((each, each.content) for each in self.cells)
             array.cell.doubts = doubts.about(columns[0], doubts.values_of([form.leaf]))
             array.cell.locked = _SHARING * bool(self.cells)
-            return state.rows_of(array)
+            return views.rows_of(state, array)
         watcher = Cell(None, links={each: each.content for each in self.cells})
 
         def item(index: Atom) -> Object:
-            state.store.sound(state.store.peek(watcher))
-            thawing = trees.Thawing(
+            state.store.readable(state.store.peek(watcher))
+            unflattener = trees.Unflattener(
                 state, (state.builder.index(each, [index]) for each in columns).__next__, 0
             )
-            value = thawing.value(form)
-            for cell in thawing.cells:
+            value = unflattener.value(form)
+            for cell in unflattener.cells:
                 cell.links.update(watcher.links)
                 cell.locked = "an item of a list of tuples cannot be changed; take a `.copy()`"
             return value
@@ -158,17 +162,18 @@ class Table:
 
 def _common(state: ReaderState, forms: Sequence[trees.Tree]) -> trees.Tree:
     try:
-        return reduce(lambda a, b: trees.common(a, b, _UNLIKE), forms, forms[0])
+        return reduce(lambda a, b: trees.common(a, b, Poison(_UNLIKE)), forms, forms[0])
     except trees.MismatchError as mismatch:
-        state.store.sound(mismatch.args[0])
+        state.store.readable(mismatch.poison)
         raise
 
 
 class Appended:
     """What one iteration of a loop appends to a list."""
 
-    def __init__(self, state: ReaderState, content: Items) -> None:
-        self._run, self._table = state, Table.of(state, state.store.sound(content) or (0.0,))
+    def __init__(self, state: ReaderState, content: Object) -> None:
+        content = as_items(state.store.readable(content))
+        self._state, self._table = state, Table.of(state, content or (0.0,))
         present = self._table.present if content else state.builder.fill([ir.ONE], ir.FALSE)
         self.atoms = [*self._table.columns, *([present] if present else [])]
         self._is_one = isinstance(content, tuple) and len(content) <= 1
@@ -176,7 +181,7 @@ class Appended:
             self.atoms = [state.builder.index(each, [ir.ZERO]) for each in self.atoms]
 
     def stacked(self, found: list[Atom]) -> Table:
-        builder, count = self._run.builder, len(self._table.columns)
+        builder, count = self._state.builder, len(self._table.columns)
         if not self._is_one:
             found = [
                 builder.reshape(each, [builder.count(each.shape[:2]), *each.shape[2:]])
@@ -217,7 +222,7 @@ def extend(state: ReaderState, cell: Cell, more: Items | Table) -> None:
     store = state.store
     store.about_to_change(cell)
     store.use(cell).appended = True
-    store.put(cell, joined(state, store.sound(store.peek(cell)), more))
+    store.put(cell, joined(state, as_items(store.readable(store.peek(cell))), more))
     if cell.last and not isinstance(more, Table):
         store.overwrite(cell.last, more[-1] if more and isinstance(more, tuple) else Poison())
 
@@ -241,7 +246,7 @@ def repeated(state: ReaderState, content: Items, count: Atom) -> Items:
         if len(content) == 1:
             element = state.scalar(content[0], "a repeated list")
             array = state.new_array(builder.fill([count], element.atom), 1, element.weak)
-            return state.rows_of(doubts.given(state, array, element.doubts))
+            return views.rows_of(state, doubts.given(state, array, element.doubts))
         content = Table.of(state, content).rows(state)
     if not (content.array and len(content.array.shape) == 1):
         state.fail("`*` would repeat the same rows; use a comprehension, or `np.array` to multiply")

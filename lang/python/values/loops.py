@@ -15,6 +15,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from chad.lang import ir
 from chad.lang.arrays import coercion
@@ -23,18 +24,19 @@ from chad.lang.ir.builder import RaggedError
 from chad.lang.ir.regions import Steps
 from chad.lang.ir.replay import Replay
 from chad.lang.python.values import doubts, lists, numbers, python_numbers, trees
-from chad.lang.python.values.branches import AT_EACH_STEP, branch, differs
+from chad.lang.python.values.branches import branch, differs
+from chad.lang.python.values.decisions import Carry, PeelForSize
 from chad.lang.python.values.numbers import promoted
-from chad.lang.python.values.objects import Cell, Number, Object, Poison
+from chad.lang.python.values.objects import Cell, ChangesKindError, Number, Object, Poison, as_atom
 from chad.lang.python.values.state import ReaderState
 from chad.lang.python.values.store import Pattern, Redirected, Region, Summing, Use, WrongModeError
-
-_FIRST_STEP_APART = "first step apart"
 
 
 @dataclass
 class _Mode:
-    name: str
+    """How a loop treats one cell from outside it. The names are listed at the top of this file."""
+
+    name: Literal["sum", "append", "private", "rows", "state"]
     form: trees.Tree | None = None  # of a state, once it is known
     poison: Poison | None = None  # of a private cell
     # For rows: the axis that follows the index, how far ahead it is, and the axes that stay.
@@ -51,7 +53,7 @@ def repeat(
     name: str = "",
 ) -> None:
     """`until` is a bound, or a cell that holds whether to go on, and which the body sets."""
-    if (key, _FIRST_STEP_APART) in state.choices:
+    if PeelForSize(key) in state.decisions:
         until, body = _after_first_step(state, until, body)
     _Loop(state, key, until, body, name).write()
 
@@ -65,7 +67,11 @@ def _after_first_step(
     size is computed there, this first step is what finds that size.
     """
     apply = state.builder.apply
-    runs = state.store.read(until) if isinstance(until, Cell) else apply("greater", until, ZERO)
+    runs = (
+        as_atom(state.store.read(until))
+        if isinstance(until, Cell)
+        else apply("greater", until, ZERO)
+    )
     branch(state, runs, lambda holds: holds and body(ZERO))
     if isinstance(until, Cell):
         return until, body
@@ -97,10 +103,10 @@ class _Loop:
                 if attempt.settles() and attempt.finish():
                     return
             except WrongModeError as error:
-                if error.args[0] is not attempt.region:
+                if error.loop is not attempt.region:
                     raise
-                self.modes[error.args[1]] = _Mode("state")
-                self.uses[error.args[1]] = Use(read=True, patched=True, pattern={})
+                self.modes[error.cell] = _Mode("state")
+                self.uses[error.cell] = Use(read=True, patched=True, pattern={})
                 self.shared = set()
 
     def mode_for(self, cell: Cell, use: Use, index: Atom, invariant: Pattern) -> _Mode | None:
@@ -109,11 +115,11 @@ class _Loop:
             return None
         if not others:
             return _Mode("sum" if use.added else "append")
-        choice = (self.key, cell.key)
+        carry = Carry(self.key, cell.key)
         if not (
-            use.read or use.patched or use.added or use.appended or choice in self.state.choices
+            use.read or use.patched or use.added or use.appended or carry in self.state.decisions
         ):
-            return _Mode("private", poison=Poison(choice=choice))
+            return _Mode("private", poison=Poison(decision=carry))
         if not (use.written or isinstance(self.until, Cell)) and isinstance(cell.content, ir.Var):
             ranges, shape = self.builder.ranges, cell.content.shape
             pattern = use.pattern or {}
@@ -160,14 +166,14 @@ class _Attempt:
         return [cell for cell, mode in self.loop.modes.items() if mode.name == name]
 
     def _start(self, cell: Cell) -> trees.Tree:
-        return trees.freeze(self.state, self.store.look(cell, self._invariant(cell)))
+        return trees.snapshot(self.state, self.store.look(cell, self._invariant(cell)))
 
     def _invariant(self, cell: Cell) -> Pattern:
         pattern = self.loop.uses[cell].pattern or {}
         return {axis: at for axis, at in pattern.items() if self.loop.is_outside(at)}
 
     def _open(self, cell: Cell) -> Number:
-        start = self.store.sound(self.store.peek(cell))
+        start = self.store.readable(self.store.peek(cell))
         if isinstance(start, ir.Var | ir.Const):
             return Number(self.builder.open(start))
         total = self.state.numeric(start)
@@ -188,7 +194,7 @@ class _Attempt:
         """Run the body. Gives whether the modes were right, and corrects them if not."""
         loop, builder, store = self.loop, self.builder, self.store
         if isinstance(loop.until, Cell):
-            self.steps.carry(loop.until.content, ir.Name("running"))
+            self.steps.carry(as_atom(loop.until.content), ir.Name("running"))
         carried = [
             self.steps.carry(atom)
             for cell, start in self.starts.items()
@@ -199,15 +205,15 @@ class _Attempt:
             loop.body(self.steps.index)
             builder.location = loop.location
             if isinstance(loop.until, Cell):
-                self.following.append(loop.until.content)
+                self.following.append(as_atom(loop.until.content))
             changed = {cell: cell.content for cell in self.region.uses}
-            ends = {cell: trees.freeze(self.state, cell.content) for cell in self.starts}
+            ends = {cell: trees.snapshot(self.state, cell.content) for cell in self.starts}
             self.ends = ends
             self.end_cells = {each for end in ends.values() for each in end.all_cells()}
             self.overwritten = {
                 cell for cell, row in self.rows.items() if self._is_overwritten(row)
             }
-            self.outputs += [store.sound(row.content) for row in self.rows.values()]
+            self.outputs += [as_atom(store.readable(row.content)) for row in self.rows.values()]
             self.repeats_items = self._appends_twice()
             for cell in self._cells("append"):
                 self.appended[cell] = lists.Appended(self.state, cell.content)
@@ -221,10 +227,10 @@ class _Attempt:
 
     def _enter(self, carried: list[ir.Var]) -> None:
         loop, builder, store = self.loop, self.builder, self.store
-        thawing = trees.Thawing(self.state, iter(carried).__next__, loop.older_than)
+        unflattener = trees.Unflattener(self.state, iter(carried).__next__, loop.older_than)
         for cell, mode in loop.modes.items():
             if mode.name == "state":
-                store.put(cell, thawing.value(mode.form or self.starts[cell]))
+                store.put(cell, unflattener.value(mode.form or self.starts[cell]))
                 self.state.name(cell.content, cell.key)
             elif mode.name == "private":
                 store.put(cell, mode.poison)
@@ -232,7 +238,10 @@ class _Attempt:
                 self.region.appending.add(cell)
                 store.put(cell, ())
             elif mode.name == "rows":
-                array, own = cell.content, builder.apply("add", mode.offset, self.steps.index)
+                array, own = (
+                    as_atom(cell.content),
+                    builder.apply("add", mode.offset, self.steps.index),
+                )
                 pattern = {**mode.fixed, mode.axis: own}
                 self.rows[cell].content = _section(self.state, array, pattern)
                 store.put(cell, Redirected(array, self.rows[cell], pattern, self.region))
@@ -242,8 +251,8 @@ class _Attempt:
                 store.put(
                     cell, Summing(total.atom, self.region, total.weak, self.magnitudes.get(cell))
                 )
-        thawing.link(loop.shared)
-        self.carried_cells = thawing.cells
+        unflattener.link(loop.shared)
+        self.carried_cells = unflattener.cells
 
     def _appends_twice(self) -> bool:
         """Whether two of the items that a step appends, to any lists, may be the same memory."""
@@ -251,7 +260,7 @@ class _Attempt:
         items = [item for each in contents if isinstance(each, tuple) for item in each]
         if len(items) < 2:
             return False
-        memories = [trees.freeze(self.state, item).all_cells() for item in items]
+        memories = [trees.snapshot(self.state, item).all_cells() for item in items]
         return sum(map(len, memories)) > len(frozenset[Cell]().union(*memories))
 
     def _is_overwritten(self, row: Cell) -> bool:
@@ -265,7 +274,7 @@ class _Attempt:
                 continue
             loop.uses[cell] = use
             mode = loop.mode_for(cell, use, self.steps.index, self._invariant(cell))
-            if isinstance(poison := changed.get(cell), Poison) and mode and not poison.choice:
+            if isinstance(poison := changed.get(cell), Poison) and mode and not poison.decision:
                 mode = _Mode("private", poison=poison)
             if mode:
                 loop.modes[cell], settled = mode, False
@@ -286,11 +295,13 @@ class _Attempt:
             before = mode.form or self.starts[cell]
             try:
                 after = _only_older(
-                    trees.common(before, end, differs(cell, AT_EACH_STEP)),
+                    trees.common(
+                        before, end, differs(cell, "at each step of a loop", ChangesKindError)
+                    ),
                     loop.older_than,
                 )
             except trees.MismatchError as mismatch:
-                loop.modes[cell], settled = _Mode("private", poison=mismatch.args[0]), False
+                loop.modes[cell], settled = _Mode("private", poison=mismatch.poison), False
                 continue
             mode.form, settled = after, settled and after.signature == before.signature
         if not settled:
@@ -305,8 +316,8 @@ class _Attempt:
 
     def finish(self) -> bool:
         loop, builder, store, steps = self.loop, self.builder, self.store, self.steps
-        if self._finds_a_size() and (loop.key, _FIRST_STEP_APART) not in self.state.choices:
-            store.choose((loop.key, _FIRST_STEP_APART))
+        if self._finds_a_size() and PeelForSize(loop.key) not in self.state.decisions:
+            self.state.decisions.take(PeelForSize(loop.key))
         with builder.inside(steps.scope):
             for carried, following in zip(steps.states, self.following, strict=True):
                 for sizes in zip(carried.shape, following.shape, strict=True):
@@ -321,22 +332,22 @@ class _Attempt:
             self.state.fail(
                 "the items of this list differ in size; use an array, or sum them as you go"
             )
-        thawing = trees.Thawing(self.state, results.__next__, loop.older_than)
+        unflattener = trees.Unflattener(self.state, results.__next__, loop.older_than)
         for cell, start in self.starts.items():
             store.use(cell, self._invariant(cell)).patched = True
             form, end = loop.modes[cell].form or start, self.ends[cell].leaf
             if self.region.runs and form.leaf and end and not doubts.may_be_integer(end):
                 form = replace(form, leaf=replace(form.leaf, doubts=doubts.NONE))
-            store.put(cell, thawing.value(form))
+            store.put(cell, unflattener.value(form))
         for cell in self.rows:
             self._put_rows(cell, next(results))
         for cell, use in loop.uses.items():
             self._leave(cell, use, loop.modes.get(cell))
-        thawing.link(loop.shared)
+        unflattener.link(loop.shared)
         for cell, items in self.appended.items():
             table = items.stacked([next(results) for _ in items.atoms])
             lists.extend(
-                self.state, cell, replace(table, cells=self._shared_by(table, thawing.cells))
+                self.state, cell, replace(table, cells=self._shared_by(table, unflattener.cells))
             )
         return True
 
@@ -382,7 +393,7 @@ class _Attempt:
                 python_numbers.check_size(self.builder, self.builder.close(magnitude))
 
     def _put_rows(self, cell: Cell, rows: Atom) -> None:
-        builder, mode, array = self.builder, self.loop.modes[cell], cell.content
+        builder, mode, array = self.builder, self.loop.modes[cell], as_atom(cell.content)
         if cell not in self.overwritten:
             self.store.use(cell, mode.fixed).read = True
         kept = [axis for axis in range(len(array.shape)) if axis not in mode.fixed]
@@ -438,6 +449,4 @@ def _only_older(form: trees.Tree, serial: int) -> trees.Tree:
     if form.value is not trees.MIXED:
         return form
     cells = frozenset(each for each in form.cells if each.serial < serial)
-    return replace(
-        form, cells=cells, children=tuple(_only_older(each, serial) for each in form.children)
-    )
+    return replace(form, cells=cells, items=tuple(_only_older(each, serial) for each in form.items))

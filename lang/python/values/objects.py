@@ -1,7 +1,9 @@
-"""What Python expressions evaluate to while a function is read.
+"""The values that Python expressions have while a function is read.
 
-A value that is known while compiling is itself: a number, a string, a module, a function. A tuple
-is a tuple of values. All that can be changed, a variable too, keeps its contents in a `Cell`.
+A value that is known while compiling is the live Python object itself: a number, a string, a module
+or a function. A tuple is a Python tuple of values. Every other value is an instance of one of the
+subclasses of `Symbolic` below. Whatever can be changed, be it a variable, an array or a list, keeps
+its contents in a `Cell`, so that the reader can undo and merge changes (see `store.py`).
 """
 
 from __future__ import annotations
@@ -9,82 +11,96 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from types import GeneratorType
+from typing import TypeAlias, TypeGuard
 
 from chad.lang import ir
 from chad.lang.arrays.values import Shape
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom
 from chad.lang.ir.builder import Builder
+from chad.lang.python.values.decisions import Decision
 
-Object = Any
-SERIALS = itertools.count()
+# A value of the program that is read: a live Python object, or a `Symbolic`. The type checker
+# allows nothing on one until a test has shown its class.
+Object: TypeAlias = object
+
+SERIALS = itertools.count()  # orders cells and regions by when they were made
+
+
+class Symbolic:
+    """A value that stands for a Python object that does not exist while the function is read."""
 
 
 @dataclass(frozen=True)
 class Doubt:
-    """The condition that every element is one of `values`, or with None that each is whole."""
+    """The condition that every element of `atom` is one of `values`. See Note [Doubts]."""
 
     atom: Atom
-    values: frozenset[int] | None
+    values: frozenset[int] | None  # None stands for all the integers
 
 
 Doubts = frozenset[Doubt]
 
 
 @dataclass(frozen=True)
-class Number:
-    """A `weak` one is Python's own, and takes the type of a NumPy value that it meets."""
+class Number(Symbolic):
+    """A scalar that is computed at run time."""
 
     atom: Atom
-    weak: bool = False
+    weak: bool = False  # it is Python's own, and so takes the dtype of a NumPy value that it meets
     doubts: Doubts = frozenset()  # see Note [Doubts]
     origins: frozenset[Hashable] = frozenset()  # see Note [Arrays with no axes]
-    is_bool_on_some_paths: bool = False  # NumPy's, where on other paths it has another type
+    is_bool_on_some_paths: bool = False  # it is NumPy's bool after one branch, but not the other
 
 
 def number(atom: Atom, weak: bool = True) -> Object:
+    """Return the value for a scalar of the IR. A constant that is `weak` is a Python number."""
     return atom.value if weak and isinstance(atom, ir.Const) else Number(atom, weak)
 
 
 @dataclass(eq=False)
 class Cell:
+    """One piece of memory that the program can change. Read and write it through the `Store`."""
+
     content: Object
-    key: Hashable = None  # the same each time that the function is read
-    locked: str = ""  # why it may not be written
+    key: Hashable = None  # names the cell, and is the same each time that the function is read
+    locked: str = ""  # if it may not be written, the error message that says why
     # The cells that may be the same memory, with what they held when this one was made.
     links: dict[Cell, Object] = field(default_factory=dict)
-    widens: bool = False  # as a list of integers does when it is given a float
-    last: Cell | None = None  # of a list: its last item, which can be read while it grows
+    widens: bool = False  # its dtype can grow, as that of a list of integers does with a float
+    last: Cell | None = None  # holds a list's last item, which can be read while the list grows
     defined_in: object = None  # the loop whose present iteration has overwritten it
-    doubts: Doubts = frozenset()  # of an array; see Note [Doubts]
+    doubts: Doubts = frozenset()  # those of an array; see Note [Doubts]
     serial: int = field(default_factory=SERIALS.__next__)
 
 
 @dataclass(frozen=True)
 class Axis:
-    """Where a view lies along one axis of its memory: at `start`, plus `step` times its `own`."""
+    """The index into one axis of a view's memory: `start`, plus `step` times the view's `own`."""
 
     start: Atom
-    own: int | None = None
+    own: int | None = None  # the axis of the view that moves along this one, if any does
     step: Atom = ir.ONE
 
 
 @dataclass(frozen=True, eq=False)
-class Array:
+class Array(Symbolic):
     """A view of a cell that holds an array of the IR.
 
-    Its first `lists` axes are Python lists, and if all are, its numbers may be `weak`.
+    Nested lists of numbers are stored in this way too. Then the first `lists` axes are Python
+    lists, and if all of them are, the numbers may be `weak`.
     """
 
     cell: Cell
     shape: Shape
-    axes: tuple[Axis, ...]
+    axes: tuple[Axis, ...]  # one for each axis of the cell's array
     lists: int = 0
     weak: bool = False
     read_only: bool = False  # as the result of `np.broadcast_to` is
 
     def locate(self, builder: Builder, at: Sequence[Atom]) -> list[Atom]:
+        """Convert indices of the view to indices of the cell's array."""
         return [
             each.start
             if each.own is None
@@ -96,20 +112,83 @@ class Array:
 
 
 def whole_axes(rank: int) -> tuple[Axis, ...]:
+    """Return the axes of a view that shows all of its array, in order."""
     return tuple(Axis(ir.ZERO, own) for own in range(rank))
 
 
 @dataclass(frozen=True, eq=False)
-class Box:
-    """A list, a dict or a dataclass. It holds a tuple or a dict of values, or else `Rows`."""
+class Rows(Symbolic):
+    """A sequence whose length is not known while compiling, such as `range(n)`."""
 
-    kind: type
+    length: Atom
+    item: Callable[[Atom], Object]  # emits the item at an index
+    array: Array | None = None  # the array that these are the rows of, if any
+
+
+Items: TypeAlias = tuple[Object, ...] | Rows
+
+
+def as_items(content: Object) -> Items:
+    """Return the content of a list's cell, with its type."""
+    assert isinstance(content, tuple | Rows)
+    return content
+
+
+def as_atom(content: Object) -> Atom:
+    """Return the content of an array's cell or of a flag, with its type."""
+    assert isinstance(content, ir.Var | ir.Const)
+    return content
+
+
+@dataclass(frozen=True, eq=False)
+class LazyItems:
+    """The items of an iterator. Python finds them only as they are needed, and so do we."""
+
+    items: Callable[[], Items]
+    repeatable: bool = True  # a second call of `items` gives the later ones as Python would
+    # Only a generator has this. It visits each item as it is made, until one of the flags is set.
+    each: Callable[[Callable[[Object], object], list[Cell]], None] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Box(Symbolic):
+    """A container that can be changed. Its subclass says what the cell holds."""
+
+    kind: type  # its class in Python
     cell: Cell
     subclass: type | None = None  # of a list or a dict, such as `OrderedDict`, for `isinstance`
 
 
+class ListBox(Box):
+    """A list. Its cell holds `Items`."""
+
+
+class DictBox(Box):
+    """A dict. Its cell holds a dict from constant keys to values."""
+
+
+class Instance(Box):
+    """An instance of a user's class, such as a dataclass. Its cell holds a dict of attributes."""
+
+
+class IteratorBox(Box):
+    """A generator, or an iterator such as `zip` gives. Its cell holds `LazyItems`, until used."""
+
+
+class DictViewBox(Box):
+    """What `.keys()`, `.values()` or `.items()` gives. Its cell holds `LazyItems`."""
+
+
+BOXES: dict[type, type[Box]] = {
+    list: ListBox,
+    dict: DictBox,
+    GeneratorType: IteratorBox,
+    **{type(view({})): DictViewBox for view in (dict.keys, dict.values, dict.items)},
+}
+
+
 @dataclass(frozen=True, eq=False)
-class Lookalike:
+class Lookalike(Symbolic):
     """An input such as a pandas Series, which can give an array but has a meaning of its own."""
 
     kind: type
@@ -117,34 +196,9 @@ class Lookalike:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
-    """Items whose number is not known while compiling."""
+class Builtin(Symbolic):
+    """A function that runs while the program is read, such as the model of `np.sum`."""
 
-    length: Atom
-    item: Callable[[Atom], Object]
-    array: Array | None = None  # that they are the rows of
-
-
-class Iterator:
-    """The kind of box that a generator or a `zip` is. It holds a `Source`, and is read once."""
-
-
-class DictView:
-    """The kind of box that `.keys()` and its kin give. It holds a `Source`."""
-
-
-@dataclass(frozen=True, eq=False)
-class Source:
-    """Python finds items only as they are needed, so we find them where they are used."""
-
-    items: Callable[[], tuple[Object, ...] | Rows]
-    repeatable: bool = True  # to ask again gives the later items as Python would find them
-    # Of a generator: runs its loops, and visits each item as it is made, until a flag is set.
-    each: Callable[[Callable[[Object], object], list[Cell]], None] | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Builtin:
     name: str
     call: Callable[..., Object]  # takes the `ReaderState` first
     parameters: tuple[str, ...] = ()
@@ -154,38 +208,46 @@ class Builtin:
 
 
 @dataclass(frozen=True, eq=False)
-class Partial:
-    """A value that is there only if `present`. Else it is None, or `unbound`."""
+class Conditional(Symbolic):
+    """A value that exists on some paths only. On the others it is None, or is not assigned."""
 
     value: Object
-    present: Atom
-    unbound: bool
+    present: Atom  # whether it exists
+    unbound: bool  # where it does not, the variable is not assigned
 
 
-class Unbound:
-    pass
+class Unbound(Symbolic):
+    """The content of a variable that has not been assigned."""
 
 
 UNBOUND = Unbound()
 
 
 def is_optional(item: Object) -> bool:
-    """Whether an item of a list is there on some paths only."""
-    return item is UNBOUND or (isinstance(item, Partial) and item.unbound)
+    """Tell whether an item of a list was appended on some paths only."""
+    return item is UNBOUND or is_conditional_item(item)
+
+
+def is_conditional_item(item: Object) -> TypeGuard[Conditional]:
+    return isinstance(item, Conditional) and item.unbound
 
 
 @dataclass(frozen=True, eq=False)
-class Poison:
-    """Contents that we do not have. To read them is refused, or else makes that `choice`."""
+class Poison(Symbolic):
+    """Stands for contents that the reader does not have. It does no harm unless it is read.
+
+    A read takes the `decision` if there is one, and else raises `error` with the `message`.
+    """
 
     message: str = ""
-    choice: Hashable = None
-    by: Cell | None = None
-
-
-class RestartError(Exception):
-    """The function must be read again, since a choice has been added."""
+    decision: Decision | None = None
+    by: Cell | None = None  # the alias whose change has made the contents unknown
+    error: type[CompileError] = CompileError
 
 
 class DeadEndError(CompileError):
-    """Python would raise here. Under a branch that is a check, and elsewhere a refusal."""
+    """Python would raise here. Inside a branch that becomes a check, and elsewhere a refusal."""
+
+
+class ChangesKindError(CompileError):
+    """A variable changes its kind or its number of axes from one step of a loop to the next."""

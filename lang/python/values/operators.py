@@ -18,11 +18,12 @@ from chad.lang.python.values.objects import (
     Array,
     Box,
     Cell,
+    DictBox,
+    LazyItems,
     Lookalike,
     Number,
     Object,
     Rows,
-    Source,
     number,
 )
 from chad.lang.python.values.state import ReaderState
@@ -104,10 +105,8 @@ def binary(state: ReaderState, op: ast.AST, a: Object, b: Object, summed: bool =
         return number(
             state.builder.apply("logical_not", state.truth(binary(state, ast.Eq(), a, b)))
         )
-    if isinstance(op, ast.BitOr) and all(
-        isinstance(each, Box) and each.kind is dict for each in (a, b)
-    ):
-        return state.new_box(dict, state.store.read(a.cell) | state.store.read(b.cell))
+    if isinstance(op, ast.BitOr) and isinstance(a, DictBox) and isinstance(b, DictBox):
+        return state.new_dict({**state.store.entries(a), **state.store.entries(b)})
     if isinstance(a, str) and name == "remainder":
         with contextlib.suppress(TypeError, ValueError):
             return a % containers.text_part(state, b)
@@ -183,7 +182,7 @@ def _on_sequences(state: ReaderState, name: str, a: Object, b: Object) -> Object
         state.fail("lists and tuples have no arithmetic; make them arrays with `np.array`")
     if isinstance(content, tuple):
         limits.check_parts(len(content), 1, state.builder.location)
-    return content if isinstance(a, tuple) else state.new_box(list, content)
+    return content if isinstance(a, tuple) else state.new_list(content)
 
 
 def unary(state: ReaderState, op: ast.unaryop, value: Object) -> Object:
@@ -228,7 +227,7 @@ def compare(state: ReaderState, op: ast.cmpop, a: Object, b: Object) -> Object:
             holds = state.outside.computed(operator.contains, b, containers.key_of(state, a))
             return holds == isinstance(op, ast.In)
         content, _ = containers.looked_ahead(
-            state, Source(containers.source(state, b).items), "", True
+            state, LazyItems(containers.source(state, b).items), "", True
         )
         if isinstance(content, tuple):
             tests = [state.truth(compare(state, ast.Eq(), a, each)) for each in content]

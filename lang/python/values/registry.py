@@ -22,7 +22,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from inspect import BoundArguments, Parameter, Signature
-from typing import Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class Model:
         return self.name.rpartition(":")[2]
 
     @cached_property
-    def real_function(self) -> Object:
+    def real_function(self) -> Any:
         owner, _, method = self.name.rpartition(":")
         return getattr(_OWNERS[owner], method) if owner else pkgutil.resolve_name(self.name)
 

@@ -17,8 +17,17 @@ from dataclasses import replace
 from chad.lang import ir
 from chad.lang.errors import CompileError
 from chad.lang.ir import I64
-from chad.lang.python.values import doubts, lists
-from chad.lang.python.values.objects import Array, Box, Builtin, Doubts, Number, Object, Rows
+from chad.lang.python.values import doubts, lists, views
+from chad.lang.python.values.decisions import MakeArray
+from chad.lang.python.values.objects import (
+    Array,
+    Builtin,
+    Doubts,
+    ListBox,
+    Number,
+    Object,
+    Rows,
+)
 from chad.lang.python.values.state import ReaderState
 from chad.lang.python.values.store import Region
 
@@ -98,7 +107,7 @@ def without_axes(
 
 
 def is_real(state: ReaderState, site: Hashable) -> bool:
-    return (site, "array") in state.choices
+    return MakeArray(site) in state.decisions
 
 
 def need_array(state: ReaderState, value: Object) -> None:
@@ -112,9 +121,8 @@ def check_views(state: ReaderState) -> None:
 
 
 def _make_real(state: ReaderState, sites: frozenset[Hashable]) -> None:
-    if new := [(each, "array") for each in sites if not is_real(state, each)]:
-        state.choices.update(new[1:])
-        state.store.choose(new[0])
+    if new := [MakeArray(each) for each in sites if not is_real(state, each)]:
+        state.decisions.take_all(new)
 
 
 # Doubts
@@ -122,7 +130,7 @@ def _make_real(state: ReaderState, sites: frozenset[Hashable]) -> None:
 
 def _parts(state: ReaderState, value: Object) -> Iterator[Object]:
     """Yield the numbers and the arrays in nested tuples and lists."""
-    if isinstance(value, Box) and value.kind is list:
+    if isinstance(value, ListBox):
         value = state.store.peek(value.cell)
     if isinstance(value, tuple):
         for each in value:
@@ -139,14 +147,16 @@ def _is_float(state: ReaderState, value: Object) -> bool:
 
 def _as_integers(state: ReaderState, value: Object) -> Object:
     """Return a copy of a value in which all that is in doubt is an integer."""
-    if isinstance(value, Box) and value.kind is list:
+    if isinstance(value, ListBox):
         content = _as_integers(state, state.store.peek(value.cell))
-        return state.new_box(list, content)
+        return state.new_list(content)
     if type(value) is tuple:
         return tuple(_as_integers(state, each) for each in value)
     if isinstance(value, Rows) and value.array:
-        return state.rows_of(_as_integers(state, value.array))
-    if not doubts.of(value):
+        array = _as_integers(state, value.array)
+        assert isinstance(array, Array)
+        return views.rows_of(state, array)
+    if not (isinstance(value, Array | Number) and doubts.of(value)):
         return value
     atom = state.builder.cast(state.numeric(value).atom, I64)
     if isinstance(value, Array):
@@ -165,10 +175,9 @@ def _with_doubts(
     """Try the call on integers, in a branch that is thrown away, to see the types it would give."""
     builder, location = state.builder, state.builder.location
     with builder.inside(builder.begin_branch(ir.Var(ir.BOOL), True)), state.store.trying(Region()):
-        owner = function.owner if isinstance(function, Builtin) else None
-        if owner is not None:
-            function, arguments = function.method, (owner, *arguments)
-        given = _as_integers(state, tuple(arguments))
+        if isinstance(function, Builtin) and function.owner is not None:
+            arguments, function = (function.owner, *arguments), function.method
+        given = tuple([_as_integers(state, each) for each in arguments])
         named = {name: _as_integers(state, each) for name, each in keywords.items()}
         try:
             tried = state.call(function, *given, **named)

@@ -6,10 +6,13 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from types import FunctionType
+from typing import TYPE_CHECKING
 
-from chad.lang.python.capture.source import File, FunctionNode
 from chad.lang.python.values import libraries
-from chad.lang.python.values.objects import UNBOUND, Cell, Object
+from chad.lang.python.values.objects import UNBOUND, Cell, Object, Symbolic
+
+if TYPE_CHECKING:
+    from chad.lang.python.capture.source import File, FunctionNode
 
 _OWN_SCOPE = (ast.FunctionDef, ast.Lambda, ast.ClassDef, ast.AsyncFunctionDef)
 
@@ -27,7 +30,7 @@ class Frame:
     exits: list[Cell] = field(default_factory=list)
 
     @property
-    def is_ours(self) -> bool:
+    def is_model(self) -> bool:
         return libraries.is_written_model(self.home)
 
     def find(self, name: str) -> Cell | None:
@@ -38,7 +41,7 @@ class Frame:
 
 
 @dataclass(frozen=True, eq=False)
-class Closure:
+class Closure(Symbolic):
     node: FunctionNode
     home: FunctionType
     file: File

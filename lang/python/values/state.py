@@ -3,34 +3,42 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from types import FunctionType, GeneratorType, MethodDescriptorType, WrapperDescriptorType
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 import numpy as np
 
-from chad.lang import ir, limits
+from chad.lang import ir
 from chad.lang.arrays import coercion, notation
 from chad.lang.arrays.values import Context, Shape, Tensor
+from chad.lang.compiled import Compiled
 from chad.lang.errors import CompileError, Raises
 from chad.lang.ir import BOOL, F64, I64, Atom, DType
 from chad.lang.python.values import classes, doubts, libraries
+from chad.lang.python.values.decisions import Decision, Decisions
 from chad.lang.python.values.objects import (
+    BOXES,
+    UNBOUND,
     Array,
     Box,
     Builtin,
     Cell,
+    Conditional,
     DeadEndError,
-    DictView,
-    Iterator,
+    DictBox,
+    DictViewBox,
+    Instance,
+    IteratorBox,
+    LazyItems,
+    ListBox,
     Lookalike,
     Number,
     Object,
-    Partial,
     Poison,
     Rows,
-    is_optional,
+    is_conditional_item,
     number,
     whole_axes,
 )
@@ -48,27 +56,34 @@ def spelled(name: str) -> str:
     return f"_{plain}" if plain[0].isdigit() else plain
 
 
+class Caller(Protocol):
+    """Reads a call of any callable value, and returns its result."""
+
+    def __call__(self, function: Object, /, *arguments: Object, **keywords: Object) -> Object: ...
+
+
 class ReaderState:
-    """`choices` say where the function has to be read in a slower or a less general way."""
+    """All that one attempt to read a function keeps, and the conversions to and from the IR.
 
-    outside: Captures
+    Operations on values and the models of libraries take this as their first argument. They reach
+    the reader itself only through `call`.
+    """
 
-    def __init__(self, context: Context, choices: set[Hashable]) -> None:
-        self.context, self.builder, self.choices = context, context.builder, choices
-        self.store = Store(self.builder, choices)
-        self.long_axes: set[Atom] = set()  # sizes of the inputs, which are at least 2
-        self.freezable: dict[Atom, Hashable] = {}  # input integers and sizes, and their choices
+    outside: Captures  # reads globals and closures
+
+    def __init__(self, context: Context, decisions: Decisions, call: Caller) -> None:
+        self.context, self.builder = context, context.builder
+        self.decisions, self.call = decisions, call
+        self.store = Store(self.builder, decisions)
+        self.long_axes: set[Atom] = set()  # the sizes of the inputs, which are at least 2
+        # The input integers and sizes that could be constants, with the decision for each.
+        self.fixable: dict[Atom, Decision] = {}
         self.inputs: set[Atom] = set()  # the integer arguments and the sizes
-        self.counters: set[Atom] = set()  # the indices of the loops that could be written out
-        self.written_out = 0  # the steps of loops that could not stay loops
-        self.growth = limits.Growth()
-        self.calls = 0  # stands for the chain of calls that led here
+        self.counters: set[Atom] = set()  # the indices of the loops that could be unrolled
+        self.call_chain = 0  # a hash of the calls that led here, which tells their sites apart
         self.viewed: list[tuple[Hashable, Cell]] = []  # see Note [Arrays with no axes]
-        self.floats_raise = True  # as Python's do. Inside NumPy's functions they do not.
-        self.tensor_class: type | None = None  # of an input whose methods are not NumPy's
-
-    def call(self, function: Object, /, *arguments: Object, **keywords: Object) -> Object:
-        raise NotImplementedError
+        self.floats_raise = True  # `1 / 0.0` raises, as it does outside NumPy's functions
+        self.tensor_class: type | None = None  # the class of an input whose methods are not NumPy's
 
     def fail(self, message: str, raises: Raises = None) -> NoReturn:
         """Refuse the function at the present line."""
@@ -104,10 +119,10 @@ class ReaderState:
         found = self.member(kind, name)
         if isinstance(found, FunctionType):
             return found if libraries.is_users(found) and not classes.is_generated(found) else None
-        if hasattr(type(found), "_when_read"):  # it has been decorated with `chad.function`
+        if isinstance(found, Compiled):  # it has been decorated with `chad.function`
             return found
-        is_slot = isinstance(found, WrapperDescriptorType | MethodDescriptorType)
-        if not (found is classes.MISSING or (is_slot and found.__name__ == name)):
+        slot = found if isinstance(found, WrapperDescriptorType | MethodDescriptorType) else None
+        if not (found is classes.MISSING or (slot and slot.__name__ == name)):
             self.fail(f"`{name}` of `{kind.__name__}` is no plain method; write it with `def`")
         return None
 
@@ -132,7 +147,7 @@ class ReaderState:
         if isinstance(value, Array):
             return list if value.lists else np.ndarray
         if isinstance(value, Box | Lookalike):
-            return GeneratorType if value.kind is Iterator else value.kind
+            return value.kind
         if isinstance(value, Builtin):
             return FunctionType
         return range if isinstance(value, Rows) else type(value)
@@ -160,11 +175,23 @@ class ReaderState:
         return doubts.given(self, self.wrap(found.atom, found.weak), found.doubts)
 
     def new_box(self, kind: type, content: Object) -> Box:
-        cell = Cell(content, self.builder.location)
+        """Make a container of any class. See the subclasses of `Box` for their contents."""
         if kind is list:
-            known = isinstance(content, tuple) and content and not isinstance(content[-1], Partial)
-            cell.last = Cell(content[-1] if known else Poison(), (cell.key, "last"))
-        return Box(kind, cell)
+            return self.new_list(content)
+        return BOXES.get(kind, Instance)(kind, Cell(content, self.builder.location))
+
+    def new_list(self, items: Object) -> ListBox:
+        cell, last = Cell(items, self.builder.location), Poison()
+        if isinstance(items, tuple) and items and not isinstance(items[-1], Conditional):
+            last = items[-1]
+        cell.last = Cell(last, (cell.key, "last"))
+        return ListBox(list, cell)
+
+    def new_dict(self, entries: Mapping[Any, Object]) -> DictBox:
+        return DictBox(dict, Cell(entries, self.builder.location))
+
+    def new_iterator(self, items: LazyItems) -> IteratorBox:
+        return IteratorBox(GeneratorType, Cell(items, self.builder.location))
 
     def name(self, value: Object, text: Hashable) -> None:
         """For the printed program."""
@@ -176,15 +203,6 @@ class ReaderState:
             and isinstance(held, ir.Var)
         ):
             ir.adopt_name(held, ir.Name(spelled(text), written=True))
-
-    def rows_of(self, array: Array) -> Rows:
-        return Rows(array.shape[0], lambda index: self.row(array, index), array)
-
-    def row(self, array: Array, index: Atom) -> Object:
-        from chad.lang.python.values import indexing  # which is written with this class
-
-        item = indexing.picked(self, array, [index])
-        return doubts.given(self, item, doubts.for_item(array, item))
 
     # To the IR
 
@@ -224,7 +242,7 @@ class ReaderState:
             return Number(
                 atom, True, doubts.about(atom, None if isinstance(value, int) else doubts.NEVER)
             )
-        if isinstance(value, Box) and value.kind is list:
+        if isinstance(value, ListBox):
             value = self.store.read(value.cell)
         if isinstance(value, Rows):
             if value.array:
@@ -271,7 +289,7 @@ class ReaderState:
         atom = self.integer(value, what)
         if isinstance(atom, ir.Const):
             return int(atom.value)
-        self.freeze_sources(atom)
+        self.fix_sources(atom)
         self.fail(f"{what} must be known while compiling; write it as a constant")
 
     def sources(self, atom: Atom) -> list[Atom]:
@@ -301,22 +319,26 @@ class ReaderState:
     def could_be_known(self, atom: Atom) -> bool:
         return all(each in self.inputs or each in self.counters for each in self.sources(atom))
 
-    def freeze_sources(self, atom: Atom) -> None:
+    def fix_sources(self, atom: Atom) -> None:
         for each in self.sources(atom):
-            if each in self.freezable:
-                self.store.choose(self.freezable[each])
+            if each in self.fixable:
+                self.decisions.take(self.fixable[each])
 
     def truth(self, value: Object) -> Atom:
         if method := self.special_method(value, "__bool__") or self.special_method(
             value, "__len__"
         ):
             return self.truth(self.call(method, value))
-        if isinstance(value, Box) and value.kind is DictView:
-            value = self.store.read(value.cell).items()
-        if isinstance(value, Box) and value.kind in (list, dict):
+        if isinstance(value, DictViewBox):
+            value = self.store.lazy_items(value).items()
+        if isinstance(value, ListBox | DictBox):
             value = self.store.read(value.cell)
-            if isinstance(value, tuple) and any(isinstance(each, Partial) for each in value):
-                flags = (each.present if is_optional(each) else ir.TRUE for each in value)
+            if isinstance(value, tuple) and any(isinstance(each, Conditional) for each in value):
+                flags = (
+                    each.present if is_conditional_item(each) else ir.TRUE
+                    for each in value
+                    if each is not UNBOUND
+                )
                 return self.builder.fold("logical_or", flags)
         if isinstance(value, Rows) or (isinstance(value, Array) and value.lists):
             length = value.length if isinstance(value, Rows) else value.shape[0]

@@ -8,19 +8,36 @@ read the other is refused.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom, Var
 from chad.lang.ir.builder import Builder
-from chad.lang.python.values.objects import SERIALS, Cell, Number, Object, Poison, RestartError
+from chad.lang.python.values.decisions import Decisions
+from chad.lang.python.values.objects import (
+    SERIALS,
+    Cell,
+    DictBox,
+    DictViewBox,
+    Instance,
+    Items,
+    IteratorBox,
+    LazyItems,
+    ListBox,
+    Number,
+    Object,
+    Poison,
+    as_atom,
+    as_items,
+)
 from chad.lang.python.values.unused_values import Subscript
 
 Pattern = dict[int, Atom]  # the indices that every access has in common, by axis
 Changes = dict[Cell, tuple[Object, object]]  # contents, and `defined_in`
+_Content = TypeVar("_Content")
 SHARED = (
     "this may share memory with an array or a list that has been changed since;"
     " take a `.copy()` where the two part"
@@ -50,7 +67,10 @@ class Region:
 
 
 class WrongModeError(Exception):
-    """A loop's cell is used in a way that its mode does not allow. `args` has the two."""
+    """A loop uses a cell in a way that the mode chosen for that cell does not allow."""
+
+    def __init__(self, loop: Region, cell: Cell) -> None:
+        self.loop, self.cell = loop, cell
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +92,8 @@ class Redirected:
 
 
 class Store:
-    def __init__(self, builder: Builder, choices: set[Hashable]) -> None:
-        self.builder, self.choices = builder, choices
+    def __init__(self, builder: Builder, decisions: Decisions) -> None:
+        self.builder, self.decisions = builder, decisions
         self.regions: list[Region] = []
         self.loops: list[Region] = []
         self.touched: set[Cell] = set()  # all that have been written
@@ -83,11 +103,6 @@ class Store:
 
     def fail(self, message: str) -> NoReturn:
         raise CompileError(message, self.builder.location)
-
-    def choose(self, choice: Hashable) -> NoReturn:
-        assert choice not in self.choices
-        self.choices.add(choice)
-        raise RestartError
 
     @contextmanager
     def trying(self, region: Region, is_loop: bool = False) -> Iterator[Changes]:
@@ -149,18 +164,20 @@ class Store:
                 return Poison(SHARED)
         return cell.content
 
-    def sound(self, content: Object) -> Object:
+    def readable(self, content: _Content) -> _Content:
+        """Return a cell's content, unless it is `Poison`, which raises or takes its decision."""
         if isinstance(content, Poison):
-            self.choose(content.choice) if content.choice else self.fail(content.message)
+            if content.decision:
+                self.decisions.take(content.decision)
+            raise content.error(content.message, self.builder.location)
         return content
 
     def held(self, cell: Cell) -> Atom:
-        """An array of the cell's type and shape, which is not to be read."""
-        content = self.sound(self.peek(cell))
+        """Return an atom with the dtype and shape of an array's cell. This counts as no read."""
+        content = self.readable(self.peek(cell))
         if isinstance(content, Summing):
             return content.accumulator
-        held: Atom = content.array if isinstance(content, Redirected) else content
-        return held
+        return content.array if isinstance(content, Redirected) else as_atom(content)
 
     def _in_plain_mode(self, cell: Cell) -> None:
         if isinstance(cell.content, Summing | Redirected):
@@ -178,7 +195,23 @@ class Store:
         return self.peek(cell)
 
     def read(self, cell: Cell, pattern: Pattern | None = None) -> Object:
-        return self.sound(self.look(cell, pattern))
+        return self.readable(self.look(cell, pattern))
+
+    def items(self, box: ListBox) -> Items:
+        """Read the items of a list."""
+        return as_items(self.read(box.cell))
+
+    def entries(self, box: DictBox | Instance) -> Mapping[Any, Object]:
+        """Read the entries of a dict, or the attributes of an instance."""
+        content = self.read(box.cell)
+        assert isinstance(content, dict)
+        return content
+
+    def lazy_items(self, box: IteratorBox | DictViewBox) -> LazyItems:
+        """Read what an iterator has yet to give."""
+        content = self.read(box.cell)
+        assert isinstance(content, LazyItems)
+        return content
 
     def about_to_change(self, cell: Cell) -> None:
         """See Note [Aliases]."""
@@ -187,7 +220,7 @@ class Store:
                 self.fail(each.locked)
             self.touched.add(each)
         if cell.links:
-            self.sound(self.peek(cell))
+            self.readable(self.peek(cell))
         for other in cell.links:
             if not (isinstance(other.content, Poison) and other.content.by is cell):
                 self.overwrite(other, Poison(SHARED, by=cell))
@@ -217,7 +250,7 @@ class Store:
 
     def part(self, cell: Cell, indices: Sequence[Atom]) -> Atom:
         cell, at, wide = self._resolved(cell, indices)
-        return self.builder.index(self.read(cell, _pattern(at, wide)), at)
+        return self.builder.index(as_atom(self.read(cell, _pattern(at, wide))), at)
 
     def update(
         self, cell: Cell, indices: Sequence[Atom], spans: Sequence[bool], value: Atom
@@ -229,22 +262,22 @@ class Store:
             return
         self._in_plain_mode(cell)
         self.use(cell, _pattern(at, wide)).patched = True
-        old = self.builder.cast(self.sound(self.peek(cell)), value.dtype)  # a list may widen
+        old = self.builder.cast(self.held(cell), value.dtype)  # a list may widen
         self.put(cell, self.builder.update(old, at, wide, value))
 
     def add(self, cell: Cell, indices: Sequence[Atom], term: Atom) -> None:
         """To one element, whose type the term has."""
         self.about_to_change(cell)
         cell, at, wide = self._resolved(cell, indices)
-        builder, content = self.builder, self.sound(self.peek(cell))
+        builder, content = self.builder, self.readable(self.peek(cell))
         self.use(cell, _pattern(at, wide)).added.append(Number(term))
         if isinstance(content, Summing):
             for seen in self._write_watchers:
                 seen.add(cell)
             builder.add(content.accumulator, at, term)
         else:
-            total = builder.apply("add", builder.index(content, at), term)
-            self.put(cell, builder.update(content, at, wide, total))
+            total = builder.apply("add", builder.index(array := as_atom(content), at), term)
+            self.put(cell, builder.update(array, at, wide, total))
 
 
 def _pattern(indices: Sequence[Atom], spans: Sequence[bool]) -> Pattern:

@@ -1,7 +1,9 @@
-"""Values as trees with atoms at the leaves, so that they can come out of a branch or a loop.
+"""Flatten values into atoms and back, so that they can come out of a branch, a loop or a program.
 
-`freeze` takes a value as it is now. `common` gives a form that two trees fit, `leaves` the atoms of
-one of them in that form, and `Thawing` the value that new atoms stand for.
+The IR only passes flat lists of atoms around. `snapshot` records a value as a `Tree` with atoms at
+its leaves. `common` merges the trees of two paths into a *form*, a tree that both fit. `leaves`
+lists one tree's atoms in the order of a form, and an `Unflattener` makes the value that a new list
+of atoms stands for.
 """
 
 from __future__ import annotations
@@ -9,22 +11,24 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from chad.lang import ir, limits, nested
 from chad.lang.ir import Atom
-from chad.lang.python.values import doubts, numbers
+from chad.lang.python.values import doubts, numbers, views
 from chad.lang.python.values.objects import (
     UNBOUND,
     Array,
     Box,
     Cell,
+    Conditional,
     Number,
     Object,
-    Partial,
     Poison,
     Rows,
+    as_atom,
     number,
 )
 from chad.lang.python.values.state import ReaderState
@@ -32,34 +36,52 @@ from chad.lang.python.values.state import ReaderState
 MIXED = object()  # in place of a value that is not the same in all cases
 
 
-@dataclass(frozen=True, eq=False)
-class Tree:
-    """`kind` is a word, or a pair of a word and what the children are labelled by."""
+Kind = Literal[
+    "number",
+    "array",
+    "atom",  # an atom of the IR that is no Python value, such as a flag
+    "tuple",
+    "dict",  # the content of a `DictBox` or an `Instance`
+    "rows",  # the rows of an array, which is its one item
+    "box",  # its one item is the content of the cell
+    "conditional",  # its items are the flag and the value
+    "static",  # any other object, which must be the same on all paths
+    "poison",
+]
 
-    kind: Hashable
+
+@dataclass(frozen=True, eq=False)
+class Tree(nested.Structure[Kind, "Tree"]):
+    """A snapshot of a value, or the form that the snapshots of several paths have in common."""
+
     value: Object = MIXED
-    leaf: Number | None = None
-    children: tuple[Tree, ...] = ()
+    leaf: Number | None = None  # of a number, an array or an atom
     cells: frozenset[Cell] = frozenset()  # the memory that it may be
+    container: type = tuple  # the class of a tuple or of a box
+    lists: int = 0  # how many of an array's first axes are Python lists
+    unbound: bool = False  # as for a `Conditional`
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     @property
-    def word_and_label(self) -> tuple[str, Object]:
-        return self.kind if isinstance(self.kind, tuple) else (str(self.kind), None)
+    def outline(self) -> Hashable:
+        """What two nodes must share to be merged."""
+        rank = len(self.leaf.atom.shape) if self.leaf else None
+        return self.kind, self.labels, self.container, self.lists, self.unbound, rank
 
     def nodes(self) -> Iterator[Tree]:
-        """Those that differ between cases."""
-        if self.value is MIXED:
-            yield self
-            for child in self.children:
-                yield from child.nodes()
+        """Yield the nodes that differ between paths."""
+        found = nested.nodes(self, is_leaf=lambda node: node.value is not MIXED)
+        return (each for each in found if each.value is MIXED)
 
     def all_cells(self) -> frozenset[Cell]:
-        return self.cells.union(*(each.all_cells() for each in self.children))
+        return frozenset[Cell]().union(*(each.cells for each in nested.nodes(self)))
 
     @property
     def signature(self) -> Hashable:
+        """What must stop changing before a loop's state has its final form."""
         return tuple(
-            (each.kind, each.leaf and _type_of(each.leaf), each.cells) for each in self.nodes()
+            (each.outline, each.leaf and _type_of(each.leaf), each.cells) for each in self.nodes()
         )
 
 
@@ -69,51 +91,54 @@ def _type_of(leaf: Number) -> Hashable:
 
 
 class MismatchError(Exception):
-    """`args` has the poison that stands for the two values."""
+    """Two trees have no form in common. `poison` stands for their merged value."""
+
+    def __init__(self, poison: Poison) -> None:
+        self.poison = poison
 
 
 def _memory(cell: Cell) -> frozenset[Cell]:
     return frozenset([cell, *cell.links])
 
 
-def freeze(state: ReaderState, value: Object, is_result: bool = False) -> Tree:
-    return _frozen(state, value, is_result, itertools.count(1))
+def snapshot(state: ReaderState, value: Object, is_result: bool = False) -> Tree:
+    """Return the tree of a value as it is now. In a result, every list has a constant length."""
+    return _snapshot(state, value, is_result, itertools.count(1))
 
 
-def _frozen(state: ReaderState, value: Object, is_result: bool, parts: Iterator[int]) -> Tree:
-    def branches(kind: Hashable, items: Sequence[Object], cells: frozenset[Cell]) -> Tree:
-        children = [_frozen(state, each, is_result, parts) for each in items]
-        return Tree(kind, value, None, tuple(children), cells)
+def _snapshot(state: ReaderState, value: Object, is_result: bool, parts: Iterator[int]) -> Tree:
+    def of_each(*items: Object) -> tuple[Tree, ...]:
+        return tuple([_snapshot(state, each, is_result, parts) for each in items])
 
     limits.check_parts(next(parts), 1, state.builder.location)
-    none = frozenset[Cell]()
     if isinstance(value, Array | Box) and isinstance(stale := state.store.peek(value.cell), Poison):
-        return Tree("poison", stale)
+        return Tree("poison", value=stale)
     match value:
         case Number() | bool() | int() | float() | np.number() | np.bool_():
-            return Tree("number", value, state.numeric(value))
+            return Tree("number", value=value, leaf=state.numeric(value))
         case ir.Var() | ir.Const():
-            return Tree(("data", len(value.shape)), value, Number(value))
+            return Tree("atom", value=value, leaf=Number(value))
         case Array():
-            kind = ("array", (len(value.shape), value.lists))
-            leaf = replace(state.numeric(value), weak=value.weak)
-            return Tree(kind, value, leaf, (), _memory(value.cell))
+            leaf, cells = replace(state.numeric(value), weak=value.weak), _memory(value.cell)
+            return Tree("array", value=value, leaf=leaf, cells=cells, lists=value.lists)
         case Box():
             content = state.store.look(value.cell)
             if is_result and isinstance(content, Rows) and not content.array:
                 count = state.known(Number(content.length), "the length of this list")
                 limits.check_parts(count, 1, state.builder.location)
-                content = tuple(content.item(ir.constant(each)) for each in range(count))
-            return branches(("box", value.kind), [content], _memory(value.cell))
+                content = tuple([content.item(ir.constant(each)) for each in range(count)])
+            cells = _memory(value.cell)
+            return Tree("box", of_each(content), value=value, cells=cells, container=value.kind)
         case Rows(array=Array() as array):
-            return branches("rows", [array], none)
+            return Tree("rows", of_each(array), value=value)
         case tuple():
-            return branches(("tuple", type(value)), value, none)
+            return Tree("tuple", of_each(*value), value=value, container=type(value))
         case dict():
-            return branches(("dict", tuple(value)), list(value.values()), none)
-        case Partial():
-            return branches(("partial", value.unbound), [value.present, value.value], none)
-    return Tree("poison" if isinstance(value, Poison) else "static", value)
+            return Tree("dict", of_each(*value.values()), tuple(value), value=value)
+        case Conditional():
+            items = of_each(value.present, value.value)
+            return Tree("conditional", items, value=value, unbound=value.unbound)
+    return Tree("poison" if isinstance(value, Poison) else "static", value=value)
 
 
 def _same(a: Object, b: Object) -> bool:
@@ -121,10 +146,6 @@ def _same(a: Object, b: Object) -> bool:
     return a is not MIXED and (
         a is b or (plain and repr(a) == repr(b)) or (isinstance(a, Number) and a == b)
     )
-
-
-def _is_partial(tree: Tree) -> bool:
-    return tree.kind in (("partial", True), ("partial", False))
 
 
 def _is_absent(tree: Tree) -> bool:
@@ -135,64 +156,67 @@ def opened(tree: Tree) -> Tree:
     """A form in which every number and array may differ."""
     if tree.kind in ("static", "poison"):
         return tree
-    return replace(tree, value=MIXED, children=tuple(map(opened, tree.children)))
+    return replace(tree, value=MIXED, items=tuple(map(opened, tree.items)))
 
 
 def exported(state: ReaderState, value: Object) -> Tree:
     """The form of a result."""
-    form = opened(freeze(state, value, is_result=True))
+    form = opened(snapshot(state, value, is_result=True))
     pending = [form]
     while pending:
         node = pending.pop()
-        pending += node.children
-        state.store.sound(node.value)
-        if _is_partial(node) or (node.kind == "static" and not isinstance(node.value, str | None)):
+        pending += node.items
+        state.store.readable(node.value)
+        if node.kind == "conditional" or (
+            node.kind == "static" and not isinstance(node.value, str | None)
+        ):
             state.fail(
                 "a result must be numbers and arrays, in tuples, lists, dicts or dataclasses"
             )
     return form
 
 
-def common(a: Tree, b: Tree, problem: str) -> Tree:
+def common(a: Tree, b: Tree, problem: Poison) -> Tree:
+    """Return a form that both trees fit, or raise a `MismatchError` with the `problem`."""
     for each in (a, b):
-        if each.kind == "poison":
+        if isinstance(each.value, Poison):
             raise MismatchError(each.value)
     if _same(a.value, b.value):
         return a
-    if any(map(_is_absent, (a, b))) or _is_partial(a) or _is_partial(b):
+    if any(map(_is_absent, (a, b))) or a.kind == "conditional" or b.kind == "conditional":
         present = [
-            each.children[1] if _is_partial(each) else each
+            each.items[1] if each.kind == "conditional" else each
             for each in (a, b)
             if not _is_absent(each)
         ]
-        unbound = any(each.value is UNBOUND or each.kind == ("partial", True) for each in (a, b))
+        unbound = any(each.value is UNBOUND or each.unbound for each in (a, b))
         if not present:
-            return Tree("static", None)
+            return Tree("static", value=None)
         inner = opened(present[0]) if len(present) == 1 else common(present[0], present[1], problem)
-        flag = Tree(("data", 0), MIXED, Number(ir.TRUE))
-        return Tree(("partial", unbound), MIXED, None, (flag, inner))
-    if a.kind != b.kind or a.kind == "static" or len(a.children) != len(b.children):
-        raise MismatchError(Poison(problem))
+        flag = Tree("atom", leaf=Number(ir.TRUE))
+        return Tree("conditional", (flag, inner), unbound=unbound)
+    if a.outline != b.outline or a.kind == "static" or len(a.items) != len(b.items):
+        raise MismatchError(problem)
     leaf = numbers.merged([a.leaf, b.leaf]) if a.leaf and b.leaf else None
-    if leaf and leaf.is_bool_on_some_paths and a.word_and_label[0] == "array":
-        raise MismatchError(Poison(problem))
-    children = tuple(common(*pair, problem) for pair in zip(a.children, b.children, strict=True))
-    return Tree(a.kind, MIXED, leaf, children, a.cells | b.cells)
+    if leaf and leaf.is_bool_on_some_paths and a.kind == "array":
+        raise MismatchError(problem)
+    items = tuple(common(*pair, problem) for pair in zip(a.items, b.items, strict=True))
+    return replace(a, items=items, value=MIXED, leaf=leaf, cells=a.cells | b.cells)
 
 
 def aligned(form: Tree, tree: Tree | None) -> Iterator[tuple[Tree, Tree | None]]:
     """Each node of the form that differs between cases, with that of the tree if it has one."""
     if form.value is not MIXED:
         return
-    if tree and _is_partial(form) and not _is_partial(tree):
-        flag = Tree("data", leaf=Number(ir.constant(not _is_absent(tree), ir.BOOL)))
+    if tree and form.kind == "conditional" and tree.kind != "conditional":
+        flag = Tree("atom", leaf=Number(ir.constant(not _is_absent(tree), ir.BOOL)))
         yield form, tree
-        yield form.children[0], flag
-        yield from aligned(form.children[1], None if _is_absent(tree) else tree)
+        yield form.items[0], flag
+        yield from aligned(form.items[1], None if _is_absent(tree) else tree)
         return
     yield form, tree
-    for position, child in enumerate(form.children):
-        yield from aligned(child, tree and tree.children[position])
+    for position, child in enumerate(form.items):
+        yield from aligned(child, tree and tree.items[position])
 
 
 def leaves(state: ReaderState, form: Tree, tree: Tree) -> list[Atom]:
@@ -210,48 +234,53 @@ def leaves(state: ReaderState, form: Tree, tree: Tree) -> list[Atom]:
 def twins(pairs: Sequence[tuple[Tree, Tree]]) -> set[tuple[int, int]]:
     """By their places among the forms' nodes, those that may be the same memory in these trees."""
     nodes = [own for pair in pairs for _, own in aligned(*pair)]
-    sharing = [(at, own) for at, own in enumerate(nodes) if own and own.cells]
+    sharing = [
+        (at, own.value.cell, own.cells)
+        for at, own in enumerate(nodes)
+        if own and own.cells and isinstance(own.value, Array | Box)
+    ]
     return {
         (first, second)
-        for first, a in sharing
-        for second, b in sharing
-        if first != second and (a.value.cell in b.cells or b.value.cell in a.cells)
+        for first, cell, cells in sharing
+        for second, other_cell, other_cells in sharing
+        if first != second and (cell in other_cells or other_cell in cells)
     }
 
 
-class Thawing:
+class Unflattener:
     """Makes values of forms, and at the end links their new cells. See Note [Aliases]."""
 
     def __init__(self, state: ReaderState, atom_for: Callable[[], Atom], older_than: int) -> None:
-        self._run, self._atom_for, self._older_than = state, atom_for, older_than
+        self._state, self._atom_for, self._older_than = state, atom_for, older_than
         self._made: list[tuple[Tree, Cell | None]] = []
 
     def value(self, form: Tree) -> Object:
         if form.value is not MIXED:
             return form.value
         self._made.append((form, None))
-        place, state = len(self._made) - 1, self._run
-        word, label = form.word_and_label
-        items = [self.value(each) for each in form.children]
+        place, state = len(self._made) - 1, self._state
+        items = [self.value(each) for each in form.items]
         made: Object
         if form.leaf:
-            made, weak = self._atom_for(), form.leaf.weak
-            found = doubts.about(made, doubts.values_of([form.leaf]))
-            if word == "number":
-                is_plain = not (found or form.leaf.origins or form.leaf.is_bool_on_some_paths)
-                made = (
-                    number(made, weak) if is_plain else replace(form.leaf, atom=made, doubts=found)
-                )
-            elif word == "array":
-                made = doubts.given(state, state.new_array(made, label[1], weak), found)
-        elif word == "partial":
-            present = state.builder.decide(items[0])
-            made = items[1] if present is ir.TRUE else Partial(items[1], present, label)
+            made = self._leaf(form, form.leaf)
+        elif form.kind == "conditional":
+            present = state.builder.decide(as_atom(items[0]))
+            made = items[1] if present is ir.TRUE else Conditional(items[1], present, form.unbound)
         else:
-            made = rebuilt(state, word, label, items)
+            made = rebuilt(state, form, items)
         if isinstance(made, Array | Box):
             self._made[place] = (form, made.cell)
         return made
+
+    def _leaf(self, form: Tree, leaf: Number) -> Object:
+        state, atom = self._state, self._atom_for()
+        found = doubts.about(atom, doubts.values_of([leaf]))
+        if form.kind == "array":
+            return doubts.given(state, state.new_array(atom, form.lists, leaf.weak), found)
+        if form.kind == "atom":
+            return atom
+        is_plain = not (found or leaf.origins or leaf.is_bool_on_some_paths)
+        return number(atom, leaf.weak) if is_plain else replace(leaf, atom=atom, doubts=found)
 
     @property
     def cells(self) -> set[Cell]:
@@ -268,11 +297,13 @@ class Thawing:
                 cell.links[other] = other.content
 
 
-def rebuilt(state: ReaderState, word: str, label: Object, items: list[Object]) -> Object:
-    if word == "box":
-        return state.new_box(label, items[0])
-    if word == "rows":
-        return state.rows_of(items[0])
-    return (
-        dict(zip(label, items, strict=True)) if word == "dict" else nested.tuple_like(label, items)
-    )
+def rebuilt(state: ReaderState, form: Tree, items: list[Object]) -> Object:
+    """Return the container that `form` describes, with these items."""
+    if form.kind == "box":
+        return state.new_box(form.container, items[0])
+    if form.kind == "rows":
+        assert isinstance(items[0], Array)
+        return views.rows_of(state, items[0])
+    if form.kind == "dict":
+        return dict(zip(form.labels, items, strict=True))
+    return nested.tuple_like(form.container, items)

@@ -8,7 +8,7 @@ only those subscripts get one whose own check might be dropped.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from chad.lang import ir
@@ -16,7 +16,7 @@ from chad.lang.errors import Location
 from chad.lang.ir import Atom
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.replay import Replay
-from chad.lang.python.values.objects import RestartError
+from chad.lang.python.values.decisions import AssertBounds, Decisions
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Subscript:
 
 
 def with_checks_kept(
-    function: ir.Function, subscripts: Sequence[Subscript], choices: set[Hashable]
+    function: ir.Function, subscripts: Sequence[Subscript], decisions: Decisions
 ) -> ir.Function:
     """Return the function with an assert before each unused reduction or reshape that can fail.
 
@@ -47,17 +47,11 @@ def with_checks_kept(
     needed = graph.needed()
     checked = {pair for owner, pairs in graph.checks if owner in needed for pair in pairs}
     if lost := {each.location for each in subscripts if (each.index, each.size) not in checked}:
-        choices.update(map(assert_at, lost))
-        raise RestartError
+        decisions.take_all(map(AssertBounds, lost))
     if unused := {each for each in fallible if each.results[0] not in needed}:
         builder = Builder(function.parameters)
         return builder.finish(_Asserting(builder, unused).block(function.body))
     return function
-
-
-def assert_at(location: Location) -> Hashable:
-    """Return the choice that gives asserts to the subscripts at a location."""
-    return ("bounds", location)
 
 
 class _Asserting(Replay):

@@ -96,7 +96,7 @@ def test_fault_while_running(body, message, backend):
         ("accum h = 0.0 { h += h; }", "can only be added to"),
         ("[1.0, 2.0] + [1.0, 2.0, 3.0]", "2 against 3"),
         ("f(a, x, k)", "recursion"),
-        ("dot(x, a=x)", "`a` both by position and by name"),
+        ("dot(x, a=x)", "`a` is given twice, both by position and by name"),
         ("dot(x, c=x)", "`dot` has no parameter `c`"),
     ],
 )

@@ -14,7 +14,7 @@ from chad.lang.ir import BOOL, F64, I64, ONE, ZERO
 from chad.lang.python.library import axes, intrinsics
 from chad.lang.python.library.arrays import atom_of, copied, dtype_from, is_array, linked, view_of
 from chad.lang.python.library.numpy.ndarray import dtype_of, shape_tuple
-from chad.lang.python.values import containers, indexing, operators
+from chad.lang.python.values import containers, operators, views
 from chad.lang.python.values.objects import Object
 from chad.lang.python.values.registry import builtin, define, written
 from chad.lang.python.values.state import ReaderState
@@ -85,7 +85,7 @@ def _full(state: ReaderState, shape: Object, fill_value: Object, dtype: Object =
             )
         )
     state.same_size(value.shape[0], ONE, "the value to fill with has more axes than the array")
-    return _full(state, shape, indexing.picked(state, state.new_array(value), [ZERO]))
+    return _full(state, shape, views.picked(state, state.new_array(value), [ZERO]))
 
 
 @builtin("numpy.full_like")

@@ -9,6 +9,7 @@ import numpy as np
 from chad.lang.ir import F64, I32, I64, Atom
 from chad.lang.python.library import axes
 from chad.lang.python.library.arrays import atom_of, only_element, view_of
+from chad.lang.python.values import views
 from chad.lang.python.values.objects import Object, number
 from chad.lang.python.values.registry import PROPERTIES, builtin, written
 from chad.lang.python.values.state import ReaderState
@@ -30,7 +31,7 @@ def _as_python(state: ReaderState, atom: Atom) -> Object:
         atom, F64 if atom.dtype.is_float else I64 if atom.dtype is I32 else atom.dtype
     )
     return (
-        state.new_box(list, state.rows_of(state.new_array(atom, len(atom.shape), True)))
+        state.new_list(views.rows_of(state, state.new_array(atom, len(atom.shape), True)))
         if atom.shape
         else number(atom)
     )

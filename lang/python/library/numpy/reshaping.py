@@ -13,7 +13,7 @@ from chad.lang.arrays import notation
 from chad.lang.ir import ONE, ZERO
 from chad.lang.python.library.arrays import copied, is_array, linked, only_element, view_of
 from chad.lang.python.library.axes import chosen_axes, is_one, one_axis, several, shape_of
-from chad.lang.python.values import containers, indexing, lists
+from chad.lang.python.values import containers, lists, views
 from chad.lang.python.values.objects import Axis, Object
 from chad.lang.python.values.registry import PROPERTIES, builtin, written
 from chad.lang.python.values.state import ReaderState
@@ -28,7 +28,7 @@ def _transpose(state: ReaderState, a: Object, axes: Object = None) -> Object:
     order = range(rank)[::-1] if axes is None else chosen_axes(state, axes, rank)
     if len(order) != rank:
         state.dead_end("`transpose` must name each axis once", ValueError)
-    return indexing.value_of(state, indexing.transposed(state, view, order))
+    return views.value_of(state, views.transposed(state, view, order))
 
 
 @builtin("array:transpose")
@@ -138,9 +138,7 @@ def _broadcast_to(state: ReaderState, a: Object, shape: Object) -> Object:
         state.dead_end("`broadcast_to` cannot drop an axis", ValueError)
     notation.require_stretches(state.context, view.shape, tuple(sizes))
     moves = [Axis(ZERO, None if size is ONE else extra + k) for k, size in enumerate(view.shape)]
-    return indexing.value_of(
-        state, indexing.viewed(state, replace(view, read_only=True), moves, sizes)
-    )
+    return views.value_of(state, views.viewed(state, replace(view, read_only=True), moves, sizes))
 
 
 PROPERTIES.update(T=_transpose, mT=lambda state, a: _moveaxis(state, a, -1, -2))

@@ -28,7 +28,10 @@ from chad.lang.python.values.objects import (
     UNBOUND,
     Box,
     Builtin,
-    Iterator,
+    DictBox,
+    Items,
+    IteratorBox,
+    ListBox,
     Lookalike,
     Number,
     Object,
@@ -112,9 +115,9 @@ def _all_at_once(state: ReaderState, items: Object, /) -> tuple[Object, bool]:
     right only if that has no effects and cannot fail.
     """
     found = source(state, items)
-    if containers.is_lazy(state, found, state.calls):
-        return state.new_box(Iterator, found), False
-    content, _ = containers.looked_ahead(state, found, state.calls, may_stop=True)
+    if containers.is_lazy(state, found, state.call_chain):
+        return state.new_iterator(found), False
+    content, _ = containers.looked_ahead(state, found, state.call_chain, may_stop=True)
     return iterator(state, lambda: content), True
 
 
@@ -151,7 +154,7 @@ def _divmod(a: Any, b: Any, /) -> Any:
 def _len(state: ReaderState, x: Object, /) -> Object:
     if method := state.special_method(x, "__len__"):
         return state.call(method, x)
-    if isinstance(x, Box) and x.kind is Iterator:
+    if isinstance(x, IteratorBox):
         state.dead_end("an iterator has no `len`; make it a `list`", TypeError)
     if isinstance(x, set | frozenset) or containers.is_opaque(x):
         return state.outside.computed(len, x)
@@ -179,7 +182,7 @@ def _slice(state: ReaderState, /, *ends: Object) -> Object:
 def _zip(state: ReaderState, /, *given: Object, strict: Object = False) -> Object:
     sources = [source(state, each) for each in given]
 
-    def items() -> lists.Items:
+    def items() -> Items:
         with state.store.watching(writes=True) as written:
             contents = [each.items() for each in sources]
         if written and len(contents) > 1:  # Python would interleave those effects
@@ -189,7 +192,7 @@ def _zip(state: ReaderState, /, *given: Object, strict: Object = False) -> Objec
     return iterator(state, items, *sources)
 
 
-def _zipped(state: ReaderState, contents: list[lists.Items], strict: Object) -> lists.Items:
+def _zipped(state: ReaderState, contents: list[Items], strict: Object) -> Items:
     """Return the items of `zip`, given the items of each of its arguments."""
     lengths = [containers.length(state, each) for each in contents]
     for other in lengths[1:] if strict else ():
@@ -211,7 +214,7 @@ def _zipped(state: ReaderState, contents: list[lists.Items], strict: Object) -> 
 def _enumerate(state: ReaderState, iterable: Object, start: Object = 0) -> Object:
     inner, first = source(state, iterable), state.integer(start, "`start`")
 
-    def pairs() -> lists.Items:
+    def pairs() -> Items:
         content = inner.items()
 
         def pair(index: Atom) -> Object:
@@ -228,7 +231,7 @@ def backwards(state: ReaderState, sequence: Object, /) -> Object:
     """Return an iterator over a sequence from its end, as `reversed` does."""
     inner, apply = source(state, sequence), state.builder.apply
 
-    def from_the_end() -> lists.Items:
+    def from_the_end() -> Items:
         if isinstance(content := inner.items(), tuple):
             return content[::-1]
         last = apply("subtract", content.length, ONE)
@@ -239,10 +242,10 @@ def backwards(state: ReaderState, sequence: Object, /) -> Object:
 
 @builtin("builtins.iter")
 def _iter(state: ReaderState, items: Object, /) -> Object:
-    return state.new_box(Iterator, source(state, items))
+    return state.new_iterator(source(state, items))
 
 
-def _like(state: ReaderState, model: lists.Items, rows: Rows) -> lists.Items:
+def _like(state: ReaderState, model: Items, rows: Rows) -> Items:
     """Return `rows` as a tuple if `model` is a tuple, and else as they are."""
     return containers.unrolled(state, rows, "a length") if isinstance(model, tuple) else rows
 
@@ -263,11 +266,11 @@ def _sorted(
     if isinstance(content, tuple):
         keys = [each if key is None else state.call(key, each) for each in content]
         # Tuples with distinct constant first items, as from `dict.items()`, are sorted right here.
-        heads = [each[0] if isinstance(each, tuple) and each else each for each in keys]
+        heads: list[Any] = [each[0] if isinstance(each, tuple) and each else each for each in keys]
         if operators.is_known(tuple(heads)) and len(set(heads)) == len(heads):
             with contextlib.suppress(TypeError):
                 order = sorted(range(len(heads)), key=heads.__getitem__, reverse=descending)
-                return state.new_box(list, tuple(content[each] for each in order))
+                return state.new_list(tuple(content[each] for each in order))
     return state.call(_sorted_by, copy, key, descending)
 
 
@@ -281,28 +284,28 @@ def _sorted_by(items: Any, key: Any, reverse: bool) -> Any:
 
 
 @builtin("builtins.list list:copy")
-def listed(state: ReaderState, items: Object = (), /) -> Object:
+def listed(state: ReaderState, items: Object = (), /) -> ListBox:
     """Return a new list of the items, as `list` does."""
     return containers.as_list(state, iterated(state, items))
 
 
 @builtin("builtins.tuple")
-def _tuple(state: ReaderState, items: Object = (), /) -> Object:
+def _tuple(state: ReaderState, items: Object = (), /) -> tuple[Object, ...]:
     return containers.unrolled(state, iterated(state, items), "the length of a tuple")
 
 
 @builtin("builtins.dict dict:copy")
 def _dict(state: ReaderState, source: Object = (), /, **more: Object) -> Object:
-    if isinstance(source, Box) and source.kind is dict:
-        return state.new_box(dict, {**state.store.read(source.cell), **more})
+    if isinstance(source, DictBox):
+        return state.new_dict({**state.store.entries(source), **more})
     pairs = (containers.unpacked(state, each, 2, None) for each in _tuple(state, source))
-    return state.new_box(
-        dict, {**{containers.key_of(state, key): value for key, value in pairs}, **more}
+    return state.new_dict(
+        {**{containers.key_of(state, key): value for key, value in pairs}, **more}
     )
 
 
 @builtin("builtins.isinstance")
-def _isinstance(state: ReaderState, value: Object, kinds: Object, /) -> Object:
+def _isinstance(state: ReaderState, value: Object, kinds: Any, /) -> Object:
     try:
         if operators.is_known(value) and not isinstance(value, tuple | Builtin | Closure):
             return state.outside.computed(isinstance, value, kinds)

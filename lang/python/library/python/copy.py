@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from chad.lang import nested
-from chad.lang.python.values import containers, libraries, lists
+from chad.lang.python.values import containers, libraries, lists, views
 from chad.lang.python.values.objects import Array, Box, Object
 from chad.lang.python.values.registry import define
 from chad.lang.python.values.state import ReaderState
@@ -44,10 +44,10 @@ def _copied(state: ReaderState, value: Object, /, seen: dict[object, Object] | N
             state.wrong("only numbers, arrays and containers can be copied", value)
         made = state.new_box(value.kind, {key: part(each) for key, each in fields.items()})
     elif isinstance(content := lists.items(state, value), tuple):
-        made = state.new_box(list, tuple(map(part, content)))
+        made = state.new_list(tuple(map(part, content)))
     elif seen is not None and (array := content.array) and not array.cell.links:
-        made = state.new_box(
-            list, state.rows_of(state.new_array(state.elements(array), array.lists, array.weak))
+        made = state.new_list(
+            views.rows_of(state, state.new_array(state.elements(array), array.lists, array.weak))
         )
     else:
         made = containers.as_list(state, content)

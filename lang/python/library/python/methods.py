@@ -8,14 +8,14 @@ from typing import Any
 from chad.lang.python.library.python.builtins import ABSENT, backwards, listed
 from chad.lang.python.values import containers, lists
 from chad.lang.python.values.containers import iterated
-from chad.lang.python.values.objects import Box, DictView, Object, Source
+from chad.lang.python.values.objects import DictBox, LazyItems, ListBox, Object
 from chad.lang.python.values.registry import builtin, define, written
 from chad.lang.python.values.state import ReaderState
 
 
-def _own_list(state: ReaderState, value: Object) -> Box:
+def _own_list(state: ReaderState, value: Object) -> ListBox:
     """Return a list whose length can change. Refuse a row of nested lists that are one array."""
-    if not isinstance(value, Box):
+    if not isinstance(value, ListBox):
         state.fail("a row of this list cannot change its length; build each row before it goes in")
     return value
 
@@ -45,14 +45,14 @@ def _reverse(state: ReaderState, owner: Object, /) -> None:
 
 
 @builtin("dict:get")
-def _get(state: ReaderState, owner: Box, key: Object, default: Object = None, /) -> Object:
-    return state.store.read(owner.cell).get(containers.key_of(state, key), default)
+def _get(state: ReaderState, owner: DictBox, key: Object, default: Object = None, /) -> Object:
+    return state.store.entries(owner).get(containers.key_of(state, key), default)
 
 
-def _dict_view(name: str, state: ReaderState, owner: Box, /) -> Object:
-    return state.new_box(
-        DictView, Source(lambda: tuple(getattr(state.store.read(owner.cell), name)()))
-    )
+def _dict_view(name: str, state: ReaderState, owner: DictBox, /) -> Object:
+    view = getattr(dict, name)
+    items = LazyItems(lambda: tuple(view(state.store.entries(owner))))
+    return state.new_box(type(view({})), items)
 
 
 for _name in ("keys", "values", "items"):
@@ -79,9 +79,9 @@ def _insert(items: Any, index: Any, item: Any, /) -> None:
 
 @builtin("list:sort")
 def _sort(state: ReaderState, owner: Object, /, **options: Object) -> None:
-    if not isinstance(owner, Box):
+    if not isinstance(owner, ListBox):
         state.fail("a row of this list cannot be sorted in place; use `sorted`")
-    lists.replace_items(state, owner, lists.items(state, state.call(sorted, owner, **options)))
+    lists.replace_items(state, owner, iterated(state, state.call(sorted, owner, **options)))
 
 
 @written("dict:update")

@@ -1,0 +1,125 @@
+"""The decisions that make the reader start again, and read one place in another way.
+
+The reader first tries the fastest and most general way to read everything. Where that turns out not
+to work, it takes one of these decisions, throws its work away and starts again. Decisions are never
+taken back, so this ends.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import NoReturn
+
+from chad.lang.errors import Location
+
+# A place in the program: a node of the syntax tree, with the chain of calls that led to it.
+Site = Hashable
+
+
+class Decision:
+    """The base class of the records below."""
+
+
+@dataclass(frozen=True)
+class Unroll(Decision):
+    """Write out every step of a loop, since its body needs to know its index."""
+
+    loop: Site
+
+
+@dataclass(frozen=True)
+class PeelForKind(Decision):
+    """Write out a loop's first step, in which a variable such as `total = 0` becomes an array."""
+
+    loop: Site
+
+
+@dataclass(frozen=True)
+class PeelForSize(Decision):
+    """Write out a loop's first step, which computes the size of an array that the loop carries."""
+
+    loop: Site
+
+
+@dataclass(frozen=True)
+class Carry(Decision):
+    """Make a variable part of a loop's state, since it is read after the step that assigns it."""
+
+    loop: Site
+    cell_key: Hashable
+
+
+@dataclass(frozen=True)
+class IterateLazily(Decision):
+    """Make a generator's items one at a time, since making one has an effect or can fail."""
+
+    loop: Site
+
+
+@dataclass(frozen=True)
+class StackList(Decision):
+    """Store a list of numbers as an array, since it is assigned to at a computed index."""
+
+    cell_key: Hashable  # the place that makes the list
+
+
+@dataclass(frozen=True)
+class StackTerms(Decision):
+    """Collect the terms of a `sum` before adding them, since they are arrays."""
+
+    terms: Site
+
+
+@dataclass(frozen=True)
+class MakeArray(Decision):
+    """Read a value as an array, and not as a number. See Note [Arrays with no axes]."""
+
+    origin: Site
+
+
+@dataclass(frozen=True)
+class AssertBounds(Decision):
+    """Give a subscript an assert of its own, since its value is unused. See `unused_values.py`."""
+
+    location: Location
+
+
+@dataclass(frozen=True)
+class FixSize(Decision):
+    """Take the length of an input's axis as a constant, and compile again for any other."""
+
+    leaf: int
+    axis: int | None
+
+
+@dataclass(frozen=True)
+class FixInteger(Decision):
+    """Take an integer argument as a constant, and compile again for any other value."""
+
+    leaf: int
+
+
+@dataclass(frozen=True)
+class AddInput(Decision):
+    """Make a global or a closure's variable an input of the program."""
+
+    key: Hashable
+
+
+class RestartError(Exception):
+    """The function must be read again, since a decision has been taken."""
+
+
+class Decisions(set[Decision]):
+    """The decisions that have been taken for one function so far."""
+
+    def take(self, decision: Decision) -> NoReturn:
+        """Record a new decision, and start reading again."""
+        self.take_all([decision])
+
+    def take_all(self, decisions: Iterable[Decision]) -> NoReturn:
+        new = set(decisions) - self
+        assert new, "the reader would start again for ever"
+        self.update(new)
+        raise RestartError
