@@ -48,7 +48,9 @@ def with_floats(value: Value, new: Sequence[Atom]) -> Value:
 
 def change_of(context: Context, value: Value, leaves: Iterator[Atom], outer: Shape = ()) -> Value:
     """Return the tangent or cotangent of `value` whose floats are taken from `leaves`."""
-    if isinstance(value, Compound):
+    if isinstance(value, Compound) and value.kind == "unit":
+        outer = shape_of(value)
+    elif isinstance(value, Compound):
         tags, shape = types.is_tagged(value.kind), shape_of(value)
         items = (change_of(context, item, leaves, shape) for item in value.items[tags:])
         return replace(value, items=(*value.items[:tags], *items))

@@ -211,6 +211,9 @@ def joined(state: ReaderState, first: Items, second: Items | Table) -> Items:
     models = [each.leaf.atom.dtype for each in form.nodes() if each.leaf]
     if any(len(each.columns) != len(models) for each in parts):
         state.fail(_UNLIKE)
+    for a, b in zip(parts[0].columns, parts[1].columns, strict=True):
+        for sizes in zip(a.shape[1:], b.shape[1:], strict=True):  # Python would have a ragged list
+            state.builder.require(state.builder.same_length(*sizes), _UNLIKE)
     columns = [
         builtin(state, "concat", *(state.builder.cast(each.columns[at], dtype) for each in parts))
         for at, dtype in enumerate(models)

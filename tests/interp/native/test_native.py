@@ -19,9 +19,9 @@ def native(text):
     return chad.compile(define(text), backend="native")
 
 
-def scheduled(f, *arguments):
+def scheduled(f, *arguments, careful=False):
     run, leaves, _ = lowered(f, "native", *arguments)
-    return kernel.schedule_function(run.function, run._classes(leaves), run.host)
+    return kernel.schedule_function(run.function, run._classes(leaves), run.host, careful)
 
 
 def mixture(n, d, k):
@@ -95,7 +95,8 @@ def test_zero_beats_infinity_in_a_product():
     a, b, w = normal(40, 40), normal(40, 40), np.eye(40)
     b[3, 5] = np.inf
     step = chad.grad(f, backend="native")
-    assert any(each.term.careful for each in scheduled(step, a, b, w).schedule.nests.values())
+    nests = scheduled(step, a, b, w, careful=True).schedule.nests
+    assert any(each.term.careful for each in nests.values())
     assert_close(step(a, b, w), b.T)
 
 

@@ -138,7 +138,7 @@ def _insert(arr: Any, obj: Any, values: Any) -> Any:
 def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     size = np.size(arr, axis)
     if not isinstance(obj, slice):
-        obj = np.asarray(obj)
+        obj = intrinsics.indices(obj)
         if obj.dtype == np.bool_ and obj.shape != (size,):
             raise ValueError("a mask for `delete` must be a vector as long as the axis")
         if not obj.ndim:
