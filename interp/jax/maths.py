@@ -1,4 +1,4 @@
-"""The scalar primitives in JAX, where its function of that name is missing or less exact.
+"""Apply the scalar primitives in JAX, with our own versions of those that it has less exactly.
 
 None calls back to the host, so all of them can run on a GPU and be split between devices.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import pkgutil
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -16,15 +16,12 @@ import jax.numpy as jnp
 import jax.scipy.special as special
 import numpy as np
 import scipy.special
-from jax import lax
 from numpy.polynomial import Polynomial
 
-from chad.interp.expansions import EXPANSIONS
 from chad.interp.jax.rewrites import hidden
-from chad.lang.ir import DType
-from chad.lang.ops.elementary import reflected_zeta
-from chad.lang.ops.primitives import CASTS
-from chad.lang.ops.spellings import Jax, WithJax
+from chad.lang.ops.primitives import PRIMITIVES
+from chad.lang.ops.special import reflected_zeta
+from chad.lang.ops.spellings import Formula, Jax, Own, WithJax
 
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _FACTORIALS = scipy.special.gamma(np.arange(1.0, 172))  # all that a float can hold
@@ -32,7 +29,17 @@ _FACTORIALS = scipy.special.gamma(np.arange(1.0, 172))  # all that a float can h
 
 def call(primitive: str, *operands: Any) -> Any:
     """Apply a primitive to arrays."""
-    return (_PRIMITIVES.get(primitive) or getattr(jnp, primitive))(*operands)
+    return _function(primitive)(*operands)
+
+
+@cache
+def _function(primitive: str) -> Callable[..., Any]:
+    match spelling := PRIMITIVES[primitive].jax or Jax(f"numpy.{primitive}"):
+        case Own():
+            return _OWN[spelling.name]
+        case Formula():
+            return partial(spelling.function, call)
+    return from_jax(spelling)
 
 
 def from_jax(spelling: Jax | WithJax) -> Callable[..., Any]:
@@ -213,29 +220,21 @@ def _betaln(a: Any, b: Any) -> Any:
     return jnp.where((_is_pole(a) | _is_pole(b)) & ~limit, jnp.inf, found)
 
 
-_PRIMITIVES: dict[str, Callable[..., Any]] = {
+_OWN: dict[str, Callable[..., Any]] = {
     "scale": _scale,
     "multiply": _multiply,
     "divide": _divide,
     "power": _power,
     "floor_divide": _floor_divide,
     "remainder": _remainder,
-    "max": jnp.maximum,
-    "min": jnp.minimum,
     "sign": lambda x: jnp.where(x == 0, 0, jnp.sign(x)),
     "exp2": _in_f64(partial(jnp.power, 2.0)),
     "log2": _in_f64(partial(_logarithm, 2.0)),
     "log10": _in_f64(partial(_logarithm, 10.0)),
-    "cbrt": _in_f64(jnp.cbrt),
     "logit": _logit,
-    "erf": special.erf,
-    "erfc": special.erfc,
-    "ndtr": _in_f64(special.ndtr),
     "gamma": _in_f64(_gamma),
     "lgamma": _in_f64(_lgamma),
     "digamma": _in_f64(_digamma),
     "polygamma": _in_f64(_polygamma),
     "betaln": _in_f64(_betaln),
-    **{name: partial(formula, call) for name, formula in EXPANSIONS.items()},
-    **{name: partial(lax.convert_element_type, new_dtype=DType(name).numpy) for name in CASTS},
 }

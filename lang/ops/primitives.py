@@ -1,40 +1,22 @@
-"""The scalar primitives. Each entry has its type, its spelling, its value and its derivative.
+"""The table of the scalar primitives, and the records of arithmetic, comparisons and casts.
 
-A derivative is one linear map per operand: `lambda d, y, x: ...` takes a small change `d`, the
-result `y` and the operands. On scalars such a map is its own transpose, so it serves both modes.
-`None` stands for a slope of zero. The rows of the elementary functions are in `elementary`.
+`records.Primitive` says what each field means. The functions of floats are in `elementary.py` and
+`special.py`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from chad.lang.ir import BOOL, Apply, Copy, DType, Index, Statement
-from chad.lang.ops.elementary import FUNCTIONS, LOSE_NAN, Slope
+from chad.lang.ops import elementary, special
 from chad.lang.ops.formulas import Term, call, scale, where
-
-Domain = Literal["float", "number", "bool", "any"]
-
-
-@dataclass(frozen=True)
-class Primitive:
-    name: str
-    takes: Domain  # all operands share one type, apart from the condition of `where`
-    slopes: tuple[Slope, ...]
-    # Works on NumPy scalars and arrays. The jax back end looks the name up in JAX.
-    evaluate: Callable[..., Any]
-    symbol: str = ""  # the operator that spells it; else it is a library function
-    gives: DType | None = None  # else the operands' type
-    costly: bool = False  # worth a table, or a name of its own
-    keeps_nan: bool = True  # a NaN operand that matters gives a NaN result
-
-    @property
-    def arity(self) -> int:
-        return len(self.slopes)
+from chad.lang.ops.records import Domain, Primitive
+from chad.lang.ops.spellings import Jax, Own, WithJax
 
 
 def _where(test: Any, a: Any, b: Any) -> Any:
@@ -69,6 +51,10 @@ def _cast(dtype: DType) -> Callable[..., Any]:
     return evaluate
 
 
+def _cast_in_jax(dtype: DType, jax: Any, x: Any) -> Any:
+    return jax.lax.convert_element_type(x, dtype.numpy)
+
+
 def _power_base(d: Term, y: Term, x: Term, k: Term) -> Term:
     if k.known:
         return scale(scale(k, d), x ** (k - 1))
@@ -87,26 +73,31 @@ def _opposite(d: Term, *_: Term) -> Term:
     return -d
 
 
-def _step(name: str, evaluate: Callable[..., Any]) -> Primitive:
-    return Primitive(name, "float", (None,), evaluate)
+def _step(name: str, evaluate: Callable[..., Any], python: str = "") -> Primitive:
+    return Primitive(name, "float", (None,), evaluate, python=python)
 
 
 def _comparison(name: str, symbol: str, takes: Domain = "number") -> Primitive:
-    return Primitive(name, takes, (None, None), getattr(np, name), symbol, BOOL, keeps_nan=False)
+    evaluate, python = getattr(np, name), f"numpy.{name}"
+    return Primitive(
+        name, takes, (None, None), evaluate, symbol, BOOL, keeps_nan=False, python=python
+    )
 
 
 _TABLE = [
-    Primitive("add", "number", (_same, _same), np.add, "+"),
+    Primitive("add", "number", (_same, _same), np.add, "+", python="numpy.add"),
     # Terms of a sum that the compiler made, so a zero may be dropped whatever its sign.
     Primitive("add_terms", "number", (_same, _same), np.add, "+"),
-    Primitive("subtract", "number", (_same, _opposite), np.subtract, "-"),
-    Primitive("negative", "number", (_opposite,), np.negative, "-"),
+    Primitive("subtract", "number", (_same, _opposite), np.subtract, "-", python="numpy.subtract"),
+    Primitive("negative", "number", (_opposite,), np.negative, "-", python="numpy.negative"),
     Primitive(
         "multiply",
         "number",
         (lambda d, y, a, b: scale(d, b), lambda d, y, a, b: scale(d, a)),
         np.multiply,
         "*",
+        python="numpy.multiply",
+        jax=Own("multiply"),
     ),
     # A product that is summed directly or that the compiler made, so its constants may be merged.
     Primitive(
@@ -117,7 +108,11 @@ _TABLE = [
         "*",
     ),
     Primitive(
-        "scale", "float", (lambda d, y, a, b: scale(d, b), lambda d, y, a, b: scale(d, a)), _scale
+        "scale",
+        "float",
+        (lambda d, y, a, b: scale(d, b), lambda d, y, a, b: scale(d, a)),
+        _scale,
+        jax=Own("scale"),
     ),
     Primitive(
         "divide",
@@ -126,14 +121,27 @@ _TABLE = [
         (lambda d, y, a, b: d.over(b), lambda d, y, a, b: -scale(d.over(b), y)),
         np.divide,
         "/",
+        python="numpy.divide",
+        jax=Own("divide"),
     ),
-    Primitive("floor_divide", "number", (None, None), np.floor_divide, "//", keeps_nan=False),
+    Primitive(
+        "floor_divide",
+        "number",
+        (None, None),
+        np.floor_divide,
+        "//",
+        keeps_nan=False,
+        python="numpy.floor_divide",
+        jax=Own("floor_divide"),
+    ),
     Primitive(
         "remainder",
         "number",
         (_same, lambda d, y, a, b: -scale(d, call("floor_divide", a, b))),
         np.remainder,
         "%",
+        python="numpy.remainder",
+        jax=Own("remainder"),
     ),
     Primitive(
         "power",
@@ -142,6 +150,8 @@ _TABLE = [
         _power,
         "**",
         keeps_nan=False,
+        python="numpy.power",
+        jax=Own("power"),
     ),
     _comparison("less", "<"),
     _comparison("less_equal", "<="),
@@ -166,6 +176,8 @@ _TABLE = [
             lambda d, y, a, b: _winner(d, a < b, call("equal", a, b)),
         ),
         np.maximum,
+        python="numpy.maximum",
+        jax=Jax("numpy.maximum"),
     ),
     Primitive(
         "min",
@@ -175,28 +187,33 @@ _TABLE = [
             lambda d, y, a, b: _winner(d, a > b, call("equal", a, b)),
         ),
         np.minimum,
+        python="numpy.minimum",
+        jax=Jax("numpy.minimum"),
     ),
-    Primitive("abs", "number", (lambda d, y, x: scale(d, call("sign", x)),), np.abs),
-    Primitive("sign", "number", (None,), np.sign),
+    Primitive(
+        "abs", "number", (lambda d, y, x: scale(d, call("sign", x)),), np.abs, python="numpy.fabs"
+    ),
+    Primitive(
+        "sign", "number", (None,), np.sign, bounds=(-1.0, 1.0), python="numpy.sign", jax=Own("sign")
+    ),
     Primitive(
         "copysign",
         "float",
         (lambda d, y, a, b: scale(d, call("sign", a) * call("sign", y)), None),
         np.copysign,
         keeps_nan=False,
+        python="numpy.copysign",
     ),
     _step("trunc", np.trunc),
     _step("floor", np.floor),
     _step("ceil", np.ceil),
-    _step("round", np.rint),
-    Primitive("isnan", "float", (None,), np.isnan, gives=BOOL, keeps_nan=False),
-    Primitive("stop_gradient", "any", (None,), lambda x: x),
-    *(
-        Primitive(
-            name, "float", tuple(slopes), evaluate, costly=True, keeps_nan=name not in LOSE_NAN
-        )
-        for name, (evaluate, *slopes) in FUNCTIONS.items()
+    _step("round", np.rint, "numpy.rint"),
+    Primitive(
+        "isnan", "float", (None,), np.isnan, gives=BOOL, keeps_nan=False, python="numpy.isnan"
     ),
+    Primitive("stop_gradient", "any", (None,), lambda x: x),
+    *elementary.TABLE,
+    *special.TABLE,
     *(
         Primitive(
             dtype.value,
@@ -205,6 +222,7 @@ _TABLE = [
             _cast(dtype),
             gives=dtype,
             keeps_nan=dtype.is_float,
+            jax=WithJax(partial(_cast_in_jax, dtype)),
         )
         for dtype in DType
         if dtype is not BOOL
@@ -219,7 +237,7 @@ _FREE = CASTS | {"negative", "stop_gradient"}
 
 
 def is_trivial(statement: Statement) -> bool:
-    """Whether it only moves data or computes positions, so that repeating it repeats no work."""
+    """Tell whether a statement only moves data or computes positions, and so is free to repeat."""
     op = statement.op
     if isinstance(op, Apply):
         return op.primitive in _FREE or not any(each.dtype.is_float for each in op.arguments)
@@ -227,7 +245,7 @@ def is_trivial(statement: Statement) -> bool:
 
 
 def is_heavy(statement: Statement) -> bool:
-    """Whether it has a loop or a transcendental function."""
+    """Tell whether a statement has a loop or a transcendental function."""
     op = statement.op
     if isinstance(op, Apply):
         return PRIMITIVES[op.primitive].costly

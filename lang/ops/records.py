@@ -1,7 +1,8 @@
-"""The record that holds everything about one operation on whole arrays.
+"""The records that hold everything about an operation: its type, value, derivative and spellings.
 
-The IR form `Call` names such a record, and no pass or back end knows more than the record says.
-`algebra` has examples, and `operations` has the table.
+The IR form `Apply` names a `Primitive`, and `Call` names an `ArrayOperation`. No pass or back end
+knows more of an elementary function or a matrix operation than its record says, so adding one
+touches one file. `special.py` and `algebra.py` have examples.
 """
 
 from __future__ import annotations
@@ -9,15 +10,59 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from chad.lang.ir import I64, DType
 from chad.lang.ir.caching import cached
 from chad.lang.ops.formulas import Term
-from chad.lang.ops.spellings import Jax, Own, WithJax, Written
+from chad.lang.ops.spellings import (
+    CLibrary,
+    CythonSpecial,
+    Formula,
+    Jax,
+    Own,
+    Vector,
+    WithJax,
+    Written,
+)
+
+Domain = Literal["float", "number", "bool", "any"]
+# The derivative in one operand, as a linear map: `lambda d, y, x: ...` takes a small change `d`,
+# the result `y` and the operands. On scalars such a map is its own transpose, so it serves both
+# forward and reverse mode. None stands for a slope of zero.
+Slope = Callable[..., Term] | None
 
 COLUMNS = "columns"
 _ARRAY = re.compile(r"(\w+): (real|i64)(?:\[(.*?)\])?")
+
+
+@dataclass(frozen=True)
+class Primitive:
+    """An operation on scalars. Without a `symbol`, it is the .ad built-in of the same name."""
+
+    name: str
+    takes: Domain  # all operands share one type, apart from the condition of `where`
+    slopes: tuple[Slope, ...]  # one for each operand
+    evaluate: Callable[..., Any]  # takes NumPy scalars or arrays
+    symbol: str = ""  # the operator that spells it
+    gives: DType | None = None  # the type of the result, if it is not that of the operands
+    costly: bool = False  # its values are worth storing, and worth a name when printed
+    keeps_nan: bool = True  # a NaN operand that matters gives a NaN result
+    bounds: tuple[float, float] | None = None  # on every result but NaN; they remove checks
+    python: str = ""  # the ufuncs that it is the model of, such as "numpy.exp", between spaces
+    # If this is None, the function of the same name in `jax.numpy` is used.
+    jax: Jax | WithJax | Own | Formula | None = None
+    # If this is None, it is an instruction or two, written in `native/codegen/scalars.py`.
+    native: Vector | CLibrary | CythonSpecial | Formula | Written | None = None
+
+    @property
+    def arity(self) -> int:
+        return len(self.slopes)
+
+
+def function(name: str, evaluate: Callable[..., Any], *slopes: Slope, **fields: Any) -> Primitive:
+    """Return the record of a function of floats, such as `exp`. `fields` are as in `Primitive`."""
+    return Primitive(name, "float", slopes, evaluate, costly=True, **fields)
 
 
 @dataclass(frozen=True)

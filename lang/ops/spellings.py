@@ -12,7 +12,10 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Own:
-    """A routine that the back end itself has under this name, written by hand."""
+    """A routine that the back end itself has under this name.
+
+    For JAX, those of primitives are in `interp/jax/maths.py`, and the others in `matrices.py`.
+    """
 
     name: str
 

@@ -10,9 +10,11 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 
 from chad.interp.native.assembly import DOUBLE, FLOAT, I32, I64, Routine, Value, gathered, matched
 from chad.interp.native.runtime import special
+from chad.lang.ops.spellings import CLibrary, CythonSpecial
 
 _PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494459")
 _LOG_2 = Fraction("0.69314718055994530941723212145817656807550013436")
@@ -185,11 +187,6 @@ _USUALLY: dict[str, tuple[Callable[[Value], Value], Callable[[Value], Value]]] =
     "sin": (lambda x: (abs(x) < math.pi / 2) & x.differs(0), _small_sin),
 }
 _RARELY_ELSE = ("exp", "log")
-# These are calls of the C library or of SciPy.
-CALLED = (
-    *("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"),
-    *("exp2", "log2", "log10", "cbrt", "fmod", "erf", "erfc", "lgamma", *special.NAMES),
-)
 
 
 def call(name: str, x: Value, inlined: bool) -> Value:
@@ -212,19 +209,29 @@ def call(name: str, x: Value, inlined: bool) -> Value:
 
 
 def from_c(name: str, *operands: Value) -> Value:
-    """Call the function of the C library, or else of SciPy, on one lane at a time."""
-    given = matched(*operands)
-    code, element = given[0].code, given[0].element
-    if name in special.NAMES and element == FLOAT:
-        return from_c(name, *(each.cast("fpext", DOUBLE) for each in given)).cast("fptrunc", FLOAT)
+    """Call a function of the C library, on one lane at a time."""
 
     def on_scalars(*scalars: Value) -> Value:
-        if name in special.NAMES:
-            return special.call(name, *scalars)
+        code, element = scalars[0].code, scalars[0].element
         pure = "nounwind willreturn memory(none)"
         return code.call(name + "f" * (element == FLOAT), element, *scalars, attributes=pure)
 
+    return _by_lanes(on_scalars, operands)
+
+
+def from_library(spelling: CLibrary | CythonSpecial, *operands: Value) -> Value:
+    """Call the function that a record names in the C library or in SciPy."""
+    x = operands[0]
+    if isinstance(spelling, CLibrary):
+        found = from_c(spelling.name, *operands)
+        return found if spelling.keeps is None else x.equals(spelling.keeps).pick(x, found)
+    if x.element == FLOAT:
+        wide = (each.cast("fpext", DOUBLE) for each in operands)
+        return from_library(spelling, *wide).cast("fptrunc", FLOAT)
+    return _by_lanes(partial(special.call, spelling.name), operands)
+
+
+def _by_lanes(on_scalars: Callable[..., Value], operands: Sequence[Value]) -> Value:
+    given = matched(*operands)
     lanes = range(given[0].lanes)
-    found = gathered([on_scalars(*(each.lane(lane) for each in given)) for lane in lanes])
-    # SciPy's `gammaln` differs from C's function at minus infinity.
-    return given[0].equals(-math.inf).pick(given[0], found) if name == "lgamma" else found
+    return gathered([on_scalars(*(each.lane(lane) for each in given)) for lane in lanes])

@@ -146,6 +146,5 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "sqrt": lambda x: x.intrinsic("sqrt"),
     "isnan": lambda x: x.differs(x),
     "stop_gradient": lambda x: x,
-    **{name: partial(maths.from_c, name) for name in maths.CALLED},
     **{dtype.value: partial(cast, element) for dtype, element in ELEMENTS.items()},
 }

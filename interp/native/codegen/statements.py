@@ -16,7 +16,8 @@ from chad.lang import ir
 from chad.lang.errors import NOWHERE
 from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ops.operations import OPERATIONS
-from chad.lang.ops.primitives import is_heavy
+from chad.lang.ops.primitives import PRIMITIVES, is_heavy
+from chad.lang.ops.spellings import CLibrary, CythonSpecial, Vector
 
 WRAPPED = Failure(NOWHERE, "a size has wrapped around")  # see `wrapping`
 _LONGEST_RUN = 200  # statements with no branch; LLVM takes time for the square of that
@@ -110,10 +111,15 @@ class Statements(Frame):
 
     def _apply(self, statement: Statement, op: ir.Apply) -> Value:
         operands = [self.scalar(each) for each in op.arguments]
-        if op.primitive in maths.INLINE:
-            return maths.call(op.primitive, operands[0], self.kernel.schedule.is_hot(statement))
-        if op.primitive in special.NAMES:
-            self.kernel.libraries.add("special")
+        match spelling := PRIMITIVES[op.primitive].native:
+            case Vector():
+                return maths.call(
+                    spelling.name, operands[0], self.kernel.schedule.is_hot(statement)
+                )
+            case CLibrary() | CythonSpecial():
+                if isinstance(spelling, CythonSpecial):
+                    self.kernel.libraries.add(special.PREFIX + spelling.name)
+                return maths.from_library(spelling, *operands)
         if statement.can_fail:
             wrong = operands[1] < 0 if op.primitive == "power" else operands[1].equals(0)
             self.fail_if(wrong, failure_of(statement))

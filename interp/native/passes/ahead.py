@@ -11,11 +11,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from chad.interp.native.codegen import maths
 from chad.interp.native.passes.sites import is_arithmetic
 from chad.interp.sizes import Estimates
 from chad.lang import ir
 from chad.lang.ir import Block, Statement
+from chad.lang.ops.primitives import PRIMITIVES
+from chad.lang.ops.spellings import Vector
 from chad.simplify.drafting import read, stacked
 
 _FEWEST_STEPS = 64
@@ -47,7 +48,8 @@ def _split(statement: Statement, sizes: Estimates) -> list[Statement]:
             stored.update(each.results)
         elif each.free & moving and is_arithmetic(each):
             moving.update(each.results)
-        if isinstance(op, ir.Apply) and op.primitive in maths.INLINE and each.free & stored:
+        has_lanes = isinstance(op, ir.Apply) and isinstance(PRIMITIVES[op.primitive].native, Vector)
+        if has_lanes and each.free & stored:
             early[each] = each.results[0]
     if not early:
         return [statement]

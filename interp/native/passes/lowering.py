@@ -14,7 +14,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib import resources
 
-from chad.interp.expansions import EXPANSIONS
 from chad.interp.failures import OUT_OF_BOUNDS, failure_of
 from chad.lang import ir
 from chad.lang.ad import frontend
@@ -25,9 +24,9 @@ from chad.lang.ir.regions import Steps
 from chad.lang.ir.replay import Replay
 from chad.lang.ops.formulas import Term, call
 from chad.lang.ops.operations import OPERATIONS
-from chad.lang.ops.primitives import is_trivial
+from chad.lang.ops.primitives import PRIMITIVES, is_trivial
 from chad.lang.ops.records import ArrayOperation
-from chad.lang.ops.spellings import Written
+from chad.lang.ops.spellings import Formula, Written
 from chad.lang.ops.sweeps import SWEEPS
 from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.drafting import each_statement
@@ -91,13 +90,13 @@ class _Lowering(Replay):
                 return [self._sweep(statement, op.kind, self.each(op.vectors))]
             case ir.Call():
                 return self._operation(statement, OPERATIONS[op.name], self.each(op.operands))
-            case ir.Apply(primitive="digamma" | "polygamma"):
+            case ir.Apply() if isinstance(routine := PRIMITIVES[op.primitive].native, Written):
                 wide = [self.builder.cast(each, ir.F64) for each in self.each(op.arguments)]
-                (result,) = self._inline(statement, Written("gamma", op.primitive), wide)
+                (result,) = self._inline(statement, routine, wide)
                 return [self.builder.cast(result, statement.results[0].dtype)]
-            case ir.Apply() if op.primitive in EXPANSIONS:
+            case ir.Apply() if isinstance(formula := PRIMITIVES[op.primitive].native, Formula):
                 terms = (Term(self.builder, each) for each in self.each(op.arguments))
-                return [EXPANSIONS[op.primitive](call, *terms).atom]
+                return [formula.function(call, *terms).atom]
             case ir.Add() if op.value.shape:
                 self._add_elements(self._accumulator(op.accumulator), self.each(op.indices), op)
                 return []

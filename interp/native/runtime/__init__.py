@@ -51,12 +51,9 @@ def load(name: str) -> None:
     """Load a library, and add its names to `SYMBOLS`. The caller holds the compiler's lock."""
     if name in _LOADED:
         return
-    if name in ("blas", "special"):  # SciPy has compiled these
-        SYMBOLS.update((blas if name == "blas" else special).symbols())
-        _LOADED[name] = None
-        return
-    if name.startswith(callbacks.PREFIX):
-        SYMBOLS.update(callbacks.symbols(name))
+    if name == "blas" or name.startswith((special.PREFIX, callbacks.PREFIX)):  # nothing to compile
+        home = special if name.startswith(special.PREFIX) else callbacks
+        SYMBOLS.update(blas.symbols() if name == "blas" else home.symbols(name))
         _LOADED[name] = None
         return
     SYMBOLS.update(calls.symbols() if name == "core" else {})

@@ -18,7 +18,7 @@ import numpy as np
 
 from chad.lang.errors import counted
 from chad.lang.ir import DType
-from chad.lang.ops.primitives import PRIMITIVES
+from chad.lang.ops.records import Primitive
 from chad.lang.python.values import containers, numbers
 from chad.lang.python.values.objects import Array, Builtin, Number, Object
 from chad.lang.python.values.registry import define
@@ -39,10 +39,10 @@ def primitive(name: str) -> Any:
     return Builtin(name, apply)
 
 
-def define_primitive(names: str, own_name: str) -> None:
-    """Make the primitive `own_name` the model of each NumPy or SciPy function in `names`."""
-    for name in names.split():
-        define(name, partial(_call, name, primitive(own_name), PRIMITIVES[own_name].arity))
+def define_primitive(record: Primitive) -> None:
+    """Make a primitive the model of each NumPy or SciPy function that its record names."""
+    for name in record.python.split():
+        define(name, partial(_call, name, primitive(record.name), record.arity))
 
 
 def ufunc(names: str) -> Callable[[_Written], _Written]:

@@ -20,12 +20,6 @@ Bounds = tuple[float, float]
 
 _ANY = (-math.inf, math.inf)
 _DEEPEST = 8  # operations to look back through; each may double the work
-_FIXED = {
-    **dict.fromkeys(("sin", "cos", "tanh", "erf", "sign"), (-1.0, 1.0)),
-    **dict.fromkeys(("asin", "acos", "atan", "atan2"), (-4.0, 4.0)),
-    **dict.fromkeys(("expit", "ndtr"), (0.0, 1.0)),
-    **dict.fromkeys(("sqrt", "hypot", "cosh"), (0.0, math.inf)),
-}
 # These have their extremes where each operand is at one of its bounds.
 _MONOTONE = CASTS | {"add", "subtract", "negative", "multiply", "product", "max", "min", "exp"}
 
@@ -76,8 +70,8 @@ def _integer_bounds(builder: Builder, atom: Atom) -> Bounds:
 
 def _applied(builder: Builder, op: ir.Apply, dtype: ir.DType, depth: int) -> Bounds:
     name, (first, *_), last = op.primitive, op.arguments, op.arguments[-1]
-    if name in _FIXED:
-        return _FIXED[name]
+    if fixed := PRIMITIVES[name].bounds:
+        return fixed
     given = [_bounds(builder, each, depth) for each in op.arguments[-2:]]
     (low, high), (last_low, last_high) = given[0], given[-1]
     size = (max(low, -high, 0), max(-low, high))

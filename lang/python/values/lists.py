@@ -213,7 +213,9 @@ def joined(state: ReaderState, first: Items, second: Items | Table) -> Items:
         state.fail(_UNLIKE)
     for a, b in zip(parts[0].columns, parts[1].columns, strict=True):
         for sizes in zip(a.shape[1:], b.shape[1:], strict=True):  # Python would have a ragged list
-            state.builder.require(state.builder.same_length(*sizes), _UNLIKE)
+            if (same := state.builder.same_length(*sizes)) is ir.FALSE:
+                state.fail(_UNLIKE)
+            state.builder.require(same, _UNLIKE)
     columns = [
         builtin(state, "concat", *(state.builder.cast(each.columns[at], dtype) for each in parts))
         for at, dtype in enumerate(models)

@@ -7,7 +7,6 @@ import pytest
 from support import assert_close, define
 
 import chad
-from chad.interp.expansions import EXPANSIONS
 from chad.interp.native.codegen import maths, scalars
 from chad.lang.ops.primitives import PRIMITIVES
 
@@ -51,8 +50,8 @@ def test_within_four_ulp(name, dtype):
 
 
 def test_every_primitive_has_code():
-    written = {*scalars.OPERATIONS, *maths.INLINE, *EXPANSIONS}
-    assert PRIMITIVES.keys() - written == {"digamma", "polygamma"}
+    unspelled = {name for name, each in PRIMITIVES.items() if each.native is None}
+    assert unspelled == scalars.OPERATIONS.keys() - {"bool"}  # a cast that only native code has
 
 
 def check_elementwise(kind, expressions, values, tolerance=0):

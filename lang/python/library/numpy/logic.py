@@ -8,11 +8,8 @@ from typing import Any
 import numpy as np
 
 from chad.lang.python.library import intrinsics
-from chad.lang.python.library.ufuncs import define_primitive, ufunc
+from chad.lang.python.library.ufuncs import ufunc
 from chad.lang.python.values.registry import written
-
-for _name in ("isnan", "less", "less_equal", "greater", "greater_equal", "equal", "not_equal"):
-    define_primitive(f"numpy.{_name}", _name)
 
 
 @written("numpy.isscalar")

@@ -7,23 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from chad.lang.python.library.ufuncs import define_primitive, delivered, primitive, ufunc
+from chad.lang.python.library.ufuncs import delivered, primitive, ufunc
 from chad.lang.python.values.objects import Object
 from chad.lang.python.values.registry import builtin, written
 from chad.lang.python.values.state import ReaderState
-
-_SAME_NAME = (
-    "add subtract multiply divide floor_divide remainder power negative sign copysign hypot"
-    " exp exp2 expm1 log log2 log10 log1p logaddexp sqrt cbrt sin cos tan sinh cosh tanh"
-)
-for _name in _SAME_NAME.split():
-    define_primitive(f"numpy.{_name}", _name)
-for _name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"):
-    define_primitive(f"numpy.arc{_name}", f"a{_name}")
-define_primitive("numpy.rint", "round")
-define_primitive("numpy.fabs", "abs")
-define_primitive("numpy.maximum", "max")
-define_primitive("numpy.minimum", "min")
 
 _ABS, _FLOOR, _CEIL, _TRUNC, _FMOD = map(primitive, ("abs", "floor", "ceil", "trunc", "fmod"))
 # The series of sin(t) / t in powers of t^2, highest first. It is exact to rounding for |t| < 1.

@@ -1,4 +1,4 @@
-"""Models of `scipy.special`."""
+"""Models of `scipy.special`. Those that are primitives have records in `lang/ops/special.py`."""
 
 from __future__ import annotations
 
@@ -8,14 +8,8 @@ from typing import Any
 import numpy as np
 
 from chad.lang.python.library import intrinsics
-from chad.lang.python.library.ufuncs import define_primitive, ufunc
+from chad.lang.python.library.ufuncs import ufunc
 from chad.lang.python.values.registry import written
-
-for _name in ("betaln", "digamma", "erf", "erfc", "expit", "gamma", "logit", "ndtr"):
-    define_primitive(f"scipy.special.{_name}", _name)
-define_primitive("scipy.special.gammaln", "lgamma")
-define_primitive("scipy.special.xlogy", "xlogy")
-define_primitive("scipy.special.xlog1py", "xlog1py")
 
 
 @ufunc("scipy.special.log_expit")

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,29 +20,29 @@ def _decay(call: Call, x: Any) -> Any:
     return call("exp", -call("abs", x))
 
 
-def _expit(call: Call, x: Any) -> Any:
+def expit(call: Call, x: Any) -> Any:
     decay = _decay(call, x)
     return call("where", x > 0, 1.0, decay) / (1 + decay)
 
 
-def _sech2(call: Call, x: Any) -> Any:
+def sech2(call: Call, x: Any) -> Any:
     decay = _decay(call, call("scale", 2.0, x))
     return 4 * decay / ((1 + decay) * (1 + decay))
 
 
-def _logaddexp(call: Call, a: Any, b: Any) -> Any:
+def logaddexp(call: Call, a: Any, b: Any) -> Any:
     rest = call("log1p", _decay(call, a - b))
     # The difference of equal infinities is NaN.
     return call("where", a > b, a, b) + call("where", call("equal", a, b), math.log(2), rest)
 
 
-def _logarithm_times(name: str, call: Call, x: Any, y: Any) -> Any:
+def logarithm_times(name: str, call: Call, x: Any, y: Any) -> Any:
     vanishes = call("logical_and", call("equal", x, 0.0), call("equal", y, y))
     return call("where", vanishes, 0.0, x * call(name, y))
 
 
-def _hypot(call: Call, a: Any, b: Any) -> Any:
-    """Very long and very short sides are first scaled by a power of two, which rounds nothing."""
+def hypot(call: Call, a: Any, b: Any) -> Any:
+    """Scale very long and very short sides by a power of two first, which rounds nothing."""
     limit = 2.0 ** (np.finfo(a.dtype).maxexp // 4)
     total, factor = call("abs", a) + call("abs", b), limit**2.75
     one = call("sign", total)  # in the type of the sides; a total of 0 counts as short
@@ -51,13 +50,3 @@ def _hypot(call: Call, a: Any, b: Any) -> Any:
     x, y = call("multiply", a, unit), call("multiply", b, unit)
     infinite = call("logical_or", *(call("equal", call("abs", each), math.inf) for each in (a, b)))
     return call("where", infinite, math.inf, call("sqrt", x * x + y * y) / unit)
-
-
-EXPANSIONS: dict[str, Callable[..., Any]] = {
-    "expit": _expit,
-    "sech2": _sech2,
-    "logaddexp": _logaddexp,
-    "xlogy": partial(_logarithm_times, "log"),
-    "xlog1py": partial(_logarithm_times, "log1p"),
-    "hypot": _hypot,
-}

@@ -1,0 +1,173 @@
+"""The records of the special functions. `records.Primitive` says what each field means.
+
+The values are SciPy's. `elementary.py` says how to write a slope so that it stays exact.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from chad.lang.ops import expansions
+from chad.lang.ops.formulas import Term, call, scale, where
+from chad.lang.ops.records import Primitive, Slope, function
+from chad.lang.ops.spellings import CLibrary, CythonSpecial, Formula, Jax, Own, Written
+
+# Values
+
+
+def _from_scipy(name: str) -> Callable[..., Any]:
+    def evaluate(*operands: Any) -> Any:
+        import scipy.special  # slow to import, and most programs never need it
+
+        return getattr(scipy.special, name)(*operands).astype(operands[-1].dtype, copy=False)
+
+    return evaluate
+
+
+def _expit(x: Any) -> Any:
+    """Use SciPy's formula, in place. Importing SciPy would slow the start of a small program."""
+    found = np.asarray(-x)
+    np.exp(found, out=found)
+    found += 1
+    return np.reciprocal(found, out=found)[()]
+
+
+def _polygamma(order: Any, x: Any) -> Any:
+    import scipy.special
+
+    wide_order, wide = order.astype(np.float64), x.astype(np.float64)
+    if np.any(x < 0):  # there SciPy adds a term for each unit below 0, and the terms cancel
+        total = reflected_zeta(np, scipy.special.zeta, wide_order + 1, wide)
+    else:
+        total = scipy.special.zeta(wide_order + 1, wide)
+    found = (-1.0) ** (wide_order + 1) * scipy.special.gamma(wide_order + 1) * total
+    if np.any(order == 0):
+        found = np.where(order == 0, scipy.special.digamma(wide), found)[()]
+    return found.astype(x.dtype)
+
+
+def reflected_zeta(arrays: Any, zeta: Callable[[Any, Any], Any], power: Any, x: Any) -> Any:
+    """Return the sum of (x + k) ** -power over k >= 0, given a `zeta` that needs x >= 0.
+
+    `arrays` is NumPy or JAX's NumPy. For a negative x, this is the sum over all integers k, which
+    depends only on the distance to the nearest integer, less the terms with k < 0.
+    """
+    offset, sign = x - arrays.rint(x), arrays.where(power % 2 == 0, 1.0, -1.0)
+    near = zeta(power, arrays.abs(arrays.where(x < 0, offset, x)))
+    both_ways = near + sign * zeta(power, 1 - arrays.abs(offset))
+    below = arrays.where(offset < 0, sign, 1) * both_ways - sign * zeta(power, 1 + arrays.abs(x))
+    return arrays.where(x < 0, below, near)
+
+
+# Slopes
+
+
+def _logarithm_times(name: str, pole: float) -> tuple[Slope, Slope]:
+    """Return the slopes of x * log(y - pole). Where only x = 0 makes that finite, both are 0."""
+
+    def by_factor(d: Term, _: Term, x: Term, y: Term) -> Term:
+        outside = call("logical_and", call("equal", x, 0), call("less_equal", y, pole))
+        return scale(d, where(outside, 0, call(name, y)))
+
+    return by_factor, lambda d, _, x, y: scale(d, x.over(y - pole))
+
+
+def _digamma_rise(x: Term, step: Term) -> Term:
+    """Return digamma(x + step) - digamma(x).
+
+    The difference cancels if the step is short beside the distance to the nearest pole. It is then
+    the integral of the trigamma function, by Gauss's rule of two points.
+    """
+    kind, x, step = x.atom.dtype.value, call("f64", x), call("f64", step)
+    room = where(x > 0, x, call("abs", x - call("round", x)))
+    short = call("abs", step) < 1e-3 * room
+    start = where(short, x, math.inf)  # SciPy is ten times quicker where the result is not needed
+    points = (start + step * (0.5 + side / math.sqrt(12)) for side in (-1, 1))
+    left, right = (call("polygamma", 1, each) for each in points)
+    difference = call("digamma", x + step) - call("digamma", x)
+    return call(kind, where(short, step * (left + right) / 2, difference))
+
+
+def _bell(x: Term) -> Term:
+    return 2 / math.sqrt(math.pi) * call("exp", -(x**2))
+
+
+def _of_scipy(name: str, in_scipy: str, *slopes: Slope, **fields: Any) -> Primitive:
+    """Return the record of a function of `scipy.special`.
+
+    Unless told otherwise, native code calls SciPy's too, and JAX its own function of that name.
+    """
+    defaults = {
+        "python": f"scipy.special.{in_scipy}",
+        "jax": Jax(f"scipy.special.{in_scipy}"),
+        "native": CythonSpecial(in_scipy),
+    }
+    return function(name, _from_scipy(in_scipy), *slopes, **defaults | fields)
+
+
+def _times_logarithm(name: str, logarithm: str, pole: float) -> Primitive:
+    formula = Formula(partial(expansions.logarithm_times, logarithm))
+    return _of_scipy(name, name, *_logarithm_times(logarithm, pole), jax=formula, native=formula)
+
+
+TABLE = [
+    function(
+        "expit",
+        _expit,
+        lambda d, y, x: scale(d, scale(0.25, call("sech2", scale(0.5, x)))),
+        bounds=(0.0, 1.0),
+        python="scipy.special.expit",
+        jax=Formula(expansions.expit),
+        native=Formula(expansions.expit),
+    ),
+    _of_scipy("logit", "logit", lambda d, y, x: d.over(x * (1 - x)), jax=Own("logit")),
+    _times_logarithm("xlogy", "log", 0),
+    _times_logarithm("xlog1py", "log1p", -1),
+    _of_scipy(
+        "erf", "erf", lambda d, y, x: scale(d, _bell(x)), bounds=(-1.0, 1.0), native=CLibrary("erf")
+    ),
+    _of_scipy("erfc", "erfc", lambda d, y, x: -scale(d, _bell(x)), native=CLibrary("erfc")),
+    _of_scipy(
+        "ndtr",
+        "ndtr",
+        lambda d, y, x: scale(d, 1 / math.sqrt(2 * math.pi) * call("exp", -0.5 * x**2)),
+        bounds=(0.0, 1.0),
+        jax=Jax("scipy.special.ndtr", in_f64=True),
+    ),
+    _of_scipy("gamma", "gamma", lambda d, y, x: scale(d, y * call("digamma", x)), jax=Own("gamma")),
+    _of_scipy(
+        "lgamma",
+        "gammaln",
+        lambda d, y, x: scale(d, call("digamma", x)),
+        jax=Own("lgamma"),
+        native=CLibrary("lgamma", keeps=-math.inf),
+    ),
+    _of_scipy(
+        "digamma",
+        "digamma",
+        lambda d, y, x: scale(d, call("polygamma", 1, x)),
+        jax=Own("digamma"),
+        native=Written("gamma", "digamma"),
+    ),
+    function(
+        "polygamma",
+        _polygamma,
+        None,
+        lambda d, y, order, x: scale(d, call("polygamma", order + 1, x)),
+        jax=Own("polygamma"),
+        native=Written("gamma", "polygamma"),
+    ),
+    _of_scipy(
+        "betaln",
+        "betaln",
+        lambda d, y, a, b: -scale(d, _digamma_rise(a, b)),
+        lambda d, y, a, b: -scale(d, _digamma_rise(b, a)),
+        keeps_nan=False,  # a pole in one operand wins over a NaN in the other
+        jax=Own("betaln"),
+    ),
+]

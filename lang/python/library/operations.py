@@ -1,0 +1,57 @@
+"""Add the models that the records in `lang/ops/` name in their `python` fields."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+from chad.lang.arrays import notation
+from chad.lang.arrays.library import BUILTINS
+from chad.lang.arrays.values import Function, Shape, Tensor, Value, atoms
+from chad.lang.ops.operations import OPERATIONS
+from chad.lang.ops.primitives import PRIMITIVES
+from chad.lang.ops.records import ArrayOperation
+from chad.lang.python.library.arrays import atom_of
+from chad.lang.python.library.ufuncs import define_primitive
+from chad.lang.python.values.objects import Builtin, Object
+from chad.lang.python.values.registry import define
+from chad.lang.python.values.state import ReaderState
+
+
+def _on_stacks(operation: ArrayOperation, state: ReaderState, /, *stacks: Object) -> Object:
+    """Apply an operation to stacks of its operands, whose leading axes broadcast."""
+    builder, function = state.builder, BUILTINS[operation.name]
+    assert isinstance(function, Function)
+    given = [atom_of(state, each) for each in stacks]
+    batches = [
+        each.shape[: max(len(each.shape) - len(wanted.sizes), 0)]
+        for each, wanted in zip(given, operation.takes, strict=True)
+    ]
+
+    def element(at: Shape) -> Value:
+        operands: list[Value] = [
+            Tensor(builder.index(each, notation.stretched(batch, at)))
+            for each, batch in zip(given, batches, strict=True)
+        ]
+        return function.call(state.context, operands, {})
+
+    found = notation.build(state.context, notation.broadcast(state.context, batches), element)
+    results = tuple(map(state.wrap, atoms(found)))
+    return results if len(results) > 1 else results[0]
+
+
+def _define_model(name: str, model: Callable[..., object], operation: ArrayOperation) -> None:
+    applied = Builtin(operation.name, functools.partial(_on_stacks, operation))
+
+    @functools.wraps(model)  # a call is bound to the model's parameters after the first
+    def call(state: ReaderState, /, *arguments: Object, **keywords: Object) -> Object:
+        return state.call(model, applied, *arguments, **keywords)
+
+    define(name, call)
+
+
+for _primitive in PRIMITIVES.values():
+    define_primitive(_primitive)
+for _operation in OPERATIONS.values():
+    for _name, _model in _operation.python.items():
+        _define_model(_name, _model, _operation)
