@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from chad.lang.ops import expansions
 from chad.lang.ops.formulas import Term, call, scale, where
 from chad.lang.ops.records import Primitive, Slope, function
-from chad.lang.ops.spellings import CLibrary, CythonSpecial, Formula, Jax, Own, Written
+from chad.lang.ops.spellings import CLibrary, CythonSpecial, Formula, Jax, Own, WithJax, Written
 
 # Values
 
@@ -64,6 +64,12 @@ def reflected_zeta(arrays: Any, zeta: Callable[[Any, Any], Any], power: Any, x: 
     return arrays.where(x < 0, below, near)
 
 
+def _bessel_i1_in_jax(jax: Any, x: Any) -> Any:
+    """JAX's own keeps the sign of -0.0, which SciPy's drops."""
+    found = jax.scipy.special.i1(x.astype(np.float64)).astype(x.dtype)
+    return jax.numpy.where(x == 0, 0, found)
+
+
 # Slopes
 
 
@@ -91,6 +97,14 @@ def _digamma_rise(x: Term, step: Term) -> Term:
     left, right = (call("polygamma", 1, each) for each in points)
     difference = call("digamma", x + step) - call("digamma", x)
     return call(kind, where(short, step * (left + right) / 2, difference))
+
+
+def _bessel_i1(d: Term, y: Term, x: Term) -> Term:
+    """The slope is i0(x) - i1(x) / x. Near 0, that quotient and its slope come from its series."""
+    near, quarter = call("abs", x) < 1, 0.25 * x**2
+    *terms, last = (0.5 / (math.factorial(k) * math.factorial(k + 1)) for k in range(10))
+    series = reduce(lambda total, term: (total + term) * quarter, terms[:0:-1], last * quarter)
+    return scale(d, call("bessel_i0", x) - where(near, 0.5 + series, y / where(near, 1, x)))
 
 
 def _bell(x: Term) -> Term:
@@ -170,4 +184,12 @@ TABLE = [
         keeps_nan=False,  # a pole in one operand wins over a NaN in the other
         jax=Own("betaln"),
     ),
+    # `i0` and `i1` would be taken for loop indices in a printed program.
+    _of_scipy(
+        "bessel_i0",
+        "i0",
+        lambda d, y, x: scale(d, call("bessel_i1", x)),
+        jax=Jax("scipy.special.i0", in_f64=True),
+    ),
+    _of_scipy("bessel_i1", "i1", _bessel_i1, jax=WithJax(_bessel_i1_in_jax)),
 ]

@@ -44,6 +44,8 @@ _FORMULAS = {
     "log_expit": lambda x: -mp.log1p(mp.exp(-x)),
     "logit": lambda x: mp.log(x / (1 - x)),
     "ndtr": mp.ncdf,
+    "i0": lambda x: mp.besseli(0, x),
+    "i1": lambda x: mp.besseli(1, x),
     "gammaln lgamma": _log_gamma,
     "add": lambda x, y: x + y,
     "subtract": lambda x, y: x - y,
