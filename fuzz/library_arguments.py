@@ -246,6 +246,7 @@ _BY_NAME = {
     options("same_kind", "unsafe", "safe", "no"): "casting",
     options(None, "stable", "quicksort", "mergesort", "fastest"): "kind",
     options("left", "right", "Left"): "side",
+    options("L", "U", "l", "X"): "UPLO",
     options("xy", "ij", "XY"): "indexing",
     options("linear", "lower", "nearest"): "method",
     options(None, "gen", "pos", "sym", "general", "her", "lower triangular", "?"): "assume_a",
