@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 
 
@@ -10,6 +11,8 @@ def text_of(data: bytes) -> str:
 
     Every line of the result ends in LF.
     """
+    if data in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        return ""  # the library would take an empty result for a failure, and log a warning
     # UnicodeDammit takes the first encoding that fits. Libraries that guess by statistics misread
     # short files.
     from bs4.dammit import UnicodeDammit

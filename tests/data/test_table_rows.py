@@ -54,6 +54,12 @@ DOUBTFUL = [
     ("a,b\n", "spilled", "NaN,NaN", "1,2\n3,4\n", "", 3),
     ("a,b\n", "--,--", "NaN,NaN", "1,2\n3,4\n", "", 3),
     ("a\n", "spilled", "NaN", "1\n2\n", ":a", 3),
+    ("n,a\n", "Ann,", "Ann,NaN", "Bo,2\nCy,3\n", ":a", 3),
+    ("n,a\n", "Ann,lost", "Ann,NaN", "Bo,2\nCy,3\n", ":a", 3),
+    ("n,a\n", "A,-", "A,NaN", "B,2\nC,3\n", ":a", 3),
+    (",a\n", "Ann,NA", "Ann,NaN", "Bo,2\nCy,3\n", "", 3),
+    ("# n,a\n", "Ann,-", "Ann,NaN", "Bo,2\n", ":a", 2),
+    ("a,b\n", "1.5 kg,2 kg", "1.5,2", "1,2\n3,4\n", "", 3),
     ("a\n", "absent", "NaN", "1\n2\n", "", 3),
     ("", "n.d.,n.d.", "NaN,NaN", "1,2\n3,4\n", "", 3),
     ("", "1.5 kg", "1.5", "2\n3\n", "", 3),
@@ -81,8 +87,7 @@ def test_a_row_in_doubt_can_be_kept_or_dropped(above, line, kept, below, picked,
 @pytest.mark.parametrize(
     ("text", "picked", "count"),
     [
-        (NAMED + "Max,2\n", ":w", 4),
-        (NAMED + "#Total,7.25\n", ":w", 3),
+        (NAMED + "Max,2\nd,1\n", ":w", 5),
         ("n,w\na,1\nb,2\nc,3\n", ":w", 3),
         ("n,w\nTotal protein,1\nb,2\n", ":w", 2),
         ("rating,w\naverage,1\ngood,2\naverage,5\n", ":w", 3),
@@ -94,12 +99,14 @@ def test_a_row_in_doubt_can_be_kept_or_dropped(above, line, kept, below, picked,
         ("0,1,2\n3,4,5\n6,7,8\n9,10,11\n", "", 4),
         ("a,b\n0,1\n0.5,2\n", "", 2),
         ("1,2,3\n4.5,5.5,6.5\n", "", 2),
+        ("#\n0\n1\n", "", 2),
         ("0\n0.5\n1\n1.5\n", "", 4),
         ("2019,2020\n2021,2022\n", "", 2),
         ("2019,5\n2020,7.5\n", "", 2),
         ("t,v,T,c\nsec,m/s²,°C,mg/dL\n1,2,3,4\n5,6,7,8\n", "", 2),
         ("a,b\n[furlong],%\n1,2\n3,4\n", "", 2),
         ("Site:,Berlin\nheight,weight\n1,2\n3,4\n", "", 2),
+        ("Site:,Berlin\nlen,wid\n1,2\n3,4\n", "", 2),
         ("Site,Berlin\nheight,weight\n1,2\n3,4\n", ":weight", 2),
         ("My results\n\n1\n2\n\n\n", "", 2),
         ("mass\n\n1\n\n2\n\n3\n", "", 3),
@@ -117,7 +124,7 @@ def test_a_table_in_no_doubt_is_read(text, picked, count, rows):
     ("text", "picked", "cause"),
     [
         ('a,note\n1,x\n2,"\n3,"\n4,y\n', ":a", ":3:3: error: this quote runs on"),
-        ("n,a,b\nAnn,1,NA\nn,a,b\nCy,2,3\nDi,4,5\n", ":a", ":2:1: error: .* repeated on line 3"),
+        ("n,a,b\nAnn,1,NA\nn,a,b\nCy,2,3\nDi,4,5\n", ":a", ":3:3: error: .* `a` is not a number"),
     ],
 )
 def test_rows_are_not_swallowed(text, picked, cause, rows):
@@ -143,3 +150,8 @@ def test_a_program_may_be_in_any_of_those_encodings(tmp_path):
     for encoding in ("cp1252", "utf-32", "utf-16-be"):
         (tmp_path / "f.ad").write_text("def größe(x: f64) { 2 * x }  # ±", encoding)
         assert chad.load(tmp_path / "f.ad").größe(1.0) == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_empty_file_is_empty_text(encoding, caplog):
+    assert (text_of("".encode(encoding)), caplog.text) == ("", "")

@@ -1,4 +1,4 @@
-"""Tables of numbers as people save them. What is skipped is noted, and what is in doubt refused.
+"""Reads tables of numbers as people save them, with `reading.read_table`.
 
-`reading` is the way in.
+Whatever is skipped gets a note, and a row that may or may not be data is refused.
 """

@@ -1,241 +1,222 @@
-"""Tell the titles, the header and the row labels of a table from its data, by its first rows."""
+"""Tell a table's titles, header and row labels from its data, by looking at its first rows."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
+from statistics import mode
 
-from chad._data.tables.numbers import is_spoiled, is_value
+from chad._data.tables.numbers import is_damaged, is_value
 from chad._data.tables.rows import SPACES, Row, Skipped, Splitter
-from chad.lang.errors import InputError, Location, counted
-
-# What a row of units has for a column of names or dates.
-_UNIT_OF_TEXT = re.compile(r"-+|[(\[].*|units?|text|utc|(yy|dd|mm|hh)[-ymdhs/:. ]*", re.IGNORECASE)
+from chad._data.tables.words import is_unit
+from chad.lang.errors import InputError, Location, counted, suggestion
 
 
 @dataclass
 class Layout:
     splitter: Splitter
-    above: list[Row]  # titles, the header and units
+    picked: str | None  # the names of the columns to read, with commas between them
+    above: list[Row]  # the titles, the header and the units
     body: list[Row]  # the first rows of data
     width: int
     header: Row | None = None
     names: list[str] = field(default_factory=list)  # one for each column, if there is a header
     labelled: bool = False  # the first column names the rows, as pandas and R write it
 
+    def cells(self, column: int) -> list[str]:
+        """Return the cells of a column in the first rows of data."""
+        return [cell.strip() for row in self.body for cell in row.cells[column : column + 1]]
 
-def normalized(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).split())
+    def is_numeric(self, column: int) -> bool:
+        return any(map(is_value, self.cells(column)))
+
+    def is_units(self, row: Row) -> bool:
+        return all(is_unit(cell, self.is_numeric(at)) for at, cell in enumerate(row.filled()))
+
+    def is_prose(self, row: Row) -> bool:
+        """Tell whether the row has a space after a delimiter, as a sentence does and data not."""
+        spaced = self.splitter.delimiter + " "
+        return spaced == "  " or (spaced in row.text and spaced not in (self.body or [row])[0].text)
+
+    def has_sure_header(self) -> bool:
+        """Tell whether the header cannot be a title that happens to fit the columns."""
+        if self.header is None or self.picked:
+            return self.header is not None
+        return self.width > 1 and not self.is_prose(self.header) and self.header.text[0] != "#"
+
+    def columns(self) -> list[int]:
+        """Return the positions of the columns to read."""
+        if self.picked is None:
+            return list(range(self.labelled, self.width))
+        source, found = self.splitter.source, []
+        if self.header is None:
+            problem = f"cannot pick `{self.picked}`, as no header names the columns"
+            raise InputError(problem, Location(source, (self.above[-1:] or self.body)[0].line))
+        parts = self.picked.split(",")
+        while parts:  # a name may have commas in it, so the longest that the header has is taken
+            joined = [_name(",".join(parts[: count + 1])) for count in range(len(parts))]
+            name = max(set(joined) & set(self.names), key=len, default=joined[0])
+            matches = [at for at, each in enumerate(self.names) if each == name]
+            if not name:
+                raise InputError("a column's name is missing after `:` or `,`", Location(source))
+            if not matches:
+                listed = ", ".join(f"`{each}`" for each in self.names[:10] if each)
+                hint = suggestion(name, self.names) or f"; the header starts with {listed}"
+                location = Location(source, self.header.line)
+                raise InputError(f"there is no column `{name}`{hint}", location)
+            if len(matches) > 1:
+                problem = f"columns {matches[0] + 1} and {matches[1] + 1} are both called `{name}`"
+                location = self.splitter.locate(self.header, matches[1])
+                raise InputError(f"{problem}; rename one", location)
+            found, parts = found + matches, parts[joined.index(name) + 1 :]
+        return found
 
 
 def find_layout(splitter: Splitter, picked: str | None, columns: int | None) -> Layout:
-    """`picked` names the columns that are asked for, and `columns` is how many the type has."""
-    skipped = Skipped()
-    rows = splitter.sample(skipped)
-    start = _start(splitter, rows, picked)
+    """Find the layout of a table. `columns` is how many the parameter's type has, if it says."""
+    rows = splitter.sample(skipped := Skipped()) or list(splitter.rows(Skipped()))
+    if not rows:
+        problem = "this file is empty; write `[]` for an empty array"
+        raise InputError(problem, Location(splitter.source))
+    start = _start_of_data(splitter, rows, picked)
     above, body = rows[:start], rows[start:]
-    if not body:
-        for _ in splitter.rows():  # a quote that is never closed may be why
-            pass
-        if not rows:
-            message = "this file is empty; write `[]` for an empty array"
-            raise InputError(message, Location(splitter.source))
-        return Layout(splitter, above, [], len(names := _names(rows[-1])), rows[-1], names)
-    least, most = _widths(body)
-    layout = Layout(splitter, above, body, least)
-    comments = [
-        Row(line, text, Splitter(splitter.source, each).split(text.lstrip("# \t").replace('"', "")))
-        for line, text in skipped.comments
-        if line < body[0].line
-        for each in (splitter.delimiter, ",", SPACES)
+    widths = _widths(body or rows)
+    layout = Layout(splitter, picked, above, body, widths.start)
+    fitting = [row for each in above if (row := _fitted(splitter, each, widths))]
+    if above and above[-1].line not in [row.line for row in fitting]:
+        if short := _short_header(layout, columns):
+            fitting = [short._replace(cells=["", *short.cells])]
+        elif not fitting:
+            _check_header_width(layout)
+    commented = [  # `np.savetxt` writes its header as a comment
+        row._replace(cells=Splitter(splitter.source, delimiter).split(row.text.lstrip("# ")))
+        for row in skipped.comments
+        for delimiter in (SPACES, ",", splitter.delimiter)
+        if row.line < (body or rows)[0].line
     ]
-    # `np.savetxt` writes its header as a comment.
-    candidates = [*(_regrouped(splitter, row, least) for row in reversed(above)), *comments[::-1]]
-    fitting = [row for row in candidates if least <= len(row.filled()) <= most]
-    if picked is not None:
-        fitting.sort(key=lambda row: -_mentions(row, picked))
-    elif fitting[:2] == above[:-3:-1] and len(above) > 1 and _is_units(*fitting[:2]):
-        del fitting[0]
-    if above and not any(row.line == above[-1].line for row in fitting):
-        if _is_short_header(layout, picked, columns):
-            layout.header, layout.labelled = above[-1], True
-            layout.names = ["", *_names(_regrouped(splitter, above[-1], least - 1))]
-            return layout
-        if not any(row.line == each.line for row in fitting for each in above):
-            fitting = _unfit_header(layout) or fitting
-    if fitting:
-        layout.header, names = fitting[0], _names(fitting[0])
-        layout.width = max(least, len(names))
-        layout.names = names + [""] * (layout.width - len(names))
-        unnamed = layout.names[0] in ("", "Unnamed: 0")
-        layout.labelled = layout.width > 1 and unnamed and _has_labels(body)
+    if picked is None and len(fitting) > 1 and fitting[-2].line + 1 == fitting[-1].line:
+        # Of two rows of words, the upper is the header if it names each column and is no title.
+        names = {each for each in fitting[-2].filled() if not each.endswith(":")}
+        is_full = len(names) == layout.width > 1 and not layout.is_prose(fitting[-2])
+        if (is_full or layout.is_units(fitting[-1])) and not _is_data(fitting[-2]):
+            fitting.pop()
+    if candidates := [row for row in (commented + fitting)[::-1] if len(row.filled()) in widths]:
+        layout.header = max(candidates, key=lambda row: _mentions(row, picked))
+        layout.names = [*map(_name, layout.header.filled())]
+        layout.width = len(layout.names)
+        is_unnamed = layout.width > 1 and layout.names[0] in ("", "Unnamed: 0")
+        layout.labelled = is_unnamed and _has_labels(body)
     return layout
 
 
-def _names(row: Row) -> list[str]:
-    return [normalized(cell) for cell in row.filled()]
+def _name(cell: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", cell).strip('" ').split())
 
 
-def _mentions(row: Row, picked: str) -> int:
-    asked = "," + ",".join(normalized(part.strip('" ')) for part in picked.split(",")) + ","
-    return sum(f",{name.replace(', ', ',')}," in asked for name in _names(row) if name)
+def _mentions(row: Row, picked: str | None) -> int:
+    """Count the picked names that the row has."""
+    asked = f",{','.join(map(_name, (picked or '').split(',')))},"
+    return sum(f",{_name(cell).replace(', ', ',')}," in asked for cell in row.filled() if cell)
 
 
-def _is_units(row: Row, above: Row) -> bool:
-    short = 4 if len(above.judged()) > 1 else 0  # a single cell above is more likely a title
-    cells = row.judged()
-    return not _is_data(above) and all(len(cell) <= short or cell[0] in "([" for cell in cells)
+def _widths(rows: list[Row]) -> range:
+    """Return how many cells a row usually has, from without its trailing empty cells to with."""
+    most = mode(len(row.cells) for row in rows)
+    return range(max(1, *(len(row.filled()) for row in rows if len(row.cells) == most)), most + 1)
 
 
-def _regrouped(splitter: Splitter, row: Row, width: int) -> Row:
-    """Between aligned columns, single spaces may be part of a name."""
-    if splitter.delimiter == SPACES and len(row.cells) != width:
-        for pattern in (r"\s{2,}|\t", ","):
-            if len(cells := re.split(pattern, row.text.strip())) == width > 1:
-                return row._replace(cells=cells)
-    return row
-
-
-def _widths(body: list[Row]) -> tuple[int, int]:
-    """The usual number of cells in a row, without and with empty ones at its end."""
-    most = Counter(len(row.cells) for row in body).most_common(1)[0][0]
-    return max(1, *(len(row.filled()) for row in body if len(row.cells) == most)), most
+def _fitted(splitter: Splitter, row: Row, widths: range) -> Row | None:
+    """Return the row if it has a cell for each column. Aligned names may have single spaces."""
+    if splitter.delimiter == SPACES and len(row.cells) not in widths:
+        row = row._replace(cells=re.split(r"\s{2,}|\t|,", row.text.strip()))
+    return row if len(row.filled()) in widths else None
 
 
 def _is_data(row: Row) -> bool:
-    cells = row.judged()
-    return any(map(is_value, cells)) or all(map(is_spoiled, cells))
+    return any(map(is_value, row.words())) or all(map(is_damaged, row.words()))
 
 
-def _start(splitter: Splitter, rows: list[Row], picked: str | None) -> int:
-    """Where the data starts. In doubt a row is data, so that it is refused and not dropped."""
-    patterns = [tuple(map(is_value, row.judged())) for row in rows]
-
-    def first(test: Callable[[int], bool], start: int, stop: int) -> int:
-        return next((at for at in range(start, stop) if test(at)), stop)
-
-    last = [at for at, pattern in enumerate(patterns) if any(pattern)][-20:]
-    if not last:  # it has only a header, or else words where the numbers should be
-        return first(lambda at: at > 0 or _is_data(rows[at]), 0, len(rows))
-    counts = Counter(patterns[at] for at in last)
-    usual = max(counts, key=lambda pattern: (counts[pattern], sum(pattern)))
-    least, most = _widths([rows[at] for at in last if patterns[at] == usual])
-
-    def is_surely_data(at: int) -> bool:
-        pattern = patterns[at]
-        return pattern == usual or (pattern[:1] == (True,) and 2 * sum(pattern) >= len(pattern))
-
-    def fits(at: int) -> bool:
-        return least <= len(_regrouped(splitter, rows[at], least).filled()) <= most
-
-    sure = first(is_surely_data, 0, len(rows))
-    for at in range(min(sure + 1, len(rows) - 1)):
-        if fits(at) and _is_header_of_numbers(rows[at], rows[at + 1 :], picked):
-            return first(lambda each: _is_data(rows[each]), at + 1, len(rows))
-    # Above a header, a row with a number in it is a title, such as `Sample rate,100`.
-    whole = first(lambda at: is_surely_data(at) and fits(at), sure, len(rows))
-    headers = [at for at in range(whole) if fits(at) and not _is_data(rows[at])]
+def _start_of_data(splitter: Splitter, rows: list[Row], picked: str | None) -> int:
+    """Return the index of the first row of data. A doubtful row is data, and so gets refused."""
+    patterns = {row.line: tuple(map(is_value, row.words())) for row in rows}
+    if not (last := [row for row in rows if any(patterns[row.line])][-20:]):
+        return 0 if _is_data(rows[0]) else 1
+    usual = mode(sorted((patterns[row.line] for row in last), key=sum, reverse=True))
+    widths = _widths([row for row in last if patterns[row.line] == usual])
+    headers, data = [], []
+    for at, row in enumerate(rows):
+        pattern, fitted = patterns[row.line], _fitted(splitter, row, widths)
+        is_usual = pattern == usual or (pattern[:1] == (True,) and 2 * sum(pattern) >= len(pattern))
+        if fitted and (not _is_data(row) or _is_header_of_numbers(row, rows[at + 1 :], picked)):
+            headers.append((_mentions(fitted, picked), at))
+        elif fitted or is_usual:
+            data.append(at)
+            if fitted and is_usual:  # else it may be a title above a header, such as `Rate,100`
+                break
     if not headers:
-        start = first(lambda at: _is_data(rows[at]) and fits(at), 0, sure)
-        gaps = [below.line - row.line > 1 for row, below in pairwise(rows[start : start + 3])]
-        return sure if start + 1 == sure and gaps == [True, False] else start
-    if picked is not None:
-        headers = [max(headers, key=lambda at: (_mentions(rows[at], picked), at))]
-    model = rows[patterns.index(usual)]
-    start = first(lambda at: _is_data(rows[at]), headers[-1] + 1, whole)
-    under = headers[0] + 1
-    return first(lambda at: _lacks_its_numbers(rows[at], model, picked), under, start)
-
-
-def _lacks_its_numbers(row: Row, model: Row, picked: str | None) -> bool:
-    """Whether a row under the header is data with no numbers, such as `Ann,NA`, and not units."""
-    if len(row.cells) != len(model.cells):
-        return False
-    pairs = [(own.strip(), each.strip()) for own, each in zip(row.cells, model.cells, strict=True)]
-    labels = [own for own, each in pairs if each and not is_value(each)]
-    if not labels or not all(labels) or any(map(_UNIT_OF_TEXT.fullmatch, labels)):
-        return False
-    # Only a name that is picked shows for sure that the header is above this row.
-    return picked is not None or all(
-        not own or is_spoiled(own) for own, each in pairs if is_value(each)
-    )
+        # A line such as `Run 3` is also a title if a gap sets it apart from the rows.
+        gaps = [below.line - row.line > 1 for row, below in pairwise(rows[data[0] :][:3])]
+        return data[1] if data[1:] and gaps == [True, False] else data[0]
+    # If the header is repeated, the data starts under its first copy.
+    header = next(at for _, at in headers if rows[at].cells == rows[max(headers)[1]].cells)
+    return next((at for at in range(header + 1, len(rows)) if _is_data(rows[at])), header)
 
 
 def _is_header_of_numbers(row: Row, below: list[Row], picked: str | None) -> bool:
-    """Such as `country,2019,2020`, or pandas' `,0,1` for columns without names."""
-    cells, names = row.filled(), row.judged()
-    if not any(map(is_value, names)):
-        return False
-    numbered = names == [str(at) for at in range(len(names))]
-    if picked is None:
-        return numbered and not cells[0] and _counts_rows(below)
+    """Recognise `country,2019,2020`, or the `,0,1` that pandas writes for unnamed columns."""
+    words = row.words()
+    is_numbered = words == [str(at) for at in range(len(words))]
+    if picked is None or not below:
+        return is_numbered and not row.cells[0] and _counts_rows(below)
     # A short number may be meant as a position, and be in a row of data by chance.
-    plausible = numbered or not all(map(is_value, cells)) or min(map(len, names)) >= 4
-    return plausible and _mentions(row, picked) > 0
+    is_likely = is_numbered or not all(map(is_value, row.filled())) or min(map(len, words)) >= 4
+    return is_likely and _mentions(row, picked) > 0
 
 
 def _counts_rows(body: list[Row]) -> bool:
     labels = [row.cells[0].strip() for row in body]
-    return any(labels == [str(at + first) for at in range(len(body))] for first in (0, 1))
+    return any(labels == [str(at + first) for at in range(len(body) or 1)] for first in (0, 1))
 
 
 def _has_labels(body: list[Row]) -> bool:
-    labels = [row.cells[0].strip() for row in body]
-    return all(label and (label.isdigit() or not is_value(label)) for label in labels)
+    return all(row.cells[0].strip().isdigit() or not is_value(row.cells[0]) for row in body)
 
 
-def _is_short_header(layout: Layout, picked: str | None, columns: int | None) -> bool:
-    """Whether the row above the data names all the columns but the first, as R writes it."""
-    splitter, body = layout.splitter, layout.body
-    row = _regrouped(splitter, layout.above[-1], layout.width - 1)
-    if len(row.filled()) != layout.width - 1 or len(row.cells) >= layout.width:
-        return False
-    if not _has_labels(body) or (picked is None and columns == layout.width):
-        return False
-    if row.text.startswith('"') and body[0].text.startswith('"') and body[0].text[-1] != '"':
-        return True
-    if picked is not None and _mentions(row, picked):
-        return _counts_rows(body) or not any(is_value(each.cells[0]) for each in body)
+def _short_header(layout: Layout, columns: int | None) -> Row | None:
+    """Return the row above the data if it names all the columns but the first, as R writes it."""
+    splitter, body, width = layout.splitter, layout.body, layout.width
+    row = _fitted(splitter, layout.above[-1], range(width - 1, width))
+    is_whole = layout.picked is None and columns == width
+    if not row or len(row.cells) >= width or is_whole or not _has_labels(body):
+        return None
+    is_quoted = row.text[0] == body[0].text[0] == '"' != body[0].text[-1]
+    is_labelled = _counts_rows(body) or not layout.is_numeric(0)
+    if is_quoted or (is_labelled and _mentions(row, layout.picked)):
+        return row
     if not _counts_rows(body) or len(body) == 1 or row.line + 1 < body[0].line:
-        return False
-    if columns == layout.width - 1 or (splitter.delimiter == SPACES and row.text[0] == " "):
-        return True
-    if layout.width > 2 and splitter.delimiter == SPACES:
+        return None
+    if columns == width - 1 or row.text[0] == " ":
+        return row
+    if width > 2 and splitter.delimiter == SPACES:
         raise InputError(
             "this row is ambiguous: it is a title, or a header over all but a first column of row"
-            " numbers; start it with `#` if it is a title, or else pick columns by name",
+            " numbers; start it with `# ` if it is a title, or else pick columns by name",
             Location(splitter.source, row.line),
         )
-    return layout.width > 2 and not is_prose(row, layout)
+    return row if width > 2 and not layout.is_prose(row) else None
 
 
-def is_prose(row: Row, layout: Layout) -> bool:
-    """Tell whether it has a space after a delimiter, as a sentence does and the data does not."""
-    spaced = layout.splitter.delimiter + " "
-    return spaced in row.text and spaced not in layout.body[0].text
-
-
-def _unfit_header(layout: Layout) -> list[Row]:
-    """The row above the data has too many or too few cells. Only a title may."""
-    row, splitter = layout.above[-1], layout.splitter
+def _check_header_width(layout: Layout) -> None:
+    """Refuse a row directly above the data that does not fit the columns, unless it is a title."""
+    row, first, width = layout.above[-1], layout.body[0], layout.width
     count = len(row.filled())
-    if count == 1 or splitter.delimiter == SPACES or _is_data(row) or is_prose(row, layout):
-        return []
-    if count < layout.width <= len(row.cells):  # the last columns have no names
-        return [row]
-    if row.line + 1 < layout.body[0].line:
-        return []
+    if count == 1 or _is_data(row) or layout.is_prose(row) or row.line + 1 < first.line:
+        return
     problem = (
-        f"this row has {counted(layout.width, 'cell')}, but the header on line {row.line} has"
-        f" {count}"
+        f"this row has {counted(width, 'cell')}, but the header on line {row.line} has {count}"
     )
-    if splitter.delimiter == "," and count < layout.width:
+    if layout.splitter.delimiter == "," and count < width:
         problem += "; a number with a comma in it needs quotes, or semicolons between cells"
-    data = next(
-        (each for each in layout.body if len(each.filled()) == layout.width), layout.body[0]
-    )
-    raise InputError(problem, splitter.locate(data, min(count, layout.width)))
+    raise InputError(problem, layout.splitter.locate(first, min(count, width)))

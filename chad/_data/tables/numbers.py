@@ -1,125 +1,100 @@
-"""The ways in which the cells of a table spell numbers."""
+"""Turn the text of a table's cells into numbers. `mark` is the decimal mark: "." or ","."""
 
 from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-_TRUTHS = dict.fromkeys(("true", "wahr", "vrai"), True) | dict.fromkeys(
-    ("false", "falsch", "faux"), False
-)
-_MISSING = {"na", "n/a", "<na>", "null", "none", "missing", "-", "?", "."}
-_SIGNS = str.maketrans(
-    {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"}
-    | {"\N{INFINITY}": "inf"}
-)
-_GROUPING = "' \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
-_OTHER_MARK = {".": ",", ",": "."}
-# Python's own `float` would also take `1_000` and digits of other scripts.
+TRUTHS = {"true": True, "wahr": True, "vrai": True, "false": False, "falsch": False, "faux": False}
+# A spreadsheet saves a formula that failed as #N/A, #DIV/0! or the like.
+FAILED_FORMULA = r"#(?:N/A|N/D|NV|[A-Z¡¿ÜÉ/0]{3,}[!?])"
+MISSING = re.compile(rf"(?i:n/?a|<na>|null|none|missing|[-?.])|{FAILED_FORMULA}")
+_DAMAGED = re.compile(r"[-+<>~$€£(']*[.,]?\d(?!\d*(st|nd|rd|th)\b)\S*( ?[%€])?")
+_SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "∞": "inf"})
+# Python's own `float` would also accept `1_000` and the digits of other scripts.
 _NUMBER = {
     mark: re.compile(
         rf"[+-]?(?:(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[ed][+-]?\d+)?|nan|inf|infinity"
-        rf"|[1-9]\d?\d?(?P<group>[{other}{_GROUPING}])\d{{3}}(?:(?P=group)\d{{3}})*"
+        rf"|[1-9]\d?\d?(?P<group>[{other}' \xa0\u202f\u2009])\d{{3}}(?:(?P=group)\d{{3}})*"
         rf"(?:[{mark}]\d+)?)",
         re.ASCII | re.IGNORECASE,
     )
-    for mark, other in _OTHER_MARK.items()
+    for mark, other in ((".", ","), (",", "."))
 }
-_PLAIN = {mark: re.compile(rf"[0-9eE+\-{mark} nNaA]*") for mark in _OTHER_MARK}
-_INTEGER = re.compile(r"[+-]?\d{1,19}")
-_SPOILED = re.compile(r"[-+<>~$€£(']*[.,]?\d(?!\d*(st|nd|rd|th)\b)\S*( ?[%€])?")
-# What a spreadsheet saves for a formula that failed, such as #N/A and #DIV/0!.
-FAILED_FORMULA = r"#(?:N/A|N/D|NV|[A-Z¡¿ÜÉ/0]{3,}[!?])"
-
-
-class CellError(Exception):
-    """Says what is wrong with a cell. The caller knows where it is."""
 
 
 def marks(cell: str) -> str:
-    """The decimal marks with which this is a number: none, one or both."""
+    """Return the decimal marks with which the cell is a number: none, one or both."""
     text = cell.strip().translate(_SIGNS)
     return "".join(mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text))
 
 
-def is_truth(cell: str) -> bool:
-    return cell.strip().lower() in _TRUTHS
-
-
 @lru_cache(maxsize=4096)
 def is_value(cell: str) -> bool:
-    return bool(marks(cell)) or is_truth(cell)
+    return bool(marks(cell)) or cell.strip().lower() in TRUTHS
 
 
-def is_missing(cell: str) -> bool:
-    return cell.lower() in _MISSING or bool(re.fullmatch(FAILED_FORMULA, cell))
+def is_damaged(cell: str) -> bool:
+    """Tell whether a cell, such as `NA` or `5%`, is more likely a bad number than a name."""
+    return bool(MISSING.fullmatch(cell) or _DAMAGED.fullmatch(cell))
 
 
-def is_spoiled(cell: str) -> bool:
-    """Whether it is more likely a bad number than a name."""
-    return is_missing(cell) or bool(_SPOILED.fullmatch(cell))
-
-
-def plain_numbers(cells: list[str], mark: str, kind: str) -> Any:
-    """The quick way, for cells with nothing unusual in them. Else None."""
-    text = "".join(cells)
-    if kind in ("b", "O") or not _PLAIN[mark].fullmatch(text):
+def load_plain(text: str, lines: Iterable[str], delimiter: str, mark: str, kind: str) -> Any:
+    """Read the lines of `text` quickly with NumPy. Return None if any cell needs `parse`."""
+    plain = f"[-+0-9eEnNaA \n{mark}{re.escape(delimiter)}]*"
+    if kind in ("b", "O") or delimiter == mark or not re.fullmatch(plain, text):
         return None
-    if mark == ",":
-        cells = [cell.replace(",", ".") for cell in cells]
+    is_whole = kind != "f" and not any(each in text for each in f"{mark}eEnN")
+    if kind == "i" and not is_whole:
+        return None
     try:
-        if kind == "i" or (not kind and not re.search("[.,eEnN]", text)):
-            return np.fromiter(map(int, cells), np.int64, len(cells))
-        found = np.fromiter(map(float, cells), np.float64, len(cells))
+        table = np.loadtxt(
+            lines if mark == "." else (line.replace(",", ".") for line in lines),
+            np.int64 if is_whole else np.float64,
+            delimiter=delimiter.strip(" ") or None,
+            ndmin=2,
+        )
     except (ValueError, OverflowError):
         return None
-    return None if np.isinf(found).any() else found
+    return None if np.isinf(table).any() else table
 
 
-def value(cell: str, mark: str, kind: str) -> float:
-    """`kind` is NumPy's letter for what is wanted, "O" for anything, or "" for any number."""
-    cell = cell.strip()
+def parse(cell: str, mark: str, kind: str) -> float:
+    """Return the value of a cell, or raise a ValueError that says what is wrong with the cell."""
+    shown = quoted(cell := cell.strip())
     if not cell:
-        raise CellError("the cell is empty; write NaN for a missing value")
-    if kind in ("b", "O") and is_truth(cell):
-        return _TRUTHS[cell.lower()]
-    shown = f"`{shortened(cell)}`"
+        raise ValueError("the cell is empty; write NaN for a missing value")
+    if kind in ("b", "O") and cell.lower() in TRUTHS:
+        return TRUTHS[cell.lower()]
     if kind == "b":
         if cell not in ("0", "1"):
-            raise CellError(f"{shown} is not true or false")
+            raise ValueError(f"{shown} is not true or false")
         return cell == "1"
-    text = cell.translate(_SIGNS)
-    if not (match := _NUMBER[mark].fullmatch(text)):
+    if not (match := _NUMBER[mark].fullmatch(cell.translate(_SIGNS))):
         if marks(cell):
             own, others = ("point", "comma") if mark == "," else ("comma", "point")
-            raise CellError(f"{shown} needs a decimal {own}, but the file has decimal {others}s")
-        remedy = "; write NaN for a missing value" if is_missing(cell) else ""
-        raise CellError(f"{shown} is not a number{remedy}")
-    text = text.replace(match["group"] or " ", "").replace(mark, ".").lower().replace("d", "e")
-    number = float(text)
-    if math.isinf(number) and "inf" not in text:
-        raise CellError(f"{shown} is too large for a float")
-    if kind == "i":
-        # A float would round a large integer. Decimal, for its part, refuses a huge exponent.
-        exact = Decimal(text if number else re.sub("e.*", "", text))
-        if not exact.is_finite() or exact != exact.to_integral_value():
-            raise CellError(f"{shown} is not an integer")
-        if not -(2**63) <= exact < 2**63:
-            raise CellError(f"{shown} is too large for an integer")
-        return int(exact)
-    whole = kind != "f" and _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63
-    return int(text) if whole else number
+            raise ValueError(f"{shown} needs a decimal {own}, but the file has decimal {others}s")
+        remedy = "; write NaN for a missing value" if MISSING.fullmatch(cell) else ""
+        raise ValueError(f"{shown} is not a number{remedy}")
+    text = match[0].replace(match["group"] or " ", "").replace(mark, ".").lower().replace("d", "e")
+    if math.isinf(number := float(text)) and "inf" not in text:
+        raise ValueError(f"{shown} is too large for a float")
+    if kind == "f" or (kind != "i" and not re.fullmatch(r"[+-]?\d{1,19}", text)):
+        return number
+    # A float would round a large integer. Decimal does not, but it refuses a huge exponent.
+    exact = Decimal(text if number else re.sub("e.*", "", text))
+    if not exact.is_finite() or exact != exact.to_integral_value():
+        raise ValueError(f"{shown} is not an integer")
+    if kind == "i" and not -(2**63) <= exact < 2**63:
+        raise ValueError(f"{shown} is too large for an integer")
+    return int(exact) if -(2**63) <= exact < 2**63 else number
 
 
-def has_thousands(cell: str, mark: str) -> bool:
-    """Whether a number has the mark that could have been taken for its decimal one."""
-    return _OTHER_MARK[mark] in cell
-
-
-def shortened(text: str) -> str:
-    return text if len(text) <= 60 else text[:57] + "..."
+def quoted(text: str) -> str:
+    return f"`{text}`" if len(text) <= 60 else f"`{text[:57]}...`"

@@ -1,58 +1,52 @@
-"""The words by which a row of units, a missing value and a summary row are recognised."""
+"""The words by which chad recognises units, missing values and the labels of summary rows."""
 
 from __future__ import annotations
 
 import re
 
-from chad._data.tables.numbers import is_spoiled
+from chad._data.tables.numbers import is_damaged, is_value
 
-_PREFIXED = (
-    r"[TGMkhdcmuµμnpf]?(?:m|g|s|l|L|A|K|N|J|W|V|C|F|T|H|S|B|b|Hz|Pa|Wh|Ah|eV|Ω|[Oo]hms?|mol|M|bar"
-    r"|cal|rad|Bq|Sv|Gy|Da|t|U|IU|bps)"
+_UNIT_NAME = re.compile(
+    r"[TGMkhdcmuµμnpf]?(?:[mgslLAKNJWVCFTHSBbΩMtU]|Hz|Pa|Wh|Ah|eV|[Oo]hms?|mol|bar|cal|rad|Bq|Sv|Gy"
+    r"|Da|IU|bps)|(?i:(?:kilo|centi|milli|micro|nano)?(?:met(?:er|re)|gram(?:me)?|sec(?:ond)?"
+    r"|lit(?:er|re)|volt|amp(?:ere)?|watt|joule|newton|pascal|byte)s?|(?:min(?:ute)?|h(?:ou)?r|day"
+    r"|week|wk|month|y(?:ea)?r|deg(?:ree)?|radian|lb|pound|mile|count|unit|dollar|euro|point|pixel"
+    r"|tonne)s?|deg[cfk]|[hdyaxn]|in|inch(?:es)?|ft|feet|mi|oz|gal|mph|kph|kmh|rpm|bpm|psi|atm|torr"
+    r"|mmhg|dbm?|pp[mb]|px|pcs|ha|lu?x|au|percent|pct|per|celsius|fahrenheit|kelvin|usd|eur|gbp|chf"
+    r"|jpy|string|str|float|double|real|int|integer|bool|number|numeric|date|time)"
 )
-_SPELLED = (
-    r"(?:kilo|centi|milli|micro|nano)?(?:met(?:er|re)|gram(?:me)?|sec(?:ond)?|lit(?:er|re)|volt"
-    r"|amp(?:ere)?|watt|joule|newton|pascal|byte)s?|(?:min(?:ute)?|h(?:ou)?r|day|week|wk|month"
-    r"|y(?:ea)?r|deg(?:ree)?|radian|lb|pound|mile|count|unit|dollar|euro|point|pixel|tonne)s?"
-    r"|deg[cfk]|[hdyaxn]|in|inch(?:es)?|ft|feet|mi|oz|gal|mph|kph|kmh|rpm|bpm|psi|atm|torr|mmhg|db"
-    r"|dbm|ppm|ppb|px|pcs|ha|lux|lx|au|a\.u|percent|pct|per|celsius|fahrenheit|kelvin|usd|eur|gbp"
-    r"|chf|jpy|utc|text|string|str|float|double|real|int|integer|bool|number|numeric|date|time"
-)
-_UNIT_NAME = re.compile(rf"{_PREFIXED}|(?i:{_SPELLED})")
 _BETWEEN_UNITS = re.compile(r"[-\s\d/*·^.()°º%‰$€£¥²³⁻¹]+")
-_SURELY_UNIT = re.compile(r"[-=:_ ]+|[(\[].*|a\.u\.|(?i:(?:yy|dd|mm|hh)[-ymdhs/:. ]*)")
+_UNIT_OF_ANY_COLUMN = re.compile(
+    r"(?i)[-=:_ ]*|[(\[].*|a\.u\.|units?|text|string|date|time|utc|(yy|dd|mm|hh)[-ymdhs/:. ]*"
+)
 _NO_READING = re.compile(
-    r"n\.? ?[adv]\.?|k\.a\.|nil|nat|absent|unknown|lost|void|pending|failed|invalid|tbd|bdl|\?+"
-    r"|no data|not (?:measured|available|detected|recorded)|--|[\N{EN DASH}\N{EM DASH}]",
-    re.IGNORECASE,
+    r"(?i)n\.? ?[adv]\.?|k\.a\.|nil|nat|absent|unknown|lost|void|pending|failed|invalid|tbd|bdl|\?+"
+    r"|no data|not (measured|available|detected|recorded)|--|[\u2013\u2014]"
+    r"|(?-i:(?=.*\d)[-+]?[\dOolI]*[.,] ?[\dOolI]+)"  # a mistyped number, such as `l.5`
 )
-
 _TOTAL = (
-    r"(?:sub-? ?)?total(?:s|e|es)?|sum|(?:zwischen|gesamt)?summe|(?:ins)?gesamt|somme|suma|soma"
-    r"|totaal|totalt|summa|razem|итого|всего|合计|合計|总计"
+    r"(sub-? ?)?total(s|e|es)?|sum|(zwischen|gesamt)?summe|(ins)?gesamt|somme|suma|soma|totaal"
+    r"|totalt|summa|razem|итого|всего|合计|合計|总计"
 )
-# These labels are a summary's wherever they stand, and so is `North Total`.
 SUMMARY = re.compile(
-    rf"(?:{_TOTAL}|.* total|mean|median|avg|std|st\.? ?dev|standard deviation|variance|mittelwert"
-    r"|durchschnitt|moyenne|promedio|gemiddelde)[ .:=]*(?:\(.*\))?|Σ",
-    re.IGNORECASE,
+    rf"(?i)({_TOTAL}|.* total|mean|median|avg|std|st\.? ?dev|standard deviation|variance|mittelwert"
+    r"|durchschnitt|moyenne|promedio|gemiddelde)[ .:=]*(\(.*\))?|Σ"
 )
-# These may name a category or a person. They count only in the last rows.
-PERHAPS_SUMMARY = re.compile(
-    rf"(?:(?:{_TOTAL}|mean|average|all|overall)(?: .*)?"
-    r"|sd|count|(?P<end>m(?:in|ax))(?:imum)?)[.:]?",
-    re.IGNORECASE,
+# These labels may also name a category or a person, so they count only in the last row.
+LAST_SUMMARY = re.compile(
+    rf"(?i)(({_TOTAL}|mean|average|all|overall)( .*[^_])?|sd|count|(min|max)(imum)?)[.:]?"
 )
 
 
-def is_unit(cell: str) -> bool:
-    """Tell whether a cell could stand in a row of units, as `kg`, `m/s²` and `(any text)` can."""
-    names = filter(None, _BETWEEN_UNITS.split(cell))
-    return bool(_SURELY_UNIT.fullmatch(cell)) or (
-        not is_spoiled(cell) and all(map(_UNIT_NAME.fullmatch, names))
-    )
+def is_unit(cell: str, is_numeric: bool = True) -> bool:
+    """Tell whether a cell could be its column's unit, as `kg`, `m/s²` and `(any text)` can."""
+    is_known = all(map(_UNIT_NAME.fullmatch, filter(None, _BETWEEN_UNITS.split(cell))))
+    is_measure = is_numeric and is_known and not is_damaged(cell)
+    return is_measure or bool(_UNIT_OF_ANY_COLUMN.fullmatch(cell))
 
 
 def is_no_reading(cell: str) -> bool:
-    """Tell whether a cell is what people write in place of a number that they do not have."""
-    return is_spoiled(cell) or bool(_NO_READING.fullmatch(cell))
+    """Tell whether a cell stands where a number should, as `n.d.`, `l.5` and `1.5 kg` do."""
+    number, _, unit = cell.partition(" ")
+    has_unit = is_value(number) and is_unit(unit)
+    return has_unit or is_damaged(cell) or bool(_NO_READING.fullmatch(cell))
