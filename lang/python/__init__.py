@@ -1,11 +1,6 @@
-"""The Python front end. It runs a function's AST on symbolic values, and emits the same IR.
+"""The Python front end, which runs a function's syntax tree on symbolic values and emits IR.
 
-A function gives what CPython and NumPy give, or it is refused. `entry` is the way in.
-
-    Values, and the cells that hold all that can change: objects, store
-    Cells under control that is not known while compiling: trees, branches, loops
-    The reader, a layer in each: run, expressions, assignments, statements, iteration, calls
-    What values can do: attributes, containers, indexing, lists, numbers, operators
-    What can be called: library, derivatives
-    What comes from the caller: source, outside, forms, sizes
+A function gives what CPython and NumPy give, or it is refused at its line. `entry.py` is the way
+in. `values/` has the symbolic values and their operations, `capture/` what comes from the caller,
+`library/` the models of NumPy and other libraries, and `reader/` the walk over the syntax tree.
 """

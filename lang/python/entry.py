@@ -1,4 +1,4 @@
-"""Read a Python function for the forms of one call's arguments.
+"""Read a Python function for the argument types of one call, and return its program.
 
 A function that cannot be read for all sizes, such as one whose array grows at each step, is read
 for the size that it has in this call, if that is small.
@@ -42,36 +42,39 @@ _LARGEST_FIXED = 1000
 
 @dataclass(frozen=True)
 class Call:
-    """The last `keywords` arguments go by name. `leaves` are those of the forms."""
+    """One call of the function: the names, the types and the leaves of its arguments."""
 
     function: Object
     location: Location
     name: str
     names: Sequence[str]
     forms: Sequence[ArgumentType]
-    keywords: int
+    keywords: int  # how many of the last arguments are given by name
     leaves: Sequence[Any]
     defaulted: frozenset[str] = frozenset()  # the parameters that the caller has left out
 
 
 @dataclass(frozen=True)
 class Reading:
-    """The program's leaves are those of the call, and then the `inputs`."""
+    """The program for a call, and the conditions under which it serves later calls.
+
+    The program's leaves are those of the call, and then those of the `inputs`.
+    """
 
     program: types.Program
     parameters: Sequence[str]  # the program's name for each argument, or "" if it has no leaves
     result: trees.Tree
     inputs: Sequence[Input]
     guards: Sequence[Guard]
-    equal: Sequence[tuple[Place, Place]]
+    equal: Sequence[tuple[Place, Place]]  # the pairs of sizes that must stay equal
     frozen: dict[int, int]  # the integers that are constants, by leaf
     written: Sequence[int]  # the leaves that Python would have changed
-    changes_arguments: bool  # their arrays or their containers
+    changes_arguments: bool  # it writes to their arrays or to their containers
 
 
 @dataclass
 class _Knowledge:
-    """What lasts from one try to the next."""
+    """What one attempt to read the function has found out, for the next attempt."""
 
     changing: set[Hashable]
     decisions: Decisions = field(default_factory=Decisions)
@@ -81,7 +84,10 @@ class _Knowledge:
 
 
 def read(call: Call, changing: set[Hashable]) -> Reading:
-    """`changing` has the keys of the floats from outside that are to be inputs."""
+    """Read a function, starting again after each new decision, until an attempt settles.
+
+    `changing` has the keys of the global floats that are to be inputs, and not constants.
+    """
     known = _Knowledge(changing)
     with frontend.deep_recursion(call.location):
         while True:
@@ -98,6 +104,8 @@ def read(call: Call, changing: set[Hashable]) -> Reading:
 
 
 class _Try:
+    """One attempt to read the function, which declares its parameters and calls the reader."""
+
     def __init__(self, call: Call, known: _Knowledge) -> None:
         self.call, self.known = call, known
         inputs = known.inputs.values()
@@ -143,6 +151,7 @@ class _Try:
         self.state.context.may_stretch = SizesOfCall(builder, now).may_stretch
 
     def _unused(self, wanted: str) -> str:
+        """Return a name like `wanted` that .ad allows and that no parameter or size has yet."""
         name = spelled(wanted)
         name = next(
             each
@@ -153,6 +162,7 @@ class _Try:
         return name
 
     def _size(self, place: Place) -> Atom:
+        """Return the atom for the length of an input's axis. Equal sizes share one."""
         first = self.known.same.first(place)
         if FixSize(*first) in self.known.decisions or FixInteger(first[0]) in self.known.decisions:
             self.known.same[first] = (FIXED, size_at(self.leaves, first))
@@ -173,6 +183,7 @@ class _Try:
         return self.sizes.get((position, None)) or Var(form.dtype, tuple(shape))
 
     def _value(self, form: ArgumentType, name: str, positions: Iterator[int]) -> Object:
+        """Return the symbolic value of an argument."""
         names = ("_".join(map(str, (name, *path))) for path, _ in nested.paths(form))
         return nested.fold(
             form, lambda leaf: self._leaf(leaf, next(names), positions), self._container
@@ -220,6 +231,7 @@ class _Try:
         return box
 
     def _type(self, form: ArgumentType, variables: Iterator[Var]) -> types.Type | None:
+        """Return the .ad type of an argument, or None if it holds no numbers."""
         at = self.call.location
 
         def of_leaf(leaf: Numeric | Identity) -> types.Type | None:
@@ -296,7 +308,7 @@ class _Try:
 
 
 def _labels(keys: Sequence[Hashable]) -> tuple[str, ...]:
-    """The keys, if a record can have them."""
+    """Return the keys as the labels of a record, or () if some key is not a valid label."""
     names = [
         each
         for each in keys
@@ -306,6 +318,7 @@ def _labels(keys: Sequence[Hashable]) -> tuple[str, ...]:
 
 
 def _result(form: trees.Tree) -> Value | None:
+    """Return a result as a value of .ad, or None if it holds no numbers."""
     if form.leaf:
         return Tensor(form.leaf.atom)
     items = {

@@ -50,7 +50,7 @@ class Layout:
         """Return the positions of the columns to read."""
         if self.picked is None:
             return list(range(self.labelled, self.width))
-        source, found = self.splitter.source, []
+        source, found = self.splitter.source, list[int]()
         if self.header is None:
             problem = f"cannot pick `{self.picked}`, as no header names the columns"
             raise InputError(problem, Location(source, (self.above[-1:] or self.body)[0].line))

@@ -29,7 +29,10 @@ _LOCKED = "this belongs to the program outside, and cannot be changed here; take
 
 @dataclass(frozen=True)
 class Guard:
-    """It holds if `get` gives the same object, or else one with the same `summary`."""
+    """A check that something that was read from outside has not changed since.
+
+    It holds if `get` gives the same object, or else one with the same `summary`.
+    """
 
     key: Hashable
     get: Getter
@@ -58,12 +61,14 @@ class Guard:
 
 @dataclass(frozen=True)
 class Input:
+    """A global or a closure's array, which the program takes as one more parameter."""
+
     name: str
     get: Getter
     form: argument_types.ArgumentType
 
     def leaves(self) -> list[Object]:
-        """Empty if it has another form by now."""
+        """Return its arrays as they are now, or an empty list if its type has changed."""
         found: list[Object] = []
         try:
             return (
@@ -77,7 +82,10 @@ class Input:
 
 @dataclass
 class Captures:
-    """`inputs` lasts from one reading of a function to the next."""
+    """Reads values from outside the function, and records a guard or an input for each.
+
+    `inputs` lasts from one attempt to read the function to the next.
+    """
 
     state: ReaderState
     inputs: dict[Hashable, Input]
@@ -86,6 +94,10 @@ class Captures:
     guards: list[Guard] = field(default_factory=list)
 
     def read(self, key: Hashable, name: str, get: Getter) -> Object:
+        """Return the reader's value for what `get` gives.
+
+        `key` identifies it, and `name` is for printing.
+        """
         if key not in self.values:
             self.values[key] = self._imported(key, name, get)
         return self.values[key]

@@ -25,6 +25,7 @@ FIXED = -1  # in place of a leaf: the place has no axis, but the size itself
 
 
 def size_at(leaves: Sequence[Any], place: Place) -> int:
+    """Return the size at a place, for the leaves of one call."""
     if place[0] == FIXED:
         return place[1] or 0
     leaf, axis = leaves[place[0]], place[1]
@@ -32,15 +33,16 @@ def size_at(leaves: Sequence[Any], place: Place) -> int:
 
 
 class Same(dict[Place, Place]):
-    """From a place to an earlier one whose size it has."""
+    """A map from each place to an earlier one that has the same size."""
 
     def first(self, place: Place) -> Place:
+        """Return the earliest place that has the size of this one."""
         while place in self:
             place = self[place]
         return place
 
     def join(self, group: frozenset[Place], leaves: Sequence[Any]) -> None:
-        """Those of the places that are equal in this call."""
+        """Record that the places of a group have one size, where they are equal in this call."""
         for pair in itertools.combinations(sorted(group, key=_integers_first), 2):
             first, second = sorted(map(self.first, pair), key=_integers_first)
             is_axis = second[1] is not None
@@ -55,7 +57,7 @@ def _integers_first(place: Place) -> tuple[bool, Place]:
 def brought_together(
     builder: Builder, body: ir.Block, sizes: Mapping[Place, Var]
 ) -> Iterator[frozenset[Place]]:
-    """The places that meet in a `zip`, in an assert, or in an index and its axis."""
+    """Yield each group of places that meet in a `zip`, in an assert, or as an index and its axis."""
     sources: dict[Atom, frozenset[Place]] = {
         size: frozenset([place]) for place, size in sizes.items()
     }
@@ -86,7 +88,7 @@ class SizesOfCall:
         self._values: dict[Atom, Any] = {size: np.int64(each) for size, each in inputs.items()}
 
     def may_stretch(self, size: Atom, other: Atom) -> bool:
-        """Whether broadcasting `size` against `other` should test whether it is 1.
+        """Tell whether broadcasting `size` against `other` should test whether it is 1.
 
         The test keeps loops from fusing. So it is made only for a size that is 1 in this call, or
         that can never be more than 1, as that of `x[i : i + 1]`.

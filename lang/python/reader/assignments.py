@@ -1,4 +1,4 @@
-"""Assignment. In a loop, `+=` leaves its target unread if it can, so the loop can be parallel."""
+"""Read assignments. In a loop, `+=` avoids reading its target, so that the loop can be parallel."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class Assignments(Part):
                 attributes.put(self.state, self.evaluate(target.value, frame), target.attr, value)
 
     def adds_to_itself(self, target: ast.expr, value: ast.BinOp, frame: Frame) -> bool:
-        """In a loop, `s = s + e` is as good as `s += e`, unless `s` is an array."""
+        """Read `s = s + e` in a loop as `s += e` if it is safe, and tell whether it was."""
         if not self.store.loops:
             return False
         if isinstance(target, ast.Name):
@@ -76,7 +76,7 @@ class Assignments(Part):
         return False
 
     def _adds_terms(self, name: str, value: ast.BinOp, frame: Frame) -> bool:
-        """`s = s + a - b`, or `s = a + s - b`."""
+        """Read `s = s + a - b` or `s = a + s - b` as adds to `s`, and tell whether it was."""
         cell, links, first = self._variable(name, frame), list[ast.BinOp](), cast(ast.expr, value)
         while isinstance(first, ast.BinOp) and isinstance(first.op, ast.Add | ast.Sub):
             links.insert(0, first)
@@ -97,7 +97,7 @@ class Assignments(Part):
         return True
 
     def _term(self, node: ast.expr, frame: Frame) -> Object:
-        """An array as it is now, since a later term may write to it."""
+        """Evaluate a term of a sum. An array is copied, since a later term may write to it."""
         term = self.evaluate(node, frame, summed=True)
         return (
             self.state.wrap(self.state.elements(term))

@@ -1,4 +1,4 @@
-"""Calls. A Python function is read where it is called, so none is left in the IR."""
+"""Read calls. A Python function is read where it is called, so the IR has no calls left."""
 
 from __future__ import annotations
 
@@ -72,6 +72,7 @@ class Calls(Part):
             self.state.call_chain = outer
 
     def _attribute(self, owner: Object, name: Object, *default: Object) -> Object:
+        """Model `getattr`."""
         if not isinstance(name, str):
             self.state.wrong("`getattr` needs a string", name)
         is_built_in = isinstance(owner, Number | Array | int | float) or lists.is_list(owner)
@@ -86,7 +87,7 @@ class Calls(Part):
             return default[0]
 
     def _cached(self, function: Any, arguments: tuple[Object, ...]) -> Object:
-        """What a `functools.cache` holds belongs to the program outside."""
+        """Call a `functools.cache` for real. What it holds belongs to the program outside."""
         if not classes.is_immutable(arguments) or any(isinstance(it, Closure) for it in arguments):
             self.state.fail("a cached function can only be given constants here; call it outside")
         key = (id(function), repr(arguments))
@@ -101,6 +102,7 @@ class Calls(Part):
         return attributes.Super(kind, own)
 
     def call(self, function: Object, /, *arguments: Object, **keywords: Object) -> Object:
+        """Return the result of calling any value."""
         if function is getattr and len(arguments) in (2, 3):
             return self._attribute(*arguments)
         if arguments and isinstance(arguments[0], Lookalike) and library.converts(function):
@@ -138,6 +140,7 @@ class Calls(Part):
         self.state.fail(library.refusal(function))
 
     def _closure_of(self, function: FunctionType) -> Closure:
+        """Find the source and the defaults of a live function."""
         node, file = source.read(function, self.builder.location if self._depth else None)
         get = partial(attributes.get, self.state, function)
         get("__code__")
@@ -155,6 +158,7 @@ class Calls(Part):
     def _enter(
         self, function: Closure, arguments: tuple[Object, ...], keywords: dict[str, Object]
     ) -> Object:
+        """Read the body of a function for these arguments, and return its result."""
         node, location = function.node, self.builder.location
         if self._depth >= (deepest := limits.PYTHON_CALL_DEPTH):
             for each in (*arguments, *keywords.values()):  # a constant may end the recursion
@@ -202,6 +206,7 @@ class Calls(Part):
     def _bound(
         self, function: Closure, arguments: list[Object], keywords: dict[str, Object]
     ) -> dict[str, Object]:
+        """Return the value of each parameter, or raise as Python does for a wrong call."""
         wanted, title = function.node.args, getattr(function.node, "name", "lambda")
         if libraries.is_written_model(function.home):
             title = title.strip("_")

@@ -108,7 +108,7 @@ class Comprehensions(Part):
         return box
 
     def _sum_of_arrays(self, terms: Box) -> Object:
-        """One by one they would be the state of a sequential loop."""
+        """Sum a list of arrays along a first axis. Adding them in turn would be sequential."""
         content = containers.iterated(self.state, terms)
         array = content.array if isinstance(content, Rows) else None
         if not (array and array.lists == 1 < len(array.shape) and self.state.dtype(array).is_float):
@@ -122,6 +122,7 @@ class Comprehensions(Part):
         )
 
     def sum(self, terms: ast.GeneratorExp | ast.ListComp, frame: Frame) -> Object:
+        """Read `sum(term for ...)` as a loop that adds to a total, with no list of terms."""
         if StackTerms(terms) in self.state.decisions:
             return self._sum_of_arrays(self.new_list_of(terms, frame))
         total = Cell(0, "total")

@@ -1,4 +1,4 @@
-"""Expressions."""
+"""Read expressions, apart from calls and comprehensions."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ _ADVICE = {
 
 class Expressions(Part):
     def evaluate(self, node: ast.expr, frame: Frame, summed: bool = False) -> Object:
-        """`summed` says that the value is a term of a sum."""
+        """Return the value of an expression. `summed` says that it is a term of a sum."""
         outer = self.builder.location
         self.locate(node, frame)
         self.reader.growth.count(node, len(self.builder.definitions), self.builder.location)
@@ -147,6 +147,7 @@ class Expressions(Part):
         return str(self.state.known(value, "a number in an f-string"))
 
     def list_display(self, content: Items) -> ListBox:
+        """Return a new list, which is stored as an array if `StackList` was decided for it."""
         if (
             isinstance(content, tuple)
             and content
@@ -156,6 +157,7 @@ class Expressions(Part):
         return self.state.new_list(content)
 
     def look_up(self, name: str, frame: Frame) -> Object:
+        """Return the value of a local variable, a closure's variable, a global or a built-in."""
         if cell := frame.find(name):
             return self.store.read(cell)
         home: FunctionType = frame.home
@@ -184,6 +186,7 @@ class Expressions(Part):
         return value
 
     def spread(self, nodes: Sequence[ast.expr], frame: Frame, summed: bool = False) -> list[Object]:
+        """Evaluate a list of expressions, in which some may have a `*`."""
         found: list[Object] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
@@ -194,6 +197,7 @@ class Expressions(Part):
         return found
 
     def entries(self, value: Object) -> dict[Any, Object]:
+        """Return the entries of the dict after a `**`."""
         if not (isinstance(value, DictBox)):
             self.state.wrong("`**` needs a dict", value)
         return dict(self.store.entries(value))
@@ -220,7 +224,7 @@ class Expressions(Part):
     # Operators
 
     def _chain(self, node: ast.BinOp, frame: Frame, summed: bool) -> Object:
-        """Operators lean left, and a sum of thousands of terms must not take as many frames."""
+        """Evaluate a chain of operators in a loop, since a long sum would overflow the stack."""
         links: list[tuple[ast.BinOp, bool]] = []
         first: ast.expr = node
         while isinstance(first, ast.BinOp):
@@ -237,6 +241,7 @@ class Expressions(Part):
         return value
 
     def test(self, node: ast.expr, frame: Frame) -> ir.Atom:
+        """Evaluate a condition, and return its truth as an atom."""
         if isinstance(node, ast.BoolOp):
             goes_on = isinstance(node.op, ast.And)
             return self.state.truth(
@@ -249,6 +254,7 @@ class Expressions(Part):
     def _either(
         self, nodes: Sequence[ast.expr], goes_on: bool, value_of: Callable[[ast.expr], Object]
     ) -> Object:
+        """Evaluate `and` if `goes_on` is true, and else `or`. Later operands are conditional."""
         first = value_of(nodes[0])
         if len(nodes) == 1:
             return first

@@ -1,4 +1,4 @@
-"""`for` and `while`: each stays a loop (see `loops`) if it can, and else is written out."""
+"""Read `for` and `while`. Each stays a loop if it can (see `values/loops.py`), or is unrolled."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from chad.lang.python.values.state import spelled
 
 
 def _may_stop(body: Sequence[ast.AST], own: bool = True) -> bool:
-    """Whether it has a `return`, or a `break` of the loop that it is the body of."""
+    """Tell whether a loop's body has a `return`, or a `break` of that loop."""
     for node in body:
         if isinstance(node, ast.Return) or (own and isinstance(node, ast.Break)):
             return True
@@ -44,6 +44,7 @@ class Iteration(Part):
         body: Callable[[], object],
         stops: list[Cell],
     ) -> None:
+        """Assign each item to `target` and call `body`, until one of the flags `stops` is set."""
         source, key = containers.source(self.state, items), (node, self.state.call_chain)
 
         def visit(item: Object) -> None:
@@ -104,7 +105,7 @@ class Iteration(Part):
     def _over_rows(
         self, key: object, rows: Rows, step: Callable[[Object], None], stops: list[Cell], name: str
     ) -> None:
-        """As a loop if it can be, else as a first step and a loop, else step by step."""
+        """Emit a loop over rows. If that fails, peel its first step, and then unroll it."""
         builder, length = self.builder, rows.length
         fixed = isinstance(length, ir.Const)
         if length in (ir.ZERO, ir.ONE) or (fixed and Unroll(key) in self.state.decisions):
@@ -164,6 +165,7 @@ class Iteration(Part):
         stops: list[Cell],
         name: str,
     ) -> None:
+        """Emit a loop of the IR. One that can stop early is a `while` with a counter."""
         builder = self.builder
 
         def visit(index: Atom) -> None:
@@ -225,7 +227,7 @@ class Iteration(Part):
     def _while_node(
         self, key: object, test: Callable[[], Atom], body: Callable[[], object], stops: list[Cell]
     ) -> None:
-        """If it cannot stay a loop, it is written out for as long as its condition is known."""
+        """Emit a `while`. If that fails, unroll it for as long as its condition is known."""
         first, written = test(), Unroll(key) in self.state.decisions
         while written and first is ir.TRUE:
             self._count_written_out()

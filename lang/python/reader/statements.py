@@ -1,4 +1,4 @@
-"""Statements.
+"""Read statements, apart from assignments and loops.
 
 `return`, `break` and `continue` set a flag, and whatever follows runs only if no flag is set. If
 one side of an `if` always leaves, what follows moves into the other, and the flags cost nothing.
@@ -39,6 +39,7 @@ def _always_leaves(body: Sequence[ast.stmt]) -> bool:
 
 class Statements(Part):
     def goes_on(self, flags: Sequence[Cell]) -> Atom:
+        """Return the condition that none of these flags is set."""
         left = self.builder.fold(
             "logical_or",
             [ir.FALSE, *(self.builder.decide(as_atom(each.content)) for each in flags)],
@@ -59,6 +60,8 @@ class Statements(Part):
             self._statement(node, frame)
 
     def unless_left(self, goes_on: Atom, flags: Sequence[Cell], rest: Callable[[], object]) -> None:
+        """Run `rest` on the paths where `goes_on` holds, and so no flag is set."""
+
         def side(holds: bool) -> None:
             if holds:
                 for flag in flags:
@@ -138,7 +141,7 @@ class Statements(Part):
                 self.state.fail(_ADVICE.get(type(node), "this kind of statement is not supported"))
 
     def _raise(self, node: ast.Raise, frame: Frame) -> None:
-        """The exception's arguments are not evaluated, so the message shows the statement."""
+        """Read a `raise`. Its arguments are not evaluated, so the message shows the statement."""
         message, named = ast.unparse(node), node.exc
         if isinstance(named, ast.Call):
             if frame.is_model:

@@ -1,4 +1,4 @@
-"""A branch whose condition is not known while compiling: run both sides, and merge their cells."""
+"""Read a branch whose condition is not known while compiling: both sides run, and are merged."""
 
 from __future__ import annotations
 
@@ -16,6 +16,10 @@ from chad.lang.python.values.store import Changes, Region
 
 
 def branch(state: ReaderState, test: Atom, side: Callable[[bool], object]) -> None:
+    """Call `side(True)` and `side(False)` in the two blocks of an `If`, and merge what they wrote.
+
+    If Python would raise on one side, a check takes the place of the branch.
+    """
     builder, test = state.builder, state.builder.decide(test)
     if isinstance(test, ir.Const):
         side(test.value)
@@ -39,6 +43,7 @@ def branch(state: ReaderState, test: Atom, side: Callable[[bool], object]) -> No
 
 
 def choose(state: ReaderState, test: Atom, side: Callable[[bool], Object]) -> Object:
+    """Return the value that `side(test)` gives, as `a if test else b` does."""
     result = Cell(UNBOUND, "the value of this expression")
     branch(state, test, lambda holds: state.store.put(result, side(holds)))
     return state.store.readable(result.content)
@@ -54,6 +59,7 @@ def differs(cell: Cell, where: str, error: type[CompileError] = CompileError) ->
 def _merge(
     state: ReaderState, test: Atom, sides: list[tuple[Scope, Changes]], older_than: int
 ) -> None:
+    """Give each cell that either side has written a value that is right after both."""
     builder, store = state.builder, state.store
     cells = list(dict.fromkeys(cell for _, changes in sides for cell in changes))
 
@@ -99,7 +105,7 @@ def _merge(
 
 
 def _even_out_appends(cells: list[Cell], sides: list[Changes]) -> None:
-    """An item that only one side appends to a list is there on a condition."""
+    """Pad a list that only one side has appended to, so that its last items are conditional."""
     for cell in cells:
         ends = [changes.get(cell, (cell.content, cell.defined_in)) for changes in sides]
         lists = [items for items, _ in ends if isinstance(items, tuple)]
@@ -109,7 +115,7 @@ def _even_out_appends(cells: list[Cell], sides: list[Changes]) -> None:
 
 
 def present(state: ReaderState, value: Object, name: str) -> Object:
-    """The value of a variable, which Python would have found unbound or None on some paths."""
+    """Return a variable's value, and check that it is not unbound or None on this path."""
     if value is UNBOUND:
         state.dead_end(f"`{name}` is read before it is assigned", UnboundLocalError)
     if isinstance(value, Conditional):

@@ -42,11 +42,12 @@ def length(state: ReaderState, content: Items) -> Atom:
 
 
 def iterator(state: ReaderState, items: Callable[[], Items], *of: LazyItems) -> Box:
+    """Return an iterator over `items()`, which takes its items from the iterators `of`."""
     return state.new_iterator(LazyItems(items, all(each.repeatable for each in of)))
 
 
 def source(state: ReaderState, value: Object) -> LazyItems:
-    """As `iter` does, it takes over an iterator and reads no item yet."""
+    """Return the items of an iterable lazily. As `iter` does, this takes over an iterator."""
     if method := state.special_method(value, "__iter__"):
         return source(state, state.call(method, value))
     if not (isinstance(value, IteratorBox | DictViewBox)):
@@ -87,6 +88,7 @@ def looked_ahead(
 
 
 def iterated(state: ReaderState, value: Object) -> Items:
+    """Return all the items of an iterable."""
     lazy = isinstance(value, IteratorBox | DictViewBox)
     if lazy or state.special_method(value, "__iter__"):
         return source(state, value).items()
@@ -106,6 +108,7 @@ def iterated(state: ReaderState, value: Object) -> Items:
 
 
 def counted(state: ReaderState, start: Atom, stop: Atom, step: Atom) -> Rows:
+    """Return the items of `range(start, stop, step)`."""
     apply = state.builder.apply
     state.builder.require(
         apply("not_equal", step, ir.ZERO), "the step of a `range` cannot be zero", raises=ValueError
@@ -118,7 +121,7 @@ def counted(state: ReaderState, start: Atom, stop: Atom, step: Atom) -> Rows:
 
 
 def item_at(content: Items, state: ReaderState, index: Atom) -> Object:
-    """Of a tuple whose items are alike, any one."""
+    """Return the item at an index. If that is computed, a tuple's items must all be alike."""
     if isinstance(content, Rows):
         return content.item(index)
     if isinstance(index, ir.Const):
@@ -138,6 +141,7 @@ def item_at(content: Items, state: ReaderState, index: Atom) -> Object:
 
 
 def unrolled(state: ReaderState, content: Items, what: str) -> tuple[Object, ...]:
+    """Return the items as a tuple, so their number must be known. `what` names it in an error."""
     if isinstance(content, tuple):
         return content
     count = state.known(Number(content.length), what)
@@ -147,6 +151,7 @@ def unrolled(state: ReaderState, content: Items, what: str) -> tuple[Object, ...
 
 
 def unpacked(state: ReaderState, value: Object, count: int, star: int | None) -> list[Object]:
+    """Return the values for `count` targets of an assignment, with `*rest` at position `star`."""
     content = iterated(state, value)
     if isinstance(content, Rows) and star is None:
         state.same_size(
@@ -163,6 +168,7 @@ def unpacked(state: ReaderState, value: Object, count: int, star: int | None) ->
 
 
 def key_of(state: ReaderState, key: Object) -> Object:
+    """Return a dict's key as a live Python value. It must be known while compiling."""
     if isinstance(key, tuple):
         return tuple(key_of(state, each) for each in key)
     return state.known(key, "a key") if isinstance(key, Number | Array | Box) else key
@@ -206,6 +212,7 @@ def is_opaque(value: Object) -> bool:
 
 
 def get(state: ReaderState, owner: Object, key: Object) -> Object:
+    """Return `owner[key]`."""
     if method := state.special_method(owner, "__getitem__"):
         return state.call(method, owner, key)
     if owner is np.r_ or owner is np.c_:
@@ -249,7 +256,7 @@ def get(state: ReaderState, owner: Object, key: Object) -> Object:
 
 
 def as_list(state: ReaderState, content: Items) -> ListBox:
-    """A new list, of the items as they are now."""
+    """Return a new list of the items as they are now."""
     if isinstance(content, Rows):
         short = isinstance(content.length, ir.Const) and content.length.value <= 16
         content = (
@@ -259,7 +266,7 @@ def as_list(state: ReaderState, content: Items) -> ListBox:
 
 
 def array_under(state: ReaderState, owner: Object, key: Object) -> Array | None:
-    """The array that an assignment to this item writes to, if it is one."""
+    """Return the array that `owner[key] = ...` writes to, or None if it writes to none."""
     if isinstance(owner, ListBox) and not isinstance(key, slice):
         content = state.store.readable(state.store.peek(owner.cell))
         if (
@@ -283,12 +290,14 @@ def array_under(state: ReaderState, owner: Object, key: Object) -> Array | None:
 
 
 def forget_last(state: ReaderState, owner: Object) -> None:
+    """Note that the last item of a list may have changed. See `Cell.last`."""
     if isinstance(owner, Box) and (last := owner.cell.last):
         if not isinstance(last.content, Poison) or last.content.decision:
             state.store.overwrite(last, Poison())
 
 
 def put(state: ReaderState, owner: Object, key: Object, value: Object) -> None:
+    """Do `owner[key] = value`."""
     result_types.need_array(state, owner)
     if method := state.special_method(owner, "__setitem__"):
         state.call(method, owner, key, value)
@@ -313,6 +322,7 @@ def put(state: ReaderState, owner: Object, key: Object, value: Object) -> None:
 
 
 def delete(state: ReaderState, owner: Object, key: Object) -> None:
+    """Do `del owner[key]`."""
     if isinstance(owner, DictBox):
         get(state, owner, key)
         entries = dict(state.store.entries(owner))

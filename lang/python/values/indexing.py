@@ -1,4 +1,4 @@
-"""Subscripts of arrays. Slices and integers give views; index arrays and masks give copies."""
+"""Read and write subscripts of arrays. Slices give views, and index arrays and masks give copies."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Place:
 
 
 def _expanded(state: ReaderState, array: Array, key: Object) -> list[slice | Atom | _Mask | None]:
-    """A key for each axis. Index arrays and integers become atoms, and masks index arrays."""
+    """Return a key for each axis. Integers and index arrays become atoms, and `...` slices."""
     builder, keys = state.builder, list[slice | Atom | _Mask | EllipsisType | None]()
     for each in key if type(key) is tuple else (key,):
         if each is None or each is Ellipsis or isinstance(each, slice):
@@ -86,6 +86,8 @@ def _gathers(keys: Sequence[Object]) -> bool:
 
 @dataclass(frozen=True)
 class _Mask:
+    """One axis of an array of bools that is used as an index."""
+
     atom: Atom
     axis: int
 
@@ -100,6 +102,7 @@ class _Mask:
 
 
 def place(state: ReaderState, array: Array, key: Object) -> Place:
+    """Return what `array[key]` selects."""
     if array.lists and (type(key) is tuple or key is None or isinstance(key, Array | Box)):
         state.dead_end(
             "a list takes one integer or slice as its index; make it an `np.array` first", TypeError
@@ -150,7 +153,7 @@ def read(state: ReaderState, part: Place) -> Object:
 
 
 def _fitted(state: ReaderState, part: Place, value: Number) -> Atom:
-    """With the type of the array, and a shape that stretches to that of the part."""
+    """Convert a value to the array's dtype, and check that it broadcasts to the part's shape."""
     atom, dtype = value.atom, state.dtype(part.view)
     if part.view.read_only:
         state.dead_end("this array is read-only; take a `.copy()`", ValueError)
@@ -247,7 +250,10 @@ def write(state: ReaderState, part: Place, value: Object) -> None:
 
 
 def can_add(state: ReaderState, part: Place, term: Number) -> bool:
-    """Whether `+=` can leave the array unread. With index arrays, NumPy adds once per position."""
+    """Tell whether `+=` can add to the part without reading it.
+
+    With index arrays it cannot, since NumPy adds only once to a position that is repeated.
+    """
     dtype = state.dtype(part.view)
     keeps = dtype is not BOOL and numbers.promoted([Number(ir.Var(dtype)), term])[0] is dtype
     if part.view.weak and dtype is I64:  # Python's integers are checked for overflow as they add
@@ -256,6 +262,7 @@ def can_add(state: ReaderState, part: Place, term: Number) -> bool:
 
 
 def add(state: ReaderState, part: Place, term: Number) -> None:
+    """Add to a part, once for each time that a position is selected, as `np.add.at` does."""
     builder, atom = state.builder, _fitted(state, part, term)
 
     def visit(at: Shape) -> None:

@@ -1,4 +1,4 @@
-"""Lists. One of a known length is a tuple of values, and any other is stacked into arrays."""
+"""Operations on lists. One of known length is a tuple of values, and any other is kept as arrays."""
 
 from __future__ import annotations
 
@@ -53,14 +53,14 @@ def _settled(state: ReaderState, content: Items) -> Items:
 
 
 def builtin(state: ReaderState, name: str, *given: Atom, **options: Atom) -> Atom:
-    """A function of the .ad library."""
+    """Call a function of the .ad library, such as `concat`."""
     function = BUILTINS[name]
     keywords: dict[str, Value] = {label: Tensor(each) for label, each in options.items()}
     return atoms(function.call(state.context, [*map(Tensor, given)], keywords))[0]  # type: ignore[union-attr]
 
 
 def positions(state: ReaderState, mask: Atom) -> Atom:
-    """Those at which a vector of bools holds."""
+    """Return the positions at which a vector of bools is true."""
     builder = state.builder
     count = builder.total(mask.shape, lambda at: builder.cast(builder.index(mask, at), I64))
     order = builder.sweep("argsort", builder.cast(builder.map("logical_not", mask), I64))
@@ -68,7 +68,7 @@ def positions(state: ReaderState, mask: Atom) -> Atom:
 
 
 def _snapshot(state: ReaderState, item: Object) -> trees.Tree:
-    """A list of numbers, or of such lists, counts as an array."""
+    """Return the tree of an item, in which a list of numbers, or of such lists, is an array."""
     depth, inner, cells = 0, item, frozenset[Cell]()
     while isinstance(inner, ListBox):
         content = items(state, inner)
@@ -89,7 +89,10 @@ def _snapshot(state: ReaderState, item: Object) -> trees.Tree:
 
 @dataclass(frozen=True)
 class Table:
-    """Items of one form, with an array for each leaf, and perhaps one for which are there."""
+    """A list of items of one form, stored as an array for each leaf of that form.
+
+    `present` says which items are there, if some were appended on a condition.
+    """
 
     form: trees.Tree
     columns: Sequence[Atom]
@@ -125,6 +128,7 @@ class Table:
         return cls(forms[0], columns, forms[0].all_cells())
 
     def compacted(self, state: ReaderState) -> Table:
+        """Return the table without the items that are not there."""
         if self.present is None:
             return self
         order = Tensor(positions(state, self.present))
@@ -134,6 +138,7 @@ class Table:
         return replace(self, columns=columns, present=None)
 
     def rows(self, state: ReaderState) -> Rows:
+        """Return the items, each of which is read from the arrays when it is needed."""
         columns, form = self.compacted(state).columns, self.form
         if form.leaf:
             lists = 1 + form.lists
@@ -181,6 +186,7 @@ class Appended:
             self.atoms = [state.builder.index(each, [ir.ZERO]) for each in self.atoms]
 
     def stacked(self, found: list[Atom]) -> Table:
+        """Return the table for all iterations, given the loop's results for `atoms`."""
         builder, count = self._state.builder, len(self._table.columns)
         if not self._is_one:
             found = [
@@ -193,6 +199,7 @@ class Appended:
 
 
 def joined(state: ReaderState, first: Items, second: Items | Table) -> Items:
+    """Return the items of `first + second`."""
     if isinstance(first, Rows) and first.length is ir.ZERO:  # its dtype says nothing
         first = ()
     if isinstance(first, tuple) and isinstance(second, tuple):
@@ -224,6 +231,7 @@ def joined(state: ReaderState, first: Items, second: Items | Table) -> Items:
 
 
 def extend(state: ReaderState, cell: Cell, more: Items | Table) -> None:
+    """Append items to the list in a cell, without reading the earlier ones."""
     store = state.store
     store.about_to_change(cell)
     store.use(cell).appended = True
@@ -243,6 +251,7 @@ def is_number(item: Object) -> bool:
 
 
 def repeated(state: ReaderState, content: Items, count: Atom) -> Items:
+    """Return the items of `content * count`."""
     builder = state.builder
     if isinstance(content, tuple):
         short = isinstance(count, ir.Const) and count.value * len(content) <= 16

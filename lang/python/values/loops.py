@@ -1,4 +1,4 @@
-"""A loop that is not unrolled. It is parallel unless an iteration needs what another left.
+"""Read a loop that stays a loop. It is parallel unless an iteration needs what another left.
 
 The body is run once to see how it uses the cells from outside, and then again with a mode for each:
 
@@ -52,7 +52,10 @@ def repeat(
     body: Callable[[Atom], object],
     name: str = "",
 ) -> None:
-    """`until` is a bound, or a cell that holds whether to go on, and which the body sets."""
+    """Emit a loop that calls `body(index)` at each step.
+
+    `until` is the number of steps, or a cell that says whether to go on and that the body sets.
+    """
     if PeelForSize(key) in state.decisions:
         until, body = _after_first_step(state, until, body)
     _Loop(state, key, until, body, name).write()
@@ -79,6 +82,8 @@ def _after_first_step(
 
 
 class _Loop:
+    """One loop, and the modes that the attempts to read it have found for its cells so far."""
+
     def __init__(
         self,
         state: ReaderState,
@@ -110,6 +115,7 @@ class _Loop:
                 self.shared = set()
 
     def mode_for(self, cell: Cell, use: Use, index: Atom, invariant: Pattern) -> _Mode | None:
+        """Choose the mode for a cell from how the body used it. Return None if it only read it."""
         others = use.read or use.written or use.patched
         if not (use.written or use.patched or use.added or use.appended):
             return None
@@ -137,6 +143,8 @@ class _Loop:
 
 
 class _Attempt:
+    """One reading of a loop's body, with the modes as they stand."""
+
     def __init__(self, loop: _Loop) -> None:
         self.loop, self.state, self.builder, self.store = loop, loop.state, loop.builder, loop.store
         self.builder.location = loop.location
@@ -169,10 +177,12 @@ class _Attempt:
         return trees.snapshot(self.state, self.store.look(cell, self._invariant(cell)))
 
     def _invariant(self, cell: Cell) -> Pattern:
+        """Return the indices into a cell that are the same in every iteration."""
         pattern = self.loop.uses[cell].pattern or {}
         return {axis: at for axis, at in pattern.items() if self.loop.is_outside(at)}
 
     def _open(self, cell: Cell) -> Number:
+        """Open the accumulator for a cell that the loop only adds to."""
         start = self.store.readable(self.store.peek(cell))
         if isinstance(start, ir.Var | ir.Const):
             return Number(self.builder.open(start))
@@ -191,7 +201,7 @@ class _Attempt:
         return Number(accumulator, weak, doubts.about(accumulator, values))
 
     def settles(self) -> bool:
-        """Run the body. Gives whether the modes were right, and corrects them if not."""
+        """Run the body. Tell whether the modes were right, and correct them if they were not."""
         loop, builder, store = self.loop, self.builder, self.store
         if isinstance(loop.until, Cell):
             self.steps.carry(as_atom(loop.until.content), ir.Name("running"))
@@ -226,6 +236,7 @@ class _Attempt:
         return settled
 
     def _enter(self, carried: list[ir.Var]) -> None:
+        """Give each cell the content that it has at the start of an iteration."""
         loop, builder, store = self.loop, self.builder, self.store
         unflattener = trees.Unflattener(self.state, iter(carried).__next__, loop.older_than)
         for cell, mode in loop.modes.items():
@@ -255,7 +266,7 @@ class _Attempt:
         self.carried_cells = unflattener.cells
 
     def _appends_twice(self) -> bool:
-        """Whether two of the items that a step appends, to any lists, may be the same memory."""
+        """Tell whether two items that a step appends, to any lists, may be the same memory."""
         contents = [cell.content for cell in self._cells("append")]
         items = [item for each in contents if isinstance(each, tuple) for item in each]
         if len(items) < 2:
@@ -315,6 +326,7 @@ class _Attempt:
         return settled
 
     def finish(self) -> bool:
+        """Emit the loop and update the cells. Return False if it must be read once more."""
         loop, builder, store, steps = self.loop, self.builder, self.store, self.steps
         if self._finds_a_size() and PeelForSize(loop.key) not in self.state.decisions:
             self.state.decisions.take(PeelForSize(loop.key))
@@ -352,7 +364,7 @@ class _Attempt:
         return True
 
     def _finds_a_size(self) -> bool:
-        """Whether an array starts out absent or empty, and gets a size that the body computes."""
+        """Tell whether an array starts absent or empty, and gets a size that the body computes."""
         return any(
             before is ZERO and not self.loop.is_outside(after)
             for carried, following in zip(self.steps.states, self.following, strict=True)
@@ -360,7 +372,7 @@ class _Attempt:
         )
 
     def _shared_by(self, table: lists.Table, last_cells: set[Cell]) -> frozenset[Cell]:
-        """The cells that outlive the loop, and whose memory the items of a list may be."""
+        """Return the cells that outlive the loop and may share memory with a list's items."""
         older = {each for each in table.cells if each.serial < self.loop.older_than}
         is_state = not table.cells.isdisjoint(self.carried_cells | self.end_cells)
         if older & self.loop.modes.keys() or (is_state and self.carried_cells & self.store.touched):
@@ -393,6 +405,7 @@ class _Attempt:
                 python_numbers.check_size(self.builder, self.builder.close(magnitude))
 
     def _put_rows(self, cell: Cell, rows: Atom) -> None:
+        """Write the rows that the iterations have made into their array."""
         builder, mode, array = self.builder, self.loop.modes[cell], as_atom(cell.content)
         if cell not in self.overwritten:
             self.store.use(cell, mode.fixed).read = True
@@ -419,7 +432,7 @@ class _Attempt:
         self.store.update(cell, starts, spans, block)
 
     def _count_steps(self) -> None:
-        """A `while` cannot stack what it appends. So it first runs once, to count its steps."""
+        """Emit a first run of a `while` that counts its steps, so that it can stack its appends."""
         builder, steps = self.builder, self.steps
         count = steps.carry(ZERO)
         with builder.inside(steps.scope):
@@ -432,7 +445,7 @@ class _Attempt:
 
 
 def _section(state: ReaderState, array: Atom, pattern: Pattern) -> Atom:
-    """The array with those axes fixed."""
+    """Return the part of an array that has the pattern's indices on the pattern's axes."""
 
     def element(at: tuple[Atom, ...]) -> Atom:
         free = iter(at)
@@ -446,6 +459,7 @@ def _section(state: ReaderState, array: Atom, pattern: Pattern) -> Atom:
 
 
 def _only_older(form: trees.Tree, serial: int) -> trees.Tree:
+    """Return a form without the cells that were made inside the loop."""
     if form.value is not trees.MIXED:
         return form
     cells = frozenset(each for each in form.cells if each.serial < serial)

@@ -25,7 +25,7 @@ _ON_BOOLS = {
 
 
 def promoted(numbers: Sequence[Number]) -> tuple[DType, bool]:
-    """The type in which they meet, and whether it is weak."""
+    """Return the dtype that NumPy promotes these numbers to, and whether the result is weak."""
     samples = [
         each.atom.dtype.numpy.type(0).item() if each.weak else each.atom.dtype.numpy
         for each in numbers
@@ -48,7 +48,10 @@ def _is_numpys_bool(number: Number) -> bool:
 
 
 def _refuse_ambiguous_sum(state: ReaderState, operands: Sequence[Number]) -> None:
-    """True plus True is True for NumPy's bools, and 2 for any other type."""
+    """Check that a sum is not of two values that are NumPy's bools on some paths only.
+
+    True plus True is True for NumPy's bools, and 2 for any other type.
+    """
     if any(each.is_bool_on_some_paths for each in operands) and all(
         (it.is_bool_on_some_paths or it.atom.dtype is BOOL) and not it.atom.shape for it in operands
     ):
@@ -70,7 +73,7 @@ def converted(state: ReaderState, number: Number, dtype: DType) -> Atom:
 
 
 def applied(state: ReaderState, name: str, *atoms: Atom) -> Atom:
-    """With broadcasting. The operands have their final types."""
+    """Apply a primitive with broadcasting. The operands must already have their final dtypes."""
     result = notation.elementwise(state.context, name, *map(Tensor, atoms))
     assert isinstance(result, Tensor)
     return result.atom
@@ -79,7 +82,10 @@ def applied(state: ReaderState, name: str, *atoms: Atom) -> Atom:
 def computed(
     state: ReaderState, name: str, operands: Sequence[Number], python: bool = False
 ) -> Number:
-    """`python` is for an operator, which keeps Python's own numbers as such."""
+    """Apply a primitive by NumPy's rules for dtypes.
+
+    With `python`, it acts as an operator does: Python's own numbers give a Python number.
+    """
     dtype, weak = promoted(operands)
     primitive, weak = PRIMITIVES[name], weak and python
     if name == "add":
@@ -122,12 +128,13 @@ def computed(
 
 
 def elementwise(state: ReaderState, name: str, *operands: Object) -> Object:
-    """As a NumPy function does it."""
+    """Apply a primitive to any values, as a NumPy function does."""
     return state.wrap(
         computed(state, name, [state.numeric(each, f"`{name}`") for each in operands]).atom
     )
 
 
 def selected(state: ReaderState, test: Atom, a: Number, b: Number) -> Atom:
+    """Return `np.where(test, a, b)`."""
     dtype, _ = promoted([a, b])
     return applied(state, "where", test, *(state.builder.cast(each.atom, dtype) for each in (a, b)))

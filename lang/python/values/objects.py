@@ -234,7 +234,7 @@ def is_conditional_item(item: Object) -> TypeGuard[Conditional]:
 
 @dataclass(frozen=True, eq=False)
 class Poison(Symbolic):
-    """Stands for contents that the reader does not have. It does no harm unless it is read.
+    """A placeholder for contents that the reader does not have. It is harmless until read.
 
     A read takes the `decision` if there is one, and else raises `error` with the `message`.
     """

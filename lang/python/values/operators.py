@@ -57,6 +57,7 @@ _LARGEST_POWER = 1 << 12
 
 
 def is_known(value: Object) -> bool:
+    """Tell whether a value is known while compiling, so that CPython can compute with it."""
     if isinstance(value, tuple):
         return all(map(is_known, value))
     return not isinstance(value, Number | Array | Box | Rows | Lookalike)
@@ -71,7 +72,10 @@ def _is_numpy(value: Object) -> bool:
 
 
 def method_name(op: ast.AST, prefix: str = "") -> str:
-    """The prefix is "i" for in place, and "r" for the operands the other way round."""
+    """Return the name of an operator's method, such as `__add__`.
+
+    The prefix is "i" for the version in place, and "r" for swapped operands.
+    """
     word = _BINARY[type(op)][0].__name__.strip("_")
     return f"__{_MIRRORED[word]}__" if prefix and word in _MIRRORED else f"__{prefix}{word}__"
 
@@ -91,6 +95,7 @@ def _in_turn(
 
 
 def binary(state: ReaderState, op: ast.AST, a: Object, b: Object, summed: bool = False) -> Object:
+    """Return `a op b`. `summed` says that the result is a term of a sum."""
     function, name = _BINARY[type(op)]
     for own, other, prefix in _in_turn(state, op, a, b):
         if method := state.special_method(own, method_name(op, prefix)):
@@ -139,7 +144,7 @@ def binary(state: ReaderState, op: ast.AST, a: Object, b: Object, summed: bool =
 
 
 def _by_arithmetic(state: ReaderState, op: ast.AST, a: Object, b: Object) -> Object:
-    """Shifts, and a mask of the low bits. None for any other operation on bits."""
+    """Compute a shift or a mask of the low bits. Return None for other operations on bits."""
     left, right = state.numeric(a), state.numeric(b)
     if not (left.atom.dtype.is_integer and right.atom.dtype.is_integer):
         return None
@@ -210,6 +215,7 @@ def _equals_constant(state: ReaderState, a: Object, b: Object) -> bool:
 
 
 def compare(state: ReaderState, op: ast.cmpop, a: Object, b: Object) -> Object:
+    """Return `a op b` for a comparison, `is` or `in`."""
     if isinstance(op, ast.Is | ast.IsNot):
         is_sentinel = any(it is None or it is ... or type(it) is object for it in (a, b))
         if not (is_sentinel or (is_known(a) and is_known(b))):
@@ -250,6 +256,7 @@ def compare(state: ReaderState, op: ast.cmpop, a: Object, b: Object) -> Object:
 
 
 def is_total(held: Object) -> bool:
+    """Tell whether a variable holds a number that a loop can add to without reading it."""
     return (
         isinstance(held, Summing)
         or type(held) in (int, float)
@@ -259,6 +266,7 @@ def is_total(held: Object) -> bool:
 
 
 def accumulate(state: ReaderState, cell: Cell, term: Number) -> None:
+    """Add a term to the variable in a cell, and record that for the loop around it."""
     held = state.store.peek(cell)
     state.store.use(cell).added.append(term)
     if not isinstance(held, Summing):

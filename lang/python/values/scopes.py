@@ -19,7 +19,7 @@ _OWN_SCOPE = (ast.FunctionDef, ast.Lambda, ast.ClassDef, ast.AsyncFunctionDef)
 
 @dataclass(eq=False)
 class Frame:
-    """One call, or one comprehension. A name that no frame has belongs to the `home`."""
+    """The variables of one call or comprehension. A name that no frame has is a global of `home`."""
 
     home: FunctionType
     file: File
@@ -31,6 +31,7 @@ class Frame:
 
     @property
     def is_model(self) -> bool:
+        """Whether this is a call of one of chad's own models, and not of the user's code."""
         return libraries.is_written_model(self.home)
 
     def find(self, name: str) -> Cell | None:
@@ -42,6 +43,8 @@ class Frame:
 
 @dataclass(frozen=True, eq=False)
 class Closure(Symbolic):
+    """A Python function that is being read, with the frame that it was defined in."""
+
     node: FunctionNode
     home: FunctionType
     file: File
@@ -54,7 +57,7 @@ def cells_for(names: Iterable[str]) -> dict[str, Cell]:
 
 
 def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """Those that are not inside another function."""
+    """Yield the nodes under these roots that are not inside another function or class."""
     pending = list(roots)
     while pending:
         yield (node := pending.pop())
@@ -65,6 +68,7 @@ def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
 
 
 def assigned(roots: Iterable[ast.AST]) -> list[str]:
+    """Return the names that these statements assign to, which are the local variables."""
     names, shared = [], set()
     for node in own_nodes(roots):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):

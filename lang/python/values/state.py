@@ -1,4 +1,4 @@
-"""What every step of reading one function shares, and the ways between its values and the IR's."""
+"""The state that all of the reader shares, and the conversions between its values and the IR's."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ DTYPES = {each.numpy: each for each in DType if each is not ir.REAL}
 
 
 def spelled(name: str) -> str:
-    """A Python name as one that .ad allows."""
+    """Convert a Python name to one that .ad allows."""
     plain = re.sub(r"\W", "_", name.encode("ascii", "replace").decode()).strip("_") or "value"
     return f"_{plain}" if plain[0].isdigit() else plain
 
@@ -94,6 +94,7 @@ class ReaderState:
         raise DeadEndError(message, self.builder.location, raises)
 
     def wrong(self, wanted: str, value: Object) -> NoReturn:
+        """Reject a value of the wrong kind. `wanted` says what is needed."""
         message = f"{wanted}, not {self.describe(value)}"
         if isinstance(value, Lookalike):
             self.refuse_lookalike(value)
@@ -127,6 +128,7 @@ class ReaderState:
         return None
 
     def describe(self, value: Object) -> str:
+        """Return the words for a value in an error message, such as "a 2-d array"."""
         if isinstance(value, Number):
             return {"f": "a float", "i": "an integer", "b": "a bool"}[value.atom.dtype.numpy.kind]
         if isinstance(value, Array):
@@ -140,7 +142,7 @@ class ReaderState:
         return "None" if value is None else f"a {type(value).__name__}"
 
     def type_of(self, value: Object) -> type:
-        """The class that it would have in Python."""
+        """Return the class that a value would have in Python."""
         if isinstance(value, Number):
             sample = value.atom.dtype.numpy.type(0)
             return type(sample.item() if value.weak else sample)
@@ -156,7 +158,7 @@ class ReaderState:
         coercion.require_same_size(self.context, a, b, problem)
 
     def start_of(self, start: Atom, length: Atom) -> Atom:
-        """Of a slice to write to. An empty one may begin anywhere, which the IR does not allow."""
+        """Return where to write a slice. An empty one may start anywhere in Python, but not in IR."""
         return self.builder.apply(
             "where", self.builder.apply("greater", length, ir.ZERO), start, ir.ZERO
         )
@@ -168,6 +170,7 @@ class ReaderState:
         return Array(cell, atom.shape, whole_axes(len(atom.shape)), lists, weak)
 
     def wrap(self, atom: Atom, weak: bool = False) -> Object:
+        """Return the number, or a new array, that holds an atom."""
         return self.new_array(atom) if atom.shape else number(atom, weak)
 
     def value_of(self, found: Number) -> Object:
@@ -194,7 +197,7 @@ class ReaderState:
         return IteratorBox(GeneratorType, Cell(items, self.builder.location))
 
     def name(self, value: Object, text: Hashable) -> None:
-        """For the printed program."""
+        """Give a value the name of its variable, for the printed program."""
         held = value.cell.content if isinstance(value, Array) else getattr(value, "atom", None)
         if (
             isinstance(text, str)
@@ -210,6 +213,7 @@ class ReaderState:
         return self.store.held(array.cell).dtype
 
     def elements(self, array: Array) -> Atom:
+        """Return an array of the IR with the elements that a view has now."""
         builder, axes, sizes = self.builder, list(array.axes), self.store.held(array.cell).shape
         shape = list(array.shape)
         # Whole axes at the end are a row, which needs no loop.
@@ -226,7 +230,10 @@ class ReaderState:
         )
 
     def numeric(self, value: Object, what: str = "this") -> Number:
-        """A scalar, or with a shape the contents of an array or of nested lists."""
+        """Convert a number, an array or nested lists to an atom, which may have a shape.
+
+        `what` names the operation in the error for any other value.
+        """
         if isinstance(value, Number):
             return value
         if isinstance(value, Array):
@@ -255,6 +262,7 @@ class ReaderState:
         self.wrong(f"{what} needs numbers", value)
 
     def build(self, shape: Sequence[Atom], element: Callable[[Shape], Atom]) -> Atom:
+        """Emit an array of this shape, whose element at each position is `element(position)`."""
         built = notation.build(self.context, shape, lambda at: Tensor(element(at)))
         assert isinstance(built, Tensor)
         return built.atom
@@ -285,7 +293,10 @@ class ReaderState:
         return self.builder.cast(found.atom, I64)
 
     def known(self, value: Object, what: str) -> int:
-        """An input integer or size that it depends on becomes a constant, for each value."""
+        """Return an integer that must be known while compiling.
+
+        If it depends on an integer argument or a size, the function is read again with that fixed.
+        """
         atom = self.integer(value, what)
         if isinstance(atom, ir.Const):
             return int(atom.value)
@@ -293,7 +304,7 @@ class ReaderState:
         self.fail(f"{what} must be known while compiling; write it as a constant")
 
     def sources(self, atom: Atom) -> list[Atom]:
-        """The variables that its arithmetic starts from."""
+        """Return the variables from which scalar arithmetic computes this atom."""
         pending, seen, found = [atom], set[Atom](), list[Atom]()
         while pending:
             if isinstance(op := self.builder.operation(atom := pending.pop()), ir.Apply):
@@ -304,7 +315,7 @@ class ReaderState:
         return found
 
     def follows_an_index(self, length: Atom) -> bool:
-        """Such a length, as that of a triangle's row, is often 0 at first."""
+        """Tell whether a length depends on a loop's index. If so, it is often 0 at first."""
         operation = self.builder.operation
         return not all(each in self.inputs or operation(each) for each in self.sources(length))
 
@@ -317,14 +328,17 @@ class ReaderState:
         return rises and sum(factor << len(sizes) for sizes, factor in terms.items()) > 0
 
     def could_be_known(self, atom: Atom) -> bool:
+        """Tell whether fixing the inputs and unrolling the loops would make an atom constant."""
         return all(each in self.inputs or each in self.counters for each in self.sources(atom))
 
     def fix_sources(self, atom: Atom) -> None:
+        """Start again with an input fixed, if this atom depends on one that can be."""
         for each in self.sources(atom):
             if each in self.fixable:
                 self.decisions.take(self.fixable[each])
 
     def truth(self, value: Object) -> Atom:
+        """Return `bool(value)` as an atom."""
         if method := self.special_method(value, "__bool__") or self.special_method(
             value, "__len__"
         ):

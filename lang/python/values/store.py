@@ -1,4 +1,4 @@
-"""All reads and writes of cells. It can undo a region's writes, and notes how loops use cells.
+"""Read and write cells. The store can undo a region's writes, and notes how loops use cells.
 
 Note [Aliases]
 Views of one cell are exact. But after `a = b if c else d`, or a `reshape`, we have a new cell that
@@ -46,11 +46,11 @@ SHARED = (
 
 @dataclass
 class Use:
-    """Of what a cell held when the iteration began."""
+    """How one iteration of a loop uses the content that a cell had when the iteration began."""
 
     read: bool = False
     written: bool = False
-    patched: bool = False
+    patched: bool = False  # a part of it is written
     appended: bool = False
     added: list[Number] = field(default_factory=list)
     pattern: Pattern | None = None
@@ -58,9 +58,11 @@ class Use:
 
 @dataclass(eq=False)
 class Region:
+    """A side of a branch or the body of a loop, with the old contents of the cells that it wrote."""
+
     serial: int = field(default_factory=SERIALS.__next__)
     before: Changes = field(default_factory=dict)
-    uses: dict[Cell, Use] = field(default_factory=dict)  # if it is an iteration
+    uses: dict[Cell, Use] = field(default_factory=dict)  # only a loop records these
     appending: set[Cell] = field(default_factory=set)
     runs: bool = False  # whether it is a loop that is sure to take a step
     given_floats: set[Cell] = field(default_factory=set)  # the sums that are sure to get a float
@@ -75,6 +77,8 @@ class WrongModeError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Summing:
+    """The content of a cell while a loop only adds to it."""
+
     accumulator: Var
     loop: Region
     weak: bool
@@ -83,7 +87,7 @@ class Summing:
 
 @dataclass(frozen=True, eq=False)
 class Redirected:
-    """Each iteration has only its own `row` of the array."""
+    """The content of an array's cell while each iteration of a loop uses only its own `row`."""
 
     array: Atom
     row: Cell
@@ -96,7 +100,7 @@ class Store:
         self.builder, self.decisions = builder, decisions
         self.regions: list[Region] = []
         self.loops: list[Region] = []
-        self.touched: set[Cell] = set()  # all that have been written
+        self.touched: set[Cell] = set()  # all the cells that have been written
         self.subscripts: list[Subscript] = []  # those that only their own read or write checks
         self._watchers: list[set[Cell]] = []
         self._write_watchers: list[set[Cell]] = []
@@ -106,7 +110,10 @@ class Store:
 
     @contextmanager
     def trying(self, region: Region, is_loop: bool = False) -> Iterator[Changes]:
-        """On the way out the older cells are as they were, and what they came to is yielded."""
+        """Run a region, and then undo its writes to older cells.
+
+        The dict that this yields is filled at the end, with the contents that the region left.
+        """
         self.regions.append(region)
         self.loops += [region] * is_loop
         changes: Changes = {}
@@ -121,7 +128,7 @@ class Store:
 
     @contextmanager
     def watching(self, writes: bool = False) -> Iterator[set[Cell]]:
-        """On the way out it holds the older cells that have been read, or else written."""
+        """Yield a set that collects the older cells that are read, or else those written."""
         serial, seen = next(SERIALS), set[Cell]()
         watchers = self._write_watchers if writes else self._watchers
         watchers.append(seen)
@@ -136,7 +143,7 @@ class Store:
         return all(each.runs for each in self.regions[self.regions.index(loop) :])
 
     def put(self, cell: Cell, content: Object) -> None:
-        """With no note of it."""
+        """Set a cell's content, without recording a use for the loop around it."""
         if self.regions and cell.serial < self.regions[-1].serial:
             self.regions[-1].before.setdefault(cell, (cell.content, cell.defined_in))
         cell.content = content
@@ -145,7 +152,11 @@ class Store:
                 seen.add(cell)
 
     def use(self, cell: Cell, pattern: Pattern | None = None) -> Use:
-        """The innermost loop's record, unless this iteration has made or overwritten the cell."""
+        """Return the record of how the innermost loop uses a cell.
+
+        If this iteration has made or overwritten the cell, the use does not count, and is thrown
+        away.
+        """
         if (
             not self.loops
             or cell.serial > self.loops[-1].serial
@@ -158,6 +169,7 @@ class Store:
         return use
 
     def peek(self, cell: Cell) -> Object:
+        """Return a cell's content, which may be `Poison`, without recording a read."""
         for other, seen in cell.links.items():
             now = other.content
             if now is not seen and not (isinstance(now, Poison) and now.by is cell):
@@ -187,7 +199,7 @@ class Store:
                 raise WrongModeError(loop, cell)
 
     def look(self, cell: Cell, pattern: Pattern | None = None) -> Object:
-        """It may give `Poison`."""
+        """Record a read of a cell, and return its content, which may be `Poison`."""
         self._in_plain_mode(cell)
         self.use(cell, pattern).read = True
         for seen in self._watchers:
@@ -195,6 +207,7 @@ class Store:
         return self.peek(cell)
 
     def read(self, cell: Cell, pattern: Pattern | None = None) -> Object:
+        """Record a read of a cell, and return its content."""
         return self.readable(self.look(cell, pattern))
 
     def items(self, box: ListBox) -> Items:
@@ -214,7 +227,7 @@ class Store:
         return content
 
     def about_to_change(self, cell: Cell) -> None:
-        """See Note [Aliases]."""
+        """Check that a cell may be written, and poison its aliases. See Note [Aliases]."""
         for each in (cell, *cell.links):
             if each.locked:
                 self.fail(each.locked)
@@ -226,12 +239,14 @@ class Store:
                 self.overwrite(other, Poison(SHARED, by=cell))
 
     def overwrite(self, cell: Cell, content: Object) -> None:
+        """Replace a cell's content, as an assignment to a variable does."""
         self._in_plain_mode(cell)
         self.use(cell).written = True
         self.put(cell, content)
         cell.defined_in = self.loops[-1] if self.loops else None
 
     def write(self, cell: Cell, content: Object) -> None:
+        """Replace the content of an array or a container, which its aliases would see."""
         self.about_to_change(cell)
         self.overwrite(cell, content)
 
@@ -249,12 +264,14 @@ class Store:
         return cell, at, wide
 
     def part(self, cell: Cell, indices: Sequence[Atom]) -> Atom:
+        """Read an element or a row of the array in a cell."""
         cell, at, wide = self._resolved(cell, indices)
         return self.builder.index(as_atom(self.read(cell, _pattern(at, wide))), at)
 
     def update(
         self, cell: Cell, indices: Sequence[Atom], spans: Sequence[bool], value: Atom
     ) -> None:
+        """Write a value at these indices. Where `spans` is true, the index starts a slice."""
         self.about_to_change(cell)
         cell, at, wide = self._resolved(cell, indices, spans)
         if not at:
@@ -266,7 +283,7 @@ class Store:
         self.put(cell, self.builder.update(old, at, wide, value))
 
     def add(self, cell: Cell, indices: Sequence[Atom], term: Atom) -> None:
-        """To one element, whose type the term has."""
+        """Add a term to one element of an array. The term has the array's dtype."""
         self.about_to_change(cell)
         cell, at, wide = self._resolved(cell, indices)
         builder, content = self.builder, self.readable(self.peek(cell))

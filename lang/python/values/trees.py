@@ -33,7 +33,7 @@ from chad.lang.python.values.objects import (
 )
 from chad.lang.python.values.state import ReaderState
 
-MIXED = object()  # in place of a value that is not the same in all cases
+MIXED = object()  # in place of a value that is not the same on all paths
 
 
 Kind = Literal[
@@ -153,14 +153,14 @@ def _is_absent(tree: Tree) -> bool:
 
 
 def opened(tree: Tree) -> Tree:
-    """A form in which every number and array may differ."""
+    """Return a form like this tree, in which every number and array may differ between paths."""
     if tree.kind in ("static", "poison"):
         return tree
     return replace(tree, value=MIXED, items=tuple(map(opened, tree.items)))
 
 
 def exported(state: ReaderState, value: Object) -> Tree:
-    """The form of a result."""
+    """Return the form of a function's result, or refuse a result that cannot leave a program."""
     form = opened(snapshot(state, value, is_result=True))
     pending = [form]
     while pending:
@@ -205,7 +205,7 @@ def common(a: Tree, b: Tree, problem: Poison) -> Tree:
 
 
 def aligned(form: Tree, tree: Tree | None) -> Iterator[tuple[Tree, Tree | None]]:
-    """Each node of the form that differs between cases, with that of the tree if it has one."""
+    """Yield each node of the form that differs between paths, with the tree's node if it has one."""
     if form.value is not MIXED:
         return
     if tree and form.kind == "conditional" and tree.kind != "conditional":
@@ -220,7 +220,7 @@ def aligned(form: Tree, tree: Tree | None) -> Iterator[tuple[Tree, Tree | None]]
 
 
 def leaves(state: ReaderState, form: Tree, tree: Tree) -> list[Atom]:
-    """Zeros stand for what the tree lacks."""
+    """Return a tree's atoms in the order of a form, with zeros for those that it lacks."""
     builder, found = state.builder, []
     for model, own in aligned(form, tree):
         if model.leaf and own and own.leaf:
@@ -232,7 +232,7 @@ def leaves(state: ReaderState, form: Tree, tree: Tree) -> list[Atom]:
 
 
 def twins(pairs: Sequence[tuple[Tree, Tree]]) -> set[tuple[int, int]]:
-    """By their places among the forms' nodes, those that may be the same memory in these trees."""
+    """Return the pairs of nodes, by position in the forms, that may share memory in these trees."""
     nodes = [own for pair in pairs for _, own in aligned(*pair)]
     sharing = [
         (at, own.value.cell, own.cells)
@@ -248,13 +248,14 @@ def twins(pairs: Sequence[tuple[Tree, Tree]]) -> set[tuple[int, int]]:
 
 
 class Unflattener:
-    """Makes values of forms, and at the end links their new cells. See Note [Aliases]."""
+    """Makes values from forms and new atoms, and then links their cells. See Note [Aliases]."""
 
     def __init__(self, state: ReaderState, atom_for: Callable[[], Atom], older_than: int) -> None:
         self._state, self._atom_for, self._older_than = state, atom_for, older_than
         self._made: list[tuple[Tree, Cell | None]] = []
 
     def value(self, form: Tree) -> Object:
+        """Return a value of this form. Each leaf takes the next atom."""
         if form.value is not MIXED:
             return form.value
         self._made.append((form, None))
@@ -287,6 +288,7 @@ class Unflattener:
         return {cell for _, cell in self._made if cell}
 
     def link(self, shared: set[tuple[int, int]]) -> None:
+        """Link each new cell to the older ones that it may be, and to its `shared` twins."""
         for form, cell in self._made:
             if cell:
                 older = (each for each in form.cells if each.serial < self._older_than)

@@ -92,7 +92,7 @@ class _Dependencies:
         self._visit(body, (), 0, False)
 
     def _visit(self, block: ir.Block, controls: tuple[Atom, ...], ifs: int, in_for: bool) -> None:
-        """`controls` are the conditions and the bounds that decide whether the block runs."""
+        """Record a block's dependencies. `controls` are the atoms that decide whether it runs."""
         for statement in block.statements:
             op, results = statement.op, statement.results
             self._note(statement, controls, ifs)
@@ -156,7 +156,7 @@ class _Dependencies:
         self.checks.append((owner, list(zip(indices, array.shape, strict=False))))
 
     def _reads_all(self, read: ir.Index, ifs: int) -> bool:
-        """Whether the loops around a read take it to every element, under no further condition."""
+        """Tell whether the loops around a read take it to every element, with no condition."""
         pairs = zip(read.indices, read.array.shape, strict=False)
         axes = [(index, size) for index, size in pairs if size is not ir.ONE]
         spans = all(self._bounds.get(index) is size for index, size in axes)

@@ -24,7 +24,7 @@ _FARTHEST = 1 << 61  # no axis is this long, and sums of such numbers still fit 
 
 
 def wrapped(state: ReaderState, index: Atom, size: Atom) -> Atom:
-    """A negative index counts from the end."""
+    """Return the position for an index, which counts from the end if it is negative."""
     builder = state.builder
     behind = builder.apply("less", index, ZERO)
     if behind is ir.FALSE:
@@ -61,7 +61,7 @@ def checked(state: ReaderState, array: Array, axis: int, index: Atom) -> Atom:
 
 
 def span(state: ReaderState, part: slice, size: Atom) -> tuple[Atom, Atom, Atom]:
-    """The start, step and length of a slice, which is cut to fit as in Python."""
+    """Return the start, step and length of a slice, which is cut to fit as in Python."""
     builder, apply = state.builder, state.builder.apply
     step = 1 if part.step is None else state.known(_limited(part.step), "the step of a slice")
     step = max(-_FARTHEST, min(step, _FARTHEST))
@@ -73,7 +73,7 @@ def span(state: ReaderState, part: slice, size: Atom) -> tuple[Atom, Atom, Atom]
     highest = apply("add", length, lowest)
 
     def end(given: Object, is_low: bool) -> Atom:
-        """An end that is beyond the other gives an empty slice, so each is cut on one side only."""
+        """Return one end. It is cut on one side only, since crossed ends give an empty slice."""
         if given is None:
             return lowest if is_low else highest
         index = state.integer(_limited(given), "the end of a slice")
@@ -109,7 +109,7 @@ _NEAR_ENDS = {(False, 1), (False, 2), (True, -1), (True, -2)}  # so that `x[:1]`
 
 
 def viewed(state: ReaderState, array: Array, moves: Sequence[Axis], shape: Sequence[Atom]) -> Array:
-    """`moves` say where the new view lies along each axis of the old."""
+    """Return a view of a view. `moves` say where the new one lies along each axis of the old."""
     apply, axes = state.builder.apply, []
     for each in array.axes:
         if each.own is not None:
@@ -127,6 +127,7 @@ def viewed(state: ReaderState, array: Array, moves: Sequence[Axis], shape: Seque
 
 
 def value_of(state: ReaderState, view: Array) -> Object:
+    """Return the view itself, or its one element if it has no axes."""
     if view.shape:
         return view
     atom = state.elements(view)
@@ -140,6 +141,7 @@ def row_view(state: ReaderState, array: Array, indices: Sequence[Atom]) -> Array
 
 
 def picked(state: ReaderState, array: Array, indices: Sequence[Atom]) -> Object:
+    """Return `array[i, j, ...]` for indices that are not negative."""
     return value_of(state, row_view(state, array, indices))
 
 
