@@ -62,7 +62,7 @@ def springs(xp, pos, src, dst):
 
 
 def inputs(name, *sizes):
-    """The objective, its arguments, and how many leading ones are differentiated."""
+    """Return a workload's objective, its arguments, and how many of them are differentiated."""
     rng = np.random.default_rng(7)
 
     def normal(*shape):

@@ -1,7 +1,9 @@
-"""chad: a small typed array language whose compiler prints fast, readable gradient programs.
+"""chad differentiates Python functions, and a small typed array language, from source to source.
 
-    model = chad.parse("def loss(w: f64[n], x: f64[n]) -> f64 { tanh(dot(w, x)) }")
-    value, d_w = chad.value_and_grad(model.loss)(w, x)
+    def loss(w, x):
+        return np.tanh(w @ x)
+
+    value, d_w = chad.value_and_grad(loss)(w, x)
 
 The names below are the whole public interface. Every submodule is private.
 """

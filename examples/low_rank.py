@@ -20,7 +20,7 @@ def problem(m, n, rank):
 
 
 def optimum(c, rank):
-    """The squares of the singular values that the factors have no room for."""
+    """Return the least loss: the sum of the squares of the singular values past `rank`."""
     return np.sum(np.linalg.svd(c.astype(float), compute_uv=False)[rank:] ** 2)
 
 

@@ -85,7 +85,7 @@ _MESSAGES = [
 
 
 def mutated(chance, data, others):
-    """Whole tokens mostly, since a changed byte seldom gets past the first check."""
+    """Change some bytes, mostly whole tokens, since one changed byte seldom gets past the lexer."""
     tokens = _TOKEN.findall(data) or [b""]
     for _ in range(chance.choice((1, 1, 1, 2, 4))):
         at, donor = chance.randrange(len(tokens)), _TOKEN.findall(chance.choice(others))
@@ -114,7 +114,7 @@ def mutated(chance, data, others):
 
 
 def reshaped(chance, value):
-    """JSON with one part replaced by something that is still JSON."""
+    """Replace one part of a JSON value by something that is still JSON."""
     if isinstance(value, list | dict) and value and chance.random() < 0.8:
         copy = value.copy()
         key = chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
@@ -135,7 +135,7 @@ def mutated_json(chance, value):
 
 @cache
 def _programs():
-    """Each definition by itself, after the aliases of its file, since short ones check quickly."""
+    """Return each definition by itself, after its file's aliases. Short ones check quickly."""
     found = []
     for path in sorted(ROOT.glob("tests/cases/*.ad")):
         items = re.split(rb"\n(?=def |type )", path.read_bytes())
@@ -243,7 +243,7 @@ def _tool():
 
 
 def _brief(value, key=""):
-    """A message may rightly ask for years of work, which is no fault of the parser."""
+    """Cap the counts in a message. One may rightly ask for years of work, which is no fault."""
     if isinstance(value, dict):
         return {label: _brief(each, label) for label, each in value.items()}
     most = {"min_seconds": 0}.get(key, _LARGEST_COUNT)
@@ -276,7 +276,7 @@ TARGETS = {each.__name__: each for each in (program, arguments, table, npy, npz,
 
 
 def attempt(target, seed, number, folder):
-    """ "result" or "error". All else is raised, a warning too."""
+    """Try one input, and return "result" or "error". Anything else is raised, a warning too."""
     try:
         with warnings.catch_warnings(action="error"):
             TARGETS[target](random.Random(f"{target} {seed} {number}"), folder)
@@ -288,7 +288,7 @@ def attempt(target, seed, number, folder):
 
 
 class Hang(BaseException):
-    """Not an `Exception`, which a reader may turn into an error."""
+    """A time-out. It is not an `Exception`, since a reader may turn those into errors."""
 
 
 def _stop(*_):

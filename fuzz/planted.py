@@ -94,7 +94,7 @@ def plant(path, old, new):
 
 
 def first_to_find(name):
-    """In a process of its own, whose cache nobody else reads."""
+    """Plant a fault and search for it. This runs in a new process, with a cache of its own."""
     *fault, needs = FAULTS[name]
     with tempfile.TemporaryDirectory() as os.environ["CHAD_CACHE_DIR"]:
         plant(*fault)

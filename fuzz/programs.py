@@ -30,7 +30,7 @@ _MOST_TRIES = 150
 
 
 def fault_of(case):
-    """What went wrong, or None if nothing did."""
+    """Run a case, and return what went wrong, or None if nothing did."""
     try:
         with np.errstate(all="ignore"):
             case.check()

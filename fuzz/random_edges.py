@@ -152,7 +152,7 @@ class WideGenerator(LoopGenerator):
 
 
 class ExactGenerator(WideGenerator):
-    """On small whole numbers every route rounds alike, so ties and zeros are the same in all."""
+    """Programs on small whole numbers, where every route has the same ties and zeros."""
 
     helpers = _EXACT
     unaries = (
@@ -194,7 +194,7 @@ class ExactGenerator(WideGenerator):
 
 
 class SingularGenerator(ExactGenerator):
-    """With infinite slopes and NaN, of which a branch or a zero cotangent discards many."""
+    """Programs with infinite slopes and NaN, many of which a branch or a zero discards."""
 
     unaries = (
         *ExactGenerator.unaries[:4],

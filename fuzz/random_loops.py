@@ -27,14 +27,14 @@ class LoopGenerator(Generator):
         return [*super().array_forms(), *updates, self.scan, self.solved, self.matrix_derivative]
 
     def weighted(self, scope, shape):
-        """Every element of an array counts, so that none of its work is dead."""
+        """Return a scalar that uses every element of an array, so that none is dead."""
         sizes = self.shape() or ("n",)
         return f"sum(sin({self.array(scope, sizes)} + s))"
 
     # Loops
 
     def step(self, scope, name, shape):
-        """Bounded, so that finite differences stay good."""
+        """Return a loop's next state. It is bounded, so that finite differences stay good."""
         term = self.value(replace(scope, values=(*scope.values, (name, shape))), shape)
         return self.pick([f"sin({name} + {term})", f"tanh({name} * {term})", f"sin({term})"])
 
@@ -108,7 +108,7 @@ class LoopGenerator(Generator):
         return f"(loop {name} = {start} for {head} {{ {self.changed(inner, name, shape, 2)} }})"
 
     def changed(self, scope, name, shape, levels):
-        """The array after some writes, which may be under loops and branches."""
+        """Return the array after some writes, which may be under loops and branches."""
         kinds = ("write", "twice", "loop", "loop", "if", "if", "while", "swap", "accum")
         kind, seeing = self.pick(kinds), replace(scope, values=(*scope.values, (name, shape)))
 

@@ -8,7 +8,7 @@ from random_programs import SIGNATURE, SIZES, Scope
 
 class ModelGenerator(WideGenerator):
     def program(self, depth):
-        """Each step may read any before it, which gives fusion and ownership their work."""
+        """Return steps that may each read any earlier one, to test fusion and ownership."""
         scope, lines, terms = Scope(depth), [], []
         for _ in range(self.random.randint(2, 4)):
             name, shape = self.name("v"), self.shape()
@@ -31,7 +31,7 @@ class ModelGenerator(WideGenerator):
         return [*super().array_forms(), *[self.stretched, self.gathered, self.widened] * 4]
 
     def each(self, scope):
-        """The index of a loop over a whole size, that size, and the scope of its body."""
+        """Return the index of a loop over a whole size, that size, and its body's scope."""
         name, size = self.name("i"), self.pick(SIZES)
         return name, size, scope.deeper(indices=(name, size))
 
@@ -80,7 +80,7 @@ class ModelGenerator(WideGenerator):
         return f"reduce(fn(p, q) {{ (p.0 * q.0, q.0 * p.1 + q.1) }}, {nothing}, {maps}).1"
 
     def tracked(self, scope, shape):
-        """The state of a loop is an option."""
+        """Return the result of a loop whose state is a `Maybe`."""
         name, item, (head, inner) = self.name("v"), self.name("v"), self.range(scope)
         arms = f"Some({item}) => Some({self.step(inner, item, shape)})"
         first = f"if {self.condition(inner)} {{ Some({self.value(inner, shape)}) }} else {{ None }}"
@@ -92,7 +92,7 @@ class ModelGenerator(WideGenerator):
     # Axes and indices
 
     def stacked(self, scope, shape):
-        """Through an array of three axes."""
+        """Return a value that is computed through an array of three axes."""
         (i, size, inner), last = self.each(scope), self.pick(SIZES)
         rows, columns = (*shape, "3", "3")[:2]
         block = f"(for {i} < {size} {{ {self.array(inner, (rows, last))} }})"

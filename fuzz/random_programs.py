@@ -59,7 +59,7 @@ class Generator:
         return f"{name}[{', '.join(self.index(scope, size) for size in sizes)}]" if sizes else name
 
     def range(self, scope):
-        """A loop's head and the scope of its body. The bound may be triangular, or data."""
+        """Return a loop's head and its body's scope. The bound may be triangular, or data."""
         name, size = self.name("i"), self.pick(SIZES)
         bounds = [size] * 3 + [each for each, below in scope.indices if below == size]
         bounds += [
@@ -236,7 +236,7 @@ class Generator:
 
 
 class ProductGenerator(Generator):
-    """Mostly matrix products, with other work between them, by index and by arrays."""
+    """Programs of matrix products with other work between them, by index and by arrays."""
 
     def shape(self):
         return tuple(self.pick("nm") for _ in range(self.pick((1, 2, 2))))
@@ -250,7 +250,7 @@ class ProductGenerator(Generator):
         return f"sum(for {name} < {size} {{ {self.factor(inner)} * {self.factor(inner)} }})"
 
     def factor(self, scope):
-        """It reads the newest index, and one other."""
+        """Return a factor that reads the newest index and one other."""
         (new, size), (old, other) = scope.indices[-1], self.pick(scope.indices)
         reads = [f"a[{new} % n, {old} % m]"]
         for name, shape in scope.values:

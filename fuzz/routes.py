@@ -104,7 +104,10 @@ class Case:
 
     @cached_property
     def gradient_is_defined(self):
-        """Beside an infinity, a plain product shows whether the compiler knew of a zero."""
+        """Tell whether all routes must give one gradient.
+
+        Beside an infinity, a plain product would show whether the compiler knew of a zero.
+        """
         if self.kind is not SingularGenerator:
             return True
         body = chad.compile(self.function, simplify=False)._recipe.program().function.body
@@ -127,7 +130,7 @@ class Case:
         )
 
     def agree(self, what, found, wanted, looser=1):
-        """Only where the oracle is finite, since the order of a sum decides what is NaN."""
+        """Compare where the oracle is finite, since the order of a sum decides what is NaN."""
         eps = np.finfo(np.float32 if "f32(" in self.text else self.arguments[0].dtype).eps
         tolerance = looser * (1e-9 if eps < 1e-10 else 3e-4)
         if _gap(found, wanted) <= tolerance:
@@ -258,7 +261,7 @@ def _second_order(case):
 
 
 def _native(case):
-    """As if for other sizes and processors, under an allocator that notices misuse."""
+    """Run native code as if for other sizes and processors, under a strict allocator."""
     choices, step = (
         random.Random(case.seed),
         chad.value_and_grad(case.function, WRT, backend="native"),

@@ -31,7 +31,7 @@ class Reference:
         return self.counted(arguments)[0]
 
     def counted(self, arguments: Sequence[Any]) -> tuple[list[Any], int]:
-        """The results, and the number of operations that they took."""
+        """Run the function. Return its results, and the number of operations that they took."""
         run = Run(self)
         with np.errstate(all="ignore"):
             return run.function(self.function, arguments), run.operations
@@ -79,7 +79,7 @@ class Run:
         return np.array(array)
 
     def own(self, statement: ir.Statement, atom: ir.Atom) -> Any:
-        """A value that the statement may overwrite."""
+        """Return a value that the statement may overwrite."""
         value = self.values[atom]
         taken = (statement, atom) in self.owned.taken
         return value if taken or not atom.shape else self.copied(value)
@@ -198,5 +198,5 @@ class Run:
 
 
 def _widened(total: Any) -> Any:
-    """Terms of f32 are added up in f64, since a long sum would lose most of their digits."""
+    """Widen terms of f32 to f64 for adding, since a long sum would lose most of their digits."""
     return total.astype(np.float64) if total.dtype == np.float32 else total

@@ -15,7 +15,7 @@ _POISON = 0xFF  # NaN as a float, and a negative index
 
 
 class StrictAllocator:
-    """Blocks of the exact size between fences, poisoned when they are taken and given back."""
+    """An allocator that fences its blocks, and poisons them when taken and when freed."""
 
     def __init__(self):
         self.live, self.dead, self.faults = {}, [], []
@@ -42,7 +42,7 @@ class StrictAllocator:
 
 @contextlib.contextmanager
 def strict_memory():
-    """For the kernels that are loaded inside."""
+    """Give a `StrictAllocator` to the kernels that are loaded inside the `with`."""
     for name in runtime.LIBRARIES:
         runtime.load("blas" if name.startswith("factors") else name)
         runtime.load(name)
@@ -61,7 +61,7 @@ def strict_memory():
 
 
 def run_as_if(f, arguments, hint=None, vector_bytes=None, threads=3):
-    """`hint` gives the size that the compiler is told of in place of a real one, or None.
+    """Run native code. `hint` gives the size to tell the compiler in place of a real one.
 
     Large sizes are only hints, so small arrays can take the routes that are meant for large ones.
     """

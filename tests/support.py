@@ -22,7 +22,7 @@ SETTINGS = ("all", "let", "case", "none")
 
 
 def define(text):
-    """The last `def` of the text."""
+    """Parse .ad text, and return its last `def`."""
     return list(vars(chad.parse(text)).values())[-1]
 
 
@@ -31,7 +31,7 @@ def command(*arguments):
 
 
 def assert_close(found, wanted, tolerance=1e-9):
-    """Numbers agree relative to the largest of their array, and all else exactly."""
+    """Check that numbers agree relative to the largest of their array, and all else exactly."""
     if isinstance(wanted, dict):
         assert found.keys() == wanted.keys()
         for key in wanted:
@@ -86,7 +86,7 @@ def inner_product(gradients, directions):
 
 
 def check_gradient(f, *arguments, backends=BACKENDS, tolerance=1e-9):
-    """The one harness: both modes against finite differences, the other back ends against them."""
+    """Check both modes against finite differences, and each back end against the reference."""
     wrt, directions = float_positions(arguments), directions_for(arguments)
     plain = chad.compile(f, backend="reference")
     wanted = chad.value_and_grad(plain, wrt)(*arguments)
@@ -102,7 +102,7 @@ def check_gradient(f, *arguments, backends=BACKENDS, tolerance=1e-9):
 
 
 def check_printed(f, *arguments):
-    """The printed gradient gives what the compiled one does."""
+    """Check that the printed gradient gives what the compiled one does."""
     step = chad.value_and_grad(f, float_positions(arguments))
     printed = define(step.source)(*arguments)
     assert_close((printed["value"], tuple(printed["grad"].values())), step(*arguments))

@@ -1,4 +1,4 @@
-"""Which floats need a derivative: those that change with the inputs and that change the results."""
+"""Find the floats that need a derivative: they change with the inputs, and change the results."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from chad.simplify.variation import carried, reachable
 
 
 def activity(body: Block, inputs: Iterable[Atom]) -> set[Atom]:
+    """Return the active variables of a block, for a derivative with respect to `inputs`."""
     uses, sources = defaultdict[Atom, list[Atom]](list), defaultdict[Atom, list[Atom]](list)
     ruled = []
     for statement in body.walk():
@@ -37,6 +38,7 @@ def activity(body: Block, inputs: Iterable[Atom]) -> set[Atom]:
 
 
 def _flows(statement: Statement) -> Iterator[tuple[Atom, Var]]:
+    """Yield a pair for each operand that passes a derivative on to a result or an accumulator."""
     op, results = statement.op, statement.results
     if isinstance(op, ir.Apply):
         pairs = zip(op.arguments, PRIMITIVES[op.primitive].slopes, strict=True)

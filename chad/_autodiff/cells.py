@@ -18,6 +18,8 @@ _SHALLOW = 3
 
 @dataclass(frozen=True)
 class Cell:
+    """The place of one saved scalar in an array."""
+
     array: Var
     position: int
 
@@ -27,7 +29,7 @@ class Cell:
 
 @dataclass
 class Cells:
-    """Those of one nest of branches with no loop between them."""
+    """The arrays of saved scalars for one nest of branches with no loop between them."""
 
     depth: int = 0
     # By type: the accumulator, the array that it closes to, and the number of its cells.
@@ -37,6 +39,7 @@ class Cells:
         return self.depth > _SHALLOW and not value.shape and value.dtype is not ir.BOOL
 
     def store(self, value: Var, like: Statement) -> tuple[Statement, Cell]:
+        """Return the statement that saves a value, and the cell that it goes to."""
         fresh = (Var(value.dtype, name=ir.Name("saved")) for _ in range(2))
         accumulator, array, count = self._arrays.get(value.dtype) or (next(fresh), next(fresh), 0)
         accumulator.shape = array.shape = (ir.constant(count + 1),)
@@ -45,6 +48,7 @@ class Cells:
         return Statement((), add, like.location), Cell(array, count)
 
     def around(self, nest: Statement) -> list[Statement]:
+        """Return the nest between the statements that open its arrays and that close them."""
         statements = [nest]
         for accumulator, array, _ in self._arrays.values():
             blank = zeros(array.dtype, array.shape, nest)

@@ -24,7 +24,7 @@ _SHORT_LOOP = 64
 
 
 def checkpointed(body: Block, active: Collection[Atom]) -> tuple[Block, set[Var]]:
-    """A draft, and the indices of the outer loops."""
+    """Split the long loops of a block. Return a draft, and the indices of the new outer loops."""
     ownership, outer_indices = Ownership(body), set[Var]()
     chosen = {
         each.op.index
@@ -48,7 +48,7 @@ def checkpointed(body: Block, active: Collection[Atom]) -> tuple[Block, set[Var]
 
 
 def _fills_a_table(op: ir.Loop, ownership: Ownership) -> bool:
-    """Whether it writes a new part of an array at each step, and so logs less than that array."""
+    """Tell whether a loop writes a new part of an array at each step, and so logs little."""
     varying = set(ir.bound_by(op))
     for statement in op.body.walk():
         if not varying.isdisjoint(statement.free):

@@ -26,9 +26,11 @@ from chad.lang.ir.replay import Replay
 
 @dataclass(frozen=True)
 class Setting:
+    """The options of the reverse pass. `let` and `case` are explained above."""
+
     let: bool
     case: bool
-    checkpoint: bool = False  # see `_checkpoint`
+    checkpoint: bool = False  # see `checkpoint.py`
 
 
 SETTINGS = {
@@ -75,7 +77,7 @@ class Cotangents:
         return next(filter(None, found), None)
 
     def add(self, variable: Atom, term: Atom, path: Sequence[Atom] = ()) -> None:
-        """`d_variable[path] += term`"""
+        """Emit or record `d_variable[path] += term`."""
         variable, path = self._owner(variable, path)
         if (
             not isinstance(variable, Var)
@@ -113,7 +115,7 @@ class Cotangents:
             )
 
     def finish(self, variable: Var) -> Atom | None:
-        """All that this block has added for the variable, or None for zero."""
+        """Return all that this block has added to a variable's cotangent, or None for zero."""
         frame = self._frames[-1]
         terms = frame.terms.pop(variable, [])
         if accumulator := frame.accumulators.pop(variable, None):

@@ -11,7 +11,7 @@ from chad.simplify.drafting import each_statement
 
 
 def counted(statement: Statement, op: ir.Loop) -> tuple[Statement, Statement]:
-    """A `while` with its number of steps as one more result, and the same as a `loop ... for`."""
+    """Return a `while` that also counts its steps, and a `loop ... for` that takes that many."""
     so_far, following, count = (Var(ir.I64, name=ir.Name("steps")) for _ in range(3))
     step = Statement((following,), ir.Apply("add", (so_far, ir.ONE)), statement.location)
     body = Block((*op.body.statements, step), (*op.body.results, following))
@@ -27,7 +27,7 @@ def renamed(results: Sequence[Var], kept: Collection[Var] = ()) -> tuple[Var, ..
 
 
 def rehearsal(statement: Statement, kept: Collection[Var] = ()) -> Statement:
-    """A copy without effects. It binds the results that are `kept`, and fresh ones for the rest.
+    """Return a copy without effects, which binds the `kept` results and fresh ones for the rest.
 
     If it has a `while` it keeps its asserts, since one of them may be what ends that.
     """

@@ -92,7 +92,7 @@ class _Forward(Replay):
         return builder.end_loop(loop, yields, [*op.summed, *compress(op.summed, moving)])
 
     def steps(self, statement: Statement, op: ir.Loop, moving: list[bool]) -> list[Atom]:
-        """Changes `moving`, since a state's tangent is carried even if only its steps need it."""
+        """Emit a `Loop` with tangents. A state that only the steps need is added to `moving`."""
         steps, count = self.begin_steps(op), len(op.states)
         for k, (state, start) in enumerate(zip(op.states, op.starts, strict=True)):
             moving[k] = moving[k] or state in self.active
@@ -169,7 +169,10 @@ class _Forward(Replay):
         return tangent
 
     def transposed_rule(self, statement: Statement, op: ir.Ruled) -> list[Atom]:
-        """An `adjoint` is linear in the cotangent, so its reverse derivative is its transpose."""
+        """Push tangents through an `adjoint`, by transposing it.
+
+        It is linear in the cotangent, so its reverse derivative is its transpose.
+        """
         builder, results = self.builder, self.each(statement.results)
         seeds = self.dense(op.arguments)
         rule = Differentiand(builder, [builder.zeros(each.shape, each.dtype) for each in results])

@@ -24,7 +24,7 @@ _MOST_ROUNDS = 100
 def expanded(
     function: Function, setting: Setting, tidy: Callable[[Function], Function]
 ) -> Function:
-    """`tidy` runs after each round."""
+    """Replace every `Derivative` by first-order code. `tidy` simplifies after each round."""
     rounds, before = 0, _size(function)
     while first := _pending(function.body):
         if (rounds := rounds + 1) > _MOST_ROUNDS:
@@ -38,7 +38,7 @@ def expanded(
 
 
 def without_rules(function: Function) -> Function:
-    """For when no more derivatives will be taken."""
+    """Remove the markers of `adjoint` rules, once no more derivatives will be taken."""
 
     def change(statement: Statement) -> list[Statement]:
         if not isinstance(statement.op, ir.Ruled):

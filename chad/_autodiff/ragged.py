@@ -22,7 +22,7 @@ from chad.simplify.drafting import drafted, read, zeros
 
 @dataclass
 class Recorded:
-    """Some statements in two versions: with their tapes, and with only the sizes of those."""
+    """A list of statements in two versions: with their tapes, and with only the tapes' sizes."""
 
     statements: list[Statement] = field(default_factory=list)
     measuring: list[Statement] = field(default_factory=list)
@@ -35,7 +35,7 @@ class Recorded:
         self.rehearsals |= other.rehearsals
 
     def findings(self, inner: set[Var]) -> list[Var]:
-        """What the rehearsals find, unless a size of it is among `inner`."""
+        """Return the sizes that the rehearsals find, unless their shapes use `inner` variables."""
         return [
             size
             for sizes in self.rehearsals.values()
@@ -76,7 +76,10 @@ class Flat:
 def in_loop(
     plain: Statement, taped: Statement, inside: Recorded, ragged: Sequence[Var]
 ) -> tuple[Recorded, dict[Var, Flat]]:
-    """`plain` is a `Loop`, and `taped` the same with its rectangular tapes."""
+    """Give a loop flat tapes for its ragged values. Return its statements, and those tapes.
+
+    `plain` is the `Loop` as it was, and `taped` is the same with its rectangular tapes.
+    """
     op, original = taped.op, plain.op
     assert isinstance(op, ir.Loop) and op.bound and isinstance(original, ir.Loop)
     inner = {*ir.bound_by(op), *op.body.definitions}
@@ -138,7 +141,7 @@ def _push(flat: Flat, state: Var, value: Var, step: Var, builder: Builder) -> At
 
 
 def also_giving(side: Block, extra: dict[Var, Var], branch: Statement) -> Block:
-    """A side that gives each key of `extra` for its result, or zeros if the other side makes it."""
+    """Extend a side of a branch to give each key of `extra`, with zeros for those it lacks."""
     blanks = {
         value: zeros(result.dtype, result.shape, branch)
         for value, result in extra.items()
@@ -151,9 +154,9 @@ def also_giving(side: Block, extra: dict[Var, Var], branch: Statement) -> Block:
 def in_branch(
     plain: Statement, sides: Sequence[Recorded], saved: Sequence[Sequence[Var]]
 ) -> tuple[Recorded, dict[Atom, Var]]:
-    """A rehearsal that finds, ahead of an `If`, the sizes that its sides have to agree on.
+    """Return a rehearsal that finds, ahead of an `If`, the sizes that its sides must agree on.
 
-    Gives it without the `If` itself, and a variable for each size that one side computes.
+    The `If` itself is left out. The dict has a variable for each size that one side computes.
     """
     op = plain.op
     assert isinstance(op, ir.If)

@@ -2,7 +2,8 @@
 
 The backpropagators are the methods of `_Backward`. They run while compiling and emit IR, so the
 gradient program is first order, and zeros and inactive variables emit nothing. With accumulators
-(`_cotangents`) and tapes (`_tapes`), it takes a constant times the operations of the function.
+and tapes (see `cotangents.py` and `tapes.py`), it takes a constant times the operations of
+the function.
 """
 
 from __future__ import annotations
@@ -39,7 +40,7 @@ def reverse(
 ) -> tuple[list[Atom], Backpropagator]:
     """Emit the block, whose free variables the builder must have, or have `values` for.
 
-    Gives its results, and a function that takes their cotangents (None for zero), emits the
+    Return its results, and a function that takes their cotangents (None for zero), emits the
     backward sweep, and gives the cotangents of `inputs`.
     """
     saving_whole: set[Var] = set()
@@ -63,13 +64,15 @@ def reverse(
 def apply_rule(
     builder: Builder, op: ir.Ruled, primal: Replay, results: Sequence[Atom], seeds: Sequence[Atom]
 ) -> list[Atom]:
-    """The cotangents of the arguments, by the `adjoint`."""
+    """Emit an `adjoint`, and return the cotangents that it gives for the arguments."""
     rule = op.rule.function()
     given = [*primal.each((*op.captured, *op.arguments)), *results, *seeds]
     return Replay(builder, values=dict(zip(rule.parameters, given, strict=True))).block(rule.body)
 
 
 class _Backward:
+    """Emits the backward sweep. Each method pulls cotangents back through one form."""
+
     def __init__(self, primal: Replay, tapes: Tapes, cotangents: Cotangents) -> None:
         self.builder = primal.builder
         self.primal = primal
@@ -126,7 +129,7 @@ class _Backward:
             self.undo(op, statement.results[0])
 
     def undo(self, op: ir.Operation, result: Var) -> None:
-        """Bind the version before `result`. See Note [Undo] in `_tapes`."""
+        """Bind the version before `result`. See Note [Undo] in `tapes.py`."""
         primal, log = self.primal, self.tapes.logs.get(result)
         if log is None:  # a `Close`, whose `Open` has the log
             return

@@ -13,7 +13,7 @@ Note [Undo]
 A state that is updated in place (Note [Threads] in `ownership`) is not saved. Each update logs
 what it overwrites, and the backward sweep carries the array and undoes the log as it goes. Since
 the earlier versions are gone when a step is restored, whatever is computed from them has to be
-saved, even if it is ragged or in a branch (see `_ragged`). Often that leaves no use for the array
+saved, even if it is ragged or in a branch (`ragged.py`). Often that leaves no use for the array
 in the backward sweep, and then the log is dead code.
 """
 
@@ -42,14 +42,14 @@ Tape = Var | Flat | Cell | int
 
 @dataclass
 class Tapes:
-    """Extends loops and branches to give what they save as more results. That makes a draft."""
+    """Decides what to save, and extends loops and branches to give that as more results."""
 
     ownership: Ownership
     active: set[Atom]
     saving_whole: Collection[Var]  # the indices of loops that keep no undo log
     saved: dict[Block, dict[Var, Tape]] = field(default_factory=dict)
     threads: dict[Block, Threads] = field(default_factory=dict)
-    # For each version, the one before it. For that of an update or an accumulator, what it lost.
+    # `earlier` maps each version to the one before. `logs` maps a write to what it overwrote.
     earlier: dict[Atom, Atom] = field(default_factory=dict)
     logs: dict[Atom, Atom] = field(default_factory=dict)
     twins: dict[Var, Var] = field(default_factory=dict)  # see `_while`
@@ -58,10 +58,11 @@ class Tapes:
     _checked: bool = False  # whether an earlier run has passed the asserts here
 
     def record(self, block: Block) -> Block:
+        """Return a draft of the block that also computes its tapes."""
         return Block(tuple(self._block(block, {})[0].statements), block.results)
 
     def _block(self, block: Block, threads: Threads) -> tuple[Recorded, list[Var]]:
-        """Also gives the variables that cannot be computed again."""
+        """Record a block. Also return its variables that cannot be computed again."""
         whole = Recorded()
         self.earlier.update(pair for each in threads.values() for pair in pairwise(each))
         for statement in block.statements:
@@ -84,6 +85,7 @@ class Tapes:
         return whole, [each for each in lost if each not in self.unread]
 
     def _log(self, statement: Statement) -> list[Statement]:
+        """Return statements that save what an update or an accumulator will overwrite."""
         op, result = statement.op, statement.results[0]
         if isinstance(op, ir.Update):
             steps, self.logs[result] = drafted(
@@ -120,7 +122,7 @@ class Tapes:
         return {k: versions for k, versions in found.items() if versions and versions[0].shape}
 
     def _while(self, statement: Statement, op: ir.Loop) -> Recorded:
-        """It counts its steps, and then runs again as a `loop ... for` that has tapes."""
+        """Record a `while`. It counts its steps, and runs again as a counted loop with tapes."""
         (counter, again), threads = counted(statement, op), self._threads(op)
         count, results = counter.results[-1], statement.results
         if not (threads or statement.writes or any(each in self.earlier for each in results)):

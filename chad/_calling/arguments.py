@@ -54,7 +54,7 @@ def with_arrays(value: Any) -> Any:
 
 
 def real_type(parameters: Sequence[syntax.Parameter], arguments: Sequence[Any]) -> DType:
-    """What `real` is in this call: f32 if the arrays given for it are, else f64."""
+    """Return what `real` means in this call: f32 if the arrays given for it are, else f64."""
     found: dict[DType, str] = {}
     for parameter, argument in zip(parameters, arguments, strict=True):
         pending: list[tuple[Type, Any]] = [(parameter.type, argument)]
@@ -94,7 +94,7 @@ def flatten(parameters: Sequence[syntax.Parameter], arguments: Sequence[Any]) ->
 
 
 def sources(parameters: Sequence[syntax.Parameter], arguments: Sequence[Any]) -> list[Any]:
-    """For each leaf of checked arguments, the value that it came from, or nested lists of them."""
+    """Return the value or the nested lists that each leaf of checked arguments came from."""
 
     def found(reader: _Reader, type_: Type, value: Any) -> list[Any]:
         leaves = types.leaves(type_)
@@ -168,7 +168,7 @@ class _Reader:
         axis.length = length
 
     def columns(self, type_: Type, values: list[Any], outer: tuple[_Axis, ...]) -> list[_Column]:
-        """`values` has an item for each position on the `outer` axes, in order."""
+        """Read values of a type into leaves. There is one for each position on the `outer` axes."""
         if isinstance(type_, types.Struct):
             return self.struct(type_, values, outer)
         axes = tuple(map(_Axis, type_.sizes if isinstance(type_, types.Array) else ()))
@@ -214,7 +214,7 @@ class _Reader:
         return found
 
     def items(self, type_: types.Struct, value: Any) -> list[Any]:
-        """The tag, then the items."""
+        """Take apart a value of a compound type. Return its tag, and then its items."""
         if type_.kind == "unit":
             if value is not None and not (isinstance(value, list | tuple) and not value):
                 self.expected("null", value)

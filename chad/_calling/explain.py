@@ -13,11 +13,12 @@ from chad.lang.ir.ownership import Copied, Ownership
 def vectorised(
     function: ir.Function, notes: Mapping[Statement, str] | None
 ) -> list[tuple[Location, str]]:
-    """`notes` are the vectoriser's, or None on the reference back end."""
+    """Describe each loop. `notes` are the vectoriser's, or None on the reference back end."""
     return list(_loops(function.body, notes, under_for=False))
 
 
 def explanation(function: ir.Function, loops: Iterable[tuple[Location, str]]) -> list[str]:
+    """Return the lines that `--explain` prints: the notes on loops, and those on copies."""
     ownership = Ownership(function.body)
     found = list(loops)
     found += filter(None, (_copy(each, ownership, function) for each in ownership.copies))

@@ -30,7 +30,7 @@ _LIBRARIES = ("numpy", "scipy", "jax", "llvmlite", "lark")
 
 @contextmanager
 def _printable_usage() -> Iterator[None]:
-    """click repeats a wrong argument as it was given."""
+    """Escape control characters in click's errors, which repeat an argument as it was given."""
     try:
         yield
     except click.UsageError as error:
@@ -41,7 +41,7 @@ def _printable_usage() -> Iterator[None]:
 
 @contextmanager
 def _as_errors() -> Iterator[None]:
-    """What the system may refuse at any point, as when a result is printed."""
+    """Turn what the system may refuse at any point, such as memory or a write, into an `Error`."""
     try:
         yield
     except MemoryError:
@@ -75,7 +75,7 @@ class _Commands(click.Group):
 
 
 def _show_versions(context: click.Context, option: click.Parameter, wanted: bool) -> None:
-    """All that a report of a fault needs."""
+    """Print the versions that a report of a fault needs, and exit."""
     if wanted:
         import platform
         from importlib.metadata import version
@@ -115,7 +115,7 @@ _chad.add_command(fitting_commands.gradcheck)
 def _show_warning(
     message: Warning | str, category: type[Warning], filename: str, lineno: int, *_: Any, **__: Any
 ) -> None:
-    """Python's own report has the file's name and its line as they are."""
+    """Print a warning with control characters escaped, which Python's own report does not do."""
     _options.say([f"{filename}:{lineno}: warning: {message}"])
 
 

@@ -1,4 +1,4 @@
-"""`chad fit` and `chad gradcheck`."""
+"""The commands `chad fit` and `chad gradcheck`."""
 
 from __future__ import annotations
 

@@ -61,7 +61,7 @@ def _unreadable(path: Path | str, reason: str | None) -> Error:
 
 
 def _format(path: Path, check: bool) -> bool:
-    """Whether the file was not in the standard layout, which is UTF-8 with plain line ends."""
+    """Rewrite a file unless `check` is set. Tell whether it was not in the standard layout."""
     if os.path.exists(path) and not os.path.isfile(path):  # a pipe cannot be read, then rewritten
         raise _unreadable(path, "it is not a regular file")
     data = format_source(read_source(path)).encode()

@@ -124,7 +124,7 @@ def entry_of(
     no_simplify: bool,
     **choices: Any,
 ) -> entries.Entry:
-    """From the options of `program` and `running`, but `--wrt`, `--explain` and `--trap-nan`."""
+    """Load the function and the arguments that a command's shared options describe."""
     given = dict(map(_split_argument, arguments))
     _keep_jax_code()
     found = entries.load(file, entry, entries.Choices(simplify=not no_simplify, **choices), say)
@@ -133,7 +133,7 @@ def entry_of(
 
 
 def _keep_jax_code() -> None:
-    """In JAX's own cache, unless that is set up already. The process is ours, unlike a script's."""
+    """Turn on JAX's cache of compiled code, unless it is set up. A library may not do this."""
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache.folder() / "jax"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 

@@ -81,7 +81,7 @@ def _text(path: Path) -> Source:
 
 
 def read_named(path: Path, wanted: Mapping[str, types.Type | None]) -> dict[str, Any]:
-    """The values for these names in a JSON object or an .npz file. Other keys are ignored.
+    """Read the values for these names from a JSON object or an .npz file, and ignore others.
 
     Of a saved fit only the parameters are read, so that its `steps` is never taken for one.
     """
@@ -109,7 +109,7 @@ def _is_fit(values: dict[str, Any]) -> bool:
 
 
 def _tree_of(keys: list[str]) -> dict[str, Any]:
-    """Nested dicts of keys such as `layers.0.w`, which is how `to_arrays` names its arrays."""
+    """Turn keys such as `layers.0.w`, which `to_arrays` writes, into nested dicts."""
     tree: dict[str, Any] = {}
     for key in sorted(keys, reverse=True):  # so that `a` wins over `a.b`
         *outer, last = key.split(".")
@@ -118,7 +118,7 @@ def _tree_of(keys: list[str]) -> dict[str, Any]:
 
 
 def _nested(archive: Archive, paths: Any, type_: types.Type | None) -> Any:
-    """What holds no array has no key, and its type says what it was."""
+    """Read a nested value from an archive. A part with no array has no key, but has a type."""
     if isinstance(paths, str):
         return archive[paths]
     is_list = all(label.isdecimal() and len(label) < _MOST_DIGITS for label in paths)
@@ -138,7 +138,10 @@ def _nested(archive: Archive, paths: Any, type_: types.Type | None) -> Any:
 
 
 def read_value(name: str, wanted: types.Type | None, notes: list[str]) -> Any:
-    """`wanted` is None for a Python function. Anything skipped is added to `notes`."""
+    """Read one argument from a file, and add what was skipped to `notes`.
+
+    `wanted` is the parameter's type, or None for a Python function.
+    """
     path, picked = _path_and_columns(name)
     suffix = path.suffix.lower()
     if suffix in _TABLES:
@@ -155,7 +158,7 @@ def read_value(name: str, wanted: types.Type | None, notes: list[str]) -> Any:
 
 
 def _path_and_columns(name: str) -> tuple[Path, str | None]:
-    """Splits `data.csv:height,weight`. The file's name and a column's may both have colons."""
+    """Split `data.csv:height,weight`. The file's name and a column's may both have colons."""
     known = "|".join(map(re.escape, (*_TABLES, ".json", ".npy")))
     ends = [match.end() for match in re.finditer(f"(?:{known})(?=:)", name, re.IGNORECASE)]
     if not ends or os.path.exists(name):

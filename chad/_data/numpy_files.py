@@ -25,7 +25,7 @@ def _refusal(path: Path, reason: object) -> InputError:
 
 @contextmanager
 def _blaming(path: Path) -> Iterator[None]:
-    """On damaged data, NumPy and `zipfile` raise a dozen kinds of exception, and list none."""
+    """Report any exception as a fault in the file. NumPy and `zipfile` raise a dozen kinds."""
     try:
         with warnings.catch_warnings(action="ignore"):  # a header is evaluated as Python
             yield
@@ -45,7 +45,7 @@ def _require_room(size: int) -> None:
 
 
 def _array(file: IO[bytes], length: int) -> Any:
-    """NumPy allocates what the header asks for before it reads, so that is checked first."""
+    """Read one array. Its size is checked first, since NumPy allocates whatever the header asks."""
     npy: Any = np.lib.format
     if file.read(len(npy.MAGIC_PREFIX)) != npy.MAGIC_PREFIX:
         raise ValueError("it is not an array of numbers")
@@ -72,7 +72,7 @@ def read_array(path: Path) -> Any:
 
 
 class Archive:
-    """Only the arrays that are asked for are unpacked, and together they must fit in memory."""
+    """An open .npz file. Arrays are unpacked on demand, and together they must fit in memory."""
 
     def __init__(self, path: Path, file: zipfile.ZipFile) -> None:
         self._path, self._file = path, file

@@ -37,9 +37,10 @@ def moved(
     settings: Sequence[Atom],
     goes: Atom = ir.TRUE,
 ) -> list[Atom]:
-    """From a parameter, its two moments and its gradient to the next parameter and moments.
+    """Emit one step of Adam, from a parameter, its two moments and its gradient.
 
-    `step` counts from 1, and `settings` are `Adam._settings`. Unless it `goes`, it stays put.
+    Return the next parameter and moments. `step` counts from 1, and `settings` are
+    `Adam._settings`. If `goes` is false, nothing changes.
     """
     builder, dtype = context.builder, leaves[0].dtype
     count, lr, beta1, beta2, epsilon = (Term(builder, each) for each in (step, *settings))
@@ -132,7 +133,7 @@ class Adam:
         return [float(each) for each in (self.lr, *self.betas, self.epsilon)]
 
     def step(self, params: Any, gradient: Any) -> Any:
-        """New parameters, nested as the old. A part whose gradient is `None` stays as it is."""
+        """Return the new parameters, nested as the old. A part with a gradient of None is kept."""
         numbers, moments = [float(self._steps + 1), *self._settings], list[_Moments]()
         earlier = iter(self._moments)
 

@@ -39,7 +39,7 @@ class _Progress(NamedTuple):
 
 
 def _program(gradient: Flat, active: Positions, over: Positions) -> ir.Function:
-    """It takes the leaves, the state, all the rows of `over`, and then as `descend` shows."""
+    """Build a program that takes many steps of Adam in one call. `descend` shows its arguments."""
     leaves = gradient.function.parameters
     moving = [Var(leaves[at].dtype, leaves[at].shape) for _ in range(4) for at in active]
     starts = [*moving, *(Var(F64) for _ in _Progress._fields)]
@@ -130,7 +130,7 @@ class _Rows:
 
 
 def descend(objective: Objective, adam: Adam, steps: int, seed: int) -> None:
-    """Whatever stops it, `objective` has been told of the best parameters."""
+    """Run Adam. However the run ends, `objective` has been told of the best parameters."""
     sample, active, over = objective.sample, objective.active, objective.over
     gradient = sample.flat.with_gradient(active)
     program = gradient.derived("adam", over, lambda: _program(gradient, active, over))

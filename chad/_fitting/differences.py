@@ -50,7 +50,7 @@ class Line:
         return found._replace(verdict="kink" if sound else "fault")
 
     def _bends(self) -> bool:
-        """Whether the slopes on the two sides fail to meet as the step shrinks."""
+        """Tell whether the slopes on the two sides fail to meet as the step shrinks."""
         middle, gaps = self.outputs(0.0), []
         for step in (self.step, self.step / 16):
             gaps.append(
@@ -66,7 +66,7 @@ class _At:
         self._central = cache(self._difference)
 
     def _difference(self, rung: int) -> tuple[float, float]:
-        """With what rounding may have added to it."""
+        """Return a central difference, and how much of it may be rounding."""
         line, step = self._line, self._line.step * _RUNG**rung
         after, before = line.outputs(self._t + step), line.outputs(self._t - step)
         changed = after != before

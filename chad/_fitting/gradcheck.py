@@ -37,7 +37,7 @@ _MEANINGS = {
 
 @dataclass(frozen=True)
 class GradientCheck:
-    """It is true unless there is a fault, and `str` gives the report.
+    """The result of `gradcheck`. It is true unless there is a fault, and `str` gives a report.
 
     `verdict` is that of the worst `entry`: "agrees", "too noisy", "kink" or "fault". `error` is
     the relative gap between its `gradient` and its `difference`.
@@ -169,7 +169,7 @@ class _Checker:
         )
 
     def leaf(self, position: int, tolerance: float) -> Iterator[tuple[Comparison, int, int]]:
-        """Each comparison, with its leaf and its element, or -1 for a direction."""
+        """Yield each comparison for a leaf, with the leaf and the element (-1 for a direction)."""
         x, slopes = self._leaves[position].ravel(), np.ravel(self._gradient[position])
         sizes = np.where(np.isfinite(x), np.abs(x), 0).astype(float)
         typical = (sizes.mean() if sizes.any() else 1.0) / 16

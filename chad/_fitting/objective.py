@@ -21,7 +21,7 @@ _TINY_LOSS = 1e-3  # below this scale, the default tolerance is relative
 
 
 class NotFiniteError(Exception):
-    """`args` has the leaves of the call in which the loss or its gradient was NaN or infinite."""
+    """The loss or its gradient was NaN or infinite. `args` has the leaves of that call."""
 
 
 class Curve:
@@ -131,7 +131,7 @@ class Objective:
         return leaves
 
     def evaluate(self, point: Sequence[Any]) -> tuple[float, float, list[Any]]:
-        """The loss on all rows, the norm of its gradient, and that gradient."""
+        """Return the loss on all rows, the norm of its gradient, and that gradient."""
         run = self.whole.flat.with_gradient(self.active).compiled(self.backend)
         given = dict(zip(self.active, point, strict=True))
         results = run(*(given.get(at, each) for at, each in enumerate(self.data)))

@@ -27,7 +27,7 @@ _HAND = (
 
 @dataclass(frozen=True)
 class Problem:
-    """`arguments` gives values by name, among which those of the parameters are used."""
+    """One GradBench problem. `arguments` turns its input into values for the parameters' names."""
 
     functions: tuple[str, ...]
     arguments: Callable[[Any], Mapping[str, Any]] = lambda given: given

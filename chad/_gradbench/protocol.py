@@ -60,7 +60,7 @@ class Tool:
         return {"tool": "chad"} if kind == "start" else {}
 
     def _module(self, message: dict[str, Any]) -> dict[str, ProgramFunction]:
-        """Its programs are differentiated now. Their machine code needs the sizes."""
+        """Load and differentiate a problem's functions. Their machine code waits for the sizes."""
         name = _one_of(message, "module", PROBLEMS)
         if name not in self._defined:
             functions = functions_of(name, self._backend, self._threads)
@@ -86,7 +86,7 @@ class Tool:
 
 
 def prepared(module: str, function: ProgramFunction, given: Any) -> Callable[[], Any]:
-    """The call, with its arguments already made arrays."""
+    """Return the call to time, with its arguments already converted to arrays."""
     try:
         values = PROBLEMS[module].arguments(given)
         arguments = [values[name] for name in function._names]

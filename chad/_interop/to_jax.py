@@ -1,4 +1,4 @@
-"""A `Flat` as a JAX primitive, whose derivatives and batches are more of the same.
+"""Run a `Flat` program as a JAX primitive, whose derivatives and batches are such programs too.
 
 On the CPU, compiled JAX code calls back into our own back ends. On other devices, on several, or
 if the back end is jax, the primitive becomes JAX operations.
@@ -74,7 +74,7 @@ def _operand(leaf: Any, parameter: ir.Var) -> Any:
 
 
 def _is_in_halves(leaf: Any, parameter: ir.Var) -> bool:
-    """See Note [Halves]."""
+    """Tell whether a 64-bit array travels as pairs of uint32. See Note [Halves]."""
     return bool(leaf.ndim > len(parameter.shape))
 
 
@@ -139,7 +139,7 @@ def _on_host(flat: Flat, dtypes: Sequence[Any], *leaves: Any) -> list[Any]:
 
 
 def _eagerly(*leaves: Any, flat: Flat, known: Known) -> list[Any]:
-    """A failed check is raised as it is, which compiled code cannot do."""
+    """Run a program outside `jit`, where a failed check can be raised as it is."""
     dtypes = [_dtype_in_jax(each) for each in flat.function.body.results]
     devices = {
         device for each in leaves if isinstance(each, jax.Array) for device in each.devices()
@@ -228,7 +228,10 @@ def _narrowed_on_device(array: Any, dtype: Any, at: Location) -> Any:
 
 
 def _unless_failed(tracer: Tracer, status: Any, results: list[Any]) -> list[Any]:
-    """Only the status goes to the host, as bytes, since JAX may have no 64-bit types there."""
+    """Raise from compiled code if a check failed, and else return the results.
+
+    Only the status goes to the host, as bytes, since JAX may have no 64-bit types there.
+    """
 
     def report(raw: Any) -> Any:
         failure, details = tracer.stop(np.array(raw).ravel().view(np.int64)).args

@@ -1,4 +1,4 @@
-"""A `Flat` as an operation of PyTorch's autograd. On the CPU, both sides use the same memory."""
+"""Run a `Flat` program as an operation of PyTorch's autograd. On a CPU, no array is copied."""
 
 from __future__ import annotations
 

@@ -99,7 +99,7 @@ class Case:
 
 
 def _sizes(choices, large):
-    """Native code compiles a size of up to 16 as a constant, and gives threads to large loops."""
+    """Choose sizes. Native code makes those up to 16 constants, and gives large loops threads."""
     if large:
         return choices.randint(5_000, 9_000), choices.randint(2, 5)
     small = [1, 2, 2, 3, 3, 3, 4, 4, 5, 5, 6, 7, 8]

@@ -26,7 +26,7 @@ _STEPS = (1e-6, 1e-7, 1e-5, 1e-8)
 
 @dataclass(frozen=True)
 class Verdict:
-    """`outcome` is "agreed", "undecided" or "fault". `reason` is short, so it can be counted."""
+    """The outcome of a case: "agreed", "undecided" or "fault", with a short reason to count by."""
 
     outcome: str
     reason: str = ""
@@ -38,7 +38,7 @@ class _VerdictError(Exception):
 
 
 class _HangError(BaseException):
-    """No `except Exception` inside the compiler can catch this."""
+    """A time-out, which no `except Exception` inside the compiler can catch."""
 
 
 @contextlib.contextmanager

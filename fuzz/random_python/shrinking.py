@@ -57,7 +57,7 @@ def _behaviour(case):
 
 
 def _may_not_end(text, original):
-    """An edit to a `while` could make CPython loop for ever, so it may only go as a whole."""
+    """Tell whether an edit has changed a `while`, which could make CPython loop for ever."""
 
     def controls(source):
         loops = [each for each in ast.walk(ast.parse(source)) if isinstance(each, ast.While)]

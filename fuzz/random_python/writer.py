@@ -34,7 +34,7 @@ _RESULTS = "__results__"
 
 @dataclass(frozen=True)
 class Variable:
-    """`text` is a name or a path such as `d["w"]`. A `fixed` one may not be assigned to."""
+    """A name or a path such as `d["w"]`, with its type. A `fixed` one may not be assigned to."""
 
     text: str
     kind: str
@@ -73,7 +73,7 @@ def _slices(whole, part):
 
 
 class Writer:
-    """In a `large` program n is in the thousands, so nothing in it may take n * n steps."""
+    """Writes one program. In a `large` one n is in the thousands, so nothing may take n * n steps."""
 
     def __init__(self, random, large):
         self.random, self.pick, self.large = random, random.choice, large

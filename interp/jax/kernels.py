@@ -112,7 +112,7 @@ def _contract(
 
 
 def _sums_long_rows(node: Node, left: tuple[int, ...], right: tuple[int, ...]) -> bool:
-    """Whether this is a matrix of f32 times a vector, along rows too long to add up in order.
+    """Tell whether this is an f32 matrix times a vector, with rows too long to add in order.
 
     NumPy would add them in pairs if the source spells the product with `sum`. So does XLA's `sum`.
     """

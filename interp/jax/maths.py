@@ -58,7 +58,7 @@ def _scale(a: Any, b: Any) -> Any:
 
 
 def _multiply(a: Any, b: Any) -> Any:
-    """XLA would turn (c * x) * (c * x) into (c * c) * (x * x), which an extreme c cannot bear."""
+    """Multiply, but hide an extreme constant c from XLA, which would compute c * c first."""
     product, limit = jnp.multiply(a, b), 2.0 ** (100 if a.dtype == np.float64 else 12)
     known = (each for each in (a, b) if _is_known(each) and each.dtype.kind == "f")
     moderate = all(1 / limit < abs(each.item()) < limit for each in known)
@@ -119,7 +119,7 @@ def _in_f64(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _logarithm(base: float, x: Any) -> Any:
-    """The logarithm of a power of the base is a whole number, which `floor` must not miss."""
+    """Return a logarithm that is exact at the powers of the base, where `floor` would show it."""
     found = jnp.log(x) / math.log(base)
     whole = jnp.rint(found)
     return jnp.where(jnp.abs(jnp.power(base, whole) - x) < x * 2.0**-53, whole, found)
@@ -134,7 +134,7 @@ def _is_pole(x: Any) -> Any:
 
 
 def _lgamma(x: Any) -> Any:
-    """XLA's has no relative accuracy near the roots 1 and 2, so there this sums Taylor's series."""
+    """Return the log of gamma. Near its roots 1 and 2, where XLA's is inexact, sum a series."""
     offset = x - jnp.rint(x)
     powers = np.arange(12, 1, -1)
     terms = [*((-1.0) ** powers * scipy.special.zeta(powers) / powers), -np.euler_gamma, 0]
@@ -171,7 +171,7 @@ def _zeta(power: Any, x: Any) -> Any:
 
 
 def _polygamma(order: Any, x: Any) -> Any:
-    """A known order, as in every derivative, gets by with one `zeta` and whole powers."""
+    """Return polygamma. A constant order, as in every derivative, needs only one `zeta`."""
     if not _is_known(order):
         factor = jnp.where(order % 2 == 1, 1, -1) * _gamma(order + 1)
         total = reflected_zeta(jnp, _zeta, order + 1, x)
@@ -191,7 +191,7 @@ def _polygamma(order: Any, x: Any) -> Any:
 
 
 def _betaln(a: Any, b: Any) -> Any:
-    """Where lgamma(long + short) - lgamma(long) would cancel, it comes from Stirling's series."""
+    """Return the log of beta, from Stirling's series where the logs of gamma would cancel."""
     first = (jnp.abs(a) < jnp.abs(b)) | ((a == -b) & (a > 0))
     short, long = jnp.where(first, a, b), jnp.where(first, b, a)
     # If the long one is far below 0, the reflection formula leads to one far above.

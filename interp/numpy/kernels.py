@@ -63,7 +63,7 @@ def _plain(node: Node) -> Kernel:
 
 
 def takes_out(node: Node) -> bool:
-    """Whether the kernel really computes into `out`; the others make their own result."""
+    """Tell whether the kernel computes into `out`. The others make their own result."""
     if node.op == "map":
         is_ufunc = node.attributes[0] == "where" or isinstance(kernel(node), np.ufunc)
         return is_ufunc and bool(node.shape)
@@ -115,7 +115,7 @@ def _slice(node: Node, axis: int, start: int, step: int) -> Kernel:
 
 
 def _row(node: Node, axes: tuple[int, ...]) -> Kernel:
-    """An index that is out of bounds belongs to a dead lane, or has failed its check."""
+    """Read a row. An index out of bounds belongs to a dead lane, or has failed its check."""
     sizes = [node.arguments[0].shape[axis] for axis in axes]
     place: list[Any] = [slice(None)] * (axes[-1] + 1)
     if axes == (0,):
@@ -187,7 +187,7 @@ def _padded_call(node: Node, name: str, types: Sequence[calls.ResultType]) -> Ke
 
 
 def _contract(node: Node, left: tuple[int, ...], right: tuple[int, ...], blocked: bool) -> Kernel:
-    """Axes are numbered by their place in the result; the summed ones come after those."""
+    """Sum a product. Axes are numbered by their place in the result, and summed ones come last."""
     kept = range(len(node.shape))
     if not blocked:
         letters = (
@@ -246,7 +246,7 @@ def _update(
 
 
 def _scatter(node: Node, last: bool, pattern: object) -> Kernel:
-    """Adds into rows of a matrix, or with `last` into its columns, by a vector of indices."""
+    """Add into the rows of a matrix, or with `last` into its columns, by a vector of indices."""
 
     def scatter(base: Any, indices: Any, values: Any, out: Any = None) -> Any:
         out = _filled(out, base)

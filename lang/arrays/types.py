@@ -80,7 +80,7 @@ UNIT = Struct("unit")
 
 
 def is_tagged(kind: Kind) -> bool:
-    """Whether values of this kind start with a boolean leaf of their own."""
+    """Tell whether values of this kind start with a boolean leaf of their own."""
     return kind not in ("tuple", "record")
 
 
@@ -122,7 +122,7 @@ def show_size(size: Size, context: int = 0) -> str:
 
 
 def parts(type_: Type) -> Iterator[Type]:
-    """The type and every type in it, apart from those in a function's signature."""
+    """List a type and every type inside it, apart from those in a function's signature."""
     yield type_
     if isinstance(type_, Array):
         yield from parts(type_.element)
@@ -136,12 +136,12 @@ def sizes_in(type_: Type) -> list[syntax.Node]:
 
 
 def size_names(type_: Type) -> list[str]:
-    """The names that stand alone for an axis, and so can be bound by one."""
+    """List the names that stand alone for an axis, and so can be bound by one."""
     return [size.name for size in sizes_in(type_) if isinstance(size, syntax.Identifier)]
 
 
 def names_in(type_: Type) -> list[str]:
-    """All the names in its sizes, those in a function's signature too."""
+    """List all the names in a type's sizes, and in those of a function's signature."""
     found = [name for size in sizes_in(type_) for name in syntax.identifiers(size)]
     for part in parts(type_):
         if isinstance(part, Signature):
@@ -184,7 +184,7 @@ class Leaf:
 
 
 def leaves(type_: Type, sizes: tuple[Size, ...] = (), optional: bool = False) -> list[Leaf]:
-    """See Note [Leaves]."""
+    """List the arrays and scalars that store a value of this type. See Note [Leaves]."""
     if isinstance(type_, Scalar):
         return [Leaf(type_.dtype, sizes, "data", optional)]
     if isinstance(type_, Array):

@@ -98,7 +98,7 @@ class Context:
         self.real = outer
 
     def untyped(self, default: DType) -> tuple[DType, frozenset[Site]]:
-        """The type of something made here that has none of its own. See Note [Loose types]."""
+        """Give a type to something that has none of its own. See Note [Loose types]."""
         site = (self.calls, self.place)
         dtype = self.hints.get(site, default)
         if default.is_float and not dtype.is_float:
@@ -137,7 +137,7 @@ def atoms(value: Value) -> list[Atom]:
 
 
 def map_tensors(value: Value, change: Callable[[Tensor], Tensor], axes: int = 0) -> Value:
-    """`change` must add `axes` leading axes to each leaf, or take them away if negative."""
+    """Apply `change` to each leaf. It must add `axes` leading axes, or remove them if negative."""
 
     def on_compound(node: Compound, items: list[Value]) -> Value:
         return Compound(node.kind, tuple(items), node.labels, node.rank + axes)
@@ -153,14 +153,14 @@ def with_atoms(value: Value, new: Sequence[Atom], axes: int = 0) -> Value:
 
 
 def shape_of(value: Value) -> Shape:
-    """The axes of the value as an array: none for a tuple, even a tuple of arrays."""
+    """Return a value's shape as an array. A tuple has no axes, even if it holds arrays."""
     if isinstance(value, Compound):
         return tensors(value)[0].atom.shape[: value.rank] if value.rank else ()
     return value.atom.shape if isinstance(value, Tensor) else ()
 
 
 def is_unit(value: Value) -> bool:
-    """`()`, or an array of them."""
+    """Tell whether a value is `()`, or an array of those."""
     return isinstance(value, Compound) and value.kind == "unit"
 
 
@@ -173,7 +173,7 @@ def tuple_of(items: Sequence[Value]) -> Compound:
 
 
 def item_of(context: Context, value: Value, label: str) -> Value:
-    """`value.label`. Of an array of tuples or records, that is the array of those items."""
+    """Return `value.label`. For an array of tuples or records, that is an array of those items."""
     if not (isinstance(value, Compound) and value.kind in ("tuple", "record")):
         context.fail(f"{describe(value)} has no field `{label}`")
     labels = value.labels or tuple(map(str, range(len(value.items))))
@@ -207,7 +207,7 @@ def from_leaves(type_: types.Type, leaves: Iterator[Atom], rank: int = 0) -> Val
 
 
 def payloads(value: Compound) -> tuple[Value, ...]:
-    """The items that the value's type lists."""
+    """Return the items that the value's type lists, which leaves out a tag."""
     return value.items[types.is_tagged(value.kind) :]
 
 
@@ -218,7 +218,7 @@ def show_length(size: Atom) -> str:
 
 
 def describe(value: Value, outer_axes: int = 0) -> str:
-    """The value's type as users would write it."""
+    """Return a value's type as users would write it."""
     if isinstance(value, Tensor):
         element = str(value.dtype)
     elif isinstance(value, Compound):

@@ -58,12 +58,16 @@ _Item = TypeVar("_Item")
 
 @dataclass(frozen=True, slots=True)
 class Apply:
+    """A scalar primitive, such as `add` or `exp`. `lang/ops/primitives.py` has the table."""
+
     primitive: str
     arguments: tuple[Atom, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Index:
+    """A read of an element, or of a row if there are fewer indices than axes."""
+
     array: Atom
     indices: tuple[Atom, ...]
     checked: bool = True  # False if in bounds wherever the operands are in scope
@@ -71,12 +75,16 @@ class Index:
 
 @dataclass(frozen=True, slots=True)
 class Fill:
+    """An array whose elements all have one value."""
+
     shape: tuple[Atom, ...]
     value: Atom
 
 
 @dataclass(frozen=True, slots=True)
 class Stack:
+    """An array whose rows are these values, which have one shape."""
+
     elements: tuple[Atom, ...]
 
 
@@ -109,7 +117,10 @@ class Call:
 
 @dataclass(frozen=True, slots=True)
 class Update:
-    """Where `spans[k]`, index k starts a slice, whose length is that of an axis of the value."""
+    """A copy of an array with one part replaced. A back end writes in place if it can.
+
+    Where `spans[k]` is true, index k starts a slice, which is as long as an axis of the value.
+    """
 
     array: Atom
     indices: tuple[Atom, ...]
@@ -120,7 +131,10 @@ class Update:
 
 @dataclass(frozen=True, slots=True)
 class For:
-    """Independent iterations. Result k is the sum of the scalars yielded if `summed[k]`."""
+    """A loop whose iterations are independent.
+
+    Result k is the sum of the scalars that the body gives if `summed[k]`, and else their array.
+    """
 
     bound: Atom
     index: Var
@@ -130,7 +144,7 @@ class For:
 
 @dataclass(frozen=True, slots=True)
 class Loop:
-    """Steps in order. The body gives the next states, then values that are stacked.
+    """A loop whose steps run in order. The body gives the next states, then values to stack.
 
     Without a bound it is a `while`: it runs as long as its first state holds, stacks nothing and
     does not use its index.
@@ -152,6 +166,8 @@ class If:
 
 @dataclass(frozen=True, slots=True)
 class Open:
+    """The start of an accumulator, a value that can only be added to until its `Close`."""
+
     start: Atom
 
 
@@ -170,7 +186,7 @@ class Close:
 
 @dataclass(frozen=True, slots=True)
 class Assert:
-    """`message` may be a user's and is never formatted; `template` is ours and shows `details`."""
+    """A check at run time. `message` may be a user's text, so only our `template` is formatted."""
 
     condition: Atom
     message: str
@@ -182,7 +198,9 @@ class Assert:
 
 @dataclass(frozen=True, slots=True)
 class Derivative:
-    """Gives the body's results with `inputs` bound to `at`, and then derivatives.
+    """A derivative that has yet to be expanded.
+
+    It gives the body's results with `inputs` bound to `at`, and then the derivatives.
 
     The body ends with `seed_count` seeds, which are not given. Forwards they are the tangents of
     the inputs, and one follows for each float result. In reverse they are the cotangents of the
@@ -196,7 +214,7 @@ class Derivative:
     body: Block
 
     def split(self, results: Sequence[_Item]) -> tuple[Sequence[_Item], Sequence[_Item]]:
-        """What stands for the body's results, as values and seeds."""
+        """Split a list with an item for each result of the body into values and seeds."""
         count = len(results) - self.seed_count
         return results[:count], results[count:]
 
@@ -215,7 +233,7 @@ class Rule:
 
 @dataclass(frozen=True, slots=True)
 class Ruled:
-    """Gives `values`, whose derivative is that of the rule and not that of their own statements."""
+    """A marker that gives `values` unchanged, but takes its derivative from a rule."""
 
     values: tuple[Atom, ...]
     arguments: tuple[Atom, ...]
@@ -225,7 +243,7 @@ class Ruled:
 
 @dataclass(frozen=True, slots=True)
 class Copy:
-    """Only in the drafts that passes hand to `rebuild`, which removes it."""
+    """Another name for a value. It occurs only in drafts, and `rebuild` removes it."""
 
     value: Atom
 
@@ -260,7 +278,7 @@ _WITH_BODY = (For, Loop, Derivative)
 
 
 def operands(op: Operation) -> tuple[Atom, ...]:
-    """What an operation reads itself, leaving out its blocks."""
+    """Return the atoms that an operation reads itself, apart from those that its blocks read."""
     return _OPERANDS[type(op)](op)
 
 
@@ -271,7 +289,7 @@ def blocks(op: Operation) -> tuple[Block, ...]:
 
 
 def bound_by(op: Operation) -> tuple[Var, ...]:
-    """The variables that an operation binds in its block."""
+    """Return the variables that an operation binds in its block."""
     if isinstance(op, For):
         return (op.index,)
     if isinstance(op, Loop):
@@ -281,6 +299,8 @@ def bound_by(op: Operation) -> tuple[Var, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Statement:
+    """One operation, the variables that it binds, and its place in the user's source."""
+
     results: tuple[Var, ...]
     op: Operation
     location: Location = NOWHERE
@@ -299,7 +319,7 @@ class Statement:
 
     @cached
     def wants(self) -> set[Var]:
-        """The arrays from outside that it would take over if it could. See `ownership`."""
+        """The arrays from outside that it would overwrite if it could. See `ownership.py`."""
         op = self.op
         if isinstance(op, If):
             inner = [each for child in self.children() for each in child.wants]
@@ -323,7 +343,7 @@ class Statement:
 
     @cached
     def pure(self) -> bool:
-        """Whether it may be merged with its twin, or dropped when its results are unused."""
+        """Whether it may be merged with an equal statement, or dropped if it is unused."""
         return not (isinstance(self.op, Open | Close) or self.writes or self.asserts)
 
     @cached
@@ -347,7 +367,7 @@ class Statement:
             yield from block.statements
 
     def map_blocks(self, change: Callable[[Block], Block]) -> Statement:
-        """This very statement if `change` gives each block back as it was."""
+        """Apply `change` to each block. Return this very statement if none has changed."""
         op, before = self.op, blocks(self.op)
         after = tuple(map(change, before))
         if after == before:
@@ -359,7 +379,7 @@ class Statement:
 
 
 def is_partial(op: Apply) -> bool:
-    """Whether this is an integer division or power that its right operand could make fail."""
+    """Tell whether this is an integer division or power that its right operand could make fail."""
     if op.primitive not in ("floor_divide", "remainder", "power"):
         return False
     right = op.arguments[1]
@@ -392,12 +412,12 @@ class Block:
         return written.difference(self.definitions)
 
     def with_statements(self, statements: Iterable[Statement]) -> Block:
-        """This very block if the statements are the ones it has."""
+        """Return the block with these statements, or this very block if it has them already."""
         changed = tuple(statements)
         return self if changed == self.statements else Block(changed, self.results)
 
     def walk(self) -> Iterator[Statement]:
-        """Every statement at every depth, parents first."""
+        """Yield every statement at every depth, each before those inside it."""
         pending = list(reversed(self.statements))
         while pending:
             statement = pending.pop()
@@ -405,7 +425,7 @@ class Block:
             pending.extend(reversed(list(statement.children())))
 
     def needed_for(self, wanted: Iterable[Atom]) -> list[Statement]:
-        """The statements of this block that `wanted` is computed from, in order."""
+        """Return the statements of this block that `wanted` is computed from, in order."""
         live, kept = variables(wanted), []
         for statement in reversed(self.statements):
             if not (live.isdisjoint(statement.results) and live.isdisjoint(statement.writes)):
@@ -416,7 +436,7 @@ class Block:
 
 @dataclass(frozen=True, eq=False)
 class Function:
-    """The variables in the parameters' shapes are bound by the call too."""
+    """A whole program. A call binds the parameters, and also the variables in their shapes."""
 
     parameters: tuple[Var, ...]
     body: Block

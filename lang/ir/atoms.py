@@ -1,4 +1,4 @@
-"""What the statements of the IR work on: typed variables and constants. `ir` offers all of it."""
+"""The atoms that statements work on, which are typed variables and constants."""
 
 from __future__ import annotations
 
@@ -57,7 +57,10 @@ class Var:
 
 @dataclass(frozen=True, eq=False)
 class Const:
-    """Made only by `constant`, so equal constants are one object and `is` compares atoms."""
+    """A constant.
+
+    Make it with `constant`, so that equal ones are one object and `is` compares them.
+    """
 
     value: Any
     dtype: DType
@@ -112,5 +115,5 @@ def variables(atoms: Iterable[Atom]) -> set[Var]:
 
 
 def in_order(found: Iterable[Var]) -> list[Var]:
-    """Sets of variables iterate by address; output must not depend on that."""
+    """Sort variables by age. A set iterates by address, on which the output must not depend."""
     return sorted(found, key=lambda variable: variable.serial)

@@ -52,7 +52,7 @@ class Builder(ScopeStack):
         return statement.op if statement else None
 
     def applied(self, atom: Atom, primitive: str) -> tuple[Atom, ...] | None:
-        """The operands, if `atom` is the result of that primitive."""
+        """Return the operands if `atom` is the result of that primitive, and else None."""
         op = self.operation(atom)
         return op.arguments if isinstance(op, ir.Apply) and op.primitive == primitive else None
 
@@ -81,7 +81,7 @@ class Builder(ScopeStack):
         return result
 
     def _integer(self, op: ir.Apply, polynomial: Polynomial) -> Atom:
-        """Integers with one polynomial are one variable, however they were spelled."""
+        """Emit integer arithmetic. Integers with one polynomial become one variable."""
         if polynomial.constant is not None:
             return constant(polynomial.constant)
         unknowns = polynomial.unknowns
@@ -105,18 +105,20 @@ class Builder(ScopeStack):
         return total
 
     def fold(self, primitive: str, atoms: Iterable[Atom]) -> Atom:
+        """Combine the atoms from left to right with a primitive of two operands."""
         return reduce(lambda a, b: self.apply(primitive, a, b), atoms)
 
     def cast(self, atom: Atom, dtype: DType) -> Atom:
         return atom if atom.dtype is dtype else self.map(dtype.value, atom)
 
     def decide(self, condition: Atom) -> Atom:
-        """The condition, or its value if an enclosing branch or an assert has settled it."""
+        """Return the condition, or its value if a branch around it or an assert has settled it."""
         return self._decided.get(condition, condition)
 
     # Sizes
 
     def length(self, size: Atom) -> Atom:
+        """Return the length of an axis with this size. A negative size counts as 0."""
         return self.apply("max", size, ZERO)
 
     def count(self, shape: Shape) -> Atom:
@@ -126,21 +128,22 @@ class Builder(ScopeStack):
         return self.apply("equal", self.length(a), self.length(b))
 
     def is_at_most_one(self, size: Atom) -> bool:
-        """Whether a size is known to be 0 or 1, even if the arithmetic behind it could wrap."""
+        """Tell whether a size is known to be 0 or 1, even if its arithmetic could wrap."""
         limited = ONE in (self.applied(size, "min") or ())
         return limited or self.apply("less_equal", size, ONE) is TRUE
 
     def as_bound(self, size: Atom) -> Atom:
-        """A bound needs no `max(size, 0)`, and proofs go better without it."""
+        """Strip `max(size, 0)` from a size. A loop's bound needs none, and proofs go better."""
         clamped = self.applied(size, "max")
         return clamped[0] if clamped and clamped[1] is ZERO else size
 
     def within(self, indices: Sequence[Atom], shape: Shape, here: bool = False) -> bool:
+        """Tell whether the indices are proved in bounds. `here` admits the enclosing conditions."""
         pairs = zip(indices, shape, strict=False)
         return all(self.ranges.proves_within(index, size, here) for index, size in pairs)
 
     def is_within(self, index: Atom, size: Atom) -> Atom:
-        """The test for what `within` could not prove."""
+        """Emit the test of whether an index is in bounds."""
         low, high = self.apply("less_equal", ZERO, index), self.apply("less", index, size)
         return self.apply("logical_and", low, high)
 
@@ -221,7 +224,7 @@ class Builder(ScopeStack):
     def part(
         self, array: Atom, indices: Sequence[Atom], spans: Sequence[bool], like: Shape
     ) -> Atom:
-        """What an update with these indices, and a value of that shape, would replace."""
+        """Emit a read of what an update at these indices, with a value shaped `like`, replaces."""
 
         def element(at: Shape) -> Atom:
             offsets = iter(at)
@@ -233,10 +236,11 @@ class Builder(ScopeStack):
         return self.array(like[: sum(spans)], element)
 
     def array(self, shape: Sequence[Atom], element: Callable[[Shape], Atom]) -> Atom:
-        """`for i < shape[0], j < shape[1], ... { element((i, j, ...)) }`"""
+        """Emit `for i < shape[0], j < shape[1], ... { element((i, j, ...)) }`."""
         return self._nest(tuple(shape), element, (), summed=False)
 
     def total(self, shape: Sequence[Atom], element: Callable[[Shape], Atom]) -> Atom:
+        """Emit the sum of the elements that `array` would give."""
         return self._nest(tuple(shape), element, (), summed=True)
 
     def _nest(
@@ -250,7 +254,7 @@ class Builder(ScopeStack):
         return self.end_loop(loop, [value], [summed])[0]
 
     def map(self, primitive: str, *arrays: Atom) -> Atom:
-        """A primitive applied to each position of arrays of one shape."""
+        """Apply a primitive at each position of some arrays that have one shape."""
         return self.array(
             arrays[0].shape,
             lambda at: self.apply(primitive, *(self.index(each, at) for each in arrays)),
@@ -283,6 +287,7 @@ class Builder(ScopeStack):
         implied: bool = False,
         raises: Raises = None,
     ) -> None:
+        """Emit an assert, unless it is known to hold. Later code may assume the condition."""
         if self.decide(condition) is not TRUE:
             raises = raises or self.default_raises
             op = ir.Assert(condition, message, template, tuple(details), implied, raises)
@@ -308,7 +313,7 @@ class Builder(ScopeStack):
                     scope.facts += self.ranges.assume(fact, local=scope.depth > 0)
 
     def _consequences(self, comparison: ir.Apply, holds: bool) -> list[Polynomial]:
-        """Polynomials that the outcome of a comparison shows not to be negative."""
+        """Return the polynomials that the outcome of a comparison shows not to be negative."""
         name, (a, b), polynomial = (
             comparison.primitive,
             comparison.arguments,
@@ -357,7 +362,7 @@ class Builder(ScopeStack):
         return [found[key] for key in wanted]
 
     def _without_loop(self, loop: OpenLoop, value: Atom, summed: bool) -> Atom | None:
-        """`for i < n { c }` is a fill, and `for i < size(a) { a[i] }` is `a`."""
+        """Return a loop's result if it needs no loop, as `for i < size(a) { a[i] }` does not."""
         if summed:
             never = isinstance(loop.bound, Const) and loop.bound.value <= 0
             return constant(0, value.dtype) if never or ir.equals(value, 0) else None
@@ -376,7 +381,7 @@ class Builder(ScopeStack):
     def stacked_shape(
         self, bound: Atom, varying: Sequence[Var], body: ir.Block, value: Atom
     ) -> Shape:
-        """The shape of a loop's array of `value`. Its sizes may not depend on `varying`."""
+        """Return the shape of a loop's array of `value`, whose sizes must not be `varying`."""
 
         def lifted(size: Atom) -> Atom:
             # A size can be the same in every iteration, yet stay in the loop because it can fail.
@@ -399,7 +404,7 @@ class Builder(ScopeStack):
     def end_branches(
         self, condition: Atom, scopes: Sequence[Scope], pairs: Sequence[tuple[Atom, Atom]]
     ) -> list[Atom]:
-        """`pairs` holds, for each result, what the two sides give."""
+        """Emit the `If`, and return its results. `pairs` has what the two sides give for each."""
         found: dict[tuple[Atom, Atom], Atom] = {}
         results: dict[tuple[Atom, Atom], Var] = {}
 
@@ -424,7 +429,7 @@ class Builder(ScopeStack):
         return [found[pair] for pair in pairs]
 
     def branch(self, condition: Atom, side: Callable[[bool], Sequence[Atom]]) -> list[Atom]:
-        """`if condition { side(True) } else { side(False) }`"""
+        """Emit `if condition { side(True) } else { side(False) }`."""
         condition = self.decide(condition)
         if isinstance(condition, Const):
             return list(side(condition.value))

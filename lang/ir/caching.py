@@ -1,4 +1,4 @@
-"""`functools.cached_property` without its lock, which on Python 3.11 is a tenth of compile time."""
+"""Cache a property without the lock of Python 3.11's own, which took a tenth of compile time."""
 
 from __future__ import annotations
 

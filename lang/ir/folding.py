@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 def fold(builder: Builder, op: Apply) -> Atom | None:
-    """An atom with the value of `op`, or None if `op` has to be emitted as it is."""
+    """Return an atom that has the value of `op`, or None if `op` must be emitted as it is."""
     primitive, arguments = PRIMITIVES[op.primitive], op.arguments
     known = [each for each in arguments if isinstance(each, Const)]
     if len(known) == len(arguments) and not is_partial(op):

@@ -22,7 +22,7 @@ from chad.lang.ir import Atom, Block, Statement, Var
 
 @dataclass(frozen=True)
 class Copied:
-    """Why a statement could not take an array over: a later reader, or else it is not owned."""
+    """The reason that a statement must copy an array: it has a later reader, or is not owned."""
 
     statement: Statement
     array: Var
@@ -40,7 +40,7 @@ class Ownership:
         self._block(body, ())
 
     def thread(self, block: Block, position: int) -> list[Atom]:
-        """The versions from which that result comes, itself first. See Note [Threads]."""
+        """Return the versions that a block's result comes from, last first. See Note [Threads]."""
         versions = [block.results[position]]
         if (block, position) not in self.results:
             return []
@@ -49,11 +49,11 @@ class Ownership:
         return [] if versions[-1] in block.definitions else versions
 
     def updates_in_place(self, body: Block, position: int) -> bool:
-        """Whether that result is an array from outside, overwritten at least once."""
+        """Tell whether that result is an array from outside that is overwritten in the block."""
         return len(self.thread(body, position)) > 1
 
     def origin(self, result: Atom) -> Atom | None:
-        """The array that was taken over to make this one."""
+        """Return the array that was overwritten to make this one, if any."""
         return self._earlier.get(result)
 
     def _block(self, block: Block, given: Iterable[Atom]) -> None:

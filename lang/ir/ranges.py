@@ -62,7 +62,7 @@ class Polynomial:
         return None if self.degree else self.terms.get((), 0)
 
     def split(self, unknown: Var) -> tuple[Polynomial, Polynomial]:
-        """`slope` and `rest` such that this is `slope * unknown + rest`."""
+        """Return `slope` and `rest` such that this polynomial is `slope * unknown + rest`."""
         slope, rest = {}, {}
         for monomial, factor in self.terms.items():
             if unknown in monomial:
@@ -114,7 +114,7 @@ class Ranges:
         return self._polynomials[atom]
 
     def combine(self, op: Apply) -> Polynomial | None:
-        """The polynomial of a sum or product of integers, unless it is too big to be of use."""
+        """Return the polynomial of a sum or product of integers, or None if it is too big."""
         if op.arguments[0].dtype is not I64:
             return None
         left, right = self.polynomial(op.arguments[0]), self.polynomial(op.arguments[-1])
@@ -132,7 +132,7 @@ class Ranges:
         return result if modest and len(result.terms) <= _MOST_TERMS and result.degree < 5 else None
 
     def cannot_wrap(self, atom: Atom) -> bool:
-        """Whether the atom's value is that of its polynomial over the unbounded integers."""
+        """Tell whether the atom has the value that its polynomial has in unbounded integers."""
         polynomial = self.polynomial(atom)
         if polynomial.degree == 0 or polynomial.terms == {(atom,): 1}:
             return True
@@ -186,7 +186,7 @@ class Ranges:
                 yield fact
 
     def proves(self, nonnegative: Polynomial, here: bool = False) -> bool:
-        """`here` admits the conditions and asserts of the enclosing blocks."""
+        """Try to prove that a polynomial is at least 0. `here` admits the enclosing conditions."""
         self._steps = _PROOF_STEPS
         return self._prove(nonnegative, here)
 

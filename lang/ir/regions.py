@@ -32,6 +32,7 @@ class Steps:
         self.starts: list[Atom] = []
 
     def carry(self, start: Atom, name: ir.Name | None = None) -> Var:
+        """Add a state to the loop, and return the variable that holds it in the body."""
         state = Var(start.dtype, start.shape, name)
         self.builder.declare([state], self.scope)
         self.states.append(state)
@@ -39,7 +40,7 @@ class Steps:
         return state
 
     def finish(self, following: Sequence[Atom], outputs: Sequence[Atom] = ()) -> list[Atom]:
-        """Gives the last states, then the array of each output."""
+        """Emit the loop. Return the last states, and then the array of each output."""
         builder, bound = self.builder, self.range.bound if self.range else None
         builder.location = self.location
         if self.range and not self.states:
@@ -68,7 +69,7 @@ class Differentiand:
         self.scope = builder.new_scope(self.inputs)
 
     def finish(self, values: Sequence[Atom], forward: bool, seeds: Sequence[Atom]) -> list[Atom]:
-        """Gives the values, then the derivatives."""
+        """Emit the `Derivative`. Return the function's values, and then the derivatives."""
         sizes = dict.fromkeys(size for value in values for size in value.shape)
         hidden = [size for size in sizes if not self.builder.visible(size)]
         results: list[Var] = []

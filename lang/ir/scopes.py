@@ -19,6 +19,8 @@ from chad.lang.ir.ranges import Fact, Ranges
 
 @dataclass(eq=False)
 class Scope:
+    """A block under construction, with what is known and what can be reused inside it."""
+
     depth: int
     floor: int  # the depth of the innermost branch around it, itself included
     statements: list[Statement] = field(default_factory=list)
@@ -52,16 +54,16 @@ class ScopeStack:
         return max([homes[atom].depth for atom in atoms if atom in homes], default=0)
 
     def visible(self, atom: Atom) -> bool:
-        """Whether the atom is bound in one of the open blocks."""
+        """Tell whether an atom is bound in one of the open blocks."""
         home = self._homes.get(atom)
         return home is None or (home.depth < len(self._open) and self._open[home.depth] is home)
 
     def outlives(self, row: Atom, array: Atom) -> bool:
-        """Whether a write came after the row was read, so that reading again would cost a copy."""
+        """Tell whether the array was written after the row was read, so a new read would copy."""
         return isinstance(row, Var) and row.serial < self._superseded.get(array, -1)
 
     def new_scope(self, bound: Iterable[Var]) -> Scope:
-        """A child of the current block, in which these variables are bound."""
+        """Return a child of the current block, in which these variables are bound."""
         scope = Scope(self.scope.depth + 1, self.scope.floor)
         self.declare(bound, scope)
         return scope
@@ -89,7 +91,7 @@ class ScopeStack:
                 fact.withdraw()
 
     def _place(self, statement: Statement, key: Hashable = None) -> Scope:
-        """See Note [Placement]. Later statements with this `key` may reuse this one."""
+        """Put a statement in its block (Note [Placement]), to be reused under this `key`."""
         scope = self.scope
         if scope.depth and statement.pure and not statement.can_fail:
             depth = self.depth_of(statement.free)
@@ -126,7 +128,7 @@ def _is_bookkeeping(statement: Statement) -> bool:
 
 
 def _alike(a: object, b: object, renamed: dict[Var, Var]) -> bool:
-    """Whether two pieces of IR differ only in the variables that they bind."""
+    """Tell whether two pieces of IR differ only in the variables that they bind."""
     if isinstance(a, Var):
         return renamed.get(a, a) is b
     if type(a) is not type(b):

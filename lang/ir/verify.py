@@ -19,7 +19,7 @@ class InvalidIRError(Exception):
 
 
 def verify(function: ir.Function) -> None:
-    """Variables are bound once and used in scope, types agree, and accumulators are disciplined."""
+    """Check that variables are bound once and in scope, types agree, and accumulators close."""
     verifier = _Verifier()
     verifier.block(function.body, dict.fromkeys([*function.sizes, *function.parameters]))
 

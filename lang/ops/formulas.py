@@ -23,6 +23,8 @@ def _operator(primitive: str, swapped: bool = False) -> Callable[[Term, Term | f
 
 @dataclass(frozen=True, slots=True)
 class Term:
+    """An atom with its builder, on which Python's operators emit IR."""
+
     builder: Builder
     atom: Atom
 
@@ -56,7 +58,7 @@ class Term:
         return Term(self.builder, self.atom.shape[0])
 
     def over(self, divisor: Term) -> Term:
-        """Division under the rule of `scale`: 0 over anything is 0."""
+        """Divide under the rule of `scale`, so that 0 over anything is 0."""
         if isinstance(self.atom, Const) and 0 < abs(self.atom.value) < float("inf"):
             return self / divisor
         return scale(self, 1 / divisor)
@@ -66,7 +68,7 @@ class Term:
         return self
 
     def shaped(self, element: Callable[..., Term]) -> Term:
-        """The array of `element(i, j, ...)`, with the shape of this one."""
+        """Return the array of `element(i, j, ...)`, with the shape of this one."""
         builder = self.builder
         built = builder.array(
             self.atom.shape, lambda at: element(*(Term(builder, each) for each in at)).atom
@@ -74,14 +76,14 @@ class Term:
         return Term(builder, built)
 
     def total(self, element: Callable[[Term], Term]) -> Term:
-        """The sum of `element(i)` over the positions of this vector."""
+        """Return the sum of `element(i)` over the positions of this vector."""
         builder = self.builder
         built = builder.total(self.atom.shape[:1], lambda at: element(Term(builder, at[0])).atom)
         return Term(builder, built)
 
 
 def call(primitive: str, *operands: Term | float) -> Term:
-    """A plain number takes the type of the last operand that is a term."""
+    """Apply a primitive. A plain number takes the type of the last operand that is a term."""
     model = next(each for each in reversed(operands) if isinstance(each, Term))
     atoms = [
         each.atom if isinstance(each, Term) else constant(each, model.atom.dtype)
@@ -97,6 +99,7 @@ def results_of(operation: str, *operands: Term) -> list[Term]:
 
 
 def scale(a: Term | float, b: Term | float) -> Term:
+    """Multiply, but give 0 if either factor is 0, even if the other is infinite or NaN."""
     return call("scale", a, b)
 
 

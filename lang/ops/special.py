@@ -65,7 +65,7 @@ def reflected_zeta(arrays: Any, zeta: Callable[[Any, Any], Any], power: Any, x: 
 
 
 def _bessel_i1_in_jax(jax: Any, x: Any) -> Any:
-    """JAX's own keeps the sign of -0.0, which SciPy's drops."""
+    """Call JAX's function, but drop the sign of -0.0 as SciPy does."""
     found = jax.scipy.special.i1(x.astype(np.float64)).astype(x.dtype)
     return jax.numpy.where(x == 0, 0, found)
 
@@ -100,7 +100,7 @@ def _digamma_rise(x: Term, step: Term) -> Term:
 
 
 def _bessel_i1(d: Term, y: Term, x: Term) -> Term:
-    """The slope is i0(x) - i1(x) / x. Near 0, that quotient and its slope come from its series."""
+    """Apply the slope i0(x) - i1(x) / x. Near 0, that quotient comes from its series."""
     near, quarter = call("abs", x) < 1, 0.25 * x**2
     *terms, last = (0.5 / (math.factorial(k) * math.factorial(k + 1)) for k in range(10))
     series = reduce(lambda total, term: (total + term) * quarter, terms[:0:-1], last * quarter)

@@ -40,7 +40,7 @@ def _reversed(v: Term) -> Term:
 
 
 def _shifted(v: Term, first: float) -> Term:
-    """[first, v[0], ..., v[n - 2]]"""
+    """Return [first, v[0], ..., v[n - 2]]."""
     builder, start = v.builder, constant(first, v.atom.dtype)
 
     def element(i: Term) -> Term:
@@ -109,7 +109,7 @@ def _recurrence_pullback(d: Term, y: Term, factors: Term, terms: Term) -> tuple[
 
 
 def _recurrence(factors: Any, terms: Any, axis: int) -> Any:
-    """y[i] = scale(factors[i], y[i - 1]) + terms[i], from y[-1] = 0."""
+    """Return y, where y[i] = scale(factors[i], y[i - 1]) + terms[i] and y[-1] is 0."""
     result = np.array(terms)
     steps, factors = np.moveaxis(result, axis, 0), np.moveaxis(factors, axis, 0)
     for i in range(1, len(steps)):

@@ -28,7 +28,7 @@ def evaluate(module, function, given, backend="auto"):
 
 
 def differences(f, given, key, step=1e-6):
-    """With the axis of the key last."""
+    """Return central differences in one input, with that input's axis last."""
     x = np.array(given[key], float)
     moves = step * np.eye(x.size).reshape(-1, *x.shape)
     slopes = [np.subtract(*(f(**given | {key: x + s * each}) for s in (1, -1))) for each in moves]

@@ -32,7 +32,7 @@ class _Format:
 
     @property
     def shifter(self) -> float:
-        """Adding it rounds a small float to an integer, which is then in the lowest bits."""
+        """The number whose addition rounds a small float to an integer in the lowest bits."""
         return 1.5 * 2.0**self.fraction_bits
 
 
@@ -40,7 +40,7 @@ _FORMATS = {DOUBLE: _Format(I64, 52, 1023, 12, 10, 10), FLOAT: _Format(I32, 23, 
 
 
 def _pieces(number: Fraction, bits: int, count: int) -> list[float]:
-    """Floats that sum to it. All but the last are so short that a small multiple is exact."""
+    """Split a number into floats. All but the last are so short that a small multiple is exact."""
     pieces = []
     for _ in range(count - 1):
         unit = Fraction(2) ** (math.frexp(number)[1] - bits)
@@ -54,7 +54,7 @@ def _fused(a: Value, b: Value | float, c: Value | float) -> Value:
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """By Estrin's scheme, whose chains are short. The first coefficient is the constant."""
+    """Evaluate a polynomial, constant term first, by Estrin's scheme, whose chains are short."""
     terms = [x.like(each) for each in coefficients]
     while len(terms) > 1:
         pairs = [_fused(x, high, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
@@ -71,7 +71,7 @@ def _log_2(x: Value) -> list[float]:
 
 
 def _split_exponential(x: Value) -> tuple[Value, Value]:
-    """k as a shifted float, and p, such that exp(x) = 2^k (1 + p)."""
+    """Return k as a shifted float, and p, such that exp(x) = 2^k (1 + p)."""
     form = _FORMATS[x.element]
     shifted = _fused(x, float(1 / _LOG_2), form.shifter)
     for piece in _log_2(x):
@@ -117,7 +117,10 @@ def _tanh(x: Value) -> Value:
 
 
 def _normal_log(x: Value, lift: Value) -> Value:
-    """Of x / 2^lift. With x = 2^k (1 + f) and s = f / (2 + f), log(1 + f) = 2 (s + s^3/3 + ...)."""
+    """Return log(x / 2^lift), for an x that is not subnormal.
+
+    With x = 2^k (1 + f) and s = f / (2 + f), log(1 + f) = 2 (s + s^3/3 + ...).
+    """
     form, root = _FORMATS[x.element], _bits(x.like(math.sqrt(0.5)))
     moved = _bits(x) + (_bits(x.like(1)) - root)
     near_one = ((moved & (1 << form.fraction_bits) - 1) + root).cast("bitcast", x.element)
@@ -153,7 +156,7 @@ def _small_sin(x: Value) -> Value:
 
 
 def _wave(name: str, x: Value) -> Value:
-    """sin(x) = ±sin(x - k pi), and cos(x) = ±sin(x - (k - 1/2) pi)."""
+    """Use sin(x) = ±sin(x - k pi), or cos(x) = ±sin(x - (k - 1/2) pi), to reduce the angle."""
     wide = abs(x if x.element == DOUBLE else x.cast("fpext", DOUBLE))
     shifter, phase = _FORMATS[DOUBLE].shifter, 0.5 * (name == "cos")
     shifted = _fused(wide, float(1 / _PI), phase) + shifter
@@ -190,7 +193,7 @@ _RARELY_ELSE = ("exp", "log")
 
 
 def call(name: str, x: Value, inlined: bool) -> Value:
-    """Each is a routine of its own, so that no multiply of the caller's fuses with it."""
+    """Call one of these functions. Each is a routine, so that no multiply of the caller's fuses."""
     full_name, module = f"{name}.{x.suffix}{'.inlined' * inlined}", x.code.module
     if full_name not in module.routines:
         code = Routine(module, full_name, x, [x], private=True)

@@ -16,7 +16,7 @@ LARGEST_PRODUCT_POWER = 16
 
 
 def _extreme(wins: Value, a: Value, b: Value) -> Value:
-    """NaN wins."""
+    """Return `a` where it wins and else `b`, but NaN if either is NaN."""
     return a.differs(a).pick(a, wins.pick(a, b)) if a.is_float else wins.pick(a, b)
 
 
@@ -39,7 +39,7 @@ def cast(element: str, x: Value) -> Value:
 
 
 def _divided(a: Value, b: Value) -> tuple[Value, Value]:
-    """Python's quotient and remainder."""
+    """Return the quotient and the remainder as Python computes them."""
     if a.is_float:
         rest = a.combine("rem", b)
         behind = rest.differs(0) & ((rest < 0) ^ (b < 0))
@@ -63,7 +63,7 @@ def _divided(a: Value, b: Value) -> tuple[Value, Value]:
         remainder.set(behind.pick(left + b, left))
 
     def in_floats() -> None:
-        """Their division has lanes, and is exact here. A small integer is the low bits of 2^52."""
+        """Divide as floats, which has lanes and is exact for integers below 2^51."""
         shift = a.code.number(2.0**52, DOUBLE)
         bits = shift.cast("bitcast", I64)
         x, y = ((each | bits).cast("bitcast", DOUBLE) - shift for each in (a, b))

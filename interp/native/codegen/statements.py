@@ -32,7 +32,7 @@ class Statements(Frame):
 
     @contextmanager
     def block(self, block: Block, given: Sequence[Atom] = ()) -> Iterator[None]:
-        """Its results can be used inside. It owns the `given` arrays, if they are held."""
+        """Emit a block, whose results can be used inside the `with`. It owns the `given` arrays."""
         own, dying = {*given, *block.definitions}, self.storage.deaths(block)
         for position, statement in enumerate(block.statements, 1):
             self.location = statement.location

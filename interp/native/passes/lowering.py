@@ -146,7 +146,7 @@ class _Lowering(Replay):
         return bool(sizes) and min(sizes) > 0 and math.prod(sizes) <= _LARGEST_SCATTERED
 
     def _branch_of_scalars(self, statement: Statement, op: ir.If) -> list[Atom]:
-        """Scalars stay in registers, and can differ between lanes."""
+        """Emit a branch that gives small arrays as scalars, which can differ between lanes."""
         builder = self.builder
         shapes = [
             [size.value for size in self.each(each.shape) if isinstance(size, Const)]
@@ -175,7 +175,7 @@ class _Lowering(Replay):
     # Unrolling
 
     def _unrolled_weight(self, statement: Statement, fixed: set[Atom]) -> float:
-        """`fixed` collects what unrolling would make constant."""
+        """Count the statements after unrolling. `fixed` collects what would be constant."""
         op = statement.op
 
         def is_fixed(atom: Atom) -> bool:
@@ -303,7 +303,7 @@ class _Lowering(Replay):
 
 
 def _first_extreme(builder: Builder, kind: str, vector: Atom) -> Atom:
-    """In passes that have lanes, which a loop that keeps the best so far has not."""
+    """Find the first extreme in separate passes, which have lanes where one loop would not."""
     best, apply = builder.sweep(kind, vector), builder.apply
 
     def position(at: tuple[Atom, ...]) -> Atom:

@@ -45,13 +45,13 @@ class _Table(Record):
 
 
 class _Guard(Record):
-    """For an array, `low` is its dtype and `high` its rank, and its lengths follow."""
+    """The check of one argument. For an array, `low` is its dtype and `high` its rank."""
 
     FIELDS = ("type", "kind", "low", "high", "lengths")
 
 
 class _Array(Record):
-    """NumPy's PyArrayObject, after the head that every object has."""
+    """The fields of NumPy's PyArrayObject, after the head that every object has."""
 
     FIELDS = ("data", "rank", "lengths", "strides", "base", "dtype", "flags")
 
@@ -61,7 +61,7 @@ class _Array(Record):
 
 
 def _python(name: str, result: Any, *parameters: Any) -> Any:
-    """With a prototype of our own: that of `ctypes.pythonapi` is shared with other libraries."""
+    """Return a function of Python's C API, with a prototype that no other library shares."""
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
@@ -93,7 +93,7 @@ def symbols() -> dict[str, int]:
 
 
 def guard(value: Any, low: int = 0, high: int = 0) -> list[int]:
-    """`value` is a float, an integer that may range from `low` to `high`, or a NumPy array."""
+    """Return the words of a `_Guard` for a float, an array, or an integer from `low` to `high`."""
     if isinstance(value, np.ndarray):
         return [id(np.ndarray), _ARRAY, id(value.dtype), value.ndim, *value.shape]
     return [id(type(value)), _FLOAT if isinstance(value, float) else _INTEGER, low, high]
@@ -101,7 +101,7 @@ def guard(value: Any, low: int = 0, high: int = 0) -> list[int]:
 
 @functools.cache
 def _definition(invoke: int) -> Any:
-    """A PyMethodDef. It must outlive every entry, so its memory is never freed."""
+    """Return the address of a PyMethodDef. It must outlive every entry, so it is never freed."""
     allocate = _python("PyMem_RawCalloc", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)
     words = (ctypes.c_int64 * 5).from_address(address := allocate(5, 8))
     words[0], words[1] = address + 32, invoke  # its name is the empty string at its end
@@ -139,7 +139,7 @@ class _Owning(np.ndarray):
 
 
 def new_result(results: Value, position: int, element: str, shape: Sequence[Value]) -> Value:
-    """The address of a new NumPy array in the list, or null. Needs the GIL."""
+    """Emit a new NumPy array in the list, which needs the GIL. Return its data, or null."""
     code = results.code
     lengths = code.reserve(I64, len(shape) + 1)
     for axis, length in enumerate(shape):
@@ -232,7 +232,7 @@ def _alone(code: Routine) -> Iterator[None]:
 
 
 def _insist(condition: Value) -> None:
-    """See Note [Guards]."""
+    """Emit a return of None unless the condition holds. See Note [Guards]."""
     code = condition.code
     with code.when(~condition):
         code.call("Py_IncRef", "void", code.external("chad.None"))

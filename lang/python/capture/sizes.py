@@ -57,7 +57,7 @@ def _integers_first(place: Place) -> tuple[bool, Place]:
 def brought_together(
     builder: Builder, body: ir.Block, sizes: Mapping[Place, Var]
 ) -> Iterator[frozenset[Place]]:
-    """Yield each group of places that meet in a `zip`, in an assert, or as an index and its axis."""
+    """Yield the groups of places that meet in a `zip`, an assert, or an index and its axis."""
     sources: dict[Atom, frozenset[Place]] = {
         size: frozenset([place]) for place, size in sizes.items()
     }

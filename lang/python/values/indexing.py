@@ -1,4 +1,4 @@
-"""Read and write subscripts of arrays. Slices give views, and index arrays and masks give copies."""
+"""Read and write subscripts of arrays. Slices give views, but index arrays give copies."""
 
 from __future__ import annotations
 

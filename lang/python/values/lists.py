@@ -1,4 +1,4 @@
-"""Operations on lists. One of known length is a tuple of values, and any other is kept as arrays."""
+"""Operations on lists. One of known length is a tuple of values, and any other is arrays."""
 
 from __future__ import annotations
 

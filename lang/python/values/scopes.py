@@ -19,7 +19,7 @@ _OWN_SCOPE = (ast.FunctionDef, ast.Lambda, ast.ClassDef, ast.AsyncFunctionDef)
 
 @dataclass(eq=False)
 class Frame:
-    """The variables of one call or comprehension. A name that no frame has is a global of `home`."""
+    """The variables of a call or a comprehension. Any other name is a global of `home`."""
 
     home: FunctionType
     file: File

@@ -158,7 +158,7 @@ class ReaderState:
         coercion.require_same_size(self.context, a, b, problem)
 
     def start_of(self, start: Atom, length: Atom) -> Atom:
-        """Return where to write a slice. An empty one may start anywhere in Python, but not in IR."""
+        """Return where to write a slice. Python lets an empty one start out of bounds."""
         return self.builder.apply(
             "where", self.builder.apply("greater", length, ir.ZERO), start, ir.ZERO
         )

@@ -58,7 +58,7 @@ class Use:
 
 @dataclass(eq=False)
 class Region:
-    """A side of a branch or the body of a loop, with the old contents of the cells that it wrote."""
+    """A side of a branch or a loop's body, with the old contents of the cells that it wrote."""
 
     serial: int = field(default_factory=SERIALS.__next__)
     before: Changes = field(default_factory=dict)

@@ -205,7 +205,7 @@ def common(a: Tree, b: Tree, problem: Poison) -> Tree:
 
 
 def aligned(form: Tree, tree: Tree | None) -> Iterator[tuple[Tree, Tree | None]]:
-    """Yield each node of the form that differs between paths, with the tree's node if it has one."""
+    """Yield each node of the form that differs between paths, with the tree's node if any."""
     if form.value is not MIXED:
         return
     if tree and form.kind == "conditional" and tree.kind != "conditional":

@@ -27,7 +27,7 @@ def classifier(n, k=10):
 
 @pytest.fixture
 def modules(monkeypatch):
-    """The text of each compiled module that is run."""
+    """Collect the text of each compiled module that is run."""
     texts, call = [], backend._call
 
     def watched(compiled, *given):

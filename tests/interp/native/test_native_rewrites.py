@@ -13,7 +13,7 @@ from chad.lang.ir.verify import verify
 
 
 def checked(f, *arguments):
-    """The plan, once its answer has been found to be that of the numpy back end."""
+    """Check native code's answer against the numpy back end's, and return its plan."""
     assert_close(run_as_if(f, arguments), chad.compile(f, backend="numpy")(*arguments), 1e-13)
     run, leaves, _ = lowered(f, "native", *arguments)
     plan = kernel.schedule_function(run.function, run._classes(leaves), run.host)

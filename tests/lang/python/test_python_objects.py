@@ -295,7 +295,7 @@ def test_a_lookalike_is_not_taken_for_an_array_or_a_dict(function, argument):
 
 
 def follows(function, *changes):
-    """After each change, the function that has already run gives what Python gives."""
+    """Check that a function that has already run gives what Python gives after each change."""
     native = chad.compile(function, backend="native")
     for change in (lambda: None, *changes):
         change()

@@ -22,7 +22,7 @@ assert python_arrays.MODEL and python_loops.horner  # they fill `CASES`
 
 
 def mapped(change, value, *others):
-    """Over the floats and arrays of floats of nested values."""
+    """Apply `change` to the floats and the arrays of floats in nested values."""
     if dataclasses.is_dataclass(value):
         return type(value)(**mapped(change, vars(value), *map(vars, others)))
     if isinstance(value, dict):

@@ -90,7 +90,7 @@ def tokens(text):
 
 
 def scrambled(text, choices, share):
-    """With any white space between its tokens, and comments in that share of the gaps."""
+    """Put any white space between a text's tokens, and comments in that share of the gaps."""
     pieces, comments = [], []
     for token in [*tokens(text), ""]:
         while choices.random() < share:

@@ -77,7 +77,7 @@ def short_name(name):
 
 
 def is_elementwise(name):
-    """Whether this entry of the table is a function of each element, or of `math`."""
+    """Tell whether this entry of the table is a function of each element, or of `math`."""
     if name.startswith(("math.", "scipy.stats.")):
         return True
     function = pkgutil.resolve_name(name) if name.startswith(("numpy.", "scipy.")) else None
