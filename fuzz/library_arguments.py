@@ -313,6 +313,7 @@ _EXCEPTIONS = {
     r"numpy.insert/2": either(scalar, vector, data),
     r"numpy.add.at/0": array,
     r"numpy.apply_along_axis/0": either(unary, texts("np.cumsum", "lambda v: np.outer(v, v)")),
+    r"scipy.special.*/where": options(True),  # with a mask, SciPy 1.17 writes out of bounds
     r"scipy.stats.*pmf/0": lambda draw: integers(draw, draw.one_of(-1, 0, 0)),
     r"scipy.stats.*/\d": data,
     r".*linalg.(?!norm|multi_dot|cho_solve).*/0": matrix,

@@ -157,7 +157,7 @@ def _probes(call, result):
     ending = f"return result, ({''.join(f'{name}, ' for name in given)}), ({''.join(kinds)})"
     others = [pair for name, value in given.items() for pair in leaves(value, name)]
     writes = [
-        f"{path}[...] = np.logical_not({path})"
+        f"{path}[...] = {path} < 0.375"
         for path, each in (*own, *others)
         if isinstance(each, np.ndarray) and each.size
     ]
@@ -183,8 +183,11 @@ def _judge_error(error, wanted):
     )
     if not isinstance(wanted, Exception):
         return "refused" if is_refusal or error.raises is None else "wrongly rejected"
+    is_empty = str(wanted).endswith(("with size 0", "list index out of range"))
     classes = [each for each in _CAUGHT if isinstance(wanted, each)]
-    if is_refusal or not classes or isinstance(error, classes[0]):
+    # NumPy sometimes trips over an empty list before it gets to its own check of the arguments.
+    is_accident = isinstance(wanted, IndexError) and isinstance(error, ValueError) and is_empty
+    if is_refusal or is_accident or not classes or isinstance(error, classes[0]):
         return "rejected"
     return "class of the error"
 
@@ -209,10 +212,17 @@ def _verdict(call, source, found, wanted):
     raise Fault(verdict, f"{got}\nwanted {wanted!r}", call, source)
 
 
+def _has_ties(call):
+    elements = np.ravel(eval(call.positional[0].text, {"np": np, "nan": np.nan, "inf": np.inf}))
+    return len(np.unique(elements)) < len(elements)
+
+
 def _is_left_open(call, kind):
     """Tell whether the real function promises nothing about this kind of difference."""
     if "invalid value encountered in cast" in call.real_warnings():
         return True  # it depends on the processor
+    if kind == "value" and call.entry.endswith("argsort") and "kind" not in dict(call.keywords):
+        return _has_ties(call)  # NumPy's default sort orders them as the processor likes
     if kind == "dtype":
         return "[]" in (*call.passed.values(), *(each.text for each in call.positional))
     # Where an elimination or a chain of products overflows depends on the order of its steps.
@@ -258,8 +268,10 @@ def _differences(along):
         return np.array([first, second])
 
     coarse, fine = central(1e-3), central(5e-4)
-    is_settled = np.abs(coarse - fine) <= np.array([1e-8, 1e-6]) * (1 + np.abs(fine))
-    return coarse if is_settled.all() else None
+    # The two steps may agree by chance, so what rounding can do to a large loss is added.
+    rounding = np.finfo(float).eps * abs(along(0)) / np.array([1e-3, 1e-6])
+    allowed = np.array([1e-8, 1e-6]) * (1 + np.abs(fine))
+    return coarse if (np.abs(coarse - fine) + rounding <= allowed).all() else None
 
 
 def check_slopes(call, backend="reference"):

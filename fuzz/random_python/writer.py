@@ -73,7 +73,7 @@ def _slices(whole, part):
 
 
 class Writer:
-    """Writes one program. In a `large` one n is in the thousands, so nothing may take n * n steps."""
+    """Writes one program. If it is `large`, n is in the thousands, so no part may take n * n."""
 
     def __init__(self, random, large):
         self.random, self.pick, self.large = random, random.choice, large

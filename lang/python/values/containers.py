@@ -26,6 +26,7 @@ from chad.lang.python.values.objects import (
     Object,
     Poison,
     Rows,
+    Symbolic,
     number,
 )
 from chad.lang.python.values.state import ReaderState
@@ -180,7 +181,8 @@ def text_part(state: ReaderState, value: Object) -> Object:
         return tuple(text_part(state, each) for each in value)
     if isinstance(value, Number) and value.atom.dtype is ir.BOOL:
         state.fail("a computed bool cannot go into a string; use `if`")
-    if not classes.is_immutable(value := key_of(state, value)) or callable(value):
+    value = key_of(state, value)
+    if isinstance(value, Symbolic) or callable(value) or not classes.is_immutable(value):
         state.wrong("only numbers and strings can go into a string", value)
     return value
 

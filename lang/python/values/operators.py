@@ -180,7 +180,7 @@ def _on_sequences(state: ReaderState, name: str, a: Object, b: Object) -> Object
         content = lists.repeated(state, containers.iterated(state, a), state.integer(b, "a count"))
     elif name in ("equal", "not_equal") and isinstance(a, tuple) and isinstance(b, tuple):
         pairs = zip(a, b, strict=False) if len(a) == len(b) else [(0, 1)]
-        tests = [state.truth(binary(state, ast.Eq(), *pair)) for pair in pairs]
+        tests = [matches(state, *pair) for pair in pairs]
         same = state.builder.fold("logical_and", [ir.TRUE, *tests])
         return number(same if name == "equal" else state.builder.apply("logical_not", same))
     else:
@@ -214,6 +214,24 @@ def _equals_constant(state: ReaderState, a: Object, b: Object) -> bool:
     return is_known(a) and is_known(b) and bool(state.outside.computed(operator.eq, a, b))
 
 
+def matches(state: ReaderState, item: Object, wanted: Object) -> ir.Atom:
+    """Emit the test by which `in` and `list.index` find an item."""
+    if lists.is_number(item) and lists.is_number(wanted):
+        _refuse_two_nans(state, state.numeric(item), state.numeric(wanted))
+    return state.truth(compare(state, ast.Eq(), item, wanted))
+
+
+def _refuse_two_nans(state: ReaderState, items: Number, wanted: Number) -> None:
+    """Python finds a NaN in a list only if it is the very same object, which we cannot tell."""
+    if items.atom.dtype.is_float and wanted.atom.dtype.is_float:
+        builder = state.builder
+        among = builder.map("isnan", items.atom)
+        among = lists.builtin(state, "any", among) if among.shape else among
+        both = builder.apply("logical_and", among, builder.apply("isnan", wanted.atom))
+        problem = "whether Python finds a NaN in a list depends on its identity; use `math.isnan`"
+        builder.require(builder.apply("logical_not", both), problem)
+
+
 def compare(state: ReaderState, op: ast.cmpop, a: Object, b: Object) -> Object:
     """Return `a op b` for a comparison, `is` or `in`."""
     if isinstance(op, ast.Is | ast.IsNot):
@@ -236,12 +254,13 @@ def compare(state: ReaderState, op: ast.cmpop, a: Object, b: Object) -> Object:
             state, LazyItems(containers.source(state, b).items), "", True
         )
         if isinstance(content, tuple):
-            tests = [state.truth(compare(state, ast.Eq(), a, each)) for each in content]
+            tests = [matches(state, a, each) for each in content]
             found = state.builder.fold("logical_or", [ir.FALSE, *tests])
         else:
-            same = numbers.computed(
-                state, "equal", [state.scalar(a, "`in`"), state.numeric(content)]
-            )
+            wanted, items = state.scalar(a, "`in`"), state.numeric(content)
+            if not _is_numpy(b):
+                _refuse_two_nans(state, items, wanted)
+            same = numbers.computed(state, "equal", [wanted, items])
             found = lists.builtin(state, "any", same.atom)
         return number(
             found if isinstance(op, ast.In) else state.builder.apply("logical_not", found)

@@ -42,6 +42,7 @@ from chad.lang.python.values.objects import (
     number,
     whole_axes,
 )
+from chad.lang.python.values.scopes import Closure
 from chad.lang.python.values.store import Store
 
 if TYPE_CHECKING:
@@ -135,7 +136,7 @@ class ReaderState:
             return "a list" if value.lists else f"a {len(value.shape)}-d array"
         if isinstance(value, Box | Lookalike):
             return f"a {value.kind.__name__}"
-        if isinstance(value, Builtin) or callable(value):
+        if isinstance(value, Builtin | Closure) or callable(value):
             return "a function"
         if isinstance(value, Rows):
             return "an iterator"

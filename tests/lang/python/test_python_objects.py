@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import enum
 import functools
+import math
 import types
 from fractions import Fraction
 from typing import NamedTuple
@@ -364,3 +365,36 @@ def test_changed_containers_are_seen():
 def test_immutable_constants_are_folded():
     third = Fraction(1, 3)
     assert compiled(lambda x: x * (third + third < 1))(2.0) == 2
+
+
+def test_max_gives_one_of_its_operands_itself():
+    def later_write(a, b):
+        larger = max(a, b)
+        a[...] = 7.0
+        return larger + 0.0
+
+    with pytest.raises(chad.CompileError, match="may share memory"):
+        chad.compile(later_write)(np.array(2.0), np.array(1.0))
+    assert chad.compile(lambda flag: max(flag, True))(False) is np.True_
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        lambda items, x: x in items,
+        lambda items, x: x in (items[0], items[1]),
+        lambda items, x: items.count(x),
+        lambda items, x: (items[1], 1.0) == (x, 1.0),
+    ],
+)
+def test_a_search_for_nan_among_nans_is_refused(search):
+    compiled, nan = chad.compile(search), float("nan")
+    assert compiled([1.0, 2.0], 2.0) == 1
+    assert compiled([1.0, 2.0], nan) == 0
+    with pytest.raises(chad.RunError, match="depends on its identity"):
+        compiled([1.0, nan], nan)
+
+
+def test_floor_takes_a_numpy_integer_as_a_float():
+    assert chad.compile(lambda k: math.floor(k))(np.int64(2**53 + 1)) == 2**53
+    assert chad.compile(lambda k: math.floor(k))(2**53 + 1) == 2**53 + 1

@@ -63,8 +63,8 @@ def _contiguous(state: ReaderState, a: Object, /, dtype: Object = None) -> Objec
 @written("numpy.fromiter")
 def _fromiter(items: Any, /, dtype: Any) -> Any:
     found = np.array(list(items), float if dtype is None else dtype)
-    if found.ndim != 1:
-        raise ValueError("the items for `fromiter` must be numbers")
+    if found.ndim != 1:  # NumPy raises too, except that for bools it takes each item's truth
+        raise NotImplementedError("the items for `fromiter` must be numbers")
     return found
 
 

@@ -166,6 +166,8 @@ def _clip(
 @written("array:clip")
 def _clipped(a: Any, /, min: Any = None, max: Any = None, out: Any = None) -> Any:
     found = np.array(a)
+    if min is None and max is None and found.dtype == np.bool_:
+        raise TypeError("`clip` of bools needs a bound")
     if max is not None:  # promote all three to one dtype first, so that nothing rounds twice
         found = np.where(True, found, max)
     found = found if min is None else np.maximum(found, min)

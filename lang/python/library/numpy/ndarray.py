@@ -67,7 +67,7 @@ PROPERTIES.update(
 
 @written("array:fill")
 def _fill(a: Any, value: Any, /) -> None:
-    if np.size(value) != 1:
+    if np.size(value) != 1 and a.dtype != np.bool_:  # for bools NumPy takes a list's truth
         raise ValueError("`fill` takes one number")
     if np.ndim(value):
         raise NotImplementedError("`fill` takes a number, not an array; use `.item()`")

@@ -30,6 +30,8 @@ def _matmul(state: ReaderState, a: Object, b: Object, /) -> Object:
 def _einsum(
     state: ReaderState, subscripts: Object, /, *operands: Object, optimize: Object = False
 ) -> Object:
+    if not isinstance(optimize, bool | str | None):
+        state.fail("`optimize` of `einsum` must be a bool or a name; it makes no difference here")
     given = [Number(atom_of(state, each)) for each in operands]
     inputs, output = _labels(state, subscripts, [len(each.atom.shape) for each in given])
     builder, dtype, sizes = state.builder, numbers.promoted(given)[0], dict[str, Atom]()
@@ -83,7 +85,7 @@ def _labels(state: ReaderState, subscripts: Object, ranks: Sequence[int]) -> tup
             f"the subscripts `{subscripts}` do not fit the operands of `einsum`", ValueError
         )
     if widest and arrow and "..." not in right:
-        state.dead_end(f"the result in `{subscripts}` needs `...` too", ValueError)
+        state.fail(f"the result in `{subscripts}` needs `...` too")  # unless NumPy optimises
     once = "".join(sorted(each for each in left if each.isalpha() and left.count(each) == 1))
     return inputs, (right if arrow else f"...{once}").replace("...", widest)
 

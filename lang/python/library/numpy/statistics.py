@@ -32,7 +32,10 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
     a = np.asarray(a)
     axis = None if axis is None else intrinsics.axes(axis, a.ndim)
     if weights is None:
-        return np.mean(a, axis, keepdims=keepdims)
+        found = np.mean(a, axis, keepdims=keepdims)
+        if np.size(found) == 0:
+            raise ZeroDivisionError("`average` cannot give an empty array; use `np.mean`")
+        return found
     weights = _lined_up(np.asarray(weights), a.shape, axis)
     kind = intrinsics.common_dtype(intrinsics.floats(a), weights)
     total = np.sum(weights, axis, kind, keepdims=keepdims)

@@ -13,7 +13,7 @@ import numpy as np
 
 from chad.lang import ir
 from chad.lang.ir import ONE, ZERO, Atom
-from chad.lang.python.library.python.math import as_float, as_integer
+from chad.lang.python.library.python.math import as_float, as_integer, require_method
 from chad.lang.python.values import (
     containers,
     doubts,
@@ -26,6 +26,7 @@ from chad.lang.python.values import (
 from chad.lang.python.values.containers import iterated, iterator, source
 from chad.lang.python.values.objects import (
     UNBOUND,
+    Array,
     Box,
     Builtin,
     DictBox,
@@ -75,6 +76,10 @@ def _extreme(
     if not content:
         state.dead_end(f"`{name}` of nothing", ValueError)
     best, *others = (state.scalar(each, f"`{name}`") for each in content)
+    if any(isinstance(each, Array) for each in content):  # see Note [Arrays with no axes]
+        state.fail(f"`{name}` may share memory with an array that is changed; use `np.{name}imum`")
+    if all(each.atom.dtype is ir.BOOL for each in (best, *others)):  # which stay bools
+        return state.call(_extreme_by, name == "max", content, None)
     for other in others:
         found = numbers.computed(state, name, [best, other], python=True).atom
         if other.atom.dtype.is_float:
@@ -376,6 +381,7 @@ def _bool(state: ReaderState, x: Object, /) -> Object:
 
 @builtin("builtins.round")
 def _round(state: ReaderState, x: Object, /, ndigits: Object = None) -> Object:
+    require_method(state, x, "__round__")
     if ndigits is None:
         return as_integer("round", state, x)
     if state.scalar(x, "`round`").weak:

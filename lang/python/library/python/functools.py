@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from chad.lang.python.library.python.builtins import ABSENT
 from chad.lang.python.values.objects import Builtin, Object
-from chad.lang.python.values.registry import builtin, written
+from chad.lang.python.values.registry import builtin
 from chad.lang.python.values.state import ReaderState
 
 
-@written("functools.reduce")
+@builtin("functools.reduce")
+def _call_reduce(
+    state: ReaderState, function: Object, items: Object, /, *initial: Object, **named: Object
+) -> Object:
+    if named and sys.version_info < (3, 14):
+        state.dead_end("`reduce` takes no arguments by name before Python 3.14", TypeError)
+    return state.call(_reduce, function, items, *initial, **named)
+
+
 def _reduce(function: Any, items: Any, /, initial: Any = ABSENT) -> Any:
     if initial is ABSENT:
         if not (items := list(items)):

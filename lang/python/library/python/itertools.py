@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from chad.lang.python.library import intrinsics
 from chad.lang.python.values import containers
 from chad.lang.python.values.objects import Builtin, Object, Rows, number
 from chad.lang.python.values.registry import written
@@ -31,7 +32,7 @@ def _digits(pools: Any, position: Any) -> Any:
 
 @written("itertools.combinations")
 def _combinations(items: Any, r: int) -> Any:
-    if r != 2:
+    if intrinsics.constant_if_possible(r) != 2:
         raise NotImplementedError("`combinations` gives only pairs; write nested loops")
     pool = list(items)
     first, second = np.triu_indices(len(pool), 1)

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from chad.lang import ir
+from chad.lang.errors import Raises
 from chad.lang.ir import F64, I64
 from chad.lang.ops.formulas import Term, call, where
 from chad.lang.ops.primitives import PRIMITIVES
 from chad.lang.python.library import intrinsics
-from chad.lang.python.values import bounds, operators
-from chad.lang.python.values.objects import Number, Object, number
+from chad.lang.python.values import bounds, operators, result_types
+from chad.lang.python.values.objects import Array, Number, Object, number
 from chad.lang.python.values.registry import builtin, define, written
 from chad.lang.python.values.state import ReaderState
 
@@ -84,7 +85,7 @@ def as_float(state: ReaderState, x: Object, what: str) -> Term:
     return Term(state.builder, state.builder.cast(state.scalar(x, f"`{what}`").atom, F64))
 
 
-def _raise_if(state: ReaderState, fault: Term, message: str, kind: type[Exception]) -> None:
+def _raise_if(state: ReaderState, fault: Term, message: str, kind: Raises) -> None:
     """Emit a check that raises `kind` if `fault` holds, unless it is known never to hold."""
     if not bounds.is_impossible(state.builder, fault.atom):
         state.builder.require(call("logical_not", fault).atom, message, raises=kind)
@@ -160,16 +161,37 @@ def as_integer(name: str, state: ReaderState, x: Object, /) -> Object:
     given = Term(state.builder, state.scalar(x, f"`{name or 'int'}`").atom)
     if given.atom.dtype.is_float:
         _raise_if(state, call("isnan", given), "cannot convert NaN to an integer", ValueError)
+        _raise_if(
+            state, _is_infinite(given), "cannot convert infinity to an integer", OverflowError
+        )
         outside = call("greater_equal", call("abs", given), 2.0**63)
         message = "this float fits no 64-bit integer; use `np.floor`, which gives a float"
-        _raise_if(state, outside, message, OverflowError)
+        _raise_if(state, outside, message, None)
         given = call(name, given) if name else given
     return number(state.builder.cast(given.atom, I64))
 
 
-define("math.floor", partial(as_integer, "floor"))
-define("math.ceil", partial(as_integer, "ceil"))
-define("math.trunc", partial(as_integer, ""))
+def _rounded(name: str, state: ReaderState, x: Object, /) -> Object:
+    """Model `math.floor` or `math.ceil`, which convert any number but a Python int to a float."""
+    given = state.scalar(x, f"`{name}`")
+    return as_integer(name, state, x if given.weak else Number(as_float(state, x, name).atom))
+
+
+def require_method(state: ReaderState, x: Object, method: str) -> None:
+    """Raise as Python does if a number's class lacks a method such as `__trunc__`."""
+    result_types.need_array(state, x)
+    if isinstance(x, Number | Array | np.generic) and not hasattr(kind := state.type_of(x), method):
+        state.dead_end(f"a {kind.__name__} has no `{method}`; use NumPy's function", TypeError)
+
+
+@builtin("math.trunc")
+def _trunc(state: ReaderState, x: Object, /) -> Object:
+    require_method(state, x, "__trunc__")
+    return as_integer("", state, x)
+
+
+define("math.floor", partial(_rounded, "floor"))
+define("math.ceil", partial(_rounded, "ceil"))
 
 
 # Sums and lengths

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from chad.lang.python.library.python.builtins import ABSENT, backwards, listed
-from chad.lang.python.values import containers, lists
+from chad.lang.python.values import containers, lists, operators
 from chad.lang.python.values.containers import iterated
-from chad.lang.python.values.objects import DictBox, LazyItems, ListBox, Object
+from chad.lang.python.values.objects import Builtin, DictBox, LazyItems, ListBox, Object, number
 from chad.lang.python.values.registry import builtin, define, written
 from chad.lang.python.values.state import ReaderState
 
@@ -59,17 +59,20 @@ for _name in ("keys", "values", "items"):
     define(f"dict:{_name}", partial(_dict_view, _name))
 
 
+_matches: Any = Builtin("matches", lambda state, a, b: number(operators.matches(state, a, b)))
+
+
 @written("list:index")
 def _index(items: Any, value: Any, /) -> Any:
     for position, each in enumerate(items):
-        if each == value:
+        if _matches(each, value):
             return position
     raise ValueError("this value is not in the list")
 
 
 @written("list:count")
 def _count(items: Any, value: Any, /) -> Any:
-    return sum(1 for each in items if each == value)
+    return sum(1 for each in items if _matches(each, value))
 
 
 @written("list:insert")

@@ -79,7 +79,7 @@ def _solve_triangular(
 ) -> Any:
     a, b = _one_matrix(a, check_finite), _right_side(b, check_finite)
     if trans not in (0, 1, 2, "N", "T", "C"):
-        raise ValueError("`trans` must be 0, 1, 2, 'N', 'T' or 'C'")
+        raise NotImplementedError("`trans` must be 0, 1, 2, 'N', 'T' or 'C'")
     if unit_diagonal:
         a = np.where(np.eye(len(a), dtype=bool), 1, a)
     if intrinsics.holds_anywhere(np.diagonal(a) == 0) and b.size:

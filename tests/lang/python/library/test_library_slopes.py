@@ -156,8 +156,10 @@ def test_values_and_errors_of_math(backend):
         compiled = chad.compile(of_floats(function, arity(name)), backend=backend)
         for point in itertools.product(*[SINGLE] if arity(name) == 1 else [EDGES, EDGES[:13]]):
             wanted = outcome(function, *point)
-            if short_name(name) in ("floor", "ceil", "trunc") and abs(point[0]) >= 2**63:
-                wanted = OverflowError  # our integers have 64 bits
+            if short_name(name) in ("floor", "ceil", "trunc") and 2**63 <= abs(point[0]) < math.inf:
+                with pytest.raises(chad.RunError, match="fits no 64-bit integer"):
+                    compiled(float(point[0]))
+                continue
             found = outcome(compiled, *map(float, point))
             if isinstance(wanted, float):
                 # CPython's own `lgamma` loses digits near its roots.
