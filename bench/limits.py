@@ -10,7 +10,7 @@ import peers
 import timing
 
 import chad
-from chad._cli import options
+from chad._cli import common
 from chad._data import files
 from chad.lang.errors import Source
 from chad.lang.text.formatter import format_source
@@ -113,7 +113,7 @@ def reading(folder, suffix, count):
     if suffix == ".csv":
         np.savetxt(path, table, delimiter=",")
         return partial(files.read_value, str(path), None, [])
-    options.write_result({"x": table}, path)
+    common.write_result({"x": table}, path)
     return partial(files.read_named, path, {"x": None})
 
 

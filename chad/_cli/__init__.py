@@ -15,10 +15,10 @@ import click
 
 import chad
 from chad._calling.explain import explanation, vectorised
-from chad._cli import fitting_commands, options as _options
+from chad._cli import common, fitting_commands
+from chad._cli.common import INTERRUPTED, PATH
 from chad._cli.entries import path_and_name
 from chad._cli.fmt_command import fmt
-from chad._cli.options import INTERRUPTED, PATH
 from chad._data import saving
 from chad.interp.failures import OUT_OF_MEMORY
 from chad.lang.ad import frontend
@@ -116,7 +116,7 @@ def _show_warning(
     message: Warning | str, category: type[Warning], filename: str, lineno: int, *_: Any, **__: Any
 ) -> None:
     """Print a warning with control characters escaped, which Python's own report does not do."""
-    _options.say([f"{filename}:{lineno}: warning: {message}"])
+    common.say([f"{filename}:{lineno}: warning: {message}"])
 
 
 def main() -> None:
@@ -141,7 +141,7 @@ def check(file: Path) -> None:
 
 
 @_chad.command()
-@_options.program
+@common.program
 @click.option(
     "-o", "--output", type=PATH, metavar="OUT.ad", help="Save the program instead of printing it."
 )
@@ -158,12 +158,12 @@ def grad(wrt: str | None, explain: bool, output: Path | None, **options: Any) ->
     file, _ = path_and_name(options["file"])
     if output and output.exists() and file.exists() and output.samefile(file):
         raise click.UsageError("the gradient would overwrite the program; give -o another file")
-    entry = _options.entry_of(**options)
+    entry = common.entry_of(**options)
     recipe = entry.printed_gradient(entry.wrt(wrt))
     text = recipe.text()
     if explain:
         function = recipe.any_program().function
-        _options.say(explanation(function, vectorised(function, {})))
+        common.say(explanation(function, vectorised(function, {})))
     if output:
         saving.save(output, text.encode())
     else:
@@ -172,13 +172,13 @@ def grad(wrt: str | None, explain: bool, output: Path | None, **options: Any) ->
 
 
 @_chad.command(short_help="Run a function, and print its result as JSON.")
-@_options.program
+@common.program
 @click.option(
     "--grad", "differentiate", is_flag=True, help="Give the gradient as well as the value."
 )
-@_options.cotangent
-@_options.running
-@_options.output
+@common.cotangent
+@common.running
+@common.output
 def run(
     wrt: str | None,
     explain: bool,
@@ -199,7 +199,7 @@ def run(
     """
     if not differentiate and (wrt is not None or cotangent is not None):
         raise click.UsageError("--wrt and --cotangent go with --grad")
-    entry = _options.entry_of(**options)
+    entry = common.entry_of(**options)
     function, seeds, names = entry.function, [], tuple[str, ...]()
     if differentiate:
         names = entry.wrt(wrt)
@@ -212,15 +212,15 @@ def run(
             seeds.append(entry.cotangent(cotangent))
     arguments, named = entry.call()
     if explain:
-        _options.say(function._explanation((*arguments, *seeds), named))
+        common.say(function._explanation((*arguments, *seeds), named))
     result = (chad.trap_nan(function) if trap_nan else function)(*arguments, *seeds, **named)
     if differentiate:
         result = {"value": result[0], "grad": dict(zip(names, result[1], strict=True))}
-    _options.write_result(result, output)
+    common.write_result(result, output)
 
 
 @_chad.command()
-@_options.backend
+@common.backend
 def gradbench(backend: str, threads: int | None) -> None:
     """Speak the GradBench protocol on standard input and output.
 

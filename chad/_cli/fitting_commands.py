@@ -11,8 +11,9 @@ from typing import Any
 import click
 import numpy as np
 
-from chad._cli import options as _options
+from chad._cli import common
 from chad._data import files, saving
+from chad._fitting import OPTIMIZERS
 from chad.lang import nested
 from chad.lang.errors import Error
 
@@ -35,10 +36,10 @@ def _picture(context: click.Context, option: click.Parameter, path: Path | None)
 
 
 @click.command(short_help="Minimise a function, and print its best parameters.")
-@_options.program
+@common.program
 @click.option(
     "--optimizer",
-    type=click.Choice(["adam", "lbfgs"]),
+    type=click.Choice(OPTIMIZERS),
     default="adam",
     show_default=True,
     help="What takes the steps.",
@@ -54,15 +55,15 @@ def _picture(context: click.Context, option: click.Parameter, path: Path | None)
 @click.option(
     "--over",
     metavar="X,Y",
-    callback=_options.split_names,
+    callback=common.split_names,
     help="The parameters whose rows are batched.",
 )
 @_SEED
 @click.option(
-    "--plot", type=_options.PATH, metavar="OUT.png", callback=_picture, help="Draw the loss."
+    "--plot", type=common.PATH, metavar="OUT.png", callback=_picture, help="Draw the loss."
 )
-@_options.running
-@_options.output
+@common.running
+@common.output
 def fit(
     wrt: str | None,
     over: tuple[str, ...],
@@ -90,25 +91,21 @@ def fit(
         raise click.UsageError(error.message) from None
     for path in filter(None, (output, plot)):
         saving.check_writable(path)  # before the run, whose result would be lost
-    entry = _options.entry_of(**options)
+    entry = common.entry_of(**options)
     names = tuple(name for name in entry.wrt(wrt) if wrt or name not in over)
     if wrt is None and len(names) > 1:
-        _options.say([f"note: fitting {', '.join(names)}; --wrt chooses"])
+        common.say([f"note: fitting {', '.join(names)}; --wrt chooses"])
     arguments, named = entry.call()
     if explain:
-        _options.say(entry.gradient(names, False)._explanation(arguments, named))
+        common.say(entry.gradient(names, False)._explanation(arguments, named))
     result = run(entry.function, arguments, named, names, settings, {})
     printed = {name: getattr(result, name) for name in files.FIT_KEYS}
-    _options.write_result(
-        printed | {"params": dict(zip(names, result.params, strict=True))}, output
-    )
+    common.write_result(printed | {"params": dict(zip(names, result.params, strict=True))}, output)
     if plot:
         saving.save(plot, _drawn(result.curve, plot.suffix[1:].lower()))
     if result.stopped:
         click.echo(why_stopped(result), err=True)
-        raise click.exceptions.Exit(
-            1 if isinstance(result.stopped, Error) else _options.INTERRUPTED
-        )
+        raise click.exceptions.Exit(1 if isinstance(result.stopped, Error) else common.INTERRUPTED)
 
 
 def _drawn(curve: Any, form: str) -> bytes:
@@ -125,15 +122,15 @@ def _drawn(curve: Any, form: str) -> bytes:
 
 
 @click.command()
-@_options.program
-@_options.cotangent
+@common.program
+@common.cotangent
 @click.option(
     "--tolerance",
     type=click.FloatRange(min=0, min_open=True),
     help="Relative.  [default: 1e-6, or 1e-3 with f32]",
 )
 @_SEED
-@_options.running
+@common.running
 def gradcheck(
     wrt: str | None,
     cotangent: str | None,
@@ -154,11 +151,11 @@ def gradcheck(
     from chad._calling import bound, trap
     from chad._fitting.gradcheck import check
 
-    entry = _options.entry_of(**options)
+    entry = common.entry_of(**options)
     names, (arguments, named) = entry.wrt(wrt), entry.call()
     given = None if cotangent is None else entry.cotangent(cotangent)
     if explain:
-        _options.say(entry.function._explanation(arguments, named))
+        common.say(entry.function._explanation(arguments, named))
     if trap_nan:
         value = trap.trap_nan(entry.function)(*arguments, **named)
         ones = nested.map_leaves(_ones_like, value)

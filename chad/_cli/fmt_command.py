@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from chad._cli.options import PATH
+from chad._cli.common import PATH
 from chad._data import saving
 from chad.lang.ad.modules import read_source
 from chad.lang.errors import Error, Location, Source, printable

@@ -1,1 +1,4 @@
 """Uses gradients: the optimisers, and the check against finite differences."""
+
+# The command line lists these without importing the optimisers.
+OPTIMIZERS = ("adam", "lbfgs")

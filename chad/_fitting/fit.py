@@ -18,13 +18,12 @@ from chad._calling.bound import bind
 from chad._calling.compiling import configured
 from chad._calling.options import Options, check_choice
 from chad._calling.trap import trap_nan as trapping
+from chad._fitting import OPTIMIZERS
 from chad._fitting.adam import Adam, check_number
 from chad._fitting.descent import descend
 from chad._fitting.objective import NotFiniteError, Objective
 from chad.lang.errors import Error, RunError
 from chad.lang.parameters import Wrt
-
-OPTIMIZERS = ("adam", "lbfgs")
 
 
 @dataclass(frozen=True)

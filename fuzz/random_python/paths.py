@@ -26,6 +26,9 @@ class _TossingCoins(ast.NodeTransformer):
             node.iter = ast.Call(ast.Name("some_of"), [node.iter], [])
         if isinstance(node, ast.comprehension):
             node.ifs = [ast.Call(ast.Name("coin"), [each], []) for each in node.ifs]
+        if isinstance(node, ast.Assign | ast.AugAssign):  # a path has dtypes even if an index fails
+            handler = ast.ExceptHandler(ast.Name("IndexError"), None, [ast.Pass()])
+            return ast.Try([node], [handler], [], [])
         return node
 
 
