@@ -178,6 +178,9 @@ class _Comparison:
             differences.append((above - below) / (2 * step))
             if abs(differences[-1] - slope) <= allowed:
                 return
+        if _difference(value_at(0), float(self.wanted[0]), self.tolerance):
+            # For example, `x.astype(np.float32, copy=False)` is a view of `x` once it is widened.
+            raise _VerdictError("undecided", "in float64 it is another program")
         # At a kink the two sides have different slopes, and at a jump the steps disagree.
         bend = (value_at(_STEPS[0]) - 2 * value_at(0) + value_at(-_STEPS[0])) / _STEPS[0]
         gap = abs(differences[0] - slope) if np.isfinite(slope) else scale
