@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from chad._autodiff.cotangents import Setting
@@ -32,28 +33,30 @@ class Function(Compiled):
             name = derivation.name(name)
         self.__name__, self._location, self._derivations = name, location, tuple(derivations)
         self._shortcuts: dict[Hashable, Shortcut] = {}  # by the outline of a call's arguments
-        self._latest_native: Shortcut | None = None  # it is tried first, and needs no outline
+        self._latest_shortcut: Shortcut | None = None  # that of the latest call, if it has one
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         # This is the only fast path. Note [Shortcuts] explains it.
-        if (shortcut := self._latest_native) and not named:
+        if (shortcut := self._latest_shortcut) and (entry := shortcut.entry) and not named:
             if not shortcut.guards or shortcut.holds():
-                if (results := shortcut.entry(*arguments)) is not None:  # type: ignore[misc]
+                if (results := entry(*arguments)) is not None:
                     return shortcut.assemble(results)
         leaves: list[Any] = []
         outline = None if named else shortcuts.outline(arguments, leaves)
         try:
             if (shortcut := self._shortcuts.get(outline)) and shortcut.holds():
+                self._latest_shortcut = shortcut
                 return shortcut.assemble(shortcut.run(leaves))
+            self._latest_shortcut = None
             result, shortcut = self._checked_call(arguments, named, leaves if outline else None)
         except MemoryError:
             raise RunError(OUT_OF_MEMORY, self._location) from None
         if shortcut:
             if len(self._shortcuts) >= _SHORTCUTS_KEPT:
                 self._shortcuts.clear()
-            self._shortcuts[outline] = shortcut
-            if shortcut.entry and shortcuts.are_same(leaves, arguments):
-                self._latest_native = shortcut
+            if not shortcuts.are_same(leaves, arguments):  # an entry cannot take a tuple apart
+                shortcut = replace(shortcut, entry=None)
+            self._shortcuts[outline] = self._latest_shortcut = shortcut
         return result
 
     def __copy__(self) -> Function:

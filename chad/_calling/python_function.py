@@ -74,7 +74,7 @@ class PythonFunction(Function):
         self._signatures: tuple[list[Any], inspect.Signature, inspect.Signature] | None = None
         self._variants: dict[object, list[_Variant]] = {}  # by the types of the arguments
         self._changing: set[Hashable] = set()  # the global floats that have been seen to change
-        self._latest: entry.Call | None = None
+        self._latest_checked: entry.Call | None = None
         self.__doc__ = getattr(function, "__doc__", None)
         self._check_wrt()
 
@@ -172,7 +172,8 @@ class PythonFunction(Function):
     def _checked_call(
         self, arguments: Sequence[Any], named: dict[str, Any], given: list[Any] | None
     ) -> tuple[Any, Shortcut | None]:
-        variant, leaves = self._variant(arguments, named)
+        call = self._call_of(arguments, named)
+        variant, leaves = self._variant_for(call)
         reading, function = variant.reading, variant.function
         if reading.changes_arguments and _shares(reading, leaves, (arguments, named)):
             raise InputError(derivatives.SHARED_ARGUMENTS, self._location)
@@ -185,7 +186,7 @@ class PythonFunction(Function):
         # but the reader may have made that one a constant.
         native = None if reading.frozen else shortcut.entry
         guards = [each.as_identity() for each in reading.guards]
-        return result, replace(shortcut, entry=native, guards=guards)
+        return result, replace(shortcut, entry=native, guards=guards, call=_without_data(call))
 
     def _call_of(self, arguments: Sequence[Any], named: dict[str, Any]) -> entry.Call:
         """Bind the arguments as Python would, and find their types and their leaves."""
@@ -226,7 +227,10 @@ class PythonFunction(Function):
         self, arguments: Sequence[Any], named: dict[str, Any]
     ) -> tuple[_Variant, list[Any]]:
         """Return the variant that serves a call, and its leaves. Read the function if none does."""
-        self._latest = call = self._call_of(arguments, named)
+        return self._variant_for(self._call_of(arguments, named))
+
+    def _variant_for(self, call: entry.Call) -> tuple[_Variant, list[Any]]:
+        self._latest_checked = call
         variants = self._variants.setdefault((*call.forms, *call.names, call.defaulted), [])
         for variant in tuple(variants):  # another thread may add one
             if (leaves := variant.leaves(list(call.leaves))) is not None:
@@ -259,6 +263,10 @@ class PythonFunction(Function):
         return variant.function._explanation(leaves, {})
 
     @property
+    def _latest(self) -> entry.Call | None:
+        return self._latest_shortcut.call if self._latest_shortcut else self._latest_checked
+
+    @property
     def source(self) -> str:
         """This function as one .ad `def`, for the types of the latest call."""
         if self._latest is None:
@@ -288,6 +296,15 @@ class PythonFunction(Function):
         reading = entry.read(call, self._changing)
         wrt = tuple(reading.parameters[at] for at in self._chosen(last.wrt, names))
         return self._recipe_of(reading, replace(last, wrt=wrt, as_record=True))
+
+
+def _without_data(call: entry.Call) -> entry.Call:
+    """Return a call with the same types and sizes, which keeps none of the user's arrays alive."""
+    leaves = [
+        np.broadcast_to(np.zeros((), each.dtype), each.shape) if np.ndim(each) else each
+        for each in call.leaves
+    ]
+    return replace(call, leaves=leaves)
 
 
 def _shares(reading: Reading, leaves: Sequence[Any], arguments: Any) -> bool:

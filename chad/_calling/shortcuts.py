@@ -7,7 +7,7 @@ a `Shortcut` behind if the caller's own values needed no conversion. It is store
 A later call with that outline would pass the same checks, so it runs the shortcut at once.
 
 Even an outline takes a microsecond to make. A native entry checks its own arguments (see Note
-[Guards]), so the latest shortcut that has one is tried before that.
+[Guards]), so the latest call's entry, if it has one, is tried first.
 
 A Python function also depends on the globals that it read. Its shortcuts have a guard for each.
 """
@@ -36,6 +36,7 @@ class Shortcut:
     assemble: Assembler  # makes the result from what `run` or `entry` gives
     entry: Callable[..., Any] | None = None  # native code; it gives None for unsuitable arguments
     guards: Sequence[tuple[Callable[[], object], object]] = ()  # each getter must give its object
+    call: Any = None  # of a Python function: the types of the call, for which `source` is printed
 
     def holds(self) -> bool:
         """Tell whether all that the function read from outside is as it was."""
