@@ -168,8 +168,8 @@ def _fitted(state: ReaderState, part: Place, value: Number) -> Atom:
         state.dead_end(f"{len(atom.shape)} axes do not fit into {len(part.shape)}", ValueError)
     atom = notation.stretch_computed_ones(state.context, atom, part.shape)
     notation.require_stretches(state.context, atom.shape, part.shape)
-    if part.view.cell.widens:
-        dtype = numbers.promoted([Number(ir.Var(dtype), part.view.weak), value])[0]
+    if part.view.cell.widens:  # its other items keep their values, so it never gets narrower
+        dtype = numbers.promoted([Number(ir.Var(dtype)), value])[0]
     elif dtype.is_integer and not value.atom.shape and (value.weak or not part.selection):
         _require_in_range(state, atom, dtype)
     elif part.view.cell.doubts and not part.view.lists and atom.dtype.is_float:

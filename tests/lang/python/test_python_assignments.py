@@ -270,3 +270,16 @@ def right_side_changes_the_indices(x, at):
 def test_is_refused(function, message):
     with pytest.raises(chad.Error, match=message):
         chad.compile(function, backend="numpy")(*arguments_of(function))
+
+
+@pytest.mark.parametrize("backend", ["reference", "native"])
+def test_a_float32_in_a_list_leaves_the_other_items_whole(backend):
+    def added(x, k):
+        totals = [1e300] * len(x)
+        totals[k] = x[0]
+        for each in x:
+            totals[k] += each
+        return np.array(totals)
+
+    x = np.arange(20, dtype=np.float32)
+    assert chad.compile(added, backend=backend)(x, 3).tolist() == added(x, 3).tolist()
