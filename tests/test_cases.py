@@ -1,23 +1,12 @@
 """Programs with independent answers (tests/cases), run through the command line."""
 
-import functools
 import json
 import re
 
 import pytest
 from support import BACKENDS, CASES, SETTINGS, assert_close, command
 
-from chad._calling.pipeline import Recipe
-from chad.lang.ad import frontend
-
-_LOAD, _PROGRAM = functools.cache(frontend.load), functools.cache(Recipe.program)
-
-
-@pytest.fixture(autouse=True)
-def _compiled_once(monkeypatch):
-    """A file has many cases, and each runs on every back end."""
-    monkeypatch.setattr(frontend, "load", _LOAD)
-    monkeypatch.setattr(Recipe, "program", _PROGRAM)
+pytestmark = pytest.mark.usefixtures("compiled_once")
 
 
 def cases(wanted):

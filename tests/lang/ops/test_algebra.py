@@ -33,11 +33,13 @@ def matrices(count, size):
 # One matrix, a few for LAPACK, and many to eliminate side by side.
 @pytest.mark.parametrize(("count", "size"), [(1, 1), (2, 20), (9, 3)])
 @pytest.mark.parametrize("operation", OPERATIONS)
+@pytest.mark.usefixtures("compiled_once")
 def test_agrees_with_numpy(operation, count, size):
     a, b = matrices(count, size), normal(size, 2)
     wanted = np.array([OPERATIONS[operation](each, b) for each in a])
+    plain = batched(operation)
     for backend in BACKENDS:
-        f = chad.compile(batched(operation), backend=backend)
+        f = chad.compile(plain, backend=backend)
         assert_close(f(a, b), wanted)
         single = f(a.astype(np.float32), b.astype(np.float32))
         assert single.dtype == np.float32
@@ -45,6 +47,7 @@ def test_agrees_with_numpy(operation, count, size):
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)
+@pytest.mark.usefixtures("compiled_once")
 def test_derivatives(operation):
     f, a, b = batched(operation, "sum(sin({}))"), matrices(6, 3), normal(3, 2)
     check_gradient(f, a, b)

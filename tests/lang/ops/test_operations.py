@@ -44,6 +44,7 @@ def operands(operation, count=2):
 
 
 @pytest.mark.parametrize("name", OPERATIONS)
+@pytest.mark.usefixtures("compiled_once")
 def test_back_ends_agree_to_second_order(name):
     f, given = smooth_total(OPERATIONS[name]), operands(OPERATIONS[name])
     check_gradient(f, *given)

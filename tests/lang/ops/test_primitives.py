@@ -43,11 +43,13 @@ def weighted(expression):
 
 
 @pytest.mark.parametrize("name", sorted(PRIMITIVES.keys() - MADE_BY_THE_COMPILER - CHECKED_APART))
+@pytest.mark.usefixtures("compiled_once")
 def test_primitive(name):
     check_gradient(weighted(spelling(PRIMITIVES[name])), X, Y)
 
 
 @pytest.mark.parametrize("name", SWEEPS)
+@pytest.mark.usefixtures("compiled_once")
 def test_sweep(name):
     operands = {"recurrence": "x, y", "any": "x > 0.5", "all": "x > 0.1"}.get(name, "x")
     check_gradient(weighted(f"f64({name}({operands})) * y"), X, Y)

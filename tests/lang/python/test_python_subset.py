@@ -40,6 +40,7 @@ def holds_float(value):
     return bool(found)
 
 
+@pytest.mark.usefixtures("compiled_once")
 @pytest.mark.parametrize("name", CASES)
 def test_against_python_and_differences(name):
     function, arguments = CASES[name]

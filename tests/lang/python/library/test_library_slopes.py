@@ -116,6 +116,7 @@ def differences(name, points, found, wanted, allowed):
     ]
 
 
+@pytest.mark.usefixtures("compiled_once")
 @everywhere
 def test_values_on_arrays(dtype, backend):
     grids = {1: grid(dtype, SINGLE), 2: grid(dtype, PAIRED, PAIRED)}
@@ -254,6 +255,7 @@ def check_slopes(names, functions, dtype, backend):
     assert not faults, "\n".join(faults)
 
 
+@pytest.mark.usefixtures("compiled_once")
 @everywhere
 def test_slopes_on_arrays(dtype, backend):
     names = [each for each in OF_ARRAYS if short_name(each) not in NO_SLOPES]
