@@ -1,6 +1,6 @@
 PYTHON ?= python3
 OLDEST_PYTHON ?= 3.11
-NEWEST_PYTHON ?= 3.13
+NEWEST_PYTHON ?= 3.14
 BIN := .venv/bin
 READY := .venv/.ready
 
