@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import pkgutil
 from collections.abc import Callable
+from fractions import Fraction
 from functools import cache, partial
 from typing import Any
 
@@ -118,11 +119,27 @@ def _in_f64(function: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
-def _logarithm(base: float, x: Any) -> Any:
+@cache
+def _powers(base: int) -> np.ndarray:
+    """Return the powers of the base from -n to n, correctly rounded, which XLA's are not."""
+    last = int(1022 / math.log2(base))
+    return np.array([float(Fraction(base) ** k) for k in range(-last, last + 1)])
+
+
+def _logarithm(base: int, x: Any) -> Any:
     """Return a logarithm that is exact at the powers of the base, where `floor` would show it."""
-    found = jnp.log(x) / math.log(base)
-    whole = jnp.rint(found)
-    return jnp.where(jnp.abs(jnp.power(base, whole) - x) < x * 2.0**-53, whole, found)
+    powers = _powers(base)
+    last = len(powers) // 2
+    whole = jnp.clip(jnp.rint(jnp.log(x) / math.log(base)), -last, last)
+    nearest = jnp.take(powers, whole.astype(np.int32) + last, mode="clip")
+    return whole + jnp.log(x / nearest) / math.log(base)
+
+
+def _cbrt(x: Any) -> Any:
+    """Return a cube root that is whole at a cube, where `floor` would show it."""
+    root = jnp.cbrt(x)
+    whole = jnp.rint(root)
+    return jnp.where(whole * whole * whole == x, whole, root)
 
 
 def _logit(p: Any) -> Any:
@@ -229,8 +246,9 @@ _OWN: dict[str, Callable[..., Any]] = {
     "remainder": _remainder,
     "sign": lambda x: jnp.where(x == 0, 0, jnp.sign(x)),
     "exp2": _in_f64(partial(jnp.power, 2.0)),
-    "log2": _in_f64(partial(_logarithm, 2.0)),
-    "log10": _in_f64(partial(_logarithm, 10.0)),
+    "log2": _in_f64(partial(_logarithm, 2)),
+    "log10": _in_f64(partial(_logarithm, 10)),
+    "cbrt": _in_f64(_cbrt),
     "logit": _logit,
     "gamma": _in_f64(_gamma),
     "lgamma": _in_f64(_lgamma),

@@ -15,7 +15,7 @@ import numpy as np
 from chad.lang.ops import expansions
 from chad.lang.ops.formulas import Term, call, scale, where
 from chad.lang.ops.records import Primitive, Slope, function
-from chad.lang.ops.spellings import CLibrary, Formula, Jax, Own, Vector
+from chad.lang.ops.spellings import CLibrary, Formula, Own, Vector
 
 # Values
 
@@ -95,7 +95,7 @@ TABLE = [
         "sqrt", np.sqrt, lambda d, y, x: scale(0.5, d).over(y), bounds=_POSITIVE, native=None
     ),
     _of_numpy(
-        "cbrt", np.cbrt, lambda d, y, x: d.over(3 * y**2), jax=Jax("numpy.cbrt", in_f64=True)
+        "cbrt", np.cbrt, lambda d, y, x: d.over(3 * y**2), jax=Own("cbrt"), native=Vector("cbrt")
     ),
     _of_numpy(
         "hypot",

@@ -1,7 +1,7 @@
 """Elementary functions as straight-line vector code, each within 4 ulp.
 
 Each reduces its argument to a small range, where a Taylor series with enough terms is exact to
-rounding. Only `sin` and `cos` of a huge argument go to the C library.
+rounding. Only `cbrt`, and `sin` and `cos` of a huge argument, go to the C library.
 """
 
 from __future__ import annotations
@@ -174,7 +174,15 @@ def _wave(name: str, x: Value) -> Value:
     return result.value
 
 
+def _cbrt(x: Value) -> Value:
+    """Call the C library, but give a cube its whole root, as NumPy does on some processors."""
+    root = from_c("cbrt", x)
+    whole = root.intrinsic("rint")
+    return (whole * whole * whole).equals(x).pick(whole, root)
+
+
 INLINE: dict[str, Callable[[Value], Value]] = {
+    "cbrt": _cbrt,
     "exp": _exp,
     "expm1": _expm1,
     "log": _log,

@@ -26,7 +26,7 @@ def test_whole_results_are_the_librarys(dtype, backend):
     k = np.arange(1, 60, dtype=dtype)
     given = k, (10.0 ** np.arange(-20, 23)).astype(dtype), (2.0 ** np.arange(-90, 90)).astype(dtype)
     found = chad.compile(whole_results, backend=backend)(*given)
-    # The C library's cube roots and logarithms may miss by a rounding, and we need not follow it.
+    # On some processors NumPy's cube roots and logarithms miss by a rounding. We need not follow.
     for own, theirs in zip(found, whole_results(*given), strict=True):
         assert ((own == theirs) | (own == np.rint(theirs))).all()
 
