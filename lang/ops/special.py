@@ -64,10 +64,11 @@ def reflected_zeta(arrays: Any, zeta: Callable[[Any, Any], Any], power: Any, x: 
     return arrays.where(x < 0, below, near)
 
 
-def _bessel_i1_in_jax(jax: Any, x: Any) -> Any:
-    """Call JAX's function, but drop the sign of -0.0 as SciPy does."""
-    found = jax.scipy.special.i1(x.astype(np.float64)).astype(x.dtype)
-    return jax.numpy.where(x == 0, 0, found)
+def _bessel_in_jax(order: int, jax: Any, x: Any) -> Any:
+    """Undo the scaling of `i0e` or `i1e`. This overflows where SciPy does, and gives no -0.0."""
+    wide = x.astype(np.float64)
+    found = jax.numpy.exp(abs(wide)) * getattr(jax.scipy.special, f"i{order}e")(wide)
+    return jax.numpy.where(x == 0, 1 - order, found.astype(x.dtype))
 
 
 # Slopes
@@ -189,7 +190,7 @@ TABLE = [
         "bessel_i0",
         "i0",
         lambda d, y, x: scale(d, call("bessel_i1", x)),
-        jax=Jax("scipy.special.i0", in_f64=True),
+        jax=WithJax(partial(_bessel_in_jax, 0)),
     ),
-    _of_scipy("bessel_i1", "i1", _bessel_i1, jax=WithJax(_bessel_i1_in_jax)),
+    _of_scipy("bessel_i1", "i1", _bessel_i1, jax=WithJax(partial(_bessel_in_jax, 1))),
 ]

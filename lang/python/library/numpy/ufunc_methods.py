@@ -43,7 +43,13 @@ def _outer(name: str, state: ReaderState, a: Object, b: Object, /) -> Object:
     return state.call(_all_pairs, getattr(np, name), a, b)
 
 
+# In newer versions of NumPy, `outer` lets a Python number adapt to the other operand's dtype.
+_NUMBERS_ADAPT = np.add.outer(np.ones(1, np.float32), 1.0).dtype == np.float32
+
+
 def _all_pairs(function: Any, a: Any, b: Any) -> Any:
+    if _NUMBERS_ADAPT and (np.ndim(a) == 0 or np.ndim(b) == 0):
+        return function(a, b)
     return function(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), np.asarray(b))
 
 
