@@ -70,7 +70,8 @@ def object_code(text: str, host: Host, effort: Effort = Effort.USUAL) -> bytes:
         # We choose the lanes ourselves, since we know which loops are independent, and can also
         # vectorise an outer loop.
         options.loop_vectorization = options.loop_interleaving = False
-        options.slp_vectorization = effort is Effort.PACKING
+        # With AVX-512, this pass of LLVM 20 fails an assertion on some code, and ends the process.
+        options.slp_vectorization = effort is Effort.PACKING and llvm.llvm_version_info[0] > 20
         passes = llvm.create_pass_builder(machine, options)
         chosen = _few_passes() if effort < Effort.USUAL else passes.getModulePassManager()
         chosen.run(module, passes)
