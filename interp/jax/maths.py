@@ -165,7 +165,9 @@ def _gamma(x: Any) -> Any:
     signed = jnp.where((x < 0) & (jnp.floor(x) % 2 == 1), -size, size)
     listed = (x >= 1) & (x <= len(_FACTORIALS)) & (x == jnp.floor(x))
     found = jnp.where(listed, jnp.take(_FACTORIALS, x.astype(np.int32) - 1, mode="clip"), signed)
-    return jnp.where(x == 0, 1 / x, jnp.where(_is_pole(x), jnp.nan, found))
+    # The versions of SciPy differ in what they give at the poles, so ask the installed one.
+    poles = [(x == 0) & ~jnp.signbit(x), x == 0, x == -jnp.inf, _is_pole(x)]
+    return jnp.select(poles, list(scipy.special.gamma([0.0, -0.0, -np.inf, -1.0])), found)
 
 
 def _digamma(x: Any) -> Any:

@@ -98,7 +98,7 @@ SINGLE = [
 # The sign of a zero that these choose between 0.0 and -0.0 differs between NumPy's own builds.
 ANY_ZERO = ("maximum", "minimum", "fmax", "fmin")
 # Near their roots and poles, SciPy's are only as exact as if the operand were off by a rounding.
-ROUGH = ("digamma", "gammaln")
+ROUGH = ("digamma", "gammaln", "logit")
 
 
 def all_values(functions, operands):
