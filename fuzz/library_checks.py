@@ -71,7 +71,7 @@ def _mapped(change, value):
         isinstance(value, np.ndarray) and value.dtype.kind == "f"
     ):
         found = change(value)
-        return found.astype(value.dtype) if isinstance(value, np.ndarray) else type(value)(found)
+        return np.array(found, value.dtype) if isinstance(value, np.ndarray) else type(value)(found)
     return value
 
 
