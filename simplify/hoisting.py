@@ -157,6 +157,10 @@ def _guarded(loop: Statement, split: _Split) -> list[Statement]:
     """Wrap the lifted statements in an `if`, so that they run only if the loop takes a step."""
     runs, first = Var(ir.BOOL), ir.operands(loop.op)[0]  # a bound, or the condition of a `while`
     test = ir.Copy(first) if first.dtype is ir.BOOL else ir.Apply("greater", (first, ZERO))
+    # A size that is computed under the `if` has to leave it along with its array.
+    inside = Block(tuple(split.lifted)).definitions
+    sizes = [size for value in split.handed_over for size in value.shape if size in inside]
+    results = (*ir.in_order(ir.variables(sizes) - {*split.handed_over}), *split.handed_over)
     placeholders = [
         zeros(
             value.dtype,
@@ -166,11 +170,11 @@ def _guarded(loop: Statement, split: _Split) -> list[Statement]:
             ],
             loop,
         )
-        for value in split.handed_over
+        for value in results
     ]
-    then = Block(tuple(split.lifted), tuple(split.handed_over))
+    then = Block(tuple(split.lifted), results)
     otherwise = Block(tuple(placeholders), tuple(each.results[0] for each in placeholders))
     return [
         Statement((runs,), test, loop.location),
-        Statement(tuple(split.handed_over), ir.If(runs, then, otherwise), loop.location),
+        Statement(results, ir.If(runs, then, otherwise), loop.location),
     ]

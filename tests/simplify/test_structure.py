@@ -119,6 +119,20 @@ def test_invariant_work_becomes_a_table():
     assert max(node.size for node in nodes if node.attributes == ("exp",)) == 100 * 6
 
 
+def scaled_by_bins(a, at, weights, rounds):
+    for _ in range(rounds):
+        for column in a.T:
+            column *= np.bincount(at, weights, len(a))
+    return np.sum(a)
+
+
+def test_an_array_of_a_computed_size_leaves_two_loops():
+    a, at, weights = normal(3, 4), np.array([0, 2, 2, 1]), normal(4)
+    found = chad.grad(scaled_by_bins, backend="numpy")(a, at, weights, 2)
+    wanted = np.bincount(at, weights)[:, None] ** 2 * np.ones(4)
+    np.testing.assert_allclose(found, wanted, rtol=1e-14)
+
+
 def test_network_gradient_reads_like_backpropagation():
     source = chad.grad(chad.load(CASES / "neural.ad").neural, (0, 1, 2, 3)).source
     assert len(source.splitlines()) <= 25
