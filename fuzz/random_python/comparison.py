@@ -165,7 +165,8 @@ class _Comparison:
         direction = self.direction()
         terms = [np.asarray(a, float) * b for a, b in zip(gradients, direction, strict=True)]
         slope = sum(np.sum(each) for each in terms)
-        scale = 1 + np.nan_to_num(np.sqrt(sum(np.sum(each**2) for each in terms)), posinf=0)
+        with np.errstate(over="ignore"):
+            scale = 1 + np.nan_to_num(np.sqrt(sum(np.sum(each**2) for each in terms)), posinf=0)
         allowed = scale * (2e-3 if self.case.has_singles else 1e-5)
 
         def value_at(step):

@@ -16,7 +16,7 @@ _TRIES = 300
 
 
 class _TossingCoins(ast.NodeTransformer):
-    """Lets chance decide each condition, and the number of steps of each loop."""
+    """Lets chance decide each condition, each pick from a tuple, and the steps of each loop."""
 
     def generic_visit(self, node):
         super().generic_visit(node)
@@ -24,6 +24,8 @@ class _TossingCoins(ast.NodeTransformer):
             node.test = ast.Call(ast.Name("coin"), [node.test], [])
         elif isinstance(node, ast.For | ast.comprehension):
             node.iter = ast.Call(ast.Name("some_of"), [node.iter], [])
+        elif isinstance(node, ast.Subscript) and isinstance(node.value, ast.Tuple):
+            return ast.Call(ast.Name("any_one"), [node.value], [])
         if isinstance(node, ast.comprehension):
             node.ifs = [ast.Call(ast.Name("coin"), [each], []) for each in node.ifs]
         if isinstance(node, ast.Assign | ast.AugAssign):  # a path has dtypes even if an index fails
@@ -50,7 +52,7 @@ def dtypes_on_any_path(case, position):
             items = list(items[0]) if len(items) == 1 else items
             return choices.choice(items or [*default.values()])
 
-        vars(module).update(some_of=some_of, max=any_one, min=any_one)
+        vars(module).update(some_of=some_of, any_one=any_one, max=any_one, min=any_one)
         module.coin = lambda _: choices.random() < 0.5
         if any(each.changed for each in case.calls[: position + 1]):
             module.change()
