@@ -11,7 +11,7 @@ from chad.lang.arrays import notation
 from chad.lang.arrays.values import Tensor
 from chad.lang.ir import BOOL, F64, I32, I64, Atom, DType
 from chad.lang.ops.primitives import COMPARISONS, PRIMITIVES
-from chad.lang.python.values import doubts, python_numbers
+from chad.lang.python.values import bounds, doubts, python_numbers
 from chad.lang.python.values.objects import Number, Object
 from chad.lang.python.values.state import DTYPES, ReaderState
 
@@ -79,6 +79,20 @@ def applied(state: ReaderState, name: str, *atoms: Atom) -> Atom:
     return result.atom
 
 
+def _divided(state: ReaderState, name: str, a: Atom, b: Atom, weak: bool) -> Atom:
+    """Apply `//` or `%` to integers. For a divisor of 0, Python raises and NumPy gives 0."""
+    builder, zero, one = state.builder, ir.constant(0, b.dtype), ir.constant(1, b.dtype)
+    vanishes = applied(state, "equal", b, zero)
+    if not b.shape and bounds.is_impossible(builder, vanishes):
+        return applied(state, name, a, b)
+    if weak:
+        holds = builder.apply("logical_not", vanishes)
+        builder.require(holds, "integer division by zero", raises=ZeroDivisionError)
+        return applied(state, name, a, b)
+    found = applied(state, name, a, applied(state, "where", vanishes, one, b))
+    return found if name == "remainder" else applied(state, "where", vanishes, zero, found)
+
+
 def computed(
     state: ReaderState, name: str, operands: Sequence[Number], python: bool = False
 ) -> Number:
@@ -111,7 +125,10 @@ def computed(
     if dtype is I32 and name in COMPARISONS and any(each.weak for each in operands):
         dtype = I64  # NumPy compares with a Python integer of any size
     atoms = [converted(state, each, dtype) for each in operands]
-    result = applied(state, name, *atoms)
+    if dtype.is_integer and name in ("floor_divide", "remainder"):
+        result = _divided(state, name, atoms[0], atoms[1], weak)
+    else:
+        result = applied(state, name, *atoms)
     if weak and dtype is I64:
         python_numbers.check_integers(state.builder, name, atoms, result)
     elif weak and dtype is F64 and state.floats_raise:

@@ -48,6 +48,13 @@ def check_floats(builder: Builder, name: str, operands: Sequence[Atom], result: 
 
 def check_integers(builder: Builder, name: str, operands: Sequence[Atom], result: Atom) -> None:
     """Fail where the result of an operator on integers has wrapped around."""
+    if name == "floor_divide":  # only the smallest integer over -1 does not fit
+        pairs = zip(operands, (-_LARGEST - 1, -1), strict=True)
+        fault = builder.fold(
+            "logical_and", [builder.apply("equal", a, ir.constant(b)) for a, b in pairs]
+        )
+        if not bounds.is_impossible(builder, fault):
+            builder.require(builder.apply("logical_not", fault), _TOO_LARGE)
     if name not in ("add", "subtract", "multiply", "product", "power", "negative", "abs"):
         return
     if name != "power" and not isinstance(result, ir.Const) and _counts_things(builder, result):

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import assert_close
+from support import BACKENDS, assert_close
 
 import chad
 
@@ -32,6 +32,7 @@ def assert_same(function, *arguments):
         (lambda a, b: a / b, (1, 0)),
         (lambda a, b: a // b, (1.0, -0.0)),
         (lambda a, b: divmod(a, b), (1.0, 0.0)),
+        (lambda a, b: (a % b, a)[1], (1, 0)),
         (lambda a, b: a**b, (0.0, -1.0)),
         (lambda a: 1 / pow(a, 2), (1e200,)),
         (lambda a: a[0] / a[1], ([1.0, 0.0],)),
@@ -63,6 +64,32 @@ def test_numpys_numbers_do_not_raise():
     assert compiled(lambda a: 1 / a if a else 7.0)(0.0) == 7
     assert_same(lambda a, b: (a**b, a**2.0, (-math.inf) ** 0.5), -2.0, 3.0)
     assert_same(lambda k, n: (k < 2**31, k > -n, k / n), np.arange(3, dtype="i4"), 2**40)
+
+
+def quotients(a, b):
+    return a // b, a % b, np.fmod(a, b), a // 0, a[0] % b[0], np.where(b != 0, a // b, -1)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_numpys_integers_give_zero_for_a_divisor_of_zero(dtype, backend):
+    a, b = np.array([[4, 5, -6, -7], [0, 2, 4, 0]], dtype)
+    with np.errstate(divide="ignore"):
+        wanted = quotients(a, b)
+    assert_close(chad.compile(quotients, backend=backend)(a, b), wanted)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_remainder_is_no_index_of_an_empty_array(backend):
+    with pytest.raises(IndexError):
+        chad.compile(lambda x, k: (x[k[0] % len(x)], k)[1], backend=backend)(X[:0], np.arange(3))
+
+
+def test_a_quotient_that_does_not_fit_is_refused():
+    quotient = compiled(lambda a, b: a // b)
+    assert quotient(1 - 2**63, -1) == 2**63 - 1
+    with pytest.raises(chad.Error, match="does not fit 64 bits"):
+        quotient(-(2**63), -1)
 
 
 def unreachable(costs):
