@@ -12,8 +12,10 @@ import math
 import numpy as np
 
 from chad.lang import ir
+from chad.lang.errors import Raises
 from chad.lang.ir import Atom
 from chad.lang.ir.builder import Builder
+from chad.lang.ops.formulas import Term
 from chad.lang.ops.primitives import CASTS, PRIMITIVES
 
 Bounds = tuple[float, float]
@@ -22,6 +24,14 @@ _ANY = (-math.inf, math.inf)
 _DEEPEST = 8  # operations to look back through; each may double the work
 # These have their extremes where each operand is at one of its bounds.
 _MONOTONE = CASTS | {"add", "subtract", "negative", "multiply", "product", "max", "min", "exp"}
+
+
+def forbid(message: str, raises: Raises, *conditions: Term) -> None:
+    """Emit a check that fails if all the conditions hold, unless they are known never to."""
+    builder = conditions[0].builder
+    fault = builder.fold("logical_and", [each.atom for each in conditions])
+    if not is_impossible(builder, fault):
+        builder.require(builder.apply("logical_not", fault), message, raises=raises)
 
 
 def is_impossible(builder: Builder, condition: Atom) -> bool:

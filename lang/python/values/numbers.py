@@ -10,6 +10,7 @@ from chad.lang import ir
 from chad.lang.arrays import notation
 from chad.lang.arrays.values import Tensor
 from chad.lang.ir import BOOL, F64, I32, I64, Atom, DType
+from chad.lang.ops.formulas import Term
 from chad.lang.ops.primitives import COMPARISONS, PRIMITIVES
 from chad.lang.python.values import bounds, doubts, python_numbers
 from chad.lang.python.values.objects import Number, Object
@@ -86,8 +87,7 @@ def _divided(state: ReaderState, name: str, a: Atom, b: Atom, weak: bool) -> Ato
     if not b.shape and bounds.is_impossible(builder, vanishes):
         return applied(state, name, a, b)
     if weak:
-        holds = builder.apply("logical_not", vanishes)
-        builder.require(holds, "integer division by zero", raises=ZeroDivisionError)
+        bounds.forbid("integer division by zero", ZeroDivisionError, Term(builder, vanishes))
         return applied(state, name, a, b)
     found = applied(state, name, a, applied(state, "where", vanishes, one, b))
     return found if name == "remainder" else applied(state, "where", vanishes, zero, found)

@@ -10,11 +10,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from chad.lang import ir
-from chad.lang.errors import Raises
 from chad.lang.ir import F64, I64, Atom
 from chad.lang.ir.builder import Builder
 from chad.lang.ops.formulas import Term, call
-from chad.lang.python.values import bounds
+from chad.lang.python.values.bounds import forbid
 
 _SMALL_STEP = 1 << 20
 _LARGEST = (1 << 63) - 1
@@ -26,12 +25,6 @@ def check_floats(builder: Builder, name: str, operands: Sequence[Atom], result: 
     if name not in ("divide", "floor_divide", "remainder", "power"):
         return
     a, b = (Term(builder, each) for each in operands)
-
-    def forbid(message: str, raises: Raises, *conditions: Term) -> None:
-        fault = builder.fold("logical_and", [each.atom for each in conditions])
-        if not bounds.is_impossible(builder, fault):
-            builder.require(builder.apply("logical_not", fault), message, raises=raises)
-
     if name != "power":
         forbid("division by zero", ZeroDivisionError, call("equal", b, 0))
         return
@@ -49,12 +42,8 @@ def check_floats(builder: Builder, name: str, operands: Sequence[Atom], result: 
 def check_integers(builder: Builder, name: str, operands: Sequence[Atom], result: Atom) -> None:
     """Fail where the result of an operator on integers has wrapped around."""
     if name == "floor_divide":  # only the smallest integer over -1 does not fit
-        pairs = zip(operands, (-_LARGEST - 1, -1), strict=True)
-        fault = builder.fold(
-            "logical_and", [builder.apply("equal", a, ir.constant(b)) for a, b in pairs]
-        )
-        if not bounds.is_impossible(builder, fault):
-            builder.require(builder.apply("logical_not", fault), _TOO_LARGE)
+        a, b = (Term(builder, each) for each in operands)
+        forbid(_TOO_LARGE, None, call("equal", a, -_LARGEST - 1), call("equal", b, -1))
     if name not in ("add", "subtract", "multiply", "product", "power", "negative", "abs"):
         return
     if name != "power" and not isinstance(result, ir.Const) and _counts_things(builder, result):

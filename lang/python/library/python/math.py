@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from chad.lang import ir
-from chad.lang.errors import Raises
 from chad.lang.ir import F64, I64
 from chad.lang.ops.formulas import Term, call, where
 from chad.lang.ops.primitives import PRIMITIVES
@@ -85,12 +84,6 @@ def as_float(state: ReaderState, x: Object, what: str) -> Term:
     return Term(state.builder, state.builder.cast(state.scalar(x, f"`{what}`").atom, F64))
 
 
-def _raise_if(state: ReaderState, fault: Term, message: str, kind: Raises) -> None:
-    """Emit a check that raises `kind` if `fault` holds, unless it is known never to hold."""
-    if not bounds.is_impossible(state.builder, fault.atom):
-        state.builder.require(call("logical_not", fault).atom, message, raises=kind)
-
-
 def _math(title: str, name: str, state: ReaderState, /, *given: Object) -> Object:
     """Apply the primitive `name` for the function `title`, with that function's checks."""
     if len(given) != PRIMITIVES[name].arity:
@@ -99,14 +92,14 @@ def _math(title: str, name: str, state: ReaderState, /, *given: Object) -> Objec
     if name in _OUTSIDE:
         is_outside, needed = _OUTSIDE[name]
         message = f"math domain error: `{title}` needs {needed}"
-        _raise_if(state, is_outside(*operands), message, ValueError)
+        bounds.forbid(message, ValueError, is_outside(*operands))
     x, result = operands[0], call(name, *operands)
     message = f"math range error: the result of `{title}` is too large for a float"
     if name in ("exp", "expm1"):  # test the operand, so that an unused result is not computed
-        _raise_if(state, _both(x > _LARGEST_EXPONENT, x < math.inf), message, OverflowError)
+        bounds.forbid(message, OverflowError, _both(x > _LARGEST_EXPONENT, x < math.inf))
     elif name in _OVERFLOWING:
         finite = _both(_is_finite(x), _is_finite(operands[-1]))
-        _raise_if(state, _both(finite, _is_infinite(result)), message, OverflowError)
+        bounds.forbid(message, OverflowError, _both(finite, _is_infinite(result)))
     if name == "lgamma":  # at minus infinity the primitive follows SciPy
         result = where(call("equal", x, -math.inf), math.inf, result)
     return number(result.atom)
@@ -129,7 +122,7 @@ def _log(state: ReaderState, x: Object, base: Object = ..., /) -> Object:
         return found
     divisor = _math("math.log", "log", state, base)
     is_one = call("equal", as_float(state, divisor, "math.log"), 0)
-    _raise_if(state, is_one, "division by zero: the base of `math.log` is 1", ZeroDivisionError)
+    bounds.forbid("division by zero: the base of `math.log` is 1", ZeroDivisionError, is_one)
     return operators.binary(state, ast.Div(), found, divisor)
 
 
@@ -160,13 +153,11 @@ def as_integer(name: str, state: ReaderState, x: Object, /) -> Object:
     """Convert to an integer, after rounding with the primitive `name` if there is one."""
     given = Term(state.builder, state.scalar(x, f"`{name or 'int'}`").atom)
     if given.atom.dtype.is_float:
-        _raise_if(state, call("isnan", given), "cannot convert NaN to an integer", ValueError)
-        _raise_if(
-            state, _is_infinite(given), "cannot convert infinity to an integer", OverflowError
-        )
+        bounds.forbid("cannot convert NaN to an integer", ValueError, call("isnan", given))
+        bounds.forbid("cannot convert infinity to an integer", OverflowError, _is_infinite(given))
         outside = call("greater_equal", call("abs", given), 2.0**63)
         message = "this float fits no 64-bit integer; use `np.floor`, which gives a float"
-        _raise_if(state, outside, message, None)
+        bounds.forbid(message, None, outside)
         given = call(name, given) if name else given
     return number(state.builder.cast(given.atom, I64))
 
