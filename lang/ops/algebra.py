@@ -209,9 +209,8 @@ def _values_pushforward(d: Term, values: Term, vectors: Term) -> Term:
 def _over_gaps(a: Term, values: Term) -> Term:
     """Return a[i, j] / (values[j] - values[i]), with zeros on the diagonal."""
     size = call("sqrt", values.total(lambda k: values[k] ** 2))
-    least = (
-        float(np.finfo(values.dtype).eps) ** (2 / 3) * size
-    )  # which leaves a third of the digits
+    # Dividing by a smaller gap would leave less than a third of the digits.
+    least = float(np.finfo(values.dtype).eps) ** (2 / 3) * size
 
     def is_close(k: Term) -> Term:
         gap = values[k] - values[call("max", k - 1, 0)]

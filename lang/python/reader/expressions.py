@@ -198,7 +198,7 @@ class Expressions(Part):
 
     def entries(self, value: Object) -> dict[Any, Object]:
         """Return the entries of the dict after a `**`."""
-        if not (isinstance(value, DictBox)):
+        if not isinstance(value, DictBox):
             self.state.wrong("`**` needs a dict", value)
         return dict(self.store.entries(value))
 

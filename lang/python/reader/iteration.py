@@ -86,9 +86,7 @@ class Iteration(Part):
             step(pending[position])
 
         for position in range(len(pending)):
-            self.reader.statements.unless_left(
-                self.reader.statements.goes_on(stops), stops, partial(advance, position)
-            )
+            self.reader.statements.unless_left(stops, partial(advance, position))
 
     def _keeping_from(self, written: set[Cell], step: Callable[[], None]) -> None:
         """Take a step, which may not use what the making of later items has already written."""
@@ -111,9 +109,7 @@ class Iteration(Part):
         if length in (ir.ZERO, ir.ONE) or (fixed and Unroll(key) in self.state.decisions):
             for item in containers.unrolled(self.state, rows, "the length of this loop"):
                 self._count_written_out()
-                self.reader.statements.unless_left(
-                    self.reader.statements.goes_on(stops), stops, partial(step, item)
-                )
+                self.reader.statements.unless_left(stops, partial(step, item))
             return
         peels = not self.state.follows_an_index(length)
         try:
@@ -128,9 +124,7 @@ class Iteration(Part):
                     lambda index: rows.item(builder.apply("add", index, ir.ONE)),
                 )
                 self.reader.statements.unless_left(
-                    self.reader.statements.goes_on(stops),
-                    stops,
-                    partial(self._rolled, key, rest, step, stops, name),
+                    stops, partial(self._rolled, key, rest, step, stops, name)
                 )
             else:
                 self._rolled(key, rows, step, stops, name)
@@ -232,9 +226,9 @@ class Iteration(Part):
         while written and first is ir.TRUE:
             self._count_written_out()
             body()
-            if (goes_on := self.reader.statements.goes_on(stops)) is not ir.TRUE:
+            if self.reader.statements.goes_on(stops) is not ir.TRUE:
                 self.reader.statements.unless_left(
-                    goes_on, stops, lambda: self._while(key, test(), test, body, stops)
+                    stops, lambda: self._while(key, test(), test, body, stops)
                 )
                 return
             first = test()
@@ -273,7 +267,5 @@ class Iteration(Part):
             )
         if node.orelse:
             self.reader.statements.unless_left(
-                self.reader.statements.goes_on(stops),
-                stops,
-                partial(self.reader.statements.block, node.orelse, frame),
+                stops, partial(self.reader.statements.block, node.orelse, frame)
             )

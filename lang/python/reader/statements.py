@@ -48,8 +48,8 @@ class Statements(Part):
 
     def block(self, body: Sequence[ast.stmt], frame: Frame) -> None:
         for position, node in enumerate(body):
-            if (goes_on := self.goes_on(frame.exits)) is not ir.TRUE:
-                self.unless_left(goes_on, frame.exits, partial(self.block, body[position:], frame))
+            if self.goes_on(frame.exits) is not ir.TRUE:
+                self.unless_left(frame.exits, partial(self.block, body[position:], frame))
                 return
             self.locate(node, frame)
             if isinstance(node, ast.If) and _always_leaves(node.body) != _always_leaves(
@@ -59,8 +59,8 @@ class Statements(Part):
                 return
             self._statement(node, frame)
 
-    def unless_left(self, goes_on: Atom, flags: Sequence[Cell], rest: Callable[[], object]) -> None:
-        """Run `rest` on the paths where `goes_on` holds, and so no flag is set."""
+    def unless_left(self, flags: Sequence[Cell], rest: Callable[[], object]) -> None:
+        """Run `rest` on the paths where none of these flags is set."""
 
         def side(holds: bool) -> None:
             if holds:
@@ -68,7 +68,7 @@ class Statements(Part):
                     self.store.put(flag, ir.FALSE)
                 rest()
 
-        branch(self.state, goes_on, side)
+        branch(self.state, self.goes_on(flags), side)
 
     def _if(self, node: ast.If, frame: Frame, rest: Sequence[ast.stmt] = ()) -> None:
         sides = [own if _always_leaves(own) else [*own, *rest] for own in (node.orelse, node.body)]

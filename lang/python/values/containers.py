@@ -51,7 +51,7 @@ def source(state: ReaderState, value: Object) -> LazyItems:
     """Return the items of an iterable lazily. As `iter` does, this takes over an iterator."""
     if method := state.special_method(value, "__iter__"):
         return source(state, state.call(method, value))
-    if not (isinstance(value, IteratorBox | DictViewBox)):
+    if not isinstance(value, IteratorBox | DictViewBox):
         return LazyItems(lambda: iterated(state, value))
     found = state.store.lazy_items(value)
     if isinstance(value, IteratorBox):

@@ -37,7 +37,7 @@ _SHARING = "the items of this list may be the same array; make it of `.copy()`s"
 
 
 def is_list(value: Object) -> TypeGuard[ListBox | Array]:
-    return (isinstance(value, ListBox)) or (isinstance(value, Array) and value.lists > 0)
+    return isinstance(value, ListBox) or (isinstance(value, Array) and value.lists > 0)
 
 
 def items(state: ReaderState, value: ListBox | Array) -> Items:
