@@ -34,13 +34,13 @@ fuzz: $(READY)
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/chad fmt --check bench chad examples interp lang tests
+	$(BIN)/chad fmt --check bench chad examples lang tests
 	$(BIN)/mypy
 
 format: $(READY)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
-	$(BIN)/chad fmt bench chad examples interp lang tests
+	$(BIN)/chad fmt bench chad examples lang tests
 
 bench: $(READY)
 	$(BIN)/python bench/against_peers.py

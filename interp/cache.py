@@ -12,6 +12,7 @@ import importlib
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 _PACKAGES = ("chad", "chad.lang", "chad.simplify", "chad.interp")
@@ -32,12 +33,20 @@ def folder() -> Path:
 @functools.cache
 def _compiler_version() -> str:
     """Return a hash of chad's source, since a checkout can change without a new version number."""
-    homes = [Path(home) for name in _PACKAGES for home in importlib.import_module(name).__path__]
+    homes = [home for name in _PACKAGES for home in importlib.import_module(name).__path__]
     digest = hashlib.sha256(sys.version.encode())
-    for file in sorted({each for home in homes for each in home.rglob("*.*")}):
-        if file.suffix in (".py", ".ad", ".lark"):
-            digest.update(file.read_bytes())
+    for file in sorted({each for home in homes for each in _sources_in(home)}):
+        with open(file, "rb", buffering=0) as opened:
+            digest.update(opened.read())
     return digest.hexdigest()
+
+
+def _sources_in(folder: str) -> Iterator[str]:
+    for entry in os.scandir(folder):  # `pathlib` would take longer than all the rest
+        if entry.name.endswith((".py", ".ad", ".lark")):
+            yield entry.path
+        elif entry.name != "__pycache__" and entry.is_dir():
+            yield from _sources_in(entry.path)
 
 
 def key_of(*description: object) -> str:

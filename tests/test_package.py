@@ -120,7 +120,7 @@ def installed(site, *arguments, **options):
     return python("-S", *arguments, cwd=site.parent, env=environment, **options)
 
 
-# `sigmoid` is in the prelude, and native code sorts with a routine that is written in .ad.
+# `sigmoid` is in the prelude, and native code sorts with a routine that is imported by name.
 EVERY_BACK_END = """
 import chad
 print(chad.__file__)

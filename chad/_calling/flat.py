@@ -10,9 +10,10 @@ from chad._calling.program_function import ProgramFunction, flat_function
 from chad.interp.automatic import for_repeated_calls, is_jax_array
 from chad.interp.reference import Reference
 from chad.lang import ir
-from chad.lang.ad import frontend, syntax
+from chad.lang.ad import syntax
 from chad.lang.arrays import derivatives, notation, types
 from chad.lang.arrays.values import Context, Tensor, Value, atoms, tuple_of
+from chad.lang.compiling import compiling
 from chad.lang.errors import InputError, Location
 from chad.lang.ir import Atom, DType, Var
 from chad.lang.ir.builder import Builder
@@ -141,7 +142,7 @@ class Flat:
         return Context(builder, {}, Tensor(ir.constant(0, ir.F64)))
 
     def replayed(self, context: Context, values: dict[Atom, Atom]) -> list[Atom]:
-        with frontend.deep_recursion(self.program.location):
+        with compiling(self.program.location):
             results = Replay(context.builder, values=values).block(self.function.body)
         context.builder.location = self.program.location
         return results

@@ -20,6 +20,7 @@ from chad.lang.ad import frontend, syntax
 from chad.lang.ad.modules import Module
 from chad.lang.arrays import types
 from chad.lang.arrays.types import Program
+from chad.lang.compiling import compiling
 from chad.lang.errors import CompileError
 from chad.lang.text.program_text import program_text
 from chad.simplify.dead_code import remove_dead_code
@@ -83,7 +84,7 @@ class Recipe:
             program = replace(self.module, function=remove_dead_code(self.module.function))
         else:
             program = frontend.elaborate(self.module, self.name, real)
-        with frontend.deep_recursion(program.location):
+        with compiling(program.location):
             program = settled(program, "elaborate", self.inner)
             for derivation in self.derivations:
                 program = settled(derivation.of(program), "derive", derivation.setting)
@@ -111,7 +112,7 @@ class Recipe:
     def text(self, trace: Trace | None = None) -> str:
         """Return the program as one self-contained .ad `def`."""
         program = self.as_printed().any_program(trace)
-        with frontend.deep_recursion(program.location):
+        with compiling(program.location):
             function = (
                 present(program.function, trace) if self.options.simplify else program.function
             )

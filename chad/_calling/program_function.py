@@ -27,6 +27,7 @@ from chad.interp.vector.plans import Planner
 from chad.lang import nested, parameters
 from chad.lang.ad import frontend
 from chad.lang.arrays import types
+from chad.lang.compiling import compiling
 from chad.lang.errors import InputError
 from chad.lang.ir import DType
 
@@ -156,7 +157,7 @@ class ProgramFunction(Function):
             leaves = pipeline.placed(leaves, self._split(compiled.program), options)
             if gives_numpy:
                 return assemble([*map(np.array, compiled.runner(backend, leaves)(leaves))]), None
-        with frontend.deep_recursion(self._location):
+        with compiling(self._location):
             run = compiled.runner(backend, leaves)
             if isinstance(run, Reference):
                 return assemble(run(leaves)), None

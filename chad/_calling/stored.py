@@ -13,9 +13,9 @@ from typing import Any
 from chad._calling.pipeline import Recipe
 from chad.interp import cache
 from chad.lang import ir
-from chad.lang.ad import frontend
 from chad.lang.ad.modules import Module
 from chad.lang.arrays.types import Program
+from chad.lang.compiling import compiling
 from chad.lang.errors import NOWHERE
 
 
@@ -41,7 +41,7 @@ def load(key: str) -> Program | None:
 
 def save(key: str, program: Program) -> None:
     file = io.BytesIO()
-    with frontend.deep_recursion(program.location):
+    with compiling(program.location):
         _Pickler(file).dump(program)
     cache.write(key, file.getvalue())
 

@@ -95,8 +95,8 @@ class Value:
         return other if isinstance(other, Value) else self.code.number(other, self.element)
 
     def made(self, text: str, element: str = "", lanes: int = 0) -> Value:
-        """Emit an instruction, and return its result. That has this value's type by default."""
-        return self.code.value(element or self.element, lanes or self.lanes, text)
+        """Emit a pure instruction, and return its result. That has this value's type by default."""
+        return self.code.pure(element or self.element, lanes or self.lanes, text)
 
     def spread(self, lanes: int) -> Value:
         """Broadcast a scalar to a vector of that many lanes."""
@@ -209,7 +209,9 @@ class Value:
         if element == I1:
             return self.load(I8, lanes).differs(0)
         text = f"load {type_of(element, lanes)}, ptr {self}, align {BYTES[element]}"
-        return self.made(text + ", !invariant.load !{}" * fixed, element, lanes)
+        if fixed:
+            return self.made(f"{text}, !invariant.load !{{}}", element, lanes)
+        return self.code.value(element, lanes, text)
 
     def store(self, value: Operand) -> None:
         value = value if isinstance(value, Value) else self.code.number(value)
@@ -217,11 +219,11 @@ class Value:
         self.code.emit(f"store {value.typed}, ptr {self}, align {BYTES[value.element]}")
 
     def load_atomic(self) -> Value:
-        return self.made(f"load atomic i64, ptr {self} seq_cst, align 8", I64)
+        return self.code.value(I64, 1, f"load atomic i64, ptr {self} seq_cst, align 8")
 
     def atomic(self, operation: str, operand: Operand) -> Value:
         """Apply an atomic operation to the word at this pointer, and return its old value."""
-        return self.made(f"atomicrmw {operation} ptr {self}, i64 {operand} seq_cst", I64)
+        return self.code.value(I64, 1, f"atomicrmw {operation} ptr {self}, i64 {operand} seq_cst")
 
 
 Operand = Value | float
@@ -293,7 +295,7 @@ class Cell:
     @property
     def value(self) -> Value:
         text = f"load {type_of(self.element, self.lanes)}, ptr {self._place}"
-        return self._place.made(text, self.element, self.lanes)
+        return self._place.code.value(self.element, self.lanes, text)
 
     def set(self, value: Operand) -> None:
         code = self._place.code
@@ -340,6 +342,8 @@ class Routine:
         self._entry: list[str] = []
         self._lines: list[str] = []
         self._count = 0
+        # The results of the pure instructions that are sure to have run, by their text.
+        self._computed: dict[str, Value] = {}
 
     def text(self) -> str:
         parameters = ", ".join(each.typed for each in self.parameters)
@@ -358,6 +362,12 @@ class Routine:
         name = f"%{self._fresh()}"
         self._lines.append(f"{name} = {text}")
         return Value(self, element, lanes, name)
+
+    def pure(self, element: str, lanes: int, text: str) -> Value:
+        """Emit an instruction that depends only on its operands, unless the same one has run."""
+        if (found := self._computed.get(text)) is None:
+            found = self._computed[text] = self.value(element, lanes, text)
+        return found
 
     def number(self, number: float, element: str = I64) -> Value:
         if element in (DOUBLE, FLOAT):
@@ -431,6 +441,15 @@ class Routine:
     def _begin(self, label: str) -> None:
         self.emit(f"{label}:")
 
+    @contextmanager
+    def _conditional(self, label: str) -> Iterator[None]:
+        """Begin code that may not run, so that no code after the `with` reuses its values."""
+        self._begin(label)
+        before = len(self._computed)
+        yield
+        while len(self._computed) > before:
+            self._computed.popitem()
+
     def give(self, result: Operand | None = None) -> None:
         """Emit a return. More code may follow, as after a return inside `when`."""
         if result is not None and not isinstance(result, Value):
@@ -449,8 +468,8 @@ class Routine:
         labels, after = (self._fresh(), self._fresh()), self._fresh()
         self.emit(f"br {condition.typed}, label %{labels[0]}, label %{labels[1]}")
         for label, side in zip(labels, (then, otherwise), strict=True):
-            self._begin(label)
-            side()
+            with self._conditional(label):
+                side()
             self.emit(f"br label %{after}")
         self._begin(after)
 
@@ -459,8 +478,8 @@ class Routine:
         """Make the code inside the `with` run only if the condition holds."""
         inside, after = self._fresh(), self._fresh()
         self.emit(f"br {condition.typed}, label %{inside}, label %{after}{f', {_RARELY}' * rarely}")
-        self._begin(inside)
-        yield
+        with self._conditional(inside):
+            yield
         self.emit(f"br label %{after}")
         self._begin(after)
 
@@ -479,8 +498,8 @@ class Routine:
             self._begin(following)
 
         self.emit(f"br label %{top}")
-        self._begin(top)
-        yield go_on_if
+        with self._conditional(top):
+            yield go_on_if
         self.module.declarations["!0"] = '!0 = distinct !{!0, !{!"llvm.loop.unroll.disable"}}'
         self.emit(f"br label %{top}{'' if unroll else ', !llvm.loop !0'}")
         self._begin(after)

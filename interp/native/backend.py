@@ -41,7 +41,7 @@ from chad.interp.reference import Reference
 from chad.interp.sizes import given_sizes
 from chad.interp.vector.plans import static_parameters
 from chad.lang import ir
-from chad.lang.ad.frontend import deep_recursion
+from chad.lang.compiling import compiling
 from chad.lang.errors import NOWHERE, Location, Raises
 
 _KERNELS_KEPT = 64
@@ -75,7 +75,7 @@ class Native:
         leaves = list(map(_plain, self.function.parameters, arguments))
         results: list[Any] | None = self.entry(leaves)(*leaves)
         if results is None:  # a size overflowed; see `passes.wrapping`
-            with deep_recursion(NOWHERE):
+            with compiling(NOWHERE):
                 typed = map(
                     np.asarray, leaves, (each.dtype.numpy for each in self.function.parameters)
                 )
@@ -110,7 +110,7 @@ class Native:
 
     def notes(self, arguments: Sequence[Any]) -> list[tuple[Location, str]]:
         """Describe how each loop runs for these arguments, for `--explain`."""
-        with deep_recursion(NOWHERE):
+        with compiling(NOWHERE):
             plan = kernel.schedule_function(self.function, self._classes(arguments), self.host)
             return notes.describe_loops(self.function, plan.function, plan.schedule, self.threads)
 
@@ -141,7 +141,7 @@ class Native:
         host, places = self.host, {each: at for at, each in enumerate(self._locations)}
 
         def make() -> Compiled:
-            with deep_recursion(NOWHERE):
+            with compiling(NOWHERE):
                 plan = kernel.schedule_function(self.function, dict(classes), host, careful)
                 made = kernel.write_kernel(plan)
             failures = [

@@ -38,7 +38,7 @@ class Effort(enum.IntEnum):
     LEAST = 0  # takes linear time, and keeps no value in a register for long
     REGISTERS = 1  # for code that is already written as it should run
     USUAL = 2
-    PACKING = 3  # also packs unrolled scalar code into vectors, which can be slow to compile
+    PACKING = 3  # all of LLVM's passes, which pack unrolled scalar code into vectors
 
 
 def _machine(host: Host, effort: Effort) -> Any:
@@ -73,17 +73,27 @@ def object_code(text: str, host: Host, effort: Effort = Effort.USUAL) -> bytes:
         # With AVX-512, this pass of LLVM 20 fails an assertion on some code, and ends the process.
         options.slp_vectorization = effort is Effort.PACKING and llvm.llvm_version_info[0] > 20
         passes = llvm.create_pass_builder(machine, options)
-        chosen = _few_passes() if effort < Effort.USUAL else passes.getModulePassManager()
+        chosen = passes.getModulePassManager() if effort is Effort.PACKING else _few_passes(effort)
         chosen.run(module, passes)
         return bytes(machine.emit_object(module))
 
 
-def _few_passes() -> Any:
+def _few_passes(effort: Effort) -> Any:
+    """Return the passes that our code gains from. LLVM's usual ones take five times as long.
+
+    We have already merged common subexpressions, lifted invariants and chosen the lanes.
+    """
     passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
     passes.add_sroa_pass()
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
     passes.add_loop_rotate_pass()
+    if effort is Effort.USUAL:  # unrolling lets a small array move to registers
+        passes.add_loop_unroll_pass()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
     return passes
 
 

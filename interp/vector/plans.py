@@ -21,7 +21,7 @@ from chad.interp.numpy.kernels import IN_PLACE, VIEWS
 from chad.interp.vector.graph import NotANumber, Region, walk
 from chad.interp.vector.vectorise import Choices, Overflow, Vectoriser
 from chad.lang import ir, limits
-from chad.lang.ad.frontend import deep_recursion
+from chad.lang.compiling import compiling
 from chad.lang.errors import NOWHERE
 from chad.lang.ir.ownership import Ownership
 
@@ -135,7 +135,7 @@ class Plan:
         """Vectorise the function, again with more loops in chunks until its temporaries fit."""
         target = self._planner.target
         choices = Choices(careful, target.columns_first, self._capacities, target.split)
-        with deep_recursion(NOWHERE):
+        with compiling(NOWHERE):
             while True:
                 vectoriser = Vectoriser(choices, self._planner.ownership)
                 region = vectoriser.function(self._planner.function, self._shapes, self._known)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections import ChainMap
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib import resources
 from pathlib import Path
 
-from chad.lang import ir, limits, recursion
+from chad.lang import ir, limits
 from chad.lang.ad import ascription, syntax
 from chad.lang.ad.elaborate import Elaborator, Environment
 from chad.lang.ad.modules import Loader, Module
@@ -33,40 +33,34 @@ from chad.lang.arrays.values import (
     payloads,
     shape_of,
 )
+from chad.lang.compiling import compiling
 from chad.lang.errors import CompileError, Location, Source
 from chad.lang.ir import F32, F64, I64, REAL, Atom, DType, Var
 from chad.lang.ir.builder import Builder
 
 
-@contextmanager
-def deep_recursion(location: Location) -> Iterator[None]:
-    """Raise the recursion limit for a pass that recurses on the nesting of the source.
-
-    If even that limit is reached, report that the source at `location` is nested too deeply.
-    """
-    try:
-        with recursion.RAISED_LIMIT:
-            yield
-    except RecursionError:
-        raise limits.too_deep(location) from None
-
-
 @cache
 def prelude() -> Module:
     """Return the module of prelude.ad, the part of the library that is written in .ad."""
+    return Loader({*BUILTINS, *HELPERS, *NUMBERS}).read(_prelude_source(), Path())
+
+
+def _prelude_source() -> Source:
     text = resources.files("chad.lang.ad").joinpath("prelude.ad").read_text(encoding="utf-8")
-    return Loader({*BUILTINS, *HELPERS, *NUMBERS}).read(Source("prelude.ad", text), Path())
+    return Source("prelude.ad", text)
 
 
 @cache
 def library_names() -> frozenset[str]:
-    return frozenset({*BUILTINS, *NUMBERS, *prelude().definitions})
+    """Return the names that every module has. This needs no parser, which is slow to build."""
+    written = re.findall(r"^def (\w+)", _prelude_source().text, re.MULTILINE)
+    return frozenset({*BUILTINS, *NUMBERS, *written})
 
 
 def load(origin: Path | Source) -> Module:
     """Parse and check a file or a text, and all that it imports."""
     loader = Loader(library_names())
-    with deep_recursion(Location(Source(str(origin)) if isinstance(origin, Path) else origin)):
+    with compiling(Location(Source(str(origin)) if isinstance(origin, Path) else origin)):
         main = loader.load(origin) if isinstance(origin, Path) else loader.read(origin, Path())
     for module in loader.modules:
         for name in module.definitions:
@@ -81,7 +75,7 @@ def signature(module: Module, name: str) -> str:
     called.
     """
     definition = module.definitions[name]
-    with deep_recursion(definition.location):
+    with compiling(definition.location):
         result = str(definition.result or "_")
         if all(_can_stand_in(each.type) for each in definition.parameters):
             value = _check_alone(module, definition)[1]
@@ -165,7 +159,7 @@ def finish(builder: Builder, value: Value) -> tuple[types.Type, ir.Function]:
 def _elaborate(module: Module, definition: syntax.Definition, real: DType) -> tuple[Builder, Value]:
     """Elaborate a `def` until its types settle. See Note [Loose types] in `values`."""
     hints: dict[Site, DType] = {}
-    with deep_recursion(definition.location):
+    with compiling(definition.location):
         while True:
             before = dict(hints)
             context, names = _start_function(definition, real, hints)

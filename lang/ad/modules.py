@@ -16,7 +16,6 @@ from typing import TypeVar
 
 from chad.lang import limits
 from chad.lang.ad import syntax
-from chad.lang.ad.parser import parse
 from chad.lang.arrays import types
 from chad.lang.decoding import text_of
 from chad.lang.errors import CompileError, Location, Source, counted, suggestion
@@ -128,6 +127,8 @@ class Loader:
     def read(self, source: Source, folder: Path) -> Module:
         """Parse a source, load its imports relative to `folder`, and check its names."""
         module, imports = Module(source), []
+        from chad.lang.ad.parser import parse  # a Python function never needs lark
+
         for item in parse(source):
             if isinstance(item, syntax.Import):
                 imports.append(item)

@@ -34,12 +34,6 @@ def _parser(verbatim: bool = False) -> lark.Lark:
     return lark.Lark(grammar, parser="lalr", propagate_positions=True)
 
 
-@cache
-def keywords() -> frozenset[str]:
-    spellings = (terminal.pattern.value for terminal in _parser().terminals)
-    return frozenset(word for word in spellings if word.isalpha())
-
-
 def _check_limits(source: Source) -> None:
     """Refuse a source that is too long, or whose brackets nest too deeply, before it is parsed."""
     text, depth = source.text, 0

@@ -10,6 +10,12 @@ from chad.lang.errors import Location
 if TYPE_CHECKING:
     from chad.lang.arrays.types import Type
 
+# The reserved words of the grammar. Asking the parser for them would mean building it.
+KEYWORDS = frozenset(
+    {"accum", "adjoint", "and", "assert", "def", "else", "fn", "for", "if", "import", "let", "loop"}
+    | {"match", "not", "or", "scan", "type", "while", "with"}
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Node:

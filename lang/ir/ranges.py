@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 
 from chad.lang.ir import I64, Apply, Atom, Const, Var, in_order
 
@@ -18,32 +19,40 @@ Monomial = tuple[Var, ...]
 _MOST_TERMS = 12
 _PROOF_STEPS = 200
 _SAFE_COEFFICIENT = 1 << 31
+_SERIAL = attrgetter("serial")
 
 
 class Polynomial:
     __slots__ = ("terms",)
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
-        self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
+        self.terms = terms  # no factor is 0
+
+    def plus(self, other: Polynomial, times: int) -> Polynomial:
+        """Return `self + times * other`."""
+        terms = self.terms.copy()
+        for monomial, factor in other.terms.items():
+            if total := terms.get(monomial, 0) + times * factor:
+                terms[monomial] = total
+            else:
+                terms.pop(monomial, None)
+        return Polynomial(terms)
 
     def __add__(self, other: Polynomial | int) -> Polynomial:
-        terms = dict(self.terms)
-        for monomial, factor in ({(): other} if isinstance(other, int) else other.terms).items():
-            terms[monomial] = terms.get(monomial, 0) + factor
-        return Polynomial(terms)
+        return self.plus(_ONE, other) if isinstance(other, int) else self.plus(other, 1)
 
     def __neg__(self) -> Polynomial:
         return Polynomial({monomial: -factor for monomial, factor in self.terms.items()})
 
     def __sub__(self, other: Polynomial | int) -> Polynomial:
-        return self + -other
+        return self.plus(_ONE, -other) if isinstance(other, int) else self.plus(other, -1)
 
     def __mul__(self, other: Polynomial) -> Polynomial:
         terms: dict[Monomial, int] = defaultdict(int)
         for left, a in self.terms.items():
             for right, b in other.terms.items():
                 terms[tuple(in_order(left + right))] += a * b
-        return Polynomial(terms)
+        return Polynomial({monomial: factor for monomial, factor in terms.items() if factor})
 
     @property
     def key(self) -> frozenset[tuple[Monomial, int]]:
@@ -59,7 +68,13 @@ class Polynomial:
 
     @property
     def constant(self) -> int | None:
-        return None if self.degree else self.terms.get((), 0)
+        terms = self.terms
+        return terms.get(()) if len(terms) == 1 else None if terms else 0
+
+    @property
+    def newest(self) -> Var:
+        """The unknown that was made last. Each monomial lists its own by age."""
+        return max([monomial[-1] for monomial in self.terms if monomial], key=_SERIAL)
 
     def split(self, unknown: Var) -> tuple[Polynomial, Polynomial]:
         """Return `slope` and `rest` such that this polynomial is `slope * unknown + rest`."""
@@ -73,7 +88,7 @@ class Polynomial:
         return Polynomial(slope), Polynomial(rest)
 
 
-_NOUGHT = Polynomial({})
+_NOUGHT, _ONE = Polynomial({}), Polynomial({(): 1})
 
 
 @dataclass(eq=False, slots=True)
@@ -103,15 +118,14 @@ class Ranges:
         self._upper: dict[Var, list[Bound]] = defaultdict(list)
         self._one_of: dict[Var, tuple[Polynomial, Polynomial]] = {}
         self._small: set[Var] = set()
+        self._within: set[tuple[Atom, Atom]] = set()  # the indices proved in bounds, with sizes
         self._steps = 0
 
     def polynomial(self, atom: Atom) -> Polynomial:
-        if atom not in self._polynomials:
-            terms: dict[Monomial, int] = (
-                {(): atom.value} if isinstance(atom, Const) else {(atom,): 1}
-            )
-            self._polynomials[atom] = Polynomial(terms)
-        return self._polynomials[atom]
+        if (found := self._polynomials.get(atom)) is None:
+            found = _NOUGHT + atom.value if isinstance(atom, Const) else Polynomial({(atom,): 1})
+            self._polynomials[atom] = found
+        return found
 
     def combine(self, op: Apply) -> Polynomial | None:
         """Return the polynomial of a sum or product of integers, or None if it is too big."""
@@ -150,6 +164,7 @@ class Ranges:
     def declare_index(self, index: Var, bound: Atom) -> None:
         self.declare_size(index)
         self._upper[index].append(Bound(self.polynomial(bound) - 1))
+        self._within.add((index, bound))
 
     def declare_polynomial(self, result: Var, polynomial: Polynomial) -> None:
         self._polynomials[result] = polynomial
@@ -191,9 +206,14 @@ class Ranges:
         return self._prove(nonnegative, here)
 
     def proves_within(self, index: Atom, size: Atom, here: bool = False) -> bool:
+        if (index, size) in self._within:
+            return True
         position = self.polynomial(index)
         room = self.polynomial(size) - position - 1
-        return self.proves(position, here) and self.proves(room, here)
+        proved = self.proves(position, here) and self.proves(room, here)
+        if proved and not here:
+            self._within.add((index, size))
+        return proved
 
     def _prove(self, claim: Polynomial, here: bool) -> bool:
         if (constant := claim.constant) is not None:
@@ -201,15 +221,21 @@ class Ranges:
         self._steps -= 1
         if self._steps < 0:
             return False
-        newest = in_order(claim.unknowns)[-1]
+        newest = claim.newest
         slope, rest = claim.split(newest)
-        for sign, bounds in ((slope, self._lower), (-slope, self._upper)):
-            known = bounds.get(newest, [])
+        times = slope.constant
+
+        def holds_at(value: Polynomial) -> bool:
+            return self._prove(rest.plus(value, times) if times else slope * value + rest, here)
+
+        for sign, bounds in ((1, self._lower), (-1, self._upper)):
+            if not (known := bounds.get(newest)) or (times and sign * times < 0):
+                continue
             tried = known[:2] + known[2:][-6:]
             usable = [bound.value for bound in tried if here or not bound.local]
-            if usable and self._prove(sign, here):
-                if any(self._prove(slope * value + rest, here) for value in usable):
+            if usable and (times or self._prove(slope if sign > 0 else -slope, here)):
+                if any(map(holds_at, usable)):
                     return True
                 break
         cases = self._one_of.get(newest)
-        return cases is not None and all(self._prove(slope * case + rest, here) for case in cases)
+        return cases is not None and all(map(holds_at, cases))

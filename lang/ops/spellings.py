@@ -76,7 +76,7 @@ class CythonSpecial:
 
 @dataclass(frozen=True)
 class Written:
-    """A function in an .ad file of `interp/native/passes/`, which is inlined where it is used."""
+    """A function in `interp/native/passes/routines/`, which is inlined where it is used."""
 
     file: str
     name: str

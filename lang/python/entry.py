@@ -13,9 +13,10 @@ from typing import Any
 
 from chad.lang import ir, limits, nested
 from chad.lang.ad import frontend, syntax
-from chad.lang.ad.parser import keywords
+from chad.lang.ad.syntax import KEYWORDS
 from chad.lang.arrays import types
 from chad.lang.arrays.values import UNIT, Compound, Context, Site, Tensor, Value, tuple_of
+from chad.lang.compiling import compiling
 from chad.lang.errors import CompileError, Location
 from chad.lang.ir import F64, I64, Atom, Var
 from chad.lang.ir.builder import Builder
@@ -89,7 +90,7 @@ def read(call: Call, changing: set[Hashable]) -> Reading:
     `changing` has the keys of the global floats that are to be inputs, and not constants.
     """
     known = _Knowledge(changing)
-    with frontend.deep_recursion(call.location):
+    with compiling(call.location):
         while True:
             before = dict(known.hints), dict(known.same)
             try:
@@ -156,7 +157,7 @@ class _Try:
         name = next(
             each
             for k in itertools.count(1)
-            if (each := f"{name}{k if k > 1 else ''}") not in self.taken and each not in keywords()
+            if (each := f"{name}{k if k > 1 else ''}") not in self.taken and each not in KEYWORDS
         )
         self.taken.add(name)
         return name
@@ -312,7 +313,7 @@ def _labels(keys: Sequence[Hashable]) -> tuple[str, ...]:
     names = [
         each
         for each in keys
-        if isinstance(each, str) and each == spelled(each) and each not in keywords()
+        if isinstance(each, str) and each == spelled(each) and each not in KEYWORDS
     ]
     return tuple(names) if len(names) == len(keys) else ()
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from lark import ParseTree, Token
 
-from chad.lang.ad.frontend import deep_recursion
 from chad.lang.ad.parser import verbatim_tree
+from chad.lang.compiling import compiling
 from chad.lang.errors import CompileError, Error, Location, Source
 from chad.lang.text import comments, style
 from chad.lang.text.layout import WIDTH, Document, Remark, group, indent, render, text
@@ -29,7 +29,7 @@ _LISTS = ("params", "types", "patterns", "indices")
 def format_source(source: Source) -> str:
     """Return the source in the standard layout, after checking that its meaning is unchanged."""
     tree = verbatim_tree(source)
-    with deep_recursion(Location(source)):
+    with compiling(Location(source)):
         result = render(_Formatter(source.text).file(tree))
     if result != source.text and not _says_the_same(source, tree, Source(source.name, result)):
         message = "formatting would change this program, so it is left alone; this is a bug in chad"

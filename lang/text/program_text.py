@@ -15,7 +15,7 @@ from functools import partial
 from chad.lang import ir
 from chad.lang.ad import syntax
 from chad.lang.ad.frontend import library_names
-from chad.lang.ad.parser import keywords
+from chad.lang.ad.syntax import KEYWORDS
 from chad.lang.arrays import types
 from chad.lang.arrays.types import Program, Type
 from chad.lang.ir import Atom, Var
@@ -41,7 +41,7 @@ class _ProgramPrinter:
         self.program = program
         parameters, body = program.parameters, program.function.body
         fixed = {name for each in parameters for name in (each.name, *types.size_names(each.type))}
-        self.namer = Namer({*library_names(), *keywords(), "std", "_"}, fixed)
+        self.namer = Namer({*library_names(), *KEYWORDS, "std", "_"}, fixed)
         self.inputs: dict[Atom, Phrase] = {}
         self.printer = Printer(body, self.namer, self.inputs.__getitem__)
         self.lines: list[Phrase] = []

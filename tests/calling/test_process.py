@@ -1,6 +1,7 @@
 """chad among the other things in a process: threads, containers, and systems without JITLink."""
 
 import copy
+import gc
 import pickle
 import platform
 import sys
@@ -17,33 +18,46 @@ import chad
 from chad._calling.options import default_threads
 from chad.interp.native import runtime
 from chad.interp.native.host import this_host
-from chad.lang import machine, recursion
+from chad.lang import compiling, machine
 
 
 def test_the_last_thread_to_finish_compiling_lowers_the_recursion_limit():
     usual, entered, may_leave = sys.getrecursionlimit(), threading.Event(), threading.Event()
 
     def compile_():
-        with recursion.RAISED_LIMIT:
+        with compiling.RECURSION_LIMIT:
             entered.set()
             may_leave.wait()
 
     (first := threading.Thread(target=compile_)).start()
     entered.wait()
-    with recursion.RAISED_LIMIT:
+    with compiling.RECURSION_LIMIT:
         may_leave.set()
         first.join()
-        assert sys.getrecursionlimit() == recursion.FRAMES
+        assert sys.getrecursionlimit() == compiling.FRAMES
     assert sys.getrecursionlimit() == usual
 
 
 def test_a_recursion_limit_that_the_program_sets_meanwhile_is_kept():
     usual = sys.getrecursionlimit()
-    with recursion.RAISED_LIMIT:
+    with compiling.RECURSION_LIMIT:
         sys.setrecursionlimit(50_000)
     found = sys.getrecursionlimit()
     sys.setrecursionlimit(usual)
     assert found == 50_000
+
+
+@pytest.mark.parametrize("usual", [(700, 10, 10), (0, 3, 4), (10**7, 5, 6)])
+def test_the_garbage_collector_runs_seldom_only_while_compiling(usual):
+    before = gc.get_threshold()
+    gc.set_threshold(*usual)
+    usual = gc.get_threshold()
+    with compiling.COLLECTION_THRESHOLD:
+        during = gc.get_threshold()[0]
+    after = gc.get_threshold()
+    gc.set_threshold(*before)
+    assert during == (usual[0] and max(usual[0], compiling.OBJECTS_PER_COLLECTION))
+    assert after == usual
 
 
 def test_first_calls_of_a_process_on_several_threads(tmp_path):

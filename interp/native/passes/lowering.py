@@ -2,22 +2,19 @@
 
 Short loops are unrolled, so that their arrays become scalars. These forms become loops, which get
 lanes and threads like any others: each `Sweep` but a long `max` or `min`, a `Call` on a small
-matrix, a primitive that is written in .ad, and an `Add` of a whole array.
+matrix, a primitive that has a routine, and an `Add` of a whole array.
 """
 
 from __future__ import annotations
 
-import functools
+import importlib
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from importlib import resources
 
 from chad.interp.failures import OUT_OF_BOUNDS, failure_of
+from chad.interp.native.passes import routines
 from chad.lang import ir
-from chad.lang.ad import frontend
-from chad.lang.errors import Source
 from chad.lang.ir import ONE, ZERO, Atom, Const, Statement, Var, constant
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.regions import Steps
@@ -29,7 +26,6 @@ from chad.lang.ops.records import ArrayOperation
 from chad.lang.ops.spellings import Formula, Written
 from chad.lang.ops.sweeps import SWEEPS
 from chad.simplify.dead_code import remove_dead_code
-from chad.simplify.drafting import each_statement
 from chad.simplify.driver import simplify
 from chad.simplify.fusion import fuse_repeats
 
@@ -70,14 +66,6 @@ def _replayed(
     return remove_dead_code(builder.finish(kind(builder, values=values).block(function.body)))
 
 
-@functools.cache
-def _routine(routine: Written, dtype: ir.DType) -> ir.Function:
-    """Compile a function of an .ad file in this folder, with `dtype` as its `Number`."""
-    text = (resources.files(__package__) / f"{routine.file}.ad").read_text("utf-8")
-    module = frontend.load(Source(f"<{routine.file}>", f"{text}type Number = {dtype};"))
-    return remove_dead_code(frontend.elaborate(module, routine.name).function)
-
-
 class _Lowering(Replay):
     def _emit(self, statement: Statement) -> Sequence[Atom]:
         op = statement.op
@@ -103,15 +91,20 @@ class _Lowering(Replay):
         return super()._emit(statement)
 
     def _inline(self, statement: Statement, routine: Written, given: Sequence[Atom]) -> list[Atom]:
-        function = _routine(routine, given[0].dtype)
-        values: dict[Atom, Atom] = dict(zip(function.parameters, given, strict=True))
-        for parameter, argument in zip(function.parameters, given, strict=True):
-            values.update(
-                zip(parameter.shape, map(self.builder.length, argument.shape), strict=True)
-            )
-        body = each_statement(
-            function.body, lambda each: [replace(each, location=statement.location)]
-        )
+        """Emit a routine apart, and then lower it here, which unrolls its short loops."""
+        sizes: dict[Atom, Atom] = {
+            size: Var(ir.I64) for each in given for size in each.shape if isinstance(size, Var)
+        }
+        parameters = [
+            Var(each.dtype, tuple(sizes.get(it, it) for it in each.shape)) for each in given
+        ]
+        apart = Builder(parameters)
+        apart.location = statement.location
+        home = importlib.import_module(f"{routines.__name__}.{routine.file}")
+        result = getattr(home, routine.name)(*(Term(apart, each) for each in parameters))
+        values: dict[Atom, Atom] = dict(zip(parameters, given, strict=True))
+        values |= {own: self.builder.length(size) for size, own in sizes.items()}
+        body = remove_dead_code(apart.finish([result.atom])).body
         return _Lowering(self.builder, values=values).block(body)
 
     def _add_elements(self, accumulator: Var, indices: list[Atom], op: ir.Add) -> None:

@@ -167,7 +167,7 @@ def _invoke(module: Module) -> None:
     own, arguments, count = code.parameters
     table = _Table(_Array.of(own).link("data"))
     _insist(count.equals(table["count"]))
-    inputs = own.made(f"alloca i64, {table['words'].typed}")
+    inputs = code.value(POINTER, 1, f"alloca i64, {table['words'].typed}")
     _read_arguments(arguments, count, table.place("guards"), inputs)
 
     results = code.call("PyList_New", POINTER, table["results"])
@@ -211,7 +211,7 @@ def call_python(function: Value, words: Sequence[Value]) -> Value:
     declarations[name] = f'@{name} = internal constant [{count + 1} x i8] c"{"L" * count}\\00"'
     declarations["call"] = "declare ptr @PyObject_CallFunction(ptr, ptr, ...)"
     given = ", ".join(each.typed for each in (function, code.symbol(name), *words))
-    return function.made(f"call ptr (ptr, ptr, ...) @PyObject_CallFunction({given})")
+    return code.value(POINTER, 1, f"call ptr (ptr, ptr, ...) @PyObject_CallFunction({given})")
 
 
 @contextmanager

@@ -12,7 +12,9 @@ import functools
 import inspect
 import linecache
 import os
+import re
 import sys
+import unicodedata
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -123,13 +125,23 @@ def _find(
 
 def _functions_at(tree: ast.Module, line: int, lambdas: bool) -> list[FunctionNode]:
     """List the lambdas or the `def`s that start at a line, with outer ones before inner ones."""
+    around: list[ast.AST] = [tree]
+    for node in around:
+        children = ast.iter_child_nodes(node)
+        around += [
+            it for it in children if _first_line(it) <= line <= getattr(it, "end_lineno", line)
+        ]
     return [
         each
-        for each in ast.walk(tree)
+        for each in around
         if isinstance(each, FunctionNode)
         and isinstance(each, ast.Lambda) == lambdas
-        and (*getattr(each, "decorator_list", ()), each)[0].lineno == line
+        and _first_line(each) == line
     ]
+
+
+def _first_line(node: ast.AST) -> int:
+    return getattr((*getattr(node, "decorator_list", ()), node)[0], "lineno", 0)
 
 
 def _without_lines(code: CodeType) -> CodeType:
@@ -169,7 +181,9 @@ def _compiled(
 
 @functools.lru_cache(32)
 def _parsed(filename: str, text: str) -> File:
-    _mangle_private_names(tree := _parse(text))
+    tree = _parse(text)
+    if re.search(r"\b__(?!\w*__\b)", unicodedata.normalize("NFKC", text)):  # as Python reads names
+        _mangle_private_names(tree)
     return File(Source(filename, text), tree)
 
 
