@@ -18,14 +18,18 @@ _Result = TypeVar("_Result")
 
 def each_block(block: Block, change: Callable[[Block], Block]) -> Block:
     """Apply `change` to the block and to every block inside it, the innermost first."""
-    inner = (each.map_blocks(lambda child: each_block(child, change)) for each in block.statements)
-    return change(block.with_statements(inner))
+
+    def visit(own: Block) -> Block:
+        return change(own.with_statements([each.map_blocks(visit) for each in own.statements]))
+
+    return visit(block)
 
 
 def each_statement(block: Block, change: Callable[[Statement], Iterable[Statement]]) -> Block:
     """Replace each statement with those that `change` returns for it, the innermost first."""
     return each_block(
-        block, lambda own: own.with_statements(new for old in own.statements for new in change(old))
+        block,
+        lambda own: own.with_statements([new for old in own.statements for new in change(old)]),
     )
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from chad.lang.ir import Block, Function, blocks
+from chad.lang.ir import Block, Derivative, Function, blocks
 from chad.lang.ir.rebuild import rebuild
 from chad.simplify.accumulators import dissolve_accumulators, sum_fixed_adds
 from chad.simplify.dead_code import remove_dead_code
@@ -40,7 +40,7 @@ def simplify(
 
     `trace` is called after each rewrite that applies, with its name and the function that it left.
     """
-    function = fold(function)
+    function = remove_dead_code(function)
     for _ in range(_MOST_ROUNDS):
         start = function
         for rewrite in rewrites:
@@ -50,6 +50,8 @@ def simplify(
                 if trace:
                     trace(rewrite.__name__, function)
         if function is start:
+            if any(isinstance(each.op, Derivative) for each in start.body.walk()):
+                return start  # expanding the derivative will build it all again
             # Dropping dead code can give the builder more to fold.
             function = fold(start)
             if _weight(function.body) >= _weight(start.body):

@@ -10,8 +10,9 @@ and it does not mix scalars with vectors, which is most of what this back end do
 from __future__ import annotations
 
 import operator
+import re
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -311,9 +312,19 @@ class Module:
     routines: dict[str, Routine] = field(default_factory=dict)
     declarations: dict[str, str] = field(default_factory=dict)
 
-    def text(self) -> str:
-        outside = [text for name, text in self.declarations.items() if name not in self.routines]
-        return "\n".join([*outside, *(each.text() for each in self.routines.values())])
+    def text(self, piece: Collection[Routine] | None = None) -> str:
+        """Return the whole module, or a piece of it that is linked with the others later.
+
+        A piece has its own copy of each routine that it inlines.
+        """
+        lines = [text for name, text in self.declarations.items() if name not in self.routines]
+        defined = [each.text(piece is None) for each in piece or self.routines.values()]
+        missing = {name: it for name, it in self.routines.items() if piece and it not in piece}
+        for text in defined:  # which grows
+            for name in re.findall(r"@([\w.]+)", text):
+                if routine := missing.pop(name, None):
+                    defined.append(routine.text(True) if routine.inlined else routine.declaration)
+        return "\n".join([*lines, *defined])
 
 
 class Routine:
@@ -339,16 +350,35 @@ class Routine:
         ]
         self.attributes = "nounwind"
         self.fuses = False  # whether a multiply and an add may fuse
+        self.packs = False  # whether it has unrolled scalar code that is worth packing into vectors
+        self.length = 0  # in instructions, with those of the routines that it inlines
         self._entry: list[str] = []
         self._lines: list[str] = []
         self._count = 0
         # The results of the pure instructions that are sure to have run, by their text.
         self._computed: dict[str, Value] = {}
 
-    def text(self) -> str:
+    @property
+    def inlined(self) -> bool:
+        return "alwaysinline" in self.attributes
+
+    @property
+    def body(self) -> str:
+        return "\n".join([*self._entry, *self._lines])
+
+    @property
+    def declaration(self) -> str:
+        return f"declare hidden {self._head}"
+
+    @property
+    def _head(self) -> str:
         parameters = ", ".join(each.typed for each in self.parameters)
-        head = f"define {'internal ' * self.private}{self.result} @{self.name}({parameters})"
-        return "\n".join([f"{head} {self.attributes} {{", *self._entry, *self._lines, "}"])
+        return f"{self.result} @{self.name}({parameters}) {self.attributes}"
+
+    def text(self, alone: bool) -> str:
+        """Return its definition. `alone` says that no other piece of the module calls it."""
+        linkage = ("internal " if alone else "hidden ") * self.private
+        return f"define {linkage}{self._head} {{\n{self.body}\n}}"
 
     def emit(self, line: str) -> None:
         self._lines.append(line)
@@ -361,6 +391,7 @@ class Routine:
         """Emit an instruction, and return its result as a value of the given type."""
         name = f"%{self._fresh()}"
         self._lines.append(f"{name} = {text}")
+        self.length += 1
         return Value(self, element, lanes, name)
 
     def pure(self, element: str, lanes: int, text: str) -> Value:
@@ -425,6 +456,8 @@ class Routine:
             takes = ", ".join(each.type for each in given)
             declaration = f"declare {'noalias ' * fresh}{gives} @{callee}({takes}) {attributes}"
             self.module.declarations.setdefault(callee, declaration)
+            if (own := self.module.routines.get(callee)) and own.inlined:
+                self.length += own.length
             callee = self.symbol(callee)
         text = f"call {flags} {gives} {callee}({', '.join(each.typed for each in given)})"
         if gives == "void":

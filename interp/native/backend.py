@@ -13,7 +13,7 @@ compiled in these stages:
   tuning      adds to one place are merged, and rows that are read often are copied
   schedule    each `for` gets lanes, threads, both or neither
   kernel      LLVM's assembly is written, by `statements`, `loops` and `tasks`
-  host        LLVM turns that into object code
+  pieces      LLVM turns that into object code, on several threads
 """
 
 from __future__ import annotations
@@ -22,17 +22,17 @@ import os
 import threading
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, fields
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from chad.interp.blas_threads import ONE_THREAD
 from chad.interp.failures import BUILT_IN_RAISES, Failure
-from chad.interp.native import kernel, runtime
+from chad.interp.native import kernel, pieces, runtime
 from chad.interp.native.codegen.optimism import FOUND_NAN
 from chad.interp.native.codegen.statements import WRAPPED
-from chad.interp.native.host import Compiled, Loaded, cached, object_code, this_host
+from chad.interp.native.host import Compiled, Loaded, cached, this_host
 from chad.interp.native.passes import notes
 from chad.interp.native.passes.size_classes import SizeClass
 from chad.interp.native.runtime import calls
@@ -158,7 +158,9 @@ class Native:
                 sorted(made.libraries),
                 bool(made.schedule.threaded or made.libraries),
             )
-            return facts, object_code(made.module.text(), host, plan.effort)
+            needed = sorted(made.libraries & runtime.LIBRARIES.keys())
+            beside = [partial(runtime.prepared, name) for name in needed]
+            return facts, pieces.object_codes(made.module, plan.effort, self.threads, beside)
 
         description = f"{self._text} {[each for _, each in classes]} {careful}"
         (failures, libraries, threaded), code = cached(description, host, make)

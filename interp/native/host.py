@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import ctypes
 import enum
 import functools
 import itertools
-import json
+import marshal
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import llvmlite
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 
 from chad.interp import cache
 from chad.interp.native.assembly import Host as Host
 
-Compiled = tuple[Any, bytes]  # facts about the code, which JSON can hold, and the object code
+# Facts about the code, as plain data, and the object code of each of its pieces.
+Compiled = tuple[Any, list[bytes]]
 
 
 @functools.cache
@@ -54,10 +57,9 @@ def cached(description: object, host: Host, make: Callable[[], Compiled]) -> Com
     """Return compiled code from the disk cache, or else call `make` and store its result."""
     key = cache.key_of(llvmlite.__version__, _linker().is_jit_link, host, description)
     if (stored := cache.read(key)) is None:
-        facts, code = make()
-        cache.write(key, stored := json.dumps(facts).encode() + b"\n" + code)
-    line, _, code = stored.partition(b"\n")
-    return json.loads(line), code
+        cache.write(key, stored := marshal.dumps(make()))
+    found: Compiled = marshal.loads(stored)
+    return found
 
 
 def object_code(text: str, host: Host, effort: Effort = Effort.USUAL) -> bytes:
@@ -74,8 +76,26 @@ def object_code(text: str, host: Host, effort: Effort = Effort.USUAL) -> bytes:
         options.slp_vectorization = effort is Effort.PACKING and llvm.llvm_version_info[0] > 20
         passes = llvm.create_pass_builder(machine, options)
         chosen = passes.getModulePassManager() if effort is Effort.PACKING else _few_passes(effort)
-        chosen.run(module, passes)
-        return bytes(machine.emit_object(module))
+        _unlocked("RunNewModulePassManager")(chosen, module, passes)
+        return _emitted(machine, module)
+
+
+def _unlocked(name: str) -> Any:
+    """Return a function of llvmlite without the lock that lets only one thread into LLVM.
+
+    LLVM needs no lock between threads that each have their own context and target machine.
+    """
+    return getattr(ffi.lib, f"LLVMPY_{name}")._cfn
+
+
+def _emitted(machine: Any, module: Any) -> bytes:
+    with ffi.OutputString() as fault:
+        if not (buffer := _unlocked("TargetMachineEmitToMemory")(machine, module, 1, fault)):
+            raise RuntimeError(str(fault))
+    start, size = ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer)
+    code = ctypes.string_at(start, size)
+    ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+    return code
 
 
 def _few_passes(effort: Effort) -> Any:
@@ -122,8 +142,12 @@ class Loaded:
 
     _numbers = itertools.count()
 
-    def __init__(self, code: bytes, imports: Mapping[str, int], exports: Sequence[str]) -> None:
-        library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    def __init__(
+        self, pieces: Sequence[bytes], imports: Mapping[str, int], exports: Sequence[str]
+    ) -> None:
+        library = llvm.JITLibraryBuilder().add_current_process()
+        for piece in pieces:
+            library.add_object_img(piece)
         for name, address in imports.items():
             library.import_symbol(name, address)
         for name in exports:

@@ -67,11 +67,7 @@ class Scheduled:
         body = self.function.body
         blocks = [body, *(inner for each in body.walk() for inner in ir.blocks(each.op))]
         scalars_in = (sum(not each.shape for each in block.definitions) for block in blocks)
-        if max(scalars_in) > _MOST_SCALARS:
-            return Effort.LEAST
-        states = (state for each in body.walk() for state in ir.bound_by(each.op))
-        small_matrices = any(each.shape and not ir.variables(each.shape) for each in states)
-        return Effort.PACKING if small_matrices else Effort.USUAL
+        return Effort.LEAST if max(scalars_in) > _MOST_SCALARS else Effort.USUAL
 
 
 def schedule_function(

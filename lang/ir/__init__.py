@@ -51,12 +51,12 @@ from chad.lang.ir.atoms import (
     in_order as in_order,
     variables as variables,
 )
-from chad.lang.ir.caching import cached
+from chad.lang.ir.caching import cached, record
 
 _Item = TypeVar("_Item")
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Apply:
     """A scalar primitive, such as `add` or `exp`. `lang/ops/primitives.py` has the table."""
 
@@ -64,7 +64,7 @@ class Apply:
     arguments: tuple[Atom, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Index:
     """A read of an element, or of a row if there are fewer indices than axes."""
 
@@ -73,7 +73,7 @@ class Index:
     checked: bool = True  # False if in bounds wherever the operands are in scope
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Fill:
     """An array whose elements all have one value."""
 
@@ -81,21 +81,21 @@ class Fill:
     value: Atom
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Stack:
     """An array whose rows are these values, which have one shape."""
 
     elements: tuple[Atom, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Reshape:
     array: Atom
     shape: tuple[Atom, ...]
     checked: bool = True  # False if the counts are known to agree
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Sweep:
     """One pass along whole vectors. `sweeps.SWEEPS` has the kinds."""
 
@@ -104,7 +104,7 @@ class Sweep:
     checked: bool = False  # True if an empty vector is an error and not ruled out
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Call:
     """An operation on whole arrays, with one result or several. It is pure, and cannot fail.
 
@@ -115,7 +115,7 @@ class Call:
     operands: tuple[Atom, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Update:
     """A copy of an array with one part replaced. A back end writes in place if it can.
 
@@ -129,7 +129,7 @@ class Update:
     checked: bool = True  # of the single indices; an assert has checked the slices
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class For:
     """A loop whose iterations are independent.
 
@@ -142,7 +142,7 @@ class For:
     summed: tuple[bool, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Loop:
     """A loop whose steps run in order. The body gives the next states, then values to stack.
 
@@ -157,21 +157,21 @@ class Loop:
     body: Block
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class If:
     condition: Atom
     then: Block
     otherwise: Block
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Open:
     """The start of an accumulator, a value that can only be added to until its `Close`."""
 
     start: Atom
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Add:
     accumulator: Var
     indices: tuple[Atom, ...]
@@ -179,12 +179,12 @@ class Add:
     checked: bool = True
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Close:
     accumulator: Var
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Assert:
     """A check at run time. `message` may be a user's text, so only our `template` is formatted."""
 
@@ -196,7 +196,7 @@ class Assert:
     raises: Raises = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Derivative:
     """A derivative that has yet to be expanded.
 
@@ -231,7 +231,7 @@ class Rule:
     function: Callable[[], Function]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Ruled:
     """A marker that gives `values` unchanged, but takes its derivative from a rule."""
 
@@ -241,7 +241,7 @@ class Ruled:
     rule: Rule
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Copy:
     """Another name for a value. It occurs only in drafts, and `rebuild` removes it."""
 
@@ -275,6 +275,8 @@ _OPERANDS: dict[type, Callable[[Any], tuple[Atom, ...]]] = {
 
 
 _WITH_BODY = (For, Loop, Derivative)
+_COMPOUND = {*_WITH_BODY, If}
+_NO_VARIABLES: set[Var] = set()
 
 
 def operands(op: Operation) -> tuple[Atom, ...]:
@@ -283,9 +285,9 @@ def operands(op: Operation) -> tuple[Atom, ...]:
 
 
 def blocks(op: Operation) -> tuple[Block, ...]:
-    if isinstance(op, _WITH_BODY):
-        return (op.body,)
-    return (op.then, op.otherwise) if isinstance(op, If) else ()
+    if type(op) not in _COMPOUND:
+        return ()
+    return (op.body,) if isinstance(op, _WITH_BODY) else (op.then, op.otherwise)  # type: ignore[union-attr]
 
 
 def bound_by(op: Operation) -> tuple[Var, ...]:
@@ -297,13 +299,23 @@ def bound_by(op: Operation) -> tuple[Var, ...]:
     return op.inputs if isinstance(op, Derivative) else ()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Statement:
     """One operation, the variables that it binds, and its place in the user's source."""
 
     results: tuple[Var, ...]
     op: Operation
-    location: Location = NOWHERE
+    location: Location
+
+    def __init__(
+        self, results: tuple[Var, ...], op: Operation, location: Location = NOWHERE
+    ) -> None:
+        known = self.__dict__
+        known["results"], known["op"], known["location"] = results, op, location
+        if type(op) is Apply or type(op) is Index:  # most are, so this saves much time
+            known["wants"] = known["writes"] = _NO_VARIABLES
+            known["asserts"] = known["loops"] = False
+            known["pure"] = True
 
     @cached
     def free(self) -> set[Var]:
@@ -369,8 +381,7 @@ class Statement:
     def map_blocks(self, change: Callable[[Block], Block]) -> Statement:
         """Apply `change` to each block. Return this very statement if none has changed."""
         op, before = self.op, blocks(self.op)
-        after = tuple(map(change, before))
-        if after == before:
+        if not before or (after := tuple(map(change, before))) == before:
             return self
         if isinstance(op, _WITH_BODY):
             return replace(self, op=replace(op, body=after[0]))
@@ -422,7 +433,8 @@ class Block:
         while pending:
             statement = pending.pop()
             yield statement
-            pending.extend(reversed(list(statement.children())))
+            for block in reversed(blocks(statement.op)):
+                pending += reversed(block.statements)
 
     def needed_for(self, wanted: Iterable[Atom]) -> list[Statement]:
         """Return the statements of this block that `wanted` is computed from, in order."""

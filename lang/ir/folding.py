@@ -6,6 +6,7 @@ exact for NaN, infinities and signed zeros, apart from the freedoms of `add_term
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -20,6 +21,7 @@ from chad.lang.ir import (
     Apply,
     Atom,
     Const,
+    Var,
     constant,
     equals,
     is_partial,
@@ -32,14 +34,18 @@ if TYPE_CHECKING:
 
 def fold(builder: Builder, op: Apply) -> Atom | None:
     """Return an atom that has the value of `op`, or None if `op` must be emitted as it is."""
-    primitive, arguments = PRIMITIVES[op.primitive], op.arguments
-    known = [each for each in arguments if isinstance(each, Const)]
-    if len(known) == len(arguments) and not is_partial(op):
-        with np.errstate(all="ignore"):
-            value = primitive.evaluate(*(each.dtype.numpy.type(each.value) for each in known))
-        return constant(value, primitive.gives or arguments[-1].dtype)
+    if Var not in map(type, op.arguments) and not is_partial(op):
+        return _evaluated(op.primitive, *op.arguments)
     rule = _RULES.get(op.primitive)
-    return rule(builder, op.primitive, *arguments) if rule else None
+    return rule(builder, op.primitive, *op.arguments) if rule else None
+
+
+@functools.lru_cache(1024)
+def _evaluated(name: str, *operands: Const) -> Const:
+    primitive = PRIMITIVES[name]
+    with np.errstate(all="ignore"):
+        value = primitive.evaluate(*(each.dtype.numpy.type(each.value) for each in operands))
+    return constant(value, primitive.gives or operands[-1].dtype)
 
 
 def _negated(builder: Builder, atom: Atom) -> Atom | None:

@@ -95,7 +95,8 @@ class ScopeStack:
         scope = self.scope
         if scope.depth and statement.pure and not statement.can_fail:
             depth = self.depth_of(statement.free)
-            scope = self._open[depth if _is_bookkeeping(statement) else max(depth, scope.floor)]
+            stays_in_branch = depth < scope.floor and not _is_bookkeeping(statement)
+            scope = self._open[scope.floor if stays_in_branch else depth]
         scope.statements.append(statement)
         for array in statement.wants if statement.results else ():
             self._superseded[array] = statement.results[0].serial
@@ -122,9 +123,10 @@ class ScopeStack:
 
 
 def _is_bookkeeping(statement: Statement) -> bool:
-    return not blocks(statement.op) and not any(
-        each.dtype.is_float or each.shape for each in (*statement.results, *statement.free)
-    )
+    for each in (*statement.results, *statement.free):
+        if each.dtype.is_float or each.shape:
+            return False
+    return not blocks(statement.op)
 
 
 def _alike(a: object, b: object, renamed: dict[Var, Var]) -> bool:

@@ -135,7 +135,7 @@ def test_native_code_runs_without_jitlink(tmp_path):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="LLVM is set up for this CPU alone")
 @pytest.mark.parametrize("triple", ["x86_64-pc-windows-msvc-elf", "x86_64-apple-darwin"])
 def test_the_runtime_compiles_for_other_systems(triple):
-    names, code = runtime.compiled("core", replace(this_host(), triple=triple))
+    names, (code,) = runtime.compiled("core", replace(this_host(), triple=triple))
     assert "chad.invoke" in names and b"chad.invoke" in code
 
 

@@ -43,6 +43,7 @@ class Kernel:
     rounded: set[Atom]  # products that must not fuse; see `interp.rounding`
     failures: dict[Failure, int] = field(default_factory=dict)  # numbered from 1
     libraries: set[str] = field(default_factory=set)
+    tasks: dict[str, Routine] = field(default_factory=dict)  # by their text
 
 
 class Frame:

@@ -76,24 +76,23 @@ class Loops(Statements):
             return list(map(scalars.cast, elements, (each.value for each in sums)))
 
         stop, running = stop.at_least(start), zeros
-        for width, masked in (*((each, False) for each in lanes.widths), (lanes.widths[-1], True)):
-            left = (stop - start).known
-            if left is not None and left < (1 if masked else width):
+        widths = lanes.widths if lanes.masked else (*lanes.widths, 1)
+        for position, width in enumerate(widths):
+            left, is_last = (stop - start).known, position == len(widths) - 1
+            if left is not None and left < (1 if is_last else width):
                 continue
-            width = width if lanes.masked or not masked else 1
-            end = stop if masked else stop - (stop - start) % width
+            end = stop if is_last else stop - (stop - start) % width
             sums = [code.cell(_narrowed(each, width)) for each in running]
-            is_main = width == lanes.widths[0] and not masked  # the others take only a few steps
             stretches = (
                 in_stretches(self, statement, sums, start, end, width)
-                if is_main
+                if position == 0  # the others take only a few steps
                 else nullcontext((start, end))
             )
             with stretches as stretch, self._counting(statement, loop, *stretch, width) as first:
                 index = Ramp(first, first.like(1), width) if width > 1 else first
                 mask = (
                     Ramp(first.like(0), first.like(1), width) < stop - first
-                    if masked and width > 1
+                    if is_last and width > 1
                     else None
                 )
                 with self.within(width, mask, lanes.variance if width > 1 else None):
@@ -146,6 +145,7 @@ class Loops(Statements):
     def _steps(self, statement: Statement, loop: ir.Loop) -> Results:
         """Emit a sequential `Loop`."""
         code, count = self.code, len(loop.states)
+        code.packs |= any(each.shape and not ir.variables(each.shape) for each in loop.states)
         states = [_State(self, statement, loop, position) for position in range(count)]
         outputs = [None] * count + [self.allocate(each) for each in statement.results[count:]]
 

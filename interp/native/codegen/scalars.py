@@ -55,12 +55,9 @@ def _divided(a: Value, b: Value) -> tuple[Value, Value]:
     quotient, remainder = a.code.cell(a.like(0).spread(a.lanes)), a.code.cell(a)
 
     def exactly() -> None:
-        safe = b.equals(-1).pick(1, b)  # the least integer over -1 would trap
-        towards_zero = b.equals(-1).pick(-a, a.combine("sdiv", safe))
-        left = a.combine("srem", safe)
-        behind = left.differs(0) & ((left ^ b) < 0)
-        quotient.set(behind.pick(towards_zero - 1, towards_zero))
-        remainder.set(behind.pick(left + b, left))
+        divide = _floored if is_constant or a.lanes == 1 else _floored_apart
+        for cell, value in zip((quotient, remainder), divide(a, b), strict=True):
+            cell.set(value)
 
     def in_floats() -> None:
         """Divide as floats, which has lanes and is exact for integers below 2^51."""
@@ -78,6 +75,28 @@ def _divided(a: Value, b: Value) -> tuple[Value, Value]:
         else:
             a.code.branch((~(a | b).below(a.like(1 << 51))).reduced("or"), exactly, in_floats)
     return quotient.value, remainder.value
+
+
+def _floored(a: Value, b: Value) -> tuple[Value, Value]:
+    safe = b.equals(-1).pick(1, b)  # the least integer over -1 would trap
+    towards_zero = b.equals(-1).pick(-a, a.combine("sdiv", safe))
+    left = a.combine("srem", safe)
+    behind = left.differs(0) & ((left ^ b) < 0)
+    return behind.pick(towards_zero - 1, towards_zero), behind.pick(left + b, left)
+
+
+def _floored_apart(a: Value, b: Value) -> tuple[Value, Value]:
+    """Divide in a loop over the lanes. LLVM would write out each lane, and take long over it."""
+    code = a.code
+    first, second = (code.reserve(a.element, a.lanes) for _ in range(2))
+    first.store(a)
+    second.store(b)
+    with code.count(a.lanes) as lane:
+        places = [each.at(lane, a.element) for each in (first, second)]
+        found = _floored(*(each.load(a.element) for each in places))
+        for place, value in zip(places, found, strict=True):
+            place.store(value)
+    return first.load(a.element, a.lanes), second.load(a.element, a.lanes)
 
 
 def _by_products(base: Value, exponent: int) -> Value:

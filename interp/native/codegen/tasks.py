@@ -1,4 +1,7 @@
-"""Generate code for a `for` that runs on threads, as a task. See Note [Shares].
+"""Generate code for a long `for` as a routine of its own, which is called a task.
+
+Equal loops then share one task, and LLVM can compile several tasks at once. A task may also run on
+threads. See Note [Shares].
 
 An accumulator is common to all shares if each iteration adds to a part of its own. Otherwise every
 share but the first gets a spare copy, and the copies are added up in order.
@@ -9,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from chad.interp.native.assembly import DOUBLE, I64, Ramp, Value
+from chad.interp.native.assembly import DOUBLE, I1, I64, Ramp, Routine, Value
 from chad.interp.native.codegen import scalars
 from chad.interp.native.codegen.loops import Loops
 from chad.interp.native.codegen.memory import View
@@ -21,6 +24,7 @@ from chad.interp.native.runtime.workspace import Workspace, give_back
 from chad.lang import ir
 from chad.lang.ir import Statement, Var
 
+_CYCLES_FOR_CALL = 2000  # beside a loop that takes this long, a call costs nothing
 _PADDING = 128  # the elements between two shares' accumulators, so that they share no cache line
 _RAGGED_ROUNDS = 8  # each share takes this many pieces of a loop whose iterations differ in cost
 
@@ -29,8 +33,25 @@ class Tasks(Loops):
     """The whole code generator. It adds threads to `Loops`."""
 
     def loop(self, statement: Statement, op: ir.For | ir.Loop) -> Results:
-        if isinstance(op, ir.Loop) or statement not in self.kernel.schedule.threaded:
-            return super().loop(statement, op)
+        schedule = self.kernel.schedule
+        if isinstance(op, ir.For) and self.lanes == 1 and statement not in schedule.nests:
+            if statement in schedule.threaded:
+                return self._on_threads(statement, op)
+            if schedule.cycles[statement] >= _CYCLES_FOR_CALL:
+                return self._called(statement, op)
+        return super().loop(statement, op)
+
+    def _called(self, statement: Statement, op: ir.For) -> Results:
+        """Emit a call of a task that runs the whole loop on this thread."""
+        outputs = [self.allocate(each) if each.shape else None for each in statement.results]
+        sums = self.code.reserve(I64, len(summed := _summed(statement)))
+        task, data = self._task(statement, op, outputs, None, sums)
+        self.stop_if(self.code.call(task.name, I1, self.workspace, data, 0, 1))
+        self.spend(self.scalar(op.bound).at_least(0) * self._step_cycles(statement, op))
+        totals = [sums.at(at).load(element) for at, element in enumerate(summed)]
+        return [each or totals.pop(0) for each in outputs]
+
+    def _on_threads(self, statement: Statement, op: ir.For) -> Results:
         code, own = self.code, {each: self.view(each) for each in contended(statement, op)}
         outputs = [self.allocate(each) if each.shape else None for each in statement.results]
         shares = self._shares(statement, op, list(own.values()))
@@ -38,10 +59,9 @@ class Tasks(Loops):
             accumulator: self.fresh((shares - 1, view.count + _PADDING), view.element, pooled=True)
             for accumulator, view in own.items()
         }
-        summed = [scalars.ELEMENTS[each.dtype] for each in statement.results if not each.shape]
-        sums = code.reserve(I64, workers.MOST_THREADS * len(summed))
+        sums = code.reserve(I64, workers.MOST_THREADS * len(summed := _summed(statement)))
         task, data = self._task(statement, op, outputs, spares, sums)
-        self.stop_if(workers.launch(self.workspace, task.code, data, shares))
+        self.stop_if(workers.launch(self.workspace, task, data, shares))
 
         totals = [code.cell(sums.at(at).load(element)) for at, element in enumerate(summed)]
         with code.count(shares, 1) as share:
@@ -90,14 +110,16 @@ class Tasks(Loops):
         statement: Statement,
         loop: ir.For,
         outputs: Sequence[View | None],
-        spares: dict[Var, View],
+        spares: dict[Var, View] | None,
         sums: Value,
-    ) -> tuple[Loops, Value]:
-        """Write the routine that runs one share. Return its generator, and the data to pass it."""
+    ) -> tuple[Routine, Value]:
+        """Write the routine that runs one share. Return it, and the data to pass it.
+
+        Without `spares` it runs the whole loop.
+        """
         module = self.kernel.module
-        task = Loops(self.kernel, workers.new_task(module, f"task.{len(module.routines)}"))
-        task.shared = statement.writes.difference(spares)
-        _, data, share, shares = task.code.parameters
+        task = Loops(self.kernel, workers.new_task(module, f"task.{len(self.kernel.tasks)}"))
+        _, data, share, _ = task.code.parameters
         sent: dict[Value, Value] = {}
 
         def send(value: Value) -> Value:
@@ -112,32 +134,50 @@ class Tasks(Loops):
             value = self.values[variable]
             task.values[variable] = _sent(value, send) if isinstance(value, View) else send(value)
         rows, place = [each and _sent(each, send) for each in outputs], send(sums)
-        for accumulator, spare in spares.items():
-            first, mine = task.view(accumulator), _sent(spare, send).part([share - 1]).start
-            task.values[accumulator] = own = replace(
-                first, pointer=share.equals(0).pick(first.pointer, mine)
-            )
-            with task.code.when(share > 0):
-                task.fill(own, task.code.number(0, own.element))
+        if spares is None:
+            zero = task.code.number(0)
+            totals = task.iterate(statement, loop, zero, task.scalar(loop.bound), rows)
+        else:
+            task.shared = statement.writes.difference(spares)
+            for accumulator, spare in spares.items():
+                first, mine = task.view(accumulator), _sent(spare, send).part([share - 1]).start
+                task.values[accumulator] = own = replace(
+                    first, pointer=share.equals(0).pick(first.pointer, mine)
+                )
+                with task.code.when(share > 0):
+                    task.fill(own, task.code.number(0, own.element))
+            totals = self._one_share(task, statement, loop, rows)
+        for at, total in enumerate(totals):
+            place.at(share * len(totals) + at).store(total)
+        task.code.finish(False)
 
-        summed = [scalars.ELEMENTS[each.dtype] for each in statement.results if not each.shape]
-        totals = [task.code.cell(task.code.number(0, element)) for element in summed]
+        words = self.code.reserve(I64, len(sent))
+        for at, value in enumerate(sent):
+            words.at(at).store(value)
+        if (routine := self.kernel.tasks.setdefault(task.code.body, task.code)) is not task.code:
+            del module.routines[task.code.name]
+        return routine, words
+
+    def _one_share(
+        self, task: Loops, statement: Statement, loop: ir.For, rows: Sequence[View | None]
+    ) -> list[Value]:
+        """Emit the iterations of the task's own share, and return their sums."""
+        code, (_, _, share, shares) = task.code, task.code.parameters
+        totals = [code.cell(code.number(0, element)) for element in _summed(statement)]
         pieces = shares * (_RAGGED_ROUNDS if self.kernel.schedule.is_ragged(loop) else 1)
-        with task.code.count(pieces, share, shares) as piece:
+        with code.count(pieces, share, shares) as piece:
             count = task.scalar(loop.bound).at_least(0)
             start, stop = workers.share_of(count, piece, pieces, self._unit(statement))
             for total, part in zip(
                 totals, task.iterate(statement, loop, start, stop, rows), strict=True
             ):
                 total.set(total.value + part)
-        for at, total in enumerate(totals):
-            place.at(share * len(totals) + at).store(total.value)
-        task.code.finish(False)
+        return [each.value for each in totals]
 
-        words = self.code.reserve(I64, len(sent))
-        for at, value in enumerate(sent):
-            words.at(at).store(value)
-        return task, words
+
+def _summed(statement: Statement) -> list[str]:
+    """Return the element type of each sum that a `for` gives."""
+    return [scalars.ELEMENTS[each.dtype] for each in statement.results if not each.shape]
 
 
 def _sent(view: View, send: Callable[[Value], Value]) -> View:

@@ -37,6 +37,7 @@ _PLAIN = 0.4
 _CALL = 40.0
 _LATENCY = 4.0  # the cycles before the next term can be added to a sum
 _LOOP_ENTRY = 4.0
+_MASKED = 1.5  # how much longer a step takes under a mask
 _ACROSS_LANES = 3.5
 _LARGEST_WIDE_BODY = 300  # in statements, since each is compiled once for each register of lanes
 _CODE_PRICE = 3e-5  # the share of the running time that one more compiled statement must save
@@ -51,7 +52,7 @@ class Lanes:
     """How a loop runs in lanes: at each width in turn, while that many iterations are left."""
 
     widths: tuple[int, ...]
-    masked: bool  # if True the last iterations run under a mask, and else one at a time
+    masked: bool  # the last width takes the rest under a mask; if not, they run one at a time
     variance: Variance
 
 
@@ -158,15 +159,18 @@ class Schedule:
         price = _CODE_PRICE * weight * self._total / max(self._frequencies[statement], 1)
         for widths, masked in self._options(loop, register, len(inside)):
             cycles, left = _LOOP_ENTRY + _ACROSS_LANES * sum(loop.summed), count
-            for width in widths:
+            for width in widths[: len(widths) - masked]:
                 # A range that is not known exactly leaves half a vector over, on average.
                 whole = (
                     left // width if isinstance(loop.bound, Const) else max(left / width - 0.5, 0)
                 )
                 left -= whole * width
                 cycles += whole * at(width) + 1
-            cycles += 1.5 * at(widths[-1]) * min(left, 1) if masked else left * step
-            copies = sum(1 + width / register for width in widths) + masked
+            if masked:
+                cycles += _MASKED * at(register) * (left / register + 0.5 * min(left, 1))
+            else:
+                cycles += left * step
+            copies = sum(1 + width / register for width in widths)
             if cycles + price * copies < score:
                 best, chosen, score = (
                     cycles,
@@ -182,7 +186,7 @@ class Schedule:
     def _options(
         self, loop: ir.For, register: int, weight: int
     ) -> list[tuple[tuple[int, ...], bool]]:
-        """List the choices of widths to try, each with whether its last iterations are masked."""
+        """List the choices of widths to try, each with whether its last width is masked."""
         wide = [k * register for k in (2, 4) if k * weight <= 4 * _LARGEST_WIDE_BODY]
         if isinstance(loop.bound, Const):
             count = loop.bound.value
@@ -191,7 +195,8 @@ class Schedule:
             if count <= max(wide, default=register):
                 return [((count,), False)]
         light = not any(is_heavy(each) for each in loop.body.statements)
-        return [((*first, register), not light) for first in ((), *zip(wide, strict=True))]
+        firsts = wide if light else [register, *wide]
+        return [((*first, register), not light) for first in ((), *zip(firsts, strict=True))]
 
     def _cycles_in_lanes(
         self, block: Block, variance: Variance, width: int, registers: int
@@ -250,7 +255,10 @@ class Schedule:
                     continue
                 # A loop with few iterations leaves the threads to the loops inside it.
                 few = isinstance(op.bound, Const) and op.bound.value < 4
-                if (statement in self.lanes or not few) and not _calls_python(op.body):
+                lanes = self.lanes.get(statement)
+                if lanes and ir.equals(op.bound, lanes.widths[0]):  # it takes one step
+                    continue
+                if (lanes or not few) and not _calls_python(op.body):
                     self.threaded.add(statement)
                     continue
             for inner in ir.blocks(op):

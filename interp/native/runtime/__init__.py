@@ -44,7 +44,13 @@ def compiled(name: str, host: Host) -> Compiled:
     for write in LIBRARIES[name]:
         write(module)
     names = [each.name for each in module.routines.values() if not each.private]
-    return names, object_code(module.text(), host, Effort.REGISTERS)
+    return names, [object_code(module.text(), host, Effort.REGISTERS)]
+
+
+@functools.cache
+def prepared(name: str) -> Compiled:
+    """Return one of the `LIBRARIES` for this machine, from the cache if it is there."""
+    return cached(name, this_host(), lambda: compiled(name, this_host()))
 
 
 def load(name: str) -> None:
@@ -57,7 +63,7 @@ def load(name: str) -> None:
         _LOADED[name] = None
         return
     SYMBOLS.update(calls.symbols() if name == "core" else {})
-    names, code = cached(name, this_host(), lambda: compiled(name, this_host()))
+    names, code = prepared(name)
     _LOADED[name] = loaded = Loaded(code, SYMBOLS, names)
     SYMBOLS.update(loaded.addresses)
 

@@ -16,9 +16,10 @@ import re
 import sys
 import unicodedata
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from types import CodeType, FunctionType
+from typing import Any
 
 from chad.lang.errors import CompileError, Location, Source
 
@@ -150,10 +151,15 @@ def _without_lines(code: CodeType) -> CodeType:
     return code.replace(co_firstlineno=1, co_linetable=b"", co_consts=tuple(constants))
 
 
-def _parse(text: str) -> ast.Module:
+def _quietly_compiled(given: str | ast.Module, flags: int) -> Any:
     if not any(getattr(each[3], "pattern", "") == _QUIET_NAME for each in warnings.filters[:1]):
         warnings.filterwarnings("ignore", module=_QUIET_NAME)  # which shows old warnings again
-    return ast.parse(text, _QUIET_NAME)
+    return compile(given, _QUIET_NAME, "exec", flags, dont_inherit=True)
+
+
+def _parse(text: str) -> ast.Module:
+    tree: ast.Module = _quietly_compiled(text, ast.PyCF_ONLY_AST)
+    return tree
 
 
 @functools.lru_cache(32)
@@ -164,6 +170,18 @@ def _compiled(
 
     With `apart`, each statement is compiled alone, as a notebook does. That gives other bytecode.
     """
+    parts = _parts(text, apart, moved, pytest_config) if apart or moved or pytest_config else [text]
+    found: dict[int, list[CodeType]] = {}
+    for part in parts:
+        for code in codes_in(_quietly_compiled(part, flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)):
+            found.setdefault(code.co_firstlineno, []).append(code)
+    return found
+
+
+def _parts(
+    text: str, apart: bool, moved: tuple[int, int] | None, pytest_config: object
+) -> Sequence[ast.Module | str]:
+    """Return the trees to compile, where the text cannot be compiled as it stands."""
     tree = _parse(text)
     if pytest_config:  # its `assert`s were rewritten as the module was imported
         rewrite = sys.modules["_pytest.assertion.rewrite"].rewrite_asserts
@@ -171,12 +189,7 @@ def _compiled(
     if moved:
         for node in _functions_at(tree, moved[0], lambdas=True)[moved[1] :][:1]:
             ast.increment_lineno(node, _MOVED)
-    flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    found: dict[int, list[CodeType]] = {}
-    for part in [ast.Module([each], []) for each in tree.body] if apart else [tree]:
-        for code in codes_in(compile(part, _QUIET_NAME, "exec", flags, dont_inherit=True)):
-            found.setdefault(code.co_firstlineno, []).append(code)
-    return found
+    return [ast.Module([each], []) for each in tree.body] if apart else [tree]
 
 
 @functools.lru_cache(32)

@@ -39,6 +39,18 @@ from chad.lang.python.values.scopes import Closure, Frame, assigned, cells_for, 
 _CACHED = type(functools.cache(len))
 
 
+@functools.lru_cache(1024)
+def _parts_of(node: source.FunctionNode) -> tuple[list[ast.stmt], list[str], list[ast.expr]]:
+    """Return a function's statements, the variables that they assign to, and their `yield`s."""
+    body: list[ast.stmt] = (
+        node.body
+        if isinstance(node.body, list)
+        else [ast.copy_location(ast.Return(node.body), node.body)]
+    )
+    yields = [each for each in own_nodes(body) if isinstance(each, ast.Yield | ast.YieldFrom)]
+    return body, assigned(body), [*yields]
+
+
 class Calls(Part):
     _depth = 0  # how many calls of Python functions are being read
 
@@ -166,16 +178,11 @@ class Calls(Part):
                     self.state.fix_sources(each.atom)
             self.state.fail(f"calls nest more than {deepest} deep; write recursion as a loop")
         given = self._bound(function, list(arguments), dict(keywords))
-        body = (
-            node.body
-            if isinstance(node.body, list)
-            else [ast.copy_location(ast.Return(node.body), node.body)]
-        )
-        for each in own_nodes(body):
-            if isinstance(each, ast.Yield | ast.YieldFrom):  # even one that is never reached
-                self.evaluate(each, Frame(function.home, function.file, None, {}))
+        body, variables, yields = _parts_of(node)
+        for each in yields:  # even one that is never reached
+            self.evaluate(each, Frame(function.home, function.file, None, {}))
         frame = Frame(
-            function.home, function.file, function.parent, cells_for([*given, *assigned(body)])
+            function.home, function.file, function.parent, cells_for([*given, *variables])
         )
         frame.exits.append(returned := Cell(ir.FALSE, "returned"))
         for name, value in given.items():

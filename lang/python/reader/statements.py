@@ -40,6 +40,8 @@ def _always_leaves(body: Sequence[ast.stmt]) -> bool:
 class Statements(Part):
     def goes_on(self, flags: Sequence[Cell]) -> Atom:
         """Return the condition that none of these flags is set."""
+        if all(each.content is ir.FALSE for each in flags):
+            return ir.TRUE
         left = self.builder.fold(
             "logical_or",
             [ir.FALSE, *(self.builder.decide(as_atom(each.content)) for each in flags)],

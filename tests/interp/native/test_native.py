@@ -234,7 +234,7 @@ def test_code_is_made_for_other_processors():
     arm = host.Host("aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32)
     plan = scheduled(chad.grad(chad.load(PROGRAMS / "gmm.ad").by_index), *mixture(300, 18, 7))
     plan.schedule.host = arm
-    codes = [runtime.compiled(name, arm)[1] for name in ("core", "products.double")]
+    codes = [runtime.compiled(name, arm)[1][0] for name in ("core", "products.double")]
     for code in (*codes, host.object_code(kernel.write_kernel(plan).module.text(), arm)):
         assert code[:4] + code[18:20] == b"\x7fELF\xb7\0"
 

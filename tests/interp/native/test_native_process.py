@@ -15,7 +15,7 @@ from support import assert_close, define, normal
 import chad
 from chad._calling.pipeline import Recipe
 from chad.interp import cache
-from chad.interp.native import backend
+from chad.interp.native import pieces
 
 WORK = "def f(a: f64[n, n]) { sum(tanh(a @ a)) + sum(for i < n, j < n { sin(a[i, j] * a[j, 0]) }) }"
 
@@ -36,8 +36,8 @@ def script(text):
 def compilations(tmp_path, monkeypatch):
     chad.compile(define("def f(x: f64) { x }"), backend="native")(1.0)  # loads the runtime
     monkeypatch.setenv("CHAD_CACHE_DIR", str(tmp_path / "cache"))
-    made, compile_ = [], backend.object_code
-    monkeypatch.setattr(backend, "object_code", lambda *given: made.append(1) or compile_(*given))
+    made, compile_ = [], pieces.object_codes
+    monkeypatch.setattr(pieces, "object_codes", lambda *given: made.append(1) or compile_(*given))
     return made
 
 
