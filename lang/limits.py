@@ -17,6 +17,7 @@ PYTHON_CALL_DEPTH = 60
 UNROLLED = 5000  # the most steps of one Python loop that may be unrolled
 GROWTH = 150_000  # the most steps that inlining and unrolling may add to a function; see `Growth`
 GROWTH_PER_EXPRESSION = 100  # added to GROWTH, so that a long function may make a call on each line
+READINGS = 4  # all attempts to read a Python function may take this many times the work of GROWTH
 # The most statements that a function may have after nested derivatives are expanded.
 DERIVED = 10_000
 DERIVED_PER_STATEMENT = 100  # added to DERIVED for each statement that the function had before
@@ -87,7 +88,7 @@ class Growth:
 
     def __init__(self) -> None:
         self._seen: set[Hashable] = set()
-        self._repeats = self._made = 0
+        self._repeats = self._made = self._first_made = 0
 
     def count(self, expression: Hashable, made: int, location: Location) -> None:
         """Count one reading of an expression.
@@ -97,9 +98,39 @@ class Growth:
         """
         if expression in self._seen:
             self._repeats += 1 + _STEPS_PER_VALUE * (made - self._made)
+        else:
+            self._first_made += made - self._made
         self._seen.add(expression)
         self._made = made
         check_growth(self._repeats, len(self._seen), location)
+
+    @property
+    def expressions(self) -> int:
+        return len(self._seen)
+
+    @property
+    def steps(self) -> int:
+        """All the work so far, with that of the first reading of each expression."""
+        return self._repeats + len(self._seen) + self._first_made * _STEPS_PER_VALUE
+
+
+class Rereading:
+    """Counts the work of the readings of a Python function that are thrown away."""
+
+    def __init__(self) -> None:
+        self._steps = self._expressions = 0
+
+    def count(self, reading: Growth, location: Location) -> None:
+        """Count one such reading, which has stopped at `location`."""
+        self._steps += reading.steps
+        self._expressions = max(self._expressions, reading.expressions)
+        if self._steps > READINGS * (GROWTH + GROWTH_PER_EXPRESSION * self._expressions):
+            raise LimitError(
+                f"reading this function again and again is over the limit of {READINGS * GROWTH:,}"
+                " steps; it has too many loops that must be unrolled, or values that must be"
+                " constants",
+                location,
+            )
 
 
 def has_too_many_elements(shape: Iterable[int]) -> bool:

@@ -39,9 +39,13 @@ class OpenLoop:
 class Builder(ScopeStack):
     def __init__(self, parameters: Sequence[Var] = ()) -> None:
         super().__init__()
-        self.parameters = tuple(parameters)
+        self.parameters: tuple[Var, ...] = ()
         self.default_raises: Raises = None  # for the checks that name no class of exception
-        for size in ir.Function(self.parameters, ir.Block(())).sizes:
+        self.add_parameters(parameters)
+
+    def add_parameters(self, parameters: Sequence[Var]) -> None:
+        self.parameters += tuple(parameters)
+        for size in ir.Function(tuple(parameters), ir.Block(())).sizes:
             self.ranges.declare_size(size)
 
     def finish(self, results: Iterable[Atom]) -> ir.Function:

@@ -1,11 +1,12 @@
 """Read a Python function for the argument types of one call, and return its program.
 
-A function that cannot be read for all sizes, such as one whose array grows at each step, is read
+A function that cannot be read for all sizes, such as one that indexes a tuple in a loop, is read
 for the size that it has in this call, if that is small.
 """
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -36,6 +37,7 @@ from chad.lang.python.values import doubts, result_types, trees, views
 from chad.lang.python.values.decisions import Decisions, FixInteger, FixSize, RestartError
 from chad.lang.python.values.objects import Box, Cell, Lookalike, Number, Object
 from chad.lang.python.values.state import spelled
+from chad.lang.python.values.surveys import Survey, surveying
 from chad.lang.python.values.unused_values import with_checks_kept
 
 _LARGEST_FIXED = 1000
@@ -82,6 +84,7 @@ class _Knowledge:
     hints: dict[Site, ir.DType] = field(default_factory=dict)
     inputs: dict[Hashable, Input] = field(default_factory=dict)
     same: Same = field(default_factory=Same)
+    may_survey: bool = True  # see Note [Surveys]
 
 
 def read(call: Call, changing: set[Hashable]) -> Reading:
@@ -89,19 +92,18 @@ def read(call: Call, changing: set[Hashable]) -> Reading:
 
     `changing` has the keys of the global floats that are to be inputs, and not constants.
     """
-    known = _Knowledge(changing)
+    known, work = _Knowledge(changing), limits.Rereading()
     with compiling(call.location):
         while True:
-            before = dict(known.hints), dict(known.same)
+            attempt = _Try(call, known)
             try:
-                reading = _Try(call, known).reading()
-            except RestartError:
-                continue
+                with contextlib.suppress(RestartError):
+                    if reading := attempt.reading():
+                        return reading
             except MemoryError:  # constants are computed now, as in `"a" * 10**12`
                 message = "reading this function goes over the memory limit"
                 raise limits.LimitError(message, call.location) from None
-            if before == (known.hints, known.same):
-                return reading
+            work.count(attempt.reader.growth, attempt.state.builder.location)
 
 
 class _Try:
@@ -109,47 +111,60 @@ class _Try:
 
     def __init__(self, call: Call, known: _Knowledge) -> None:
         self.call, self.known = call, known
-        inputs = known.inputs.values()
-        self.forms = [*call.forms, *(each.form for each in inputs)]
-        self.leaves: list[Any] = [
-            *call.leaves,
-            *(leaf for each in inputs for leaf in each.leaves()),
-        ]
+        self.before = dict(known.hints), dict(known.same), len(known.inputs)
+        self.forms: list[ArgumentType] = []
+        self.leaves: list[Any] = []
+        self.names: list[str] = []
         self.taken: set[str] = set()
-        self.names = [self._unused(each) for each in (*call.names, *(each.name for each in inputs))]
         self.sizes: dict[Place, Var] = {}
         self.variables: list[Var] = []
         self.cells: dict[int, Cell] = {}
         self.boxes: list[Cell] = []
-        for name, form in zip(self.names, self.forms, strict=True):
-            if (
-                isinstance(form, Numeric)
-                and form.kind == "number"
-                and form.dtype is I64
-                and form.weak
-            ):
-                self.sizes[len(self.variables), None] = Var(I64, name=ir.Name(name, True))
-            self.variables += [Var(I64)] * len(numerics(form))
-        leaves = [leaf for form in self.forms for leaf in numerics(form)]
-        self.variables = [self._variable(*pair) for pair in enumerate(leaves)]
-        builder = Builder(self.variables)
+        builder = Builder()
         builder.location = call.location
         # If Python would not raise where a check fails, we are refusing the function.
         builder.default_raises = CompileError
-        self.state = Reader(
+        self.reader = Reader(
             Context(builder, known.hints, Tensor(ir.constant(0, F64))), known.decisions
-        ).state
-        self.state.outside = Captures(self.state, known.inputs, known.changing)
-        self.state.long_axes = {
-            size for each in self.variables for size in ir.variables(each.shape)
-        }
-        self.state.inputs = set(self.sizes.values())
-        for place, size in self.sizes.items():
-            if place[1] is not None and size_at(self.leaves, place) <= _LARGEST_FIXED:
-                self.state.fixable[size] = FixSize(*place)
-        self.state.context.sizes.update(self.sizes.values())
-        now = {size: size_at(self.leaves, place) for place, size in self.sizes.items()}
-        self.state.context.may_stretch = SizesOfCall(builder, now).may_stretch
+        )
+        self.state, self.sizes_now = self.reader.state, SizesOfCall(builder)
+        self.state.outside = Captures(self.state, self._new_input, known.changing)
+        self.state.context.may_stretch = self.sizes_now.may_stretch
+
+    def _declared(
+        self, wanted: Sequence[str], forms: Sequence[ArgumentType], leaves: Sequence[Any]
+    ) -> list[Object]:
+        """Add parameters to the program, and return their symbolic values."""
+        state, first, sizes_before = self.state, len(self.leaves), len(self.sizes)
+        names = [*map(self._unused, wanted)]
+        self.names += names
+        self.forms += forms
+        self.leaves += leaves
+        position = first
+        for name, form in zip(names, forms, strict=True):
+            if isinstance(form, Numeric) and form.kind == "number":
+                if form.dtype is I64 and form.weak:
+                    self.sizes[position, None] = Var(I64, name=ir.Name(name, True))
+            position += len(numerics(form))
+        types_ = enumerate((leaf for form in forms for leaf in numerics(form)), first)
+        variables = [self._variable(*pair) for pair in types_]
+        self.variables += variables
+        state.builder.add_parameters(variables)
+        state.long_axes.update(size for each in variables for size in ir.variables(each.shape))
+        for place, size in itertools.islice(self.sizes.items(), sizes_before, None):
+            state.inputs.add(size)
+            state.context.sizes.add(size)
+            self.sizes_now.give(size, now := size_at(self.leaves, place))
+            if place[1] is not None and now <= _LARGEST_FIXED:
+                state.fixable[size] = FixSize(*place)
+        positions = itertools.count(first)
+        return [self._value(*pair, positions) for pair in zip(forms, names, strict=True)]
+
+    def _new_input(self, key: Hashable, found: Input) -> Object:
+        self.known.inputs[key] = found
+        (value,) = self._declared([found.name], [found.form], found.leaves())
+        captures.lock(value)
+        return value
 
     def _unused(self, wanted: str) -> str:
         """Return a name like `wanted` that .ad allows and that no parameter or size has yet."""
@@ -256,22 +271,40 @@ class _Try:
 
         return nested.fold(form, of_leaf, of_container)
 
-    def reading(self) -> Reading:
-        call, state, positions = self.call, self.state, itertools.count()
-        values = [
-            self._value(form, name, positions)
-            for form, name in zip(self.forms, self.names, strict=True)
-        ]
-        for key, value in zip(self.known.inputs, values[len(call.forms) :], strict=True):
-            state.outside.values[key] = value
+    def _called(self) -> Object:
+        """Read the call of the function, and return its result."""
+        call, inputs = self.call, self.known.inputs
+        values = self._declared(
+            [*call.names, *(each.name for each in inputs.values())],
+            [*call.forms, *(each.form for each in inputs.values())],
+            [*call.leaves, *(leaf for each in inputs.values() for leaf in each.leaves())],
+        )
+        for key, value in zip(inputs, values[len(call.forms) :], strict=True):
+            self.state.outside.values[key] = value
             captures.lock(value)
         for name, value in zip(call.names, values, strict=False):
             if name in call.defaulted:  # a change to a default would last until the next call
                 captures.lock(value)
         count = len(call.forms) - call.keywords
         named = dict(zip(call.names[count:], values[count:], strict=False))
-        found = state.call(call.function, *values[:count], **named)
-        result = trees.exported(state, found)
+        return self.state.call(call.function, *values[:count], **named)
+
+    def _has_settled(self) -> bool:
+        """Join the sizes that have met. Tell whether the next attempt would be like this one."""
+        known, builder = self.known, self.state.builder
+        for group in brought_together(builder, builder.scope.block([]), self.sizes):
+            known.same.join(group, self.leaves)
+        return self.before == (known.hints, known.same, len(known.inputs))
+
+    def reading(self) -> Reading | None:
+        """Return the reading, or None if the function must be read again."""
+        call, state, known = self.call, self.state, self.known
+        first = surveying(state) if known.may_survey else contextlib.nullcontext(Survey())
+        with first as survey:
+            result = trees.exported(state, found := self._called())
+        known.may_survey = False
+        if not (self._has_settled() and survey.is_exact):
+            return None
         result_types.check_views(state)
         changes_arguments = not state.store.touched.isdisjoint([*self.cells.values(), *self.boxes])
         if changes_arguments and found is None:
@@ -281,11 +314,7 @@ class _Try:
                 " of them; return the new values"
             )
         type_, function = frontend.finish(state.builder, _result(result) or UNIT)
-        same_before = dict(self.known.same)
-        for group in brought_together(state.builder, function.body, self.sizes):
-            self.known.same.join(group, self.leaves)
-        if self.known.same == same_before:  # else the next reading proves more indices in bounds
-            function = with_checks_kept(function, state.store.subscripts, state.decisions)
+        function = with_checks_kept(function, state.store.subscripts, state.decisions)
 
         variables = iter(self.variables)
         declared = [self._type(form, variables) for form in self.forms]

@@ -19,7 +19,6 @@ from chad.lang import nested
 from chad.lang.errors import NOWHERE, Error
 from chad.lang.python.capture import argument_types
 from chad.lang.python.values import classes
-from chad.lang.python.values.decisions import AddInput
 from chad.lang.python.values.objects import Array, Box, Lookalike, Object, Rows
 from chad.lang.python.values.state import ReaderState
 
@@ -84,11 +83,11 @@ class Input:
 class Captures:
     """Reads values from outside the function, and records a guard or an input for each.
 
-    `inputs` lasts from one attempt to read the function to the next.
+    `declare` makes an input a parameter of the program, and returns its value.
     """
 
     state: ReaderState
-    inputs: dict[Hashable, Input]
+    declare: Callable[[Hashable, Input], Object]
     changing: set[Hashable]
     values: dict[Hashable, Object] = field(default_factory=dict)
     guards: list[Guard] = field(default_factory=list)
@@ -119,10 +118,8 @@ class Captures:
     def _imported(self, key: Hashable, name: str, get: Getter) -> Object:
         state, value = self.state, get()
         if argument_types.is_data(value) or (key in self.changing and isinstance(value, float)):
-            self.inputs[key] = Input(
-                name, get, argument_types.of(value, name, state.builder.location)
-            )
-            state.decisions.take(AddInput(key))
+            form = argument_types.of(value, name, state.builder.location)
+            return self.declare(key, Input(name, get, form))
         if (parts := nested.parts_of(value)) is None or nested.is_dataclass(value):
             self.guards.append(Guard(key, get, value))
             return value

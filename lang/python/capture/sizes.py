@@ -83,9 +83,12 @@ def brought_together(
 class SizesOfCall:
     """Evaluates the sizes that a function computes from those of the call that it is read for."""
 
-    def __init__(self, builder: Builder, inputs: Mapping[Var, int]) -> None:
+    def __init__(self, builder: Builder) -> None:
         self._builder = builder
-        self._values: dict[Atom, Any] = {size: np.int64(each) for size, each in inputs.items()}
+        self._values: dict[Atom, Any] = {}
+
+    def give(self, size: Var, value: int) -> None:
+        self._values[size] = np.int64(value)
 
     def may_stretch(self, size: Atom, other: Atom) -> bool:
         """Tell whether broadcasting `size` against `other` should test whether it is 1.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from chad.lang import ir
 from chad.lang.errors import CompileError
@@ -84,7 +85,8 @@ def _merge(
                 frozen[0][cell], frozen[1][cell], differs(cell, "on both sides of an `if`")
             )
         except trees.MismatchError as mismatch:
-            forms[cell] = trees.Tree("poison", value=mismatch.poison)
+            ends = [changes[cell][0] for _, changes in sides if cell in changes]
+            forms[cell] = trees.Tree("poison", value=_for_all(mismatch.poison, ends))
 
     atoms, shared = [], set()
     for (scope, _), own in zip(sides, frozen, strict=True):
@@ -102,6 +104,12 @@ def _merge(
         if stamps[0][cell] is stamps[1][cell]:
             cell.defined_in = stamps[0][cell]
     unflattener.link(shared)
+
+
+def _for_all(poison: Poison, ends: list[Object]) -> Poison:
+    """Return a poison that blames one family of aliases only if no side has another writer."""
+    is_alone = all(isinstance(each, Poison) and each.by is poison.by for each in ends)
+    return poison if is_alone else replace(poison, by=None)
 
 
 def _even_out_appends(cells: list[Cell], sides: list[Changes]) -> None:

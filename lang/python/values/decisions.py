@@ -100,13 +100,6 @@ class FixInteger(Decision):
     leaf: int
 
 
-@dataclass(frozen=True)
-class AddInput(Decision):
-    """Make a global or a closure's variable an input of the program."""
-
-    key: Hashable
-
-
 class RestartError(Exception):
     """The function must be read again, since a decision has been taken."""
 

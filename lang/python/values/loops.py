@@ -9,12 +9,16 @@ The body is run once to see how it uses the cells from outside, and then again w
     state     any other: the loop is sequential
 
 If the body then uses a cell in some other way, or a state's type grows, it is run once more.
+All but the last of these runs can be surveys (Note [Surveys]).
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Hashable
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal
 
 from chad.lang import ir
@@ -23,13 +27,15 @@ from chad.lang.ir import ZERO, Atom
 from chad.lang.ir.builder import RaggedError
 from chad.lang.ir.regions import Steps
 from chad.lang.ir.replay import Replay
-from chad.lang.python.values import doubts, lists, numbers, python_numbers, trees
+from chad.lang.python.values import doubts, lists, numbers, python_numbers, surveys, trees
 from chad.lang.python.values.branches import branch, differs
 from chad.lang.python.values.decisions import Carry, PeelForSize
+from chad.lang.python.values.growing import Buffer, Growth
 from chad.lang.python.values.numbers import promoted
 from chad.lang.python.values.objects import Cell, ChangesKindError, Number, Object, Poison, as_atom
 from chad.lang.python.values.state import ReaderState
 from chad.lang.python.values.store import Pattern, Redirected, Region, Summing, Use, WrongModeError
+from chad.lang.python.values.surveys import Survey, surveying
 
 
 @dataclass
@@ -43,6 +49,9 @@ class _Mode:
     axis: int = 0
     offset: Atom = ZERO
     fixed: Pattern = field(default_factory=dict)
+
+
+_Leaf = tuple[Cell, int]  # one of the atoms of a state, by its position in the cell's form
 
 
 def repeat(
@@ -98,15 +107,22 @@ class _Loop:
         self.modes: dict[Cell, _Mode] = {}
         self.uses: dict[Cell, Use] = {}  # over all the tries
         self.shared: set[tuple[int, int]] = set()
+        self.growths: dict[_Leaf, Growth] | None = None  # None until they have been looked for
 
     def write(self) -> None:
-        earlier = len(self.store.subscripts)
-        while True:
+        earlier, may_survey = len(self.store.subscripts), not self.store.is_surveying
+        for count in itertools.count():
             del self.store.subscripts[earlier:]  # those of a try that has been thrown away
-            attempt = _Attempt(self)
+            attempt, settled = _Attempt(self), False
             try:
-                if attempt.settles() and attempt.finish():
+                with surveying(self.state) if may_survey else nullcontext(Survey()) as survey:
+                    settled = attempt.settles()
+                if settled and survey.is_exact and attempt.finish():
                     return
+                if not count and self.store.is_surveying and attempt.sketch():
+                    return
+                has_states = any(each.name == "state" for each in self.modes.values())
+                may_survey &= has_states and not (settled or survey.has_failed)
             except WrongModeError as error:
                 if error.loop is not attempt.region:
                     raise
@@ -169,6 +185,9 @@ class _Attempt:
         self.overwritten: set[Cell] = set()
         self.appended: dict[Cell, lists.Appended] = {}
         self.repeats_items = False
+        self.changed: dict[Cell, Object] = {}  # what the body has left in the cells that it used
+        self.leaves: list[_Leaf] = []  # of the states, after the condition of a `while`
+        self.buffers: dict[int, Buffer] = {}  # by the position of their state
 
     def _cells(self, name: str) -> list[Cell]:
         return [cell for cell, mode in self.loop.modes.items() if mode.name == name]
@@ -206,17 +225,21 @@ class _Attempt:
         if isinstance(loop.until, Cell):
             self.steps.carry(as_atom(loop.until.content), ir.Name("running"))
         carried = [
-            self.steps.carry(atom)
+            self._carry((cell, position), atom)
             for cell, start in self.starts.items()
-            for atom in trees.leaves(self.state, loop.modes[cell].form or start, start)
+            for position, atom in enumerate(
+                trees.leaves(self.state, loop.modes[cell].form or start, start)
+            )
         ]
         with builder.inside(self.steps.scope), store.trying(self.region, is_loop=True):
+            for position, buffer in self.buffers.items():
+                carried[position] = buffer.filled(carried[position], self.steps.index)
             self._enter(carried)
             loop.body(self.steps.index)
             builder.location = loop.location
             if isinstance(loop.until, Cell):
                 self.following.append(as_atom(loop.until.content))
-            changed = {cell: cell.content for cell in self.region.uses}
+            self.changed = {cell: cell.content for cell in self.region.uses}
             ends = {cell: trees.snapshot(self.state, cell.content) for cell in self.starts}
             self.ends = ends
             self.end_cells = {each for end in ends.values() for each in end.all_cells()}
@@ -228,14 +251,21 @@ class _Attempt:
             for cell in self._cells("append"):
                 self.appended[cell] = lists.Appended(self.state, cell.content)
                 self.outputs += self.appended[cell].atoms
-        settled = self._note_uses(changed) & self._widen(ends)
+        settled = self._note_uses() & self._widen(ends)
         if settled:
             with builder.inside(self.steps.scope):
                 for cell, end in ends.items():
                     self.following += trees.leaves(self.state, loop.modes[cell].form or end, end)
         return settled
 
-    def _enter(self, carried: list[ir.Var]) -> None:
+    def _carry(self, leaf: _Leaf, start: Atom) -> Atom:
+        if (growth := (self.loop.growths or {}).get(leaf)) and self.steps.range:
+            buffer = Buffer(self.state, growth, start, self.steps.range.bound)
+            self.buffers[len(self.leaves)], start = buffer, buffer.start
+        self.leaves.append(leaf)
+        return self.steps.carry(start)
+
+    def _enter(self, carried: list[Atom]) -> None:
         """Give each cell the content that it has at the start of an iteration."""
         loop, builder, store = self.loop, self.builder, self.store
         unflattener = trees.Unflattener(self.state, iter(carried).__next__, loop.older_than)
@@ -278,14 +308,14 @@ class _Attempt:
         use = self.region.uses.get(row, Use())
         return row.defined_in is self.region and not (use.read or use.patched or use.added)
 
-    def _note_uses(self, changed: dict[Cell, Object]) -> bool:
+    def _note_uses(self) -> bool:
         loop, settled = self.loop, True
         for cell, use in self.region.uses.items():
             if cell.serial > loop.older_than or cell in loop.modes:
                 continue
             loop.uses[cell] = use
             mode = loop.mode_for(cell, use, self.steps.index, self._invariant(cell))
-            if isinstance(poison := changed.get(cell), Poison) and mode and not poison.decision:
+            if isinstance(poison := self.changed[cell], Poison) and mode and not poison.decision:
                 mode = _Mode("private", poison=poison)
             if mode:
                 loop.modes[cell], settled = mode, False
@@ -330,6 +360,8 @@ class _Attempt:
         loop, builder, store, steps = self.loop, self.builder, self.store, self.steps
         if self._finds_a_size() and PeelForSize(loop.key) not in self.state.decisions:
             self.state.decisions.take(PeelForSize(loop.key))
+        if not self._fills_buffers():
+            return False
         with builder.inside(steps.scope):
             for carried, following in zip(steps.states, self.following, strict=True):
                 for sizes in zip(carried.shape, following.shape, strict=True):
@@ -361,6 +393,48 @@ class _Attempt:
             lists.extend(
                 self.state, cell, replace(table, cells=self._shared_by(table, unflattener.cells))
             )
+        return True
+
+    def sketch(self) -> bool:
+        """End a survey's first attempt with stand-ins for what it changed, if all can have one."""
+        loop, store, contents = self.loop, self.store, dict[Cell, Object]()
+        for cell, mode in loop.modes.items():
+            end = self.changed[cell]
+            if mode.name == "private" and mode.poison:
+                stand_in = partial(surveys.stand_in, self.state, end, end)
+                contents[cell] = replace(mode.poison, stand_in=stand_in)
+            elif not isinstance(cell.content, Summing):
+                contents[cell] = surveys.stand_in(self.state, cell.content, end)
+                if contents[cell] is None:
+                    return False
+        store.has_stand_ins = True
+        # The sizes that the body brings together are looked for in the IR.
+        bound = self.steps.range.bound if self.steps.range else ir.Var(ir.I64)
+        op = ir.Loop(bound, self.steps.index, (), (), self.steps.scope.block([]))
+        self.builder.scope.statements.append(ir.Statement((), op, loop.location))
+        for cell, use in loop.uses.items():
+            self._leave(cell, use, found := loop.modes.get(cell))
+            if found and found.name in ("state", "rows"):
+                outer = store.use(cell, self._invariant(cell))
+                outer.patched, outer.read = True, outer.read or use.read or found.name == "state"
+            if cell in contents:
+                store.put(cell, contents[cell])
+        return True
+
+    def _fills_buffers(self) -> bool:
+        """Write the growing arrays to their buffers. Return False if those must change first."""
+        loop, steps = self.loop, self.steps
+        if loop.growths is None and steps.range:
+            ends = zip(self.leaves, steps.states, self.following, strict=True)
+            found = {leaf: Growth.between(self.state, *arrays) for leaf, *arrays in ends}
+            loop.growths = {leaf: growth for leaf, growth in found.items() if growth}
+            return not loop.growths
+        with self.builder.inside(steps.scope):
+            for position, buffer in self.buffers.items():
+                if (following := buffer.following(self.following[position])) is None:
+                    loop.growths = {}
+                    return False
+                self.following[position] = following
         return True
 
     def _finds_a_size(self) -> bool:

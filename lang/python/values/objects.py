@@ -68,6 +68,9 @@ class Cell:
     locked: str = ""  # if it may not be written, the error message that says why
     # The cells that may be the same memory, with what they held when this one was made.
     links: dict[Cell, Object] = field(default_factory=dict)
+    # Cells that come out of one branch or loop together have one family. They share no memory
+    # unless they are linked to each other.
+    family: object = field(default_factory=object)
     widens: bool = False  # its dtype can grow, as that of a list of integers does with a float
     last: Cell | None = None  # holds a list's last item, which can be read while the list grows
     defined_in: object = None  # the loop whose present iteration has overwritten it
@@ -241,8 +244,9 @@ class Poison(Symbolic):
 
     message: str = ""
     decision: Decision | None = None
-    by: Cell | None = None  # the alias whose change has made the contents unknown
+    by: object = None  # the family of the aliases whose changes have made the contents unknown
     error: type[CompileError] = CompileError
+    stand_in: Callable[[], Object] | None = None  # see Note [Surveys]
 
 
 class DeadEndError(CompileError):

@@ -83,6 +83,8 @@ class ReaderState:
         self.counters: set[Atom] = set()  # the indices of the loops that could be unrolled
         self.call_chain = 0  # a hash of the calls that led here, which tells their sites apart
         self.viewed: list[tuple[Hashable, Cell]] = []  # see Note [Arrays with no axes]
+        # The pieces that each concatenation was made of, by its axis and its result.
+        self.concatenations: dict[tuple[int, Atom], Sequence[Atom]] = {}
         self.floats_raise = True  # `1 / 0.0` raises, as it does outside NumPy's functions
         self.tensor_class: type | None = None  # the class of an input whose methods are not NumPy's
 

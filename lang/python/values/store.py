@@ -3,7 +3,8 @@
 Note [Aliases]
 Views of one cell are exact. But after `a = b if c else d`, or a `reshape`, we have a new cell that
 may be the same memory as old ones. It is linked to them, and once one of the two is written, to
-read the other is refused.
+read the other is refused. Two buffers that a loop swaps may each be either of the old ones, but are
+never the same as each other. So a write to one cell does not count against another of its `family`.
 """
 
 from __future__ import annotations
@@ -11,12 +12,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom, Var
 from chad.lang.ir.builder import Builder
-from chad.lang.python.values.decisions import Decisions
+from chad.lang.python.values.decisions import Decisions, RestartError
 from chad.lang.python.values.objects import (
     SERIALS,
     Cell,
@@ -102,6 +103,7 @@ class Store:
         self.loops: list[Region] = []
         self.touched: set[Cell] = set()  # all the cells that have been written
         self.subscripts: list[Subscript] = []  # those that only their own read or write checks
+        self.is_surveying = self.has_stand_ins = False  # see Note [Surveys]
         self._watchers: list[set[Cell]] = []
         self._write_watchers: list[set[Cell]] = []
 
@@ -172,7 +174,7 @@ class Store:
         """Return a cell's content, which may be `Poison`, without recording a read."""
         for other, seen in cell.links.items():
             now = other.content
-            if now is not seen and not (isinstance(now, Poison) and now.by is cell):
+            if now is not seen and not (isinstance(now, Poison) and now.by is cell.family):
                 return Poison(SHARED)
         return cell.content
 
@@ -180,7 +182,12 @@ class Store:
         """Return a cell's content, unless it is `Poison`, which raises or takes its decision."""
         if isinstance(content, Poison):
             if content.decision:
-                self.decisions.take(content.decision)
+                self.decisions.add(content.decision)  # a survey may have found it already
+                found = content.stand_in() if content.stand_in and self.is_surveying else None
+                if found is None:
+                    raise RestartError
+                self.has_stand_ins = True
+                return cast(_Content, found)
             raise content.error(content.message, self.builder.location)
         return content
 
@@ -235,8 +242,8 @@ class Store:
         if cell.links:
             self.readable(self.peek(cell))
         for other in cell.links:
-            if not (isinstance(other.content, Poison) and other.content.by is cell):
-                self.overwrite(other, Poison(SHARED, by=cell))
+            if not (isinstance(other.content, Poison) and other.content.by is cell.family):
+                self.overwrite(other, Poison(SHARED, by=cell.family))
 
     def overwrite(self, cell: Cell, content: Object) -> None:
         """Replace a cell's content, as an assignment to a variable does."""

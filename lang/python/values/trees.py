@@ -242,8 +242,10 @@ def twins(pairs: Sequence[tuple[Tree, Tree]]) -> set[tuple[int, int]]:
     return {
         (first, second)
         for first, cell, cells in sharing
-        for second, other_cell, other_cells in sharing
-        if first != second and (cell in other_cells or other_cell in cells)
+        for second, other, other_cells in sharing
+        if first != second
+        and not cells.isdisjoint(other_cells)
+        and (cell.family is not other.family or cell in other_cells)
     }
 
 
@@ -289,8 +291,10 @@ class Unflattener:
 
     def link(self, shared: set[tuple[int, int]]) -> None:
         """Link each new cell to the older ones that it may be, and to its `shared` twins."""
+        family = object()
         for form, cell in self._made:
             if cell:
+                cell.family = family
                 older = (each for each in form.cells if each.serial < self._older_than)
                 cell.links.update((each, each.content) for each in older)
         for first, second in shared:

@@ -37,7 +37,10 @@ def _concatenate(state: ReaderState, arrays: Object, /, axis: Object = 0) -> Obj
     along = one_axis(state, 0 if axis is None else axis, len(atoms[0].shape))
     if len({len(each.shape) for each in atoms}) > 1:
         state.dead_end("the arrays to join differ in their number of axes", ValueError)
-    return state.wrap(lists.builtin(state, "concat", *atoms, axis=ir.constant(along)))
+    joined = lists.builtin(state, "concat", *atoms, axis=ir.constant(along))
+    if joined is not atoms[0]:
+        state.concatenations[along, joined] = atoms
+    return state.wrap(joined)
 
 
 def _concatenate_stacked(stacked: Any, axis: Any) -> Any:
