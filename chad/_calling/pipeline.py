@@ -80,11 +80,11 @@ class Recipe:
             function = tidied(stage, program.function)
             return replace(program, function=expanded(function, setting, partial(tidied, "expand")))
 
-        if isinstance(self.module, Program):  # the Python front end leaves abandoned tries behind
-            program = replace(self.module, function=remove_dead_code(self.module.function))
-        else:
-            program = frontend.elaborate(self.module, self.name, real)
-        with compiling(program.location):
+        with compiling(self.signature.location):
+            if isinstance(self.module, Program):  # the reader leaves abandoned tries behind
+                program = replace(self.module, function=remove_dead_code(self.module.function))
+            else:
+                program = frontend.elaborate(self.module, self.name, real)
             program = settled(program, "elaborate", self.inner)
             for derivation in self.derivations:
                 program = settled(derivation.of(program), "derive", derivation.setting)

@@ -20,7 +20,7 @@ from chad.lang.python.values import (
     result_types,
 )
 from chad.lang.python.values.branches import present
-from chad.lang.python.values.objects import Array, Box, Cell, DictBox, Number, Object
+from chad.lang.python.values.objects import Array, Box, Cell, Conditional, DictBox, Number, Object
 from chad.lang.python.values.scopes import Frame, own_nodes
 from chad.lang.python.values.store import Summing
 
@@ -60,6 +60,22 @@ class Assignments(Part):
                 )
             case ast.Attribute():
                 attributes.put(self.state, self.evaluate(target.value, frame), target.attr, value)
+
+    def moved(self, value: ast.expr, target: ast.expr, frame: Frame) -> Object:
+        """Evaluate the right side of an assignment, in which a variable may be None on some paths.
+
+        That is so in `older, old = old, x`, if both start as None.
+        """
+        match value, target:
+            case ast.Name(), ast.Name():
+                found = self.reader.expressions.look_up(value.id, frame)
+                if isinstance(found, Conditional) and not found.unbound:
+                    return found
+            case ast.Tuple(), ast.Tuple() if len(value.elts) == len(target.elts):
+                if not any(isinstance(each, ast.Starred) for each in (*value.elts, *target.elts)):
+                    pairs = zip(value.elts, target.elts, strict=True)
+                    return tuple([self.moved(*pair, frame) for pair in pairs])
+        return self.evaluate(value, frame)
 
     def adds_to_itself(self, target: ast.expr, value: ast.BinOp, frame: Frame) -> bool:
         """Read `s = s + e` in a loop as `s += e` if it is safe, and tell whether it was."""

@@ -12,10 +12,11 @@ from chad.lang.ir import Atom
 from chad.lang.python.reader.part import Part
 from chad.lang.python.values import containers, loops
 from chad.lang.python.values.branches import choose
-from chad.lang.python.values.decisions import Carry, IterateLazily, PeelForKind, Unroll
+from chad.lang.python.values.decisions import Carry, Decision, IterateLazily, PeelForKind, Unroll
 from chad.lang.python.values.objects import Cell, ChangesKindError, Object, Rows, number
 from chad.lang.python.values.scopes import Frame
 from chad.lang.python.values.state import spelled
+from chad.lang.python.values.store import Mark
 
 
 def _may_stop(body: Sequence[ast.AST], own: bool = True) -> bool:
@@ -111,7 +112,7 @@ class Iteration(Part):
                 self._count_written_out()
                 self.reader.statements.unless_left(stops, partial(step, item))
             return
-        peels = not self.state.follows_an_index(length)
+        peels, mark = not self.state.follows_an_index(length), self.store.mark()
         try:
             if peels and PeelForKind(key) in self.state.decisions:
                 problem = "this loop takes no step, but its first makes a number an array"
@@ -136,12 +137,22 @@ class Iteration(Part):
                 and isinstance(error, ChangesKindError)
                 and PeelForKind(key) not in self.state.decisions
             ):
-                self.state.decisions.take(PeelForKind(key))  # as for `total = 0`, and then arrays
-            # With its index known, the body may index a tuple, or change a size.
-            self.state.fix_sources(length)
-            if isinstance(length, ir.Const) and length.value <= limits.UNROLLED:
-                self.state.decisions.take(Unroll(key))
-            raise
+                self._decide(PeelForKind(key), mark)  # as for `total = 0`, and then arrays
+            else:
+                # With its index known, the body may index a tuple, or change a size.
+                self.state.fix_sources(length)
+                if not (isinstance(length, ir.Const) and length.value <= limits.UNROLLED):
+                    raise
+                self._decide(Unroll(key), mark)
+        else:
+            return
+        self._over_rows(key, rows, step, stops, name)
+
+    def _decide(self, decision: Decision, mark: Mark) -> None:
+        """Take a decision on a loop. Start the function again only if the loop has left a trace."""
+        if self.store.has_stand_ins or not self.store.is_as_at(mark):
+            self.state.decisions.take(decision)
+        self.state.decisions.add(decision)
 
     def _count_written_out(self) -> None:
         self._written_out += 1

@@ -86,6 +86,9 @@ class Statements(Part):
                 targets=[target], value=ast.BinOp(op=ast.Add() | ast.Sub()) as value
             ) if self.reader.assignments.adds_to_itself(target, value, frame):
                 pass
+            case ast.Assign(targets=[target]):
+                found = self.reader.assignments.moved(node.value, target, frame)
+                self.reader.assignments.assign(target, found, frame)
             case ast.Assign():
                 found = self.evaluate(node.value, frame)
                 for target in node.targets:

@@ -2,7 +2,7 @@
 
 The reader first tries the fastest and most general way to read everything. Where that turns out not
 to work, it takes one of these decisions, throws its work away and starts again. Decisions are never
-taken back, so this ends.
+taken back, so this ends. A decision to peel or unroll a loop mostly starts only that loop again.
 """
 
 from __future__ import annotations

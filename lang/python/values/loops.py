@@ -112,14 +112,12 @@ class _Loop:
     def write(self) -> None:
         earlier, may_survey = len(self.store.subscripts), not self.store.is_surveying
         for count in itertools.count():
-            del self.store.subscripts[earlier:]  # those of a try that has been thrown away
-            attempt, settled = _Attempt(self), False
+            attempt, settled, is_kept = _Attempt(self), False, False
             try:
                 with surveying(self.state) if may_survey else nullcontext(Survey()) as survey:
                     settled = attempt.settles()
-                if settled and survey.is_exact and attempt.finish():
-                    return
-                if not count and self.store.is_surveying and attempt.sketch():
+                is_kept = settled and survey.is_exact and attempt.finish()
+                if is_kept or (not count and self.store.is_surveying and attempt.sketch()):
                     return
                 has_states = any(each.name == "state" for each in self.modes.values())
                 may_survey &= has_states and not (settled or survey.has_failed)
@@ -129,6 +127,9 @@ class _Loop:
                 self.modes[error.cell] = _Mode("state")
                 self.uses[error.cell] = Use(read=True, patched=True, pattern={})
                 self.shared = set()
+            finally:
+                if not is_kept:
+                    del self.store.subscripts[earlier:]
 
     def mode_for(self, cell: Cell, use: Use, index: Atom, invariant: Pattern) -> _Mode | None:
         """Choose the mode for a cell from how the body used it. Return None if it only read it."""

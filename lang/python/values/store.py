@@ -9,13 +9,14 @@ never the same as each other. So a write to one cell does not count against anot
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
 from chad.lang.errors import CompileError
-from chad.lang.ir import Atom, Var
+from chad.lang.ir import Atom, Open, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.python.values.decisions import Decisions, RestartError
 from chad.lang.python.values.objects import (
@@ -69,6 +70,13 @@ class Region:
     given_floats: set[Cell] = field(default_factory=set)  # the sums that are sure to get a float
 
 
+class Mark(NamedTuple):
+    """A point in the reading of one region."""
+
+    puts: int
+    statements: int
+
+
 class WrongModeError(Exception):
     """A loop uses a cell in a way that the mode chosen for that cell does not allow."""
 
@@ -104,6 +112,7 @@ class Store:
         self.touched: set[Cell] = set()  # all the cells that have been written
         self.subscripts: list[Subscript] = []  # those that only their own read or write checks
         self.is_surveying = self.has_stand_ins = False  # see Note [Surveys]
+        self._puts: Counter[int] = Counter()  # by how many regions were around them
         self._watchers: list[set[Cell]] = []
         self._write_watchers: list[set[Cell]] = []
 
@@ -140,6 +149,15 @@ class Store:
             watchers.pop()
             seen -= {each for each in seen if each.serial > serial}
 
+    def mark(self) -> Mark:
+        return Mark(self._puts[len(self.regions)], len(self.builder.scope.statements))
+
+    def is_as_at(self, mark: Mark) -> bool:
+        """Tell whether this region has written no cell since the mark, and emitted no effect."""
+        emitted = self.builder.scope.statements[mark.statements :]
+        is_harmless = all(each.pure or isinstance(each.op, Open) for each in emitted)
+        return is_harmless and self.mark().puts == mark.puts
+
     def surely_reached(self, loop: Region) -> bool:
         """Tell whether the present statement runs at least once whenever that loop does."""
         return all(each.runs for each in self.regions[self.regions.index(loop) :])
@@ -149,6 +167,7 @@ class Store:
         if self.regions and cell.serial < self.regions[-1].serial:
             self.regions[-1].before.setdefault(cell, (cell.content, cell.defined_in))
         cell.content = content
+        self._puts[len(self.regions)] += 1
         if not isinstance(content, Poison):
             for seen in self._write_watchers:
                 seen.add(cell)
