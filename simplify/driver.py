@@ -7,6 +7,7 @@ that is nearly linear in the size of the program.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 
 from chad.lang.ir import Block, Derivative, Function, blocks
@@ -36,29 +37,38 @@ _MOST_ROUNDS = 200
 def simplify(
     function: Function, rewrites: Sequence[Rewrite] = REWRITES, trace: Trace | None = None
 ) -> Function:
-    """Return an equivalent function to which none of the rewrites applies.
+    """Return an equivalent function to which none of the rewrites applies, and that cannot fold.
 
     `trace` is called after each rewrite that applies, with its name and the function that it left.
     """
     function = remove_dead_code(function)
     for _ in range(_MOST_ROUNDS):
-        start = function
-        for rewrite in rewrites:
-            draft = rewrite(function.body)
-            if draft is not function.body:
-                function = fold(Function(function.parameters, draft))
-                if trace:
-                    trace(rewrite.__name__, function)
-        if function is start:
-            if any(isinstance(each.op, Derivative) for each in start.body.walk()):
-                return start  # expanding the derivative will build it all again
-            # Dropping dead code can give the builder more to fold.
-            function = fold(start)
-            if _weight(function.body) >= _weight(start.body):
-                return start
+        start = rewritten(function, rewrites, trace)
+        if any(isinstance(each.op, Derivative) for each in start.body.walk()):
+            return start  # expanding the derivative will build it all again
+        # Dropping dead code can give the builder more to fold.
+        function = fold(start)
+        if _weight(function.body) >= _weight(start.body):
+            return start
+        if trace:
+            trace("fold", function)
+    raise AssertionError("folding did not reach a fixpoint")
+
+
+def rewritten(
+    function: Function, rewrites: Sequence[Rewrite], trace: Trace | None = None
+) -> Function:
+    """Apply the rewrites in turn, until each has found nothing to do since the last change."""
+    idle = 0
+    for rewrite in itertools.islice(itertools.cycle(rewrites), _MOST_ROUNDS * len(rewrites)):
+        if (draft := rewrite(function.body)) is not function.body:
+            function, idle = fold(Function(function.parameters, draft)), 0
             if trace:
-                trace("fold", function)
-    raise AssertionError("the rewrites did not reach a fixpoint")
+                trace(rewrite.__name__, function)
+        elif (idle := idle + 1) == len(rewrites):
+            break
+    assert idle == len(rewrites), "the rewrites did not reach a fixpoint"
+    return function
 
 
 def fold(draft: Function) -> Function:

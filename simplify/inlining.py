@@ -111,10 +111,11 @@ class _Inliner:
             indices = indices[1:]
             nested = own[-1] if own and indices and _only_makes(own[-1], array) else None
             work = own[:-1] if nested else own
-            if not _is_view(work) and (repeating or not alone or _shares(maker.op, position, own)):
+            is_repeated = repeating or not alone or _shares(maker, position, own)
+            if is_repeated and not _is_view(work):
                 return None
             if nested and len(maker.results) > 1:
-                alone = alone and not _shares(maker.op, position, [nested])
+                alone = alone and not _shares(maker, position, [nested])
             steps += work
             if len(steps) > _MOST_STEPS:
                 return None
@@ -155,9 +156,10 @@ def _only_makes(statement: Statement, array: Atom) -> bool:
 
 def _is_view(steps: list[Statement]) -> bool:
     """Tell whether the steps only move data. A gather is no view: its cotangent is a scatter."""
+    if not all(map(is_trivial, reversed(steps))):
+        return False
     looked_up = {each.results[0] for each in steps if isinstance(each.op, ir.Index)}
-    gathers = any(not looked_up.isdisjoint(_positions(each)) for each in steps)
-    return all(map(is_trivial, steps)) and not gathers
+    return all(looked_up.isdisjoint(_positions(each)) for each in steps)
 
 
 def _positions(statement: Statement) -> Iterator[Atom]:
@@ -168,9 +170,11 @@ def _positions(statement: Statement) -> Iterator[Atom]:
         yield from statement.op.arguments
 
 
-def _shares(loop: ir.For, position: int, steps: list[Statement]) -> bool:
+def _shares(loop: Statement, position: int, steps: list[Statement]) -> bool:
     """Tell whether the loop needs real work in `steps` for another result or for an effect."""
-    body = loop.body
+    if len(loop.results) == 1 and loop.pure:
+        return False
+    (body,) = ir.blocks(loop.op)
     effects = [each for each in body.statements if each.asserts or each.writes & body.writes]
     wanted = [*body.results[:position], *body.results[position + 1 :]]
     others = {

@@ -16,17 +16,18 @@ from chad.lang.ops.primitives import COMPARISONS, is_trivial
 from chad.simplify.accumulators import dissolve_accumulators
 from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.drafting import each_block, each_statement, loop_like, read, stacked, zeros
-from chad.simplify.driver import Trace, fold, simplify
+from chad.simplify.driver import Trace, fold, rewritten
 
 _MOST_NEW_ARRAYS = 6
 
 
 def present(function: Function, trace: Trace | None = None) -> Function:
     """Return the function, rewritten for printing."""
-    function = simplify(
+    function = rewritten(
         function, (distribute_loops, swap_adding_loops, dissolve_accumulators), trace
     )
-    return fold(Function(function.parameters, each_statement(function.body, _sums_as_adds)))
+    draft = each_statement(function.body, _sums_as_adds)
+    return function if draft is function.body else fold(Function(function.parameters, draft))
 
 
 def without_implied_asserts(function: Function) -> Function:
@@ -181,9 +182,11 @@ def _in_index_order(nest: Statement, accumulator: Var) -> Statement | None:
 def _sums_as_adds(statement: Statement) -> Iterator[Statement]:
     """Write each sum of a loop that does several things as `total += term`, which reads best."""
     loop = statement.op
-    if not isinstance(loop, ir.For) or len(statement.results) + bool(statement.writes) < 2:
+    has_sums = isinstance(loop, ir.For) and any(loop.summed)
+    if not has_sums or len(statement.results) + bool(statement.writes) < 2:
         yield statement
         return
+    assert isinstance(loop, ir.For)
     adds, closes, kept = [], [], {}
     for result, value, summed in zip(
         statement.results, loop.body.results, loop.summed, strict=True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from chad._autodiff.cotangents import Setting
 from chad._autodiff.reverse import reverse
@@ -120,6 +120,21 @@ class Derivation:
         function = remove_dead_code(function) if self.is_gradient else function
         declared = (*program.parameters, *(each for each, _ in seeds))
         return Program(self.name(program.name), program.location, declared, result, function)
+
+    def with_record(self, gradient: Program) -> Program | None:
+        """Return what `as_record` would give in place of this gradient, if that has the value."""
+        if self.as_record:
+            return gradient
+        if not KINDS[self.kind].gives_value:
+            return None
+        own = gradient.parameters[: len(gradient.parameters) - bool(self.seed)]
+        names = tuple(each.name for each in self.chosen(replace(gradient, parameters=own)))
+        assert isinstance(gradient.result, types.Struct)
+        value, found = gradient.result.items
+        is_several = parameters.is_several(self.wrt)
+        items = found.items if is_several and isinstance(found, types.Struct) else (found,)
+        by_name = types.Struct("record", items, names)
+        return replace(gradient, result=types.Struct("record", (value, by_name), ("value", "grad")))
 
     def _type_of_point(self, chosen: Sequence[syntax.Parameter]) -> types.Type:
         """Return the type that holds the chosen parameters. A gradient is nested like it."""

@@ -109,9 +109,21 @@ class Recipe:
         printed = replace(self.derivations[-1], as_record=True)
         return replace(self, derivations=(*self.derivations[:-1], printed))
 
-    def text(self, trace: Trace | None = None) -> str:
-        """Return the program as one self-contained .ad `def`."""
-        program = self.as_printed().any_program(trace)
+    def _printed_from(self, compiled: Program) -> Program | None:
+        """Return the program to print, if it differs from the one that runs only in its type."""
+        signature, last = self.signature, self.derivations[-1] if self.derivations else None
+        if isinstance(signature, syntax.Definition) and frontend.takes_real(signature):
+            return None
+        return last.with_record(compiled) if last and last.is_gradient else compiled
+
+    def text(self, trace: Trace | None = None, compiled: Program | None = None) -> str:
+        """Return the program as one self-contained .ad `def`.
+
+        `compiled` is what `program()` has given, if it has been called. That may save calling it.
+        """
+        program = (compiled and self._printed_from(compiled)) or self.as_printed().any_program(
+            trace
+        )
         with compiling(program.location):
             function = (
                 present(program.function, trace) if self.options.simplify else program.function

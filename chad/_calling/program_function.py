@@ -90,7 +90,8 @@ class ProgramFunction(Function):
 
     @cached_property
     def source(self) -> str:
-        return self._recipe.text()
+        compiled = self._compiled.get(DType.F64)
+        return self._recipe.text(compiled=compiled.program if compiled else None)
 
     def _derived(self, derivation: Derivation) -> Function:
         recipe = self._recipe

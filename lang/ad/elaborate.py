@@ -73,16 +73,21 @@ class Elaborator:
     def builder(self) -> Builder:
         return self.context.builder
 
-    def evaluate(self, node: syntax.Node, scope: Environment, summed: bool = False) -> Value:
+    def evaluate(
+        self, node: syntax.Node, scope: Environment, summed: bool = False, may_wait: bool = False
+    ) -> Value:
         """Emit the IR of an expression or a statement, and return its value.
 
         `summed` says that the value's elements are the terms of a sum. Then `*` becomes the
-        primitive `product`, whose factors later passes may regroup.
+        primitive `product`, whose factors later passes may regroup. `may_wait` says that the caller
+        can take a `Pending` array.
         """
         outer = self.builder.location
         self._locate(node, scope)
         self._growth.count(node, len(self.builder.definitions), self.builder.location)
         value = self._evaluate(node, scope, summed)
+        if not may_wait:
+            value = notation.computed(self.context, value)
         if not isinstance(node, syntax.Identifier | syntax.Field):  # these make no new value
             check_extent(value, self.builder.location)
         if isinstance(value, Accumulator):
@@ -118,9 +123,8 @@ class Elaborator:
                 return context.literal(-number)
             case syntax.Unary():
                 name = "negative" if node.operator == "-" else "logical_not"
-                return notation.elementwise(
-                    context, name, self.evaluate(node.operand, scope, summed)
-                )
+                operand = self.evaluate(node.operand, scope, summed, may_wait=True)
+                return notation.elementwise(context, name, operand, may_wait=True)
             case syntax.Field(owner=syntax.Identifier(name="std")) if self._in_library(node.label):
                 return self._from_library(node.label)
             case syntax.Field():
@@ -233,7 +237,7 @@ class Elaborator:
             summed = summed and first.operator == "*"
             links.append((first, summed))
             first = first.left
-        value = self.evaluate(first, scope, summed)
+        value = self.evaluate(first, scope, summed, may_wait=True)
         for link, in_sum in reversed(links):
             self._locate(link, scope)
             value = self._operate(link, value, scope, in_sum)
@@ -243,13 +247,14 @@ class Elaborator:
         context = self.context
         if node.operator in ("and", "or") and not shape_of(left):
             return self._short_circuit(node, left, scope)
-        right = self.evaluate(node.right, scope, summed)
+        if is_product := node.operator == "@":
+            left = notation.computed(context, left)
+        right = self.evaluate(node.right, scope, summed, may_wait=not is_product)
         self._locate(node, scope)
-        if node.operator == "@":
+        if is_product:
             return notation.matmul(context, left, right)
-        return notation.elementwise(
-            context, "product" if summed else OPERATORS[node.operator], left, right
-        )
+        name = "product" if summed else OPERATORS[node.operator]
+        return notation.elementwise(context, name, left, right, may_wait=True)
 
     def _short_circuit(self, node: syntax.Binary, left: Value, scope: Environment) -> Value:
         """Emit a scalar `and` or `or` as a branch, so that its right side runs only if needed."""
@@ -318,14 +323,14 @@ class Elaborator:
             elif keywords:
                 context.fail("an argument without a name cannot follow one with a name")
             else:
-                arguments.append(self.evaluate(argument, scope, summed))
+                arguments.append(self.evaluate(argument, scope, summed, bool(function.waiting)))
         if self._depth >= limits.CALL_DEPTH:
             context.fail(f"calls nest more than {limits.CALL_DEPTH} deep; recursion is not allowed")
         self._locate(node, scope)
         outer = context.calls
         context.calls = self._chains.setdefault((outer, node), len(self._chains) + 1)
         self._depth += 1
-        result = function.call(context, arguments, keywords)
+        result = (function.waiting or function.call)(context, arguments, keywords)
         self._depth -= 1
         context.calls = outer
         return result

@@ -87,7 +87,8 @@ def signature(module: Module, name: str) -> str:
 def _check_alone(module: Module, definition: syntax.Definition) -> tuple[DType, Value]:
     """Elaborate a `def` with `real` as f64, or else as f32. Return that type and the result."""
     try:
-        return F64, _elaborate(module, definition, F64)[1]
+        checked = module.checked[definition.name] = _elaborate(module, definition, F64)
+        return F64, checked[1]
     except CompileError as error:
         if takes_real(definition) and not isinstance(error, limits.LimitError):
             with suppress(CompileError):
@@ -141,7 +142,8 @@ def elaborate(module: Module, name: str, real: DType = F64) -> types.Program:
     """
     definition = module.definitions[name]
     parameters = entry_parameters(definition)
-    builder, value = _elaborate(module, definition, real)
+    checked = module.checked.pop(name, None) if real is F64 else None
+    builder, value = checked or _elaborate(module, definition, real)
     if holds_function(value):
         raise CompileError(
             f"`{name}` cannot be an entry: it returns a function", definition.location

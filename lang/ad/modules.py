@@ -17,9 +17,11 @@ from typing import TypeVar
 from chad.lang import limits
 from chad.lang.ad import syntax
 from chad.lang.arrays import types
+from chad.lang.arrays.values import Value
 from chad.lang.decoding import text_of
 from chad.lang.errors import CompileError, Location, Source, counted, suggestion
 from chad.lang.ir import DType
+from chad.lang.ir.builder import Builder
 
 _Item = TypeVar("_Item", syntax.Definition, syntax.Alias, syntax.Adjoint)
 
@@ -37,6 +39,11 @@ class Module:
     alias_homes: dict[str, Module] = field(default_factory=dict)
     # The number of syntax nodes in each definition's body, once its calls are inlined.
     inlined_sizes: dict[str, int] = field(default_factory=dict)
+    # What checking each definition has made. It is compiled only once, since the passes rename it.
+    checked: dict[str, tuple[Builder, Value]] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "checked": {}}
 
     def expand(self, type_: types.Type, location: Location) -> types.Type:
         """Return the type with each alias replaced by the type that it stands for."""

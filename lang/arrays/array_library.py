@@ -53,7 +53,7 @@ def _inserted(at: Shape, axis: int, index: Atom) -> Shape:
 def _maths(name: str, context: Context, /, *operands: Value) -> Value:
     if len(operands) != PRIMITIVES[name].arity:
         context.fail(f"`{name}` takes {counted(PRIMITIVES[name].arity, 'argument')}")
-    return elementwise(context, name, *operands)
+    return elementwise(context, name, *operands, may_wait=True)
 
 
 def _cast(dtype: DType, context: Context, x: Value) -> Value:
@@ -399,7 +399,7 @@ def register() -> None:
         define(name, partial(_cast, DType(name)))
     for name, primitive in PRIMITIVES.items():
         if not primitive.symbol and name not in BUILTINS:
-            define(name, partial(_maths, name))
+            define(name, partial(_maths, name), is_elementwise=True)
     define("zeros", partial(_filled, 0.0))
     define("ones", partial(_filled, 1.0))
     define("Some", partial(_construct, "Maybe", True))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from chad.lang import ir
 from chad.lang.arrays import coercion
@@ -32,6 +32,8 @@ from chad.lang.errors import counted
 from chad.lang.ir import BOOL, I64, ONE, ZERO, Atom, Const
 from chad.lang.ir.builder import RaggedError
 from chad.lang.ops.primitives import PRIMITIVES
+
+_DEEPEST_PENDING = 30  # each level takes a frame of the stack, and a sum may have any length
 
 
 def build_axis(
@@ -171,10 +173,34 @@ def leaf_by_leaf(
     return replace(model, items=tuple(items))
 
 
-def elementwise(context: Context, name: str, *operands: Value) -> Value:
-    """Apply the primitive `name` to each element, with broadcasting and conversion of types."""
+@dataclass(frozen=True)
+class Pending(Tensor):
+    """An array whose elements are not computed yet, so that a whole expression can be one loop.
+
+    Its atom only lends its type. So it must go straight to `elementwise` or to `computed`, once.
+    """
+
+    element: Callable[[Shape], Atom] = field(kw_only=True)
+    depth: int = field(kw_only=True)  # of the pending arrays that it is made from
+
+
+def computed(context: Context, value: Value) -> Value:
+    """Emit the loop of a pending array. Return any other value as it is."""
+    if not isinstance(value, Pending):
+        return value
+    return Tensor(context.builder.array(value.atom.shape, value.element), value.loose)
+
+
+def elementwise(context: Context, name: str, *operands: Value, may_wait: bool = False) -> Value:
+    """Apply the primitive `name` to each element, with broadcasting and conversion of types.
+
+    With `may_wait`, the result may be `Pending`.
+    """
     primitive = PRIMITIVES[name]
     what = f"`{primitive.symbol or name}`"
+    if len(plain := [each for each in operands if isinstance(each, Tensor)]) == len(operands):
+        return _apply(context, name, what, plain, may_wait)
+    operands = tuple([computed(context, each) for each in operands])
     if primitive.gives is BOOL or primitive.takes == "bool":
         operands = tuple(numeric(context, each, what) for each in operands)
     return leaf_by_leaf(
@@ -182,7 +208,9 @@ def elementwise(context: Context, name: str, *operands: Value) -> Value:
     )
 
 
-def _apply(context: Context, name: str, what: str, operands: Sequence[Tensor]) -> Value:
+def _apply(
+    context: Context, name: str, what: str, operands: Sequence[Tensor], may_wait: bool = False
+) -> Value:
     builder, primitive = context.builder, PRIMITIVES[name]
     tests, typed = (operands[:1], operands[1:]) if name == "where" else ((), operands)
     for operand in operands if primitive.takes == "bool" else tests:
@@ -196,14 +224,28 @@ def _apply(context: Context, name: str, what: str, operands: Sequence[Tensor]) -
     arrays = [each.atom for each in operands]
     for own, other in itertools.permutations(range(len(arrays)), 2):
         arrays[own] = stretch_computed_ones(context, arrays[own], arrays[other].shape)
+    shape, location = broadcast(context, [each.shape for each in arrays]), builder.location
+    waiting = {k: each for k, each in enumerate(operands) if isinstance(each, Pending)}
+    for k, pending in list(waiting.items()):
+        if pending.atom.shape != shape:  # each of its elements may be read many times
+            arrays[k] = builder.array(pending.atom.shape, waiting.pop(k).element)
 
     def element(at: Shape) -> Atom:
-        scalars = [builder.index(each, stretched(each.shape, at)) for each in arrays]
+        inner = {k: pending.element(at) for k, pending in waiting.items()}
+        builder.location = location
+        scalars = [
+            inner.get(k) or builder.index(each, stretched(each.shape, at))
+            for k, each in enumerate(arrays)
+        ]
         converted = [builder.cast(each, model.dtype) for each in scalars[len(tests) :]]
         return builder.apply(name, *scalars[: len(tests)], *converted)
 
-    result = builder.array(broadcast(context, [each.shape for each in arrays]), element)
-    return Tensor(result, frozenset() if primitive.gives else model.loose)
+    loose = frozenset() if primitive.gives else model.loose
+    depth = 1 + max([each.depth for each in waiting.values()], default=0)
+    if may_wait and shape and depth < _DEEPEST_PENDING:
+        like = ir.Var(primitive.gives or model.dtype, shape)
+        return Pending(like, loose, element=element, depth=depth)
+    return Tensor(builder.array(shape, element), loose)
 
 
 def matmul(context: Context, left: Value, right: Value) -> Value:

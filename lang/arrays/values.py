@@ -57,6 +57,8 @@ class Function:
     name: str
     call: Callable[[Context, list[Value], dict[str, Value]], Value]
     captures: Callable[[], Iterable[Value]] = tuple  # what a call may read beside its arguments
+    # An elementwise function also has a version of `call` that takes and gives `Pending` arrays.
+    waiting: Callable[[Context, list[Value], dict[str, Value]], Value] | None = None
 
 
 @dataclass(frozen=True)

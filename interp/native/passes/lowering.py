@@ -26,7 +26,7 @@ from chad.lang.ops.records import ArrayOperation
 from chad.lang.ops.spellings import Formula, Written
 from chad.lang.ops.sweeps import SWEEPS
 from chad.simplify.dead_code import remove_dead_code
-from chad.simplify.driver import simplify
+from chad.simplify.driver import rewritten
 from chad.simplify.fusion import fuse_repeats
 
 _LONGEST_UNROLLED = 4
@@ -54,7 +54,7 @@ def lowered(function: ir.Function, known: Mapping[Atom, Atom]) -> ir.Function:
     values.update(known)
     if any(isinstance(each.op, ir.If) and each.loops for each in function.body.walk()):
         # The sizes may settle a branch, and so bring together loops that it kept apart.
-        function = simplify(_replayed(Replay, function, parameters, values), [fuse_repeats])
+        function = rewritten(_replayed(Replay, function, parameters, values), [fuse_repeats])
         values = {}
     return _replayed(_Lowering, function, parameters, values)
 
