@@ -15,6 +15,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 _PACKAGES = ("chad", "chad.lang", "chad.simplify", "chad.interp")
 _SUFFIX = ".chad-code"
 _MOST_BYTES = 256 << 20
@@ -34,7 +36,7 @@ def folder() -> Path:
 def _compiler_version() -> str:
     """Return a hash of chad's source, since a checkout can change without a new version number."""
     homes = [home for name in _PACKAGES for home in importlib.import_module(name).__path__]
-    digest = hashlib.sha256(sys.version.encode())
+    digest = hashlib.sha256(f"{sys.version} {np.__version__}".encode())
     for file in sorted({each for home in homes for each in _sources_in(home)}):
         with open(file, "rb", buffering=0) as opened:
             digest.update(opened.read())

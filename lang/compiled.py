@@ -9,3 +9,7 @@ class Compiled(ABC):
     @abstractmethod
     def _when_read(self) -> object:
         """Return what stands for this function when a compiled Python function calls it."""
+
+    @abstractmethod
+    def _ingredients(self) -> tuple[object, ...]:
+        """Return the objects that `_when_read` depends on."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 
+from chad._calling import stored
 from chad._calling.pipeline import Recipe
 from chad._calling.program_function import ProgramFunction, flat_function
 from chad.interp.automatic import for_repeated_calls, is_jax_array
@@ -30,7 +31,7 @@ class Flat:
     """
 
     def __init__(self, recipe: Recipe, real: DType = ir.F64) -> None:
-        self.program = recipe.program(real, keep_rules=True)
+        self.program = stored.program(recipe, real, keep_rules=True)
         self.function, self.backend = self.program.function, recipe.options.backend
         self.float_results = _floats(self.function.body.results)
         self.tangent_of: tuple[Flat, Positions] | None = None  # set on the result of `pushed`

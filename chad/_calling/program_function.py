@@ -22,13 +22,14 @@ from chad._calling.pipeline import Backend, Recipe
 from chad._calling.results import Assembler, assembler
 from chad._calling.shortcuts import Shortcut
 from chad.interp.automatic import Automatic, is_jax_array, refuse_tracer
+from chad.interp.failures import OUT_OF_MEMORY
 from chad.interp.reference import Reference
 from chad.interp.vector.plans import Planner
 from chad.lang import nested, parameters
 from chad.lang.ad import frontend
 from chad.lang.arrays import types
 from chad.lang.compiling import compiling
-from chad.lang.errors import InputError
+from chad.lang.errors import InputError, RunError
 from chad.lang.ir import DType
 
 _RUNNERS_KEPT = 16
@@ -39,10 +40,7 @@ class _Compiled:
 
     def __init__(self, recipe: Recipe, real: DType, assemble: Assembler | None) -> None:
         self._options, self._runners = recipe.options, dict[Hashable, Backend]()
-        may_be_stored = recipe.options.backend in ("auto", "native")
-        self._key = stored.key_of(recipe, real) if may_be_stored else ""
-        found = stored.load(self._key) if self._key else None
-        self._is_stored, self.program = bool(found), found or recipe.program(real)
+        self.program = stored.program(recipe, real)
         self.assemble = assemble or assembler(self.program.result)
 
     def runner(self, backend: str, leaves: Sequence[Any]) -> Backend:
@@ -53,8 +51,6 @@ class _Compiled:
             threads = self._options.threads
             found = pipeline.runner(self.program.function, backend, threads, situation)
             self._runners[backend, situation] = found
-            if backend == "native" and self._key and not self._is_stored:
-                stored.save(self._key, self.program)
         return found
 
     @cached_property
@@ -74,6 +70,31 @@ class ProgramFunction(Function):
         self._names = list(names) or [each.name for each in self._definition.parameters]
         self._compiled: dict[DType, _Compiled] = {}
         self._flats: dict[DType, Any] = {}  # `bound.py` keeps its `Flat` programs here
+        self._shortcuts: dict[Hashable, Shortcut] = {}  # by the outline of a call's arguments
+        self._latest_shortcut: Shortcut | None = None  # that of the latest call, if it has one
+
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        # Note [Shortcuts] explains this.
+        if (shortcut := self._latest_shortcut) and (entry := shortcut.entry) and not named:
+            if (results := entry(*arguments)) is not None:
+                return shortcut.assemble(results)
+        leaves: list[Any] = []
+        outline = None if named else shortcuts.outline(arguments, leaves)
+        try:
+            if shortcut := self._shortcuts.get(outline):
+                self._latest_shortcut = shortcut
+                return shortcut.assemble(shortcut.run(leaves))
+            self._latest_shortcut = None
+            result, shortcut = self._checked_call(arguments, named, leaves if outline else None)
+        except MemoryError:
+            raise RunError(OUT_OF_MEMORY, self._location) from None
+        if shortcut:
+            if len(self._shortcuts) >= shortcuts.KEPT:
+                self._shortcuts.clear()
+            if not shortcuts.are_same(leaves, arguments):  # an entry cannot take a tuple apart
+                shortcut = replace(shortcut, entry=None)
+            self._shortcuts[outline] = self._latest_shortcut = shortcut
+        return result
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Compiled code belongs to one process, so a copy compiles again or uses the cache."""
@@ -133,9 +154,18 @@ class ProgramFunction(Function):
             found = derivatives.derived(each.kind, found, each.wrt, each.has_aux)
         return found
 
+    def _ingredients(self) -> tuple[object, ...]:
+        recipe = self._recipe
+        assert not isinstance(recipe.module, types.Program)
+        return recipe.module.texts(), recipe.name, repr(self._derivations)
+
     def _checked_call(
         self, arguments: Sequence[Any], named: dict[str, Any], given: list[Any] | None
     ) -> tuple[Any, Shortcut | None]:
+        """Check the arguments, compile if need be, and run. Return the result and any shortcut.
+
+        `given` holds the leaves of the arguments, or is None if the call can have no shortcut.
+        """
         if named or len(arguments) != len(self._names):
             return self(*self._in_order(arguments, named)), None
         try:

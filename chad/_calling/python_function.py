@@ -4,56 +4,46 @@ from __future__ import annotations
 
 import functools
 import inspect
-import operator
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from chad._autodiff.cotangents import SETTINGS, Setting
 from chad._autodiff.derivations import Derivation
-from chad._calling import pickling, shortcuts
+from chad._calling import pickling, python_shortcuts, shortcuts
 from chad._calling.function import Function
 from chad._calling.options import Running, RunOptions
 from chad._calling.pipeline import Recipe
-from chad._calling.program_function import ProgramFunction, flat_function
+from chad._calling.program_function import flat_function
 from chad._calling.python_results import python_assembler
-from chad._calling.shortcuts import Shortcut
+from chad._calling.python_shortcuts import MISS, PythonShortcut
+from chad._calling.readings import Readings, Variant
 from chad.lang import nested, parameters
 from chad.lang.errors import CompileError, Error, InputError, Location, Source
 from chad.lang.parameters import Wrt
 from chad.lang.python import entry
 from chad.lang.python.capture import argument_types, signatures, source
-from chad.lang.python.capture.sizes import size_at
+from chad.lang.python.capture.captures import Guard
 from chad.lang.python.entry import Reading
 from chad.lang.python.library import derivatives
 
-_VARIANTS_KEPT = 16  # for each combination of the arguments' types
-_TYPES_KEPT = 64
+
+class _Signatures(NamedTuple):
+    guards: list[Guard]  # of what the two depend on
+    binding: inspect.Signature  # binds a call
+    naming: inspect.Signature  # names its arguments
 
 
-@dataclass(frozen=True)
-class _Variant:
-    """One reading of the function, and its compiled program, which takes leaves."""
+class _Arguments(NamedTuple):
+    """The arguments of a call, in the order of the program's parameters."""
 
-    reading: Reading
-    function: ProgramFunction
-
-    def leaves(self, given: list[Any]) -> list[Any] | None:
-        """Return a call's leaves and those of the globals, or None if this cannot serve it."""
-        reading = self.reading
-        for each in reading.inputs:
-            if not (found := each.leaves()):
-                return None
-            given = given + found
-        serves = (
-            all(size_at(given, a) == size_at(given, b) for a, b in reading.equal)
-            and all(given[at] == value for at, value in reading.frozen.items())
-            and all(each.holds() for each in reading.guards)
-        )
-        return given if serves else None
+    values: list[Any]
+    names: list[str]
+    keywords: int  # how many of the last ones are given by name
+    defaulted: frozenset[str]
 
 
 class PythonFunction(Function):
@@ -71,10 +61,10 @@ class PythonFunction(Function):
         self._title = str(getattr(function, "__name__", "function")).strip("<>")
         super().__init__(self._title, _location_of(function), derivations)
         self._function, self._options, self._setting = function, options, setting
-        self._signatures: tuple[list[Any], inspect.Signature, inspect.Signature] | None = None
-        self._variants: dict[object, list[_Variant]] = {}  # by the types of the arguments
-        self._changing: set[Hashable] = set()  # the global floats that have been seen to change
-        self._latest_checked: entry.Call | None = None
+        self._signatures: _Signatures | None = None
+        self._readings = Readings()
+        self._shortcuts: list[tuple[PythonShortcut, entry.Call]] = []  # the newest first
+        self._latest: entry.Call | None = None  # the call that `source` is printed for
         self.__doc__ = getattr(function, "__doc__", None)
         self._check_wrt()
 
@@ -95,19 +85,19 @@ class PythonFunction(Function):
         """The decorated function, under a name by which `pickle` finds it here."""
         return pickling.renamed(self._function, f"{self._function.__qualname__}._original")
 
-    def _current_signatures(self) -> tuple[inspect.Signature, inspect.Signature]:
-        """Return the signature that binds a call, and the one that names its arguments."""
+    def _current_signatures(self) -> _Signatures:
         function, known = self._function, self._signatures
-        now = list(signatures.ingredients(function))
-        if not (known and len(now) == len(known[0]) and all(map(operator.is_, now, known[0]))):
+        if not (known and all(each.get() is each.value for each in known.guards)):
+            found = signatures.ingredients(function)
+            guards = [Guard("the signature", self._location, get, get()) for get in found]
             binding, naming = signatures.binding(function), signatures.naming(function)
             is_same = list(binding.parameters) == list(naming.parameters)
-            known = self._signatures = (now, binding, binding if is_same else naming)
-        return known[1:]
+            known = self._signatures = _Signatures(guards, binding, binding if is_same else naming)
+        return known
 
     @property
     def _signature(self) -> inspect.Signature:
-        return self._current_signatures()[1]
+        return self._current_signatures().naming
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -169,29 +159,45 @@ class PythonFunction(Function):
             found = derivatives.derived(each.kind, found, each.wrt, each.has_aux)
         return found
 
-    def _checked_call(
-        self, arguments: Sequence[Any], named: dict[str, Any], given: list[Any] | None
-    ) -> tuple[Any, Shortcut | None]:
+    def _ingredients(self) -> tuple[object, ...]:
+        return self._function, repr(self._derivations)
+
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        try:
+            for shortcut, call in self._shortcuts:
+                if (result := shortcut(arguments, named)) is not MISS:
+                    self._latest = call
+                    return result
+            return self._checked_call(arguments, named)
+        except CompileError:
+            if not self._readings.keep_integers_constant():
+                raise
+        self._shortcuts = []
+        return self(*arguments, **named)
+
+    def _checked_call(self, arguments: Sequence[Any], named: dict[str, Any]) -> Any:
+        """Check the arguments, compile if need be, and run. Leave a shortcut for later calls."""
         call = self._call_of(arguments, named)
         variant, leaves = self._variant_for(call)
-        reading, function = variant.reading, variant.function
-        if reading.changes_arguments and _shares(reading, leaves, (arguments, named)):
+        is_shared = functools.partial(_shares, reading := variant.reading)
+        if reading.changes_arguments and is_shared(leaves, (arguments, named)):
             raise InputError(derivatives.SHARED_ARGUMENTS, self._location)
-        result = function(*leaves)
-        if not given or reading.changes_arguments or not shortcuts.are_same(given, leaves):
-            return result, None
-        if not (shortcut := function._shortcuts.get(shortcuts.outline(leaves, []))):
-            return result, None
-        # A native entry takes any value of an integer that the program does not size an array by,
-        # but the reader may have made that one a constant.
-        native = None if reading.frozen else shortcut.entry
-        guards = [each.as_identity() for each in reading.guards]
-        return result, replace(shortcut, entry=native, guards=guards, call=_without_data(call))
+        result = variant.function(*leaves)
+        writer = python_shortcuts.Writer(len(arguments), list(named))
+        places = self._bound(*python_shortcuts.placeholders(len(arguments), named)).values
+        for argument in zip(places, self._bound(arguments, named).values, call.forms, strict=True):
+            writer.argument(*argument)
+        for guard in self._current_signatures().guards:
+            writer.unchanged(guard)
+        self._latest = _without_data(call)
+        made = (writer.finish(reading, variant.function, is_shared), self._latest)
+        self._shortcuts = [made, *self._shortcuts[: shortcuts.KEPT - 1]]
+        return result
 
-    def _call_of(self, arguments: Sequence[Any], named: dict[str, Any]) -> entry.Call:
-        """Bind the arguments as Python would, and find their types and their leaves."""
+    def _bound(self, arguments: Sequence[Any], named: Mapping[str, Any]) -> _Arguments:
+        """Bind the arguments as Python would."""
         given, named, seed_names = list(arguments), dict(named), self._seeds()
-        binding, naming = self._current_signatures()
+        _, binding, naming = self._current_signatures()
         try:
             seeds = [
                 named.pop(name) if name in named and name not in naming.parameters else given.pop()
@@ -211,6 +217,11 @@ class PythonFunction(Function):
         values, count = [*bound.args, *seeds[::-1], *bound.kwargs.values()], len(bound.args)
         names = parameters.names_in_call(signatures.spelled(naming), count, ())[:count]
         names += [*seed_names, *bound.kwargs]
+        return _Arguments(values, names, len(bound.kwargs), defaulted)
+
+    def _call_of(self, arguments: Sequence[Any], named: dict[str, Any]) -> entry.Call:
+        """Bind the arguments, and find their types and their leaves."""
+        values, names, keywords, defaulted = self._bound(arguments, named)
         leaves: list[Any] = []
         try:
             found = [
@@ -220,39 +231,28 @@ class PythonFunction(Function):
         except RecursionError:
             raise InputError("an argument holds itself", self._location) from None
         return entry.Call(
-            None, self._location, self.__name__, names, found, len(bound.kwargs), leaves, defaulted
+            None, self._location, self.__name__, names, found, keywords, leaves, defaulted
         )
 
     def _variant(
         self, arguments: Sequence[Any], named: dict[str, Any]
-    ) -> tuple[_Variant, list[Any]]:
+    ) -> tuple[Variant, list[Any]]:
         """Return the variant that serves a call, and its leaves. Read the function if none does."""
         return self._variant_for(self._call_of(arguments, named))
 
-    def _variant_for(self, call: entry.Call) -> tuple[_Variant, list[Any]]:
-        self._latest_checked = call
-        variants = self._variants.setdefault((*call.forms, *call.names, call.defaulted), [])
-        for variant in tuple(variants):  # another thread may add one
-            if (leaves := variant.leaves(list(call.leaves))) is not None:
-                return variant, leaves
-        for variant in variants:
-            self._changing.update(
-                each.key
-                for each in variant.reading.guards
-                if isinstance(each.value, float) and not each.holds()
-            )
-        reading = entry.read(replace(call, function=self._when_read()), set(self._changing))
+    def _variant_for(self, call: entry.Call) -> tuple[Variant, list[Any]]:
+        self._latest = call
+        if found := self._readings.find(call):
+            return found
+        may_be_stored = self._options.backend != "reference"
+        start = self._ingredients() if may_be_stored else None
+        reading = self._readings.read(replace(call, function=self._when_read()), start)
         split = self._chosen(self._options.shard, call.names)
         shard = tuple(reading.parameters[at] or call.names[at] for at in split)
         recipe = replace(self._recipe_of(reading), options=replace(self._options, shard=shard))
-        made = _Variant(reading, flat_function(recipe, python_assembler(reading.result)))
-        variants[:] = [made, *variants[: _VARIANTS_KEPT - 1]]
-        for oldest in list(self._variants)[:-_TYPES_KEPT]:
-            self._variants.pop(oldest, None)
-        return made, [
-            *call.leaves,
-            *(leaf for each in reading.inputs for leaf in each.leaves()),
-        ]
+        made = Variant(reading, flat_function(recipe, python_assembler(reading.result)))
+        self._readings.keep(call, made)
+        return made, [*call.leaves, *(leaf for each in reading.inputs for leaf in each.leaves())]
 
     def _recipe_of(self, reading: Reading, *derivations: Derivation) -> Recipe:
         program = reading.program
@@ -260,11 +260,8 @@ class PythonFunction(Function):
 
     def _explanation(self, arguments: Sequence[Any], named: dict[str, Any]) -> list[str]:
         variant, leaves = self._variant(arguments, named)
-        return variant.function._explanation(leaves, {})
-
-    @property
-    def _latest(self) -> entry.Call | None:
-        return self._latest_shortcut.call if self._latest_shortcut else self._latest_checked
+        notes = self._readings.notes(variant.reading, self._call_of(arguments, named))
+        return notes + variant.function._explanation(leaves, {})
 
     @property
     def source(self) -> str:
@@ -279,7 +276,7 @@ class PythonFunction(Function):
         last = self._derivations[-1] if self._derivations else None
         if last is None or not last.is_gradient:
             call = replace(call, function=self._when_read())
-            return self._recipe_of(entry.read(call, self._changing))
+            return self._recipe_of(entry.read(call, self._readings.changing))
         inner = PythonFunction(self._function, self._derivations[:-1], self._options)
         names, found, leaves = list(call.names), list(call.forms), list(call.leaves)
         if last.seed:  # the function itself does not take the cotangent
@@ -293,7 +290,7 @@ class PythonFunction(Function):
         call = entry.Call(
             inner._when_read(), call.location, inner.__name__, names, found, call.keywords, leaves
         )
-        reading = entry.read(call, self._changing)
+        reading = entry.read(call, self._readings.changing)
         wrt = tuple(reading.parameters[at] for at in self._chosen(last.wrt, names))
         return self._recipe_of(reading, replace(last, wrt=wrt, as_record=True))
 

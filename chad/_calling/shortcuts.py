@@ -9,7 +9,7 @@ A later call with that outline would pass the same checks, so it runs the shortc
 Even an outline takes a microsecond to make. A native entry checks its own arguments (see Note
 [Guards]), so the latest call's entry, if it has one, is tried first.
 
-A Python function also depends on the globals that it read. Its shortcuts have a guard for each.
+A Python function first finds its program and that program's leaves, in `python_shortcuts.py`.
 """
 
 from __future__ import annotations
@@ -27,6 +27,8 @@ from chad._calling.results import Assembler
 from chad.lang import nested
 from chad.lang.arrays import types
 
+KEPT = 16  # shortcuts, for each function
+
 
 @dataclass(frozen=True, slots=True)
 class Shortcut:
@@ -35,18 +37,6 @@ class Shortcut:
     run: Runner  # takes the leaves of the arguments
     assemble: Assembler  # makes the result from what `run` or `entry` gives
     entry: Callable[..., Any] | None = None  # native code; it gives None for unsuitable arguments
-    guards: Sequence[tuple[Callable[[], object], object]] = ()  # each getter must give its object
-    call: Any = None  # of a Python function: the types of the call, for which `source` is printed
-
-    def holds(self) -> bool:
-        """Tell whether all that the function read from outside is as it was."""
-        try:
-            for get, value in self.guards:
-                if get() is not value:
-                    return False
-        except (LookupError, AttributeError, ValueError, TypeError):  # it has been deleted
-            return False
-        return True
 
 
 def of_plan(plan: Runner, assemble: Assembler, given: list[Any]) -> Shortcut:

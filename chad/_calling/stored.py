@@ -1,67 +1,61 @@
-"""Keep a simplified program in the cache, so that a new process need not differentiate it again.
-
-It is pickled. The cache holds machine code too, so it has to be trusted in any case.
-"""
+"""Keep a simplified program in the cache, so that a new process need not differentiate it again."""
 
 from __future__ import annotations
 
-import io
-import pickle
-from dataclasses import fields
-from typing import Any
+import contextlib
+import marshal
+from typing import NamedTuple
 
+from chad._calling import freezing
 from chad._calling.pipeline import Recipe
 from chad.interp import cache
 from chad.lang import ir
-from chad.lang.ad.modules import Module
 from chad.lang.arrays.types import Program
-from chad.lang.compiling import compiling
-from chad.lang.errors import NOWHERE
+from chad.lang.errors import Raises
+from chad.lang.ir.fingerprint import fingerprint
 
 
-def key_of(recipe: Recipe, real: ir.DType) -> str:
-    """Return the cache's key for a program, or "" if it was not read from .ad text."""
-    if isinstance(recipe.module, Program):
-        return ""
-    modules: dict[Module, None] = {}
-    pending = [recipe.module]
-    while pending:
-        if (module := pending.pop()) not in modules:
-            modules[module] = None
-            pending += [*module.definition_homes.values(), *module.alias_homes.values()]
-    sources = [(each.source.name, each.source.text) for each in modules]
+class _Identity(NamedTuple):
+    """What a recipe starts from. A new process may have other files and classes for these."""
+
+    description: object
+    files: list[str]
+    raises: list[Raises]
+
+
+def program(recipe: Recipe, real: ir.DType, keep_rules: bool = False) -> Program:
+    """Return `recipe.program(...)`, from the cache if it is there."""
+    start = _identity(recipe) if recipe.options.backend != "reference" else None
+    if start is None:
+        return recipe.program(real, keep_rules=keep_rules)
     options = (recipe.name, recipe.derivations, recipe.options.simplify, recipe.inner)
-    return cache.key_of(sources, options, real)
+    key = cache.key_of(start.description, options, real, keep_rules)
+    if contents := cache.read(key):
+        files, frozen = marshal.loads(contents)
+        renamed = dict(zip(files, start.files, strict=True))
+        found: Program = freezing.thawed(frozen, start.raises, renamed)
+        return found
+    found = recipe.program(real, keep_rules=keep_rules)
+    with contextlib.suppress(*freezing.FAULTS):
+        shared = {id(each): at for at, each in enumerate(start.raises)}
+        cache.write(
+            key, marshal.dumps((start.files, freezing.frozen(found, shared, found.function)))
+        )
+    return found
 
 
-def load(key: str) -> Program | None:
-    stored = cache.read(key)
-    return pickle.loads(stored) if stored else None
-
-
-def save(key: str, program: Program) -> None:
-    file = io.BytesIO()
-    with compiling(program.location):
-        _Pickler(file).dump(program)
-    cache.write(key, file.getvalue())
-
-
-def _nowhere() -> object:
-    return NOWHERE
-
-
-class _Pickler(pickle._Pickler):  # in Python, since deep programs would overflow the C stack
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file)
-        self._next_serial = ir.Var(ir.BOOL).serial
-
-    def reducer_override(self, item: Any) -> Any:
-        if item is NOWHERE:
-            return _nowhere, ()
-        if isinstance(item, ir.Const):
-            return ir.constant, (item.value, item.dtype)
-        if isinstance(item, ir.Var):  # older than any variable of the process that loads it
-            return ir.Var, (item.dtype, item.shape, item.name, item.serial - self._next_serial)
-        if isinstance(item, ir.Statement | ir.Block | ir.Function):  # without what they cache
-            return type(item), tuple(getattr(item, each.name) for each in fields(item))
-        return NotImplemented
+def _identity(recipe: Recipe) -> _Identity | None:
+    """Identify the start by its text, or else by its IR. Return None if it has a custom rule."""
+    if not isinstance(start := recipe.module, Program):
+        return _Identity(start.texts(), [], [])
+    code = fingerprint(start.function)
+    try:
+        rules = freezing.frozen(code.rules, {})
+    except freezing.FAULTS:
+        return None
+    locations = [start.location, *code.locations]
+    files = list(dict.fromkeys(each.source.name for each in locations))
+    texts = list(dict.fromkeys(each.source.text for each in locations))
+    places = [(files.index(it.source.name), it.line, it.column) for it in locations]
+    declared = [f"{each.name}: {each.type}" for each in start.parameters], str(start.result)
+    return _Identity((code.text, rules, texts, places, declared), files, code.raises)

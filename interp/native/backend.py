@@ -21,7 +21,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
@@ -29,11 +29,8 @@ import numpy as np
 
 from chad.interp.blas_threads import ONE_THREAD
 from chad.interp.failures import BUILT_IN_RAISES, Failure
-from chad.interp.native import kernel, pieces, runtime
-from chad.interp.native.codegen.optimism import FOUND_NAN
-from chad.interp.native.codegen.statements import WRAPPED
+from chad.interp.native import runtime
 from chad.interp.native.host import Compiled, Loaded, cached, this_host
-from chad.interp.native.passes import notes
 from chad.interp.native.passes.size_classes import SizeClass
 from chad.interp.native.runtime import calls
 from chad.interp.native.runtime.workers import MOST_THREADS
@@ -42,7 +39,8 @@ from chad.interp.sizes import given_sizes
 from chad.interp.vector.plans import static_parameters
 from chad.lang import ir
 from chad.lang.compiling import compiling
-from chad.lang.errors import NOWHERE, Location, Raises
+from chad.lang.errors import NOWHERE, Location
+from chad.lang.ir.fingerprint import fingerprint
 
 _KERNELS_KEPT = 64
 _ENTRIES_KEPT = 64
@@ -67,7 +65,7 @@ class Native:
         self.host, self.classify = this_host(), SizeClass.of
         self._static = static_parameters(function)
         self._pinned = _pinned(function, self._static)
-        self._text, self._locations, self._raises = _cache_text(function)
+        self._text, self._locations, self._raises, _ = fingerprint(function, BUILT_IN_RAISES)
         self._code = lru_cache(_KERNELS_KEPT)(self._compile)
         self._entries: dict[Hashable, calls.Entry] = {}
 
@@ -110,6 +108,9 @@ class Native:
 
     def notes(self, arguments: Sequence[Any]) -> list[tuple[Location, str]]:
         """Describe how each loop runs for these arguments, for `--explain`."""
+        from chad.interp.native import kernel
+        from chad.interp.native.passes import notes
+
         with compiling(NOWHERE):
             plan = kernel.schedule_function(self.function, self._classes(arguments), self.host)
             return notes.describe_loops(self.function, plan.function, plan.schedule, self.threads)
@@ -123,12 +124,12 @@ class Native:
     ) -> calls.Entry:
         with _COMPILING:
             code = self._code(classes, careful)
-            addresses = runtime.SYMBOLS["chad.invoke"], code.loaded.addresses[kernel.NAME]
+            addresses = runtime.SYMBOLS["chad.invoke"], code.loaded.addresses[calls.KERNEL]
 
         def on_failure(leaves: list[Any], number: int, *details: int) -> Any:
-            if (failure := code.failures[number - 1]) == FOUND_NAN:
+            if (failure := code.failures[number - 1]) == calls.FOUND_NAN:
                 return self.entry(leaves, careful=True)(*leaves)
-            if failure != WRAPPED:
+            if failure != calls.WRAPPED:
                 raise failure.error(details)
             return None
 
@@ -141,6 +142,8 @@ class Native:
         host, places = self.host, {each: at for at, each in enumerate(self._locations)}
 
         def make() -> Compiled:
+            from chad.interp.native import kernel, pieces  # code from the cache needs neither
+
             with compiling(NOWHERE):
                 plan = kernel.schedule_function(self.function, dict(classes), host, careful)
                 made = kernel.write_kernel(plan)
@@ -171,7 +174,7 @@ class Native:
             for place, message, template, kind in failures
         ]
         return _Code(
-            Loaded(code, runtime.SYMBOLS, [kernel.NAME]), found, threaded, "blas" in libraries
+            Loaded(code, runtime.SYMBOLS, [calls.KERNEL]), found, threaded, "blas" in libraries
         )
 
 
@@ -221,40 +224,6 @@ def _range(parameter: ir.Var, leaf: Any, pinned: bool) -> tuple[int, int]:
         return int(leaf), int(leaf)
     limits = np.iinfo(parameter.dtype.numpy)
     return limits.min, limits.max
-
-
-def _cache_text(function: ir.Function) -> tuple[str, list[Location], list[Raises]]:
-    """Return a text for the cache's key, which only functions with the same code share.
-
-    It refers to locations and to classes of exceptions by number, so their lists are returned too.
-    """
-    numbers: dict[object, int] = {}
-    locations, words = {NOWHERE: 0}, []
-    raises = {each: at for at, each in enumerate(BUILT_IN_RAISES)}
-    pending: list[Any] = [function.body, function.parameters]
-    while pending:
-        match item := pending.pop():
-            case ir.Var() if item not in numbers:
-                numbers[item] = len(numbers)
-                words.append(f"new {item.dtype}")
-                pending.append(item.shape)
-            case ir.Var():
-                words.append(f"%{numbers[item]}")
-            case ir.Const():
-                words.append(f"{item.value!r}:{item.dtype}")
-            case Location():
-                words.append(f"@{locations.setdefault(item, len(locations))}")
-            case type():
-                words.append(f"!{raises.setdefault(item, len(raises))}")
-            case tuple():
-                words.append(f"({len(item)}")
-                pending += item[::-1]
-            case str() | bool() | None:
-                words.append(ascii(item))
-            case _:
-                words.append(type(item).__name__)
-                pending += [getattr(item, each.name) for each in fields(item)][::-1]
-    return " ".join(words), list(locations), list(raises)
 
 
 def _after_fork() -> None:

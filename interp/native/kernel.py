@@ -23,7 +23,7 @@ from chad.interp.native.assembly import (
 from chad.interp.native.codegen import scalars
 from chad.interp.native.codegen.frame import Kernel
 from chad.interp.native.codegen.memory import View
-from chad.interp.native.codegen.optimism import FOUND_NAN, has_nan, with_plain_products
+from chad.interp.native.codegen.optimism import has_nan, with_plain_products
 from chad.interp.native.codegen.tasks import Tasks
 from chad.interp.native.host import Effort
 from chad.interp.native.passes.ahead import compute_ahead
@@ -46,7 +46,6 @@ from chad.lang.ir import Atom
 from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.driver import fold
 
-NAME = "kernel"
 # A result of a computed size is allocated early only below this many elements.
 _MOST_EARLY = 1 << 28
 _MOST_SCALARS = 4000  # in one block, since register allocation takes quadratic time
@@ -107,7 +106,7 @@ def write_kernel(plan: Scheduled) -> Kernel:
         risky,
         rounded_products(body),
     )
-    code = Routine(kernel.module, NAME, I1, [POINTER, POINTER, POINTER])
+    code = Routine(kernel.module, calls.KERNEL, I1, [POINTER, POINTER, POINTER])
     frame, workspace = Tasks(kernel, code), Workspace(code.parameters[0])
     _read_inputs(frame, function)
 
@@ -146,7 +145,7 @@ def write_kernel(plan: Scheduled) -> Kernel:
     workspace["python"] = code.call("PyEval_SaveThread", POINTER)
     with frame.block(body):
         for watched in ir.in_order(ir.variables(body.results[at] for at in plan.watched)):
-            frame.fail_if(has_nan(frame.values[watched]), FOUND_NAN)
+            frame.fail_if(has_nan(frame.values[watched]), calls.FOUND_NAN)
         code.call("PyEval_RestoreThread", "void", workspace.link("python"))
         workspace["python"] = 0
         for position, result in enumerate(body.results):

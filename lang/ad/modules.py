@@ -45,6 +45,16 @@ class Module:
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "checked": {}}
 
+    def texts(self) -> tuple[tuple[str, str], ...]:
+        """Return the name and the text of this file, and of all that it can reach."""
+        modules: dict[Module, None] = {}
+        pending = [self]
+        while pending:
+            if (module := pending.pop()) not in modules:
+                modules[module] = None
+                pending += [*module.definition_homes.values(), *module.alias_homes.values()]
+        return tuple((each.source.name, each.source.text) for each in modules)
+
     def expand(self, type_: types.Type, location: Location) -> types.Type:
         """Return the type with each alias replaced by the type that it stands for."""
         count = itertools.count(1)

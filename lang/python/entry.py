@@ -35,6 +35,7 @@ from chad.lang.python.capture.sizes import (
 from chad.lang.python.reader.reader import Reader
 from chad.lang.python.values import doubts, result_types, trees, views
 from chad.lang.python.values.decisions import Decisions, FixInteger, FixSize, RestartError
+from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import Box, Cell, Lookalike, Number, Object
 from chad.lang.python.values.state import spelled
 from chad.lang.python.values.surveys import Survey, surveying
@@ -68,29 +69,34 @@ class Reading:
     parameters: Sequence[str]  # the program's name for each argument, or "" if it has no leaves
     result: trees.Tree
     inputs: Sequence[Input]
-    guards: Sequence[Guard]
+    reads: Sequence[Guard | Input]  # all that has been looked up outside, in order
     equal: Sequence[tuple[Place, Place]]  # the pairs of sizes that must stay equal
     frozen: dict[int, int]  # the integers that are constants, by leaf
     written: Sequence[int]  # the leaves that Python would have changed
     changes_arguments: bool  # it writes to their arrays or to their containers
+
+    @property
+    def guards(self) -> list[Guard]:
+        """The checks that each later call must make."""
+        return [each for each in self.reads if isinstance(each, Guard) and not each.is_fixed]
 
 
 @dataclass
 class _Knowledge:
     """What one attempt to read the function has found out, for the next attempt."""
 
-    changing: set[Hashable]
+    changing: set[Lookup]
     decisions: Decisions = field(default_factory=Decisions)
     hints: dict[Site, ir.DType] = field(default_factory=dict)
-    inputs: dict[Hashable, Input] = field(default_factory=dict)
+    inputs: dict[Lookup, Input] = field(default_factory=dict)
     same: Same = field(default_factory=Same)
     may_survey: bool = True  # see Note [Surveys]
 
 
-def read(call: Call, changing: set[Hashable]) -> Reading:
+def read(call: Call, changing: set[Lookup]) -> Reading:
     """Read a function, starting again after each new decision, until an attempt settles.
 
-    `changing` has the keys of the global floats that are to be inputs, and not constants.
+    `changing` has the look-ups of the global numbers that are to be inputs, and not constants.
     """
     known, work = _Knowledge(changing), limits.Rereading()
     with compiling(call.location):
@@ -120,6 +126,7 @@ class _Try:
         self.variables: list[Var] = []
         self.cells: dict[int, Cell] = {}
         self.boxes: list[Cell] = []
+        self.inputs: dict[Lookup, Object] = {}
         builder = Builder()
         builder.location = call.location
         # If Python would not raise where a check fails, we are refusing the function.
@@ -128,7 +135,7 @@ class _Try:
             Context(builder, known.hints, Tensor(ir.constant(0, F64))), known.decisions
         )
         self.state, self.sizes_now = self.reader.state, SizesOfCall(builder)
-        self.state.outside = Captures(self.state, self._new_input, known.changing)
+        self.state.outside = Captures(self.state, self._input, known.changing)
         self.state.context.may_stretch = self.sizes_now.may_stretch
 
     def _declared(
@@ -160,11 +167,12 @@ class _Try:
         positions = itertools.count(first)
         return [self._value(*pair, positions) for pair in zip(forms, names, strict=True)]
 
-    def _new_input(self, key: Hashable, found: Input) -> Object:
-        self.known.inputs[key] = found
-        (value,) = self._declared([found.name], [found.form], found.leaves())
-        captures.lock(value)
-        return value
+    def _input(self, found: Input) -> Object:
+        if found.get not in self.inputs:
+            self.known.inputs[found.get] = found
+            (self.inputs[found.get],) = self._declared([found.name], [found.form], found.leaves())
+        captures.lock(self.inputs[found.get])
+        return self.inputs[found.get]
 
     def _unused(self, wanted: str) -> str:
         """Return a name like `wanted` that .ad allows and that no parameter or size has yet."""
@@ -279,9 +287,7 @@ class _Try:
             [*call.forms, *(each.form for each in inputs.values())],
             [*call.leaves, *(leaf for each in inputs.values() for leaf in each.leaves())],
         )
-        for key, value in zip(inputs, values[len(call.forms) :], strict=True):
-            self.state.outside.values[key] = value
-            captures.lock(value)
+        self.inputs.update(zip(inputs, values[len(call.forms) :], strict=True))
         for name, value in zip(call.names, values, strict=False):
             if name in call.defaulted:  # a change to a default would last until the next call
                 captures.lock(value)
@@ -327,9 +333,9 @@ class _Try:
         return Reading(
             types.Program(spelled(call.name), call.location, tuple(parameters), type_, function),
             [name if each else "" for name, each in zip(self.names, declared, strict=True)],
-            result,
+            _outline(result),
             list(self.known.inputs.values()),
-            state.outside.guards,
+            state.outside.reads,
             list(self.known.same.items()),
             {at: int(self.leaves[at]) for at in frozen},
             [at for at, cell in self.cells.items() if cell in state.store.touched],
@@ -345,6 +351,17 @@ def _labels(keys: Sequence[Hashable]) -> tuple[str, ...]:
         if isinstance(each, str) and each == spelled(each) and each not in KEYWORDS
     ]
     return tuple(names) if len(names) == len(keys) else ()
+
+
+def _outline(form: trees.Tree) -> trees.Tree:
+    """Return the form of a result without its atoms and cells, which only the reader needs."""
+    return replace(
+        form,
+        items=tuple(map(_outline, form.items)),
+        value=form.value if form.kind == "static" else None,
+        leaf=form.leaf and Number(ir.ZERO, form.leaf.weak),
+        cells=frozenset(),
+    )
 
 
 def _result(form: trees.Tree) -> Value | None:

@@ -13,17 +13,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
-from chad.interp.failures import Failure
 from chad.interp.native.assembly import I1, I64, POINTER, Routine, Value
 from chad.interp.native.codegen.memory import View
 from chad.lang import ir
-from chad.lang.errors import NOWHERE
 from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ops.primitives import PRIMITIVES, is_heavy
 from chad.simplify.drafting import each_statement
 from chad.simplify.variation import carried, reachable
 
-FOUND_NAN = Failure(NOWHERE, "a plain product has given NaN")
 _REGISTERS = 4  # the registers that search for NaN side by side
 
 

@@ -6,20 +6,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from chad.interp.failures import Failure, failure_of
+from chad.interp.failures import failure_of
 from chad.interp.native.assembly import I1, POINTER, Cell, Ramp, Value, matched
 from chad.interp.native.codegen import maths, scalars
 from chad.interp.native.codegen.frame import Frame
 from chad.interp.native.codegen.memory import View
 from chad.interp.native.runtime import callbacks, factors, special
+from chad.interp.native.runtime.calls import WRAPPED
 from chad.lang import ir
-from chad.lang.errors import NOWHERE
 from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import PRIMITIVES, is_heavy
 from chad.lang.ops.spellings import CLibrary, CythonSpecial, Vector
 
-WRAPPED = Failure(NOWHERE, "a size has wrapped around")  # see `wrapping`
 _LONGEST_RUN = 200  # statements with no branch; LLVM takes time for the square of that
 _CHECKED = {"add": "sadd", "add_terms": "sadd", "multiply": "smul", "product": "smul"}
 

@@ -20,11 +20,18 @@ from typing import Any
 
 import numpy as np
 
+from chad.interp.failures import Failure
 from chad.interp.native.assembly import DOUBLE, I1, I8, I32, I64, POINTER, Module, Routine, Value
 from chad.interp.native.runtime import workers
 from chad.interp.native.runtime.workspace import REPORT, Record, Workspace
+from chad.lang.errors import NOWHERE
 
 Entry = Callable[..., Any]
+
+KERNEL = "kernel"  # the name of its routine
+# These two failures send a call another way. See `codegen.optimism` and `passes.wrapping`.
+FOUND_NAN = Failure(NOWHERE, "a plain product has given NaN")
+WRAPPED = Failure(NOWHERE, "a size has wrapped around")
 
 _FAST_CALL = 0x80
 _CONTIGUOUS_AND_ALIGNED = 0x101

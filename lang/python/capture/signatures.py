@@ -14,6 +14,9 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from chad.lang.compiled import Compiled
+from chad.lang.python.values import lookups
+from chad.lang.python.values.classes import MISSING, member
+from chad.lang.python.values.lookups import Lookup
 
 _ANY_ARGUMENTS = inspect.signature(lambda *x, **named: None)
 
@@ -46,15 +49,23 @@ def accepts(signature: inspect.Signature, count: int, keywords: Iterable[str]) -
     return True
 
 
-def ingredients(function: Any) -> Iterator[Any]:
-    """Yield the objects that `binding` depends on, any of which a program can replace."""
+def ingredients(function: Any) -> Iterator[Lookup]:
+    """Yield look-ups of the objects that `binding` depends on, which a program can replace."""
+
+    def entries(named: dict[str, Any]) -> Iterator[Lookup]:
+        yield Lookup(len, named)
+        yield from (Lookup(lookups.entry, named, name, MISSING) for name in named)
+
     if type(function) is FunctionType:
-        yield from (function.__code__, function.__defaults__)
-        yield from (function.__kwdefaults__ or {}).values()
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            yield Lookup(getattr, function, name, MISSING)
+        yield from entries(function.__kwdefaults__) if function.__kwdefaults__ else ()
     elif type(function) is partial:
-        yield from (*function.keywords, *function.keywords.values())
+        yield from entries(function.keywords)
         yield from ingredients(function.func)
     elif method := _method(function):
+        if method is not function:
+            yield Lookup(member, type(function), "__call__")
         yield from ingredients(method.__func__)
 
 

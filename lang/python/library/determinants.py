@@ -9,6 +9,7 @@ Most of this is NumPy code that chad compiles. See Note [Written functions].
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -115,9 +116,13 @@ def _ruled_by(state: ReaderState, value: Object, model: Object, matrix: Object) 
         found = state.numeric(state.call(model, matrix)).atom
     # Drop the model's bounds checks. They cannot fail, and would keep unused code in the program.
     (moving,) = Replay(builder, effects=False).block(scope.block([found]))
-    parameters = tuple(ir.Var(kept.dtype) for _ in ("argument", "value", "cotangent"))
-    passed_on = ir.Function(parameters, ir.Block((), parameters[-1:]))
-    return state.wrap(ruled(builder, [kept], [moving], [], ir.Rule("det", lambda: passed_on))[0])
+    rule = ir.Rule("det", partial(_passing_on, kept.dtype))
+    return state.wrap(ruled(builder, [kept], [moving], [], rule)[0])
+
+
+def _passing_on(dtype: ir.DType) -> ir.Function:
+    parameters = tuple(ir.Var(dtype) for _ in ("argument", "value", "cotangent"))
+    return ir.Function(parameters, ir.Block((), parameters[-1:]))
 
 
 _with_slopes_of: Any = Builtin("with_slopes_of", _ruled_by)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import functools
-from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -23,6 +22,7 @@ from chad.lang.python.values import (
     result_types,
 )
 from chad.lang.python.values.branches import present
+from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import (
     UNBOUND,
     Array,
@@ -102,8 +102,7 @@ class Calls(Part):
         """Call a `functools.cache` for real. What it holds belongs to the program outside."""
         if not classes.is_immutable(arguments) or any(isinstance(it, Closure) for it in arguments):
             self.state.fail("a cached function can only be given constants here; call it outside")
-        key = (id(function), repr(arguments))
-        return self.state.outside.read(key, function.__name__, partial(function, *arguments))
+        return self.state.outside.read(function.__name__, Lookup(function, *arguments))
 
     def _super(self, frame: Frame) -> attributes.Super:
         while frame.parent:
@@ -154,9 +153,16 @@ class Calls(Part):
     def _closure_of(self, function: FunctionType) -> Closure:
         """Find the source and the defaults of a live function."""
         node, file = source.read(function, self.builder.location if self._depth else None)
-        get = partial(attributes.get, self.state, function)
-        get("__code__")
         names = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
+        if libraries.is_written_model(function):  # which nobody changes
+            defaults = dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False))
+            return Closure(node, function, file, None, defaults | (function.__kwdefaults__ or {}))
+
+        def get(name: str) -> Object:
+            lookup = Lookup(getattr, function, name, classes.MISSING)
+            return self.state.outside.read(name, lookup)
+
+        get("__code__")
         given = get("__defaults__") if function.__defaults__ else ()
         assert isinstance(given, tuple)
         defaults = dict(zip(names[::-1], given[::-1], strict=False))

@@ -6,7 +6,7 @@ import ast
 import builtins
 from collections.abc import Callable, Sequence
 from functools import partial
-from types import CellType, FunctionType
+from types import FunctionType
 from typing import Any
 
 from chad.lang import ir, limits
@@ -19,12 +19,14 @@ from chad.lang.python.values import (
     doubts,
     indexing,
     lists,
+    lookups,
     operators,
     result_types,
 )
 from chad.lang.python.values.branches import choose, present
 from chad.lang.python.values.classes import MISSING
 from chad.lang.python.values.decisions import StackList
+from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import (
     Array,
     Box,
@@ -163,21 +165,14 @@ class Expressions(Part):
         home: FunctionType = frame.home
         if frame.is_model:
             return home.__globals__.get(name, getattr(builtins, name, None))
+        outside = self.state.outside
         if name in home.__code__.co_freevars and home.__closure__:
             held = home.__closure__[home.__code__.co_freevars.index(name)]
-            value = (
-                self.state.outside.read(
-                    id(held), name, partial(getattr, held, "cell_contents", MISSING)
-                )
-                if _is_set(held)
-                else MISSING
-            )
+            value = outside.read(name, Lookup(lookups.contents, held, MISSING))
         else:
-            space = home.__globals__
-            value = self.state.outside.read(
-                (id(space), name), name, partial(space.get, name, MISSING)
-            )
-            value = getattr(builtins, name, MISSING) if value is MISSING else value
+            value = outside.read(name, Lookup(lookups.entry, home.__globals__, name, MISSING))
+            if value is MISSING:
+                value = outside.fixed(name, getattr, builtins, name, MISSING)
         if value is MISSING:
             self.state.dead_end(
                 f"`{name}` is not defined{suggestion(name, [*frame.variables, *home.__globals__])}",
@@ -297,10 +292,3 @@ def _is_unformatted(node: ast.expr) -> bool:
     return not isinstance(node, ast.FormattedValue) or (
         node.format_spec is None and node.conversion < 0
     )
-
-
-def _is_set(cell: CellType) -> bool:
-    try:
-        return cell.cell_contents is not MISSING
-    except ValueError:
-        return False

@@ -5,13 +5,13 @@ from __future__ import annotations
 import dataclasses
 import inspect
 from abc import ABCMeta
-from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 from chad.lang import nested
 from chad.lang.python.capture import signatures
 from chad.lang.python.values import attributes, classes
+from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import Box, Object
 from chad.lang.python.values.state import ReaderState
 
@@ -91,7 +91,7 @@ def _dataclass(state: ReaderState, kind: Any, arguments: Arguments, keywords: Ke
         elif field.default_factory is not dataclasses.MISSING:
             value = state.call(field.default_factory)
         elif field.default is not dataclasses.MISSING:
-            value = state.outside.read(id(field), name, partial(getattr, field, "default"))
+            value = state.outside.read(name, Lookup(getattr, field, "default"))
         else:
             continue
         if field in stored:

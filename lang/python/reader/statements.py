@@ -7,7 +7,6 @@ one side of an `if` always leaves, what follows moves into the other, and the fl
 from __future__ import annotations
 
 import ast
-import importlib
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -15,8 +14,9 @@ from functools import partial
 from chad.lang import ir
 from chad.lang.ir import Atom
 from chad.lang.python.reader.part import Part
-from chad.lang.python.values import attributes, containers
+from chad.lang.python.values import attributes, containers, lookups
 from chad.lang.python.values.branches import branch
+from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import UNBOUND, Cell, Object, as_atom
 from chad.lang.python.values.scopes import Frame
 
@@ -158,13 +158,16 @@ class Statements(Part):
 
     def _import(self, node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
         for each in node.names:
-            try:
-                module: Object = importlib.import_module(getattr(node, "module", None) or each.name)
-            except ImportError as error:
-                self.state.dead_end(str(error), ImportError)
+            module = self._imported(getattr(node, "module", None) or each.name)
             name = each.asname or each.name.partition(".")[0]
             if isinstance(node, ast.ImportFrom):
                 module = attributes.get(self.state, module, each.name)
             elif not each.asname:
-                module = importlib.import_module(name)
+                module = self._imported(name)
             self.reader.assignments.assign(ast.Name(name), module, frame)
+
+    def _imported(self, name: str) -> Object:
+        module = self.state.outside.guarded(name, Lookup(lookups.imported, name), is_fixed=True)
+        if isinstance(module, str):
+            self.state.dead_end(module, ImportError)
+        return module

@@ -16,8 +16,9 @@ import numpy as np
 from chad.lang import nested
 from chad.lang.compiled import Compiled
 from chad.lang.errors import suggestion
-from chad.lang.python.values import classes, containers, libraries, lists, result_types
+from chad.lang.python.values import classes, containers, libraries, lists, lookups, result_types
 from chad.lang.python.values.classes import MISSING
+from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import Box, Builtin, Instance, Lookalike, Number, Object, Rows
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
 from chad.lang.python.values.state import ReaderState
@@ -94,8 +95,8 @@ def get(state: ReaderState, owner: Object, name: str) -> Object:
             type(member) is FunctionType and libraries.is_users(member)
         ):
             return _of_object(state, owner, type(owner), name)
-    if type(owner).__module__.startswith("scipy.stats.") and (law := _distribution(owner, name)):
-        return law
+    if model := FUNCTIONS.get(f"{distribution_of(owner)}.{name}"):
+        return model
     if isinstance(owner, Super):
         return _inherited(state, owner, name)
     if isinstance(owner, str) and hasattr(owner, name):
@@ -136,7 +137,7 @@ def get(state: ReaderState, owner: Object, name: str) -> Object:
     if hasattr(kind, "_fields") and name == "_asdict":
         return Builtin(name, lambda state: state.new_dict(_fields_of(owner)))
     if isinstance(owner, ModuleType) and libraries.has_fixed_attributes(owner):
-        value = getattr(owner, name, MISSING)
+        value = state.outside.fixed(name, getattr, owner, name, MISSING)
     else:
         value = _of_object(state, owner, kind, name)
     if value is MISSING:
@@ -159,10 +160,12 @@ def _replaced(owner: Object, state: ReaderState, /, **named: Object) -> Object:
     return nested.tuple_like(type(owner), list((fields | named).values()))
 
 
-def _distribution(owner: Object, name: str) -> Object:
-    law = type(owner).__name__.removesuffix("_gen")
-    is_scipys = getattr(sys.modules.get("scipy.stats"), law, None) is owner
-    return FUNCTIONS.get(f"scipy.stats.{law}.{name}") if is_scipys else None
+def distribution_of(value: Object) -> str:
+    """Return the name of one of SciPy's own distributions, such as `scipy.stats.norm`, or ""."""
+    if not type(value).__module__.startswith("scipy.stats."):
+        return ""
+    law = type(value).__name__.removesuffix("_gen")
+    return f"scipy.stats.{law}" * (getattr(sys.modules.get("scipy.stats"), law, None) is value)
 
 
 def _of_string(
@@ -186,17 +189,13 @@ def _is_own_descriptor(member: Object) -> bool:
     return hasattr(type(member), "__set__") and not inspect.ismemberdescriptor(member)
 
 
-def _own_attribute(owner: Object, name: str) -> Object:
-    return owner.__dict__.get(name, MISSING)
-
-
 def _of_object(state: ReaderState, owner: Object, kind: type, name: str) -> Object:
     """Look an attribute up as Python does: a property, then the instance, then its class."""
     outside, member = state.outside, state.member(kind, name)
     is_copy = isinstance(owner, tuple) and not getattr(owner, "__dict__", None)
     is_live = not (is_copy or isinstance(owner, Box))  # the program's own object, and not ours
     if is_live and libraries.is_users(kind):
-        outside.guarded((id(owner), "its class"), partial(type, owner))
+        outside.guarded("__class__", Lookup(type, owner))
     if not state.special_method(owner, "__getattribute__"):
         if type(member) is property and type(member.fget) is FunctionType:
             if not is_live or libraries.is_users(member.fget):
@@ -205,12 +204,12 @@ def _of_object(state: ReaderState, owner: Object, kind: type, name: str) -> Obje
             put(state, owner, name, found := state.call(member.func, owner), directly=True)
             return found
         if isinstance(member, FunctionType | Compiled):
-            shadow = partial(_own_attribute, owner, name)
+            shadow = Lookup(lookups.own_attribute, owner, name, MISSING)
             can_shadow = is_live and hasattr(owner, "__dict__")
-            if not can_shadow or outside.guarded((id(owner), "own", name), shadow) is MISSING:
+            if not can_shadow or outside.guarded(name, shadow) is MISSING:
                 return bound(name, member, owner)
     if is_live:
-        return outside.read((id(owner), name), name, partial(getattr, owner, name, MISSING))
+        return outside.read(name, Lookup(getattr, owner, name, MISSING))
     if member is MISSING and (method := state.special_method(owner, "__getattr__")):
         return state.call(method, owner, name)
     if name == "__class__" or member is MISSING or inspect.ismemberdescriptor(member):
@@ -219,7 +218,7 @@ def _of_object(state: ReaderState, owner: Object, kind: type, name: str) -> Obje
         state.fail(
             f"`{kind.__name__}` has its own way to get `{name}`; use a field or a `property`"
         )
-    return outside.read((id(kind), name), name, partial(getattr, kind, name, MISSING))
+    return outside.read(name, Lookup(getattr, kind, name, MISSING))
 
 
 def put(

@@ -14,6 +14,7 @@ from chad.lang.python.values.libraries import is_users, package_of
 from chad.lang.python.values.objects import Object
 
 MISSING = object()
+IMMUTABLE_CLASS = 1 << 8  # the bit in the `__flags__` of a class whose members cannot be changed
 
 _IMMUTABLE = (
     *(type(None), numbers.Number, np.generic, str, bytes, range, enum.Enum, datetime.timedelta),

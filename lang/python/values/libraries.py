@@ -10,6 +10,8 @@ import sys
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
 
+from chad.lang.compiled import Compiled
+
 
 @dataclass(frozen=True)
 class Library:
@@ -54,8 +56,20 @@ def package_of(thing: object) -> str:
 
 def is_users(thing: object) -> bool:
     """Tell whether a class or a function comes from neither Python, a listed library nor chad."""
-    package = package_of(thing)
+    return is_users_package(package_of(thing))
+
+
+def is_users_package(dotted_name: str) -> bool:
+    package = dotted_name.partition(".")[0]
     return package not in LIBRARIES and package not in sys.stdlib_module_names
+
+
+def is_ours(value: object) -> bool:
+    """Tell whether a value is a part of chad. A function that chad has compiled is not."""
+    if isinstance(value, ModuleType):
+        return value.__name__.partition(".")[0] == "chad"
+    owner = value if isinstance(value, type | FunctionType) else type(value)
+    return package_of(owner) == "chad" and not isinstance(value, Compiled)
 
 
 def is_written_model(function: FunctionType) -> bool:

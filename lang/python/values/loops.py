@@ -316,7 +316,11 @@ class _Attempt:
                 continue
             loop.uses[cell] = use
             mode = loop.mode_for(cell, use, self.steps.index, self._invariant(cell))
-            if isinstance(poison := self.changed.get(cell), Poison) and mode and not poison.decision:
+            if (
+                isinstance(poison := self.changed.get(cell), Poison)
+                and mode
+                and not poison.decision
+            ):
                 mode = _Mode("private", poison=poison)
             if mode:
                 loop.modes[cell], settled = mode, False

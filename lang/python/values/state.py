@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
 from types import FunctionType, GeneratorType, MethodDescriptorType, WrapperDescriptorType
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
@@ -18,6 +17,7 @@ from chad.lang.errors import CompileError, Raises
 from chad.lang.ir import BOOL, F64, I64, Atom, DType
 from chad.lang.python.values import classes, doubts, libraries
 from chad.lang.python.values.decisions import Decision, Decisions
+from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import (
     BOXES,
     UNBOUND,
@@ -113,7 +113,7 @@ class ReaderState:
         """Return what a class holds under a name. A user's class is checked again at each call."""
         if not libraries.is_users(kind):
             return classes.member(kind, name)
-        return self.outside.guarded((kind, "member", name), partial(classes.member, kind, name))
+        return self.outside.guarded(name, Lookup(classes.member, kind, name))
 
     def special_method(self, value: Object, name: str) -> Object:
         """Return a method such as `__add__` if the user's class has one, and else None."""

@@ -27,7 +27,7 @@ def _as_scalar_type(dtype: str, state: ReaderState, value: Object, /) -> Object:
 def _finfo(state: ReaderState, dtype: Object, /) -> Object:
     if dtype not in (float, np.float64, np.float32):
         state.fail("`finfo` takes float64 or float32")
-    return np.finfo(dtype)
+    return state.outside.fixed("finfo", np.finfo, dtype)
 
 
 for _name in ("float64", "float32", "int64", "int32"):

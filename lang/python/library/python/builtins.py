@@ -314,7 +314,7 @@ def _isinstance(state: ReaderState, value: Object, kinds: Any, /) -> Object:
     try:
         if operators.is_known(value) and not isinstance(value, tuple | Builtin | Closure):
             return state.outside.computed(isinstance, value, kinds)
-        found = issubclass(_class_of(state, value), kinds)
+        found = bool(state.outside.fixed("isinstance", issubclass, _class_of(state, value), kinds))
         if isinstance(value, Number) and issubclass(np.ndarray, kinds) != found:
             result_types.need_array(state, value)
         if isinstance(value, Number) and {issubclass(it, kinds) for it in (int, np.int64)} != {

@@ -1,0 +1,143 @@
+"""The readings of one Python function: which one serves a call, and why another was needed."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from chad._calling.program_function import ProgramFunction
+from chad._calling.stored_readings import Shelf
+from chad.lang.compiling import compiling
+from chad.lang.errors import Location
+from chad.lang.python import entry
+from chad.lang.python.capture import argument_types, captures
+from chad.lang.python.capture.sizes import FIXED, size_at
+from chad.lang.python.entry import Call, Reading
+from chad.lang.python.values.lookups import Lookup
+from chad.simplify.dead_code import remove_dead_code
+
+_VARIANTS_KEPT = 16  # for each combination of the arguments' types
+_TYPES_KEPT = 64
+_CAUSES_KEPT = 8
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One reading of the function, and its compiled program, which takes leaves."""
+
+    reading: Reading
+    function: ProgramFunction
+
+    def obstacle(self, leaves: list[Any]) -> tuple[Location, str] | None:
+        """Return what keeps this from serving a call. If nothing does, add the inputs' leaves."""
+        reading, at = self.reading, self.reading.program.location
+        for guard in reading.guards:
+            if not guard.holds():
+                return guard.location, f"`{guard.name}` has changed"
+        for each in reading.inputs:
+            if not (found := each.leaves()):
+                return at, f"`{each.name}` has another type"
+            leaves += found
+        if any(size_at(leaves, a) != size_at(leaves, b) for a, b in reading.equal):
+            return at, "a size that was a constant, or equal to another, has changed"
+        if any(leaves[position] != value for position, value in reading.frozen.items()):
+            return at, "an integer that must be a constant has changed"
+        return None
+
+
+class Readings:
+    def __init__(self) -> None:
+        self._variants: dict[Hashable, list[Variant]] = {}  # by the types of the arguments
+        self.changing: set[Lookup] = set()  # the global numbers that are to be inputs
+        self._integers: set[Lookup] | None = set()  # those among them, unless none may be
+        self._causes: deque[tuple[Location, str]] = deque(maxlen=_CAUSES_KEPT)
+
+    def _of_types(self, call: Call) -> list[Variant]:
+        return self._variants.setdefault((*call.forms, *call.names, call.defaulted), [])
+
+    def find(self, call: Call) -> tuple[Variant, list[Any]] | None:
+        """Return the variant that serves a call, with its leaves."""
+        has_any, obstacles = bool(self._variants), []
+        for variant in tuple(self._of_types(call)):  # another thread may add one
+            if (obstacle := variant.obstacle(leaves := list(call.leaves))) is None:
+                return variant, leaves
+            obstacles.append(obstacle)
+        if has_any:
+            self._causes.append((*obstacles, (call.location, "the arguments have other types"))[0])
+        return None
+
+    def read(self, call: Call, ingredients: object) -> Reading:
+        """Read the function. With the `ingredients` of the function, the cache is asked first."""
+        self._note_changes(call)
+        changing = set(self.changing)
+        shelf = Shelf(ingredients, call, changing) if ingredients else None
+        if shelf and (reading := shelf.load()):
+            return reading
+        if shelf and shelf.changed and not any(self._variants.values()):
+            cause = f"`{shelf.changed.name}` differs from the run that is in the cache"
+            self._causes.append((shelf.changed.location, cause))
+        reading = entry.read(call, changing)
+        with compiling(call.location):  # the reader leaves abandoned tries behind
+            function = remove_dead_code(reading.program.function)
+        reading = replace(reading, program=replace(reading.program, function=function))
+        if shelf:
+            shelf.save(reading)
+        return reading
+
+    def _note_changes(self, call: Call) -> None:
+        """Make an input of each float that has changed, and each integer that keeps changing.
+
+        An integer gets one more chance, since more can be done with a constant.
+        """
+        earlier = defaultdict[Lookup, set[Any]](set)
+        for variant in tuple(self._of_types(call)):
+            for guard in variant.reading.guards:
+                if captures.can_vary(guard.value) and not guard.holds():
+                    earlier[guard.get].add(guard.value)
+        for get, values in earlier.items():
+            if not any(isinstance(each, int | np.integer) for each in values):
+                self.changing.add(get)
+            elif len(values) > 1 and self._integers is not None:
+                self.changing.add(get)
+                self._integers.add(get)
+
+    def keep_integers_constant(self) -> bool:
+        """After a refusal, go back to reading global integers as constants. Tell if any was not."""
+        if not (integers := self._integers):
+            return False
+        self.changing, self._integers, self._variants = self.changing - integers, None, {}
+        return True
+
+    def keep(self, call: Call, variant: Variant) -> None:
+        variants = self._of_types(call)
+        variants[:] = [variant, *variants[: _VARIANTS_KEPT - 1]]
+        for oldest in list(self._variants)[:-_TYPES_KEPT]:
+            self._variants.pop(oldest, None)
+
+    def notes(self, reading: Reading, call: Call) -> list[str]:
+        """Say why the function has been read again, and what would make it so, for `--explain`."""
+        found = [(at, f"the function was read again, since {why}") for at, why in self._causes]
+        found += [
+            (
+                guard.location,
+                f"the function is read at each call, since `{guard.name}` is new each time",
+            )
+            for guard in reading.guards
+            if not guard.holds()
+        ]
+        named = [
+            *zip(call.names, call.forms, strict=True),
+            *((it.name, it.form) for it in reading.inputs),
+        ]
+        owners = [name for name, form in named for _ in argument_types.numerics(form)]
+        constant = [("value", at) for at in reading.frozen]
+        constant += [("size", place[0]) for place, other in reading.equal if other[0] == FIXED]
+        found += [
+            (call.location, f"the function is read again for each {what} of `{owners[at]}`")
+            for what, at in constant
+        ]
+        return [f"{at}: note: {text}" for at, text in dict.fromkeys(found)]
