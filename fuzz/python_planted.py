@@ -5,9 +5,11 @@ the function's own arguments.
 """
 
 import gc
+import os
 import pkgutil
 import re
 import sys
+import tempfile
 from dataclasses import replace
 from types import FunctionType
 from unittest import mock
@@ -92,7 +94,7 @@ def _(may_stop, *arguments):
     "a list or a dict outside may change its length", "capture.captures.Guard.holds", "def change"
 )
 def _(holds, guard):
-    return bool(guard.summary) or holds(guard)
+    return guard.is_outline or holds(guard)
 
 
 @fault(
@@ -131,7 +133,8 @@ def main():
     gc.set_threshold(100_000)  # the compiler makes many objects, and few cycles
     seeds = []
     for description in FAULTS:
-        seeds.append(seed := first_to_find(description))
+        with tempfile.TemporaryDirectory() as os.environ["CHAD_CACHE_DIR"]:
+            seeds.append(seed := first_to_find(description))
         outcome = "NOT FOUND" if seed is None else f"found at seed {seed}"
         print(f"{description}: {outcome}", flush=True)
     sys.exit(None in seeds)

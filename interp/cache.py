@@ -1,6 +1,7 @@
-"""The cache of compiled code on disk. A fault here only costs a compilation, and never raises.
+"""The cache on disk, of readings, programs and machine code.
 
-Each entry is a file that holds the SHA-256 of its key and contents, and then the contents.
+A fault here only costs a compilation, and never raises. Each entry is a file that holds the SHA-256
+of its key and contents, and then the contents.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ import numpy as np
 _PACKAGES = ("chad", "chad.lang", "chad.simplify", "chad.interp")
 _SUFFIX = ".chad-code"
 _MOST_BYTES = 256 << 20
+_LEAST_BYTES = 64 << 10  # what a small entry counts as, so that listing the folder stays quick
 _DIGEST_BYTES = 32
 
 
@@ -99,6 +101,6 @@ def _prune(home: Path) -> None:
     ]
     kept = 0
     for status, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime):
-        kept += status.st_size
+        kept += max(status.st_size, _LEAST_BYTES)
         if kept > _MOST_BYTES:
             entry.unlink()

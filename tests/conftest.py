@@ -16,6 +16,14 @@ def _cache_of_our_own(tmp_path_factory):
     os.environ["CHAD_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(autouse=True)
+def _cache_for_a_patched_compiler(request, _cache_of_our_own):
+    """A test that may change the compiler must neither find programs, nor leave any to others."""
+    if "monkeypatch" in request.fixturenames:
+        folder = request.getfixturevalue("tmp_path_factory").mktemp("cache")
+        request.getfixturevalue("monkeypatch").setenv("CHAD_CACHE_DIR", str(folder))
+
+
 def pytest_configure():
     # A run in the background inherits an ignored SIGINT, and would hand that on to its processes.
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -15,7 +15,7 @@ from chad.interp.native import availability
 from chad.interp.numpy.backend import TARGET
 from chad.interp.reference import Reference
 from chad.interp.vector.plans import Planner
-from chad.lang import ir
+from chad.lang import ir, progress
 from chad.lang.ad import frontend, syntax
 from chad.lang.ad.modules import Module
 from chad.lang.arrays import types
@@ -80,7 +80,8 @@ class Recipe:
             function = tidied(stage, program.function)
             return replace(program, function=expanded(function, setting, partial(tidied, "expand")))
 
-        with compiling(self.signature.location):
+        doing = progress.stage("making the program of")
+        with compiling(self.signature.location), progress.about(self.name), doing:
             if isinstance(self.module, Program):  # the reader leaves abandoned tries behind
                 program = replace(self.module, function=remove_dead_code(self.module.function))
             else:
@@ -124,7 +125,7 @@ class Recipe:
         program = (compiled and self._printed_from(compiled)) or self.as_printed().any_program(
             trace
         )
-        with compiling(program.location):
+        with compiling(program.location), progress.about(self.name), progress.stage("printing"):
             function = (
                 present(program.function, trace) if self.options.simplify else program.function
             )

@@ -25,7 +25,7 @@ from chad.interp.automatic import Automatic, is_jax_array, refuse_tracer
 from chad.interp.failures import OUT_OF_MEMORY
 from chad.interp.reference import Reference
 from chad.interp.vector.plans import Planner
-from chad.lang import nested, parameters
+from chad.lang import nested, parameters, progress
 from chad.lang.ad import frontend
 from chad.lang.arrays import types
 from chad.lang.compiling import compiling
@@ -169,7 +169,8 @@ class ProgramFunction(Function):
         if named or len(arguments) != len(self._names):
             return self(*self._in_order(arguments, named)), None
         try:
-            return self._run(arguments, given)
+            with progress.about(self.__name__):
+                return self._run(arguments, given)
         except (AttributeError, TypeError):  # which is how JAX refuses to show a traced value
             for leaf in nested.flatten(arguments):
                 refuse_tracer(leaf, self._location)

@@ -169,7 +169,7 @@ class PythonFunction(Function):
                     self._latest = call
                     return result
             return self._checked_call(arguments, named)
-        except CompileError:
+        except Error:
             if not self._readings.keep_integers_constant():
                 raise
         self._shortcuts = []

@@ -106,7 +106,7 @@ class Readings:
                 self._integers.add(get)
 
     def keep_integers_constant(self) -> bool:
-        """After a refusal, go back to reading global integers as constants. Tell if any was not."""
+        """After an error, go back to reading global integers as constants. Tell if any was not."""
         if not (integers := self._integers):
             return False
         self.changing, self._integers, self._variants = self.changing - integers, None, {}

@@ -1,11 +1,13 @@
 """Run a case in CPython and in chad, and judge whether the two agree.
 
 Values must have CPython's shapes and dtypes, and agree up to rounding. A gradient must agree with a
-central difference along a random direction. Where CPython raises, chad must raise too.
+central difference along a random direction. Where CPython raises, chad must raise too. Each
+call is made twice, so that the second takes a shortcut, or the program from the cache.
 """
 
 import contextlib
 import copy
+import functools
 import signal
 import traceback
 import warnings
@@ -61,14 +63,19 @@ def judge(case):
     precise_text = case.text.replace("float32", "float64")
     try:
         with _time_limit(), loaded(case.text) as module, loaded(precise_text) as precise:
-            compiled = chad.value_and_grad(
-                module.f, case.wrt, has_aux=True, backend=case.backend, threads=_THREADS
-            )
+            options = {"has_aux": True, "backend": case.backend, "threads": _THREADS}
+            anew = functools.partial(chad.value_and_grad, module.f, case.wrt, **options)
+            compiled = anew()
             for position, call in enumerate(case.calls):
                 if call.changed:
                     module.change()
                     precise.change()
-                _Comparison(case, position, module.f, precise.f).check(compiled)
+                if call.changed and position:  # its shortcut and its stored reading are out of date
+                    earlier = _Comparison(case, position - 1, module.f, precise.f)
+                    earlier.check(anew() if case.seed % 2 else compiled)
+                comparison = _Comparison(case, position, module.f, precise.f)
+                comparison.check(compiled)
+                comparison.check(compiled if position or case.seed % 2 else anew())
     except _VerdictError as error:
         return Verdict(*error.args)
     except _HangError:

@@ -344,6 +344,26 @@ _SWAPS = """
     @ float N: <A>
     @ float N: <B>
 
+    <A=fresh>, <B=fresh>, <C=fresh> = <float N> * 1.0, <float N> * 0.5, <float N>.copy()
+    @ float N: <A>
+    for <each M>:
+        <C>[<index N>] <op> <A>[<index N>] + <B>[<index N>]
+        if <bool>:
+            <B>[<index N>] <op> <float>
+        <A>, <B>, <C> = <B>, <C>, <A>
+    @ float N: <B>
+    @ float N: <C>
+
+    <A=fresh> = <float N><|[:1]|[:0]> * 1.0
+    for <each M>:
+        <A> = np.append(<A>, np.sin(np.sum(<A>[-2:])) * <float>)
+    <new float> = np.sum(<A> * np.arange(len(<A>)))
+
+    <A=fresh> = np.zeros((<1|2>, <size N>))
+    for <each M>:
+        <A> = np.vstack([<A>, <A>[-1] * 0.5 + <float N>])
+    <new float N> = np.sum(<A>, axis=0) + <A>[-1]
+
     <A=fresh>, <B=fresh> = <float N> * 1.0, <float N> * 0.5
     for <each M>:
         <A>, <B> = np.sin(<A>) - <B> * <float>, <A>

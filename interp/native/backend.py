@@ -37,7 +37,7 @@ from chad.interp.native.runtime.workers import MOST_THREADS
 from chad.interp.reference import Reference
 from chad.interp.sizes import given_sizes
 from chad.interp.vector.plans import static_parameters
-from chad.lang import ir
+from chad.lang import ir, progress
 from chad.lang.compiling import compiling
 from chad.lang.errors import NOWHERE, Location
 from chad.lang.ir.fingerprint import fingerprint
@@ -166,9 +166,10 @@ class Native:
             return facts, pieces.object_codes(made.module, plan.effort, self.threads, beside)
 
         description = f"{self._text} {[each for _, each in classes]} {careful}"
-        (failures, libraries, threaded), code = cached(description, host, make)
-        for name in ("core", *libraries):
-            runtime.load(name)
+        with progress.stage("making machine code for"):
+            (failures, libraries, threaded), code = cached(description, host, make)
+            for name in ("core", *libraries):
+                runtime.load(name)
         found = [
             Failure(self._locations[place], message, template, self._raises[kind])
             for place, message, template, kind in failures

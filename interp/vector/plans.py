@@ -20,7 +20,7 @@ from chad.interp.failures import Failure
 from chad.interp.numpy.kernels import IN_PLACE, VIEWS
 from chad.interp.vector.graph import NotANumber, Region, walk
 from chad.interp.vector.vectorise import Choices, Overflow, Vectoriser
-from chad.lang import ir, limits
+from chad.lang import ir, limits, progress
 from chad.lang.compiling import compiling
 from chad.lang.errors import NOWHERE
 from chad.lang.ir.ownership import Ownership
@@ -113,7 +113,10 @@ class Plan:
         self._careful_calls -= careful
         while True:
             try:
-                return (self._executables.get(careful) or self._prepare(careful))(arguments)
+                if executable := self._executables.get(careful):
+                    return executable(arguments)
+                with progress.stage("compiling and running"):  # JAX compiles at the first call
+                    return self._prepare(careful)(arguments)
             except StoppedError as stop:
                 report, details = stop.args
             except RuntimeError as fault:  # XLA has one class for all its faults

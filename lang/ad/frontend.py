@@ -10,7 +10,7 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
-from chad.lang import ir, limits
+from chad.lang import ir, limits, progress
 from chad.lang.ad import ascription, syntax
 from chad.lang.ad.elaborate import Elaborator, Environment
 from chad.lang.ad.modules import Loader, Module
@@ -60,11 +60,16 @@ def library_names() -> frozenset[str]:
 def load(origin: Path | Source) -> Module:
     """Parse and check a file or a text, and all that it imports."""
     loader = Loader(library_names())
-    with compiling(Location(Source(str(origin)) if isinstance(origin, Path) else origin)):
+    source = Source(str(origin)) if isinstance(origin, Path) else origin
+    with (
+        compiling(Location(source)),
+        progress.about(Path(source.name).name),
+        progress.stage("checking"),
+    ):
         main = loader.load(origin) if isinstance(origin, Path) else loader.read(origin, Path())
-    for module in loader.modules:
-        for name in module.definitions:
-            signature(module, name)
+        for module in loader.modules:
+            for name in module.definitions:
+                signature(module, name)
     return main
 
 

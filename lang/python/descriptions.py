@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 import marshal
 import sys
 from collections.abc import Hashable
@@ -27,6 +28,7 @@ from chad.lang.compiled import Compiled
 from chad.lang.python import library
 from chad.lang.python.capture.argument_types import Identity
 from chad.lang.python.values import attributes, classes, libraries, lookups
+from chad.lang.python.values.objects import BOXES
 
 # The attributes of these that the reader takes without a look-up.
 _PARTS: dict[type, tuple[str, ...]] = {
@@ -48,8 +50,9 @@ class Describer:
     """Describes objects one after another, and numbers each that it has not met before."""
 
     def __init__(self) -> None:
-        self.objects: list[object] = [classes.MISSING]
-        self.numbers = {id(classes.MISSING): 0}  # by `id`
+        # The reader can come by these without a look-up, and `pickle` has no name for them.
+        self.objects: list[object] = [classes.MISSING, FunctionType, *BOXES]
+        self.numbers = {id(each): at for at, each in enumerate(self.objects)}
         self.files: list[str] = []  # of the code so far; a notebook renames its own at each start
 
     def __call__(self, value: Any) -> Hashable:
@@ -132,9 +135,9 @@ class Describer:
         """Describe an object that is hashed by its contents, since a dict would look at those."""
         if not libraries.is_users(type(value)):
             return repr(value)
-        state = object.__getstate__(value)
-        parts = state if isinstance(state, tuple) else (state,)  # a dict, and perhaps its slots
-        return self(tuple([each for part in parts if part for each in part.items()]))
+        members = (each for base in type(value).__mro__ for each in vars(base).values())
+        slots = [each.__get__(value) for each in members if inspect.ismemberdescriptor(each)]
+        return self((*getattr(value, "__dict__", {}).items(), *slots))
 
 
 def _is_hashed_by_contents(kind: type) -> bool:

@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from chad.lang import ir, limits, nested
+from chad.lang import ir, limits, nested, progress
 from chad.lang.ad import frontend, syntax
 from chad.lang.ad.syntax import KEYWORDS
 from chad.lang.arrays import types
@@ -99,7 +99,7 @@ def read(call: Call, changing: set[Lookup]) -> Reading:
     `changing` has the look-ups of the global numbers that are to be inputs, and not constants.
     """
     known, work = _Knowledge(changing), limits.Rereading()
-    with compiling(call.location):
+    with compiling(call.location), progress.about(call.name), progress.stage("reading"):
         while True:
             attempt = _Try(call, known)
             try:

@@ -10,7 +10,7 @@ from native_support import run_as_if
 from support import ROOT, assert_close, command, define, lowered, normal
 
 import chad
-from chad.interp.native import host, kernel, runtime
+from chad.interp.native import host, kernel, pieces, runtime
 
 PROGRAMS = ROOT / "bench" / "programs"
 
@@ -272,3 +272,29 @@ def test_explain(tmp_path):
         ":5:.* not vec",
     ):
         assert re.search(pattern, result.stderr), result.stderr
+
+
+def test_equal_loops_are_compiled_once():
+    f = native("def f(a: f64[n], b: f64[m], c: f64[k]) { sum(sin(a)) * sum(sin(b)) + sum(cos(c)) }")
+    a, b, c = normal(5000), normal(6000), normal(7000)
+    assert len(kernel.write_kernel(scheduled(f, a, b, c)).tasks) == 2
+    assert_close(f(a, b, c), np.sin(a).sum() * np.sin(b).sum() + np.cos(c).sum())
+
+
+def test_the_number_of_pieces_does_not_change_a_result(tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces, "_SHORTEST_PIECE", 1)
+    step, arguments = (
+        chad.grad(chad.load(ROOT / "bench/programs/gmm.ad").by_index),
+        mixture(300, 20, 20),
+    )
+    results, counts, compile_ = [], [], pieces.object_codes
+    for threads in (1, 4):
+
+        def forced(module, effort, _, beside, threads=threads):
+            counts.append(len(codes := compile_(module, effort, threads, beside)))
+            return codes
+
+        monkeypatch.setenv("CHAD_CACHE_DIR", str(tmp_path / str(threads)))
+        monkeypatch.setattr(pieces, "object_codes", forced)
+        results.append(chad.compile(step, backend="native")(*arguments).tolist())
+    assert counts[0] < counts[1] and results[0] == results[1]

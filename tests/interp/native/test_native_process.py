@@ -77,6 +77,7 @@ def test_cache_drops_only_its_own_oldest_files(compilations, monkeypatch):
     cache.write("new", b"y" * 1000)
     (cache.folder() / "notes.txt").write_text("x" * 5000)
     monkeypatch.setattr(cache, "_MOST_BYTES", 1500)
+    monkeypatch.setattr(cache, "_LEAST_BYTES", 0)
     cache.write("0", b"")
     assert (cache.read("old"), cache.read("new")) == (None, b"y" * 1000)
     assert (cache.folder() / "notes.txt").exists()

@@ -6,6 +6,10 @@ from support import BACKENDS, assert_close, define
 
 import chad
 from chad import Left, Right, Some
+from chad._calling.pipeline import Recipe
+from chad.lang import ir
+from chad.lang.ad import frontend, parser, syntax
+from chad.lang.errors import Source
 
 A = np.arange(6.0).reshape(2, 3)
 X = np.array([3.0, 1.0, 2.0])
@@ -130,3 +134,25 @@ def test_names_that_hide_the_library_survive_printing():
 def test_a_long_sum_takes_no_deep_recursion():
     f = define(f"def f(x: f64) -> f64 {{ {' + '.join(f'sin(x + {k})' for k in range(1500))} }}")
     assert_close(chad.grad(f)(0.5), np.cos(0.5 + np.arange(1500)).sum())
+
+
+def test_the_lists_that_spare_us_the_parser_are_complete():
+    spellings = {terminal.pattern.value for terminal in parser._parser().terminals}
+    assert {word for word in spellings if word.isalpha()} == syntax.KEYWORDS
+    assert frontend.prelude().definitions.keys() <= frontend.library_names()
+
+
+def test_an_elementwise_expression_is_one_loop():
+    text = "def f(x: f64[n, m], b: f64[m]) { -tanh(x * x + 1) / (2 * exp(b) + x) }"
+    body = frontend.elaborate(frontend.load(Source("<text>", text)), "f").function.body
+    # `2 * exp(b)` is broadcast, so it has a loop of its own.
+    assert [type(each.op) for each in body.statements] == [ir.For, ir.For]
+
+
+@pytest.mark.parametrize("wrt", [0, (1, 0)])
+def test_printing_uses_the_program_that_has_run(wrt, monkeypatch):
+    f = define("def f(x: f64[n], p: {a: f64, k: i64}) { sum(sin(x * p.a)) }")
+    wanted, step = chad.value_and_grad(f, wrt).source, chad.value_and_grad(f, wrt)
+    step([1.0, 2.0], {"a": 1.0, "k": 2})
+    monkeypatch.delattr(Recipe, "program")
+    assert step.source == wanted

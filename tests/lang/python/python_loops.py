@@ -367,3 +367,89 @@ def _scale_in_place(values, by):
 def changes_its_argument(x):
     _scale_in_place(x, x[1])
     return x.sum()
+
+
+@case(X)
+def long_loop_appends(x):
+    path = x[:1]
+    for t in range(40):
+        path = np.append(path, np.sin(path[-1] + x[t % len(x)]))
+    return np.sum(path)
+
+
+@case(X)
+def long_loop_concatenates(x):
+    path, level = np.array([]), 0.0
+    for t in range(30):
+        path = np.concatenate([x[:2] * level, path, x / (t + 1)])
+        level = np.tanh(np.mean(path))
+    return np.sum(path**2)
+
+
+@case(X)
+def long_loop_stacks_rows(x):
+    rows = y = x[:3]
+    for t in range(40):
+        y = np.sin(y) + x[t % len(x)]
+        rows = np.vstack([rows, y])
+    return np.sum(rows**2)
+
+
+@case(X)
+def long_loop_stacks_columns(x):
+    table = np.ones((len(x), 2))
+    for _ in range(40):
+        table = np.column_stack((table, np.cos(table[:, -1] * x + table[:, -2])))
+    return np.sum(table**2)
+
+
+@case(X)
+def array_that_doubles(x):
+    y = x[:2]
+    for _ in range(3):
+        y = np.concatenate((y, np.sin(y)))
+    return np.sum(y**2)
+
+
+@case(X)
+def long_loop_swaps(x):
+    u, v, n = x.copy(), x * 2, len(x)
+    for t in range(50):
+        v[t % n] = np.sin(u[(t - 1) % n] + v[t % n])
+        u, v = v, u
+    return np.sum(u * v)
+
+
+@case(X)
+def long_loop_rotates(x):
+    old, now, new = x.copy(), x / 2, np.zeros(len(x))
+    for t in range(50):
+        new[1:-1] = now[1:-1] - 0.9 * old[1:-1] + 0.1 * x[1:-1] * (now[2:] + now[:-2])
+        if t % 2:
+            new[0] = now[1]
+        else:
+            old[0] = new[2]
+        old, now, new = now, new, old
+    old[0] = 3
+    return np.sum(old * now + new)
+
+
+@case(X)
+def swaps_a_buffer_that_has_another_name(x):
+    a, b = x.copy(), x * 2
+    first = a
+    for t in range(5):
+        b[t] = a[0] + first[1]
+        a, b = b, a
+    return np.sum(a * b * first)
+
+
+@case(X)
+def keeps_the_last_two(x):
+    older = old = None
+    total = 0.0
+    for value in x:
+        if older is not None:
+            total += older * value
+        older, old = old, value
+    return total

@@ -251,3 +251,14 @@ def raises(x):
 @refused("a size cannot be negative")
 def negative_size(x):
     return x[0] + np.ones(len(x) - 7).sum()  # here
+
+
+@refused("may share memory")
+def writes_through_either_name(x):
+    b = x * 2
+    a = b if x[0] > -9 else x * 3
+    if x[1] > 9:
+        a[0] = 1.0
+    else:
+        b[0] = 7.0
+    return a[0]  # here
