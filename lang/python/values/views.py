@@ -95,7 +95,7 @@ def span(state: ReaderState, part: slice, size: Atom) -> tuple[Atom, Atom, Atom]
     )
     if part.start is not None and part.stop is not None:
         ends = (state.integer(_limited(each), "an end") for each in (part.stop, part.start))
-        if operator.sub(*map(builder.ranges.polynomial, ends)).constant == 1:
+        if operator.sub(*map(builder.ranges.polynomial, ends)).constant == (1 if step > 0 else -1):
             count = apply("min", count, ONE)  # so that `x[i : i + 1]` is known to broadcast
     return start, ir.constant(step), count
 

@@ -129,3 +129,14 @@ def test_only_a_size_of_one_stretches():
         assert_allclose(compiled(p), perspective(p))
     with pytest.raises(ValueError, match="array sizes do not match"):
         compiled(np.ones((5, 6)))
+
+
+@pytest.mark.parametrize("step", [1, 2, -1, -2])
+@pytest.mark.parametrize("gap", [1, -1])
+def test_a_slice_whose_ends_are_one_apart(step, gap):
+    def part(x, start):
+        return x[start : start + gap : step]
+
+    compiled, x = chad.compile(part, backend="reference"), np.arange(4.0)
+    for start in range(-6, 7):
+        assert compiled(x, start).tolist() == part(x, start).tolist()
