@@ -146,7 +146,7 @@ def runner(
 ) -> Backend:
     """Return an object of the named back end that runs the function on its leaves."""
     if backend == "native":
-        availability.require_native()
+        availability.require_native(loads=False)
         from chad.interp.native.backend import Native  # LLVM is slow to import
 
         return Native(function, int(threads or default_threads()))

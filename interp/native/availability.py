@@ -8,12 +8,15 @@ from chad.lang.errors import CompileError
 
 
 @functools.cache
-def _fault() -> str:
-    """Return why the runtime cannot be loaded, or an empty string if it can."""
+def _fault(loads: bool) -> str:
+    """Return why LLVM cannot start, or the runtime cannot be loaded, or else an empty string."""
     try:
-        from chad.interp.native.backend import load_runtime
+        from chad.interp.native import host, runtime
 
-        load_runtime()
+        with runtime.COMPILING:
+            host.linker()
+            if loads:
+                runtime.load("core")
     except (ImportError, OSError, AttributeError, RuntimeError) as fault:
         # llvmlite is missing or broken, Python lacks a symbol, or the system forbids new code.
         if isinstance(fault, RecursionError):  # this says nothing about the machine
@@ -22,9 +25,12 @@ def _fault() -> str:
     return ""
 
 
-def require_native() -> None:
-    """Raise a `CompileError` that says why, if native code cannot run here."""
-    if fault := _fault():
+def require_native(loads: bool = True) -> None:
+    """Raise a `CompileError` that says why, if native code cannot run here.
+
+    Without `loads`, only LLVM is tried. The runtime can then be compiled beside the first kernel.
+    """
+    if fault := _fault(loads):
         raise CompileError(f"native code cannot be loaded here: {fault}; use the numpy back end")
 
 

@@ -18,8 +18,6 @@ compiled in these stages:
 
 from __future__ import annotations
 
-import os
-import threading
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -29,7 +27,7 @@ import numpy as np
 
 from chad.interp.blas_threads import ONE_THREAD
 from chad.interp.failures import BUILT_IN_RAISES, Failure
-from chad.interp.native import runtime
+from chad.interp.native import availability, runtime
 from chad.interp.native.host import Compiled, Loaded, cached, this_host
 from chad.interp.native.passes.size_classes import SizeClass
 from chad.interp.native.runtime import calls
@@ -44,7 +42,6 @@ from chad.lang.ir.fingerprint import fingerprint
 
 _KERNELS_KEPT = 64
 _ENTRIES_KEPT = 64
-_COMPILING = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -122,7 +119,7 @@ class Native:
     def _new_entry(
         self, classes: tuple[tuple[ir.Atom, SizeClass], ...], guards: list[list[int]], careful: bool
     ) -> calls.Entry:
-        with _COMPILING:
+        with runtime.COMPILING:
             code = self._code(classes, careful)
             addresses = runtime.SYMBOLS["chad.invoke"], code.loaded.addresses[calls.KERNEL]
 
@@ -161,14 +158,15 @@ class Native:
                 sorted(made.libraries),
                 bool(made.schedule.threaded or made.libraries),
             )
-            needed = sorted(made.libraries & runtime.LIBRARIES.keys())
+            needed = sorted({"core", *made.libraries} & runtime.LIBRARIES.keys(), reverse=True)
             beside = [partial(runtime.prepared, name) for name in needed]
             return facts, pieces.object_codes(made.module, plan.effort, self.threads, beside)
 
         description = f"{self._text} {[each for _, each in classes]} {careful}"
         with progress.stage("making machine code for"):
             (failures, libraries, threaded), code = cached(description, host, make)
-            for name in ("core", *libraries):
+            availability.require_native()
+            for name in libraries:
                 runtime.load(name)
         found = [
             Failure(self._locations[place], message, template, self._raises[kind])
@@ -177,12 +175,6 @@ class Native:
         return _Code(
             Loaded(code, runtime.SYMBOLS, [calls.KERNEL]), found, threaded, "blas" in libraries
         )
-
-
-def load_runtime() -> None:
-    """Load the code that every kernel calls, which shows that native code can run here."""
-    with _COMPILING:
-        runtime.load("core")
 
 
 def _with_one_blas_thread(enter: calls.Entry) -> calls.Entry:
@@ -225,14 +217,3 @@ def _range(parameter: ir.Var, leaf: Any, pinned: bool) -> tuple[int, int]:
         return int(leaf), int(leaf)
     limits = np.iinfo(parameter.dtype.numpy)
     return limits.min, limits.max
-
-
-def _after_fork() -> None:
-    _COMPILING.release()
-    runtime.after_fork()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_COMPILING.acquire, after_in_parent=_COMPILING.release, after_in_child=_after_fork
-    )

@@ -47,7 +47,7 @@ class Effort(enum.IntEnum):
 def _machine(host: Host, effort: Effort) -> Any:
     # Only JITLink keeps code near its constants and the functions that it calls. For the older
     # linker, `jitdefault` makes every address 64 bits wide, and asks for ELF on Windows.
-    layout = ("pic", "small") if _linker().is_jit_link else ("static", "jitdefault")
+    layout = ("pic", "small") if linker().is_jit_link else ("static", "jitdefault")
     return llvm.Target.from_triple(host.triple).create_target_machine(
         host.processor, host.features, 2 if effort else 0, *layout
     )
@@ -55,7 +55,7 @@ def _machine(host: Host, effort: Effort) -> Any:
 
 def cached(description: object, host: Host, make: Callable[[], Compiled]) -> Compiled:
     """Return compiled code from the disk cache, or else call `make` and store its result."""
-    key = cache.key_of(llvmlite.__version__, _linker().is_jit_link, host, description)
+    key = cache.key_of(llvmlite.__version__, linker().is_jit_link, host, description)
     if (stored := cache.read(key)) is None:
         cache.write(key, stored := marshal.dumps(make()))
     found: Compiled = marshal.loads(stored)
@@ -117,7 +117,7 @@ def _few_passes(effort: Effort) -> Any:
     return passes
 
 
-class _Linker(NamedTuple):
+class Linker(NamedTuple):
     """LLVM's loader, and whether it uses JITLink."""
 
     jit: Any
@@ -125,13 +125,13 @@ class _Linker(NamedTuple):
 
 
 @functools.cache
-def _linker() -> _Linker:
+def linker() -> Linker:
     """Make LLVM's loader, with JITLink if llvmlite has that here. On Windows it does not."""
     this_host()  # this initialises LLVM's target
     try:
-        return _Linker(llvm.create_lljit_compiler(use_jit_link=True), True)
+        return Linker(llvm.create_lljit_compiler(use_jit_link=True), True)
     except RuntimeError:
-        return _Linker(llvm.create_lljit_compiler(), False)
+        return Linker(llvm.create_lljit_compiler(), False)
 
 
 class Loaded:
@@ -152,5 +152,5 @@ class Loaded:
             library.import_symbol(name, address)
         for name in exports:
             library.export_symbol(name)
-        self._tracker = library.link(_linker().jit, f"chad.{next(self._numbers)}")
+        self._tracker = library.link(linker().jit, f"chad.{next(self._numbers)}")
         self.addresses = {name: int(self._tracker[name]) for name in exports}

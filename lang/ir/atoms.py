@@ -28,6 +28,8 @@ class DType(enum.Enum):
         spelled = {"f32": "float32", "i64": "int64", "i32": "int32", "bool": "bool"}
         self.numpy: np.dtype[Any] = np.dtype(spelled.get(text, "float64"))
 
+    __hash__ = object.__hash__  # an enum's own is written in Python
+
     def __str__(self) -> str:
         return self.value
 

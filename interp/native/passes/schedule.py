@@ -40,7 +40,7 @@ _LOOP_ENTRY = 4.0
 _MASKED = 1.5  # how much longer a step takes under a mask
 _ACROSS_LANES = 3.5
 _LARGEST_WIDE_BODY = 300  # in statements, since each is compiled once for each register of lanes
-_CODE_PRICE = 3e-5  # the share of the running time that one more compiled statement must save
+_CODE_PRICE = 1e-4  # the share of the running time that one more compiled statement must save
 _ROUTINE_WEIGHT, _LOOP_WEIGHT = 10, 10  # what a maths routine and a loop count as, in statements
 _WHILE_STEPS = 32
 _BLAS_AXIS = 200
@@ -73,6 +73,8 @@ class Schedule:
         self.cycles: dict[Statement, float] = {}
         self._dependence = Dependence(body)
         self._frequencies: dict[Statement, float] = {}
+        self._variances: dict[Statement, Variance] = {}
+        self._steps_in_lanes: dict[tuple[Statement, int], float] = {}  # the cycles at each width
         self._count(body, 1)
         # Choose twice. The first choice is for speed alone, and gives the total time. The second
         # uses that to see where more code would not pay.
@@ -130,24 +132,28 @@ class Schedule:
 
     def _choose_lanes(self, statement: Statement, loop: ir.For) -> float:
         """Choose the cheapest way to run a `for`, and return its estimated cycles."""
-        elements = [
-            scalars.ELEMENTS[atom.dtype]
-            for each in loop.body.walk()
-            for atom in ir.floats((*each.results, *ir.operands(each.op)))
-        ]
+        inside = list(loop.body.walk())
+        dtypes = {atom.dtype for each in inside for atom in (*each.results, *ir.operands(each.op))}
+        elements = [scalars.ELEMENTS[each] for each in dtypes if each.is_float]
         register = self.host.lanes(max(elements, key=BYTES.__getitem__, default="double"))
         if nest := Nest.of(statement, self._dependence, self.sizes):
             self.nests[statement] = nest
             return 100 + self.sizes.count(each.bound for each in nest.axes) / (1.5 * register)
         count, stores = self.steps(loop), _PLAIN * len(statement.results)
         step = max(self._choose_in(loop.body) + stores + 0.5, _LATENCY * any(loop.summed))
-        best, variance = _LOOP_ENTRY + count * step, Variance(loop)
-        inside = list(loop.body.walk())
+        if statement not in self._variances:
+            self._variances[statement] = Variance(loop)
+        best, variance = _LOOP_ENTRY + count * step, self._variances[statement]
         if variance.obstacle or not self.nests.keys().isdisjoint(inside):
             self.obstacles[statement] = variance.obstacle or "it holds a matrix product"
             return best
 
         def at(width: int) -> float:
+            if (statement, width) not in self._steps_in_lanes:
+                self._steps_in_lanes[statement, width] = one_step(width)
+            return self._steps_in_lanes[statement, width]
+
+        def one_step(width: int) -> float:
             cycles = self._cycles_in_lanes(loop.body, variance, width, -(-width // register)) + 1
             for result in statement.results:  # the rows of neighbouring lanes are far apart
                 row = self.sizes.count(result.shape[1:])

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import os
+import threading
 from collections.abc import Callable
 
 from chad.interp.native.assembly import DOUBLE, FLOAT, Module
@@ -35,6 +37,7 @@ LIBRARIES: dict[str, list[Callable[[Module], None]]] = {
 
 
 SYMBOLS: dict[str, int] = {}
+COMPILING = threading.RLock()  # held to compile or to load, so that no `fork` happens meanwhile
 _LOADED: dict[str, Loaded | None] = {}
 
 
@@ -54,7 +57,7 @@ def prepared(name: str) -> Compiled:
 
 
 def load(name: str) -> None:
-    """Load a library, and add its names to `SYMBOLS`. The caller holds the compiler's lock."""
+    """Load a library, and add its names to `SYMBOLS`. The caller holds `COMPILING`."""
     if name in _LOADED:
         return
     if name == "blas" or name.startswith((special.PREFIX, callbacks.PREFIX)):  # nothing to compile
@@ -68,7 +71,14 @@ def load(name: str) -> None:
     SYMBOLS.update(loaded.addresses)
 
 
-def after_fork() -> None:
+def _after_fork() -> None:
     """Reset the pool of threads in the child of a `fork`, which has no workers."""
+    COMPILING.release()
     if "core" in _LOADED:
         ctypes.PYFUNCTYPE(None)(SYMBOLS["chad.after_fork"])()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=COMPILING.acquire, after_in_parent=COMPILING.release, after_in_child=_after_fork
+    )

@@ -76,6 +76,20 @@ def read(function: FunctionType, blamed: Location | None) -> tuple[FunctionNode,
     raise CompileError(problem, place)
 
 
+@functools.cache
+def read_trusted(function: FunctionType, text: str) -> tuple[FunctionNode, File]:
+    """Return the node of a top-level `def`, given the very text that it was compiled from.
+
+    That needs no proof, so only the function's own lines are parsed.
+    """
+    rest = text.split("\n", function.__code__.co_firstlineno - 1)[-1]
+    own = re.match(r"(?s).*?^def [^\n]*\n(?:[ )][^\n]*\n|\n)*", rest, re.MULTILINE)
+    assert own
+    tree = _parse(own[0])
+    assert isinstance(tree.body[0], ast.FunctionDef)
+    return tree.body[0], File(Source(function.__code__.co_filename, own[0]), tree)
+
+
 def remember(filename: str, text: str) -> None:
     """Keep a text, so that its functions can be read after Python has lost it."""
     _KEPT.pop((filename, text), None)

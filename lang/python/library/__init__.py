@@ -28,6 +28,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from types import FunctionType
+from typing import Any
 
 import numpy as np
 
@@ -37,9 +38,12 @@ from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
 from chad.lang.python.values.state import ReaderState
 
-# Importing a module of this folder adds its models to the tables.
+# Importing a module of this folder adds its models to the tables. Its text is kept at once, since
+# an upgrade could replace the file before a model is needed.
+TEXTS: dict[str, str] = {}
 for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
-    importlib.import_module(_module.name)
+    _loader: Any = importlib.import_module(_module.name).__loader__
+    TEXTS[_module.name] = _loader.get_source(_module.name)
 
 # The user may import these later, as most do `scipy.special`. chad does not import them itself.
 _NOT_YET_IMPORTED = {name.rpartition(".")[0] for name in FUNCTIONS} - sys.modules.keys()

@@ -152,7 +152,12 @@ class Calls(Part):
 
     def _closure_of(self, function: FunctionType) -> Closure:
         """Find the source and the defaults of a live function."""
-        node, file = source.read(function, self.builder.location if self._depth else None)
+        if (
+            text := library.TEXTS.get(function.__module__)
+        ) and function.__qualname__.isidentifier():
+            node, file = source.read_trusted(function, text)
+        else:
+            node, file = source.read(function, self.builder.location if self._depth else None)
         names = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
         if libraries.is_written_model(function):  # which nobody changes
             defaults = dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False))
