@@ -80,4 +80,5 @@ def main():
 
 
 if __name__ == "__main__":
+    timing.forgo_the_cache()
     main()

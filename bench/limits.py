@@ -1,6 +1,7 @@
 """What the compiler itself costs: on the largest mixture, and as programs grow."""
 
 import compileall
+import runpy
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -65,14 +66,58 @@ def compile_and_run(body):
     return step([0.5] * 7), step.source
 
 
+def python_statements(count):
+    return ["y = x", *(f"y = np.tanh(y * x + {k})" for k in range(count)), "return np.sum(y)"]
+
+
+def python_globals(count):
+    return ["y = x", *(f"y = np.tanh(y * TABLES[{k}])" for k in range(count)), "return np.sum(y)"]
+
+
+def python_loops(count):
+    loop = ["total = 0", "for v in x:", "    total = total + np.sin(v * y)", "y = total"]
+    return ["y = x", *loop * count, "return np.sum(y)"]
+
+
+def python_nested_branches(depth):
+    steps = ((f"y = np.sin(y) * x[{k % 7}]", f"if y < {k + 2}:") for k in range(depth))
+    nest = ["    " * k + line for k, step in enumerate(steps) for line in step]
+    return ["y = x[0]", *nest, "    " * depth + "y = y * y", "return y"]
+
+
+def python_nested_loops(depth):
+    heads = ["    " * k + f"for i{k} in range(len(x) - 6):" for k in range(depth)]
+    return ["s = 0.0", *heads, "    " * depth + "s += np.sin(x[i0] * x[i1])", "return s"]
+
+
+def read_and_run(lines):
+    with tempfile.TemporaryDirectory() as folder:
+        body = "".join(f"    {each}\n" for each in lines)
+        Path(folder, "f.py").write_text(f"def f(x):\n{body}")
+        tables = [np.ones(7) for each in lines if "TABLES" in each]
+        f = runpy.run_path(Path(folder, "f.py"), {"np": np, "TABLES": tables})["f"]
+        step = chad.value_and_grad(f)
+        return step(np.full(7, 0.5)), step.source
+
+
+SHAPES = {
+    "scalar statements": (compile_and_run, scalar_statements, 500),
+    "array statements": (compile_and_run, array_statements, 500),
+    "nested branches": (compile_and_run, nested_branches, 5),
+    "array statements in Python": (read_and_run, python_statements, 100),
+    "global arrays in Python": (read_and_run, python_globals, 20),
+    "loops in Python": (read_and_run, python_loops, 10),
+    "nested branches in Python": (read_and_run, python_nested_branches, 5),
+    "nested loops in Python": (read_and_run, python_nested_loops, 2),
+}
+
+
 def growth():
     timing.print_head("Parse, differentiate, run and print", "Sizes", "Times, ms", "Ratio")
-    for shape, size in ((scalar_statements, 500), (array_statements, 500), (nested_branches, 5)):
-        name = shape.__name__.replace("_", " ")
-        compile_and_run(shape(2))  # imports the compiler
+    for name, (run, shape, size) in SHAPES.items():
+        run(shape(2))  # imports the compiler
         small, large = times = [
-            timing.once(f"{name} {n}", partial(compile_and_run, shape(n)))
-            for n in (size, 10 * size)
+            timing.once(f"{name} {n}", partial(run, shape(n))) for n in (size, 10 * size)
         ]
         timing.print_row(
             name,
@@ -151,4 +196,5 @@ def scaling():
 
 
 if __name__ == "__main__":
+    timing.forgo_the_cache()
     timing.save("limits", [*mixture(), *growth(), *scaling()])

@@ -1,6 +1,7 @@
 """Time several calls in turns, so a noisy machine treats them alike. Keeps pyperf records."""
 
 import argparse
+import os
 import re
 import statistics
 import subprocess
@@ -70,6 +71,11 @@ def main(name, description, *parts):
     options = parser.parse_args()
     if found := [each for part in options.only for each in named[part](options.rounds)]:
         save(name, found)
+
+
+def forgo_the_cache():
+    """Have chad compile everything anew, in this process and in those that it starts."""
+    os.environ["CHAD_CACHE_DIR"] = os.devnull  # which is no folder
 
 
 def peak_bytes(call):

@@ -36,19 +36,19 @@ def folder() -> Path:
 
 @functools.cache
 def _compiler_version() -> str:
-    """Return a hash of chad's source, since a checkout can change without a new version number."""
+    """Identify chad's source, since a checkout can change without a new version number.
+
+    As for Python's own bytecode, a file counts as changed if its size or its time has.
+    """
     homes = [home for name in _PACKAGES for home in importlib.import_module(name).__path__]
-    digest = hashlib.sha256(f"{sys.version} {np.__version__}".encode())
-    for file in sorted({each for home in homes for each in _sources_in(home)}):
-        with open(file, "rb", buffering=0) as opened:
-            digest.update(opened.read())
-    return digest.hexdigest()
+    files = sorted({each for home in homes for each in _sources_in(home)})
+    return hashlib.sha256(ascii((sys.version, np.__version__, files)).encode()).hexdigest()
 
 
-def _sources_in(folder: str) -> Iterator[str]:
+def _sources_in(folder: str) -> Iterator[tuple[str, int, int]]:
     for entry in os.scandir(folder):  # `pathlib` would take longer than all the rest
         if entry.name.endswith((".py", ".ad", ".lark")):
-            yield entry.path
+            yield entry.path, entry.stat().st_size, entry.stat().st_mtime_ns
         elif entry.name != "__pycache__" and entry.is_dir():
             yield from _sources_in(entry.path)
 

@@ -19,9 +19,8 @@ compiled in these stages:
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,8 +43,7 @@ _KERNELS_KEPT = 64
 _ENTRIES_KEPT = 64
 
 
-@dataclass(frozen=True)
-class _Code:
+class _Code(NamedTuple):
     """A loaded kernel, with what is needed to call it and to report its failures."""
 
     loaded: Loaded

@@ -380,13 +380,14 @@ class Statement:
 
     def map_blocks(self, change: Callable[[Block], Block]) -> Statement:
         """Apply `change` to each block. Return this very statement if none has changed."""
-        op, before = self.op, blocks(self.op)
-        if not before or (after := tuple(map(change, before))) == before:
+        if type(op := self.op) not in _COMPOUND:
+            return self
+        if (after := tuple(map(change, before := blocks(op)))) == before:
             return self
         if isinstance(op, _WITH_BODY):
-            return replace(self, op=replace(op, body=after[0]))
+            return Statement(self.results, replace(op, body=after[0]), self.location)
         assert isinstance(op, If)
-        return replace(self, op=If(op.condition, *after))
+        return Statement(self.results, If(op.condition, *after), self.location)
 
 
 def is_partial(op: Apply) -> bool:
@@ -401,10 +402,13 @@ def is_partial(op: Apply) -> bool:
     return bool(right.value < 0 if op.primitive == "power" else right.value == 0)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Block:
     statements: tuple[Statement, ...]
-    results: tuple[Atom, ...] = ()
+    results: tuple[Atom, ...]
+
+    def __init__(self, statements: tuple[Statement, ...], results: tuple[Atom, ...] = ()) -> None:
+        self.__dict__.update(statements=statements, results=results)  # quicker than the usual way
 
     @cached
     def definitions(self) -> dict[Var, Statement]:

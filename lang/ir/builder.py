@@ -123,7 +123,9 @@ class Builder(ScopeStack):
 
     def length(self, size: Atom) -> Atom:
         """Return the length of an axis with this size. A negative size counts as 0."""
-        return self.apply("max", size, ZERO)
+        if isinstance(size, Const):
+            return size if size.value > 0 else ZERO
+        return size if self.ranges.is_size(size) else self.apply("max", size, ZERO)
 
     def count(self, shape: Shape) -> Atom:
         return self.fold("multiply", [ONE, *map(self.length, shape)])

@@ -117,6 +117,7 @@ class Ranges:
         self._lower: dict[Var, list[Bound]] = defaultdict(list)
         self._upper: dict[Var, list[Bound]] = defaultdict(list)
         self._one_of: dict[Var, tuple[Polynomial, Polynomial]] = {}
+        self._sizes: set[Var] = set()
         self._small: set[Var] = set()
         self._within: set[tuple[Atom, Atom]] = set()  # the indices proved in bounds, with sizes
         self._steps = 0
@@ -157,7 +158,12 @@ class Ranges:
         modest = all(abs(factor) < _SAFE_COEFFICIENT for factor in polynomial.terms.values())
         return modest and polynomial.degree <= 3 and polynomial.unknowns <= self._small
 
+    def is_size(self, atom: Var) -> bool:
+        """Tell whether this is a parameter's size or a loop's index, and so is not negative."""
+        return atom in self._sizes
+
     def declare_size(self, size: Var) -> None:
+        self._sizes.add(size)
         self._lower[size].append(Bound(_NOUGHT))
         self._small.add(size)
 

@@ -70,7 +70,7 @@ def _divided(a: Value, b: Value) -> tuple[Value, Value]:
 
     # Division is slow, and an index that wraps around seldom needs it.
     with a.code.when(((a < 0) | (a >= b)).reduced("or")):
-        if is_constant or a.element != I64:
+        if is_constant or a.element != I64 or a.lanes == 1:
             exactly()
         else:
             a.code.branch((~(a | b).below(a.like(1 << 51))).reduced("or"), exactly, in_floats)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import importlib
 import os
 import threading
 from collections.abc import Callable
@@ -19,18 +20,21 @@ from chad.interp.native.runtime import (
     blas,
     callbacks,
     calls,
-    factors,
-    products,
     special,
     workers,
     workspace,
 )
 
+
+def _write_on_demand(file: str, element: str, module: Module) -> None:
+    importlib.import_module(f"{__name__}.{file}").write(module, element)
+
+
 LIBRARIES: dict[str, list[Callable[[Module], None]]] = {
     "core": [workspace.write, workers.write, calls.write, callbacks.write],
     **{
-        f"{name}.{element}": [functools.partial(write, element=element)]
-        for name, write in (("products", products.write), ("factors", factors.write))
+        f"{name}.{element}": [functools.partial(_write_on_demand, name, element)]
+        for name in ("products", "factors")
         for element in (DOUBLE, FLOAT)
     },
 }

@@ -17,7 +17,7 @@ import sys
 import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -45,15 +45,19 @@ _KEPT: dict[tuple[str, str], None] = {}
 class File:
     source: Source
     tree: ast.Module
+    _locations: dict[tuple[int, int], Location] = field(default_factory=dict)
 
     @functools.cached_property
     def _lines(self) -> list[str]:
         return self.source.text.split("\n")
 
     def locate(self, node: ast.AST) -> Location:
-        line, offset = getattr(node, "lineno", 1), getattr(node, "col_offset", 0)
-        before = self._lines[line - 1].encode()[:offset]  # Python counts bytes
-        return Location(self.source, line, len(before.decode(errors="ignore")) + 1)
+        line, offset = place = getattr(node, "lineno", 1), getattr(node, "col_offset", 0)
+        if place not in self._locations:
+            before = self._lines[line - 1].encode()[:offset]  # Python counts bytes
+            column = len(before.decode(errors="ignore")) + 1
+            self._locations[place] = Location(self.source, line, column)
+        return self._locations[place]
 
 
 def read(function: FunctionType, blamed: Location | None) -> tuple[FunctionNode, File]:
@@ -224,8 +228,8 @@ def _mangle_private_names(tree: ast.Module) -> None:
     pending: list[tuple[ast.AST, str]] = [(tree, "")]
     while pending:
         node, owner = pending.pop()
-        if owner and (field := _NAME_FIELDS.get(type(node))):
-            setattr(node, field, mangled(getattr(node, field), owner))
+        if owner and (held := _NAME_FIELDS.get(type(node))):
+            setattr(node, held, mangled(getattr(node, held), owner))
         elif owner and isinstance(node, ast.Nonlocal):
             node.names = [mangled(each, owner) for each in node.names]
         inner = node.name.lstrip("_") if isinstance(node, ast.ClassDef) else owner

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -27,11 +28,13 @@ _ON_BOOLS = {
 
 def promoted(numbers: Sequence[Number]) -> tuple[DType, bool]:
     """Return the dtype that NumPy promotes these numbers to, and whether the result is weak."""
-    samples = [
-        each.atom.dtype.numpy.type(0).item() if each.weak else each.atom.dtype.numpy
-        for each in numbers
-    ]
-    return DTYPES[np.result_type(*samples)], all(each.weak for each in numbers)
+    return _promoted(frozenset([(each.atom.dtype, each.weak) for each in numbers]))
+
+
+@functools.cache
+def _promoted(types: frozenset[tuple[DType, bool]]) -> tuple[DType, bool]:
+    samples = [dtype.numpy.type(0).item() if weak else dtype.numpy for dtype, weak in types]
+    return DTYPES[np.result_type(*samples)], all(weak for _, weak in types)
 
 
 def merged(numbers: Sequence[Number], atom: Atom | None = None) -> Number:

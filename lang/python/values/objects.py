@@ -8,6 +8,7 @@ its contents in a `Cell`, so that the reader can undo and merge changes (see `st
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from chad.lang.arrays.values import Shape
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom
 from chad.lang.ir.builder import Builder
+from chad.lang.ir.caching import record
 from chad.lang.python.values.decisions import Decision
 
 # A value of the program that is read: a live Python object, or a `Symbolic`. The type checker
@@ -43,7 +45,7 @@ class Doubt:
 Doubts = frozenset[Doubt]
 
 
-@dataclass(frozen=True)
+@record
 class Number(Symbolic):
     """A scalar that is computed at run time."""
 
@@ -78,7 +80,7 @@ class Cell:
     serial: int = field(default_factory=SERIALS.__next__)
 
 
-@dataclass(frozen=True)
+@record
 class Axis:
     """The index into one axis of a view's memory: `start`, plus `step` times the view's `own`."""
 
@@ -114,6 +116,7 @@ class Array(Symbolic):
         ]
 
 
+@functools.cache
 def whole_axes(rank: int) -> tuple[Axis, ...]:
     """Return the axes of a view that shows all of its array, in order."""
     return tuple(Axis(ir.ZERO, own) for own in range(rank))
