@@ -352,18 +352,8 @@ def heat_roll(kappa, u, target):
 
 def heat_roll_jax(kappa, u, target):
     def step(u, _):
-        return (
-            u
-            + kappa
-            * (
-                jnp.roll(u, 1, 0)
-                + jnp.roll(u, -1, 0)
-                + jnp.roll(u, 1, 1)
-                + jnp.roll(u, -1, 1)
-                - 4 * u
-            ),
-            None,
-        )
+        around = jnp.roll(u, 1, 0) + jnp.roll(u, -1, 0) + jnp.roll(u, 1, 1) + jnp.roll(u, -1, 1)
+        return u + kappa * (around - 4 * u), None
 
     return jnp.mean((lax.scan(step, u, None, length=HEAT_STEPS)[0] - target) ** 2)
 

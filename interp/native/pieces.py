@@ -12,7 +12,7 @@ from typing import Any
 from chad.interp.native.assembly import Module, Routine
 from chad.interp.native.host import Effort, object_code
 
-_SHORTEST_PIECE = 400  # in lines, since LLVM takes as long to start as to compile 100 of them
+_SHORTEST_PIECE = 250  # in instructions, since LLVM takes as long to start as to compile 50
 
 
 def object_codes(
