@@ -1,6 +1,7 @@
 """What the compiler itself costs: on the largest mixture, and as programs grow."""
 
 import compileall
+import gc
 import runpy
 import tempfile
 from functools import partial
@@ -116,6 +117,7 @@ def growth():
     timing.print_head("Parse, differentiate, run and print", "Sizes", "Times, ms", "Ratio")
     for name, (run, shape, size) in SHAPES.items():
         run(shape(2))  # imports the compiler
+        gc.collect()  # of what the shape before has left
         small, large = times = [
             timing.once(f"{name} {n}", partial(run, shape(n))) for n in (size, 10 * size)
         ]
