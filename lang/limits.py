@@ -14,6 +14,7 @@ SOURCE_BYTES = 8 << 20
 NESTING = 1000
 CALL_DEPTH = 200
 PYTHON_CALL_DEPTH = 60
+FIXED_LENGTH = 1000  # the longest axis of an argument that may be taken as a constant
 UNROLLED = 5000  # the most steps of one Python loop that may be unrolled
 GROWTH = 150_000  # the most steps that inlining and unrolling may add to a function; see `Growth`
 GROWTH_PER_EXPRESSION = 100  # added to GROWTH, so that a long function may make a call on each line

@@ -41,8 +41,6 @@ from chad.lang.python.values.state import spelled
 from chad.lang.python.values.surveys import Survey, surveying
 from chad.lang.python.values.unused_values import with_checks_kept
 
-_LARGEST_FIXED = 1000
-
 
 @dataclass(frozen=True)
 class Call:
@@ -137,6 +135,7 @@ class _Try:
         self.state, self.sizes_now = self.reader.state, SizesOfCall(builder)
         self.state.outside = Captures(self.state, self._input, known.changing)
         self.state.context.may_stretch = self.sizes_now.may_stretch
+        self.state.value_now = self.sizes_now.value
 
     def _declared(
         self, wanted: Sequence[str], forms: Sequence[ArgumentType], leaves: Sequence[Any]
@@ -162,7 +161,7 @@ class _Try:
             state.inputs.add(size)
             state.context.sizes.add(size)
             self.sizes_now.give(size, now := size_at(self.leaves, place))
-            if place[1] is not None and now <= _LARGEST_FIXED:
+            if place[1] is not None and now <= limits.FIXED_LENGTH:
                 state.fixable[size] = FixSize(*place)
         positions = itertools.count(first)
         return [self._value(*pair, positions) for pair in zip(forms, names, strict=True)]

@@ -96,19 +96,19 @@ class SizesOfCall:
         The test keeps loops from fusing. So it is made only for a size that is 1 in this call, or
         that can never be more than 1, as that of `x[i : i + 1]`.
         """
-        own, needed = self._value(size), self._value(other)
+        own, needed = self.value(size), self.value(other)
         if own is not None:
             return bool(own == 1 and needed != 1)
         return self._builder.is_at_most_one(size)
 
-    def _value(self, atom: Atom) -> Any:
+    def value(self, atom: Atom) -> Any:
         """Return the atom's value, or None if it depends on data or on a loop's index."""
         if isinstance(atom, ir.Const):
             return atom.dtype.numpy.type(atom.value)
         if atom not in self._values:
             self._values[atom], op = None, self._builder.operation(atom)
             if isinstance(op, ir.Apply):
-                operands = [self._value(each) for each in op.arguments]
+                operands = [self.value(each) for each in op.arguments]
                 if all(each is not None for each in operands):
                     with np.errstate(all="ignore"):
                         self._values[atom] = PRIMITIVES[op.primitive].evaluate(*operands)

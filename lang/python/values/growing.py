@@ -28,7 +28,8 @@ class Growth:
         if len(changed) != 1 or not builder.visible(size := after.shape[changed[0]]):
             return None
         step = builder.apply("subtract", size, builder.length(before.shape[changed[0]]))
-        grows = step is not ZERO and builder.apply("less", step, ZERO) is ir.FALSE
+        never_shrinks = builder.apply("less", step, ZERO) is ir.FALSE
+        grows = step is not ZERO and (never_shrinks or state.is_positive(step))
         return Growth(changed[0], step) if grows else None
 
 
@@ -43,7 +44,9 @@ class Buffer:
     def _shape_after(self, steps: Atom) -> list[Atom]:
         builder, shape, axis = self._builder, list(self._first.shape), self._growth.axis
         added = builder.apply("multiply", self._growth.step, steps)
-        shape[axis] = builder.apply("add", builder.length(shape[axis]), added)
+        shape[axis] = size = builder.apply("add", builder.length(shape[axis]), added)
+        if isinstance(size, ir.Var):  # the builder may not know that the growth is positive
+            builder.ranges.declare_size(size)
         return shape
 
     def _with_part(self, whole: Atom, start: Atom, part: Atom) -> Atom:

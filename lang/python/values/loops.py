@@ -21,7 +21,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
-from chad.lang import ir
+from chad.lang import ir, limits
 from chad.lang.arrays import coercion
 from chad.lang.ir import ZERO, Atom
 from chad.lang.ir.builder import RaggedError
@@ -362,16 +362,12 @@ class _Attempt:
 
     def finish(self) -> bool:
         """Emit the loop and update the cells. Return False if it must be read once more."""
-        loop, builder, store, steps = self.loop, self.builder, self.store, self.steps
+        loop, store, steps = self.loop, self.store, self.steps
         if self._finds_a_size() and PeelForSize(loop.key) not in self.state.decisions:
             self.state.decisions.take(PeelForSize(loop.key))
         if not self._fills_buffers():
             return False
-        with builder.inside(steps.scope):
-            for carried, following in zip(steps.states, self.following, strict=True):
-                for sizes in zip(carried.shape, following.shape, strict=True):
-                    what = "an array changes size from one step of this loop to the next"
-                    coercion.require_same_size(self.state.context, *sizes, what)
+        self._require_same_sizes()
         if isinstance(loop.until, Cell) and self.outputs:
             self._count_steps()
             return False
@@ -441,6 +437,28 @@ class _Attempt:
                     return False
                 self.following[position] = following
         return True
+
+    def _require_same_sizes(self) -> None:
+        """Check that the states keep their sizes. A failure here makes the reader unroll."""
+        state, may_unroll = self.state, self._may_unroll()
+        what = "an array changes size from one step of this loop to the next"
+        with self.builder.inside(self.steps.scope):
+            for carried, following in zip(self.steps.states, self.following, strict=True):
+                for sizes in zip(carried.shape, following.shape, strict=True):
+                    coercion.require_same_size(state.context, *sizes, what)
+                    before, after = map(state.value_now, sizes)
+                    if may_unroll and None not in (before, after):
+                        if max(before, 0) != max(after, 0):
+                            state.fail(f"{what}: {before} against {after}")
+
+    def _may_unroll(self) -> bool:
+        """Tell whether a change of size should be met by unrolling, and not by a check as it runs.
+
+        A loop that cannot be unrolled would be refused, even if this call never reaches it.
+        """
+        if isinstance(self.loop.until, Cell):
+            return bool(self.state.value_now(self.steps.starts[0])) and not self.builder.scope.floor
+        return bool(0 < (self.state.value_now(self.loop.until) or 0) <= limits.FIXED_LENGTH)
 
     def _finds_a_size(self) -> bool:
         """Tell whether an array starts absent or empty, and gets a size that the body computes."""

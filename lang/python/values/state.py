@@ -71,6 +71,7 @@ class ReaderState:
     """
 
     outside: Captures  # reads globals and closures
+    value_now: Callable[[Atom], Any]  # in this call, or None unless the inputs' sizes decide it
 
     def __init__(self, context: Context, decisions: Decisions, call: Caller) -> None:
         self.context, self.builder = context, context.builder

@@ -412,6 +412,38 @@ def array_that_doubles(x):
 
 
 @case(X)
+def argument_that_doubles(x):
+    for scale in x[:3]:
+        x = np.concatenate((x, scale * np.sin(x)))
+    return np.sum(x**2)
+
+
+@case(X)
+def argument_that_halves(x):
+    total = 0.0
+    while len(x) > 1:
+        x = np.sin(x[:-1:2] + x[1::2])
+        total += np.sum(x)
+    return total
+
+
+@case(X)
+def doubling_that_is_never_reached(x):
+    if x[0] > 100:
+        for _ in range(2000 * len(x)):
+            x = np.concatenate((x, x))
+    return np.sum(x**2)
+
+
+@case(X)
+def long_loop_convolves(x):
+    polynomial = x
+    for _ in range(12):
+        polynomial = np.tanh(np.convolve(polynomial, x / 3))
+    return np.sum(polynomial)
+
+
+@case(X)
 def long_loop_swaps(x):
     u, v, n = x.copy(), x * 2, len(x)
     for t in range(50):

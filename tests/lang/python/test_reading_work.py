@@ -80,7 +80,8 @@ def test_reading_again_and_again_is_refused_at_a_line(written, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["appends", "concatenates", "stacks_rows", "stacks_columns", "swaps", "rotates"]
+    "name",
+    ["appends", "concatenates", "stacks_rows", "stacks_columns", "convolves", "swaps", "rotates"],
 )
 def test_growing_and_swapped_arrays_stay_loops(name):
     function, arguments = CASES[getattr(python_loops, f"long_loop_{name}").__name__]
