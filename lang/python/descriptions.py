@@ -99,7 +99,7 @@ class Describer:
     def _instance(self, value: Any) -> tuple[Hashable, ...]:
         if isinstance(value, CodeType):
             self.files.append(value.co_filename)
-            return (marshal.dumps(_without_file(value), 2),)  # later versions count references
+            return (_compiled(value),)
         if isinstance(value, ModuleType):
             return (value.__name__,)
         if isinstance(value, Compiled):
@@ -144,6 +144,10 @@ def _is_hashed_by_contents(kind: type) -> bool:
     return classes.member(kind, "__hash__") not in (None, object.__hash__)
 
 
-def _without_file(code: CodeType) -> CodeType:
-    constants = [_without_file(it) if isinstance(it, CodeType) else it for it in code.co_consts]
-    return code.replace(co_filename="", co_consts=tuple(constants))
+def _compiled(value: object) -> Hashable:
+    """Describe a code object or one of its constants, but not the file that it came from."""
+    if not isinstance(value, CodeType):
+        return tuple(sorted(map(repr, value))) if isinstance(value, frozenset) else repr(value)
+    # Later formats depend on counts of references. This one lacks the slices that 3.14 compiles.
+    bare = marshal.dumps(value.replace(co_filename="", co_consts=()), 2)
+    return bare, *map(_compiled, value.co_consts)

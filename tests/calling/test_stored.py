@@ -32,6 +32,7 @@ CHANGES = {
     "the sign of a zero": "K = <0.0|-0.0>\ndef f(x): return np.copysign(x, K)",
     "the type of a number": "K = <np.float32|np.float64>(0.1)\ndef f(x): return x * (K / 3)",
     "a callee": "def g(x): return x <*|+> 3\ndef f(x): return g(x)",
+    "a slice": "def g(x): return x[<1|2>:][:, None].sum()\ndef f(x): return x[:2] * g(x)",
     "a library function": "g = np.<sin|cos>\ndef f(x): return g(x)",
     "a method of a ufunc": "g = np.<add|multiply>.outer\ndef f(x): return g(x, x)",
     "a default": "def g(x, k=<2|3>): return k * x\ndef f(x): return g(x)",
