@@ -16,8 +16,8 @@ from collections import defaultdict
 
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
+from chad.lang.ir.variation import dependences, reachable
 from chad.lang.ops.primitives import PRIMITIVES
-from chad.simplify.variation import dependences, reachable
 
 _PRODUCTS = ("multiply", "product", "power")
 _JUMPS = ("floor_divide", "remainder", "copysign")

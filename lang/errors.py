@@ -12,6 +12,7 @@ from typing import Any, Self
 Raises = type[Exception] | None
 
 _SHOWN_COLUMNS = 120
+_SHOWN_CALLS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,8 @@ class Location:
 
 
 NOWHERE = Location(Source("<generated>"))
+# The calls from the user's function down to a fault: where each is, and what it calls.
+Calls = tuple[tuple[Location, str], ...]
 
 
 class Error(Exception):
@@ -62,16 +65,27 @@ class Error(Exception):
     ) -> None:
         self.args = (message, location)
         self.message, self.location, self.raises = message, location, raises
+        self.calls: Calls = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
         ours = vars(type(self)).get("_ours", type(self))  # a combined class has no importable name
-        return ours, (self.message, self.location, self.raises)
+        return ours, (self.message, self.location, self.raises), {"calls": self.calls}
 
     def __str__(self) -> str:
         if self.location is None:
             return printable(f"error: {self.message}")
         headline = printable(f"{self.location}: error: {self.message}")
-        return f"{headline}\n{self.location.excerpt()}".rstrip("\n")
+        lines = [headline, self.location.excerpt()]
+        if self.calls:
+            lines += ["These calls lead there:", *(f"  {each}" for each in listed(self.calls))]
+        return "\n".join(filter(None, lines))
+
+
+def listed(calls: Calls) -> list[str]:
+    """Describe each call, but leave out the middle of a long list, as recursion makes."""
+    lines = [printable(f"{at}: calls `{name}`") for at, name in calls]
+    half, hidden = _SHOWN_CALLS // 2, len(lines) - _SHOWN_CALLS
+    return lines if hidden < 2 else [*lines[:half], f"({hidden} more calls)", *lines[-half:]]
 
 
 @functools.lru_cache(256)

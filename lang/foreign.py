@@ -6,11 +6,34 @@ from typing import Any
 
 import numpy as np
 
+from chad.lang.subclasses import behaves_as
+
 
 def has_array(value: object) -> bool:
     """Tell whether the value offers an array, through `__array__` or DLPack."""
     kind = type(value)
     return hasattr(kind, "__array__") or hasattr(kind, "__dlpack__")
+
+
+def is_tensor(kind: type) -> bool:
+    """Tell whether a class is the array of another framework, such as JAX or PyTorch."""
+    return hasattr(kind, "aval") or (
+        hasattr(kind, "__dlpack__") and not issubclass(kind, np.ndarray)
+    )
+
+
+def is_plain_array(value: object) -> bool:
+    """Tell whether a value is another framework's array, or a subclass that acts as NumPy's."""
+    kind = type(value)
+    return is_tensor(kind) or (issubclass(kind, np.ndarray) and behaves_as(kind, np.ndarray))
+
+
+def is_lookalike(value: object) -> bool:
+    """Tell whether a value can give an array, but has a meaning of its own, as a Series has."""
+    kind = type(value)
+    if kind is np.ndarray or not has_array(value) or issubclass(kind, np.generic):
+        return False
+    return not (is_tensor(kind) or behaves_as(kind, np.ndarray))
 
 
 def as_array(value: Any) -> Any:

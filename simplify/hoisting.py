@@ -18,10 +18,10 @@ from dataclasses import dataclass, field, replace
 
 from chad.lang import ir
 from chad.lang.ir import ZERO, Block, Statement, Var
+from chad.lang.ir.variation import reached
 from chad.lang.ops.primitives import is_heavy
 from chad.simplify.dead_code import slice_of
 from chad.simplify.drafting import each_statement, loop_like, read, stacked, zeros
-from chad.simplify.variation import reached
 
 
 def hoist_invariants(body: Block) -> Block:

@@ -22,6 +22,7 @@ LAYERS = [
     "lang.text.",
     "lang.python.values.",
     "lang.python.capture.",
+    "lang.python.host.",
     "lang.python.library.",
     "lang.python.reader.",
     "lang.python.",

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import compress, product
+from collections.abc import Iterable
 
 from chad.lang import ir
 from chad.lang.errors import CompileError
-from chad.lang.ir import Atom, Block, Statement, Var
-from chad.lang.ops.operations import OPERATIONS
-from chad.lang.ops.primitives import PRIMITIVES
-from chad.simplify.variation import carried, reachable
+from chad.lang.ir import Atom, Block, Var
+from chad.lang.ir.variation import reachable, slope_flows
 
 
 def activity(body: Block, inputs: Iterable[Atom]) -> set[Atom]:
@@ -21,7 +18,7 @@ def activity(body: Block, inputs: Iterable[Atom]) -> set[Atom]:
     for statement in body.walk():
         if isinstance(statement.op, ir.Ruled):
             ruled.append((statement, statement.op))
-        for source, target in _flows(statement):
+        for source, target in slope_flows(statement):
             if isinstance(source, Var) and source.dtype.is_float and target.dtype.is_float:
                 uses[source].append(target)
                 sources[target].append(source)
@@ -35,20 +32,3 @@ def activity(body: Block, inputs: Iterable[Atom]) -> set[Atom]:
             )
             raise CompileError(message, statement.location)
     return active
-
-
-def _flows(statement: Statement) -> Iterator[tuple[Atom, Var]]:
-    """Yield a pair for each operand that passes a derivative on to a result or an accumulator."""
-    op, results = statement.op, statement.results
-    if isinstance(op, ir.Apply):
-        pairs = zip(op.arguments, PRIMITIVES[op.primitive].slopes, strict=True)
-        yield from ((operand, results[0]) for operand, slope in pairs if slope)
-    elif isinstance(op, ir.Add):
-        yield op.value, op.accumulator
-    elif isinstance(op, ir.Ruled):
-        yield from product((*op.arguments, *op.captured), results)
-    elif isinstance(op, ir.Call):
-        yield from product(op.operands, compress(results, OPERATIONS[op.name].rules))
-    elif not ir.blocks(op):
-        yield from product(ir.operands(op), results)
-    yield from carried(statement)

@@ -6,7 +6,7 @@ Fitting, `gradcheck` and the wrappers for JAX and PyTorch work on those, whateve
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -25,13 +25,15 @@ from chad.lang.arrays import types
 from chad.lang.errors import InputError, Location
 from chad.lang.parameters import Wrt, chosen
 from chad.lang.python.capture import argument_types
-from chad.lang.python.entry import Reading
+from chad.lang.python.capture.argument_types import Foreign
+from chad.lang.python.entry import Call, Reading, Role
 
 
 @dataclass(frozen=True)
 class Parameter:
     places: range  # the positions of its leaves
     value: Assembler  # makes its value from those leaves
+    objects: Sequence[Any] = ()  # its data that only CPython can use, such as a DataFrame
 
 
 @dataclass(frozen=True)
@@ -93,11 +95,27 @@ class Bound:
         return name
 
 
-def bind(f: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any]) -> Bound:
-    """Check the arguments of a call, and return them as the leaves of a flat program."""
+def bind(
+    f: Callable[..., Any],
+    arguments: Sequence[Any],
+    named: dict[str, Any],
+    wrt: Wrt | None = (),
+    is_traced: Callable[[Any], bool] | None = None,
+) -> Bound:
+    """Check the arguments of a call, and return them as the leaves of a flat program.
+
+    The caller may differentiate the parameters in `wrt`, or all of them if that is None. It may
+    also differentiate the leaves for which `is_traced` holds, which only stand in for values.
+    """
     function = as_function(f)
     if isinstance(function, PythonFunction):
-        return _of_python(function, arguments, named)
+        call = function._call_of(arguments, named)
+        names = call.names if wrt is None else chosen(wrt, call.names, call.name, call.location)
+        varying = call.leaves_of([at for at, name in enumerate(call.names) if name in names])
+        traced = is_traced and frozenset(at for at, it in enumerate(call.leaves) if is_traced(it))
+        return _of_python(
+            function, replace(call, role=Role(varying | (traced or frozenset()), traced))
+        )
     assert isinstance(function, ProgramFunction)
     arguments = with_arrays(function._in_order(arguments, named))
     declared = frontend.entry_parameters(function._definition)
@@ -119,12 +137,13 @@ def _flat(f: ProgramFunction, real: ir.DType) -> Flat:
     return found
 
 
-def _of_python(f: PythonFunction, arguments: Sequence[Any], named: dict[str, Any]) -> Bound:
-    variant, leaves = f._variant(arguments, named)
-    call, parameters, start = f._call_of(arguments, named), {}, 0
+def _of_python(f: PythonFunction, call: Call) -> Bound:
+    variant, leaves = f._variant_for(call)
+    parameters, start, objects = {}, 0, iter(call.objects)
     for name, form in zip(call.names, call.forms, strict=True):
         places = range(start, start := start + len(argument_types.numerics(form)))
-        parameters[name] = Parameter(places, partial(argument_types.value_of, form))
+        own = [next(objects) for each in nested.leaves(form) if isinstance(each, Foreign)]
+        parameters[name] = Parameter(places, partial(argument_types.value_of, form, own), own)
     assemble = python_assembler(variant.reading.result)
     flat = _flat(variant.function, ir.F64)
     split = variant.function._split(flat.program)

@@ -18,6 +18,7 @@ from chad._calling.function import Function
 from chad._calling.options import Running, RunOptions
 from chad._calling.pipeline import Recipe
 from chad._calling.program_function import flat_function
+from chad._calling.prologue import DivergedError, Prologue, StageCompiler
 from chad._calling.python_results import python_assembler
 from chad._calling.python_shortcuts import MISS, PythonShortcut
 from chad._calling.readings import Readings, Variant
@@ -28,6 +29,7 @@ from chad.lang.python import entry
 from chad.lang.python.capture import argument_types, signatures, source
 from chad.lang.python.capture.captures import Guard
 from chad.lang.python.entry import Reading
+from chad.lang.python.host.journal import Journal
 from chad.lang.python.library import derivatives
 
 
@@ -44,6 +46,13 @@ class _Arguments(NamedTuple):
     names: list[str]
     keywords: int  # how many of the last ones are given by name
     defaulted: frozenset[str]
+
+
+class _Served(NamedTuple):
+    """A call, and the variant that serves it, unless it was refused."""
+
+    call: entry.Call
+    variant: Variant | None
 
 
 class PythonFunction(Function):
@@ -63,8 +72,9 @@ class PythonFunction(Function):
         self._function, self._options, self._setting = function, options, setting
         self._signatures: _Signatures | None = None
         self._readings = Readings()
-        self._shortcuts: list[tuple[PythonShortcut, entry.Call]] = []  # the newest first
-        self._latest: entry.Call | None = None  # the call that `source` is printed for
+        self._stages = StageCompiler(options)
+        self._shortcuts: list[tuple[PythonShortcut, _Served]] = []  # the newest first
+        self._latest: _Served | None = None  # the call that `source` is printed for
         self.__doc__ = getattr(function, "__doc__", None)
         self._check_wrt()
 
@@ -163,34 +173,49 @@ class PythonFunction(Function):
         return self._function, repr(self._derivations)
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        journal = None
         try:
-            for shortcut, call in self._shortcuts:
-                if (result := shortcut(arguments, named)) is not MISS:
-                    self._latest = call
-                    return result
-            return self._checked_call(arguments, named)
+            try:
+                for shortcut, served in self._shortcuts:
+                    if (result := shortcut(arguments, named)) is not MISS:
+                        self._latest = served
+                        return result
+            except DivergedError as error:
+                journal = error.journal
+            return self._checked_call(arguments, named, journal)
         except Error:
             if not self._readings.keep_integers_constant():
                 raise
         self._shortcuts = []
         return self(*arguments, **named)
 
-    def _checked_call(self, arguments: Sequence[Any], named: dict[str, Any]) -> Any:
-        """Check the arguments, compile if need be, and run. Leave a shortcut for later calls."""
+    def _checked_call(
+        self, arguments: Sequence[Any], named: dict[str, Any], journal: Journal | None
+    ) -> Any:
+        """Check the arguments, compile if need be, and run. Leave a shortcut for later calls.
+
+        The `journal` has the steps that a shortcut has taken before it gave up.
+        """
         call = self._call_of(arguments, named)
-        variant, leaves = self._variant_for(call)
+        variant, leaves = self._variant_for(call, journal)
         is_shared = functools.partial(_shares, reading := variant.reading)
         if reading.changes_arguments and is_shared(leaves, (arguments, named)):
             raise InputError(derivatives.SHARED_ARGUMENTS, self._location)
         result = variant.function(*leaves)
+        self._latest = _Served(_without_data(call), variant)
+        if journal and (own := [it for it in self._shortcuts if it[1].variant is variant]):
+            self._shortcuts = [
+                *own,
+                *(it for it in self._shortcuts if it[1].variant is not variant),
+            ]
+            return result
         writer = python_shortcuts.Writer(len(arguments), list(named))
         places = self._bound(*python_shortcuts.placeholders(len(arguments), named)).values
         for argument in zip(places, self._bound(arguments, named).values, call.forms, strict=True):
             writer.argument(*argument)
         for guard in self._current_signatures().guards:
             writer.unchanged(guard)
-        self._latest = _without_data(call)
-        made = (writer.finish(reading, variant.function, is_shared), self._latest)
+        made = (writer.finish(variant, is_shared), self._latest)
         self._shortcuts = [made, *self._shortcuts[: shortcuts.KEPT - 1]]
         return result
 
@@ -222,16 +247,13 @@ class PythonFunction(Function):
     def _call_of(self, arguments: Sequence[Any], named: dict[str, Any]) -> entry.Call:
         """Bind the arguments, and find their types and their leaves."""
         values, names, keywords, defaulted = self._bound(arguments, named)
-        leaves: list[Any] = []
+        leaves, objects = list[Any](), list[Any]()
         try:
-            found = [
-                argument_types.of(value, name, self._location, leaves)
-                for value, name in zip(values, names, strict=True)
-            ]
+            found = [argument_types.of(value, leaves, objects) for value in values]
         except RecursionError:
             raise InputError("an argument holds itself", self._location) from None
         return entry.Call(
-            None, self._location, self.__name__, names, found, keywords, leaves, defaulted
+            None, self._location, self.__name__, names, found, keywords, leaves, defaulted, objects
         )
 
     def _variant(
@@ -240,19 +262,32 @@ class PythonFunction(Function):
         """Return the variant that serves a call, and its leaves. Read the function if none does."""
         return self._variant_for(self._call_of(arguments, named))
 
-    def _variant_for(self, call: entry.Call) -> tuple[Variant, list[Any]]:
-        self._latest = call
-        if found := self._readings.find(call):
-            return found
+    def _variant_for(
+        self, call: entry.Call, journal: Journal | None = None
+    ) -> tuple[Variant, list[Any]]:
+        self._latest = _Served(call, None)
+        with journal or Journal(call.objects, self._stages) as journal:
+            found = self._readings.find(call, journal) or self._new_variant(call, journal)
+        self._latest = _Served(call, found[0])
+        return found
+
+    def _new_variant(self, call: entry.Call, journal: Journal) -> tuple[Variant, list[Any]]:
         may_be_stored = self._options.backend != "reference"
         start = self._ingredients() if may_be_stored else None
-        reading = self._readings.read(replace(call, function=self._when_read()), start)
+        reading, leaves = self._readings.read(
+            replace(call, function=self._when_read()), start, journal
+        )
         split = self._chosen(self._options.shard, call.names)
         shard = tuple(reading.parameters[at] or call.names[at] for at in split)
         recipe = replace(self._recipe_of(reading), options=replace(self._options, shard=shard))
-        made = Variant(reading, flat_function(recipe, python_assembler(reading.result)))
+        function = flat_function(recipe, python_assembler(reading.result))
+        made = Variant(reading, function, Prologue(reading.prologue, self._stages))
         self._readings.keep(call, made)
-        return made, [*call.leaves, *(leaf for each in reading.inputs for leaf in each.leaves())]
+        return made, leaves
+
+    def _reading_of(self, call: entry.Call) -> Reading:
+        with Journal(call.objects, self._stages) as journal:
+            return entry.read(call, self._readings.changing, journal)[0]
 
     def _recipe_of(self, reading: Reading, *derivations: Derivation) -> Recipe:
         program = reading.program
@@ -269,14 +304,17 @@ class PythonFunction(Function):
         if self._latest is None:
             problem = f"call `{self.__name__}` once first, since its types come from its arguments"
             raise CompileError(problem, self._location)
-        return self._printable(self._latest).text()
+        call, variant = self._latest
+        if variant and variant.reading.prologue:  # to read it again would run that again
+            return self._recipe_of(variant.reading).text()
+        return self._printable(call).text()
 
     def _printable(self, call: entry.Call) -> Recipe:
         """Return the recipe to print. A gradient is taken of the whole program, as in .ad."""
         last = self._derivations[-1] if self._derivations else None
         if last is None or not last.is_gradient:
             call = replace(call, function=self._when_read())
-            return self._recipe_of(entry.read(call, self._readings.changing))
+            return self._recipe_of(self._reading_of(call))
         inner = PythonFunction(self._function, self._derivations[:-1], self._options)
         names, found, leaves = list(call.names), list(call.forms), list(call.leaves)
         if last.seed:  # the function itself does not take the cotangent
@@ -287,11 +325,20 @@ class PythonFunction(Function):
                 names[at],
                 found[at],
             )
+        chosen, function = self._chosen(last.wrt, names), inner._when_read()
         call = entry.Call(
-            inner._when_read(), call.location, inner.__name__, names, found, call.keywords, leaves
+            function,
+            call.location,
+            inner.__name__,
+            names,
+            found,
+            call.keywords,
+            leaves,
+            frozenset(),
+            call.objects,
         )
-        reading = entry.read(call, self._readings.changing)
-        wrt = tuple(reading.parameters[at] for at in self._chosen(last.wrt, names))
+        reading = self._reading_of(replace(call, role=entry.Role(call.leaves_of(chosen))))
+        wrt = tuple(reading.parameters[at] for at in chosen)
         return self._recipe_of(reading, replace(last, wrt=wrt, as_record=True))
 
 
@@ -301,7 +348,7 @@ def _without_data(call: entry.Call) -> entry.Call:
         np.broadcast_to(np.zeros((), each.dtype), each.shape) if np.ndim(each) else each
         for each in call.leaves
     ]
-    return replace(call, leaves=leaves)
+    return replace(call, leaves=leaves, objects=())
 
 
 def _shares(reading: Reading, leaves: Sequence[Any], arguments: Any) -> bool:

@@ -22,14 +22,13 @@ from typing import Any
 
 import numpy as np
 
-from chad._calling.program_function import ProgramFunction
+from chad._calling.readings import Variant
 from chad.lang import nested
-from chad.lang.errors import NOWHERE, Error
+from chad.lang.errors import Error
 from chad.lang.python.capture import argument_types, captures
-from chad.lang.python.capture.argument_types import ArgumentType, Identity, Numeric
-from chad.lang.python.capture.captures import Guard
+from chad.lang.python.capture.argument_types import ArgumentType, Foreign, Identity, Numeric
+from chad.lang.python.capture.captures import Guard, Supplied
 from chad.lang.python.capture.sizes import FIXED, Place
-from chad.lang.python.entry import Reading
 from chad.lang.python.values import classes, lookups
 from chad.lang.python.values.lookups import Lookup
 
@@ -60,6 +59,7 @@ class Writer:
         self._lines: dict[str, None] = {}
         self._identical: set[Lookup] = set()
         self._leaves: list[str] = []
+        self._objects: list[str] = []
         self._leaf_tests: list[str] = []  # a native entry makes these itself
         has_names = "tuple(named) == keys" if names else "not named"
         self._require(f"len(arguments) == {count} and {has_names}")
@@ -95,6 +95,11 @@ class Writer:
         if isinstance(form, Identity):
             other = f"{constant(Identity)}({variable}) == {constant(form)}"
             self._require(f"{variable} is {constant(form.value)} or {other}")
+        elif isinstance(form, Foreign):
+            self._require(f"type({variable}) is {constant(form.kind)}")
+            if issubclass(form.kind, np.ndarray | np.generic | list):  # its elements decide
+                self._require(f"{constant(argument_types.is_foreign)}({variable})")
+            self._objects.append(variable)
         elif isinstance(form, Numeric):
             self._match_leaf(variable, value, form)
         else:
@@ -183,12 +188,14 @@ class Writer:
 
     # The call
 
-    def finish(
-        self, reading: Reading, function: ProgramFunction, is_shared: Callable[..., bool]
-    ) -> PythonShortcut:
+    def finish(self, variant: Variant, is_shared: Callable[..., bool]) -> PythonShortcut:
         """Return the shortcut. `is_shared(leaves, arguments)` finds the calls that are refused."""
+        reading = variant.reading
         for each in reading.inputs:
-            self._match(self._variable(self._looked_up(each.get)), each.get(), each.form)
+            if isinstance(each, Supplied):
+                self._leaves.append(self._constant(each.sample))
+            else:
+                self._match(self._variable(self._looked_up(each.get)), each.get(), each.form)
         for guard in reading.guards:
             self._guard(guard)
         for position, value in reading.frozen.items():
@@ -201,10 +208,14 @@ class Writer:
             *self._leaf_tests,
             *(f"{self._size(a)} == {self._size(b)}" for a, b in reading.equal),
         ]
-        text = _TEXT.format(
-            lines="\n        ".join(self._lines), leaves=leaves, tests=" and ".join(tests) or "True"
+        text = (_CHECKS + (_WITH_PROLOGUE if reading.prologue else _DIRECT)).format(
+            lines="\n        ".join(self._lines),
+            leaves=leaves,
+            objects=", ".join(self._objects),
+            tests=" and ".join(tests) or "True",
         )
-        names = {**self._constants, "function": function, "GONE": (*captures.GONE, Error)}
+        names = {**self._constants, "function": variant.function, "prologue": variant.prologue}
+        names["GONE"] = (*captures.GONE, Error)
         exec(compile(text, "<shortcut of chad>", "exec"), names)
         shortcut: PythonShortcut = names["shortcut"]
         return shortcut
@@ -216,13 +227,18 @@ class Writer:
         return self._leaves[position] + ("" if axis is None else f".shape[{axis}]")
 
 
-# The latest entry was made for leaves that passed the tests, and takes only leaves just like them.
-_TEXT = """
+_CHECKS = """
 def shortcut(arguments, named):
     try:
         {lines}
     except GONE:
         return MISS
+"""
+_WITH_PROLOGUE = """
+    return function(*prologue([{leaves}], [{objects}])) if {tests} else MISS
+"""
+# The latest entry was made for leaves that passed the tests, and takes only leaves just like them.
+_DIRECT = """
     if (latest := function._latest_shortcut) and (entry := latest.entry):
         if (results := entry({leaves})) is not None:
             return latest.assemble(results)
@@ -233,4 +249,4 @@ def shortcut(arguments, named):
 def _converted(value: object, form: Numeric) -> Any:
     """Return the array for a list or a tensor, or None if the value has another type."""
     leaves: list[Any] = []
-    return leaves[0] if argument_types.of(value, "", NOWHERE, leaves) == form else None
+    return leaves[0] if argument_types.of(value, leaves) == form else None

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from chad._calling.program_function import ProgramFunction
+from chad._calling.prologue import Prologue, replayed
 from chad._calling.stored_readings import Shelf
 from chad.lang.compiling import compiling
 from chad.lang.errors import Location
@@ -17,6 +18,8 @@ from chad.lang.python import entry
 from chad.lang.python.capture import argument_types, captures
 from chad.lang.python.capture.sizes import FIXED, size_at
 from chad.lang.python.entry import Call, Reading
+from chad.lang.python.host.journal import Journal
+from chad.lang.python.host.steps import Same
 from chad.lang.python.values.lookups import Lookup
 from chad.simplify.dead_code import remove_dead_code
 
@@ -31,9 +34,13 @@ class Variant:
 
     reading: Reading
     function: ProgramFunction
+    prologue: Prologue
 
     def obstacle(self, leaves: list[Any]) -> tuple[Location, str] | None:
-        """Return what keeps this from serving a call. If nothing does, add the inputs' leaves."""
+        """Return what keeps this from serving a call, as far as can be told before its prologue.
+
+        If nothing does, add the inputs' leaves.
+        """
         reading, at = self.reading, self.reading.program.location
         for guard in reading.guards:
             if not guard.holds():
@@ -57,36 +64,56 @@ class Readings:
         self._causes: deque[tuple[Location, str]] = deque(maxlen=_CAUSES_KEPT)
 
     def _of_types(self, call: Call) -> list[Variant]:
-        return self._variants.setdefault((*call.forms, *call.names, call.defaulted), [])
+        return self._variants.setdefault((*call.forms, *call.names, call.defaulted, call.role), [])
 
-    def find(self, call: Call) -> tuple[Variant, list[Any]] | None:
-        """Return the variant that serves a call, with its leaves."""
+    def find(self, call: Call, journal: Journal) -> tuple[Variant, list[Any]] | None:
+        """Return the variant that serves a call, with its leaves. This runs its prologue."""
         has_any, obstacles = bool(self._variants), []
         for variant in tuple(self._of_types(call)):  # another thread may add one
-            if (obstacle := variant.obstacle(leaves := list(call.leaves))) is None:
+            if journal.epoch and not variant.reading.keeps_order:  # its guards would come too late
+                continue
+            obstacle = variant.obstacle(leaves := list(call.leaves))
+            if (obstacle := obstacle or self._prologue(variant, journal, leaves)) is None:
                 return variant, leaves
             obstacles.append(obstacle)
         if has_any:
             self._causes.append((*obstacles, (call.location, "the arguments have other types"))[0])
         return None
 
-    def read(self, call: Call, ingredients: object) -> Reading:
-        """Read the function. With the `ingredients` of the function, the cache is asked first."""
+    def _prologue(
+        self, variant: Variant, journal: Journal, leaves: list[Any]
+    ) -> tuple[Location, str] | None:
+        """Run a prologue, and say where it stops. A number that differs there becomes an input."""
+        if (stop := replayed(variant.reading.prologue, journal, leaves)) is None:
+            return None
+        step, value = stop
+        if isinstance(step.expected, Same) and type(value) is type(step.expected.value):
+            self.changing.add(step.site)
+        return step.location, f"`{step.title}` has given another kind of result"
+
+    def read(self, call: Call, ingredients: object, journal: Journal) -> tuple[Reading, list[Any]]:
+        """Read the function, and return the reading with its leaves for this call.
+
+        With the `ingredients` of the function, the cache is asked first.
+        """
         self._note_changes(call)
         changing = set(self.changing)
-        shelf = Shelf(ingredients, call, changing) if ingredients else None
-        if shelf and (reading := shelf.load()):
-            return reading
+        shelf = Shelf(ingredients, call, changing) if ingredients and not call.objects else None
+        if shelf and not journal.entries and (reading := shelf.load()):
+            return reading, [*call.leaves, *(it for each in reading.inputs for it in each.leaves())]
         if shelf and shelf.changed and not any(self._variants.values()):
             cause = f"`{shelf.changed.name}` differs from the run that is in the cache"
             self._causes.append((shelf.changed.location, cause))
-        reading = entry.read(call, changing)
+        try:
+            reading, leaves = entry.read(call, changing, journal)
+        finally:
+            self.changing |= changing  # it adds the places that keep differentiated values
         with compiling(call.location):  # the reader leaves abandoned tries behind
             function = remove_dead_code(reading.program.function)
         reading = replace(reading, program=replace(reading.program, function=function))
         if shelf:
             shelf.save(reading)
-        return reading
+        return reading, leaves
 
     def _note_changes(self, call: Call) -> None:
         """Make an input of each float that has changed, and each integer that keeps changing.
@@ -128,6 +155,11 @@ class Readings:
             )
             for guard in reading.guards
             if not guard.holds()
+        ]
+        found += [
+            (step.location, f"`{step.title}` runs in CPython at each call")
+            for step in reading.prologue
+            if step.is_shown
         ]
         named = [
             *zip(call.names, call.forms, strict=True),

@@ -21,7 +21,7 @@ from chad.lang.errors import Location, Source
 from chad.lang.python.capture import argument_types, captures
 from chad.lang.python.capture.captures import Guard, Input
 from chad.lang.python.descriptions import Describer
-from chad.lang.python.entry import Call, Reading
+from chad.lang.python.entry import Call, Reading, Role
 from chad.lang.python.values.lookups import Lookup
 
 _READINGS_KEPT = 8  # for one call, each with other globals
@@ -48,7 +48,7 @@ class Shelf:
         self.changed: Guard | None = None  # what has kept the latest stored reading from serving
         self._key = ""
         with contextlib.suppress(Exception):
-            named = call.name, call.names, call.keywords, sorted(call.defaulted)
+            named = call.name, call.names, call.keywords, sorted(call.defaulted), _sorted(call.role)
             setting = sys.flags.optimize, getattr(sys.modules.get("scipy"), "__version__", "")
             self._key = cache.key_of(Describer()(self._start), named, _sizes(call.leaves), setting)
 
@@ -78,7 +78,7 @@ class Shelf:
             get = freezing.thawed(step.get, describe.objects, {})
             value, at = get(), Location(Source(step.place[0]), *step.place[1:])
             if step.role == "input":
-                reads.append(Input(step.name, get, argument_types.of(value, step.name, at)))
+                reads.append(Input(step.name, get, argument_types.of(value)))
             else:
                 kept = captures.outline(value) if step.role == "outline" else value
                 roles = step.role == "outline", step.role == "fixed"
@@ -95,6 +95,8 @@ class Shelf:
         return describe(read.form), _sizes(read.leaves()), is_input
 
     def save(self, reading: Reading) -> None:
+        if reading.prologue:  # which has live objects, and must run as the function is read
+            return
         with contextlib.suppress(Exception):
             describe, steps = self._describer(), []
             # An earlier attempt to read it may have found an input that the last did not reach.
@@ -114,6 +116,10 @@ class Shelf:
             entries = [(steps, describe.files, inputs, frozen), *self._entries()]
             if self._key:
                 cache.write(self._key, marshal.dumps(entries[:_READINGS_KEPT]))
+
+
+def _sorted(role: Role) -> object:
+    return [None if each is None else sorted(each) for each in role]
 
 
 def _role(read: Guard | Input) -> str:

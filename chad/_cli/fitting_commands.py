@@ -162,7 +162,9 @@ def gradcheck(
         trap.trap_nan(entry.gradient(names, True))(
             *arguments, ones if given is None else given, **named
         )
-    report = check(bound.bind(entry.function, arguments, named), names, given, tolerance, seed)
+    report = check(
+        bound.bind(entry.function, arguments, named, names), names, given, tolerance, seed
+    )
     click.echo(report)
     if not report:
         raise click.exceptions.Exit(1)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from chad._calling.bound import Bound
 from chad._calling.flat import Flat, Positions
 from chad._fitting.adam import Adam, moved
 from chad._fitting.objective import Objective
@@ -129,14 +130,20 @@ class _Rows:
         return (len(self.drawn) - self.offset) // self.batch
 
 
-def descend(objective: Objective, adam: Adam, steps: int, seed: int) -> None:
-    """Run Adam. However the run ends, `objective` has been told of the best parameters."""
-    sample, active, over = objective.sample, objective.active, objective.over
+def _compiled(objective: Objective, sample: Bound) -> Callable[..., Any]:
+    active, over = objective.active, objective.over
     gradient = sample.flat.with_gradient(active)
     program = gradient.derived("adam", over, lambda: _program(gradient, active, over))
-    run, size = program.compiled(objective.backend), len(active)
-    x, whole = objective.start, [objective.data[at] for at in over]
-    leaves = [sample.leaves[at] if at in over else each for at, each in enumerate(objective.data)]
+    return program.compiled(objective.backend)
+
+
+def descend(objective: Objective, adam: Adam, steps: int, seed: int) -> None:
+    """Run Adam. However the run ends, `objective` has been told of the best parameters."""
+    sample, over, size = objective.sample, bool(objective.batch), len(objective.active)
+    x, whole = objective.start, [objective.data[at] for at in objective.over]
+    leaves = [
+        sample.leaves[at] if at in objective.over else it for at, it in enumerate(objective.data)
+    ]
     # Processes that run one program must cut it into the same calls, which clocks would not.
     timed = not any(
         getattr(each, "sharding", None) and not each.sharding.is_fully_addressable
@@ -152,7 +159,11 @@ def descend(objective: Objective, adam: Adam, steps: int, seed: int) -> None:
     try:
         while progress.steps < wanted and progress.outcome == _GOING:
             count = min(count, wanted - int(progress.steps), rows.batches_left(), _MOST_STEPS)
-            began = time.perf_counter()
+            if objective.is_rebound:
+                chosen = rows.drawn[rows.offset : rows.offset + rows.batch] if over else None
+                sample, count = objective.bound_at(arrays[:size], chosen), 1
+                leaves = sample.leaves
+            run, began = _compiled(objective, sample), time.perf_counter()
             try:
                 taken, losses, *found = run(
                     *leaves,

@@ -121,7 +121,7 @@ def run(
     options: Options,
 ) -> Fit:
     function = configured(f, options)
-    whole = bind(function, arguments, named)
+    whole = bind(function, arguments, named, wrt)
     stopped: BaseException | None = None
     at_limit = False
     with _watching(settings) as watch:

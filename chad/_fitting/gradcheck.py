@@ -83,7 +83,7 @@ def gradcheck(
 
     The other options are those of `grad`.
     """
-    bound = bind(configured(f, options), arguments, {})
+    bound = bind(configured(f, options), arguments, {}, wrt)
     return check(bound, wrt, cotangent, tolerance, seed, options.get("has_aux", False))
 
 

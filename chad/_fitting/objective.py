@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,9 +12,14 @@ import numpy as np
 from chad._calling.bound import Bound, bind
 from chad._calling.function import Function
 from chad._calling.pipeline import placed
+from chad.lang import nested
 from chad.lang.arrays.types import differentiated_part, needs_cotangent
 from chad.lang.errors import InputError
+from chad.lang.foreign import has_array
 from chad.lang.parameters import Wrt
+from chad.lang.python.capture import argument_types
+from chad.lang.python.capture.argument_types import Numeric
+from chad.lang.python.host.steps import Role, Step
 
 _POINTS_KEPT = 2048
 _TOLERANCE = 1e-6
@@ -54,6 +60,16 @@ def _norm(array: Any) -> float:
         )
 
 
+def _is_data(value: object) -> bool:
+    return has_array(value) or isinstance(argument_types.of(value), Numeric)
+
+
+def _rows_of(rows: Any, data: Any) -> Any:
+    if type(data) is list:
+        return [data[each] for each in rows]
+    return getattr(data, "iloc", data)[rows] if hasattr(data, "shape") else data
+
+
 class Objective:
     """A point is a list with an array for each of the `active` leaves."""
 
@@ -72,11 +88,31 @@ class Objective:
         self.data = whole.leaves  # where the back end runs
         if self.backend == "jax":
             self.data = placed(whole.leaves, whole.split, whole.flat.recipe.options)
+        self._batched: Sequence[str] = ()
+        # Whether the function must be called anew at each point, since a part of it runs in CPython.
+        self.is_rebound = any(each.role is not Role.PURE for each in self._prologue)
         self.sample, self.over, self.rows, self.batch = whole, tuple[int, ...](), 0, 0
         self.best, self.value, self.norm, self.steps = self.start, math.nan, math.nan, 0
         self.candidates: list[Sequence[Any]] = []  # points whose loss is still to be found
         self.curve = Curve()
         self.tolerance = tolerance  # by default, the first loss and gradient settle it
+
+    @property
+    def _prologue(self) -> Sequence[Step]:
+        return self.whole.reading.prologue if self.whole.reading else ()
+
+    def bound_at(self, point: Sequence[Any], rows: Any = None) -> Bound:
+        """Bind a call at a point, with only these rows of the batched parameters if any are given."""
+        arguments, named = self.whole.call(self.leaves_at(point))
+        values = dict(zip(self.whole.parameters, [*arguments, *named.values()], strict=True))
+        for name in () if rows is None else self._batched:
+            values[name] = nested.map_leaves(
+                partial(_rows_of, rows), values[name], is_leaf=_is_data
+            )
+        given = list(values.values())[: len(arguments)]
+        return bind(
+            self._function, given, {name: values[name] for name in named}, tuple(self.names)
+        )
 
     def settle_tolerance(self, value: float, norm: float) -> float:
         """Give the tolerance. The default is absolute, unless the whole loss is on a tiny scale.
@@ -102,6 +138,7 @@ class Objective:
         whole, lengths = self.whole, dict[int, str]()
         for name in whole.names(over):
             shapes = [np.shape(whole.leaves[at]) for at in whole.parameters[name].places]
+            shapes += [getattr(each, "shape", ()) for each in whole.parameters[name].objects]
             if name in self.names or not (shapes and all(shapes) and min(shapes)[0]):
                 reason = "it is being fitted" if name in self.names else "it has no rows"
                 raise InputError(f"`{name}` cannot be batched: {reason}", whole.location)
@@ -113,11 +150,13 @@ class Objective:
         if batch >= min(lengths):
             self.over = ()
             return
-        self.rows, self.batch = min(lengths), batch
+        self.rows, self.batch, self._batched = min(lengths), batch, whole.names(over)
+        if self._prologue:
+            self.over, self.is_rebound = (), True
+            return
         try:
-            self.sample = bind(
-                self._function, *whole.call(self.leaves_at(self.start, np.arange(batch)))
-            )
+            arguments, named = whole.call(self.leaves_at(self.start, np.arange(batch)))
+            self.sample = bind(self._function, arguments, named, tuple(self.names))
         except InputError as error:
             advice = "in a batch, so perhaps one more parameter is to be batched"
             raise InputError(f"{error.message} {advice}", error.location) from None
@@ -132,9 +171,11 @@ class Objective:
 
     def evaluate(self, point: Sequence[Any]) -> tuple[float, float, list[Any]]:
         """Return the loss on all rows, the norm of its gradient, and that gradient."""
-        run = self.whole.flat.with_gradient(self.active).compiled(self.backend)
+        bound = self.bound_at(point) if self.is_rebound else self.whole
+        run = bound.flat.with_gradient(self.active).compiled(self.backend)
         given = dict(zip(self.active, point, strict=True))
-        results = run(*(given.get(at, each) for at, each in enumerate(self.data)))
+        data = bound.leaves if self.is_rebound else self.data
+        results = run(*(given.get(at, each) for at, each in enumerate(data)))
         value, *slopes = map(np.asarray, results)
         norm = math.hypot(*map(_norm, slopes))
         if math.isfinite(float(value) + norm):

@@ -23,6 +23,7 @@ from chad.lang.arrays import types
 from chad.lang.errors import InputError, Location
 from chad.lang.nested import map_leaves
 from chad.lang.python.capture import argument_types
+from chad.lang.python.capture.captures import Supplied
 
 
 @dataclass(frozen=True)
@@ -106,16 +107,17 @@ class _Opening:
     def python(
         self, f: Function, arguments: Sequence[Any], named: dict[str, Any]
     ) -> tuple[Bound, list[Any]]:
-        bound = bind(f, arguments, named)
+        bound = bind(f, arguments, named, is_traced=lambda leaf: id(leaf) in self._originals)
         assert bound.reading
         for at in bound.reading.frozen:
             self._require_known(bound.leaves[at], bound.location)
-        outside: list[Any] = []  # a tensor in a closure has a gradient too
-        for each in bound.reading.inputs:
-            argument_types.of(
-                map_leaves(self.stand_in, each.get()), each.name, bound.location, outside
-            )
-        leaves = bound.leaves[: len(bound.leaves) - len(outside)] + outside
+        inputs = bound.reading.inputs
+        leaves = bound.leaves[: len(bound.leaves) - len(inputs)]
+        for each in inputs:  # a tensor in a closure has a gradient too
+            if isinstance(each, Supplied):
+                leaves.append(bound.leaves[len(leaves)])
+            else:
+                argument_types.of(map_leaves(self.stand_in, each.get()), leaves)
         return bound, [*map(self._original, leaves)]
 
     def definition(self, f: ProgramFunction, arguments: Sequence[Any]) -> tuple[Bound, list[Any]]:

@@ -41,6 +41,7 @@ class Builder(ScopeStack):
         super().__init__()
         self.parameters: tuple[Var, ...] = ()
         self.default_raises: Raises = None  # for the checks that name no class of exception
+        self.checks: list[ir.Assert] = []  # all that have been emitted, in order
         self.add_parameters(parameters)
 
     def add_parameters(self, parameters: Sequence[Var]) -> None:
@@ -298,6 +299,7 @@ class Builder(ScopeStack):
             raises = raises or self.default_raises
             op = ir.Assert(condition, message, template, tuple(details), implied, raises)
             self._place(Statement((), op, self.location))
+            self.checks.append(op)
             self._assume(condition, True)
 
     def _assume(self, condition: Atom, holds: bool) -> None:

@@ -8,7 +8,7 @@ arithmetic: that is cheap, and sizes have to be visible outside the blocks that 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 
@@ -48,6 +48,11 @@ class ScopeStack:
     @property
     def scope(self) -> Scope:
         return self._open[-1]
+
+    @property
+    def open_scopes(self) -> Sequence[Scope]:
+        """The blocks under construction, the outermost first."""
+        return self._open
 
     def depth_of(self, atoms: Iterable[Atom]) -> int:
         homes = self._homes

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from chad.lang import ir, limits, nested, progress
 from chad.lang.ad import frontend, syntax
@@ -19,11 +21,18 @@ from chad.lang.arrays import types
 from chad.lang.arrays.values import UNIT, Compound, Context, Site, Tensor, Value, tuple_of
 from chad.lang.compiling import compiling
 from chad.lang.errors import CompileError, Location
+from chad.lang.foreign import is_tensor
 from chad.lang.ir import F64, I64, Atom, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.python.capture import captures
-from chad.lang.python.capture.argument_types import ArgumentType, Identity, Numeric, numerics
-from chad.lang.python.capture.captures import Captures, Guard, Input
+from chad.lang.python.capture.argument_types import (
+    ArgumentType,
+    Foreign,
+    Identity,
+    Numeric,
+    numerics,
+)
+from chad.lang.python.capture.captures import Captures, Guard, Input, Supplied
 from chad.lang.python.capture.sizes import (
     FIXED,
     Place,
@@ -32,14 +41,38 @@ from chad.lang.python.capture.sizes import (
     brought_together,
     size_at,
 )
+from chad.lang.python.host.host import Host
+from chad.lang.python.host.imports import remembered
+from chad.lang.python.host.journal import Journal, Run, out_of_order
+from chad.lang.python.host.steps import Leaf, Step
+from chad.lang.python.host.ties import tied
 from chad.lang.python.reader.reader import Reader
-from chad.lang.python.values import doubts, result_types, trees, views
-from chad.lang.python.values.decisions import Decisions, FixInteger, FixSize, RestartError
+from chad.lang.python.values import doubts, refusals, result_types, trees, views
+from chad.lang.python.values.decisions import (
+    Decisions,
+    FixInteger,
+    FixSize,
+    Follow,
+    KeepOrder,
+    Postpone,
+    RestartError,
+    RunWhole,
+    Unroll,
+)
 from chad.lang.python.values.lookups import Lookup
-from chad.lang.python.values.objects import Box, Cell, Lookalike, Number, Object
+from chad.lang.python.values.objects import Box, Cell, Number, Object
 from chad.lang.python.values.state import spelled
 from chad.lang.python.values.surveys import Survey, surveying
 from chad.lang.python.values.unused_values import with_checks_kept
+
+
+class Role(NamedTuple):
+    """What the caller will do with the program, besides running it on this call's leaves."""
+
+    varying: frozenset[int] = frozenset()  # the leaves that it may differentiate
+    # The leaves whose values it does not have, if it is another framework. Then that framework's
+    # arrays in globals and closures are such leaves too.
+    traced: frozenset[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +87,13 @@ class Call:
     keywords: int  # how many of the last arguments are given by name
     leaves: Sequence[Any]
     defaulted: frozenset[str] = frozenset()  # the parameters that the caller has left out
+    objects: Sequence[Any] = ()  # the foreign data among the arguments
+    role: Role = Role()  # noqa: RUF009 (it is frozen)
+
+    def leaves_of(self, arguments: Collection[int]) -> frozenset[int]:
+        """Return the positions of the leaves of the arguments at these positions."""
+        owners = [at for at, form in enumerate(self.forms) for _ in numerics(form)]
+        return frozenset(position for position, at in enumerate(owners) if at in arguments)
 
 
 @dataclass(frozen=True)
@@ -72,6 +112,8 @@ class Reading:
     frozen: dict[int, int]  # the integers that are constants, by leaf
     written: Sequence[int]  # the leaves that Python would have changed
     changes_arguments: bool  # it writes to their arrays or to their containers
+    prologue: Sequence[Step] = ()  # see Note [Host values]
+    keeps_order: bool = False  # all that can change is looked up by the prologue
 
     @property
     def guards(self) -> list[Guard]:
@@ -90,32 +132,50 @@ class _Knowledge:
     same: Same = field(default_factory=Same)
     may_survey: bool = True  # see Note [Surveys]
 
+    def anew(self, *dropped: type) -> _Knowledge:
+        """Return the decisions alone, without those of some kinds, or on particular inputs."""
+        kept = (it for it in self.decisions if not isinstance(it, (FixSize, FixInteger, *dropped)))
+        return _Knowledge(self.changing, Decisions(kept))
 
-def read(call: Call, changing: set[Lookup]) -> Reading:
+
+def read(call: Call, changing: set[Lookup], journal: Journal) -> tuple[Reading, list[Any]]:
     """Read a function, starting again after each new decision, until an attempt settles.
 
-    `changing` has the look-ups of the global numbers that are to be inputs, and not constants.
+    Return the reading, and the leaves of its program for this call. `changing` has the look-ups of
+    the global numbers that are to be inputs, and not constants.
     """
     known, work = _Knowledge(changing), limits.Rereading()
+    if journal.epoch or any(each.function is remembered for each in changing):
+        known.decisions.add(KeepOrder())
     with compiling(call.location), progress.about(call.name), progress.stage("reading"):
         while True:
-            attempt = _Try(call, known)
+            attempt = _Try(call, known, journal)
             try:
                 with contextlib.suppress(RestartError):
                     if reading := attempt.reading():
-                        return reading
+                        return reading, attempt.leaves
             except MemoryError:  # constants are computed now, as in `"a" * 10**12`
                 message = "reading this function goes over the memory limit"
                 raise limits.LimitError(message, call.location) from None
+            except CompileError as error:
+                postpone = Postpone(error.location)
+                if error is not attempt.state.refused_in_branch or postpone in known.decisions:
+                    error.message = refusals.reworded(error, error.calls)
+                    raise
+                known = known.anew(Unroll, Follow)
+                known.decisions.add(postpone)
+            if KeepOrder() in known.decisions and not attempt.state.host.keeps_order:
+                known = known.anew()
             work.count(attempt.reader.growth, attempt.state.builder.location)
 
 
 class _Try:
     """One attempt to read the function, which declares its parameters and calls the reader."""
 
-    def __init__(self, call: Call, known: _Knowledge) -> None:
+    def __init__(self, call: Call, known: _Knowledge, journal: Journal) -> None:
         self.call, self.known = call, known
-        self.before = dict(known.hints), dict(known.same), len(known.inputs)
+        self.before = self._progress()
+        self.positions: dict[Lookup, int] = {}  # of each input's first leaf
         self.forms: list[ArgumentType] = []
         self.leaves: list[Any] = []
         self.names: list[str] = []
@@ -125,6 +185,7 @@ class _Try:
         self.cells: dict[int, Cell] = {}
         self.boxes: list[Cell] = []
         self.inputs: dict[Lookup, Object] = {}
+        self._objects = itertools.count()
         builder = Builder()
         builder.location = call.location
         # If Python would not raise where a check fails, we are refusing the function.
@@ -134,8 +195,17 @@ class _Try:
         )
         self.state, self.sizes_now = self.reader.state, SizesOfCall(builder)
         self.state.outside = Captures(self.state, self._input, known.changing)
+        self.state.host = Host(
+            self.state, Run(journal, self.leaves), self._supplied, known.changing
+        )
         self.state.context.may_stretch = self.sizes_now.may_stretch
         self.state.value_now = self.sizes_now.value
+
+    def _progress(self) -> object:
+        """Return what must not change during an attempt, if the next one is to be like it."""
+        known = self.known
+        wholes = sum(isinstance(each, RunWhole) for each in known.decisions)
+        return dict(known.hints), dict(known.same), len(known.inputs), wholes
 
     def _declared(
         self, wanted: Sequence[str], forms: Sequence[ArgumentType], leaves: Sequence[Any]
@@ -167,11 +237,21 @@ class _Try:
         return [self._value(*pair, positions) for pair in zip(forms, names, strict=True)]
 
     def _input(self, found: Input) -> Object:
+        value, position = self._supplied(found)
+        captures.lock(value, is_default=False)
+        stages = self.state.host.stages
+        stages.add_input(variable := self.variables[position], Leaf(position, found.get))
+        if self.call.role.traced is not None and is_tensor(type(found.get())):
+            stages.varying.add(variable)
+            stages.unknown.add(variable)
+        return value
+
+    def _supplied(self, found: Input) -> tuple[Object, int]:
+        """Return the value of an input, and the position of its leaf. Declare it if it is new."""
         if found.get not in self.inputs:
-            self.known.inputs[found.get] = found
+            self.known.inputs[found.get], self.positions[found.get] = found, len(self.leaves)
             (self.inputs[found.get],) = self._declared([found.name], [found.form], found.leaves())
-        captures.lock(self.inputs[found.get])
-        return self.inputs[found.get]
+        return self.inputs[found.get], self.positions[found.get]
 
     def _unused(self, wanted: str) -> str:
         """Return a name like `wanted` that .ad allows and that no parameter or size has yet."""
@@ -221,19 +301,22 @@ class _Try:
         box = self._box(kind, dict(zip(form.labels, items, strict=True)))
         return replace(box, subclass=form.kind)
 
-    def _leaf(self, form: Numeric | Identity, name: str, positions: Iterator[int]) -> Object:
+    def _leaf(
+        self, form: Numeric | Foreign | Identity, name: str, positions: Iterator[int]
+    ) -> Object:
         state = self.state
         if isinstance(form, Identity):
+            state.host.imports.note_constant(form.value)
             return form.value
-        if form.lookalike:
-            array = self._leaf(form._replace(lookalike=None), name, positions)
-            return Lookalike(form.lookalike, array)
+        if isinstance(form, Foreign):
+            return state.host.argument(name, next(self._objects))
         state.tensor_class = state.tensor_class or form.tensor
         variable = self.variables[position := next(positions)]
         ir.adopt_name(variable, ir.Name(spelled(name), name in self.names))
         if form.kind != "number" or (form.changeable and result_types.is_real(state, position)):
             array = state.new_array(variable, len(form.sizes) * (form.kind == "list"), form.weak)
             array.cell.key, self.cells[position] = ("argument", position), array.cell
+            state.outside_cells.add(array.cell)
             array.cell.doubts = doubts.about(variable, None if form.mixed else doubts.NEVER)
             if form.shared:
                 array.cell.locked = f"some rows of `{name}` are one list; pass separate lists"
@@ -251,14 +334,15 @@ class _Try:
     def _box(self, kind: type, content: Object) -> Box:
         box = self.state.new_box(kind, content)
         self.boxes.append(box.cell)
+        self.state.outside_cells.add(box.cell)
         return box
 
     def _type(self, form: ArgumentType, variables: Iterator[Var]) -> types.Type | None:
         """Return the .ad type of an argument, or None if it holds no numbers."""
         at = self.call.location
 
-        def of_leaf(leaf: Numeric | Identity) -> types.Type | None:
-            if isinstance(leaf, Identity):
+        def of_leaf(leaf: Numeric | Foreign | Identity) -> types.Type | None:
+            if not isinstance(leaf, Numeric):
                 return None
             sizes = [
                 syntax.Number(at, size.value)
@@ -287,9 +371,16 @@ class _Try:
             [*call.leaves, *(leaf for each in inputs.values() for leaf in each.leaves())],
         )
         self.inputs.update(zip(inputs, values[len(call.forms) :], strict=True))
+        self.positions.update(zip(inputs, itertools.count(len(call.leaves))))
+        stages = self.state.host.stages
+        for position, variable in enumerate(self.variables[: len(call.leaves)]):
+            stages.add_input(variable, Leaf(position, position))
+        stages.varying.update(self.variables[each] for each in call.role.varying)
+        stages.unknown.update(self.variables[each] for each in call.role.traced or ())
+        self.state.host.imports.note_constant(call.function)
         for name, value in zip(call.names, values, strict=False):
             if name in call.defaulted:  # a change to a default would last until the next call
-                captures.lock(value)
+                captures.lock(value, is_default=True)
         count = len(call.forms) - call.keywords
         named = dict(zip(call.names[count:], values[count:], strict=False))
         return self.state.call(call.function, *values[:count], **named)
@@ -299,7 +390,7 @@ class _Try:
         known, builder = self.known, self.state.builder
         for group in brought_together(builder, builder.scope.block([]), self.sizes):
             known.same.join(group, self.leaves)
-        return self.before == (known.hints, known.same, len(known.inputs))
+        return self.before == self._progress()
 
     def reading(self) -> Reading | None:
         """Return the reading, or None if the function must be read again."""
@@ -307,12 +398,15 @@ class _Try:
         first = surveying(state) if known.may_survey else contextlib.nullcontext(Survey())
         with first as survey:
             result = trees.exported(state, found := self._called())
+            state.host.finish([each.leaf.atom for each in result.nodes() if each.leaf])
         known.may_survey = False
         if not (self._has_settled() and survey.is_exact):
             return None
         result_types.check_views(state)
+        if late := state.host.late:
+            raise CompileError(out_of_order(late.title), late.location)
         changes_arguments = not state.store.touched.isdisjoint([*self.cells.values(), *self.boxes])
-        if changes_arguments and found is None:
+        if changes_arguments and found is None and not state.host.run.effects:
             state.builder.location = call.location
             state.fail(
                 f"`{call.name}` only changes its arguments, and a compiled function works on copies"
@@ -328,18 +422,33 @@ class _Try:
             for name, each in zip(self.names, declared, strict=True)
             if each
         ]
-        frozen = [at for at in range(len(self.leaves)) if FixInteger(at) in self.known.decisions]
+        frozen = {
+            at: int(it) for at, it in enumerate(self.leaves) if FixInteger(at) in known.decisions
+        }
+        supplied = {
+            at for get, at in self.positions.items() if isinstance(known.inputs[get], Supplied)
+        }
+        equal = tied(state.host.steps, known.same, frozen, supplied, call.location)
         return Reading(
             types.Program(spelled(call.name), call.location, tuple(parameters), type_, function),
             [name if each else "" for name, each in zip(self.names, declared, strict=True)],
             _outline(result),
-            list(self.known.inputs.values()),
+            [*map(_without_data, self.known.inputs.values())],
             state.outside.reads,
-            list(self.known.same.items()),
-            {at: int(self.leaves[at]) for at in frozen},
+            equal,
+            {at: value for at, value in frozen.items() if at not in supplied},
             [at for at, cell in self.cells.items() if cell in state.store.touched],
             changes_arguments,
+            state.host.steps,
+            state.host.keeps_order,
         )
+
+
+def _without_data(found: Input) -> Input:
+    """Return an input that does not keep this call's array alive. Unused zeros take no memory."""
+    if not (isinstance(found, Supplied) and isinstance(sample := found.sample, np.ndarray)):
+        return found
+    return replace(found, sample=np.zeros(sample.shape, sample.dtype))
 
 
 def _labels(keys: Sequence[Hashable]) -> tuple[str, ...]:

@@ -17,9 +17,9 @@ from chad.interp.native.assembly import I1, I64, POINTER, Routine, Value
 from chad.interp.native.codegen.memory import View
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
+from chad.lang.ir.variation import carried, reachable
 from chad.lang.ops.primitives import PRIMITIVES, is_heavy
 from chad.simplify.drafting import each_statement
-from chad.simplify.variation import carried, reachable
 
 _REGISTERS = 4  # the registers that search for NaN side by side
 

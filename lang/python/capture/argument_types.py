@@ -1,12 +1,14 @@
 """The types of a call's arguments. A Python function is read once for each set of these types.
 
 A type is a tree (see `lang/nested.py`). Its leaves are `Numeric` for the numbers and arrays, which
-become inputs of the program, and `Identity` for all other objects, which are constants.
+become inputs of the program, `Foreign` for data that only CPython can use, such as a DataFrame, and
+`Identity` for all other objects, which are constants.
 """
 
 from __future__ import annotations
 
 import enum
+import re
 from collections.abc import Sequence
 from types import BuiltinMethodType, MethodType
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -14,13 +16,12 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from chad.lang import nested
-from chad.lang.errors import InputError, Location
-from chad.lang.foreign import as_array, has_array
+from chad.lang.foreign import as_array, has_array, is_lookalike, is_tensor
 from chad.lang.ir import DType
 from chad.lang.python.values.state import DTYPES
-from chad.lang.subclasses import behaves_as
 
-_SHORTEST_DATA = 17  # a shorter list of numbers in a global or a closure is a list of constants
+SHORTEST_DATA = 17  # a shorter list of numbers in a global or a closure is a list of constants
+_FOREIGN_MODULES = re.compile(r"(pandas|random|numpy\.random|scipy\.sparse|datetime)\b")
 
 
 class Numeric(NamedTuple):
@@ -33,8 +34,13 @@ class Numeric(NamedTuple):
     shared: bool = False  # it is a list in which several rows are the same list object
     mixed: bool = False  # it is a list with both integers and floats
     changeable: bool = False  # it is a number that was given as a writable array with no axes
-    lookalike: type | None = None  # its class, if that has its own meaning, as a Series does
     tensor: type | None = None  # its class, if it is another framework's array and was converted
+
+
+class Foreign(NamedTuple):
+    """The type of an object that the prologue is given. Any other of its class would do too."""
+
+    kind: type
 
 
 class Identity:
@@ -53,26 +59,28 @@ class Identity:
         return isinstance(other, Identity) and self._key == other._key
 
 
-ArgumentType: TypeAlias = "nested.Structure[type, ArgumentType] | Numeric | Identity"
+ArgumentType: TypeAlias = "nested.Structure[type, ArgumentType] | Numeric | Foreign | Identity"
 
 
-def of(value: object, name: str, at: Location, leaves: list[Any] | None = None) -> ArgumentType:
-    """Return the type of a value, and append its numbers and arrays to `leaves`.
-
-    `name` and `at` are for the error about an array whose dtype is not supported.
+def of(
+    value: object, leaves: list[Any] | None = None, objects: list[Any] | None = None
+) -> ArgumentType:
+    """Return the type of a value. Append its numbers and arrays to `leaves`, and its foreign data
+    to `objects`.
     """
     found = [] if leaves is None else leaves
 
-    def leaf_type(leaf: Any) -> Numeric | Identity:
+    def leaf_type(leaf: Any) -> Numeric | Foreign | Identity:
         if type(leaf) in (float, int):
             found.append(leaf)
             return Numeric("number", DType.F64 if type(leaf) is float else DType.I64, weak=True)
-        if not (type(leaf) is list or has_array(leaf)):
-            return Identity(leaf)
-        array = np.array(leaf) if type(leaf) is list else as_array(leaf)
-        if (dtype := DTYPES.get(array.dtype.newbyteorder("="))) is None:
-            advice = "convert it to float64, float32, int64, int32 or bool with `.astype`"
-            raise InputError(f"`{name}` has elements of type {array.dtype}; {advice}", at)
+        if (array := _array_of(leaf)) is None:
+            if not is_foreign(leaf):
+                return Identity(leaf)
+            if objects is not None:
+                objects.append(leaf)
+            return Foreign(type(leaf))
+        dtype = DTYPES[array.dtype.newbyteorder("=")]
         found.append(array)
         sizes = tuple([min(each, 2) for each in array.shape])
         return (_list_type if type(leaf) is list else _array_type)(leaf, dtype, sizes)
@@ -86,13 +94,13 @@ def numerics(type_: ArgumentType) -> list[Numeric]:
     return [each for each in nested.leaves(type_) if isinstance(each, Numeric)]
 
 
-def value_of(type_: ArgumentType, leaves: Sequence[Any]) -> Any:
-    """Return the value of this type that holds these numbers and arrays. This undoes `of`."""
-    remaining = iter(leaves)
+def value_of(type_: ArgumentType, objects: Sequence[Any], leaves: Sequence[Any]) -> Any:
+    """Return the value of this type that holds these objects and leaves. This undoes `of`."""
+    remaining, others = iter(leaves), iter(objects)
 
-    def leaf_value(leaf_type: Numeric | Identity) -> Any:
-        if isinstance(leaf_type, Identity):
-            return leaf_type.value
+    def leaf_value(leaf_type: Numeric | Foreign | Identity) -> Any:
+        if not isinstance(leaf_type, Numeric):
+            return leaf_type.value if isinstance(leaf_type, Identity) else next(others)
         leaf = next(remaining)
         if leaf_type.weak or leaf_type.kind == "list":
             return np.asarray(leaf).tolist()
@@ -103,10 +111,25 @@ def value_of(type_: ArgumentType, leaves: Sequence[Any]) -> Any:
 
 def is_data(value: object) -> bool:
     """Tell whether a global or a closure's value should be an input, and not a constant."""
-    shape = _shape_of_list(value)
-    return (has_array(value) and not isinstance(value, np.generic)) or (
-        shape is not None and shape[0] >= _SHORTEST_DATA
-    )
+    if isinstance(value, np.generic) or (type(value) is list and len(value) < SHORTEST_DATA):
+        return False
+    return _array_of(value) is not None
+
+
+def is_foreign(value: object) -> bool:
+    """Tell whether a value is data, or a source of it, that cannot be an input of a program."""
+    if has_array(value) or (type(value) is list and _shape_of_list(value) is not None):
+        return _array_of(value) is None
+    return bool(_FOREIGN_MODULES.match(str(type(value).__module__)))
+
+
+def _array_of(value: Any) -> Any:
+    """Return the array for a value that can be an input of a program, and else None."""
+    if type(value) is list:
+        array = None if _shape_of_list(value) is None else np.array(value)
+    else:
+        array = as_array(value) if has_array(value) and not is_lookalike(value) else None
+    return array if array is not None and array.dtype.newbyteorder("=") in DTYPES else None
 
 
 def _is_array_or_list_of_numbers(value: object) -> bool:
@@ -117,10 +140,8 @@ def _array_type(value: Any, dtype: DType, sizes: tuple[int, ...]) -> Numeric:
     kind, plain = type(value), Numeric("array" if sizes else "number", dtype, sizes)
     if kind is np.ndarray or isinstance(value, np.generic):
         return plain._replace(changeable=True) if not sizes and value.flags.writeable else plain
-    if hasattr(kind, "aval") or (hasattr(kind, "__dlpack__") and not issubclass(kind, np.ndarray)):
-        follows_numpy = hasattr(kind, "aval") or hasattr(kind, "__array_namespace__")
-        return plain if follows_numpy else plain._replace(tensor=kind)
-    return plain if behaves_as(kind, np.ndarray) else plain._replace(lookalike=kind)
+    follows_numpy = hasattr(kind, "aval") or hasattr(kind, "__array_namespace__")
+    return plain._replace(tensor=kind) if is_tensor(kind) and not follows_numpy else plain
 
 
 def _list_type(value: Any, dtype: DType, sizes: tuple[int, ...]) -> Numeric:

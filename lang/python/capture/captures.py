@@ -5,6 +5,9 @@ thing that was read, such as the truth of a set, or the method that an instance 
 
 An array becomes one more input, so changes to it are seen. Anything else is a constant, with a
 guard that each call checks. A number that has been seen to change becomes an input too.
+
+Guards are checked before the call. Where that will not do, the look-up is a step of the prologue
+(Note [Host values]).
 """
 
 from __future__ import annotations
@@ -16,15 +19,16 @@ from types import BuiltinMethodType, MethodType, MethodWrapperType
 import numpy as np
 
 from chad.lang import nested
-from chad.lang.errors import NOWHERE, Error, Location
+from chad.lang.errors import Location
+from chad.lang.foreign import has_array
 from chad.lang.python.capture import argument_types
 from chad.lang.python.values import classes, libraries, lookups
 from chad.lang.python.values.lookups import Lookup
-from chad.lang.python.values.objects import Array, Box, Lookalike, Object, Rows
+from chad.lang.python.values.objects import Array, Box, Object, Rows
 from chad.lang.python.values.state import DTYPES, ReaderState
 
 GONE = (LookupError, AttributeError, ValueError, TypeError)  # what a look-up raises after a `del`
-_LOCKED = "this belongs to the program outside, and cannot be changed here; take a `.copy()`"
+_LOCKED = "a change to a default value would last until the next call; take a `.copy()`"
 
 
 @dataclass(frozen=True)
@@ -49,13 +53,18 @@ class Guard:
             return False
         if self.is_outline:
             return outline(now) == self.value
-        if now is self.value or type(now) is not type(self.value):
-            return now is self.value
-        if isinstance(now, MethodType | BuiltinMethodType | MethodWrapperType):
-            return bool(now == self.value)  # each look-up makes a new one
-        if not (classes.is_immutable(now) and repr(now) == repr(self.value)):
-            return False
-        return bool(now == self.value) or isinstance(now, float)  # which is NaN
+        return is_same(now, self.value)
+
+
+def is_same(now: Object, before: Object) -> bool:
+    """Tell whether a value is the same object as before, or an equal constant."""
+    if now is before or type(now) is not type(before):
+        return now is before
+    if isinstance(now, MethodType | BuiltinMethodType | MethodWrapperType):
+        return bool(now == before)  # each look-up makes a new one
+    if not (classes.is_immutable(now) and repr(now) == repr(before)):
+        return False
+    return bool(now == before) or isinstance(now, float | complex)  # which is NaN
 
 
 @dataclass(frozen=True)
@@ -70,13 +79,19 @@ class Input:
         """Return its arrays as they are now, or an empty list if its type has changed."""
         found: list[Object] = []
         try:
-            return (
-                found
-                if argument_types.of(self.get(), self.name, NOWHERE, found) == self.form
-                else []
-            )
-        except (*GONE, Error):
+            return found if argument_types.of(self.get(), found) == self.form else []
+        except GONE:
             return []
+
+
+@dataclass(frozen=True)
+class Supplied(Input):
+    """A number or an array that a step of the prologue gives. `get` only names it."""
+
+    sample: Object = None  # what stands in its place until then
+
+    def leaves(self) -> list[Object]:
+        return [self.sample]
 
 
 def can_vary(value: Object) -> bool:
@@ -105,35 +120,47 @@ class Captures:
 
     def read(self, name: str, get: Lookup) -> Object:
         """Return the reader's value for what `get` gives. `name` is for printing."""
+        if self._is_a_step(get):
+            return self.state.host.look_up(name, get)
         if get not in self._values:
             self._values[get] = self._imported(name, get)
         return self._values[get]
 
+    def _is_a_step(self, get: Lookup) -> bool:
+        return self.state.host.keeps_order or self.state.host.holds(get.operands)
+
     def guarded(self, name: str, get: Lookup, is_fixed: bool = False) -> Object:
         """Return a live object as it is, and have each later call check that it is still there."""
+        if self.state.host.holds(get.operands) or (self.state.host.keeps_order and not is_fixed):
+            return self.state.host.look_up(name, get, as_it_is=True)
         if get not in self._values:
             value = self._values[get] = get()
+            self.state.host.imports.note_constant(value)
             self.reads.append(Guard(name, self.state.builder.location, get, value, False, is_fixed))
         return self._values[get]
 
     def fixed(self, name: str, function: Callable[..., Object], *operands: Object) -> Object:
         """Return an answer that cannot change in this process, but may differ in the next one."""
-        if all(map(_is_the_same_everywhere, operands)):
+        if all(map(_is_the_same_everywhere, operands)) and not self.state.host.holds(operands):
             return function(*operands)
         return self.guarded(name, Lookup(function, *operands), is_fixed=True)
 
     def computed(self, function: Callable[..., Object], *operands: Object) -> Object:
         """Apply an operator to live objects. If one can change, each call applies it again."""
-        if classes.is_immutable(operands):
+        if classes.is_immutable(operands) and not self.state.host.holds(operands):
             return self.fixed("value", function, *operands)
         return self.read("value", Lookup(function, *operands))
 
     def _imported(self, name: str, get: Lookup) -> Object:
         state, value, location = self.state, get(), self.state.builder.location
         if is_input(get, value, self.changing):
-            self.reads.append(found := Input(name, get, argument_types.of(value, name, location)))
+            self.reads.append(found := Input(name, get, argument_types.of(value)))
             return self.declare(found)
         if (parts := nested.parts_of(value)) is None or nested.is_dataclass(value):
+            is_known = state.host.imports.is_constant(value)
+            if not is_known and (_is_a_table(value) or not is_same(get(), value)):
+                return state.host.look_up(name, get)
+            state.host.imports.note_constant(value)
             self.reads.append(Guard(name, location, get, value))
             return value
         self.reads.append(Guard(name, location, get, outline(value), is_outline=True))
@@ -145,7 +172,7 @@ class Captures:
         box = state.new_box(
             *((list, tuple(items.values())) if isinstance(value, list) else (dict, items))
         )
-        lock(box)
+        lock(box, is_default=False)
         return replace(box, subclass=type(value))
 
 
@@ -157,16 +184,25 @@ def _is_the_same_everywhere(value: Object) -> bool:
     return is_plain or libraries.is_ours(value)
 
 
-def lock(value: Object) -> None:
-    """Forbid changes to a value and its parts, which were there before any loop or branch."""
+def _is_a_table(value: Object) -> bool:
+    """Tell whether a value is foreign data, which users replace more often than other objects."""
+    return has_array(value) and not isinstance(value, np.generic)
+
+
+def lock(value: Object, is_default: bool) -> None:
+    """Mark a value and its parts as from outside. Those of a default value cannot be changed."""
     if isinstance(value, Array | Box):
-        value.cell.locked, value.cell.serial = _LOCKED, -1
-        lock(value.cell.content)
-    elif isinstance(value, Lookalike | Rows):
-        lock(value.array)
+        value.cell.locked, value.cell.needs_order, value.cell.serial = (
+            _LOCKED * is_default,
+            True,
+            -1,
+        )
+        lock(value.cell.content, is_default)
+    elif isinstance(value, Rows):
+        lock(value.array, is_default)
     elif isinstance(value, tuple) or type(value) is dict:
         for each in value.values() if isinstance(value, dict) else value:
-            lock(each)
+            lock(each, is_default)
 
 
 def outline(value: Object) -> tuple[type, tuple[Object, ...], bool]:

@@ -27,12 +27,13 @@ import pkgutil
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from chad.lang.compiled import Compiled
+from chad.lang.python.library.python.objects import OF_OBJECT
 from chad.lang.python.values import libraries, lists
 from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
@@ -66,7 +67,7 @@ def _names(imported: frozenset[str]) -> dict[int, tuple[str, Object]]:
 
 def name_of(function: Object) -> str:
     """Return the name of a real function in the table, such as `numpy.sum`, or else ""."""
-    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+    if type(function) is BuiltinFunctionType and isinstance(owner := function.__self__, np.ufunc):
         return f"numpy.{owner.__name__}.{getattr(function, '__name__', '')}"
     imported = frozenset(sys.modules.keys() & _NOT_YET_IMPORTED)
     return _names(imported).get(id(function), ("",))[0]
@@ -88,11 +89,6 @@ def follows_python(function: FunctionType) -> bool:
     """
     is_pythons_own = str(function.__module__).startswith(f"{__name__}.python.")
     return is_pythons_own or not libraries.is_written_model(function)
-
-
-def converts(function: Object) -> bool:
-    """Tell whether a function turns an object such as a pandas Series into a plain array."""
-    return name_of(function) in ("numpy.array", "numpy.asarray", "numpy.ascontiguousarray")
 
 
 def is_sum(function: Object) -> bool:
@@ -121,18 +117,7 @@ def find(
             with contextlib.suppress(ArithmeticError, TypeError, ValueError):
                 if type(value := function(*arguments, **keywords)) in (int, float, bool):
                     return Builtin(name, lambda *_, **__: value)
-    return FUNCTIONS.get(name, function)
-
-
-def refusal(function: Object) -> str:
-    """Return the error message for a function that has no model and cannot be read."""
-    name = str(getattr(function, "__name__", type(function).__name__))
-    owner = getattr(function, "__self__", None)
-    home = str(getattr(function, "__module__", None) or type(owner or function).__module__)
-    advice = "return what you want to see" if name == "print" else libraries.advice_for(home)
-    if advice:
-        return f"`{name}` is not supported; {advice}"
-    return f"`{name}` is not supported; write it with loops, or with the functions in the manual"
+    return FUNCTIONS.get(name) or OF_OBJECT.get(id(function), function)
 
 
 def manual() -> str:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from chad.lang import ir, parameters
@@ -24,8 +25,11 @@ from chad.lang.arrays.values import (
     Value,
     atoms,
     tuple_of,
+    with_atoms,
 )
 from chad.lang.errors import NOWHERE
+from chad.lang.ir.regions import Differentiand
+from chad.lang.ir.replay import Replay
 from chad.lang.python.capture import signatures
 from chad.lang.python.values import containers, lists, trees
 from chad.lang.python.values.objects import (
@@ -136,6 +140,8 @@ class _Differentiated:
         )
         self.x = self.point if self.several else self.point.items[0]
         self.y = self.aux = Tree("static", value=None)
+        self._is_at_top = state.host.is_at_top
+        self._recorded: tuple[Sequence[ir.Atom], ir.Block, Value] | None = None
 
     def _keys(self, wrt: Sequence[Object], count: int, keywords: list[str]) -> list[int | str]:
         """Return the keys in `given` of the arguments that `wrt` chooses."""
@@ -160,11 +166,37 @@ class _Differentiated:
                 state.fail(f"`{name}` holds {holds}, and has no derivative; {advice}")
         return keys
 
+    def again(self, point: Value) -> Value:
+        """Do what `whole` does, but read the function only once, since it may have effects."""
+        builder, subscripts = self.state.builder, self.state.store.subscripts
+        earlier = len(subscripts)
+        if self._recorded is None:
+            function = Differentiand(builder, atoms(point))
+            with builder.inside(function.scope):
+                found = self.whole(with_atoms(point, function.inputs))
+            self._recorded = (function.inputs, function.scope.block(atoms(found)), found)
+        inputs, block, found = self._recorded
+        location, replay = (
+            builder.location,
+            Replay(builder, values=dict(zip(inputs, atoms(point), strict=True))),
+        )
+        results = replay.block(block)
+        subscripts[earlier:] = [
+            replace(each, index=replay(each.index), size=replay(each.size))
+            for each in subscripts[earlier:]
+        ]
+        builder.location = location
+        return with_atoms(found, results)
+
     def whole(self, point: Value) -> Value:
         """Call the function. Return the leaves of its result, paired with those of any extra."""
         state, floats = self.state, iter(atoms(point))
         leaves = [next(floats) if each.dtype.is_float else each for each in _leaves(self.point)]
-        with state.store.trying(Region()) as changes:
+        points = dict(zip(atoms(point), ir.floats(_leaves(self.point)), strict=True))
+        with (
+            state.store.trying(region := Region()) as changes,
+            state.host.differentiating(points, self._is_at_top),
+        ):
             unflattener = trees.Unflattener(state, iter(leaves).__next__, 0)
             values = unflattener.value(self.point)
             assert isinstance(values, tuple)
@@ -179,6 +211,8 @@ class _Differentiated:
                 state.wrong("with `has_aux`, the function must give a pair", result)
             pair = result if self.has_aux and isinstance(result, tuple) else (result, None)
             self.y, self.aux = (trees.exported(state, each) for each in pair)
+            if self._is_at_top:
+                state.host.finish(_leaves(self.y), region)
         if not unflattener.cells.isdisjoint(state.store.touched):
             self._note_written()
         others = (
@@ -262,8 +296,15 @@ def _derivative(
     has_tangent = row.seed and not row.is_gradient
     tangent = tuple_of([*map(Tensor, _seeds(state, f.x, seed))]) if has_tangent else None
     cotangent = partial(f.cotangent, None if has_tangent else seed)
+    is_repeated = len(row.nested_like) > 1 or (has_aux and kind == "hvp")
     differentiation = Differentiation(
-        state.context, kind, f.whole, _floats(f.point), tangent, cotangent, has_aux
+        state.context,
+        kind,
+        f.again if is_repeated else f.whole,
+        _floats(f.point),
+        tangent,
+        cotangent,
+        has_aux,
     )
     return differentiation.answer(partial(f.presented, row))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +15,9 @@ from chad.lang.python.values import (
     attributes,
     containers,
     indexing,
+    instance_attributes,
     lists,
+    lookalikes,
     numbers,
     operators,
     result_types,
@@ -36,30 +39,34 @@ class _Change:
 
 
 class Assignments(Part):
-    def _variable(self, name: str, frame: Frame) -> Cell:
-        return frame.find(name) or self.state.fail(
-            f"`{name}` belongs to the program outside; return the new value instead"
-        )
-
     def assign(self, target: ast.expr, value: Object, frame: Frame) -> None:
         match target:
-            case ast.Name():
+            case ast.Name() if cell := frame.find(target.id):
                 self.state.name(value, target.id)
-                self.store.overwrite(self._variable(target.id, frame), value)
+                self.store.overwrite(cell, value)
+            case ast.Name():
+                owner, name, get = self.reader.expressions.place_of(target.id, frame.home)
+                self.state.host.writes.assign(
+                    owner, name, value, partial(self.state.outside.read, target.id, get)
+                )
             case ast.Tuple() | ast.List():
                 stars = [k for k, each in enumerate(target.elts) if isinstance(each, ast.Starred)]
                 items = containers.unpacked(self.state, value, len(target.elts), (*stars, None)[0])
                 for part, item in zip(target.elts, items, strict=True):
                     self.assign(part.value if isinstance(part, ast.Starred) else part, item, frame)
             case ast.Subscript():
-                containers.put(
-                    self.state,
+                given = (
                     self.evaluate(target.value, frame),
                     self.evaluate(target.slice, frame),
                     value,
                 )
+                self.state.host.or_else(
+                    partial(containers.put, self.state, *given), operator.setitem, *given
+                )
             case ast.Attribute():
-                attributes.put(self.state, self.evaluate(target.value, frame), target.attr, value)
+                instance_attributes.put(
+                    self.state, self.evaluate(target.value, frame), target.attr, value
+                )
 
     def moved(self, value: ast.expr, target: ast.expr, frame: Frame) -> Object:
         """Evaluate the right side of an assignment, in which a variable may be None on some paths.
@@ -93,7 +100,9 @@ class Assignments(Part):
 
     def _adds_terms(self, name: str, value: ast.BinOp, frame: Frame) -> bool:
         """Read `s = s + a - b` or `s = a + s - b` as adds to `s`, and tell whether it was."""
-        cell, links, first = self._variable(name, frame), list[ast.BinOp](), cast(ast.expr, value)
+        if (cell := frame.find(name)) is None:
+            return False
+        links, first = list[ast.BinOp](), cast(ast.expr, value)
         while isinstance(first, ast.BinOp) and isinstance(first.op, ast.Add | ast.Sub):
             links.insert(0, first)
             first = first.left
@@ -145,6 +154,7 @@ class Assignments(Part):
         if (
             not self.store.loops
             or isinstance(term, Array | Box | tuple)
+            or operators.is_live(term)
             or not operators.is_total(held)
         ):
             return False
@@ -178,7 +188,9 @@ class Assignments(Part):
     # out where it would do nothing, since a loop could not be parallel with it.
 
     def _augment_variable(self, target: ast.Name, change: _Change, frame: Frame) -> None:
-        cell = self._variable(target.id, frame)
+        if (cell := frame.find(target.id)) is None:
+            self.assign(target, self._changed(self.evaluate(target, frame), change), frame)
+            return
         if change.adds:
             result_types.need_array(self.state, self.store.peek(cell))
         if change.adds and operators.is_total(before := self.store.peek(cell)):
@@ -207,6 +219,7 @@ class Assignments(Part):
         old, before = containers.get(self.state, owner, key), _content(owner)
         new = self._changed(old, change)
         is_plain = self.state.type_of(owner) in (list, dict) and _content(owner) is before
+        is_plain = is_plain and not lists.is_number(old)
         if new is not old or not is_plain:
             containers.put(self.state, owner, key, new)
 
@@ -225,7 +238,7 @@ class Assignments(Part):
         )
         is_itself = isinstance(owner, Array) and name == "real"
         if new is not old or not (is_plain or is_itself):
-            attributes.put(self.state, owner, name, new)
+            instance_attributes.put(self.state, owner, name, new)
 
     def _changed(self, old: Object, change: _Change) -> Object:
         """Return the result of the operator, which may be `old` after a change in place."""
@@ -240,8 +253,11 @@ class Assignments(Part):
         if method := self.state.special_method(old, operators.method_name(op, "i")):
             if (found := self.state.call(method, old, value)) is not NotImplemented:
                 return found
-        if isinstance(old, DictBox):
-            self.state.fail("this operator cannot change a dict; use `.update`")
+        if operators.is_live(old) and hasattr(type(old), operators.method_name(op, "i")):
+            return self._changed_live(old, op, value)
+        if isinstance(old, DictBox) and isinstance(op, ast.BitOr):
+            self.state.call(attributes.get(self.state, old, "update"), value)
+            return old
         # An array on the right takes the operator over from a list, and gives a new array.
         if lists.is_list(old) and not (isinstance(value, Array) and not value.lists):
             if not (isinstance(old, Box) and isinstance(op, ast.Add)):
@@ -250,10 +266,23 @@ class Assignments(Part):
             return old
         return operators.binary(self.state, op, old, value)
 
+    def _changed_live(self, old: Object, op: ast.operator, value: Object) -> Object:
+        """Apply an operator in place to a live object, such as a set or a pandas Series."""
+        state, host = self.state, self.state.host
+        if isinstance(old, list) and isinstance(op, ast.Add):
+            state.call(attributes.get(state, old, "extend"), value)
+            return old
+        if host.can_run([old, value]) or host.imports.is_lasting(old):
+            function = getattr(operator, operators.method_name(op, "i"))
+            return host.run_or_refuse(function, (old, value), {})
+        found = operators.binary(state, op, old, value)
+        host.writes.supersede(old)
+        return found
+
     def _change_part(self, part: indexing.Place, change: _Change, in_place: bool) -> None:
         """Change some elements. `in_place`, the result must have their shape and kind of dtype."""
         before = part.view.cell.content
-        value = change.operand()
+        value = lookalikes.plain(self.state, change.operand())
         if part.view.cell.content is not before and (part.selection or not in_place):
             self.state.fail("the right side changes the array on the left; use two statements")
         given = self.state.numeric(value, "this operator")

@@ -4,24 +4,33 @@ from __future__ import annotations
 
 import ast
 import functools
+from collections.abc import Callable, Hashable
 from types import FunctionType, MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from chad.lang import ir, limits
-from chad.lang.errors import suggestion
+from chad.lang.compiled import Compiled
+from chad.lang.errors import CompileError, suggestion
 from chad.lang.python import library
 from chad.lang.python.capture import source
-from chad.lang.python.reader import instances
+from chad.lang.python.host import contexts, effects
+from chad.lang.python.host.host import title_of
+from chad.lang.python.library import tables
+from chad.lang.python.reader import instances, managers
 from chad.lang.python.reader.part import Part
 from chad.lang.python.values import (
     attributes,
     classes,
     containers,
     libraries,
-    lists,
+    lookalikes,
+    lookups,
     result_types,
 )
-from chad.lang.python.values.branches import present
+from chad.lang.python.values.classes import MISSING
+from chad.lang.python.values.instance_attributes import Super
 from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import (
     UNBOUND,
@@ -29,30 +38,65 @@ from chad.lang.python.values.objects import (
     Builtin,
     Cell,
     Conditional,
-    DeadEndError,
-    Lookalike,
     Number,
     Object,
+    Symbolic,
+    UnsupportedError,
 )
-from chad.lang.python.values.scopes import Closure, Frame, assigned, cells_for, own_nodes
+from chad.lang.python.values.scopes import Closure, Consumer, Frame, assigned, cells_for, own_nodes
 
-_CACHED = type(functools.cache(len))
+if TYPE_CHECKING:
+    from chad.lang.python.reader.reader import Reader
+
+Arguments = tuple[Object, ...]
+Keywords = dict[str, Object]
+
+_CACHED, _DISPATCHER = type(functools.cache(len)), type(np.sum)
+_OF_PARTIAL = ("func", "args", "keywords")
+# How many levels of a recursion are read with both sides of its tests: if its constant arguments
+# stay the same, and if they do not.
+_REPEATS_READ, _LEVELS_READ = 2, 7
+
+
+class _Parts(NamedTuple):
+    body: list[ast.stmt]
+    variables: list[str]
+    shared: frozenset[str]  # the names that it declares `global`
+    is_generator: bool
+
+
+class _Open(NamedTuple):
+    """A call that is being read."""
+
+    node: ast.AST | None
+    regions: int  # the branches and loops around it
+    constants: Hashable  # among its arguments
 
 
 @functools.lru_cache(1024)
-def _parts_of(node: source.FunctionNode) -> tuple[list[ast.stmt], list[str], list[ast.expr]]:
-    """Return a function's statements, the variables that they assign to, and their `yield`s."""
+def _parts_of(node: source.FunctionNode) -> _Parts:
     body: list[ast.stmt] = (
         node.body
         if isinstance(node.body, list)
         else [ast.copy_location(ast.Return(node.body), node.body)]
     )
-    yields = [each for each in own_nodes(body) if isinstance(each, ast.Yield | ast.YieldFrom)]
-    return body, assigned(body), [*yields]
+    nodes = list(own_nodes(body))
+    shared = frozenset(name for it in nodes if isinstance(it, ast.Global) for name in it.names)
+    is_generator = any(isinstance(each, ast.Yield | ast.YieldFrom) for each in nodes)
+    return _Parts(body, assigned(body), shared, is_generator)
 
 
 class Calls(Part):
-    _depth = 0  # how many calls of Python functions are being read
+    def __init__(self, reader: Reader) -> None:
+        super().__init__(reader)
+        self._open: list[_Open] = []
+        self._next = _Open(None, 0, None)
+        self._dispatching: set[str] = set()  # the library functions that stand-ins are handling
+
+    @property
+    def depth(self) -> int:
+        """How many calls of Python functions are being read."""
+        return len(self._open)
 
     def call_node(self, node: ast.Call, frame: Frame) -> Object:
         function = self.evaluate(node.func, frame)
@@ -68,7 +112,7 @@ class Calls(Part):
         )
         for each in node.keywords:
             value = self.evaluate(each.value, frame)
-            more = {each.arg: value} if each.arg else self.reader.expressions.entries(value)
+            more = {each.arg: value} if each.arg else containers.entries_of(self.state, value)
             for name in more.keys() & keywords.keys():
                 self.state.dead_end(f"`{name}` is given twice", TypeError)
             keywords.update(more)
@@ -83,72 +127,109 @@ class Calls(Part):
         finally:
             self.state.call_chain = outer
 
-    def _attribute(self, owner: Object, name: Object, *default: Object) -> Object:
-        """Model `getattr`."""
-        if not isinstance(name, str):
-            self.state.wrong("`getattr` needs a string", name)
-        is_built_in = isinstance(owner, Number | Array | int | float) or lists.is_list(owner)
-        if default and is_built_in and not hasattr(self.state.type_of(owner), name):
-            result_types.need_array(self.state, owner)
-            return default[0]
-        try:
-            return attributes.get(self.state, owner, name)
-        except DeadEndError as error:
-            if not (default and isinstance(error, AttributeError)):
-                raise
-            return default[0]
-
-    def _cached(self, function: Any, arguments: tuple[Object, ...]) -> Object:
-        """Call a `functools.cache` for real. What it holds belongs to the program outside."""
-        if not classes.is_immutable(arguments) or any(isinstance(it, Closure) for it in arguments):
-            self.state.fail("a cached function can only be given constants here; call it outside")
-        return self.state.outside.read(function.__name__, Lookup(function, *arguments))
-
-    def _super(self, frame: Frame) -> attributes.Super:
+    def _super(self, frame: Frame) -> Super:
         while frame.parent:
             frame = frame.parent
         own = self.store.read(next(iter(frame.variables.values()), Cell(None)))
         kind = self.reader.expressions.look_up("__class__", frame)
         assert isinstance(kind, type)
-        return attributes.Super(kind, own)
+        return Super(kind, self.state.host.writes.resolved(own))
 
     def call(self, function: Object, /, *arguments: Object, **keywords: Object) -> Object:
         """Return the result of calling any value."""
-        if function is getattr and len(arguments) in (2, 3):
-            return self._attribute(*arguments)
-        if arguments and isinstance(arguments[0], Lookalike) and library.converts(function):
-            arguments = (arguments[0].array, *arguments[1:])
-        function = library.find(self.state, function, arguments, keywords)
-        if isinstance(function, Builtin):
-            return function.call(self.state, *arguments, **keywords)
+        state, host = self.state, self.state.host
         if isinstance(function, MethodType):
             return self.call(function.__func__, function.__self__, *arguments, **keywords)
+        if isinstance(model := library.find(state, function, arguments, keywords), Builtin):
+            return self._modelled(function, model, arguments, keywords)
+        function = model
         if type(function) is functools.partial:
-            held = (
-                attributes.get(self.state, function, each) for each in ("func", "args", "keywords")
-            )
-            inner, first, named = held
+            inner, first, named = (attributes.get(state, function, it) for it in _OF_PARTIAL)
             assert isinstance(first, tuple)
-            return self.call(
-                inner, *first, *arguments, **{**self.reader.expressions.entries(named), **keywords}
-            )
-        if isinstance(function, type) and instances.can_make(function):
-            return instances.made(self.state, function, arguments, keywords)
-        if isinstance(function, _CACHED) and not keywords:
-            return self._cached(
-                function, tuple(containers.key_of(self.state, each) for each in arguments)
-            )
-        if isinstance(function, FunctionType) and libraries.can_read(function):
-            function = self._closure_of(function)
+            named = {**containers.entries_of(state, named), **keywords}
+            return self.call(inner, *first, *arguments, **named)
+        if not isinstance(function, Symbolic):
+            if (found := self._without_reading(function, arguments, keywords)) is not MISSING:
+                return found
+        if (read := self._way_to_read(function, arguments, keywords)) is not None:
+            return self.reader.whole_calls.read_or_run(read, function, arguments, keywords)
+        if isinstance(function, Symbolic) or not callable(function):
+            state.dead_end(f"{state.describe(function)} cannot be called", TypeError)
+        return host.run_or_refuse(function, arguments, keywords, may_withhold=True)
+
+    def _modelled(
+        self, function: Object, model: Builtin, arguments: Arguments, keywords: Keywords
+    ) -> Object:
+        """Apply a model. If that is refused, and nothing is differentiated, CPython makes the call."""
+        state = self.state
+        read = functools.partial(model.call, state, *arguments, **keywords)
+        if isinstance(function, Builtin):
+            is_array_method = isinstance(function.owner, Array | Number)
+            if is_array_method and lookalikes.has_special(state, [*arguments, *keywords.values()]):
+                return lookalikes.with_plain_operands(state, function, arguments, keywords)
+            if function.stands_for is None or function.stands_for.function is not getattr:
+                return read()
+        elif isinstance(function, Compiled) or model.name.startswith("chad."):
+            return read()
+        elif libraries.library_of(model.name).is_run_first:
+            if lookalikes.has_special(state, [*arguments, *keywords.values()]):
+                return lookalikes.library_call(state, function, model.name, arguments, keywords)
+        return state.host.or_else(read, function, *arguments, **keywords)
+
+    def _without_reading(self, function: Any, arguments: Arguments, keywords: Keywords) -> Object:
+        """Make a call of a library that is better left to CPython, or else return `MISSING`."""
+        state, host, operands = self.state, self.state.host, (*arguments, *keywords.values())
+        if effects.only_shows(function):
+            return host.output.show(function, arguments, keywords, title_of(function))
+        if any(function is each for each in (*contexts.MANAGERS, *contexts.FILTERS)):
+            if setting := host.contexts.setting(function, arguments, keywords):
+                return setting if function in contexts.MANAGERS else None
+        if (manager := managers.made(state, function, arguments, keywords)) is not None:
+            return manager
+        if isinstance(function, _CACHED) and not keywords and classes.is_constant(arguments):
+            return state.outside.read(function.__name__, Lookup(function, *arguments))
+        home = _home_of(function)
+        if libraries.is_users_package(home) or home.startswith("chad.") or not self.depth:
+            return MISSING
+        if isinstance(function, type) and instances.is_record(function):
+            return MISSING
+        is_first = libraries.library_of(home).is_run_first or host.is_at_top
+        if is_first and not any(map(lookalikes.is_stand_in, operands)):
+            if host.can_run([function, *operands]):
+                return host.call(function, arguments, keywords)
+        name = title_of(function)
+        if libraries.library_of(home).is_run_first and name not in self._dispatching:
+            if lookalikes.has_special(state, operands) and not isinstance(function, type):
+                self._dispatching.add(name)
+                try:
+                    return lookalikes.library_call(state, function, name, arguments, keywords)
+                finally:
+                    self._dispatching.remove(name)
+        if home.startswith("pandas"):
+            return tables.call(state, function, name, arguments, keywords)
+        return MISSING
+
+    def _way_to_read(
+        self, function: Any, arguments: Arguments, keywords: Keywords
+    ) -> Callable[[], Object] | None:
+        """Return what reads a call from its source, or None if it has none that we may read."""
+        state = self.state
         if isinstance(function, Closure):
-            return self._enter(function, arguments, keywords)
-        if method := self.state.special_method(function, "__call__"):
-            return self.call(method, function, *arguments, **keywords)
-        if isinstance(function, Lookalike):
-            self.state.refuse_lookalike(function)
-        if not callable(function):
-            self.state.wrong("only a function can be called", function)
-        self.state.fail(library.refusal(function))
+            return lambda: self._enter(function, arguments, keywords)
+        if isinstance(function, FunctionType):
+            if not libraries.can_read(function):
+                return None
+            return lambda: self._enter(self._closure_of(function), arguments, keywords)
+        if isinstance(function, _CACHED | _DISPATCHER):
+            inner = state.outside.fixed("__wrapped__", getattr, function, "__wrapped__")
+            return lambda: self.call(inner, *arguments, **keywords)
+        if function is type.__call__ and isinstance(kind := arguments[0], type):
+            return lambda: instances.made(state, kind, arguments[1:], keywords)
+        if method := state.special_method(function, "__call__"):
+            return lambda: self.call(method, function, *arguments, **keywords)
+        if isinstance(function, type) and instances.can_make(function):
+            return lambda: instances.made(state, function, arguments, keywords)
+        return None
 
     def _closure_of(self, function: FunctionType) -> Closure:
         """Find the source and the defaults of a live function."""
@@ -157,7 +238,7 @@ class Calls(Part):
         ) and function.__qualname__.isidentifier():
             node, file = source.read_trusted(function, text)
         else:
-            node, file = source.read(function, self.builder.location if self._depth else None)
+            node, file = source.read(function, self.builder.location if self.depth else None)
         names = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
         if libraries.is_written_model(function):  # which nobody changes
             defaults = dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False))
@@ -172,43 +253,73 @@ class Calls(Part):
         assert isinstance(given, tuple)
         defaults = dict(zip(names[::-1], given[::-1], strict=False))
         defaults |= (
-            self.reader.expressions.entries(get("__kwdefaults__"))
+            containers.entries_of(self.state, get("__kwdefaults__"))
             if function.__kwdefaults__
             else {}
         )
         return Closure(node, function, file, None, defaults)
 
-    def _enter(
-        self, function: Closure, arguments: tuple[Object, ...], keywords: dict[str, Object]
-    ) -> Object:
-        """Read the body of a function for these arguments, and return its result."""
-        node, location = function.node, self.builder.location
-        if self._depth >= (deepest := limits.PYTHON_CALL_DEPTH):
-            for each in (*arguments, *keywords.values()):  # a constant may end the recursion
-                if isinstance(each, Number):
-                    self.state.fix_sources(each.atom)
-            self.state.fail(f"calls nest more than {deepest} deep; write recursion as a loop")
+    def _enter(self, function: Closure, arguments: Arguments, keywords: Keywords) -> Object:
+        """Read a call of a function from its source, and return its result."""
+        self._check_depth(function, (*arguments, *keywords.values()))
         given = self._bound(function, list(arguments), dict(keywords))
-        body, variables, yields = _parts_of(node)
-        for each in yields:  # even one that is never reached
-            self.evaluate(each, Frame(function.home, function.file, None, {}))
+        if not _parts_of(function.node).is_generator:
+            return self.run(function, given)
+        return self.reader.generators.new(function, given)
+
+    def _check_depth(self, function: Closure, operands: Arguments) -> None:
+        """Stop a recursion that tests at run time would have to end."""
+        regions, state = len(self.store.regions), self.state
+        constants = [each if classes.is_constant(each) else MISSING for each in operands]
+        earlier = [each for each in self._open if each.node is function.node]
+        if earlier and earlier[-1].regions < regions:
+            levels = len({each.regions for each in earlier})
+            repeats = len(
+                {it.regions for it in earlier if it.constants == lookups.key_of(tuple(constants))}
+            )
+            if not (self.store.loops or state.host.stages.unknown):
+                if repeats >= _REPEATS_READ or levels >= _LEVELS_READ:
+                    state.fail("this recursion is too deep to read both sides of its tests")
+            elif repeats >= _LEVELS_READ:
+                raise UnsupportedError(
+                    f"inside a compiled loop, recursion can go {_LEVELS_READ} levels deep on a test"
+                    " of computed values; write it as a loop",
+                    self.builder.location,
+                )
+        if self.depth >= (deepest := limits.PYTHON_CALL_DEPTH):
+            for each in operands:  # a constant may end the recursion
+                if isinstance(each, Number):
+                    state.fix_sources(each.atom)
+            state.fail(f"calls nest more than {deepest} deep; write recursion as a loop")
+        self._next = _Open(function.node, regions, lookups.key_of(tuple(constants)))
+
+    def run(self, function: Closure, given: Keywords, consumer: Consumer | None = None) -> Object:
+        """Read a function's body with these values for its parameters, and return its result."""
+        parts, location, state = _parts_of(function.node), self.builder.location, self.state
         frame = Frame(
-            function.home, function.file, function.parent, cells_for([*given, *variables])
+            function.home, function.file, function.parent, cells_for([*given, *parts.variables])
         )
-        frame.exits.append(returned := Cell(ir.FALSE, "returned"))
+        frame.shared, frame.consumer = parts.shared, consumer
+        frame.exits += [
+            returned := Cell(ir.FALSE, "returned"),
+            *(consumer.stops if consumer else ()),
+        ]
         for name, value in given.items():
             frame.variables[name].content = value
-        self._depth += 1
-        earlier = len(self.store.subscripts)
-        before, self.state.floats_raise = (
-            self.state.floats_raise,
-            library.follows_python(function.home),
-        )
+        earlier, calls = len(self.store.subscripts), len(state.calls)
+        if self._open and not frame.is_model:
+            state.calls.append((location, _full_name(function)))
+        self._open.append(self._next)
+        before, state.floats_raise = state.floats_raise, library.follows_python(function.home)
         try:
-            self.reader.statements.block(body, frame)
+            self.reader.statements.block(parts.body, frame)
+        except CompileError as error:
+            error.calls = error.calls or tuple(state.calls)
+            raise
         finally:
-            self.state.floats_raise = before
-            self._depth -= 1
+            state.floats_raise = before
+            self._open.pop()
+            del state.calls[calls:]
         if frame.is_model:  # a library function's own subscripts need no asserts
             del self.store.subscripts[earlier:]
         result = self.store.readable(self.store.peek(frame.result))
@@ -219,7 +330,7 @@ class Calls(Part):
                 else Conditional(result.value, result.present, False)
             )
         self.builder.location = location
-        return None if result is UNBOUND else present(self.state, result, "the result")
+        return None if result is UNBOUND else self.reader.expressions.settled(result, "the result")
 
     def _bound(
         self, function: Closure, arguments: list[Object], keywords: dict[str, Object]
@@ -252,3 +363,18 @@ class Calls(Part):
                 f"`{title}` has no parameter `{name}` left{suggestion(name, names)}", TypeError
             )
         return given
+
+
+def _home_of(function: Any) -> str:
+    """Return the module whose code a call runs. `functools.wraps` cannot change that."""
+    if isinstance(function, FunctionType):
+        return str(function.__globals__.get("__name__") or function.__module__)
+    return effects.home_of(function)
+
+
+def _full_name(function: Closure) -> str:
+    name = function.home.__code__.co_qualname
+    if function.parent:
+        name = getattr(function.node, "name", "lambda")
+    module = str(function.home.__globals__.get("__name__"))
+    return name if function.parent or module == "__main__" else f"{module}.{name}"

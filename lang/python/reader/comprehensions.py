@@ -58,7 +58,9 @@ class Comprehensions(Part):
                 items = (
                     self.evaluate(loop.iter, inner)
                     if position
-                    else first or self.evaluate(loop.iter, frame)
+                    else self.evaluate(loop.iter, frame)
+                    if first is None
+                    else first
                 )
                 rest = partial(filtered, position + 1, loop.ifs)
                 self.reader.iteration.each_item(loop, loop.target, items, inner, rest, list(stops))
@@ -85,7 +87,10 @@ class Comprehensions(Part):
         return self.state.new_iterator(LazyItems(items, repeatable=False, each=each))
 
     def new_list_of(
-        self, node: ast.ListComp | ast.GeneratorExp, frame: Frame, first: Object = None
+        self,
+        node: ast.ListComp | ast.SetComp | ast.GeneratorExp,
+        frame: Frame,
+        first: Object = None,
     ) -> ListBox:
         box = self.state.new_list(())
         self.comprehend(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import FunctionType
@@ -12,6 +13,7 @@ from typing import Any
 from chad.lang import ir, limits
 from chad.lang.errors import suggestion
 from chad.lang.python.capture.source import FunctionNode
+from chad.lang.python.library.python.builtins import text
 from chad.lang.python.reader.part import Part
 from chad.lang.python.values import (
     attributes,
@@ -31,7 +33,6 @@ from chad.lang.python.values.objects import (
     Array,
     Box,
     Conditional,
-    DictBox,
     Items,
     ListBox,
     Object,
@@ -39,13 +40,7 @@ from chad.lang.python.values.objects import (
 )
 from chad.lang.python.values.scopes import Closure, Frame
 
-_ADVICE = {
-    ast.Set: "a set is not supported; use a tuple or a list",
-    ast.SetComp: "a set is not supported; use a list",
-    ast.JoinedStr: "an f-string of a computed number is not supported; format it outside",
-    ast.Yield: "`yield` is not supported; append to a list and return that",
-    ast.YieldFrom: "`yield` is not supported; append to a list and return that",
-}
+_CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
 
 class Expressions(Part):
@@ -54,7 +49,7 @@ class Expressions(Part):
         outer = self.builder.location
         self.locate(node, frame)
         self.reader.growth.count(node, len(self.builder.definitions), self.builder.location)
-        value = self._evaluate(node, frame, summed)
+        value = self.state.host.writes.resolved(self._evaluate(node, frame, summed))
         if isinstance(value, Array) and len(value.shape) > limits.AXES:
             raise limits.too_many_axes(self.builder.location)
         self.builder.location = outer
@@ -63,9 +58,7 @@ class Expressions(Part):
     def _evaluate(self, node: ast.expr, frame: Frame, summed: bool) -> Object:
         match node:
             case ast.Name():
-                return present(self.state, self.look_up(node.id, frame), node.id)
-            case ast.Constant(value=complex()):
-                self.state.fail("complex numbers are not supported; keep the two parts as floats")
+                return self.settled(self.look_up(node.id, frame), node.id)
             case ast.Constant():
                 return node.value
             case ast.BinOp():
@@ -88,7 +81,7 @@ class Expressions(Part):
                     attributes.require_on_number(self.state, owner, node.attr)
                 if self.state.tensor_class and isinstance(owner, Array) and not frame.is_model:
                     return attributes.beside_tensors(self.state, owner, node.attr)
-                return present(self.state, attributes.get(self.state, owner, node.attr), node.attr)
+                return self.settled(attributes.get(self.state, owner, node.attr), node.attr)
             case ast.Slice():
                 ends = (node.lower, node.upper, node.step)
                 return slice(*(each and self.evaluate(each, frame) for each in ends))
@@ -124,13 +117,22 @@ class Expressions(Part):
                 return self.reader.comprehensions.new_generator(node, frame)
             case ast.DictComp():
                 return self.reader.comprehensions.new_dict_of(node, frame)
-            case ast.JoinedStr() if all(map(_is_unformatted, node.values)):
-                return "".join(self._text(each, frame) for each in node.values)
-        self.state.fail(_ADVICE.get(type(node), "this kind of expression is not supported"))
+            case ast.JoinedStr():
+                return self._text(node, frame)
+            case ast.Set():
+                return self.state.call(set, tuple(self.spread(node.elts, frame)))
+            case ast.SetComp():
+                return self.state.call(set, self.reader.comprehensions.new_list_of(node, frame))
+            case ast.Yield() | ast.YieldFrom():
+                self.state.fail("the value of a `yield` cannot be used; make it a statement")
+        self.state.fail("this kind of expression is not supported")
 
     def _item(self, node: ast.Subscript, frame: Frame) -> Object:
         owner, key = self.evaluate(node.value, frame), self.evaluate(node.slice, frame)
-        found = present(self.state, containers.get(self.state, owner, key), "this item")
+        read = partial(containers.get, self.state, owner, key)
+        found = self.settled(
+            self.state.host.or_else(read, operator.getitem, owner, key), "this item"
+        )
         keys = key if type(key) is tuple else (key,)
         if isinstance(owner, Array) and not frame.is_model and any(it is ... for it in keys):
             if result_types.is_real(
@@ -140,13 +142,32 @@ class Expressions(Part):
             return result_types.without_axes(self.state, site, found, owner)
         return found
 
-    def _text(self, node: ast.expr, frame: Frame) -> str:
-        value = self.evaluate(node.value if isinstance(node, ast.FormattedValue) else node, frame)
-        if isinstance(value, str | bool):
-            return str(value)
-        if self.state.scalar(value, "an f-string").atom.dtype is ir.BOOL:
-            self.state.fail(_ADVICE[ast.JoinedStr])
-        return str(self.state.known(value, "a number in an f-string"))
+    def _text(self, node: ast.expr, frame: Frame) -> Object:
+        """Evaluate an f-string, or a part of one."""
+        if isinstance(node, ast.JoinedStr):
+            return text(_joined, self.state, *(self._text(each, frame) for each in node.values))
+        if not isinstance(node, ast.FormattedValue):
+            return self.evaluate(node, frame)
+        value = self.evaluate(node.value, frame)
+        if node.conversion in _CONVERSIONS:
+            value = text(_CONVERSIONS[node.conversion], self.state, value)
+        return text(
+            format,
+            self.state,
+            value,
+            self._text(node.format_spec, frame) if node.format_spec else "",
+        )
+
+    def settled(self, value: Object, name: str) -> Object:
+        """Return a value that may be None on some paths. If it is in this call, follow that path."""
+        if isinstance(value, Conditional) and not value.unbound and not self.store.loops:
+            is_present = self.builder.decide(value.present)
+            if not isinstance(is_present, ir.Const) and self.state.host.is_at_top:
+                if (found := self.state.host.decided(is_present)) is not None:
+                    return value.value if found else None
+            if is_present is ir.FALSE:
+                return None
+        return present(self.state, value, name)
 
     def list_display(self, content: Items) -> ListBox:
         """Return a new list, which is stored as an array if `StackList` was decided for it."""
@@ -165,20 +186,27 @@ class Expressions(Part):
         home: FunctionType = frame.home
         if frame.is_model:
             return home.__globals__.get(name, getattr(builtins, name, None))
-        outside = self.state.outside
-        if name in home.__code__.co_freevars and home.__closure__:
-            held = home.__closure__[home.__code__.co_freevars.index(name)]
-            value = outside.read(name, Lookup(lookups.contents, held, MISSING))
-        else:
-            value = outside.read(name, Lookup(lookups.entry, home.__globals__, name, MISSING))
-            if value is MISSING:
-                value = outside.fixed(name, getattr, builtins, name, MISSING)
+        *place, get = self.place_of(name, home)
+        if (value := self.state.host.writes.assigned(*place)) is MISSING:
+            value = self.state.outside.read(name, get)
+        if value is MISSING and place[0] is home.__globals__:
+            value = self.state.outside.fixed(name, getattr, builtins, name, MISSING)
         if value is MISSING:
             self.state.dead_end(
                 f"`{name}` is not defined{suggestion(name, [*frame.variables, *home.__globals__])}",
                 NameError,
             )
         return value
+
+    def place_of(self, name: str, home: FunctionType) -> tuple[Any, Any, Lookup]:
+        """Return the owner and the name under which an outside variable is kept, and its look-up."""
+        if name not in home.__code__.co_freevars:
+            return home.__globals__, name, Lookup(lookups.entry, home.__globals__, name, MISSING)
+        if self.state.host.holds(home):
+            held = self.state.outside.read(name, Lookup(lookups.cell_of, home, name))
+        else:
+            self.state.host.imports.note_constant(held := lookups.cell_of(home, name))
+        return held, "cell_contents", Lookup(lookups.contents, held, MISSING)
 
     def spread(self, nodes: Sequence[ast.expr], frame: Frame, summed: bool = False) -> list[Object]:
         """Evaluate a list of expressions, in which some may have a `*`."""
@@ -191,17 +219,11 @@ class Expressions(Part):
                 found.append(self.evaluate(node, frame, summed))
         return found
 
-    def entries(self, value: Object) -> dict[Any, Object]:
-        """Return the entries of the dict after a `**`."""
-        if not isinstance(value, DictBox):
-            self.state.wrong("`**` needs a dict", value)
-        return dict(self.store.entries(value))
-
     def _dict(self, node: ast.Dict, frame: Frame) -> Box:
         found = {}
         for key, value in zip(node.keys, node.values, strict=True):
             if key is None:
-                found.update(self.entries(self.evaluate(value, frame)))
+                found.update(containers.entries_of(self.state, self.evaluate(value, frame)))
             else:
                 label = containers.key_of(self.state, self.evaluate(key, frame))
                 found[label] = self.evaluate(value, frame)
@@ -288,7 +310,5 @@ class Expressions(Part):
         return from_link(0, self.evaluate(node.left, frame))
 
 
-def _is_unformatted(node: ast.expr) -> bool:
-    return not isinstance(node, ast.FormattedValue) or (
-        node.format_spec is None and node.conversion < 0
-    )
+def _joined(*parts: str) -> str:
+    return "".join(parts)

@@ -4,46 +4,66 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from abc import ABCMeta
+from collections import defaultdict
 from types import SimpleNamespace
 from typing import Any
 
 from chad.lang import nested
 from chad.lang.python.capture import signatures
-from chad.lang.python.values import attributes, classes
+from chad.lang.python.values import attributes, classes, containers, instance_attributes, libraries
 from chad.lang.python.values.lookups import Lookup
-from chad.lang.python.values.objects import Box, Object
+from chad.lang.python.values.objects import Object
 from chad.lang.python.values.state import ReaderState
+from chad.lang.subclasses import behaves_as
 
 Arguments = tuple[Object, ...]
 Keywords = dict[str, Object]
 
 
+def is_record(kind: type) -> bool:
+    return hasattr(kind, "_fields") or dataclasses.is_dataclass(kind) or kind is SimpleNamespace
+
+
 def can_make(kind: type) -> bool:
-    is_record = hasattr(kind, "_fields") or dataclasses.is_dataclass(kind)
-    return is_record or kind is SimpleNamespace or classes.is_plain(kind)
+    if classes.member(type(kind), "__call__") is not type.__call__:
+        return False
+    return is_record(kind) or classes.is_plain(kind) or _is_a_dict(kind)
+
+
+def _is_a_dict(kind: type) -> bool:
+    """Tell whether a class is a dict that has no operations or attributes of its own."""
+    own = {name for each in kind.__mro__ if libraries.is_users(each) for name in vars(each)}
+    is_bare = not any(callable(getattr(kind, name, None)) for name in own)
+    return issubclass(kind, dict) and behaves_as(kind, dict) and is_bare and kind is not defaultdict
 
 
 def made(state: ReaderState, kind: type, arguments: Arguments, keywords: Keywords) -> Object:
-    """Return what `kind(*arguments, **keywords)` gives."""
+    """Return what `type.__call__(kind, *arguments, **keywords)` gives."""
     if inspect.isabstract(kind):
         state.dead_end(f"`{kind.__name__}` is abstract, so it has no instances", TypeError)
-    if type(kind) is not type and classes.member(type(kind), "__call__") is not ABCMeta.__call__:
-        _refuse(state, kind, "a metaclass")
     if issubclass(kind, tuple):
         return _named_tuple(state, kind, arguments, keywords)
-    for name in ("__new__", "__getattribute__"):
-        if state.member(kind, name) is not classes.member(object, name):
-            if kind is not SimpleNamespace:
-                _refuse(state, kind, f"a `{name}`")
-    if classes.is_generated(state.member(kind, "__init__")) and dataclasses.is_dataclass(kind):
-        return _dataclass(state, kind, arguments, keywords)
-    box = state.new_box(kind, keywords if kind is SimpleNamespace else {})
-    if method := state.special_method(box, "__init__"):
+    if _is_a_dict(kind):
+        return dataclasses.replace(state.call(dict, *arguments, **keywords), subclass=kind)  # type: ignore[type-var]
+    if kind is SimpleNamespace:
+        return state.new_box(
+            kind, dict(containers.entries_of(state, state.call(dict, *arguments, **keywords)))
+        )
+    new = state.member(kind, "__new__")
+    has_own_new = isinstance(new, staticmethod)
+    box = state.call(
+        new.__func__ if isinstance(new, staticmethod) else new, kind, *arguments, **keywords
+    )
+    box = state.host.writes.resolved(box)
+    if not issubclass(actual := state.type_of(box), kind):
+        return box
+    if classes.is_generated(state.member(actual, "__init__")) and dataclasses.is_dataclass(actual):
+        _initialise_dataclass(state, box, arguments, keywords)
+    elif method := state.special_method(box, "__init__"):
         state.call(method, box, *arguments, **keywords)
-    elif kind is not SimpleNamespace and classes.member(kind, "__init__") is not object.__init__:
-        _refuse(state, kind, "a generated `__init__`")
-    elif arguments or (keywords and kind is not SimpleNamespace):
+    elif classes.member(actual, "__init__") is not object.__init__:
+        _refuse(state, actual, "a generated `__init__`")
+    elif (arguments or keywords) and not has_own_new:
         state.dead_end(f"`{kind.__name__}` takes no arguments", TypeError)
     return box
 
@@ -77,11 +97,14 @@ def _named_tuple(state: ReaderState, kind: Any, arguments: Arguments, keywords: 
     return nested.tuple_like(kind, [given[each] for each in kind._fields])
 
 
-def _dataclass(state: ReaderState, kind: Any, arguments: Arguments, keywords: Keywords) -> Box:
+def _initialise_dataclass(
+    state: ReaderState, box: Object, arguments: Arguments, keywords: Keywords
+) -> None:
     """Do what the generated `__init__` does."""
+    kind: Any = state.type_of(box)
     given = _bound(state, kind, "__init__", arguments, keywords)
     owner = next(each for each in kind.__mro__ if "__init__" in vars(each))
-    stored, box, passed_on = dataclasses.fields(owner), state.new_box(kind, {}), []
+    stored, passed_on = dataclasses.fields(owner), []
     parameters = signatures.binding(kind.__init__).parameters
     for name, field in owner.__dataclass_fields__.items():
         if field not in stored and name not in parameters:  # a class variable
@@ -95,9 +118,10 @@ def _dataclass(state: ReaderState, kind: Any, arguments: Arguments, keywords: Ke
         else:
             continue
         if field in stored:
-            attributes.put(state, box, name, value, directly=owner.__dataclass_params__.frozen)
+            instance_attributes.put(
+                state, box, name, value, directly=owner.__dataclass_params__.frozen
+            )
         else:  # an `InitVar`
             passed_on.append(value)
     if "__post_init__" in kind.__init__.__code__.co_names:
         state.call(attributes.get(state, box, "__post_init__"), *passed_on)
-    return box

@@ -12,9 +12,25 @@ from chad.lang.ir import Atom
 from chad.lang.python.reader.part import Part
 from chad.lang.python.values import containers, loops
 from chad.lang.python.values.branches import choose
-from chad.lang.python.values.decisions import Carry, Decision, IterateLazily, PeelForKind, Unroll
-from chad.lang.python.values.objects import Cell, ChangesKindError, Object, Rows, number
-from chad.lang.python.values.scopes import Frame
+from chad.lang.python.values.decisions import (
+    Carry,
+    Decision,
+    Follow,
+    IterateLazily,
+    PeelForKind,
+    Unroll,
+)
+from chad.lang.python.values.objects import (
+    Cell,
+    ChangesKindError,
+    DeadEndError,
+    Object,
+    Rows,
+    UnsupportedError,
+    as_atom,
+    number,
+)
+from chad.lang.python.values.scopes import Frame, own_nodes
 from chad.lang.python.values.state import spelled
 from chad.lang.python.values.store import Mark
 
@@ -24,13 +40,26 @@ def _may_stop(body: Sequence[ast.AST], own: bool = True) -> bool:
     for node in body:
         if isinstance(node, ast.Return) or (own and isinstance(node, ast.Break)):
             return True
-        if isinstance(node, ast.If) and _may_stop([*node.body, *node.orelse], own):
-            return True
-        if isinstance(node, ast.For | ast.While) and (
-            _may_stop(node.body, False) or _may_stop(node.orelse, own)
-        ):
-            return True
+        if isinstance(node, ast.For | ast.While):
+            if _may_stop(node.body, False) or _may_stop(node.orelse, own):
+                return True
+        elif not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.expr):
+            if _may_stop([*ast.iter_child_nodes(node)], own):
+                return True
     return False
+
+
+def _in_some_step(error: CompileError) -> CompileError:
+    """Return an error from a loop that may take no step, which no handler may take as certain."""
+    if isinstance(error, DeadEndError):
+        found = CompileError(error.message, error.location, error.raises)
+        found.calls = error.calls
+        return found
+    return error
+
+
+def _yields(body: Sequence[ast.AST]) -> bool:
+    return any(isinstance(each, ast.Yield | ast.YieldFrom) for each in own_nodes(body))
 
 
 class Iteration(Part):
@@ -55,13 +84,17 @@ class Iteration(Part):
         if source.each and containers.is_lazy(self.state, source, key):
             source.each(visit, stops)
             return
+        run, before = self.state.host.run, self.state.host.run.effects
         with self.store.watching() as watched:
             content, written = containers.looked_ahead(self.state, source, key, bool(stops))
+        ahead = run.effects if run.effects > before + 1 else None  # see `step`
         pending = list(content) if isinstance(content, tuple) else []
 
         def step(item: Object) -> None:
             before = {each: each.content for each in watched}
             self._keeping_from(written, partial(visit, item))
+            if ahead not in (None, run.effects):  # CPython would have taken these effects in turn
+                self.state.fail(containers.HAS_EFFECTS)
             if all(each.content is held for each, held in before.items()):
                 return
             if source.each:
@@ -106,6 +139,9 @@ class Iteration(Part):
     ) -> None:
         """Emit a loop over rows. If that fails, peel its first step, and then unroll it."""
         builder, length = self.builder, rows.length
+        if Unroll(key) in self.state.decisions and not isinstance(length, ir.Const):
+            if (count := self.state.host.decided(length)) is not None:
+                rows = Rows(length := ir.constant(max(count, 0)), rows.item)
         fixed = isinstance(length, ir.Const)
         if length in (ir.ZERO, ir.ONE) or (fixed and Unroll(key) in self.state.decisions):
             for item in containers.unrolled(self.state, rows, "the length of this loop"):
@@ -129,7 +165,7 @@ class Iteration(Part):
                 )
             else:
                 self._rolled(key, rows, step, stops, name)
-        except limits.LimitError:
+        except (limits.LimitError, UnsupportedError):
             raise
         except CompileError as error:
             if (
@@ -140,9 +176,13 @@ class Iteration(Part):
                 self._decide(PeelForKind(key), mark)  # as for `total = 0`, and then arrays
             else:
                 # With its index known, the body may index a tuple, or change a size.
+                self.state.host.prefer_whole()
                 self.state.fix_sources(length)
-                if not (isinstance(length, ir.Const) and length.value <= limits.UNROLLED):
-                    raise
+                count = length.value if isinstance(length, ir.Const) else None
+                if count is None and Unroll(key) not in self.state.decisions:
+                    count = self.state.host.decided(length)
+                if count is None or count > limits.UNROLLED:
+                    raise _in_some_step(error) from None
                 self._decide(Unroll(key), mark)
         else:
             return
@@ -233,30 +273,67 @@ class Iteration(Part):
         self, key: object, test: Callable[[], Atom], body: Callable[[], object], stops: list[Cell]
     ) -> None:
         """Emit a `while`. If that fails, unroll it for as long as its condition is known."""
-        first, written = test(), Unroll(key) in self.state.decisions
+        first, decisions = test(), self.state.decisions
+        written = Unroll(key) in decisions and Follow(key) not in decisions
         while written and first is ir.TRUE:
             self._count_written_out()
             body()
             if self.reader.statements.goes_on(stops) is not ir.TRUE:
-                self.reader.statements.unless_left(
-                    stops, lambda: self._while(key, test(), test, body, stops)
-                )
+                rest = partial(self._while_from, key, test, body, stops)
+                self.reader.statements.unless_left(stops, rest)
                 return
             first = test()
         try:
-            self._while(key, first, test, body, stops)
-        except limits.LimitError:
+            if not (
+                Follow(key) in self.state.decisions and self._followed(first, test, body, stops)
+            ):
+                self._while(key, first, test, body, stops)
+        except (limits.LimitError, UnsupportedError):
             raise
-        except CompileError:
+        except CompileError as error:
+            if Follow(key) in self.state.decisions:
+                raise
+            self.state.host.prefer_whole()
             if not written:
                 self.state.fix_sources(first)
                 if first is ir.TRUE:
                     self.state.decisions.take(Unroll(key))
+            if self.state.host.is_at_top:
+                self.state.decisions.take(Follow(key))
+            raise _in_some_step(error) from None
+
+    def _while_from(
+        self, key: object, test: Callable[[], Atom], body: Callable[[], object], stops: list[Cell]
+    ) -> None:
+        """Emit the steps of a `while` that come after those which were written out."""
+        try:
+            self._while(key, test(), test, body, stops)
+        except (limits.LimitError, UnsupportedError):
             raise
+        except CompileError:
+            self.state.decisions.take(Follow(key))
+
+    def _followed(
+        self, first: Atom, test: Callable[[], Atom], body: Callable[[], object], stops: list[Cell]
+    ) -> bool:
+        """Write out the steps that a `while` takes in this call, unless CPython cannot count them."""
+        state, holds = self.state, first
+        if not state.host.stages.can_give([first]):
+            return False
+        while state.known(number(holds), "the end of this loop"):
+            self._count_written_out()
+            body()
+            for flag in stops:
+                is_set = state.known(number(as_atom(flag.content)), "the end of this loop")
+                self.store.put(flag, ir.constant(bool(is_set), ir.BOOL))
+            holds = test() if self.reader.statements.goes_on(stops) is ir.TRUE else ir.FALSE
+        return True
 
     def loop_node(self, node: ast.For | ast.While, frame: Frame) -> None:
         left = Cell(ir.FALSE, "left")
         stops = [frame.exits[0], left] if _may_stop(node.body) else []
+        if frame.consumer and _yields(node.body):
+            stops += frame.consumer.stops
 
         def body() -> None:
             frame.exits += [left, Cell(ir.FALSE)]

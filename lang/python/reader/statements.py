@@ -10,22 +10,20 @@ import ast
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
+from importlib.util import resolve_name
 
 from chad.lang import ir
 from chad.lang.ir import Atom
 from chad.lang.python.reader.part import Part
-from chad.lang.python.values import attributes, containers, lookups
+from chad.lang.python.values import attributes, containers, instance_attributes, lookups
 from chad.lang.python.values.branches import branch
 from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import UNBOUND, Cell, Object, as_atom
 from chad.lang.python.values.scopes import Frame
 
 _ADVICE = {
-    ast.Try: "`try` is not supported; test for the case with `if`",
-    ast.TryStar: "`try` is not supported; test for the case with `if`",
-    ast.With: "`with` is not supported; put it around the call instead",
+    ast.TryStar: "`except*` is not supported; use `except`",
     ast.ClassDef: "a class cannot be defined here; define it outside the function",
-    ast.Global: "`global` is not supported; return the new value instead",
     ast.Match: "`match` is not supported; use `if` and `elif`",
 }
 _LEAVING = (ast.Return, ast.Break, ast.Continue, ast.Raise)
@@ -102,6 +100,8 @@ class Statements(Part):
                 self.reader.assignments.augment(
                     node.target, node.op, node.value, frame, in_place=True
                 )
+            case ast.Expr(value=ast.Yield() | ast.YieldFrom() as value):
+                self.reader.generators.yielded(value, frame)
             case ast.Expr():
                 self.evaluate(node.value, frame)
             case ast.If():
@@ -126,48 +126,61 @@ class Statements(Part):
                     self.reader.expressions.test(node.test, frame), str(said), raises=raises
                 )
             case ast.Raise():
-                self._raise(node, frame)
+                self.reader.exceptions.raise_node(node, frame)
+            case ast.Try():
+                self.reader.exceptions.try_node(node, frame)
+            case ast.With():
+                self.reader.managers.with_node(node, frame)
             case ast.FunctionDef():
                 function: Object = self.reader.expressions.closure(node, frame)
                 for decorator in reversed(node.decorator_list):
                     function = self.state.call(self.evaluate(decorator, frame), function)
                 self.reader.assignments.assign(ast.Name(node.name), function, frame)
-            case ast.Import() | ast.ImportFrom(level=0):
+            case ast.Import() | ast.ImportFrom():
                 self._import(node, frame)
-            case ast.Delete() if all(isinstance(each, ast.Name) for each in node.targets):
+            case ast.Delete():
                 for target in node.targets:
-                    self.reader.assignments.assign(target, UNBOUND, frame)
-            case ast.Delete(targets=[ast.Subscript() as item]):
-                owner = self.evaluate(item.value, frame)
-                containers.delete(self.state, owner, self.evaluate(item.slice, frame))
-            case ast.Pass() | ast.Nonlocal():
+                    self._delete(target, frame)
+            case ast.Pass() | ast.Nonlocal() | ast.Global():
                 pass
             case _:
                 self.state.fail(_ADVICE.get(type(node), "this kind of statement is not supported"))
 
-    def _raise(self, node: ast.Raise, frame: Frame) -> None:
-        """Read a `raise`. Its arguments are not evaluated, so the message shows the statement."""
-        message, named = ast.unparse(node), node.exc
-        if isinstance(named, ast.Call):
-            if frame.is_model:
-                message = str(self.evaluate(named.args[0], frame))
-            named = named.func
-        kind = self.evaluate(named, frame) if isinstance(named, ast.Name | ast.Attribute) else None
-        kind = kind if isinstance(kind, type) else type(kind)
-        self.state.dead_end(message, kind if issubclass(kind, Exception) else None)
+    def _delete(self, target: ast.expr, frame: Frame) -> None:
+        match target:
+            case ast.Subscript():
+                owner = self.evaluate(target.value, frame)
+                containers.delete(self.state, owner, self.evaluate(target.slice, frame))
+            case ast.Attribute():
+                instance_attributes.delete(
+                    self.state, self.evaluate(target.value, frame), target.attr
+                )
+            case ast.Tuple() | ast.List():
+                for each in target.elts:
+                    self._delete(each, frame)
+            case ast.Name() if frame.find(target.id):
+                self.reader.assignments.assign(target, UNBOUND, frame)
+            case _:
+                self.state.fail("only a local variable can be deleted here")
 
     def _import(self, node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
         for each in node.names:
-            module = self._imported(getattr(node, "module", None) or each.name)
             name = each.asname or each.name.partition(".")[0]
             if isinstance(node, ast.ImportFrom):
-                module = attributes.get(self.state, module, each.name)
-            elif not each.asname:
-                module = self._imported(name)
-            self.reader.assignments.assign(ast.Name(name), module, frame)
+                package = frame.home.__globals__.get("__package__")
+                home = resolve_name("." * node.level + (node.module or ""), package)
+                found = self._imported(home)
+                if attributes.has(self.state, found, each.name):
+                    found = attributes.get(self.state, found, each.name)
+                else:
+                    found = self._imported(f"{home}.{each.name}")
+            else:
+                found = self._imported(each.name)
+                found = found if each.asname else self._imported(name)
+            self.reader.assignments.assign(ast.Name(name), found, frame)
 
     def _imported(self, name: str) -> Object:
         module = self.state.outside.guarded(name, Lookup(lookups.imported, name), is_fixed=True)
         if isinstance(module, str):
-            self.state.dead_end(module, ImportError)
+            self.state.dead_end(module, ModuleNotFoundError)
         return module

@@ -1,59 +1,57 @@
-"""Attributes and methods."""
+"""Read an attribute or a method of any value."""
 
 from __future__ import annotations
 
 import dataclasses
-import inspect
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections import deque
+from collections.abc import Iterable
+from functools import partial
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from chad.lang import nested
-from chad.lang.compiled import Compiled
 from chad.lang.errors import suggestion
-from chad.lang.python.values import classes, containers, libraries, lists, lookups, result_types
+from chad.lang.python.values import (
+    classes,
+    containers,
+    instance_attributes,
+    libraries,
+    lists,
+    lookalikes,
+    operators,
+    result_types,
+)
 from chad.lang.python.values.classes import MISSING
-from chad.lang.python.values.lookups import Lookup
-from chad.lang.python.values.objects import Box, Builtin, Instance, Lookalike, Number, Object, Rows
+from chad.lang.python.values.instance_attributes import Super, bound
+from chad.lang.python.values.objects import (
+    Box,
+    Builtin,
+    DeadEndError,
+    Deferred,
+    Instance,
+    Object,
+    Symbolic,
+)
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
+from chad.lang.python.values.scopes import Closure
 from chad.lang.python.values.state import ReaderState
+from chad.lang.subclasses import behaves_as
 
 # Other frameworks give these methods another meaning, such as an unbiased `std`.
 _NUMPYS_OWN = ("std", "var", "sort", "repeat", "take", "nonzero", "transpose")
-
-
-def bound(name: str, function: Object, owner: Object) -> Builtin:
-    def call(state: ReaderState, /, *rest: Object, **named: Object) -> Object:
-        return state.call(function, owner, *rest, **named)
-
-    return Builtin(name, call, method=function, owner=owner)
-
-
-@dataclass(frozen=True)
-class Super:
-    """What `super()` gives in a method of `after`."""
-
-    after: type
-    owner: Object
-
-
-def _inherited(state: ReaderState, found: Super, name: str) -> Object:
-    owner = found.owner
-    bases = (owner.kind if isinstance(owner, Box) else type(owner)).__mro__
-    later = bases[bases.index(found.after) + 1 :] if found.after in bases else ()
-    member = next((state.member(each, name) for each in later if name in vars(each)), None)
-    if member is object.__init__:
-        return Builtin(name, lambda state: None)
-    if isinstance(member, property) and isinstance(member.fget, FunctionType):
-        return state.call(member.fget, owner)
-    if not isinstance(member, FunctionType):
-        state.fail("`super()` can only call a plain method; name the class instead")
-    return bound(name, member, owner)
+_STORING = ("append", "appendleft", "insert", "extend", "update", "setdefault")
+# What the special methods of built-in values do, where code calls them by name.
+_OPERATIONS: dict[str, Object] = {
+    "__len__": len,
+    "__iter__": iter,
+    "__next__": next,
+    "__float__": float,
+    "__getitem__": Builtin("__getitem__", containers.get),
+    "__setitem__": Builtin("__setitem__", containers.put),
+}
 
 
 def require_on_number(state: ReaderState, owner: Object, name: str) -> None:
@@ -77,30 +75,21 @@ def beside_tensors(state: ReaderState, array: Object, name: str) -> Object:
     return Builtin(name, call) if name in (*_NUMPYS_OWN, "max", "min") else get(state, array, name)
 
 
-def _of_lookalike(state: ReaderState, owner: Lookalike, name: str) -> Object:
-    """Allow only the attributes that lead to its array."""
-    if libraries.package_of(owner.kind) == "pandas" and name in ("values", "to_numpy"):
-        return owner.array if name == "values" else bound(name, np.asarray, owner.array)
-    if name not in ("shape", "ndim") or libraries.is_users(owner.kind):
-        state.refuse_lookalike(owner)
-    return get(state, owner.array, name)
-
-
 def get(state: ReaderState, owner: Object, name: str) -> Object:
-    if isinstance(owner, Lookalike):
-        return _of_lookalike(state, owner, name)
     if isinstance(owner, str | int | float | tuple) and libraries.is_users(type(owner)):
         member = state.member(type(owner), name)
         if isinstance(member, property) or (
             type(member) is FunctionType and libraries.is_users(member)
         ):
-            return _of_object(state, owner, type(owner), name)
+            return instance_attributes.get(state, owner, name)
     if model := FUNCTIONS.get(f"{distribution_of(owner)}.{name}"):
         return model
     if isinstance(owner, Super):
-        return _inherited(state, owner, name)
-    if isinstance(owner, str) and hasattr(owner, name):
-        return Builtin(name, partial(_of_string, getattr(owner, name)))
+        return instance_attributes.inherited(state, owner, name)
+    if isinstance(owner, str | Deferred) and callable(getattr(str, name, None)):
+        return Builtin(
+            name, partial(_of_string, owner, name), stands_for=Deferred(getattr, (owner, name))
+        )
     if (
         isinstance(owner, tuple)
         and name in ("index", "count")
@@ -108,44 +97,130 @@ def get(state: ReaderState, owner: Object, name: str) -> Object:
     ):
         return bound(name, METHODS[list, name], owner)
     kind = state.type_of(owner)
-    is_scalar = isinstance(owner, Number | np.number) or type(owner) in (int, float, bool)
-    if is_scalar:
-        kind = np.ndarray  # whose methods a scalar has too
+    if isinstance(owner, Symbolic) and not isinstance(owner, Instance):
+        return _of_built_in(state, owner, name)
+    if type(owner) in (int, float, bool) or (
+        lists.is_number(owner) and not operators.is_live(owner) and isinstance(owner, np.generic)
+    ):
+        return _of_built_in(state, owner, name)
+    if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
+        return getattr(owner, name)
+    if isinstance(owner, tuple) and hasattr(kind, "_fields") and name == "_replace":
+        return Builtin(name, partial(_replaced, owner))
+    if isinstance(owner, tuple) and hasattr(kind, "_fields") and name == "_asdict":
+        return Builtin(name, lambda state: state.new_dict(_fields_of(owner)))
+    if isinstance(owner, list | dict | deque) and name in _STORING and behaves_as_its_base(kind):
+        return Builtin(
+            name, partial(_stored, owner, name), stands_for=Deferred(getattr, (owner, name))
+        )
+    if isinstance(owner, ModuleType) and libraries.has_fixed_attributes(owner):
+        value = state.outside.fixed(name, getattr, owner, name, MISSING)
+    else:
+        value = instance_attributes.get(state, owner, name)
+    if value is MISSING:
+        _lacks(state, owner, name, dir(kind) if isinstance(owner, Instance) else dir(owner))
+    return value
+
+
+def _lacks(state: ReaderState, owner: Object, name: str, known: Iterable[str]) -> NoReturn:
+    problem = f"{state.describe(owner)} has no attribute `{name}`{suggestion(name, known)}"
+    state.dead_end(problem, AttributeError)
+
+
+def has(state: ReaderState, owner: Object, name: str) -> bool:
+    """Tell whether a value has an attribute, as `hasattr` does."""
+    if isinstance(owner, Symbolic) and not isinstance(owner, Instance):
+        found = hasattr(class_of(state, owner), name) or name in getattr(owner, "attributes", ())
+        if hasattr(np.ndarray, name) != found:
+            result_types.need_array(state, owner)
+        return found
+    if type(owner) in (int, float, bool) or isinstance(owner, np.generic):
+        return hasattr(owner, name)
+    try:
+        get(state, owner, name)
+    except DeadEndError as error:
+        if isinstance(error, AttributeError):
+            return False
+        raise
+    return True
+
+
+def class_of(state: ReaderState, value: Object) -> type:
+    """Return the class that `type(value)` gives in CPython."""
+    if isinstance(value, Instance) and issubclass(value.kind, lookalikes.StandIn):
+        return value.kind.real_class()
+    return (isinstance(value, Box) and value.subclass) or state.type_of(value)
+
+
+def _of_built_in(state: ReaderState, owner: Object, name: str) -> Object:
+    """Return an attribute of a number, an array, a container or a function that the reader made."""
+    real = class_of(state, owner)
+    kind = np.ndarray if lists.is_number(owner) else state.type_of(owner)  # whose methods it has
     if name == "fill":
         result_types.need_array(state, owner)
     if kind is np.ndarray and name in PROPERTIES:
         return PROPERTIES[name](state, owner)
-    if kind in (list, dict, np.ndarray) or isinstance(owner, Rows):
-        if (kind, name) not in METHODS:
-            known = [each for own, each in METHODS if own is kind]
-            state.fail(
-                f"`.{name}` of {state.describe(owner)} is not supported"
-                + (suggestion(name, known) or "; the manual lists what is")
-            )
+    if (kind, name) in METHODS:
         return bound(name, METHODS[kind, name], owner)
-    if isinstance(owner, Instance):
-        if name in (fields := state.store.entries(owner)) and not _is_own_descriptor(
-            state.member(kind, name)
-        ):
-            if state.special_method(owner, "__getattribute__"):
-                state.fail(f"`{kind.__name__}` has its own `__getattribute__`; use plain fields")
-            return fields[name]
-    if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
-        return getattr(owner, name)
-    if hasattr(kind, "_fields") and name == "_replace":
-        return Builtin(name, partial(_replaced, owner))
-    if hasattr(kind, "_fields") and name == "_asdict":
-        return Builtin(name, lambda state: state.new_dict(_fields_of(owner)))
-    if isinstance(owner, ModuleType) and libraries.has_fixed_attributes(owner):
-        value = state.outside.fixed(name, getattr, owner, name, MISSING)
-    else:
-        value = _of_object(state, owner, kind, name)
-    if value is MISSING:
-        state.dead_end(
-            f"{state.describe(owner)} has no attribute `{name}`{suggestion(name, dir(owner))}",
-            AttributeError,
-        )
-    return value
+    if name == "__class__":
+        return state.call(type, owner)
+    if isinstance(owner, Closure | Builtin) and name in ("__name__", "__qualname__", "__doc__"):
+        return owner.name if isinstance(owner, Builtin) else getattr(owner.node, "name", "<lambda>")
+    if isinstance(owner, Builtin) and owner.owner is not None and name in ("__self__", "__func__"):
+        return owner.owner if name == "__self__" else owner.method
+    if not hasattr(real, name):
+        _lacks(state, owner, name, dir(real))
+    if (operation := _OPERATIONS.get(name)) is not None:
+        return bound(name, operation, owner)
+    title = f"{real.__module__}.{real.__name__}.{name}".removeprefix("builtins.")
+    if not callable(getattr(real, name)):
+        if not state.host.can_run([owner]):
+            state.host.refuse(title, [owner])
+        return state.host.call(getattr, (owner, name), {}, title)
+
+    def refuse(state: ReaderState, /, *arguments: Object, **keywords: Object) -> Object:
+        state.host.refuse(title, [owner, *arguments, *keywords.values()])
+
+    return Builtin(name, refuse, stands_for=Deferred(getattr, (owner, name)))
+
+
+def behaves_as_its_base(kind: type) -> bool:
+    return any(issubclass(kind, base) and behaves_as(kind, base) for base in (list, dict, deque))
+
+
+def _stored(
+    owner: Any, name: str, state: ReaderState, /, *given: Object, **named: Object
+) -> Object:
+    """Call a method of a live container that keeps its operands, which may be differentiated."""
+    if name in ("append", "appendleft", "insert") and not named:
+        if containers.can_go_as_it_is(state, given[-1]):
+            return state.host.run_or_refuse(
+                Builtin(name, None, stands_for=Deferred(getattr, (owner, name))), given, {}, True
+            )  # type: ignore[arg-type]
+        return state.host.writes.store_in(owner, name, given)
+    if name == "extend":
+        for each in containers.unrolled(state, containers.iterated(state, *given), "a length"):
+            _stored(owner, "append", state, each)
+        return None
+    return state.call(METHODS[dict, name], owner, *given, **named)
+
+
+def _of_string(
+    text: Object, name: str, state: ReaderState, /, *arguments: Object, **keywords: Object
+) -> Object:
+    if name == "join" and len(arguments) == 1:
+        items = containers.iterated(state, arguments[0])
+        arguments = (containers.unrolled(state, items, "the length of this list"),)
+    operands = (text, *arguments, *keywords.values())
+    if not classes.is_constant(operands) or state.host.holds(operands):
+        later = operators.deferred(state, getattr(str, name), (text, *arguments))
+        later = dataclasses.replace(later, keywords=tuple(keywords.items()))
+        return later if name in ("format", "join") else state.host.forced(later)
+    try:
+        found = getattr(text, name)(*arguments, **keywords)
+    except (LookupError, TypeError, ValueError) as error:
+        state.dead_end(str(error), type(error))
+    return state.new_list(tuple(found)) if isinstance(found, list) else found
 
 
 def _fields_of(named_tuple: Any) -> dict[str, Object]:
@@ -166,78 +241,3 @@ def distribution_of(value: Object) -> str:
         return ""
     law = type(value).__name__.removesuffix("_gen")
     return f"scipy.stats.{law}" * (getattr(sys.modules.get("scipy.stats"), law, None) is value)
-
-
-def _of_string(
-    method: Callable[..., Object], state: ReaderState, /, *arguments: Object, **keywords: Object
-) -> Object:
-    def constant(value: Object) -> Object:
-        if lists.is_list(value):
-            value = containers.unrolled(state, lists.items(state, value), "the length of this list")
-        return containers.text_part(state, value)
-
-    given, named = [*map(constant, arguments)], {k: constant(v) for k, v in keywords.items()}
-    try:
-        found = method(*given, **named)
-    except (LookupError, TypeError, ValueError) as error:
-        state.dead_end(str(error), type(error))
-    return state.new_list(tuple(found)) if isinstance(found, list) else found
-
-
-def _is_own_descriptor(member: Object) -> bool:
-    """Tell whether a class's member takes over the reads and writes of an attribute."""
-    return hasattr(type(member), "__set__") and not inspect.ismemberdescriptor(member)
-
-
-def _of_object(state: ReaderState, owner: Object, kind: type, name: str) -> Object:
-    """Look an attribute up as Python does: a property, then the instance, then its class."""
-    outside, member = state.outside, state.member(kind, name)
-    is_copy = isinstance(owner, tuple) and not getattr(owner, "__dict__", None)
-    is_live = not (is_copy or isinstance(owner, Box))  # the program's own object, and not ours
-    if is_live and libraries.is_users(kind):
-        outside.guarded("__class__", Lookup(type, owner))
-    if not state.special_method(owner, "__getattribute__"):
-        if type(member) is property and type(member.fget) is FunctionType:
-            if not is_live or libraries.is_users(member.fget):
-                return state.call(member.fget, owner)
-        if isinstance(member, cached_property) and isinstance(owner, Box):
-            put(state, owner, name, found := state.call(member.func, owner), directly=True)
-            return found
-        if isinstance(member, FunctionType | Compiled):
-            shadow = Lookup(lookups.own_attribute, owner, name, MISSING)
-            can_shadow = is_live and hasattr(owner, "__dict__")
-            if not can_shadow or outside.guarded(name, shadow) is MISSING:
-                return bound(name, member, owner)
-    if is_live:
-        return outside.read(name, Lookup(getattr, owner, name, MISSING))
-    if member is MISSING and (method := state.special_method(owner, "__getattr__")):
-        return state.call(method, owner, name)
-    if name == "__class__" or member is MISSING or inspect.ismemberdescriptor(member):
-        return kind if name == "__class__" else MISSING
-    if hasattr(type(member), "__get__") and not isinstance(member, staticmethod | classmethod):
-        state.fail(
-            f"`{kind.__name__}` has its own way to get `{name}`; use a field or a `property`"
-        )
-    return outside.read(name, Lookup(getattr, kind, name, MISSING))
-
-
-def put(
-    state: ReaderState, owner: Object, name: str, value: Object, directly: bool = False
-) -> None:
-    """Assign to an attribute. `directly` passes over `__setattr__`, as a frozen dataclass does."""
-    if not isinstance(owner, Instance):
-        state.fail("only a field of a dataclass can be assigned to; return the new value instead")
-    member, title = state.member(owner.kind, name), owner.kind.__name__
-    if not directly and classes.is_generated(state.member(owner.kind, "__setattr__")):
-        if name in owner.kind.__dataclass_fields__ or "__setattr__" in vars(owner.kind):  # type: ignore[attr-defined]
-            problem = f"`{title}` is frozen; use `dataclasses.replace`"
-            state.dead_end(problem, dataclasses.FrozenInstanceError)
-    has_own_way = not directly and state.special_method(owner, "__setattr__")
-    if type(member) is property and member.fset and not has_own_way:
-        state.call(member.fset, owner, value)
-    elif has_own_way or _is_own_descriptor(member):
-        state.fail(f"`{title}` has its own way to set `{name}`; use a plain field")
-    elif not (owner.kind.__dictoffset__ or inspect.ismemberdescriptor(member)):
-        state.dead_end(f"`{title}` has no slot for `{name}`", AttributeError)
-    else:
-        state.store.write(owner.cell, {**state.store.entries(owner), name: value})

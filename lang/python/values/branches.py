@@ -6,12 +6,21 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from chad.lang import ir
+from chad.lang import ir, limits
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom
 from chad.lang.ir.scopes import Scope
-from chad.lang.python.values import trees
-from chad.lang.python.values.objects import UNBOUND, Cell, Conditional, DeadEndError, Object, Poison
+from chad.lang.python.values import refusals, trees
+from chad.lang.python.values.decisions import Follow, Postpone
+from chad.lang.python.values.objects import (
+    UNBOUND,
+    Cell,
+    Conditional,
+    DeadEndError,
+    Object,
+    Poison,
+    UnsupportedError,
+)
 from chad.lang.python.values.state import ReaderState
 from chad.lang.python.values.store import Changes, Region
 
@@ -19,28 +28,58 @@ from chad.lang.python.values.store import Changes, Region
 def branch(state: ReaderState, test: Atom, side: Callable[[bool], object]) -> None:
     """Call `side(True)` and `side(False)` in the two blocks of an `If`, and merge what they wrote.
 
-    If Python would raise on one side, a check takes the place of the branch.
+    If Python would raise on one side, or no call that takes that side can be served, a check takes
+    the place of the branch. If a side is refused for another reason, only the side that this call
+    takes is read, and the prologue checks that a later call takes the same.
     """
-    builder, test = state.builder, state.builder.decide(test)
+    builder, test, regions = state.builder, state.builder.decide(test), state.store.regions
     if isinstance(test, ir.Const):
         side(test.value)
         return
     location, first = builder.location, Region()
+    follow, is_outermost = (
+        Follow((location, state.call_chain)),
+        not (regions and regions[-1].is_branch),
+    )
+    if follow in state.decisions and _follows(state, test, side):
+        return
     sides: list[tuple[Scope, Changes]] = []
     for holds in (True, False):
         scope = builder.begin_branch(test, holds)
         try:
-            with builder.inside(scope), state.store.trying(Region()) as changes:
+            with builder.inside(scope), state.store.trying(Region(is_branch=True)) as changes:
                 side(holds)
-        except DeadEndError as error:
+        except limits.LimitError:
+            raise
+        except CompileError as error:
+            if not isinstance(error, DeadEndError):
+                builder.location = location
+                state.host.prefer_whole()
+                if not isinstance(error, UnsupportedError):
+                    if is_outermost and _follows(state, test, side):
+                        return
+                    if Postpone(error.location) not in state.decisions:
+                        state.refused_in_branch = error
+                        raise
             builder.location = error.location or location
             avoided = builder.apply("logical_not", test) if holds else test
-            builder.require(avoided, error.message, raises=error.raises)
+            if isinstance(error, DeadEndError):
+                builder.require(avoided, error.message, raises=error.raises)
+            else:
+                builder.require(avoided, refusals.in_one_line(error, tuple(state.calls)))
             side(not holds)
             return
         sides.append((scope, changes))
     builder.location = location
-    _merge(state, test, sides, first.serial)
+    may_follow = state.host.is_at_top and follow not in state.decisions
+    _merge(state, test, sides, first.serial, follow if may_follow else None)
+
+
+def _follows(state: ReaderState, test: Atom, side: Callable[[bool], object]) -> bool:
+    """Read the side that this call takes, if the prologue can tell which. Tell whether it can."""
+    if (holds := state.host.decided(test)) is not None:
+        side(holds)
+    return holds is not None
 
 
 def choose(state: ReaderState, test: Atom, side: Callable[[bool], Object]) -> Object:
@@ -58,9 +97,16 @@ def differs(cell: Cell, where: str, error: type[CompileError] = CompileError) ->
 
 
 def _merge(
-    state: ReaderState, test: Atom, sides: list[tuple[Scope, Changes]], older_than: int
+    state: ReaderState,
+    test: Atom,
+    sides: list[tuple[Scope, Changes]],
+    older_than: int,
+    follow: Follow | None,
 ) -> None:
-    """Give each cell that either side has written a value that is right after both."""
+    """Give each cell that either side has written a value that is right after both.
+
+    If there is none, to read that cell takes the decision `follow`.
+    """
     builder, store = state.builder, state.store
     cells = list(dict.fromkeys(cell for _, changes in sides for cell in changes))
 
@@ -86,7 +132,9 @@ def _merge(
             )
         except trees.MismatchError as mismatch:
             ends = [changes[cell][0] for _, changes in sides if cell in changes]
-            forms[cell] = trees.Tree("poison", value=_for_all(mismatch.poison, ends))
+            poison = _for_all(mismatch.poison, ends)
+            poison = poison if poison.decision else replace(poison, decision=follow)
+            forms[cell] = trees.Tree("poison", value=poison)
 
     atoms, shared = [], set()
     for (scope, _), own in zip(sides, frozen, strict=True):

@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable
-from operator import getitem
+from functools import partial
+from operator import contains, delitem, getitem, setitem
+from types import EllipsisType
+from typing import Any
 
 import numpy as np
 
 from chad.lang import ir, limits
+from chad.lang.errors import CompileError, Error
 from chad.lang.ir import Atom
-from chad.lang.python.values import classes, doubts, indexing, lists, result_types, trees, views
+from chad.lang.python.values import (
+    classes,
+    doubts,
+    indexing,
+    lists,
+    lookalikes,
+    result_types,
+    trees,
+    views,
+)
 from chad.lang.python.values.decisions import IterateLazily, StackList
 from chad.lang.python.values.objects import (
     Array,
@@ -18,6 +32,7 @@ from chad.lang.python.values.objects import (
     DeadEndError,
     DictBox,
     DictViewBox,
+    Instance,
     Items,
     IteratorBox,
     LazyItems,
@@ -27,9 +42,11 @@ from chad.lang.python.values.objects import (
     Poison,
     Rows,
     Symbolic,
+    as_atom,
     number,
 )
 from chad.lang.python.values.state import ReaderState
+from chad.lang.subclasses import behaves_as
 
 HAS_EFFECTS = "this iterator changes a variable as it makes its items; make it a `list` first"
 
@@ -50,13 +67,44 @@ def iterator(state: ReaderState, items: Callable[[], Items], *of: LazyItems) -> 
 def source(state: ReaderState, value: Object) -> LazyItems:
     """Return the items of an iterable lazily. As `iter` does, this takes over an iterator."""
     if method := state.special_method(value, "__iter__"):
-        return source(state, state.call(method, value))
+        if (found := state.call(method, value)) is not value:
+            return source(state, found)
+    if hasattr(state.type_of(value), "__next__") and not isinstance(value, IteratorBox):
+        return _of_live_iterator(state, value)
     if not isinstance(value, IteratorBox | DictViewBox):
+        if lists.is_number(value) or value is None:
+            iterated(state, value)  # which raises, as `iter` does
         return LazyItems(lambda: iterated(state, value))
-    found = state.store.lazy_items(value)
+    items = state.store.lazy_items(value)
     if isinstance(value, IteratorBox):
         state.store.write(value.cell, Poison("this iterator has been used up; make it a `list`"))
-    return found
+    return items
+
+
+def _of_live_iterator(state: ReaderState, value: Object) -> LazyItems:
+    """Return the items of an iterator that CPython runs, or of an instance with `__next__`."""
+    mark = Cell(None, serial=-1)
+
+    def items() -> Items:
+        if not state.host.can_run([value]):
+            state.host.refuse("next", [value])
+        if state.host.imports.is_lasting(value):  # taking too many items would be seen later
+            state.store.put(mark, None)
+        return state.host.items_of(value)
+
+    def each(visit: Callable[[Object], object], stops: list[Cell]) -> None:
+        for _ in range(limits.UNROLLED):
+            if (item := state.call(next, value, classes.MISSING)) is classes.MISSING:
+                return
+            visit(item)
+            for flag in stops:
+                is_set = state.known(number(as_atom(flag.content)), "the end of this loop")
+                state.store.put(flag, ir.constant(bool(is_set), ir.BOOL))
+            if any(flag.content is ir.TRUE for flag in stops):
+                return
+        state.fail(f"this iterator has over {limits.UNROLLED:,} items; make them an array first")
+
+    return LazyItems(items, repeatable=False, each=each)
 
 
 def is_lazy(state: ReaderState, found: LazyItems, key: Hashable) -> bool:
@@ -74,13 +122,20 @@ def looked_ahead(
     """
     statements = state.builder.scope.statements
     start = len(statements)
+    count = len(state.looking_ahead)
+    state.looking_ahead += [IterateLazily(key)] * bool(found.each and key)
     try:
         with state.store.watching(writes=True) as written:
             content = found.items()
-    except DeadEndError:
-        if found.each and may_stop:
+    except limits.LimitError:
+        raise
+    except CompileError as error:
+        is_certain = isinstance(error, DeadEndError)
+        if found.each and key and (may_stop or state.handled or not is_certain):
             state.decisions.take(IterateLazily(key))
         raise
+    finally:
+        del state.looking_ahead[count:]
     if found.each and (written or (may_stop and any(it.can_fail for it in statements[start:]))):
         state.decisions.take(IterateLazily(key))
     if written and may_stop:
@@ -90,9 +145,12 @@ def looked_ahead(
 
 def iterated(state: ReaderState, value: Object) -> Items:
     """Return all the items of an iterable."""
-    lazy = isinstance(value, IteratorBox | DictViewBox)
+    value = state.host.forced(state.host.writes.resolved(value))
+    lazy = isinstance(value, DictViewBox) or hasattr(state.type_of(value), "__next__")
     if lazy or state.special_method(value, "__iter__"):
         return source(state, value).items()
+    if lists.is_number(value) or (isinstance(value, Array) and not value.shape):
+        state.dead_end(f"this needs something to loop over, not {state.describe(value)}", TypeError)
     if isinstance(value, Array | ListBox):
         return lists.items(state, value)
     if isinstance(value, DictBox):
@@ -103,8 +161,13 @@ def iterated(state: ReaderState, value: Object) -> Items:
         )
     if isinstance(value, Rows):
         return value
+    if state.is_live_container(value):
+        return state.host.items_of(value)
     if isinstance(value, tuple | str):
         return tuple(value)
+    if method := state.special_method(value, "__len__"):  # with `__getitem__`, that is a sequence
+        count = state.integer(state.call(method, value), "a length")
+        return Rows(count, lambda index: get(state, value, number(index)))
     state.wrong("this needs something to loop over", value)
 
 
@@ -172,19 +235,13 @@ def key_of(state: ReaderState, key: Object) -> Object:
     """Return a dict's key as a live Python value. It must be known while compiling."""
     if isinstance(key, tuple):
         return tuple(key_of(state, each) for each in key)
-    return state.known(key, "a key") if isinstance(key, Number | Array | Box) else key
-
-
-def text_part(state: ReaderState, value: Object) -> Object:
-    """Return a value that goes into a string. It must be known while compiling."""
-    if isinstance(value, tuple):
-        return tuple(text_part(state, each) for each in value)
-    if isinstance(value, Number) and value.atom.dtype is ir.BOOL:
-        state.fail("a computed bool cannot go into a string; use `if`")
-    value = key_of(state, value)
-    if isinstance(value, Symbolic) or callable(value) or not classes.is_immutable(value):
-        state.wrong("only numbers and strings can go into a string", value)
-    return value
+    if isinstance(key, Number) and key.atom.dtype.is_float:
+        state.fail("a computed float cannot be a key")
+    if isinstance(key, Instance) and state.member(key.kind, "__hash__") is object.__hash__:
+        return key
+    if isinstance(key, Number | Array | Box):
+        return state.known(key, "a key")
+    return state.host.pinned(state.host.forced(key))
 
 
 def _fixed_slice(state: ReaderState, key: slice) -> slice:
@@ -210,11 +267,53 @@ def _position(state: ReaderState, content: Items, key: Object) -> Atom:
 
 def is_opaque(value: Object) -> bool:
     """Tell whether a value is a live dict or list, of a class that has operations of its own."""
-    return isinstance(value, dict | list)
+    return isinstance(value, dict | list | set | frozenset | deque)
+
+
+def entries_of(state: ReaderState, value: Object) -> dict[Any, Object]:
+    """Return the entries of any mapping, as `**` and `dict` take them."""
+    if isinstance(value, DictBox):
+        return dict(state.store.entries(value))
+    if not hasattr(state.type_of(value), "keys"):
+        state.wrong("this needs a dict", value)
+    is_live_dict = isinstance(value, dict) and type(value).__iter__ is dict.__iter__
+    keys = value if is_live_dict else state.call(state.call(getattr, value, "keys"))
+    listed = unrolled(state, iterated(state, keys), "the number of keys")
+    return {key_of(state, each): get(state, value, each) for each in listed}
+
+
+def _of_live(state: ReaderState, owner: Object, key: Object) -> Object:
+    """Return an item of a live object."""
+    host = state.host
+    if type(owner) in (list, dict, OrderedDict, str):  # which only look
+        key = _fixed_slice(state, key) if isinstance(key, slice) else key_of(state, key)
+        if isinstance(key, slice) and isinstance(owner, list):
+            return get(state, as_list(state, iterated(state, owner)), key)
+        host.writes.flush_if_seen(owner)
+        try:
+            return state.outside.computed(getitem, owner, key)
+        except (LookupError, TypeError) as error:
+            if isinstance(error, Error):
+                raise
+            state.dead_end(f"{state.describe(owner)} has no item {key!r}", type(error))
+    if isinstance(owner, defaultdict) and state.outside.computed(
+        contains, owner, key_of(state, key)
+    ):
+        return state.outside.computed(getitem, owner, key_of(state, key))
+    if isinstance(owner, dict | list | tuple | deque):
+        adds = isinstance(owner, defaultdict)
+        return host.run_or_refuse(_item_or_default if adds else getitem, (owner, key), {}, True)
+    return lookalikes.applied(state, getitem, (owner, key), partial(get, state))
+
+
+def _item_or_default(owner: Any, key: Any) -> Any:
+    """Index a `defaultdict`. Unlike `getitem`, this is not taken to be pure."""
+    return owner[key]
 
 
 def get(state: ReaderState, owner: Object, key: Object) -> Object:
     """Return `owner[key]`."""
+    owner = state.host.forced(owner)
     if method := state.special_method(owner, "__getitem__"):
         return state.call(method, owner, key)
     if owner is np.r_ or owner is np.c_:
@@ -224,6 +323,9 @@ def get(state: ReaderState, owner: Object, key: Object) -> Object:
         return state.call(np.concatenate, tuple(state.call(np.atleast_1d, each) for each in pieces))
     if isinstance(owner, DictBox):
         entries, key = state.store.entries(owner), key_of(state, key)
+        if key not in entries and owner.subclass and issubclass(owner.subclass, defaultdict):
+            state.store.about_to_change(owner.cell)
+            state.fail(f"this `defaultdict` has no key {key!r} yet; add it before the call")
         return (
             entries[key]
             if key in entries
@@ -237,12 +339,19 @@ def get(state: ReaderState, owner: Object, key: Object) -> Object:
         found = indexing.read(state, indexing.place(state, owner, key))
         return doubts.given(state, found, doubts.for_item(owner, found))
     result_types.need_array(state, owner)
-    if isinstance(owner, str) or is_opaque(owner):
-        key = _fixed_slice(state, key) if isinstance(key, slice) else key_of(state, key)
-        try:
-            return state.outside.computed(getitem, owner, key)
-        except (LookupError, TypeError) as error:
-            state.dead_end(f"{state.describe(owner)} has no item {key!r}", type(error))
+    if isinstance(owner, Number | np.generic) and not state.numeric(owner).weak:
+        if isinstance(key, tuple | EllipsisType | None):
+            return get(state, state.new_array(state.numeric(owner).atom), key)
+        state.dead_end("a number has no items", IndexError)
+    if lists.is_number(owner):
+        state.dead_end("a number has no items", TypeError)
+    is_live = not isinstance(owner, Symbolic | range | tuple | None)
+    if isinstance(owner, list) and isinstance(key, Number) and behaves_as(type(owner), list):
+        owner, is_live = state.new_list(iterated(state, owner)), False
+    if is_live or (isinstance(owner, tuple) and state.is_live_container(owner)):
+        return _of_live(state, owner, key)
+    if isinstance(key, str):
+        state.dead_end(f"{state.describe(owner)} cannot be indexed by a string", TypeError)
     if not (isinstance(owner, tuple | range | Rows) or lists.is_list(owner)):
         state.wrong("only arrays, lists, tuples and dicts have items", owner)
     content = iterated(state, owner)
@@ -319,8 +428,21 @@ def put(state: ReaderState, owner: Object, key: Object, value: Object) -> None:
                 value
             )
         lists.replace_items(state, owner, tuple(content))
-    else:
+    elif lists.is_number(owner) or isinstance(owner, tuple | str):
+        state.dead_end(f"{state.describe(owner)} cannot have an item assigned to it", TypeError)
+    elif isinstance(owner, Symbolic | None):
         state.wrong("only arrays, lists and dicts can be assigned to", owner)
+    elif isinstance(owner, list | dict) and not (
+        isinstance(key, slice) or can_go_as_it_is(state, value)
+    ):
+        state.host.writes.store_in(owner, "__setitem__", (key, value))
+    else:
+        state.host.run_or_refuse(setitem, (owner, key, value), {}, may_withhold=True)
+
+
+def can_go_as_it_is(state: ReaderState, value: Object) -> bool:
+    """Tell whether a value can go into a live container as it is. Any other is withheld."""
+    return not isinstance(value, Array | Box) and state.host.can_run([value])
 
 
 def delete(state: ReaderState, owner: Object, key: Object) -> None:
@@ -337,5 +459,9 @@ def delete(state: ReaderState, owner: Object, key: Object) -> None:
         else:
             del content[state.known(Number(_position(state, tuple(content), key)), "this index")]
         lists.replace_items(state, owner, tuple(content))
-    else:
+    elif method := state.special_method(owner, "__delitem__"):
+        state.call(method, owner, key)
+    elif isinstance(owner, Symbolic | None):
         state.wrong("only a whole list or a dict can lose an item", owner)
+    else:
+        state.host.run_or_refuse(delitem, (owner, key), {}, may_withhold=True)

@@ -100,6 +100,39 @@ class FixInteger(Decision):
     leaf: int
 
 
+@dataclass(frozen=True)
+class KeepOrder(Decision):
+    """Make each look-up a step of the prologue, since the function changes what is outside it."""
+
+
+@dataclass(frozen=True)
+class RunWhole(Decision):
+    """Make a call in CPython, and do not read it. See Note [Host values]."""
+
+    call: Site
+
+
+@dataclass(frozen=True)
+class Follow(Decision):
+    """Read only the side of a branch that this call takes, since the two cannot be merged."""
+
+    branch: Site
+
+
+@dataclass(frozen=True)
+class Postpone(Decision):
+    """Report a refusal inside a branch only in a call that takes that branch."""
+
+    location: Location | None
+
+
+@dataclass(frozen=True)
+class Catch(Decision):
+    """Test whether a statement in a `try` would fail, and go to its handler if so."""
+
+    statement: Site
+
+
 class RestartError(Exception):
     """The function must be read again, since a decision has been taken."""
 

@@ -12,7 +12,7 @@ from chad.lang import ir
 from chad.lang.arrays import notation
 from chad.lang.arrays.values import Shape, Tensor
 from chad.lang.ir import BOOL, F64, I64, ONE, ZERO, Atom, Const
-from chad.lang.python.values import doubts, lists, loops, numbers, python_numbers, views
+from chad.lang.python.values import doubts, lists, lookalikes, loops, numbers, python_numbers, views
 from chad.lang.python.values.objects import (
     Array,
     Axis,
@@ -54,10 +54,12 @@ def _expanded(state: ReaderState, array: Array, key: Object) -> list[slice | Ato
     """Return a key for each axis. Integers and index arrays become atoms, and `...` slices."""
     builder, keys = state.builder, list[slice | Atom | _Mask | EllipsisType | None]()
     for each in key if type(key) is tuple else (key,):
+        if isinstance(each, str):
+            state.dead_end("an array cannot be indexed by a string", IndexError)
         if each is None or each is Ellipsis or isinstance(each, slice):
             keys.append(each)
             continue
-        atom = state.numeric(each, "an index").atom
+        atom = state.numeric(lookalikes.plain(state, each), "an index").atom
         if atom.dtype is BOOL and atom.shape:
             keys += [_Mask(atom, axis) for axis in range(len(atom.shape))]
         elif atom.dtype.is_integer or (
@@ -213,7 +215,7 @@ def _each_position(
 
 def write(state: ReaderState, part: Place, value: Object) -> None:
     builder, view = state.builder, part.view
-    atom = _fitted(state, part, state.numeric(value, "an array"))
+    atom = _fitted(state, part, state.numeric(lookalikes.plain(state, value), "an array"))
 
     def element(at: Shape) -> Atom:
         return builder.index(atom, notation.stretched(atom.shape, at))

@@ -10,6 +10,8 @@ import sys
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
 
+import numpy as np
+
 from chad.lang.compiled import Compiled
 
 
@@ -17,12 +19,14 @@ from chad.lang.compiled import Compiled
 class Library:
     """How the reader treats one top-level package."""
 
-    # A function of the package that has no model is read from its source, and not refused.
+    # A function of the package that has no model can be read from its source.
     is_readable: bool = False
     # Nobody assigns to the attributes of its modules, so `np.pi` needs no guard.
     has_fixed_attributes: bool = False
     # A call whose arguments are all constants, such as `math.sqrt(2)`, is made while reading.
     folds_constants: bool = False
+    # It is read only if it gets a differentiated value. Otherwise CPython runs it.
+    is_run_first: bool = False
     # What to tell a user whose call of one of its functions is refused.
     advice: str = ""
 
@@ -32,10 +36,10 @@ LIBRARIES = {
     "math": Library(has_fixed_attributes=True, folds_constants=True),
     "functools": Library(is_readable=True, has_fixed_attributes=True),
     "operator": Library(is_readable=True, has_fixed_attributes=True),
-    "random": Library(advice="draw the random numbers outside, and pass them in"),
+    "random": Library(advice="draw standard numbers, and then shift and scale those"),
     "time": Library(),
-    "numpy": Library(has_fixed_attributes=True),
-    "scipy": Library(has_fixed_attributes=True),
+    "numpy": Library(is_readable=True, has_fixed_attributes=True, is_run_first=True),
+    "scipy": Library(is_readable=True, has_fixed_attributes=True, is_run_first=True),
     "pandas": Library(),
     "jax": Library(advice="use NumPy here, and `chad.to_jax` outside"),
     "torch": Library(advice="use NumPy here, and `chad.to_torch` outside"),
@@ -62,6 +66,16 @@ def is_users(thing: object) -> bool:
 def is_users_package(dotted_name: str) -> bool:
     package = dotted_name.partition(".")[0]
     return package not in LIBRARIES and package not in sys.stdlib_module_names
+
+
+def has_readable_methods(kind: type) -> bool:
+    """Tell whether the reader follows a class's methods, as it does for `np.poly1d`."""
+    if is_users(kind):
+        return True
+    library = library_of(package_of(kind))
+    return (library.is_run_first and not issubclass(kind, np.ndarray | np.generic | np.dtype)) or (
+        str(kind.__module__).startswith("chad.lang.python.library.")
+    )
 
 
 def is_ours(value: object) -> bool:
@@ -94,8 +108,8 @@ def has_fixed_attributes(module: ModuleType) -> bool:
 def advice_for(module_name: str) -> str:
     """Return what to do in place of calling a function of this module, or "" if there is no advice.
 
-    Every part of the name counts, so `numpy.random` and `_random` get the advice for `random`.
+    Every part of the name counts, so `numpy.random` gets the advice for `random`.
     """
-    parts = module_name.strip("_").split(".")
+    parts = module_name.split(".")
     advice = (each.advice for name, each in LIBRARIES.items() if name in parts)
     return next(filter(None, advice), "")

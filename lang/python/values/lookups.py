@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Hashable
-from types import CellType, ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ class Lookup:
 
     def __init__(self, function: Callable[..., Any], *operands: Any) -> None:
         self.function, self.operands = function, operands
-        self._key = _key_of((function, *operands))
+        self._key = key_of((function, *operands))
 
     def __call__(self) -> Any:
         return self.function(*self.operands)
@@ -44,12 +44,13 @@ class Lookup:
         return Lookup, (self.function, *self.operands)
 
 
-def _key_of(value: object) -> Hashable:
-    if type(value) is tuple:
-        return tuple(map(_key_of, value))
-    if isinstance(value, Lookup):
+def key_of(value: object) -> Hashable:
+    """Return a key that is equal for the same object, and for equal plain values."""
+    if (kind := type(value)) is tuple:
+        return tuple(map(key_of, value))  # type: ignore[call-overload]
+    if kind is Lookup:
         return value
-    return repr(value) if is_plain(value) or isinstance(value, np.number) else id(value)
+    return repr(value) if is_plain(value) or issubclass(kind, np.number | np.bool_) else id(value)
 
 
 def item(container: Lookup, label: Hashable) -> Any:
@@ -71,6 +72,10 @@ def contents(cell: CellType, absent: object) -> Any:
         return cell.cell_contents
     except ValueError:
         return absent
+
+
+def cell_of(function: FunctionType, name: str) -> CellType:
+    return (function.__closure__ or ())[function.__code__.co_freevars.index(name)]
 
 
 def imported(name: str) -> ModuleType | str:

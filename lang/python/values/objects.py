@@ -68,6 +68,7 @@ class Cell:
     content: Object
     key: Hashable = None  # names the cell, and is the same each time that the function is read
     locked: str = ""  # if it may not be written, the error message that says why
+    needs_order: bool = False  # it is from outside, so a write takes the decision `KeepOrder`
     # The cells that may be the same memory, with what they held when this one was made.
     links: dict[Cell, Object] = field(default_factory=dict)
     # Cells that come out of one branch or loop together have one family. They share no memory
@@ -194,11 +195,12 @@ BOXES: dict[type, type[Box]] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Lookalike(Symbolic):
-    """An input such as a pandas Series, which can give an array but has a meaning of its own."""
+class Deferred(Symbolic):
+    """A pure call that CPython makes only if a step needs its result, as for most f-strings."""
 
-    kind: type
-    array: Object
+    function: Object
+    operands: tuple[Object, ...]
+    keywords: tuple[tuple[str, Object], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,6 +213,7 @@ class Builtin(Symbolic):
     # If it is a bound method: the function, and the value that it takes first.
     method: Object = None
     owner: Object = None
+    stands_for: Deferred | None = None  # what gives the real function, if anything does
 
 
 @dataclass(frozen=True, eq=False)
@@ -254,6 +257,12 @@ class Poison(Symbolic):
 
 class DeadEndError(CompileError):
     """Python would raise here. Inside a branch that becomes a check, and elsewhere a refusal."""
+
+    exception: Object = None  # the value that a handler gets, if more than its class is known
+
+
+class UnsupportedError(CompileError):
+    """No other way of reading would help. Inside a branch this becomes a check too."""
 
 
 class ChangesKindError(CompileError):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -13,20 +13,31 @@ from chad.lang import ir, limits
 from chad.lang.arrays import notation
 from chad.lang.arrays.values import Tensor, atoms
 from chad.lang.ir import BOOL
-from chad.lang.python.values import classes, containers, doubts, lists, numbers, python_numbers
+from chad.lang.python.values import (
+    classes,
+    containers,
+    doubts,
+    lists,
+    lookalikes,
+    numbers,
+    python_numbers,
+)
+from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import (
     Array,
     Box,
     Cell,
+    Deferred,
     DictBox,
+    Instance,
     LazyItems,
-    Lookalike,
     Number,
     Object,
     Rows,
+    Symbolic,
     number,
 )
-from chad.lang.python.values.state import ReaderState
+from chad.lang.python.values.state import DTYPES, ReaderState
 from chad.lang.python.values.store import Summing, WrongModeError
 
 _BINARY: dict[type, tuple[Callable[..., Object], str]] = {
@@ -60,7 +71,7 @@ def is_known(value: Object) -> bool:
     """Tell whether a value is known while compiling, so that CPython can compute with it."""
     if isinstance(value, tuple):
         return all(map(is_known, value))
-    return not isinstance(value, Number | Array | Box | Rows | Lookalike)
+    return not isinstance(value, Number | Array | Box | Rows | Deferred)
 
 
 def _is_sequence(value: Object) -> bool:
@@ -85,6 +96,8 @@ def _in_turn(
 ) -> list[tuple[Object, Object, str]]:
     """List the operands in the order in which Python asks them: a subclass comes first."""
     turns, (left, right) = [(a, b, ""), (b, a, "r")], map(state.type_of, (a, b))
+    if lookalikes.is_stand_in(a) and lookalikes.is_stand_in(b):
+        return turns[::-1] if right.priority > left.priority else turns  # type: ignore[attr-defined]
     compares, reflected = isinstance(op, ast.cmpop), method_name(op, "r")
     if left is right:
         return turns if compares else turns[:1]
@@ -96,10 +109,72 @@ def _in_turn(
 
 def binary(state: ReaderState, op: ast.AST, a: Object, b: Object, summed: bool = False) -> Object:
     """Return `a op b`. `summed` says that the result is a term of a sum."""
+    return state.host.or_else(lambda: _binary(state, op, a, b, summed), _BINARY[type(op)][0], a, b)
+
+
+def is_live(value: Object) -> bool:
+    """Tell whether a value is a real object with which only CPython can compute."""
+    if isinstance(value, Symbolic | tuple | str | int | float | None):
+        return False
+    return not (isinstance(value, np.generic) and value.dtype in DTYPES)
+
+
+def _defers(kind: type) -> bool:
+    """Tell whether an array on the left of an operator lets an object of this class apply it."""
+    if issubclass(kind, lookalikes.StandIn) or hasattr(kind, "__array_ufunc__"):
+        return True
+    return hasattr(kind, "__array_priority__")
+
+
+def _on_text(state: ReaderState, function: Object, a: Object, b: Object) -> Object:
+    """Apply `+` or `%` to text. That is put off, unless all of it is known while compiling."""
+    if classes.is_constant((a, b)) and not state.host.holds((a, b)):
+        try:
+            return state.outside.computed(function, a, b)  # type: ignore[arg-type]
+        except (TypeError, ValueError) as error:
+            state.dead_end(str(error), type(error))
+    return deferred(state, function, (a, b))
+
+
+def deferred(state: ReaderState, function: Object, operands: Sequence[Object]) -> Deferred:
+    """Return a text that will be made of the operands as they are now."""
+
+    def kept(value: Object) -> Object:
+        if type(value) is tuple:
+            return tuple(map(kept, value))
+        return state.wrap(state.elements(value)) if _is_numpy(value) else value  # type: ignore[arg-type]
+
+    return Deferred(function, tuple(map(kept, operands)))
+
+
+def _with_live(state: ReaderState, op: ast.AST, a: Object, b: Object, summed: bool) -> Object:
+    function = _BINARY[type(op)][0]
+    if classes.is_constant((a, b)) and not state.host.holds((a, b)):
+        with contextlib.suppress(ArithmeticError, TypeError, ValueError), np.errstate(all="ignore"):
+            return state.outside.computed(function, a, b)
+    if list in (type(a), type(b)) and not is_known((a, b)):
+        a, b = (
+            state.new_list(containers.iterated(state, it)) if type(it) is list else it
+            for it in (a, b)
+        )
+        return binary(state, op, a, b, summed)
+    return lookalikes.applied(state, function, (a, b), lambda x, y: binary(state, op, x, y, summed))
+
+
+def _binary(state: ReaderState, op: ast.AST, a: Object, b: Object, summed: bool) -> Object:
     function, name = _BINARY[type(op)]
+    if state.type_of(a) is str and (
+        name == "remainder" or (name, state.type_of(b)) == ("add", str)
+    ):
+        return _on_text(state, function, a, b)
+    a, b = state.host.forced(a), state.host.forced(b)
+    if lookalikes.is_stand_in(a) or lookalikes.is_stand_in(b):
+        a, b = lookalikes.converted(state, a), lookalikes.converted(state, b)
     for own, other, prefix in _in_turn(state, op, a, b):
         if method := state.special_method(own, method_name(op, prefix)):
-            if prefix and _is_numpy(other):
+            if prefix and lookalikes.is_live_array(other):  # whose own method comes first
+                break
+            if prefix and _is_numpy(other) and not _defers(state.type_of(own)):
                 state.fail("NumPy would make an array of objects here; swap the operands")
             if (found := state.call(method, own, other)) is not NotImplemented:
                 return found
@@ -112,9 +187,16 @@ def binary(state: ReaderState, op: ast.AST, a: Object, b: Object, summed: bool =
         )
     if isinstance(op, ast.BitOr) and isinstance(a, DictBox) and isinstance(b, DictBox):
         return state.new_dict({**state.store.entries(a), **state.store.entries(b)})
-    if isinstance(a, str) and name == "remainder":
-        with contextlib.suppress(TypeError, ValueError):
-            return a % containers.text_part(state, b)
+    if is_live(a) or is_live(b):
+        return _with_live(state, op, a, b, summed)
+    if isinstance(op, ast.Eq | ast.NotEq) and (isinstance(a, Instance) or isinstance(b, Instance)):
+        if all(
+            state.member(state.type_of(it), "__eq__") is object.__eq__
+            for it in (a, b)
+            if isinstance(it, Instance)
+        ):
+            if not (_is_numpy(a) or _is_numpy(b)):
+                return _is_same_object(state, a, b) == isinstance(op, ast.Eq)
     sequences = [each for each in (a, b) if _is_sequence(each)]
     if sequences and not (_is_numpy(a) or _is_numpy(b)):
         return _on_sequences(state, name, a, b)
@@ -124,8 +206,7 @@ def binary(state: ReaderState, op: ast.AST, a: Object, b: Object, summed: bool =
         and not (name == "power" and isinstance(b, int) and b > _LARGEST_POWER)
     ):
         with contextlib.suppress(ArithmeticError, TypeError, ValueError), np.errstate(all="ignore"):
-            if not isinstance(found := state.outside.computed(function, a, b), complex):
-                return found
+            return state.outside.computed(function, a, b)
     operands = [state.numeric(each, "this operator") for each in (a, b)]
     if name == "@":
         return matmul(state, *operands)
@@ -178,7 +259,18 @@ def _on_sequences(state: ReaderState, name: str, a: Object, b: Object) -> Object
         if state.scalar(b, "`*`").atom.dtype.is_float:
             state.fail("a list cannot be multiplied by a float; make it an `np.array` first")
         content = lists.repeated(state, containers.iterated(state, a), state.integer(b, "a count"))
-    elif name in ("equal", "not_equal") and isinstance(a, tuple) and isinstance(b, tuple):
+    elif (
+        name in ("equal", "not_equal") and not both and not lists.is_number(a) + lists.is_number(b)
+    ) or (
+        name in ("equal", "not_equal")
+        and all(type(it) in (int, float) or _is_sequence(it) for it in (a, b))
+        and not both
+    ):
+        return name == "not_equal"
+    elif name in ("equal", "not_equal") and both:
+        a, b = (
+            containers.unrolled(state, containers.iterated(state, it), "a length") for it in (a, b)
+        )
         pairs = zip(a, b, strict=False) if len(a) == len(b) else [(0, 1)]
         tests = [matches(state, *pair) for pair in pairs]
         same = state.builder.fold("logical_and", [ir.TRUE, *tests])
@@ -191,6 +283,11 @@ def _on_sequences(state: ReaderState, name: str, a: Object, b: Object) -> Object
 
 
 def unary(state: ReaderState, op: ast.unaryop, value: Object) -> Object:
+    function = getattr(operator, _UNARY[type(op)])
+    return state.host.or_else(lambda: _unary(state, op, value), function, value)
+
+
+def _unary(state: ReaderState, op: ast.unaryop, value: Object) -> Object:
     if method := state.special_method(value, _UNARY[type(op)]):
         return state.call(method, value)
     if isinstance(value, int | float):
@@ -211,13 +308,43 @@ def unary(state: ReaderState, op: ast.unaryop, value: Object) -> Object:
 
 def _equals_constant(state: ReaderState, a: Object, b: Object) -> bool:
     """Compare two values, of which one is None or a string."""
+    a, b = state.host.forced(a), state.host.forced(b)
     return is_known(a) and is_known(b) and bool(state.outside.computed(operator.eq, a, b))
+
+
+def _is_same_object(state: ReaderState, a: Object, b: Object) -> Object:
+    """Return `a is b`."""
+    if a is b and not state.host.holds(a):
+        return True
+    if any(it is None or it is ... or type(it) is object for it in (a, b)):
+        return a is b
+    if is_known(a) and is_known(b):
+        return (
+            state.outside.read("is", Lookup(operator.is_, a, b))
+            if state.host.holds((a, b))
+            else a is b
+        )
+    if isinstance(a, Number) and isinstance(b, bool) and a.weak and a.atom.dtype is BOOL:
+        return binary(state, ast.Eq(), a, b)
+    if state.type_of(a) is not state.type_of(b) or is_live(a) or is_live(b):
+        return False
+    if isinstance(a, Array | Box) and isinstance(b, Array | Box):
+        are_apart = not ({a.cell, *a.cell.links} & {b.cell, *b.cell.links})
+        if are_apart and not {a.cell, b.cell} <= state.outside_cells:
+            return False
+        if isinstance(a, Box) and a.cell is b.cell:
+            return True
+        if are_apart and isinstance(a, Array) and state.host.can_run([a, b]):
+            return state.host.call(operator.is_, (a, b), {})
+    state.fail("whether these are one object is not known while compiling; use `==`")
 
 
 def matches(state: ReaderState, item: Object, wanted: Object) -> ir.Atom:
     """Emit the test by which `in` and `list.index` find an item."""
     if lists.is_number(item) and lists.is_number(wanted):
         _refuse_two_nans(state, state.numeric(item), state.numeric(wanted))
+    if item is wanted and not lists.is_number(item):
+        return ir.TRUE
     return state.truth(compare(state, ast.Eq(), item, wanted))
 
 
@@ -235,11 +362,10 @@ def _refuse_two_nans(state: ReaderState, items: Number, wanted: Number) -> None:
 def compare(state: ReaderState, op: ast.cmpop, a: Object, b: Object) -> Object:
     """Return `a op b` for a comparison, `is` or `in`."""
     if isinstance(op, ast.Is | ast.IsNot):
-        is_sentinel = any(it is None or it is ... or type(it) is object for it in (a, b))
-        if not (is_sentinel or (is_known(a) and is_known(b))):
-            state.fail("`is` can only compare with None; use `==`")
-        return (a is b) == isinstance(op, ast.Is)
+        same = state.truth(_is_same_object(state, a, b))
+        return number(same if isinstance(op, ast.Is) else state.builder.apply("logical_not", same))
     if isinstance(op, ast.In | ast.NotIn):
+        a, b = state.host.forced(a), state.host.forced(b)
         if isinstance(a, str) and isinstance(b, str):
             return (a in b) == isinstance(op, ast.In)
         if method := state.special_method(b, "__contains__"):
@@ -247,9 +373,18 @@ def compare(state: ReaderState, op: ast.cmpop, a: Object, b: Object) -> Object:
             return number(
                 found if isinstance(op, ast.In) else state.builder.apply("logical_not", found)
             )
-        if isinstance(b, set | frozenset) or containers.is_opaque(b):
-            holds = state.outside.computed(operator.contains, b, containers.key_of(state, a))
-            return holds == isinstance(op, ast.In)
+        if is_live(b) and not isinstance(b, range):
+            if isinstance(a, Symbolic) and state.host.can_run([b, a]):
+                holds = state.host.call(operator.contains, (b, a), {})
+            elif isinstance(a, Symbolic) and isinstance(b, list | set | frozenset | dict):
+                holds = compare(state, ast.In(), a, containers.iterated(state, b))
+            else:
+                state.host.writes.flush_if_seen(b)
+                holds = state.outside.computed(operator.contains, b, containers.key_of(state, a))
+            found = state.truth(holds)
+            return number(
+                found if isinstance(op, ast.In) else state.builder.apply("logical_not", found)
+            )
         content, _ = containers.looked_ahead(
             state, LazyItems(containers.source(state, b).items), "", True
         )
@@ -269,7 +404,7 @@ def compare(state: ReaderState, op: ast.cmpop, a: Object, b: Object) -> Object:
         each is None or isinstance(each, str) for each in (a, b)
     ):
         asks = any(state.special_method(it, name) for it in (a, b) for name in ("__eq__", "__ne__"))
-        if not (asks or any(_is_numpy(it) or isinstance(it, Lookalike) for it in (a, b))):
+        if not (asks or any(_is_numpy(it) or lookalikes.is_special(it) for it in (a, b))):
             return _equals_constant(state, a, b) == isinstance(op, ast.Eq)
     return binary(state, op, a, b)
 
@@ -297,6 +432,7 @@ def accumulate(state: ReaderState, cell: Cell, term: Number) -> None:
     if numbers.promoted([Number(accumulator, held.weak), term]) != (accumulator.dtype, held.weak):
         raise WrongModeError(held.loop, cell)
     builder = state.builder
+    state.store.log.append((cell, len(builder.checks), len(state.store.loops)))
     if held.weak and accumulator.dtype is ir.I64 and not python_numbers.is_small_step(term.atom):
         if held.magnitude is None:
             raise WrongModeError(held.loop, cell)

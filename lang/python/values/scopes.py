@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType
 from typing import TYPE_CHECKING
 
 from chad.lang.python.values import libraries
-from chad.lang.python.values.objects import UNBOUND, Cell, Object, Symbolic
+from chad.lang.python.values.objects import UNBOUND, Cell, DeadEndError, Object, Symbolic
 
 if TYPE_CHECKING:
     from chad.lang.python.capture.source import File, FunctionNode
 
 _OWN_SCOPE = (ast.FunctionDef, ast.Lambda, ast.ClassDef, ast.AsyncFunctionDef)
+
+
+@dataclass(frozen=True)
+class Consumer:
+    """What a generator does at each `yield`."""
+
+    visit: Callable[[Object], object]
+    stops: Sequence[Cell] = ()  # once one of these flags is set, it wants no more items
+    is_outside: bool = False  # `visit` reads other code, whose exceptions the generator never sees
 
 
 @dataclass(eq=False)
@@ -28,6 +37,10 @@ class Frame:
     result: Cell = field(default_factory=lambda: Cell(UNBOUND, "the result"))
     # Whether the function has returned, and then for each loop whether it is left or skips a step.
     exits: list[Cell] = field(default_factory=list)
+    shared: frozenset[str] = frozenset()  # the names that it declares `global`
+    consumer: Consumer | None = None  # only a generator has one
+    tries: int = 0  # how many `try`s with handlers are open in it
+    handling: list[DeadEndError] = field(default_factory=list)  # for a bare `raise`
 
     @property
     def is_model(self) -> bool:
@@ -36,9 +49,9 @@ class Frame:
 
     def find(self, name: str) -> Cell | None:
         frame: Frame | None = self
-        while frame and name not in frame.variables:
+        while frame and name not in frame.variables and name not in frame.shared:
             frame = frame.parent
-        return frame.variables[name] if frame else None
+        return frame.variables.get(name) if frame else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +86,7 @@ def assigned(roots: Iterable[ast.AST]) -> list[str]:
     for node in own_nodes(roots):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             names.append(node.id)
-        elif isinstance(node, ast.FunctionDef):
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.ExceptHandler) and node.name:
             names.append(node.name)
         elif isinstance(node, ast.alias):
             names.append(node.asname or node.name.partition(".")[0])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType, GeneratorType, MethodDescriptorType, WrapperDescriptorType
@@ -9,11 +10,12 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 import numpy as np
 
-from chad.lang import ir
+from chad.lang import ir, nested
 from chad.lang.arrays import coercion, notation
 from chad.lang.arrays.values import Context, Shape, Tensor
 from chad.lang.compiled import Compiled
-from chad.lang.errors import CompileError, Raises
+from chad.lang.errors import CompileError, Location, Raises
+from chad.lang.foreign import is_lookalike
 from chad.lang.ir import BOOL, F64, I64, Atom, DType
 from chad.lang.python.values import classes, doubts, libraries
 from chad.lang.python.values.decisions import Decision, Decisions
@@ -27,28 +29,33 @@ from chad.lang.python.values.objects import (
     Cell,
     Conditional,
     DeadEndError,
+    Deferred,
     DictBox,
     DictViewBox,
     Instance,
     IteratorBox,
     LazyItems,
     ListBox,
-    Lookalike,
     Number,
     Object,
     Poison,
     Rows,
+    Symbolic,
+    UnsupportedError,
     is_conditional_item,
     number,
     whole_axes,
 )
 from chad.lang.python.values.scopes import Closure
 from chad.lang.python.values.store import Store
+from chad.lang.subclasses import behaves_as
 
 if TYPE_CHECKING:
     from chad.lang.python.capture.captures import Captures
+    from chad.lang.python.host.host import Host
 
 DTYPES = {each.numpy: each for each in DType if each is not ir.REAL}
+NO_COMPLEX = "differentiated values cannot be complex; keep the two parts as floats"
 
 
 def spelled(name: str) -> str:
@@ -71,6 +78,7 @@ class ReaderState:
     """
 
     outside: Captures  # reads globals and closures
+    host: Host  # runs code in CPython
     value_now: Callable[[Atom], Any]  # in this call, or None unless the inputs' sizes decide it
 
     def __init__(self, context: Context, decisions: Decisions, call: Caller) -> None:
@@ -83,6 +91,12 @@ class ReaderState:
         self.inputs: set[Atom] = set()  # the integer arguments and the sizes
         self.counters: set[Atom] = set()  # the indices of the loops that could be unrolled
         self.call_chain = 0  # a hash of the calls that led here, which tells their sites apart
+        self.calls: list[tuple[Location, str]] = []  # of the functions that are being read
+        self.handled: list[type] = []  # the exceptions that the `try`s around here can catch
+        self.looking_ahead: list[Decision] = []  # see `containers.looked_ahead`
+        self.refused_in_branch: CompileError | None = None  # the latest refusal that has left one
+        self.outside_cells: set[Cell] = set()  # those of the arguments and the inputs
+        self.throws_in = False  # the next generator is a `with`'s, and sees its body's exceptions
         self.viewed: list[tuple[Hashable, Cell]] = []  # see Note [Arrays with no axes]
         # The pieces that each concatenation was made of, by its axis and its result.
         self.concatenations: dict[tuple[int, Atom], Sequence[Atom]] = {}
@@ -100,34 +114,42 @@ class ReaderState:
     def wrong(self, wanted: str, value: Object) -> NoReturn:
         """Reject a value of the wrong kind. `wanted` says what is needed."""
         message = f"{wanted}, not {self.describe(value)}"
-        if isinstance(value, Lookalike):
-            self.refuse_lookalike(value)
+        if is_lookalike(value):
+            self.fail(
+                f"{self.describe(value)} has operations of its own, which differ from an array's;"
+                " convert it with `np.asarray`, here or before the call"
+            )
+        if isinstance(value, complex | np.complexfloating):
+            raise UnsupportedError(NO_COMPLEX, self.builder.location)
         (self.dead_end if value is None else self.fail)(message, TypeError)
-
-    def refuse_lookalike(self, value: Lookalike) -> NoReturn:
-        self.fail(
-            f"a {value.kind.__name__} has operations of its own, which differ from an array's;"
-            " convert it with `np.asarray`, here or before the call"
-        )
 
     def member(self, kind: type, name: str) -> Object:
         """Return what a class holds under a name. A user's class is checked again at each call."""
         if not libraries.is_users(kind):
             return classes.member(kind, name)
-        return self.outside.guarded(name, Lookup(classes.member, kind, name))
+        find = classes.code_member if self.host.keeps_order else classes.member
+        return self.outside.guarded(name, Lookup(find, kind, name))
 
     def special_method(self, value: Object, name: str) -> Object:
         """Return a method such as `__add__` if the user's class has one, and else None."""
         kind = value.kind if isinstance(value, Box) else type(value)
-        if kind in (int, float, Number, Array, tuple, list) or not libraries.is_users(kind):
+        if kind in (int, float, Number, Array, tuple, list):
+            return None
+        if not libraries.has_readable_methods(kind):
             return None
         found = self.member(kind, name)
         if isinstance(found, FunctionType):
-            return found if libraries.is_users(found) and not classes.is_generated(found) else None
+            is_inherited = isinstance(value, tuple | enum.Enum) and not libraries.is_users(found)
+            is_read = libraries.can_read(found) and not (
+                classes.is_generated(found) or is_inherited
+            )
+            return found if is_read else None
         if isinstance(found, Compiled):  # it has been decorated with `chad.function`
             return found
         slot = found if isinstance(found, WrapperDescriptorType | MethodDescriptorType) else None
-        if not (found is classes.MISSING or (slot and slot.__name__ == name)):
+        if not (found in (classes.MISSING, None) or (slot and slot.__name__ == name)):
+            if not libraries.is_users(kind):
+                return None
             self.fail(f"`{name}` of `{kind.__name__}` is no plain method; write it with `def`")
         return None
 
@@ -137,8 +159,8 @@ class ReaderState:
             return {"f": "a float", "i": "an integer", "b": "a bool"}[value.atom.dtype.numpy.kind]
         if isinstance(value, Array):
             return "a list" if value.lists else f"a {len(value.shape)}-d array"
-        if isinstance(value, Box | Lookalike):
-            return f"a {value.kind.__name__}"
+        if isinstance(value, Box | Deferred):
+            return f"a {self.type_of(value).__name__}"
         if isinstance(value, Builtin | Closure) or callable(value):
             return "a function"
         if isinstance(value, Rows):
@@ -152,9 +174,9 @@ class ReaderState:
             return type(sample.item() if value.weak else sample)
         if isinstance(value, Array):
             return list if value.lists else np.ndarray
-        if isinstance(value, Box | Lookalike):
-            return value.kind
-        if isinstance(value, Builtin):
+        if isinstance(value, Box | Deferred):
+            return value.kind if isinstance(value, Box) else str
+        if isinstance(value, Builtin | Closure):
             return FunctionType
         return range if isinstance(value, Rows) else type(value)
 
@@ -253,8 +275,12 @@ class ReaderState:
             return Number(
                 atom, True, doubts.about(atom, None if isinstance(value, int) else doubts.NEVER)
             )
-        if isinstance(value, ListBox):
+        if isinstance(value := self.host.writes.resolved(value), ListBox):
             value = self.store.read(value.cell)
+        elif isinstance(value, list | tuple) and self.is_live_container(value):
+            value = self.host.items_of(value)
+        elif (array := self._through_array_method(value)) is not None:
+            return self.numeric(array, what)
         if isinstance(value, Rows):
             if value.array:
                 return Number(self.elements(value.array))
@@ -264,6 +290,20 @@ class ReaderState:
         if isinstance(value, tuple | range):
             return Number(self.stack([self.numeric(each, what).atom for each in value]))
         self.wrong(f"{what} needs numbers", value)
+
+    def is_live_container(self, value: Object) -> bool:
+        """Tell whether a value is a real container, whose items the reader must look up."""
+        if isinstance(value, tuple):
+            return nested.parts_of(value) is None
+        return not isinstance(value, Symbolic | str | range) and hasattr(type(value), "__iter__")
+
+    def _through_array_method(self, value: Object) -> Object:
+        """Return the array that an object's `__array__` gives, if it has no other meaning."""
+        kind = self.type_of(value)
+        if kind is np.ndarray or not hasattr(kind, "__array__") or not behaves_as(kind, np.ndarray):
+            return None
+        method = self.special_method(value, "__array__")
+        return self.call(method, value) if method else None
 
     def build(self, shape: Sequence[Atom], element: Callable[[Shape], Atom]) -> Atom:
         """Emit an array of this shape, whose element at each position is `element(position)`."""
@@ -288,6 +328,10 @@ class ReaderState:
         return found
 
     def integer(self, value: Object, what: str) -> Atom:
+        if isinstance(value, np.integer):
+            value = int(self.host.pinned(value))  # type: ignore[call-overload]
+        elif method := self.special_method(value, "__index__"):
+            value = self.call(method, value)
         found = self.scalar(value, what)
         if found.atom.dtype.is_float or (found.atom.dtype is BOOL and not found.weak):
             self.fail(
@@ -305,6 +349,8 @@ class ReaderState:
         if isinstance(atom, ir.Const):
             return int(atom.value)
         self.fix_sources(atom)
+        if (found := self.host.decided(atom)) is not None:
+            return int(found)
         self.fail(f"{what} must be known while compiling; write it as a constant")
 
     def sources(self, atom: Atom) -> list[Atom]:
@@ -349,7 +395,9 @@ class ReaderState:
             return self.truth(self.call(method, value))
         if isinstance(value, DictViewBox):
             value = self.store.lazy_items(value).items()
-        if isinstance(value, ListBox | DictBox):
+        if isinstance(value, DictBox):
+            return ir.constant(bool(self.store.entries(value)), BOOL)
+        if isinstance(value, ListBox):
             value = self.store.read(value.cell)
             if isinstance(value, tuple) and any(isinstance(each, Conditional) for each in value):
                 flags = (
@@ -363,15 +411,23 @@ class ReaderState:
             return self.builder.apply("greater", length, ir.ZERO)
         if isinstance(value, Array):
             if any(size is not ir.ONE for size in value.shape):
-                self.fail(
-                    "an array is neither true nor false; use `np.where`, `.any()` or `.all()`"
-                )
+                problem = "an array is neither true nor false; use `np.where`, `.any()` or `.all()`"
+                if not self.long_axes.isdisjoint(value.shape):
+                    self.dead_end(problem, ValueError)
+                count = self.builder.count(value.shape)
+                is_one = self.builder.apply("equal", count, ir.ONE)
+                self.builder.require(is_one, problem, raises=ValueError)
             value = Number(self.builder.index(self.elements(value), [ir.ZERO] * len(value.shape)))
         if isinstance(value, Number):
             return self.builder.decide(self.as_bool(value.atom))
-        if isinstance(value, Lookalike):
-            self.refuse_lookalike(value)
-        return ir.constant(self.outside.computed(bool, value), BOOL)
+        if type(value) is tuple:
+            return ir.constant(bool(value), BOOL)
+        if isinstance(value, Deferred):
+            value = self.host.forced(value)
+        try:
+            return ir.constant(self.outside.computed(bool, value), BOOL)
+        except (TypeError, ValueError) as error:
+            self.dead_end(str(error), type(error))
 
     def as_bool(self, atom: Atom) -> Atom:
         if atom.dtype is BOOL:

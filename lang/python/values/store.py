@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom, Open, Var
 from chad.lang.ir.builder import Builder
-from chad.lang.python.values.decisions import Decisions, RestartError
+from chad.lang.python.values.decisions import Decisions, KeepOrder, RestartError
 from chad.lang.python.values.objects import (
     SERIALS,
     Cell,
@@ -66,6 +66,7 @@ class Region:
     before: Changes = field(default_factory=dict)
     uses: dict[Cell, Use] = field(default_factory=dict)  # only a loop records these
     appending: set[Cell] = field(default_factory=set)
+    is_branch: bool = False
     runs: bool = False  # whether it is a loop that is sure to take a step
     given_floats: set[Cell] = field(default_factory=set)  # the sums that are sure to get a float
 
@@ -112,6 +113,9 @@ class Store:
         self.touched: set[Cell] = set()  # all the cells that have been written
         self.subscripts: list[Subscript] = []  # those that only their own read or write checks
         self.is_surveying = self.has_stand_ins = False  # see Note [Surveys]
+        self.log: list[
+            tuple[Cell, int, int]
+        ] = []  # each write, with how many checks precede it, and how many loops are around it
         self._puts: Counter[int] = Counter()  # by how many regions were around them
         self._watchers: list[set[Cell]] = []
         self._write_watchers: list[set[Cell]] = []
@@ -158,6 +162,16 @@ class Store:
         is_harmless = all(each.pure or isinstance(each.op, Open) for each in emitted)
         return is_harmless and self.mark().puts == mark.puts
 
+    def writes_so_far(self) -> tuple[int, int]:
+        return len(self.log), next(SERIALS)
+
+    def written_since(self, point: tuple[int, int]) -> list[tuple[Cell, int, int]]:
+        """Return the part of the `log` since a point that has the cells which are older than it."""
+        return [each for each in self.log[point[0] :] if each[0].serial < point[1]]
+
+    def has_written_since(self, point: tuple[int, int]) -> bool:
+        return bool(self.written_since(point))
+
     def surely_reached(self, loop: Region) -> bool:
         """Tell whether the present statement runs at least once whenever that loop does."""
         return all(each.runs for each in self.regions[self.regions.index(loop) :])
@@ -168,6 +182,7 @@ class Store:
             self.regions[-1].before.setdefault(cell, (cell.content, cell.defined_in))
         cell.content = content
         self._puts[len(self.regions)] += 1
+        self.log.append((cell, len(self.builder.checks), len(self.loops)))
         if not isinstance(content, Poison):
             for seen in self._write_watchers:
                 seen.add(cell)
@@ -257,6 +272,8 @@ class Store:
         for each in (cell, *cell.links):
             if each.locked:
                 self.fail(each.locked)
+            if each.needs_order:
+                self.decisions.take(KeepOrder())
             self.touched.add(each)
         if cell.links:
             self.readable(self.peek(cell))
@@ -317,6 +334,7 @@ class Store:
         if isinstance(content, Summing):
             for seen in self._write_watchers:
                 seen.add(cell)
+            self.log.append((cell, len(builder.checks), len(self.loops)))
             builder.add(content.accumulator, at, term)
         else:
             total = builder.apply("add", builder.index(array := as_atom(content), at), term)

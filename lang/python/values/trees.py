@@ -31,7 +31,7 @@ from chad.lang.python.values.objects import (
     as_atom,
     number,
 )
-from chad.lang.python.values.state import ReaderState
+from chad.lang.python.values.state import DTYPES, ReaderState
 
 MIXED = object()  # in place of a value that is not the same on all paths
 
@@ -111,9 +111,14 @@ def _snapshot(state: ReaderState, value: Object, is_result: bool, parts: Iterato
         return tuple([_snapshot(state, each, is_result, parts) for each in items])
 
     limits.check_parts(next(parts), 1, state.builder.location)
+    value = state.host.writes.resolved(value)
     if isinstance(value, Array | Box) and isinstance(stale := state.store.peek(value.cell), Poison):
         return Tree("poison", value=stale)
+    if state.host.imports.source_of(value) is not None:
+        return Tree("static", value=value)
     match value:
+        case np.number() if value.dtype not in DTYPES:
+            pass
         case Number() | bool() | int() | float() | np.number() | np.bool_():
             return Tree("number", value=value, leaf=state.numeric(value))
         case ir.Var() | ir.Const():
@@ -133,7 +138,7 @@ def _snapshot(state: ReaderState, value: Object, is_result: bool, parts: Iterato
             return Tree("rows", of_each(array), value=value)
         case tuple():
             return Tree("tuple", of_each(*value), value=value, container=type(value))
-        case dict():
+        case dict() if not state.host.imports.is_constant(value):
             return Tree("dict", of_each(*value.values()), tuple(value), value=value)
         case Conditional():
             items = of_each(value.present, value.value)

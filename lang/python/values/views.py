@@ -46,7 +46,8 @@ def checked(state: ReaderState, array: Array, axis: int, index: Atom) -> Atom:
     )
     if builder.within([index], (size,), here=True):
         return index
-    if whole and AssertBounds(builder.location) not in state.decisions:
+    is_handled = any(issubclass(IndexError, each) for each in state.handled)
+    if whole and not is_handled and AssertBounds(builder.location) not in state.decisions:
         state.store.subscripts.append(Subscript(builder.location, index, size))
     else:
         inside = builder.is_within(index, size)

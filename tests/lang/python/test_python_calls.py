@@ -163,7 +163,7 @@ def carries(x, at):
 def test_only_a_loop_that_needs_its_order_keeps_it(f):
     compiled, arguments = chad.compile(f), (normal(3), np.array([2, 0, 0]))
     assert_close(compiled(*arguments), f(*arguments))
-    body = compiled._printable(compiled._latest).program().function.body
+    body = compiled._printable(compiled._latest.call).program().function.body
     assert any(isinstance(each.op, ir.Loop) for each in body.walk()) == (f is carries)
 
 

@@ -61,7 +61,7 @@ def test_against_python_and_differences(name):
         mapped(lambda a, b, terms=terms: terms.append(np.sum(a * b)), along, gradient)
         assert_close(sum(terms), slope, 1e-5)
     mapped(np.testing.assert_array_equal, arguments, kept)
-    define(step._printable(step._latest).text(trace=lambda stage, program: verify(program)))
+    define(step._printable(step._latest.call).text(trace=lambda stage, program: verify(program)))
 
 
 @pytest.mark.parametrize("function", CORNERS, ids=lambda each: each.__name__)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from collections import abc
 from collections.abc import Iterable
 from functools import partial
 from types import FunctionType
@@ -15,9 +14,10 @@ from chad.lang import ir
 from chad.lang.ir import ONE, ZERO, Atom
 from chad.lang.python.library.python.math import as_float, as_integer, require_method
 from chad.lang.python.values import (
+    attributes,
+    classes,
     containers,
     doubts,
-    libraries,
     lists,
     numbers,
     operators,
@@ -27,20 +27,18 @@ from chad.lang.python.values.containers import iterated, iterator, source
 from chad.lang.python.values.objects import (
     UNBOUND,
     Array,
-    Box,
     Builtin,
-    DictBox,
     Items,
     IteratorBox,
+    LazyItems,
     ListBox,
-    Lookalike,
     Number,
     Object,
     Rows,
+    Symbolic,
     number,
 )
 from chad.lang.python.values.registry import builtin, define, written
-from chad.lang.python.values.scopes import Closure
 from chad.lang.python.values.state import ReaderState
 
 ABSENT = object()  # marks a missing argument, where None is a valid one
@@ -161,10 +159,11 @@ def _len(state: ReaderState, x: Object, /) -> Object:
         return state.call(method, x)
     if isinstance(x, IteratorBox):
         state.dead_end("an iterator has no `len`; make it a `list`", TypeError)
-    if isinstance(x, set | frozenset) or containers.is_opaque(x):
+    if lists.is_number(x) or not hasattr(state.type_of(x), "__len__"):
+        state.dead_end(f"{state.describe(x)} has no `len`", TypeError)
+    if operators.is_live(x) and not isinstance(x, range):
+        state.host.writes.flush_if_seen(x)
         return state.outside.computed(len, x)
-    if isinstance(x, Lookalike) and not libraries.is_users(x.kind):
-        x = x.array
     return number(containers.length(state, iterated(state, x)))
 
 
@@ -247,6 +246,8 @@ def backwards(state: ReaderState, sequence: Object, /) -> Object:
 
 @builtin("builtins.iter")
 def _iter(state: ReaderState, items: Object, /) -> Object:
+    if hasattr(state.type_of(items), "__next__"):
+        return items
     return state.new_iterator(source(state, items))
 
 
@@ -301,8 +302,8 @@ def _tuple(state: ReaderState, items: Object = (), /) -> tuple[Object, ...]:
 
 @builtin("builtins.dict dict:copy")
 def _dict(state: ReaderState, source: Object = (), /, **more: Object) -> Object:
-    if isinstance(source, DictBox):
-        return state.new_dict({**state.store.entries(source), **more})
+    if hasattr(state.type_of(source), "keys"):
+        return state.new_dict({**containers.entries_of(state, source), **more})
     pairs = (containers.unpacked(state, each, 2, None) for each in _tuple(state, source))
     return state.new_dict(
         {**{containers.key_of(state, key): value for key, value in pairs}, **more}
@@ -312,9 +313,11 @@ def _dict(state: ReaderState, source: Object = (), /, **more: Object) -> Object:
 @builtin("builtins.isinstance")
 def _isinstance(state: ReaderState, value: Object, kinds: Any, /) -> Object:
     try:
-        if operators.is_known(value) and not isinstance(value, tuple | Builtin | Closure):
+        if operators.is_known(value) and not isinstance(value, tuple | Symbolic):
             return state.outside.computed(isinstance, value, kinds)
-        found = bool(state.outside.fixed("isinstance", issubclass, _class_of(state, value), kinds))
+        found = bool(
+            state.outside.fixed("isinstance", issubclass, attributes.class_of(state, value), kinds)
+        )
         if isinstance(value, Number) and issubclass(np.ndarray, kinds) != found:
             result_types.need_array(state, value)
         if isinstance(value, Number) and {issubclass(it, kinds) for it in (int, np.int64)} != {
@@ -331,39 +334,70 @@ def _filter(function: Any, items: Any, /) -> Any:
     return (each for each in items if (each if function is None else function(each)))
 
 
-@written("builtins.next")
-def _next(items: Any, default: Any = ABSENT, /) -> Any:
-    if not isinstance(items, abc.Iterator):
-        raise TypeError("`next` needs an iterator; make one with `iter`")
-    items, at_once = _gathered(items)
-    if at_once:
-        if found := list(items):
-            return found[0]
+@builtin("builtins.next")
+def _next(state: ReaderState, items: Object, /, *default: Object) -> Object:
+    if method := state.special_method(items, "__next__"):
+        return state.call(_next_by, method, items, *default)
+    if not hasattr(state.type_of(items), "__next__"):
+        state.dead_end("`next` needs an iterator; make one with `iter`", TypeError)
+    if not isinstance(items, IteratorBox):
+        return state.host.run_or_refuse(next, (items, *default), {})
+    found, at_once = _all_at_once(state, items)
+    if not at_once:
+        return state.call(_first_of, found, *default)
+    content = iterated(state, found)
+    if isinstance(content, tuple):
+        rest: Items = content[1:]
     else:
-        for item in items:
-            return item
-    if default is ABSENT:
+        apply = state.builder.apply
+        rest = Rows(
+            apply("subtract", content.length, ONE), lambda at: content.item(apply("add", at, ONE))
+        )
+    state.store.write(items.cell, LazyItems(lambda: rest, repeatable=False))
+    return state.call(_head_of, content, *default)
+
+
+def _next_by(method: Any, items: Any, *default: Any) -> Any:
+    if not default:
+        return method(items)
+    try:
+        return method(items)
+    except StopIteration:
+        return default[0]
+
+
+def _first_of(items: Any, *default: Any) -> Any:
+    for item in items:
+        return item
+    return _head_of((), *default)
+
+
+def _head_of(items: Any, *default: Any) -> Any:
+    if len(items):
+        return items[0]
+    if not default:
         raise StopIteration("`next` has found no item; give it a default")
-    return default
+    return default[0]
 
 
 @builtin("builtins.type")
 def _type(state: ReaderState, value: Object, /) -> Object:
     result_types.need_array(state, value)
     doubts.rule_out(state, value.doubts if isinstance(value, Number) else doubts.NONE)
-    return _class_of(state, value)
+    return attributes.class_of(state, value)
 
 
-def _class_of(state: ReaderState, value: Object) -> type:
-    """Return the class that `type(value)` gives in CPython."""
-    if isinstance(value, Closure):
-        return FunctionType
-    return (isinstance(value, Box) and value.subclass) or state.type_of(value)
+def text(function: Any, state: ReaderState, /, *operands: Object) -> Object:
+    """Return the text that a function such as `str` makes. That is put off unless it is constant."""
+    if classes.is_constant(operands) and not state.host.holds(operands):
+        if not any(isinstance(each, FunctionType) for each in operands):  # which shows its address
+            with contextlib.suppress(TypeError, ValueError):
+                return state.outside.fixed("text", function, *operands)
+    return operators.deferred(state, function, operands)
 
 
-@builtin("builtins.str")
-def _str(state: ReaderState, value: Object, /) -> Object:
-    return str(containers.text_part(state, value))
+for _function in (str, repr, format):
+    define(f"builtins.{_function.__name__}", partial(text, _function))
 
 
 define("builtins.int", partial(as_integer, ""))
@@ -371,6 +405,12 @@ define("builtins.int", partial(as_integer, ""))
 
 @builtin("builtins.float")
 def _float(state: ReaderState, x: Object, /) -> Object:
+    if method := state.special_method(x, "__float__"):
+        return state.call(method, x)
+    if issubclass(state.type_of(x), list | tuple | dict) or (
+        isinstance(x, Array) and not state.long_axes.isdisjoint(x.shape)
+    ):
+        state.dead_end(f"`float` needs one number, not {state.describe(x)}", TypeError)
     return number(as_float(state, x, "float").atom)
 
 

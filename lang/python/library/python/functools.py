@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from typing import Any
 
 from chad.lang.python.library.python.builtins import ABSENT
-from chad.lang.python.values.objects import Builtin, Object
+from chad.lang.python.values.objects import Builtin, Deferred, Object
 from chad.lang.python.values.registry import builtin
 from chad.lang.python.values.state import ReaderState
 
@@ -36,4 +37,5 @@ def _partial(state: ReaderState, function: Object, /, *first: Object, **named: O
     return Builtin(
         "partial",
         lambda state, /, *rest, **more: state.call(function, *first, *rest, **{**named, **more}),
+        stands_for=Deferred(functools.partial, (function, *first), tuple(named.items())),
     )

@@ -44,6 +44,19 @@ def _reverse(state: ReaderState, owner: Object, /) -> None:
     )
 
 
+@builtin("list:clear dict:clear")
+def _clear(state: ReaderState, owner: ListBox | DictBox, /) -> None:
+    if isinstance(owner, DictBox):
+        state.store.write(owner.cell, {})
+    else:
+        lists.replace_items(state, _own_list(state, owner), ())
+
+
+@written("list:remove")
+def _remove(items: Any, value: Any, /) -> None:
+    del items[items.index(value)]
+
+
 @builtin("dict:get")
 def _get(state: ReaderState, owner: DictBox, key: Object, default: Object = None, /) -> Object:
     return state.store.entries(owner).get(containers.key_of(state, key), default)

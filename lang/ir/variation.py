@@ -1,13 +1,15 @@
-"""Find which results of a loop or a branch depend on some of the values that it reads."""
+"""Find which values depend on which others, also through loops and branches."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import product
+from itertools import compress, product
 
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
+from chad.lang.ops.operations import OPERATIONS
+from chad.lang.ops.primitives import PRIMITIVES
 
 
 def reached(statement: Statement, seeds: Iterable[Var]) -> set[Atom]:
@@ -45,6 +47,23 @@ def carried(statement: Statement) -> Iterator[tuple[Atom, Var]]:
         yield from zip(op.starts, results, strict=False)
         yield from zip(op.starts, op.states, strict=True)
         yield from zip(op.body.results, op.states, strict=False)
+
+
+def slope_flows(statement: Statement) -> Iterator[tuple[Atom, Var]]:
+    """Yield a pair for each operand that passes a derivative on to a result or an accumulator."""
+    op, results = statement.op, statement.results
+    if isinstance(op, ir.Apply):
+        pairs = zip(op.arguments, PRIMITIVES[op.primitive].slopes, strict=True)
+        yield from ((operand, results[0]) for operand, slope in pairs if slope)
+    elif isinstance(op, ir.Add):
+        yield op.value, op.accumulator
+    elif isinstance(op, ir.Ruled):
+        yield from product((*op.arguments, *op.captured), results)
+    elif isinstance(op, ir.Call):
+        yield from product(op.operands, compress(results, OPERATIONS[op.name].rules))
+    elif not ir.blocks(op):
+        yield from product(ir.operands(op), results)
+    yield from carried(statement)
 
 
 def reachable(roots: Iterable[Atom], edges: Mapping[Atom, list[Atom]]) -> set[Atom]:

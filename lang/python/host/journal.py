@@ -1,0 +1,136 @@
+"""Keep what each step of one call has given, so that reading again repeats no effect.
+
+A step with an effect is known by its place in the order of effects. A pure step is known by its
+operands, and by its *epoch*: the number of steps before it that may have changed them.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from chad.lang import ir
+from chad.lang.errors import CompileError
+from chad.lang.python.host.loose_ends import LooseEnds, WithheldError
+from chad.lang.python.host.steps import Applied, Given, Leaf, Raised, Role, Slot, Step, evaluated
+from chad.lang.python.values import classes, lookups
+
+Stage = Callable[..., Sequence[Any]]  # takes the leaves of a program, and gives its results
+_UNTAKEN = object()
+_SERIALS = itertools.count()
+
+
+@dataclass(frozen=True)
+class Entry:
+    value: Any
+    serial: int
+    title: str
+    is_late: bool  # it was first taken after later effects, which may have changed the answer
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.is_late and not classes.is_code(self.value)
+
+
+class Journal:
+    """The record of one call. `compiled` makes a stage of a part of the program."""
+
+    def __init__(self, objects: Sequence[Any], compiled: Callable[[ir.Function], Stage]) -> None:
+        self.objects, self.compiled = objects, compiled
+        self.loose_ends = LooseEnds()
+        self.entries: dict[Hashable, Entry] = {}
+        self.epoch = 0  # of the world as it is now
+
+    def __enter__(self) -> Journal:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self.loose_ends.tie_up(error)
+
+
+class Run:
+    """One pass through the steps of a call, which may have been taken before."""
+
+    def __init__(self, journal: Journal, leaves: list[Any]) -> None:
+        self.journal, self.leaves = journal, leaves
+        self.slots: list[Any] = []
+        self.effects = self.epoch = 0
+        self._seen: Counter[Hashable] = Counter()
+
+    def value_of(self, part: Slot | Leaf | Given) -> Any:
+        if isinstance(part, Given):
+            return getattr(self.journal, part.value)
+        return self.slots[part.number] if isinstance(part, Slot) else self.leaves[part.position]
+
+    def take(self, step: Step, known: Any = _UNTAKEN) -> Entry:
+        """Take a step, unless the journal has it or its result is `known`."""
+        journal, role, value = self.journal, step.role, known
+        if role is Role.STAGE and value is _UNTAKEN:
+            value = self._computed(step)
+        key = self._key(step, value)
+        if (entry := journal.entries.get(key)) is None:
+            value = self._computed(step) if value is _UNTAKEN else value
+            is_late = self.epoch < journal.epoch and role is Role.PURE and self._can_change(step)
+            entry = journal.entries[key] = Entry(value, next(_SERIALS), step.title, is_late)
+        if role in (Role.DRAW, Role.EFFECT):
+            if entry.title != step.title:
+                raise CompileError(out_of_order(step.title), step.location)
+            self.effects += 1
+            self.epoch += role is Role.EFFECT
+            journal.epoch = max(journal.epoch, self.epoch)
+        self.slots.append(entry.value)
+        return entry
+
+    def _computed(self, step: Step) -> Any:
+        try:
+            value = evaluated(step.expression, self.value_of)
+        except (Exception, WithheldError) as error:
+            value = Raised(error)
+        return Raised(WithheldError()) if self.journal.loose_ends.was_used else value
+
+    def _key(self, step: Step, value: Any) -> Hashable:
+        if step.role in (Role.DRAW, Role.EFFECT):
+            return self.effects
+        if step.role is Role.COPY:
+            name: Hashable = (self.effects, step.title)
+        else:
+            is_stage = step.role is Role.STAGE
+            name = (self.epoch, _digest(value) if is_stage else self.name_of(step.expression))
+        self._seen[name] += 1
+        return name, self._seen[name]
+
+    def name_of(self, part: Any) -> Hashable:
+        """Return a name for an expression that is the same in every run of this call."""
+        if type(part) is Applied:
+            named = [(name, self.name_of(each)) for name, each in part.keywords]
+            return self.name_of(part.function), *map(self.name_of, part.operands), *named
+        if type(part) is Leaf:
+            return "leaf", part.key
+        return lookups.key_of(self.slots[part.number] if type(part) is Slot else part)
+
+    def _can_change(self, step: Step) -> bool:
+        """Tell whether an effect could change what a pure step gives."""
+        parts = (*step.expression.operands, step.expression.function)
+        values = (self.slots[it.number] if type(it) is Slot else it for it in parts)
+        return not all(map(classes.is_immutable, values))
+
+
+def out_of_order(title: str) -> str:
+    return (
+        f"`{title}` cannot keep its place among the effects of this function;"
+        " compute it before the call, and pass its result in"
+    )
+
+
+def _digest(value: Any) -> Hashable:
+    """Name the results of a stage by their contents, since its code differs between readings."""
+    if type(value) is Raised:
+        return type(value.error)
+    arrays = [np.asarray(each) for each in value]
+    return tuple((it.dtype.str, it.shape, hashlib.sha1(it.tobytes()).digest()) for it in arrays)

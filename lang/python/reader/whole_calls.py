@@ -1,0 +1,69 @@
+"""Choose between reading a call, and making it in CPython as one step. See Note [Host values].
+
+A call is read first, since compiled code is faster. If that is refused, or needs steps with effects,
+and nothing differentiated reaches the call, it is given to CPython as a whole.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from chad.lang import limits
+from chad.lang.errors import CompileError
+from chad.lang.python.host.host import Activation, RunWholeError
+from chad.lang.python.host.steps import Role
+from chad.lang.python.reader.part import Part
+from chad.lang.python.values import libraries
+from chad.lang.python.values.decisions import RestartError, RunWhole
+from chad.lang.python.values.objects import DeadEndError, Object
+from chad.lang.python.values.scopes import Closure
+
+if TYPE_CHECKING:
+    from chad.lang.python.reader.reader import Reader
+
+
+class WholeCalls(Part):
+    def __init__(self, reader: Reader) -> None:
+        super().__init__(reader)
+        self._counts: Counter[Hashable] = Counter()  # of the calls at each site
+
+    def read_or_run(
+        self,
+        read: Callable[[], Object],
+        function: Object,
+        arguments: Sequence[Object],
+        keywords: Mapping[str, Object],
+    ) -> Object:
+        state, host, location = self.state, self.state.host, self.builder.location
+        is_ours = libraries.is_ours(function.home if isinstance(function, Closure) else function)
+        if is_ours or not (self.reader.calls.depth and host.is_at_top):
+            return read()
+        operands = [function, *arguments, *keywords.values()]
+        self._counts[site := (state.call_chain, location, self.reader.calls.depth)] += 1
+        decision = RunWhole((site, self._counts[site]))
+        if not (was_decided := decision in state.decisions) or not host.can_run(operands):
+            activation = Activation(operands, host.run.effects, may_run_whole=not was_decided)
+            since, is_spent = self.store.writes_so_far(), False
+            host.activations.append(activation)
+            try:
+                return read()
+            except RunWholeError as error:
+                if error.activation is not activation:
+                    raise
+            except CompileError as error:
+                has_effects = host.run.effects != activation.effects
+                if was_decided or has_effects or isinstance(error, DeadEndError):
+                    raise
+                if not host.can_run(operands):
+                    raise
+                is_spent = isinstance(error, limits.LimitError)
+            finally:
+                host.activations.pop()
+            state.decisions.add(decision)
+            if is_spent or self.store.has_written_since(since):
+                raise RestartError
+        self.builder.location = location
+        title = getattr(function.node, "name", "lambda") if isinstance(function, Closure) else ""
+        return host.call(function, arguments, keywords, title, Role.EFFECT)
