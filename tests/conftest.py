@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from chad._calling.pipeline import Recipe
+from chad._calling.prologue import replayed
 from chad._calling.python_function import PythonFunction
 from chad.lang.ad import frontend
 from chad.lang.python import entry
@@ -61,11 +62,20 @@ def compiled_once(monkeypatch, _programs_of_this_module):
         options = recipe.derivations, recipe.options.simplify, recipe.inner
         return id(recipe.module), recipe.name, *options, *rest, *named.items()
 
-    def of_call(call, changing):
+    def of_call(call, changing, journal):
         sizes = (each if isinstance(each, int) else np.shape(each) for each in call.leaves)
-        return id(call.function), *call.forms, *sizes
+        return id(call.function), call.role, *call.forms, *sizes
 
     share(frontend, "load", lambda source: source)
     share(Recipe, "program", of_recipe)
     share(PythonFunction, "_when_read", lambda f: (id(f._function), f._derivations))
     share(entry, "read", of_call)
+    shared_read = entry.read
+
+    def read(call, changing, journal):
+        reading, _ = shared_read(call, changing, journal)
+        leaves = [*call.leaves, *(leaf for each in reading.inputs for leaf in each.leaves())]
+        assert replayed(reading.prologue, journal, leaves) is None
+        return reading, leaves
+
+    monkeypatch.setattr(entry, "read", read)

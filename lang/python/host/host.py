@@ -188,7 +188,7 @@ class Host:
     def argument(self, name: str, position: int) -> Object:
         """Return one of the arguments that only CPython can use."""
         taken = self.take(applied(getitem, Given.OBJECTS, position), Role.PURE, name)
-        return self.imports.value(*taken, Origin(is_lasting=True))
+        return self.imports.value(*taken, Origin(is_lasting=True, is_argument=True))
 
     def _expression(self, part: Object) -> Expression:
         if not isinstance(part, Lookup):

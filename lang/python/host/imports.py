@@ -53,6 +53,7 @@ class Origin:
 
     is_computed: bool = False  # so its numbers are likely to differ from call to call
     is_lasting: bool = False  # it was there before the call, and will be there after it
+    is_argument: bool = False
     is_stale: bool = False  # see Note [Values from an earlier call]
     call: Export | None = None  # of a call that changes nothing, and so may give a new array
 
@@ -87,6 +88,9 @@ class Imports:
     def is_constant(self, value: Object) -> bool:
         return id(value) in self._constants
 
+    def is_argument(self, value: Object) -> bool:
+        return self._origins.get(id(value), Origin()).is_argument
+
     def is_lasting(self, value: Object) -> bool:
         return id(value) not in self._origins or self._origins[id(value)].is_lasting
 
@@ -107,7 +111,9 @@ class Imports:
         places = (remembered(*get.operands[:2]), remembered(*get.operands[:1]))
         is_stale = any(each.is_stale for each in origins) or not self.changing.isdisjoint(places)
         is_lasting = all(each.is_lasting for each in origins)
-        return self.value(step, slot, entry, Origin(get.function is len, is_lasting, is_stale))
+        return self.value(
+            step, slot, entry, Origin(get.function is len, is_lasting, is_stale=is_stale)
+        )
 
     def returned(self, step: Step, slot: Slot, entry: Entry, export: Export) -> Object:
         origins = [self._origins.get(id(each), Origin()) for each in export.objects]
@@ -117,7 +123,7 @@ class Imports:
         call = None if step.role is Role.EFFECT else export
         if isinstance(step.expected, Kind):  # a loop's body is being read again
             self.forget(entry.value)
-        found = self.value(step, slot, entry, Origin(True, False, is_stale, call))
+        found = self.value(step, slot, entry, Origin(True, is_stale=is_stale, call=call))
         if export.lent and self.source_of(found) is not None:
             reach = Reach([found])
             for array, expression in export.lent:

@@ -104,7 +104,7 @@ class Writes:
         self._overlays: dict[tuple[int, str], _Overlay] = {}
         self._tickets: dict[object, _Ticket] = {}  # by their place
         self._escaped: dict[Cell, Any] = {}
-        self._superseded: dict[int, Object] = {}
+        self._superseded: dict[int, tuple[Object, Object]] = {}
         self._captured: list[tuple[Any, dict[Cell, Object]]] = []  # by escaped functions
 
     # Containers
@@ -112,18 +112,23 @@ class Writes:
     def resolved(self, value: Object) -> Object:
         """Return the live object that has taken the place of a container, or else the value."""
         if self._superseded and id(value) in self._superseded:
-            self._state.fail(
-                "an operator in place has put differentiated values in this object, under another"
-                " name; write `a = a + b` in place of `a += b`"
-            )
+            return self._superseded[id(value)][1]
         if not (self._escaped and isinstance(value, Box)):
             return value
         found = self._escaped.get(value.cell, value)
         return found if isinstance(found, value.kind) else value  # as for its `__dict__`
 
-    def supersede(self, value: Object) -> None:
-        """Note that a live object would have been changed, and so must not be used again."""
-        self._superseded[id(value)] = value
+    def supersede(self, live: Object, stand_in: Object) -> None:
+        """Put a stand-in in the place of a live object. That must be the function's own, or an argument."""
+        title = type(live).__name__
+        self._host.require_top(f"{title}.__setitem__")
+        if self._host.imports.is_lasting(live) and not self._host.imports.is_argument(live):
+            raise UnsupportedError(
+                f"this {title} belongs to the program outside, and cannot be given differentiated"
+                " values; take a `.copy()`, or pass it as an argument",
+                self._host.builder.location,
+            )
+        self._superseded[id(live)] = (live, stand_in)
 
     def escape(self, value: Box | Closure, made: Applied) -> Any:
         """Make the real container or function, which a step may keep and change."""
@@ -288,9 +293,11 @@ class Writes:
 
     def hides_from(self, objects: Sequence[Any]) -> bool:
         """Tell whether code that is given these objects could reach a differentiated value."""
-        if not self.has_pending():
+        if not (self.has_pending() or self._superseded):
             return False
-        values, cells = self._pending(Reach(objects))
+        values, cells = self._pending(reach := Reach(objects))
+        if any(reach.has(live) for live, _ in self._superseded.values()):
+            return True
         atoms = [it.content for it in cells if isinstance(it.content, ir.Var)]
         return self._host.are_differentiated(values) or self._host.stages.are_differentiated(atoms)
 
@@ -299,6 +306,13 @@ class Writes:
         host = self._host
         if self._captured and changes:
             self._check_captured(Reach(objects), title)
+        for live, _ in self._superseded.values() if changes else ():
+            if Reach(objects).has(live):
+                problem = f"`{title}` runs in CPython, and could read a {type(live).__name__}"
+                raise UnsupportedError(
+                    f"{problem} that has been given differentiated values; change a `.copy()` of it",
+                    host.builder.location,
+                )
         if not self.has_pending() or not (changes or any(self._pending(Reach(objects)))):
             return
         host.require_top(title)

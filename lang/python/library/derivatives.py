@@ -7,6 +7,7 @@ presents a Python function to that driver, and converts what the driver gives ba
 from __future__ import annotations
 
 import ast
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -28,10 +29,11 @@ from chad.lang.arrays.values import (
     with_atoms,
 )
 from chad.lang.errors import NOWHERE
+from chad.lang.foreign import is_lookalike
 from chad.lang.ir.regions import Differentiand
 from chad.lang.ir.replay import Replay
 from chad.lang.python.capture import signatures
-from chad.lang.python.values import containers, lists, trees
+from chad.lang.python.values import containers, lists, lookalikes, trees
 from chad.lang.python.values.objects import (
     Array,
     Box,
@@ -81,6 +83,9 @@ def _like(state: ReaderState, form: Tree, leaf: Callable[[Tree], Object]) -> Obj
     if form.leaf or form.value is not trees.MIXED:
         return leaf(form) if form.leaf and form.leaf.atom.dtype.is_float else None
     items = [_like(state, each, leaf) for each in form.items]
+    if issubclass(form.container, lookalikes.StandIn):  # whose derivative is a plain array
+        assert isinstance(items[0], dict)
+        return next(each for each in items[0].values() if isinstance(each, Array))
     if form.kind in ("rows", "box") and not isinstance(items[0], tuple | dict | Rows):
         if not (isinstance(items[0], Array) and items[0].lists):
             return items[0]
@@ -159,6 +164,7 @@ class _Differentiated:
             keys.append(at if at < count else name)
             if keys[-1] not in self.given:
                 state.fail(f"this call has no argument `{name}` to differentiate")
+            self.given[keys[-1]] = _differentiable(state, self.given[keys[-1]])
             leaves = _leaves(trees.opened(trees.snapshot(state, self.given[keys[-1]])))
             if not ir.floats(leaves):
                 holds = "integers" if leaves and leaves[0].dtype.is_integer else "no number"
@@ -267,6 +273,18 @@ class _Differentiated:
         return _like(
             state, outer, lambda _: _like(state, inner[0], lambda _: state.wrap(next(floats)))
         )
+
+
+def _differentiable(state: ReaderState, value: Object) -> Object:
+    """Return an argument with its numbers in the IR. A live Series is replaced by its stand-in."""
+    if not is_lookalike(value):
+        return value
+    found = lookalikes.converted(state, value)
+    return (
+        lookalikes.call_method(state, found, "_mapped", operator.pos)
+        if found is not value
+        else value
+    )
 
 
 def _title(function: Object) -> str:

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
+import numpy as np
+
 from chad.lang import ir
 from chad.lang.python.reader.part import Part
 from chad.lang.python.values import (
@@ -272,12 +274,11 @@ class Assignments(Part):
         if isinstance(old, list) and isinstance(op, ast.Add):
             state.call(attributes.get(state, old, "extend"), value)
             return old
-        if host.can_run([old, value]) or host.imports.is_lasting(old):
-            function = getattr(operator, operators.method_name(op, "i"))
-            return host.run_or_refuse(function, (old, value), {})
-        found = operators.binary(state, op, old, value)
-        host.writes.supersede(old)
-        return found
+        name = operators.method_name(op, "i")
+        if not host.can_run([old, value]) and type(old) is not np.ndarray:
+            if method := state.special_method(found := lookalikes.stand_in_for(state, old), name):
+                return state.call(method, found, value)
+        return host.run_or_refuse(getattr(operator, name), (old, value), {})
 
     def _change_part(self, part: indexing.Place, change: _Change, in_place: bool) -> None:
         """Change some elements. `in_place`, the result must have their shape and kind of dtype."""

@@ -17,7 +17,6 @@ from chad.lang.python import library
 from chad.lang.python.capture import source
 from chad.lang.python.host import contexts, effects
 from chad.lang.python.host.host import title_of
-from chad.lang.python.library import tables
 from chad.lang.python.reader import instances, managers
 from chad.lang.python.reader.part import Part
 from chad.lang.python.values import (
@@ -197,17 +196,30 @@ class Calls(Part):
         if is_first and not any(map(lookalikes.is_stand_in, operands)):
             if host.can_run([function, *operands]):
                 return host.call(function, arguments, keywords)
-        name = title_of(function)
-        if libraries.library_of(home).is_run_first and name not in self._dispatching:
-            if lookalikes.has_special(state, operands) and not isinstance(function, type):
-                self._dispatching.add(name)
-                try:
-                    return lookalikes.library_call(state, function, name, arguments, keywords)
-                finally:
-                    self._dispatching.remove(name)
-        if home.startswith("pandas"):
-            return tables.call(state, function, name, arguments, keywords)
-        return MISSING
+        return self._with_lookalikes(function, home, arguments, keywords)
+
+    def _with_lookalikes(
+        self, function: Any, home: str, arguments: Arguments, keywords: Keywords
+    ) -> Object:
+        """Read a library's call that makes or takes a stand-in, or else return `MISSING`."""
+        state, name, first = self.state, title_of(function), next(iter(arguments), None)
+        if maker := lookalikes.maker_for(function):
+            return self.call(maker, *arguments, **keywords)
+        own = str(getattr(function, "__name__", ""))
+        if lookalikes.is_live_array(first) and classes.member(type(first), own) is function:
+            if (found := lookalikes.converted(state, first)) is not first:
+                return self.call(attributes.get(state, found, own), *arguments[1:], **keywords)
+        if not libraries.library_of(home).is_run_first or isinstance(function, type):
+            return MISSING
+        if name in self._dispatching or not lookalikes.has_special(
+            state, [*arguments, *keywords.values()]
+        ):
+            return MISSING
+        self._dispatching.add(name)
+        try:
+            return lookalikes.library_call(state, function, name, arguments, keywords)
+        finally:
+            self._dispatching.remove(name)
 
     def _way_to_read(
         self, function: Any, arguments: Arguments, keywords: Keywords

@@ -45,7 +45,8 @@ def member(kind: type, name: str) -> Object:
 def code_member(kind: type, name: str) -> Object:
     """Return a member as `member` does, but one marker for any data, which may keep changing."""
     found = member(kind, name)
-    return found if found is MISSING or found is None or hasattr(type(found), "__get__") else _DATA
+    is_data = not (found is MISSING or found is None or callable(found))
+    return _DATA if is_data and not hasattr(type(found), "__get__") else found
 
 
 def is_generated(function: Object) -> bool:

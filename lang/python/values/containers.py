@@ -13,6 +13,7 @@ import numpy as np
 
 from chad.lang import ir, limits
 from chad.lang.errors import CompileError, Error
+from chad.lang.foreign import is_lookalike
 from chad.lang.ir import Atom
 from chad.lang.python.values import (
     classes,
@@ -314,13 +315,13 @@ def _item_or_default(owner: Any, key: Any) -> Any:
 def get(state: ReaderState, owner: Object, key: Object) -> Object:
     """Return `owner[key]`."""
     owner = state.host.forced(owner)
-    if method := state.special_method(owner, "__getitem__"):
-        return state.call(method, owner, key)
     if owner is np.r_ or owner is np.c_:
         pieces = key if isinstance(key, tuple) else (key,)
         if owner is np.c_:
             return state.call(np.column_stack, pieces)
         return state.call(np.concatenate, tuple(state.call(np.atleast_1d, each) for each in pieces))
+    if method := state.special_method(owner, "__getitem__"):
+        return state.call(method, owner, key)
     if isinstance(owner, DictBox):
         entries, key = state.store.entries(owner), key_of(state, key)
         if key not in entries and owner.subclass and issubclass(owner.subclass, defaultdict):
@@ -436,6 +437,10 @@ def put(state: ReaderState, owner: Object, key: Object, value: Object) -> None:
         isinstance(key, slice) or can_go_as_it_is(state, value)
     ):
         state.host.writes.store_in(owner, "__setitem__", (key, value))
+    elif is_lookalike(owner) and not state.host.can_run([key, value]):
+        if (found := lookalikes.stand_in_for(state, owner)) is owner:
+            state.wrong("this needs an array", owner)
+        put(state, found, key, value)
     else:
         state.host.run_or_refuse(setitem, (owner, key, value), {}, may_withhold=True)
 

@@ -8,6 +8,7 @@ functions]) that keeps the numbers in a plain array, and has the real class's op
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -15,7 +16,7 @@ import numpy as np
 
 from chad.lang.foreign import has_array, is_lookalike
 from chad.lang.python.values import classes
-from chad.lang.python.values.objects import Builtin, Deferred, Instance, ListBox, Object, Symbolic
+from chad.lang.python.values.objects import Instance, ListBox, Object, Symbolic
 from chad.lang.python.values.state import DTYPES, ReaderState
 
 
@@ -30,6 +31,8 @@ class StandIn:
     `_numpy(function, name, arguments, keywords)`   the result of a library function
     """
 
+    # The written functions that stand for those which make real objects, by their full names.
+    makers: ClassVar[Mapping[str, Callable[..., Any]]] = {}
     kinds: ClassVar[list[type[StandIn]]] = []
     priority: ClassVar[int] = 0  # of two operands, the one with the higher priority decides
 
@@ -44,9 +47,6 @@ class StandIn:
     @classmethod
     def real_class(cls) -> type:
         raise NotImplementedError
-
-
-deferred: Any = Builtin("deferred", lambda state, function, *operands: Deferred(function, operands))
 
 
 def is_stand_in(value: Object) -> bool:
@@ -78,6 +78,23 @@ def converted(state: ReaderState, value: Object) -> Object:
             if kind.stands_for(type(value)):
                 return state.call(kind._of, value)  # type: ignore[attr-defined]
     return value
+
+
+def maker_for(function: Object) -> Object:
+    """Return the written function that makes the stand-in for a call's result, if there is one."""
+    for kind in StandIn.kinds:
+        for name, maker in kind.makers.items():
+            home, _, own = name.rpartition(".")
+            if getattr(sys.modules.get(home), own, None) is function:
+                return maker
+    return None
+
+
+def stand_in_for(state: ReaderState, live: Object) -> Object:
+    """Replace a live object by its stand-in under all its names, since it is about to change."""
+    if (found := converted(state, live)) is not live:
+        state.host.writes.supersede(live, found)
+    return found
 
 
 def plain(state: ReaderState, value: Object) -> Object:

@@ -17,7 +17,7 @@ import numpy as np
 
 from chad.lang import ir, limits, nested
 from chad.lang.ir import Atom
-from chad.lang.python.values import doubts, numbers, views
+from chad.lang.python.values import doubts, lookalikes, numbers, views
 from chad.lang.python.values.objects import (
     UNBOUND,
     Array,
@@ -114,6 +114,8 @@ def _snapshot(state: ReaderState, value: Object, is_result: bool, parts: Iterato
     value = state.host.writes.resolved(value)
     if isinstance(value, Array | Box) and isinstance(stale := state.store.peek(value.cell), Poison):
         return Tree("poison", value=stale)
+    if is_result:
+        value = _as_result(state, value)
     if state.host.imports.source_of(value) is not None:
         return Tree("static", value=value)
     match value:
@@ -144,6 +146,15 @@ def _snapshot(state: ReaderState, value: Object, is_result: bool, parts: Iterato
             items = of_each(value.present, value.value)
             return Tree("conditional", items, value=value, unbound=value.unbound)
     return Tree("poison" if isinstance(value, Poison) else "static", value=value)
+
+
+def _as_result(state: ReaderState, value: Object) -> Object:
+    """Return the array for a lookalike, and the reader's own container for a live one."""
+    if lookalikes.is_stand_in(value) or lookalikes.is_live_array(value):
+        return lookalikes.plain(state, value)
+    if state.host.holds(value) and type(value) in (list, dict):
+        return state.call(type(value), value)
+    return state.host.forced(value)
 
 
 def _same(a: Object, b: Object) -> bool:
