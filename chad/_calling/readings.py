@@ -97,6 +97,10 @@ class Readings:
         With the `ingredients` of the function, the cache is asked first.
         """
         self._note_changes(call)
+        for variant in self._of_types(call)[:1]:
+            for step in variant.reading.prologue:
+                if isinstance(step.expected, Same):
+                    journal.earlier.setdefault(step.site, []).append(step.expected.value)
         changing = set(self.changing)
         shelf = Shelf(ingredients, call, changing) if ingredients and not call.objects else None
         if shelf and not journal.entries and (reading := shelf.load()):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -38,7 +39,7 @@ from chad.lang.python.host.steps import (
     itself,
 )
 from chad.lang.python.host.writes import Writes
-from chad.lang.python.values import classes, libraries, lookups, views
+from chad.lang.python.values import classes, lookups, refusals, views
 from chad.lang.python.values.decisions import KeepOrder
 from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import (
@@ -391,12 +392,7 @@ class Host:
         if self.are_differentiated(values) or self.writes.hides_from(
             Contents.of(self, values, is_lenient=True).objects
         ):
-            advice = libraries.advice_for(title) or (
-                "give the call a rule with `chad.custom_vjp` or `chad.custom_jvp`, or apply"
-                " `chad.stop_gradient` to its operands if no slope should pass through it"
-            )
-            problem = f"a differentiated value reaches `{title}`, whose derivative is not known"
-            raise UnsupportedError(f"{problem}; {advice}", self.builder.location)
+            raise UnsupportedError(refusals.no_derivative(title), self.builder.location)
         if self.stages.unknown:
             self.state.fail(
                 f"`{title}` runs in CPython, which may not have the values that JAX or PyTorch"
@@ -421,6 +417,17 @@ def title_of(function: Any) -> str:
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
     if not isinstance(name, str):
         name, function = type(function).__qualname__, type(function)
-    home = effects.home_of(function).split(".")
-    public = [each for each in home if not each.startswith("_")] or [home[0].strip("_")]
-    return name if home[0] in ("builtins", "__main__") else ".".join([*public, name])
+    home = effects.home_of(function)
+    if (
+        isinstance(function, np.ufunc)
+        and getattr(sys.modules.get("scipy.special"), name, None) is function
+    ):
+        home = "numpy" if hasattr(np, name) else "scipy.special"
+    return name if home in ("builtins", "__main__") else f"{public_name(home)}.{name}"
+
+
+def public_name(module: str) -> str:
+    """Return a module's name without its private parts, as `scipy.optimize._optimize` has."""
+    first, *rest = module.split(".")
+    parts = [first if first == "__main__" else first.lstrip("_")]
+    return ".".join([*parts, *itertools.takewhile(lambda each: not each.startswith("_"), rest)])

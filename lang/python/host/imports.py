@@ -17,7 +17,7 @@ import numpy as np
 from chad.lang import ir, nested
 from chad.lang.foreign import as_array, is_plain_array
 from chad.lang.python.capture.argument_types import Numeric
-from chad.lang.python.capture.captures import Input, Supplied
+from chad.lang.python.capture.captures import Input, Supplied, is_same
 from chad.lang.python.host import effects
 from chad.lang.python.host.exports import Export, sample_of
 from chad.lang.python.host.journal import Entry
@@ -138,6 +138,9 @@ class Imports:
             return self._values.get(id(value), value)
         if type(value) is Withheld:
             self._state.fail(f"`{step.title}` holds what is left of an earlier call's value")
+        earlier = self._host.run.journal.earlier.get(step.site)
+        if earlier and form_of(value) and not any(is_same(value, each) for each in earlier):
+            self.changing.add(step.site)
         varies = origin.is_stale or step.site in self.changing
         if form := form_of(value):
             is_data = form.sizes or form.changeable

@@ -45,6 +45,7 @@ class Journal:
         self.objects, self.compiled = objects, compiled
         self.loose_ends = LooseEnds()
         self.entries: dict[Hashable, Entry] = {}
+        self.earlier: dict[Hashable, list[Any]] = {}  # the constants of other readings, by site
         self.epoch = 0  # of the world as it is now
 
     def __enter__(self) -> Journal:

@@ -186,5 +186,5 @@ def _warn_at(
     """Warn as from the line that asks for it, and not from chad's own code."""
     registry = _WARNED.setdefault(at.source.name, {})
     warnings.warn_explicit(
-        message, category or UserWarning, at.source.name, at.line, None, registry
+        message, category or UserWarning, at.source.name, at.line, registry=registry
     )

@@ -81,12 +81,8 @@ class Stages:
         """Tell whether a prologue can compute these. It cannot if they change in a loop."""
         if all(self._inlined(each) is not None for each in atoms):
             return True
-        statements, free = self._needed(atoms)
-        # An accumulator that is still open has yet to get the terms of a loop that is being read.
-        opened = sum(isinstance(each.op, ir.Open) for each in statements)
-        is_whole = opened == sum(isinstance(each.op, ir.Close) for each in statements)
-        known = self.sources.keys() | self.points.keys()
-        return is_whole and free <= known and free.isdisjoint(self.unknown)
+        free = self._needed(atoms)[1]
+        return free <= self.sources.keys() | self.points.keys() and free.isdisjoint(self.unknown)
 
     def expression(self, atom: Atom) -> Expression:
         """Return what gives an atom's value, once `program_for` has been run for it."""

@@ -16,7 +16,7 @@ from chad.lang.errors import CompileError, suggestion
 from chad.lang.python import library
 from chad.lang.python.capture import source
 from chad.lang.python.host import contexts, effects
-from chad.lang.python.host.host import title_of
+from chad.lang.python.host.host import public_name, title_of
 from chad.lang.python.reader import instances, managers
 from chad.lang.python.reader.part import Part
 from chad.lang.python.values import (
@@ -26,6 +26,7 @@ from chad.lang.python.values import (
     libraries,
     lookalikes,
     lookups,
+    refusals,
     result_types,
 )
 from chad.lang.python.values.classes import MISSING
@@ -51,6 +52,9 @@ Arguments = tuple[Object, ...]
 Keywords = dict[str, Object]
 
 _CACHED, _DISPATCHER = type(functools.cache(len)), type(np.sum)
+import os
+
+_IN_FULL = os.environ.get("FULL")
 _OF_PARTIAL = ("func", "args", "keywords")
 # How many levels of a recursion are read with both sides of its tests: if its constant arguments
 # stay the same, and if they do not.
@@ -151,10 +155,32 @@ class Calls(Part):
             if (found := self._without_reading(function, arguments, keywords)) is not MISSING:
                 return found
         if (read := self._way_to_read(function, arguments, keywords)) is not None:
+            if (
+                not isinstance(function, Symbolic)
+                and libraries.library_of(_home_of(function)).is_run_first
+            ):
+                read = functools.partial(self._inside_library, read, title_of(function))
             return self.reader.whole_calls.read_or_run(read, function, arguments, keywords)
         if isinstance(function, Symbolic) or not callable(function):
             state.dead_end(f"{state.describe(function)} cannot be called", TypeError)
         return host.run_or_refuse(function, arguments, keywords, may_withhold=True)
+
+    def _inside_library(self, read: Callable[[], Object], title: str) -> Object:
+        """Read NumPy's or SciPy's own code. A refusal inside that is reported at the call."""
+        location, calls = self.builder.location, tuple(self.state.calls)
+        try:
+            return read()
+        except (DeadEndError, limits.LimitError):
+            raise
+        except CompileError as error:
+            inner = error.calls[len(calls) :]
+            if all(libraries.library_of(name).is_run_first for _, name in inner) and not _IN_FULL:
+                error.message, error.location, error.calls = (
+                    refusals.no_derivative(title),
+                    location,
+                    calls,
+                )
+            raise
 
     def _modelled(
         self, function: Object, model: Builtin, arguments: Arguments, keywords: Keywords
@@ -388,5 +414,5 @@ def _full_name(function: Closure) -> str:
     name = function.home.__code__.co_qualname
     if function.parent:
         name = getattr(function.node, "name", "lambda")
-    module = str(function.home.__globals__.get("__name__"))
+    module = public_name(str(function.home.__globals__.get("__name__")))
     return name if function.parent or module == "__main__" else f"{module}.{name}"

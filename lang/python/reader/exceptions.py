@@ -21,6 +21,7 @@ from chad.lang.python.reader.part import Part
 from chad.lang.python.values import operators
 from chad.lang.python.values.branches import branch
 from chad.lang.python.values.decisions import Catch
+from chad.lang.python.values.instance_attributes import UNKNOWN_FIELDS
 from chad.lang.python.values.objects import (
     UNBOUND,
     Cell,
@@ -102,7 +103,9 @@ class Exceptions(Part):
         if error.exception is not None:
             return error.exception
         text = operators.deferred(self.state, str, (error.message,))
-        return self.state.new_box(error.raises or Exception, {"args": (text,)})
+        return self.state.new_box(
+            error.raises or Exception, {"args": (text,), UNKNOWN_FIELDS: None}
+        )
 
     def try_node(self, node: ast.Try, frame: Frame) -> None:
         def guarded() -> None:

@@ -27,6 +27,8 @@ from chad.lang.python.values.objects import (
 )
 from chad.lang.python.values.state import ReaderState
 
+UNKNOWN_FIELDS = "(unknown)"  # marks an exception whose `__init__` has not been read
+
 
 def bound(name: str, function: Object, owner: Object) -> Builtin:
     def call(state: ReaderState, /, *rest: Object, **named: Object) -> Object:
@@ -104,11 +106,14 @@ def generic(state: ReaderState, owner: Object, name: str) -> Object:
     if name == "__dict__" and isinstance(owner, Instance):
         return DictBox(dict, owner.cell)
     member = state.member(kind, name)
-    if _is_data_descriptor(member):
+    is_compiled = isinstance(owner, Instance) and inspect.isgetsetdescriptor(member)  # as `args` is
+    if _is_data_descriptor(member) and not is_compiled:
         return _bound_member(state, kind, name, owner, kind)
     if isinstance(owner, Instance):
         if name in (fields := state.store.entries(owner)):
             return fields[name]
+        if UNKNOWN_FIELDS in fields and member is MISSING:
+            state.fail(f"`{name}` of an exception that is raised on a computed test is not known")
     elif _is_live(owner):
         space = vars(owner) if isinstance(owner, ModuleType) else owner
         if (assigned := state.host.writes.assigned(space, name)) is not MISSING:

@@ -8,6 +8,7 @@ import site
 import sysconfig
 
 from chad.lang.errors import Calls, CompileError, listed
+from chad.lang.python.values import libraries
 from chad.lang.python.values.objects import DeadEndError
 
 
@@ -20,6 +21,15 @@ def _installed() -> tuple[str, ...]:
 
 def _is_installed(filename: str) -> bool:
     return filename.startswith(_installed()) or f"{os.sep}site-packages{os.sep}" in filename
+
+
+def no_derivative(title: str) -> str:
+    """Return the message for a function, by its full name, that chad can neither model nor read."""
+    advice = libraries.advice_for(title) or (
+        "give the call a rule with `chad.custom_vjp` or `chad.custom_jvp`, or apply"
+        " `chad.stop_gradient` to its operands if no slope should pass through it"
+    )
+    return f"a differentiated value reaches `{title}`, whose derivative is not known; {advice}"
 
 
 def reworded(error: CompileError, calls: Calls) -> str:

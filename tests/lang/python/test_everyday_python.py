@@ -344,7 +344,7 @@ def recurses_adaptively(w):
 
 def grows_in_a_while(w):
     x, rows = w**2, []
-    while x.sum() < 12:
+    while x.sum() < 17.3:
         x = np.append(x, x[-1] + 1)
         rows.append(x[1:])
     return x @ x + sum(each.sum() for each in rows)

@@ -88,12 +88,21 @@ def _new(state: ReaderState, kind: Object, /, *_: Object, **__: Object) -> Objec
     return state.new_box(kind, {})
 
 
+def _set_arguments(state: ReaderState, error: Object, /, *arguments: Object) -> None:
+    """Model the `__init__` of the built-in exceptions."""
+    assert isinstance(error, Instance)
+    state.store.write(error.cell, {**state.store.entries(error), "args": arguments})
+
+
+_EXCEPTIONS = (Exception, ArithmeticError, LookupError, RuntimeError, TypeError, ValueError)
+
 OF_OBJECT = {
     id(real): Builtin(real.__name__, model)
     for real, model in (
         (object.__getattribute__, _get_directly),
         (object.__setattr__, _set_directly),
         (object.__new__, _new),
+        *((each.__init__, _set_arguments) for each in _EXCEPTIONS),
         (object.__init__, lambda state, /, *_, **__: None),
     )
 }

@@ -120,7 +120,8 @@ def takes_integers_that_come_of_slopes(w, generator):
 def integrates(w, generator):
     nodes, weights = np.polynomial.legendre.leggauss(6)
     return (
-        weights @ np.exp(w[0] * nodes) + w[1] * scipy.integrate.quad(lambda t: t ** len(w), 0, 1)[0]
+        weights @ np.exp(w[0] * nodes)
+        + w[1] * scipy.integrate.quad(lambda t: t ** len(nodes), 0, 1)[0]
     )
 
 
