@@ -215,21 +215,34 @@ record = joined("Point({}, {})", scalar, data)
 
 _BY_NAME = {
     data: "a b x y m v a1 a2 x1 x2 A B f val arr ary array arys xi prototype condition values"
-    " weights fill_value prepend append a_min a_max min max loc scale mu mean other element",
-    scalar: "initial dx left right nan posinf neginf constant_values period",
+    " weights fill_value prepend append a_min a_max min max loc scale mu mean other element"
+    " src vals ar test_elements to_begin to_end arrs c",
+    scalar: "initial dx left right nan posinf neginf constant_values period end_values discont tol",
     vector: "p fp fweights aweights",
     ordered: "xp",
     integers: "indices obj repeats shift sorter",
     fractions: "q",
-    arrays: "arrays tup choicelist",
+    arrays: "arrays tup choicelist choices keys",
     flag: "keepdims rowvar bias endpoint retstep increasing lower upper returned equal_nan sparse"
-    " check_finite unit_diagonal transposed return_sign reverse strict wrap subok stable optimize",
+    " check_finite unit_diagonal transposed return_sign reverse strict wrap subok stable optimize"
+    " return_index return_inverse return_counts invert density include_initial writeable write",
     small: "n N M k offset num ndmin ndmax ndim ddof correction decimals ndigits minlength count r"
-    " repeat index edge_order mod",
+    " repeat index mod stat_length",
     one_axis: "axis1 axis2 axisa axisb axisc",
     axis: "axis source destination",
-    shape: "shape newshape reps",
-    dtype: "dtype",
+    shape: "shape newshape new_shape reps",
+    dtype: "dtype to",
+    array: "dst target",
+    options(1, 2, 2, 3): "edge_order",
+    options("even", "odd", "odd"): "reflect_type",
+    options(None, "C", "F", "W", ["C", "A"], ("O", "f"), "CF", ["?"]): "requirements",
+    options(1, 2, 2, 0, -1, (2,), (2, 2), (1, 2), (2, 1, 2)): "window_shape",
+    either(options(1, 2, 3, 5, 0, "auto"), ordered, ordered, vector): "bins",
+    options(None, (0, 1), (-2.0, 2.5), (-1, 3.5), (1, 1), (2, 0)): "range",
+    texts("None", "None", "[float]", "'d'", "[np.float32]", "[int]", "'dd'"): "otypes",
+    texts("None", "None", "[0]", "('q',)"): "excluded",
+    options(None): "doc signature",
+    options(False, False, False, True): "cache",
     iterable: "iterable iterables sequence seq iter items",
     function: "function func func1d",
     either(axis, small, options(([0], [0]), ((0, 1), (1, 0)), (-1, 0), ([], []))): "axes",
@@ -238,7 +251,7 @@ _BY_NAME = {
     several(lambda draw: draw.given(draw.values(dtype=draw.one_of(*"?????", "i8")))): "condlist",
     joined("({}, {})", matrix, flag): "c_and_lower",
     either(array, options(None)): "out",
-    either(lambda draw: draw.given(draw.values(dtype="?")), options(True)): "where",
+    either(lambda draw: draw.given(draw.values(dtype="?")), options(True)): "where mask",
     options(True, False, None, 1, 0): "copy",
     options(False): "overwrite_a overwrite_b overwrite_input",  # else the input is left undefined
     options(None): "like device memo",
@@ -248,14 +261,14 @@ _BY_NAME = {
     options("left", "right", "Left"): "side",
     options("L", "U", "l", "X"): "UPLO",
     options("xy", "ij", "XY"): "indexing",
-    options("linear", "lower", "nearest"): "method",
+    options("linear", "lower", "higher", "nearest", "midpoint", "hazen"): "method",
     options(None, "gen", "pos", "sym", "general", "her", "lower triangular", "?"): "assume_a",
     options(0, 1, 2, "N", "T", "C", "t"): "trans",
     options(None, 1, 2, 3, 0, -1, -2, 0.5, math.inf, -math.inf, "fro", "nuc"): "ord",
     options(0.0, 1e-3, 0.5, 2.0, -1.0): "rtol atol rel_tol abs_tol",
     options(
         *("raise", "clip", "wrap", "full", "same", "valid", "constant", "edge", "reflect"),
-        *("symmetric", "mean", "Same"),
+        *("symmetric", "mean", "Same", "maximum", "minimum", "median", "linear_ramp"),
     ): "mode",
     texts("float", "int", "bool", "list", "np.ndarray", "(int, float)", "np.floating", "tuple"): (
         "class_or_tuple"
@@ -271,10 +284,75 @@ subscripts = options(
 blocks = either(several(data, ["[]"]), several(several(data, ["[]"]), ["[]"]), arrays)
 places = either(integers, integers, several(integers, ["()"]), texts("slice(1, None)", "..."))
 
+ufuncs_of_two = texts(
+    *(f"np.{each}" for each in ("add", "multiply", "maximum", "minimum", "logaddexp") * 2),
+    *(f"np.{each}" for each in ("logical_and", "logical_or", "logical_xor", "fmax", "fmin")),
+    *("np.subtract", "np.divide", "np.hypot", "np.equal", "np.logaddexp2", "scipy.special.xlogy"),
+    *("np.negative", "np.matmul"),
+)
+ranges = texts(
+    *("0:3", ":2", "1:6:2", "3:0:-1", "0:1:0.25", "-1:1:3j", "0.5:2:4j", "2:3:1j", "2:0", "1.5:4")
+)
+directive = texts("'0'", "'-1'", "'1'", "'0,2'", "'1,2,0'", "'0,2,0'", "'0,3,-2'", "'r'", "'x'")
+subscript = either(small, integers, texts("1:", "::2", "::-1", "...", "0, ...", "None", ":, 0"))
+of_two_numbers = texts(
+    *("lambda p, q: p * q + 1", "lambda p, q: math.hypot(p, q)", "lambda p, q: (p + q, p > q)"),
+    *("lambda p, q: p / 2 if p > q else q * 0.25", "lambda p, q: 0 if p < q else p * 1.5"),
+)
+piece = texts("1.5", "0", "np.exp", "lambda v: v * v", "lambda v: v - np.mean(v)", "np.sum")
+
+
+def listed(*pools):
+    """Return a pool of a few items with commas between them, as in a subscript."""
+
+    def drawn(draw):
+        items = [draw.one_of(*pools)(draw).text for _ in range(draw.one_of(1, 2, 2, 3))]
+        return Argument(", ".join(items))
+
+    return drawn
+
+
+def inline(pool):
+    return lambda draw: Argument(pool(draw).text)
+
+
+def conditions(draw):
+    masks = [draw.values(draw.shape, "?") for _ in range(draw.one_of(1, 2, 2))]
+    return Argument(f"[{', '.join(draw.spelled(each, as_array=True) for each in masks)}]", False)
+
+
+pieces = listed(data, data, scalar, ranges)
+
 # The parameters for which `_BY_NAME` would be wrong. The first pattern that matches
 # `entry/parameter` or `entry/position` is used.
 _EXCEPTIONS = {
-    r"array:.*/0": array,
+    r"array:searchsorted/0": lambda draw: Argument(
+        draw.spelled(np.sort(draw.values((3,))), as_array=True), inline=False
+    ),
+    r"array:.*/0|numpy.(putmask|place|put|put_along_axis|piecewise|astype|rollaxis)/0": array,
+    r"form:.*/pieces": either(pieces, pieces, inline(joined("{}, {}", directive, pieces))),
+    r"form:.*/ranges": listed(ranges),
+    r"form:.*/subscript": inline(subscript),
+    r".*vectorize/pyfunc": of_two_numbers,
+    r"numpy.ufunc.at/0": either(ufuncs_of_two, ufuncs_of_two, texts("np.exp", "np.add")),
+    r"numpy.ufunc.*/0": ufuncs_of_two,
+    r"numpy.ufunc.at/1": array,
+    r"numpy.ufunc.at/2": places,
+    r"numpy.ufunc.reduceat/2": options([0], [0, 1], [0, 2], [1, 0, 1], [0, 0, 3], [-1], []),
+    r"numpy.piecewise/condlist": conditions,
+    r"numpy.piecewise/funclist": several(piece, ["[]"]),
+    r"numpy.(piecewise/[3-9]|broadcast(_arrays)?/\d|unwrap/0)|.*toeplitz/r": data,
+    r"numpy.broadcast_shapes/\d": options((), 1, 3, (3,), (2, 1), (2, 3), (0,), (-1,), (4, 1, 1)),
+    r"numpy.(result_type/\d|can_cast/0)": either(dtype, dtype, array, scalar),
+    r"numpy.(put/1|choose/0)|array:put/1": integers,
+    r"(numpy.(put|take|choose)|array:(put|take|choose))/mode": options("raise", "wrap", "clip"),
+    r"numpy.ldexp/1": either(integers, options(-1074, -1030, -140, 127, 1023, 2000)),
+    r"numpy.digitize/right": flag,
+    r"numpy.(digitize/bins|.*compress/condition)|.*(toeplitz|circulant)/0": either(ordered, vector),
+    r"numpy.rollaxis/start": one_axis,
+    r".*cumulative_trapezoid/initial": options(None, 0, 0, 0.0, 1),
+    r"array:view/(dtype|type)": either(dtype, texts("np.ndarray")),
+    r".*block_diag/\d|numpy.linalg.(?:outer|cross|vecdot|vector_norm)/[01]": data,
     r"list:.*/0": python_list,
     r"dict:.*/0": entries,
     r"dict:(get|pop|setdefault)/1": key,
@@ -296,9 +374,9 @@ _EXCEPTIONS = {
     r"math.*/\d": number,
     r"numpy.(array/0|float\d+/0|int\d+/0)|array:fill/1": data,
     r"numpy.arange/[012]": bound,
-    r"numpy.(lin|log)space/(start|stop|base)": number,
+    r"numpy.(lin|log|geom)space/(start|stop|base)": number,
     r"numpy.finfo/0": dtype,
-    r"numpy.(eye|identity|tri[lu]_indices)/(M|m)": small,
+    r"numpy.(eye|identity|tri|tri[lu]_indices)/(M|m)": small,
     r"array:reshape/\d": either(shape, small),
     r"array:(transpose|item)/\d": axis,
     r"numpy.einsum/0": subscripts,
@@ -308,10 +386,8 @@ _EXCEPTIONS = {
         draw, draw.one_of(-1, 0, 0)
     ),
     r"numpy.searchsorted/0": ordered,
-    r"numpy.add.at/1": places,
     r"numpy.(insert|delete)/1": either(places, small),
     r"numpy.insert/2": either(scalar, vector, data),
-    r"numpy.add.at/0": array,
     r"numpy.apply_along_axis/0": either(unary, texts("np.cumsum", "lambda v: np.outer(v, v)")),
     r"scipy.special.*/where": options(True),  # with a mask, SciPy 1.17 writes out of bounds
     r"scipy.stats.*pmf/0": lambda draw: integers(draw, draw.one_of(-1, 0, 0)),

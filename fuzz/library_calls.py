@@ -9,6 +9,7 @@ import linecache
 import math
 import operator
 import random
+import re
 import warnings
 from dataclasses import dataclass
 from inspect import Parameter
@@ -26,9 +27,33 @@ from chad.lang.python.values.registry import MODELS, PROPERTIES
 
 assert library.manual()  # importing it fills the tables
 
+
+def _exists(name):
+    """Tell whether the installed version of the library has this function."""
+    try:
+        return bool(MODELS[name].real_function)
+    except AttributeError:
+        return False
+
+
+# Subscripts of objects such as `np.r_`, and other uses that are no plain call. Each is a template,
+# whose fields name the parameters.
+_FORMS = {
+    "form:r_": "np.r_[{pieces}]",
+    "form:c_": "np.c_[{pieces}]",
+    "form:s_": "np.asarray({array})[np.s_[{subscript}]]",
+    "form:index_exp": "np.asarray({array})[np.index_exp[{subscript}] + (None,)]",
+    "form:mgrid": "np.mgrid[{ranges}]",
+    "form:ogrid": "np.ogrid[{ranges}]",
+    "form:flat": "np.asarray({array}).flat[{subscript}]",
+    "form:flat_assigned": "assigned_flat({target}, np.s_[{subscript}], {values})",
+    "form:vectorize": "np.vectorize({pyfunc}, {otypes}, None, {excluded})({a}, q={b})",
+}
+
 # chad's own derivatives take functions, and are compared with differences by tests of their own.
 ENTRIES = [
-    *(name for name in MODELS if not name.startswith("chad.")),
+    *(name for name in MODELS if not name.startswith("chad.") and _exists(name)),
+    *_FORMS,
     *(f"property:{name}" for name in PROPERTIES),
 ]
 _MOST_DRAWS = 60
@@ -38,6 +63,13 @@ _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _OBSERVED = {
     "numpy.empty": "np.zeros_like({})",
     "numpy.empty_like": "np.zeros_like({})",
+    "numpy.ndarray": "np.zeros_like({})",
+    "numpy.broadcast": "(lambda it: (it.shape, it.size, it.ndim, it.numiter))({})",
+    "numpy.result_type": "np.zeros(1, {})",
+    "numpy.vectorize": "{}(np.arange(1.0, 4.0), 2)",
+    "array:__array_namespace__": "{}.ones(2)",
+    "property:device": "{} == 'cpu'",
+    "property:flat": "list({})",
     "numpy.finfo": "(lambda info: (info.eps, info.max, info.tiny))({})",
     "functools.partial": "{}(0.5)",
     "builtins.slice": "np.arange(6)[{}]",
@@ -72,6 +104,11 @@ def defined(text):
     linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
     exec(compile(text, name, "exec"), space)
     return space["case"]
+
+
+_NAMES["assigned_flat"] = defined(
+    "def case(a, key, values):\n    a.flat[key] = values\n    return a\n"
+)
 
 
 def outcome(function, *arguments):
@@ -109,7 +146,10 @@ class Call:
             (f"{label}=" if label else "") + (each.text if each.inline else f"a{k}")
             for k, (label, each) in enumerate(labelled)
         ]
-        owner, _, name = self.entry.rpartition(":")
+        if self.entry in _FORMS:
+            names = (each.name for each in parameters_of(self.entry))
+            return _FORMS[self.entry].format(**dict(zip(names, words, strict=True)))
+        owner, _, name = self.entry.replace("numpy.ufunc.", "ufunc:").rpartition(":")
         if owner:
             name = f"{words.pop(0)}.{name}"
         name = name.removeprefix("builtins.")
@@ -146,8 +186,12 @@ def parameters_of(entry):
     """
     if entry.startswith("property:"):
         return [Parameter("self", Parameter.POSITIONAL_ONLY)]
+    if entry in _FORMS:
+        fields = re.findall(r"{(\w+)}", _FORMS[entry])
+        return [Parameter(each, Parameter.POSITIONAL_ONLY) for each in fields]
     model = MODELS[entry]
     own = list(model.signature.parameters.values())
+    own += [Parameter(each, Parameter.KEYWORD_ONLY, default=None) for each in model.options]
     if model.real_signature is None:
         slots = sum(each.kind is not Parameter.KEYWORD_ONLY for each in own)
         spare = Parameter("spare", Parameter.POSITIONAL_ONLY, default=None)
@@ -212,6 +256,33 @@ def _drawn(entry, draw, chosen, by_position):
     return Call(entry, tuple(positional), tuple(keywords), draw.flavour)
 
 
+def _with_fitting_out(call, chance):
+    """Give `out` the shape and the dtype of the result, which a random array seldom has.
+
+    A call with `where` always gets an `out` if it is elementwise, since the elements that it leaves
+    out are otherwise undefined.
+    """
+    given, model = dict(call.keywords), MODELS.get(call.entry)
+    is_elementwise = call.entry.endswith(("clip", "ufunc.outer")) or (
+        model and isinstance(model.real_function, np.ufunc)
+    )
+    is_needed = is_elementwise and "where" in given
+    if not (is_needed or ("out" in given and chance.random() < 0.7)):
+        return call
+    others = tuple(each for each in call.keywords if each[0] != "out")
+    result = dataclasses.replace(call, keywords=others).real_outcome()
+    if is_needed and len(call.positional) > getattr(model.real_function, "nin", 3):
+        return dataclasses.replace(call, keywords=tuple(it for it in others if it[0] != "where"))
+    if not isinstance(result, np.ndarray | np.generic | tuple):
+        return call
+    outs = [
+        f"np.full({np.shape(each)}, 1.25, '{np.asarray(each).dtype}')"
+        for each in (result if isinstance(result, tuple) else (result,))
+    ]
+    out = Argument(f"({', '.join(outs)})", inline=chance.random() < 0.5)
+    return dataclasses.replace(call, keywords=(*others, ("out", out)))
+
+
 def _optional(entry):
     """Return the positions of all optional parameters, and of those that the model supports."""
     parameters = list(enumerate(parameters_of(entry)))
@@ -219,7 +290,7 @@ def _optional(entry):
     if entry not in MODELS:
         return every, []
     model = MODELS[entry]
-    own = model.signature.parameters
+    own = {*model.signature.parameters, *model.options}
     return every, [
         k for k, each in parameters if k in every and (each.name in own or k < model.slots)
     ]
@@ -244,10 +315,13 @@ def call_of(entry, seed, smooth=False):
             dtype = chance.choice(DTYPES)
         call = _drawn(
             entry,
-            Draw(chance, flavour, dtype, mixes=entry.startswith(("numpy", "scipy", "array"))),
+            Draw(
+                chance, flavour, dtype, mixes=entry.startswith(("numpy", "scipy", "array", "form"))
+            ),
             chosen,
             by_position,
         )
+        call = _with_fitting_out(call, chance)
         if (seed % 5 == 4 and not smooth) or not isinstance(call.real_outcome(), Exception):
             break
     return call

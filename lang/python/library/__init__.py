@@ -24,16 +24,15 @@ import contextlib
 import functools
 import importlib
 import pkgutil
-import re
 import sys
 from collections.abc import Mapping, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from chad.lang.compiled import Compiled
-from chad.lang.python.values import libraries, lists
+from chad.lang.python.values import attributes, libraries, lists
 from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
 from chad.lang.python.values.state import ReaderState
@@ -67,7 +66,7 @@ def _names(imported: frozenset[str]) -> dict[int, tuple[str, Object]]:
 def name_of(function: Object) -> str:
     """Return the name of a real function in the table, such as `numpy.sum`, or else ""."""
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
-        return f"numpy.{owner.__name__}.{getattr(function, '__name__', '')}"
+        return f"numpy.ufunc.{getattr(function, '__name__', '')}" if name_of(owner) else ""
     imported = frozenset(sys.modules.keys() & _NOT_YET_IMPORTED)
     return _names(imported).get(id(function), ("",))[0]
 
@@ -121,6 +120,8 @@ def find(
             with contextlib.suppress(ArithmeticError, TypeError, ValueError):
                 if type(value := function(*arguments, **keywords)) in (int, float, bool):
                     return Builtin(name, lambda *_, **__: value)
+    if name.startswith("numpy.ufunc.") and name in FUNCTIONS:
+        return attributes.bound(name, FUNCTIONS[name], cast(Any, function).__self__)
     return FUNCTIONS.get(name, function)
 
 
@@ -139,8 +140,8 @@ def manual() -> str:
     """Return the rows of the table of supported names in docs/python-subset.md."""
     rows: dict[str, set[str]] = {}
     for name in FUNCTIONS:
-        home, _, own = re.sub(r"(?<!numpy)\.(at|outer)$", r" \1", name).rpartition(".")
-        rows.setdefault(f"`{home}`", set()).add(own.replace(" ", "."))
+        home, _, own = name.rpartition(".")
+        rows.setdefault(f"`{home}`", set()).add(own)
     for kind, name in (*METHODS, *((np.ndarray, each) for each in PROPERTIES)):
         rows.setdefault(f"Of `{kind.__name__}`", set()).add(f".{name}")
     return "".join(

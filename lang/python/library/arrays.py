@@ -35,6 +35,14 @@ def view_of(state: ReaderState, value: Object) -> Array:
     return made
 
 
+def target_of(state: ReaderState, value: Object, what: str) -> Array:
+    """Return the array that a function writes to, or reject any other value."""
+    result_types.need_array(state, value)
+    if not is_array(value):
+        state.wrong(f"{what} must be an array", value)
+    return value
+
+
 def linked(state: ReaderState, result: Object, a: Object) -> Object:
     """Return `result`, marked as possibly sharing memory with `a`. See Note [Aliases].
 

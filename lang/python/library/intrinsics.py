@@ -6,6 +6,7 @@ For example, `intrinsics.axis(axis, a.ndim)` checks an axis while compiling, and
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -21,6 +22,7 @@ from chad.lang.python.library.axes import chosen_axes, is_one, one_axis, reduced
 from chad.lang.python.values import lists, numbers, views
 from chad.lang.python.values.objects import Array, Builtin, Number, Object, number
 from chad.lang.python.values.registry import MODELS
+from chad.lang.python.values.scopes import Closure
 from chad.lang.python.values.state import ReaderState
 
 
@@ -60,6 +62,7 @@ det_sign = _of_the_language("det_sign")
 solve_lower, solve_upper = map(_of_the_language, ("solve_lower", "solve_upper"))
 stop_gradient = _of_the_language("stop_gradient")
 linked: Any = Builtin("linked", arrays.linked)
+target: Any = Builtin("target", arrays.target_of)
 # `counted(n)` is `tuple(range(n))`. A loop over it is unrolled, so `n` must be a constant.
 counted: Any = Builtin(
     "counted", lambda state, count: tuple(range(state.known(count, "this count")))
@@ -118,7 +121,7 @@ def read_only(state: ReaderState, a: Array) -> Object:
 
 
 @_intrinsic
-def real_dtype(state: ReaderState, name: str, *values: Object) -> Object:
+def real_dtype(state: ReaderState, name: str, *values: Object, **options: Object) -> Object:
     """Return the dtype of the result of the real function, by calling it on arrays of ones.
 
     Use this where the dtype differs between the versions of NumPy or SciPy.
@@ -131,9 +134,60 @@ def real_dtype(state: ReaderState, name: str, *values: Object) -> Object:
 
     samples = [None if each is None else sample(each) for each in values]
     try:
-        return np.asarray(MODELS[name].real_function(*samples)).dtype
+        return np.asarray(MODELS[name].real_function(*samples, **options)).dtype
     except (IndexError, TypeError, ValueError) as error:
         state.dead_end(f"`{name}` does not take these arguments: {error}", type(error))
+
+
+@_intrinsic
+def dtype_of_method(
+    state: ReaderState, ufunc: Object, method: str, a: Object, **options: Object
+) -> Object:
+    """Return the dtype that a ufunc's `reduce` or the like gives for `a`, or raise as it does."""
+    view = arrays.view_of(state, a)
+    if options.get("dtype") is not None:
+        options["dtype"] = arrays.dtype_from(state, options["dtype"], F64).numpy
+    sample = np.ones((1,) * len(view.shape), state.dtype(view).numpy)
+    try:
+        found = np.asarray(getattr(ufunc, method)(sample, **options)).dtype
+    except (TypeError, ValueError) as error:
+        state.dead_end(str(error), TypeError if isinstance(error, TypeError) else ValueError)
+    return arrays.dtype_from(state, found, F64).numpy
+
+
+def gathered(a: Any, chosen: Any) -> Any:
+    """Return an array in which the chosen axes have become one, which is the first."""
+    front = np.moveaxis(a, chosen, counted(len(chosen)))
+    if len(chosen) == 1:
+        return front
+    return front.reshape(math.prod(front.shape[: len(chosen)]), *front.shape[len(chosen) :])
+
+
+def cast_by_rule(a: Any, dtype: Any, casting: Any) -> Any:
+    """Return `a` as an array of this dtype, if NumPy's rule `casting` allows that."""
+    a = np.asarray(a)
+    if not np.can_cast(a.dtype, dtype, casting):
+        raise TypeError("the rule `casting` does not allow a conversion to this dtype")
+    return np.asarray(a, dtype)
+
+
+@_intrinsic
+def is_function(state: ReaderState, value: Object) -> Object:
+    """Tell whether a value can be called."""
+    is_plain = isinstance(value, Builtin | Closure) or callable(value)
+    return is_plain or bool(state.special_method(value, "__call__"))
+
+
+@_intrinsic
+def is_pythons(state: ReaderState, value: Object) -> Object:
+    """Tell whether a value is one of Python's own numbers, a list or a tuple."""
+    return state.type_of(value) in (bool, int, float, list, tuple)
+
+
+@_intrinsic
+def known(state: ReaderState, value: Object, what: str) -> Object:
+    """Return an integer or a bool that must be known while compiling."""
+    return state.known(value, what)
 
 
 @_intrinsic

@@ -91,6 +91,9 @@ class Expressions(Part):
                 return present(self.state, attributes.get(self.state, owner, node.attr), node.attr)
             case ast.Slice():
                 ends = (node.lower, node.upper, node.step)
+                if isinstance(node.step, ast.Constant):  # `np.r_[0:1:5j]` has an imaginary one
+                    first, last = (each and self.evaluate(each, frame) for each in ends[:2])
+                    return slice(first, last, node.step.value)
                 return slice(*(each and self.evaluate(each, frame) for each in ends))
             case ast.Tuple():
                 return tuple(self.spread(node.elts, frame))

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from operator import getitem
 
-import numpy as np
-
 from chad.lang import ir, limits
 from chad.lang.ir import Atom
 from chad.lang.python.values import classes, doubts, indexing, lists, result_types, trees, views
@@ -217,11 +215,6 @@ def get(state: ReaderState, owner: Object, key: Object) -> Object:
     """Return `owner[key]`."""
     if method := state.special_method(owner, "__getitem__"):
         return state.call(method, owner, key)
-    if owner is np.r_ or owner is np.c_:
-        pieces = key if isinstance(key, tuple) else (key,)
-        if owner is np.c_:
-            return state.call(np.column_stack, pieces)
-        return state.call(np.concatenate, tuple(state.call(np.atleast_1d, each) for each in pieces))
     if isinstance(owner, DictBox):
         entries, key = state.store.entries(owner), key_of(state, key)
         return (

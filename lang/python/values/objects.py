@@ -78,6 +78,7 @@ class Cell:
     defined_in: object = None  # the loop whose present iteration has overwritten it
     doubts: Doubts = frozenset()  # those of an array; see Note [Doubts]
     serial: int = field(default_factory=SERIALS.__next__)
+    order: str = ""  # "C" or "F", if we know how NumPy would lay the array out in memory
 
 
 @record

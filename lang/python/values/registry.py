@@ -12,6 +12,9 @@ Older versions of NumPy give no signature for their C functions. For those the m
 decides, so a model must list its positional parameters in the real order. A test checks that.
 
 A parameter that is annotated with a `Literal` accepts only the listed values.
+
+Some keywords, such as `out`, mean the same to many functions. Each of those has one *option*, which
+takes the argument and wraps the call of the model. The models need no parameter for it.
 """
 
 from __future__ import annotations
@@ -20,14 +23,16 @@ import inspect
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import BoundArguments, Parameter, Signature
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin
 
 import numpy as np
 
 from chad.lang.python.values.objects import Builtin, Object
-from chad.lang.python.values.state import ReaderState
+
+if TYPE_CHECKING:
+    from chad.lang.python.values.state import ReaderState
 
 Implementation = Callable[..., Object]
 _Implementation = TypeVar("_Implementation", bound=Implementation)
@@ -35,6 +40,7 @@ _Call = tuple[list[Object], dict[str, Object]]
 
 _OWNERS: dict[str, type] = {"list": list, "dict": dict, "array": np.ndarray}
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+_NO_VALUE = vars(np)["_NoValue"]  # NumPy's own code passes this on for an argument that is missing
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,11 @@ class Model:
             for each in self.signature.parameters.values()
         )
 
+    @property
+    def options(self) -> dict[str, Implementation]:
+        """The keywords that an option handles for this model. See Note [Signatures]."""
+        return OPTIONS.get(self.name, {})
+
     def _count(self, *kinds: object) -> int:
         return sum(each.kind in kinds for each in self.signature.parameters.values())
 
@@ -88,6 +99,14 @@ class Model:
         given, named = list(arguments), keywords
         if real := self._bound_to_real(state, given, named):
             given, named = self._translated(real, len(given))
+        named = {name: value for name, value in named.items() if value is not _NO_VALUE}
+        apply = partial(self._applied, state, given, named)
+        for name, handle in self.options.items():
+            if name in named:
+                apply = partial(handle, state, named.pop(name), apply)
+        return apply()
+
+    def _applied(self, state: ReaderState, given: list[Object], named: dict[str, Object]) -> Object:
         unknown = [name for name in named if name not in self.signature.parameters]
         if unknown and not self._count(Parameter.VAR_KEYWORD):
             advice = "assign the result instead" if unknown[0] == "out" else "leave it out"
@@ -110,7 +129,8 @@ class Model:
             return None
         # The signature of a C function is only documentation, and may lack some parameters.
         is_exact = inspect.isfunction(inspect.unwrap(self.real_function))
-        fits = self._count(Parameter.VAR_POSITIONAL) or len(given) <= self._count(*_POSITIONAL)
+        most = self._count(*_POSITIONAL) + len(self.options)
+        fits = self._count(Parameter.VAR_POSITIONAL) or len(given) <= most
         try:
             return self.real_signature.bind(*given, **named) if is_exact or fits else None
         except TypeError as fault:
@@ -157,6 +177,7 @@ def _signature_of_ufunc(function: np.ufunc) -> Signature:
     """Return the signature of a ufunc, which older versions of NumPy do not give."""
     inputs = [Parameter(f"x{k + 1}", Parameter.POSITIONAL_ONLY) for k in range(function.nin)]
     options: dict[str, Object] = {"casting": "same_kind", "order": "K", "dtype": None}
+    options["subok"] = True
     if function.signature is None:  # unlike `matmul`, it works on single elements
         options["where"] = True
     return Signature(
@@ -177,6 +198,9 @@ FUNCTIONS: dict[str, Object] = {}  # by dotted name
 METHODS: dict[tuple[type, str], Object] = {}
 # The attributes of an array, such as `shape`. Each takes the `ReaderState` and the array.
 PROPERTIES: dict[str, Callable[[ReaderState, Object], Object]] = {}
+OPTIONS: dict[str, dict[str, Implementation]] = {}  # by the name of a model, and then by keyword
+# Methods such as `__getitem__` of a library's own classes, such as that of `np.r_`.
+SPECIAL_METHODS: dict[tuple[type, str], Object] = {}
 
 
 def _enter(names: str, implementation: Implementation, is_written: bool) -> None:
@@ -214,5 +238,30 @@ def written(names: str) -> Callable[[_Implementation], _Implementation]:
     def register(function: _Implementation) -> _Implementation:
         _enter(names, function, is_written=True)
         return function
+
+    return register
+
+
+def option(keyword: str, names: str) -> Callable[[_Implementation], _Implementation]:
+    """Return a decorator that adds an option to these models. See Note [Signatures].
+
+    It takes the `ReaderState`, the argument, and a function that makes the call without it.
+    """
+
+    def register(handle: _Implementation) -> _Implementation:
+        for name in names.split():
+            OPTIONS.setdefault(name, {})[keyword] = handle
+        return handle
+
+    return register
+
+
+def special(name: str, *kinds: type) -> Callable[[_Implementation], _Implementation]:
+    """Return a decorator that adds a special method, which takes the `ReaderState` first."""
+
+    def register(implementation: _Implementation) -> _Implementation:
+        for kind in kinds:
+            SPECIAL_METHODS[kind, name] = Builtin(name, implementation)
+        return implementation
 
     return register

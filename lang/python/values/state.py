@@ -42,6 +42,7 @@ from chad.lang.python.values.objects import (
     number,
     whole_axes,
 )
+from chad.lang.python.values.registry import SPECIAL_METHODS
 from chad.lang.python.values.scopes import Closure
 from chad.lang.python.values.store import Store
 
@@ -120,7 +121,7 @@ class ReaderState:
         """Return a method such as `__add__` if the user's class has one, and else None."""
         kind = value.kind if isinstance(value, Box) else type(value)
         if kind in (int, float, Number, Array, tuple, list) or not libraries.is_users(kind):
-            return None
+            return SPECIAL_METHODS.get((kind, name))
         found = self.member(kind, name)
         if isinstance(found, FunctionType):
             return found if libraries.is_users(found) and not classes.is_generated(found) else None

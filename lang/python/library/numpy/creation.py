@@ -11,7 +11,7 @@ import numpy as np
 from chad.lang import ir
 from chad.lang.arrays import notation
 from chad.lang.ir import BOOL, F64, I64, ONE, ZERO
-from chad.lang.python.library import axes, intrinsics
+from chad.lang.python.library import axes, intrinsics, layouts
 from chad.lang.python.library.arrays import atom_of, copied, dtype_from, is_array, linked, view_of
 from chad.lang.python.library.numpy.ndarray import dtype_of, shape_tuple
 from chad.lang.python.values import containers, operators, views
@@ -22,16 +22,43 @@ from chad.lang.python.values.state import ReaderState
 # From existing data
 
 
-@builtin("numpy.copy array:copy")
-def _copy(state: ReaderState, a: Object, /) -> Object:
-    return copied(state, a)
+@builtin("numpy.copy")
+def _copy(state: ReaderState, a: Object, /, order: Object = "K") -> Object:
+    return layouts.laid_out(state, copied(state, a), layouts.checked(state, order), a)
+
+
+@builtin("array:copy")
+def _copy_method(state: ReaderState, a: Object, /, order: Object = "C") -> Object:
+    return _copy(state, a, layouts.checked(state, order, "C"))
 
 
 @builtin("numpy.asarray numpy.asanyarray")
-def asarray(state: ReaderState, a: Object, /, dtype: Object = None) -> Object:
-    """Return `a` itself if it is an array of this dtype, and else a new array."""
-    keeps = is_array(a) and dtype_from(state, dtype, state.dtype(a)) is state.dtype(a)
-    return a if keeps else copied(state, a, dtype)
+def asarray(
+    state: ReaderState,
+    a: Object,
+    /,
+    dtype: Object = None,
+    order: Object = None,
+    *,
+    copy: Object = None,
+) -> Object:
+    """Return `a` itself if it is an array of this dtype and order, and else a new array."""
+    order = layouts.checked(state, order)
+    must_copy = copy is not None and state.known(copy, "`copy`")
+    must_share = copy is not None and not must_copy
+    if must_copy or not is_array(a) or dtype_from(state, dtype, state.dtype(a)) != state.dtype(a):
+        found = layouts.laid_out(state, copied(state, a, dtype), order, a)
+        if must_share and not atom_of(state, found).shape:
+            state.fail("`copy=False` is not supported for a number; use `np.asarray`")
+        if must_share:
+            state.dead_end("this array cannot be made without a copy; use `np.asarray`", ValueError)
+        return found
+    if order in "AK" or order in layouts.orders_of(state, a):
+        return a
+    if must_share:
+        state.fail("whether this needs a copy depends on the layout in memory; use `copy=None`")
+    # NumPy copies the array unless it has this layout already, and we cannot tell which.
+    return linked(state, layouts.laid_out(state, copied(state, a), order), a)
 
 
 @builtin("numpy.array")
@@ -42,29 +69,68 @@ def _array(
     dtype: Object = None,
     *,
     copy: Object = True,
+    order: Object = "K",
     ndmin: Object = 0,
 ) -> Object:
-    copies = copy is not None and state.known(copy, "`copy`")
-    found = copied(state, a, dtype) if copies else asarray(state, a, dtype)
-    if copy is not None and not copies and found is not a:
-        if not atom_of(state, found).shape:
-            state.fail("`copy=False` is not supported for a number; use `np.asarray`")
-        state.dead_end("this array cannot be made without a copy; use `np.asarray`", ValueError)
+    found = asarray(state, a, dtype, order, copy=copy)
     missing = state.known(ndmin, "`ndmin`") - len(view_of(state, found).shape) if ndmin else 0
     return containers.get(state, view_of(state, found), (None,) * missing) if missing > 0 else found
 
 
-@builtin("numpy.ascontiguousarray")
-def _contiguous(state: ReaderState, a: Object, /, dtype: Object = None) -> Object:
+def _contiguous(order: str, state: ReaderState, a: Object, /, dtype: Object = None) -> Object:
     """Return a copy that may be an alias: NumPy decides by the memory layout, which is unknown."""
-    return linked(state, _array(state, a, dtype, ndmin=1), a)
+    return linked(state, _array(state, a, dtype, order=order, ndmin=1), a)
+
+
+define("numpy.ascontiguousarray", partial(_contiguous, "C"))
+define("numpy.asfortranarray", partial(_contiguous, "F"))
+
+
+@written("numpy.asarray_chkfinite")
+def _asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    a = np.asarray(a, dtype, order)
+    if intrinsics.holds_anywhere(~np.isfinite(a)):
+        raise ValueError("this array must not contain infinities or NaN")
+    return a
+
+
+_REQUIREMENTS = {
+    **dict.fromkeys(("C", "C_CONTIGUOUS", "CONTIGUOUS"), "C"),
+    **dict.fromkeys(("F", "F_CONTIGUOUS", "FORTRAN"), "F"),
+    **{each: each[0] for each in ("A", "ALIGNED", "W", "WRITEABLE", "O", "OWNDATA")},
+    **dict.fromkeys(("E", "ENSUREARRAY"), "E"),
+}
+
+
+@builtin("numpy.require")
+def _require(
+    state: ReaderState, a: Object, dtype: Object = None, requirements: Object = None
+) -> Object:
+    given = () if requirements is None else containers.iterated(state, requirements)
+    wanted = set()
+    for each in containers.unrolled(state, given, "the number of requirements"):
+        if not isinstance(each, str) or each.upper() not in _REQUIREMENTS:
+            state.fail("a requirement must be one of NumPy's flags, such as 'C' or 'W'", KeyError)
+        wanted.add(_REQUIREMENTS[each.upper()])
+    if {"C", "F"} <= wanted:
+        state.dead_end("an array cannot be required in both orders", ValueError)
+    found = asarray(state, a, dtype, next((each for each in "CF" if each in wanted), "K"))
+    # NumPy copies an array that lacks one of these flags, and we do not know them.
+    return linked(state, copied(state, found), found) if wanted & {"W", "O"} else found
 
 
 @written("numpy.fromiter")
-def _fromiter(items: Any, /, dtype: Any) -> Any:
-    found = np.array(list(items), float if dtype is None else dtype)
+def _fromiter(items: Any, /, dtype: Any, count: Any = -1) -> Any:
+    if count >= 0 and not isinstance(items, (list, tuple, range, np.ndarray)):
+        items = list(items)
+        if len(items) > count:
+            raise NotImplementedError("`fromiter` must use up its iterator; make it a `list`")
+    items = list(items) if count < 0 else list(items)[:count]
+    found = np.array(items, float if dtype is None else dtype)
     if found.ndim != 1:  # NumPy raises too, except that for bools it takes each item's truth
         raise NotImplementedError("the items for `fromiter` must be numbers")
+    if len(found) < count:
+        raise ValueError("`fromiter` has fewer items than its `count`")
     return found
 
 
@@ -72,7 +138,16 @@ def _fromiter(items: Any, /, dtype: Any) -> Any:
 
 
 @builtin("numpy.full")
-def _full(state: ReaderState, shape: Object, fill_value: Object, dtype: Object = None) -> Object:
+def _full(
+    state: ReaderState, shape: Object, fill_value: Object, dtype: Object = None, order: Object = "C"
+) -> Object:
+    order = layouts.checked(state, order, "C", "CF")
+    return layouts.laid_out(state, _repeated(state, shape, fill_value, dtype), order)
+
+
+def _repeated(
+    state: ReaderState, shape: Object, fill_value: Object, dtype: Object = None
+) -> Object:
     builder, sizes = state.builder, axes.shape_of(state, shape)
     value = atom_of(state, copied(state, fill_value, dtype))
     if not value.shape:
@@ -85,22 +160,47 @@ def _full(state: ReaderState, shape: Object, fill_value: Object, dtype: Object =
             )
         )
     state.same_size(value.shape[0], ONE, "the value to fill with has more axes than the array")
-    return _full(state, shape, views.picked(state, state.new_array(value), [ZERO]))
+    return _repeated(state, shape, views.picked(state, state.new_array(value), [ZERO]))
 
 
 @builtin("numpy.full_like")
-def _full_like(state: ReaderState, a: Object, fill_value: Object, dtype: Object = None) -> Object:
-    return _full(
-        state, shape_tuple(state, a), fill_value, dtype_of(state, a) if dtype is None else dtype
-    )
+def _full_like(
+    state: ReaderState,
+    a: Object,
+    fill_value: Object,
+    dtype: Object = None,
+    order: Object = "K",
+    *,
+    shape: Object = None,
+) -> Object:
+    sizes, order = shape_tuple(state, a) if shape is None else shape, layouts.checked(state, order)
+    made = _repeated(state, sizes, fill_value, dtype_of(state, a) if dtype is None else dtype)
+    return layouts.laid_out(state, made, order, a) if shape is None or order in "CF" else made
 
 
-def _filled(value: float, state: ReaderState, shape: Object, dtype: Object = None) -> Object:
-    return _full(state, shape, value, dtype)
+def _filled(
+    value: float, state: ReaderState, shape: Object, dtype: Object = None, order: Object = "C"
+) -> Object:
+    return _full(state, shape, value, dtype, order)
 
 
-def _filled_like(value: float, state: ReaderState, a: Object, dtype: Object = None) -> Object:
-    return _full_like(state, a, value, dtype)
+def _filled_like(
+    value: float,
+    state: ReaderState,
+    a: Object,
+    dtype: Object = None,
+    order: Object = "K",
+    *,
+    shape: Object = None,
+) -> Object:
+    return _full_like(state, a, value, dtype, order, shape=shape)
+
+
+@builtin("numpy.ndarray")
+def _ndarray(
+    state: ReaderState, shape: Object, dtype: Object = None, *, order: Object = None
+) -> Object:
+    return _full(state, shape, 0.0, dtype, "F" if layouts.checked(state, order) == "F" else "C")
 
 
 for _name, _value in (("zeros", 0.0), ("empty", 0.0), ("ones", 1.0)):
@@ -112,10 +212,11 @@ for _name, _value in (("zeros", 0.0), ("empty", 0.0), ("ones", 1.0)):
 
 
 @written("numpy.eye")
-def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C") -> Any:
     rows = np.arange(intrinsics.size(N, "a size"))
     columns = rows if M is None else np.arange(intrinsics.size(M, "a size"))
-    return (rows[:, None] + intrinsics.integer(k, "`k`") == columns).astype(dtype)
+    ones = rows[:, None] + intrinsics.integer(k, "`k`") == columns
+    return np.full(ones.shape, ones, float if dtype is None else dtype, order)
 
 
 @written("numpy.identity")
@@ -139,6 +240,16 @@ def on_or_below(rows: Any, columns: Any, k: Any) -> Any:
     """Return a matrix of bools that is true on and below its `k`th diagonal."""
     rows, columns = intrinsics.integer(rows, "a size"), intrinsics.integer(columns, "a size")
     return np.arange(rows)[:, None] + intrinsics.integer(k, "`k`") >= np.arange(columns)
+
+
+@written("numpy.tri")
+def _tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+    return on_or_below(N, N if M is None else M, k).astype(dtype)
+
+
+@written("numpy.diagflat")
+def _diagflat(v: Any, k: Any = 0) -> Any:
+    return np.diag(np.ravel(v), k)
 
 
 def _lower_mask(m: Any, k: Any) -> Any:
@@ -207,25 +318,60 @@ def _arange(
 
 @written("numpy.linspace")
 def _linspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, *, dtype: Any = None
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: Any = 0,
 ) -> Any:
     num, kind = intrinsics.size(num, "`num`"), intrinsics.common_dtype(start, stop, 1.0)
     start, stop = np.asarray(start, kind), np.asarray(stop, kind)
-    span = stop - start
+    span, gaps = stop - start, num - 1 if endpoint else num
     steps = np.arange(num)[(slice(None),) + (None,) * span.ndim]
-    spaced = start + steps.astype(kind) * (span / max(num - 1 if endpoint else num, 1))
+    spaced = start + steps.astype(kind) * (span / max(gaps, 1))
     if endpoint:
         spaced = np.where((steps == num - 1) & (steps > 0), stop, spaced)
-    if dtype is None:
-        return spaced
-    return (np.floor(spaced) if np.zeros((), dtype).dtype.kind == "i" else spaced).astype(dtype)
+    if dtype is not None:
+        is_whole = np.zeros((), dtype).dtype.kind == "i"
+        spaced = (np.floor(spaced) if is_whole else spaced).astype(dtype)
+    spaced = np.moveaxis(spaced, 0, axis)
+    if retstep and gaps < 1:
+        raise NotImplementedError("`retstep` needs enough points to have a step")
+    return (spaced, span / gaps) if retstep else spaced
 
 
 @written("numpy.logspace")
-def _logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
+def _logspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    base: Any = 10.0,
+    dtype: Any = None,
+    axis: Any = 0,
+) -> Any:
     if np.ndim(base):
         raise NotImplementedError("`logspace` takes one base; use `base ** np.linspace(...)`")
-    return np.power(base, np.linspace(start, stop, num, endpoint))
+    return np.asarray(np.power(base, np.linspace(start, stop, num, endpoint, axis=axis)), dtype)
+
+
+@written("numpy.geomspace")
+def _geomspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None, axis: Any = 0
+) -> Any:
+    start, stop = np.asarray(start, float), np.asarray(stop, float)
+    if intrinsics.holds_anywhere(start == 0) or intrinsics.holds_anywhere(stop == 0):
+        raise ValueError("`geomspace` cannot start or stop at zero")
+    if dtype is not None and np.zeros((), dtype).dtype.kind != "f":
+        raise NotImplementedError("whole numbers from `geomspace` depend on rounding; use floats")
+    sign = np.sign(start)
+    found = sign * np.logspace(np.log10(start / sign), np.log10(stop / sign), num, endpoint)
+    steps = on_axis(np.arange(len(found)), 0, found.ndim)
+    if endpoint:
+        found = np.where(steps == len(found) - 1, stop / sign * sign, found)
+    return np.asarray(np.moveaxis(np.where(steps == 0, start, found), 0, axis), dtype)
 
 
 def on_axis(vector: Any, axis: Any, rank: Any) -> Any:
@@ -234,11 +380,15 @@ def on_axis(vector: Any, axis: Any, rank: Any) -> Any:
 
 
 @written("numpy.meshgrid")
-def _meshgrid(*xi: Any, indexing: Literal["xy", "ij"] = "xy") -> Any:
-    shape = tuple([np.size(each) for each in xi])
-    grids = [
-        np.broadcast_to(on_axis(np.ravel(each), k, len(xi)), shape).copy()
-        for k, each in enumerate(xi)
-    ]
-    swapped = indexing == "xy" and len(xi) > 1
-    return tuple([np.swapaxes(each, 0, 1) if swapped else each for each in grids])
+def _meshgrid(
+    *xi: Any, copy: bool = True, sparse: bool = False, indexing: Literal["xy", "ij"] = "xy"
+) -> Any:
+    grids = [on_axis(np.reshape(each, -1), k, len(xi)) for k, each in enumerate(xi)]
+    if indexing == "xy" and len(xi) > 1:
+        grids = [np.swapaxes(each, 0, 1) for each in grids]
+    if not copy:
+        if sparse:  # the versions of NumPy differ in whether they give a list
+            raise NotImplementedError("`sparse=True` is not supported with `copy=False`")
+        return np.broadcast_arrays(*grids)
+    shape = np.broadcast_shapes(*[each.shape for each in grids])
+    return tuple([(each if sparse else np.broadcast_to(each, shape)).copy() for each in grids])

@@ -1,7 +1,8 @@
-"""Models of `np.diff`, `np.gradient` and `np.trapezoid`."""
+"""Models of NumPy's functions of neighbouring elements, such as `np.diff` and `np.trapezoid`."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -31,27 +32,53 @@ def _as_end(end: Any, a: Any, axis: Any) -> Any:
     return np.moveaxis(end, axis, 0) if np.ndim(end) else np.full((1, *a.shape[1:]), end)
 
 
+@written("numpy.ediff1d")
+def _ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    flat = np.ravel(ary)
+    pieces = [to_begin, flat[1:] - flat[:-1], to_end]
+    return np.concatenate([np.ravel(each) for each in pieces if each is not None], dtype=flat.dtype)
+
+
+@written("numpy.unwrap")
+def _unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * math.pi) -> Any:
+    if np.ndim(period) or np.ndim(0 if discont is None else discont):
+        raise NotImplementedError("`period` and `discont` must be numbers")
+    jumps = np.moveaxis(np.diff(p, axis=axis), axis, 0)
+    kind = intrinsics.common_dtype(jumps, period)
+    if kind.kind != "f":
+        raise NotImplementedError("`unwrap` needs floats, or a period that is a float")
+    half = period / 2
+    short = (jumps + half) % period - half
+    short = np.where((short == -half) & (jumps > 0), half, short)
+    is_small = np.abs(jumps) < (half if discont is None else discont)
+    rows = np.moveaxis(np.array(p, kind), axis, 0)
+    rows[1:] += np.cumsum(np.where(is_small, 0, short - jumps), 0)
+    return np.moveaxis(rows, 0, axis)
+
+
 @written("numpy.gradient")
-def _gradient(f: Any, *varargs: Any, axis: Any = None) -> Any:
-    f = np.asarray(f)
+def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+    f, order = np.asarray(f), intrinsics.known(edge_order, "`edge_order`")
+    if order not in (1, 2):
+        raise NotImplementedError("`edge_order` must be 1 or 2")
     chosen = intrinsics.counted(f.ndim) if axis is None else intrinsics.axes(axis, f.ndim)
     if len(varargs) == 0 or (len(varargs) == 1 and np.ndim(varargs[0]) == 0):
         varargs = (varargs or (1.0,)) * len(chosen)
     if len(varargs) != len(chosen) or f.dtype == np.bool_:
         raise TypeError("`gradient` takes numbers, and one spacing or one for each axis")
     found = [
-        np.moveaxis(_slopes(np.moveaxis(intrinsics.floats(f), k, -1), spacing), -1, k)
+        np.moveaxis(_slopes(np.moveaxis(intrinsics.floats(f), k, -1), spacing, order), -1, k)
         for k, spacing in zip(chosen, varargs, strict=True)
     ]
     return found[0] if len(found) == 1 else tuple(found)
 
 
-def _slopes(f: Any, spacing: Any) -> Any:
+def _slopes(f: Any, spacing: Any, order: Any) -> Any:
     """Return central differences along the last axis, with one-sided ones at its ends."""
     if np.ndim(spacing) and np.shape(spacing) != f.shape[-1:]:
         raise ValueError("the coordinates for `gradient` must be a vector as long as their axis")
-    if f.shape[-1] < 2:
-        raise ValueError("`gradient` needs two points or more along each axis")
+    if f.shape[-1] <= order:
+        raise ValueError("`gradient` needs more points along each axis than its `edge_order`")
     across = f[..., 2:] - f[..., :-2]
     if np.ndim(spacing) == 0:
         first, last, inner = spacing, spacing, across / (2.0 * spacing)
@@ -67,8 +94,22 @@ def _slopes(f: Any, spacing: Any) -> Any:
         is_even = np.all(steps == first)
         inner = np.where(is_even & ~np.isfinite(inner), across / (2.0 * first), inner)
     head, tail = (f[..., 1] - f[..., 0]) / first, (f[..., -1] - f[..., -2]) / last
+    if order == 2:
+        second, next_to_last = (steps[1], steps[-2]) if np.ndim(spacing) else (first, last)
+        head = _at_edge(f, 1.0 * first, 1.0 * second)
+        tail = _at_edge(f[..., ::-1], -1.0 * last, -1.0 * next_to_last)
     pieces = (np.expand_dims(head, -1), inner, np.expand_dims(tail, -1))
     return np.concatenate(pieces, -1).astype(f.dtype)
+
+
+def _at_edge(f: Any, near: Any, far: Any) -> Any:
+    """Return the slope at the first point of the parabola through three, given their steps."""
+    both = near + far
+    return (
+        -(near + both) / near / both * f[..., 0]
+        + both / near / far * f[..., 1]
+        - near / far / both * f[..., 2]
+    )
 
 
 @written("numpy.trapezoid")

@@ -11,6 +11,7 @@ from chad.lang.python.library import intrinsics
 from chad.lang.python.library.arrays import atom_of
 from chad.lang.python.library.axes import one_axis
 from chad.lang.python.library.numpy import reshaping
+from chad.lang.python.library.ufuncs import Casting
 from chad.lang.python.values import containers, lists, numbers
 from chad.lang.python.values.objects import Object
 from chad.lang.python.values.registry import builtin, written
@@ -26,8 +27,27 @@ def _pieces(arrays: Any) -> Any:
     return arrays
 
 
+def _converted(arrays: Any, dtype: Any, casting: Any) -> Any:
+    """Return the arrays to join in the dtype of the result, if the rule `casting` allows it."""
+    for each in _pieces(arrays):
+        if isinstance(each, (int, float)):  # the versions of NumPy differ in whether it adapts
+            raise NotImplementedError("with `dtype` or `casting`, only arrays can be joined")
+    kind = intrinsics.common_dtype(*arrays) if dtype is None else dtype
+    return [intrinsics.cast_by_rule(each, kind, casting) for each in arrays]
+
+
 @builtin("numpy.concatenate")
-def _concatenate(state: ReaderState, arrays: Object, /, axis: Object = 0) -> Object:
+def _concatenate(
+    state: ReaderState,
+    arrays: Object,
+    /,
+    axis: Object = 0,
+    *,
+    dtype: Object = None,
+    casting: Casting = "same_kind",
+) -> Object:
+    if dtype is not None or casting in ("no", "equiv"):
+        arrays = state.call(_converted, arrays, dtype, casting)
     content = containers.iterated(state, state.call(_pieces, arrays))
     if not isinstance(content, tuple):
         return state.call(_concatenate_stacked, state.wrap(atom_of(state, content)), axis)
@@ -54,20 +74,36 @@ def _concatenate_stacked(stacked: Any, axis: Any) -> Any:
 
 
 @written("numpy.stack")
-def _stack(arrays: Any, axis: Any = 0) -> Any:
+def _stack(arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: Casting = "same_kind") -> Any:
+    if dtype is not None or casting in ("no", "equiv"):
+        arrays = _converted([np.asarray(each) for each in _pieces(arrays)], dtype, casting)
     stacked = np.array(_pieces(arrays))
     return np.moveaxis(stacked, 0, intrinsics.axis(axis, stacked.ndim))
 
 
+@written("numpy.unstack")
+def _unstack(x: Any, /, *, axis: Any = 0) -> Any:
+    if not isinstance(x, np.ndarray):
+        raise NotImplementedError("`unstack` takes an array with at least one axis")
+    rows = np.moveaxis(x, intrinsics.axis(axis, x.ndim), 0)
+    return tuple([rows[k] for k in intrinsics.counted(len(rows))])
+
+
 @written("numpy.vstack")
-def _vstack(arrays: Any, /) -> Any:
-    return np.concatenate([np.atleast_2d(each) for each in _pieces(arrays)])
+def _vstack(arrays: Any, /, *, dtype: Any = None, casting: Casting = "same_kind") -> Any:
+    pieces = [np.atleast_2d(each) for each in _pieces(arrays)]
+    return np.concatenate(pieces, dtype=dtype, casting=casting)
 
 
 @written("numpy.hstack")
-def _hstack(arrays: Any, /) -> Any:
+def _hstack(arrays: Any, /, *, dtype: Any = None, casting: Casting = "same_kind") -> Any:
     pieces = [np.atleast_1d(each) for each in _pieces(arrays)]
-    return np.concatenate(pieces, int(pieces[0].ndim > 1))
+    return np.concatenate(pieces, int(pieces[0].ndim > 1), dtype=dtype, casting=casting)
+
+
+@written("numpy.dstack")
+def _dstack(arrays: Any, /) -> Any:
+    return np.concatenate([np.atleast_3d(each) for each in _pieces(arrays)], 2)
 
 
 @written("numpy.column_stack")
@@ -111,30 +147,77 @@ def _joined_blocks(arrays: Any, depth: Any, rank: Any) -> Any:
 
 @written("numpy.split")
 def _split(a: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
-    axis = intrinsics.axis(axis, np.ndim(a))
-    if axis and not isinstance(a, np.ndarray):
-        raise NotImplementedError("`split` cuts a list only along its first axis; use `np.array`")
-    a, cuts = np.moveaxis(a, axis, 0), indices_or_sections
+    size, cuts = np.size(a, axis), indices_or_sections
     if not np.ndim(cuts):
         if cuts == 0:
             raise ZeroDivisionError("`split` cannot divide an array into 0 parts")
-        if len(a) % cuts or cuts < 0:
+        if size % cuts or cuts < 0:
             raise ValueError("`split` does not give equal parts")
-        cuts = [k * (len(a) // cuts) for k in intrinsics.counted(cuts)[1:]]
+        cuts = [k * (size // cuts) for k in intrinsics.counted(cuts)[1:]]
+    return np.array_split(a, cuts, axis)
+
+
+@written("numpy.array_split")
+def _array_split(a: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    axis = intrinsics.axis(axis, np.ndim(a))
+    if axis and not isinstance(a, np.ndarray):
+        raise NotImplementedError("a list can be split only along its first axis; use `np.array`")
+    a, cuts = np.moveaxis(a, axis, 0), indices_or_sections
+    if not np.ndim(cuts):
+        if cuts <= 0:
+            raise ValueError("an array must be split into at least one part")
+        cuts = [k * (len(a) // cuts) + min(k, len(a) % cuts) for k in intrinsics.counted(cuts)[1:]]
     ends = (None, *cuts, None)
     return [
         np.moveaxis(a[ends[k] : ends[k + 1]], 0, axis) for k in intrinsics.counted(len(ends) - 1)
     ]
 
 
+@written("numpy.hsplit")
+def _hsplit(a: Any, indices_or_sections: Any) -> Any:
+    return _split_from_rank(1, a, indices_or_sections, int(np.ndim(a) > 1))
+
+
+@written("numpy.vsplit")
+def _vsplit(a: Any, indices_or_sections: Any) -> Any:
+    return _split_from_rank(2, a, indices_or_sections, 0)
+
+
+@written("numpy.dsplit")
+def _dsplit(a: Any, indices_or_sections: Any) -> Any:
+    return _split_from_rank(3, a, indices_or_sections, 2)
+
+
+def _split_from_rank(least: Any, a: Any, cuts: Any, axis: Any) -> Any:
+    if np.ndim(a) < least:
+        raise ValueError("this array has too few axes to be split in this direction")
+    return np.split(a, cuts, axis)
+
+
 @written("numpy.insert")
-def _insert(arr: Any, obj: Any, values: Any) -> Any:
-    flat, at = np.ravel(arr), intrinsics.integer(obj, "the position of `insert`")
-    if isinstance(obj, bool) or np.ndim(values) > 1:
-        raise NotImplementedError("`insert` takes an integer, and a number or a vector")
-    if not -len(flat) <= at <= len(flat):
-        raise IndexError("the position of `insert` is out of bounds")
-    return np.concatenate((flat[:at], np.array(values, flat.dtype, ndmin=1), flat[at:]))
+def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    a = np.ravel(arr) if axis is None else np.asarray(arr)
+    axis = 0 if axis is None else intrinsics.axis(axis, a.ndim)
+    rows = np.moveaxis(a, axis, 0)
+    at = np.arange(len(rows))[obj] if isinstance(obj, slice) else intrinsics.indices(obj)
+    if at.dtype.kind != "i" or at.ndim > 1:
+        raise NotImplementedError("the positions of `insert` must be integers or a slice")
+    is_single = at.ndim == 0 or intrinsics.has_one_row(at)
+    if intrinsics.holds_anywhere((at < -len(rows)) | (at > len(rows))):
+        if is_single:
+            raise IndexError("the position of `insert` is out of bounds")
+        raise NotImplementedError("a position of `insert` is out of bounds")
+    values = np.array(values, a.dtype, ndmin=a.ndim)
+    if values.ndim > a.ndim:
+        raise NotImplementedError("the values to insert have more axes than the array")
+    if at.ndim:  # for one position, the values' first axis is already the one to insert along
+        values = np.moveaxis(values, axis, 0)
+    added = np.broadcast_to(values, (len(values) if is_single else len(at), *rows.shape[1:]))
+    if is_single:
+        place = at.item()
+        return np.moveaxis(np.concatenate((rows[:place], added, rows[place:])), 0, axis)
+    places = np.concatenate((np.where(at < 0, at + len(rows), at), np.arange(len(rows))))
+    return np.moveaxis(np.concatenate((added, rows))[np.argsort(places, kind="stable")], 0, axis)
 
 
 @written("numpy.delete")

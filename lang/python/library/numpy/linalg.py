@@ -87,6 +87,58 @@ def _extreme(sizes: Any, largest: bool, axes: Any, keepdims: bool) -> Any:
     return np.max(sizes, axes, keepdims=keepdims)
 
 
+@written("numpy.linalg.vector_norm")
+def _norm_of_vectors(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    x = intrinsics.floats(x)
+    if axis is None and x.ndim == 0:
+        return _vector_norm(np.ravel(x), ord, (0,), False)
+    return _vector_norm(x, ord, intrinsics.axes_to_reduce(axis, x.ndim), keepdims)
+
+
+@written("numpy.linalg.matrix_norm")
+def _matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+    return np.linalg.norm(x, ord, (-2, -1), keepdims)
+
+
+@written("numpy.linalg.outer")
+def _outer(x1: Any, x2: Any, /) -> Any:
+    if np.ndim(x1) != 1 or np.ndim(x2) != 1:
+        raise ValueError("`np.linalg.outer` needs two vectors")
+    return np.outer(x1, x2)
+
+
+@written("numpy.linalg.cross")
+def _cross(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
+    if np.shape(x1)[axis] != 3 or np.shape(x2)[axis] != 3:
+        raise ValueError("`cross` needs vectors of 3")
+    return np.cross(x1, x2, axis=axis)
+
+
+@written("numpy.linalg.trace")
+def _trace(x: Any, /, *, offset: Any = 0, dtype: Any = None) -> Any:
+    return np.trace(x, offset, -2, -1, dtype)
+
+
+@written("numpy.linalg.diagonal")
+def _diagonal(x: Any, /, *, offset: Any = 0) -> Any:
+    return np.diagonal(x, offset, -2, -1)
+
+
+@written("numpy.linalg.matmul")
+def _matmul(x1: Any, x2: Any, /) -> Any:
+    return np.matmul(x1, x2)
+
+
+@written("numpy.linalg.vecdot")
+def _vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
+    return np.vecdot(x1, x2, axis=axis)
+
+
+@written("numpy.linalg.tensordot")
+def _tensordot(x1: Any, x2: Any, /, *, axes: Any = 2) -> Any:
+    return np.tensordot(x1, x2, axes)
+
+
 class SlogdetResult(NamedTuple):
     """The named tuple that `np.linalg.slogdet` returns."""
 

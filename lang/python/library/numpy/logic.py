@@ -31,11 +31,13 @@ def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: boo
 
 
 @written("numpy.array_equal")
-def _array_equal(a: Any, b: Any, /) -> Any:
+def _array_equal(a: Any, b: Any, /, equal_nan: bool = False) -> Any:
     if np.ndim(a) != np.ndim(b):
         return False
     steps = np.arange(min(np.size(a), np.size(b)))
-    return np.shape(a) == np.shape(b) and bool(np.all(np.take(a, steps) == np.take(b, steps)))
+    own, other = np.take(a, steps), np.take(b, steps)
+    same = (own == other) | ((own != own) & (other != other) & bool(equal_nan))
+    return np.shape(a) == np.shape(b) and bool(np.all(same))
 
 
 @ufunc("numpy.isfinite")
@@ -66,3 +68,39 @@ def _logical_or(a: Any, b: Any) -> Any:
 @ufunc("numpy.logical_xor")
 def _logical_xor(a: Any, b: Any) -> Any:
     return np.asarray(a, bool) != np.asarray(b, bool)
+
+
+@written("numpy.isposinf")
+def _isposinf(x: Any) -> Any:
+    return np.equal(x, math.inf)
+
+
+@written("numpy.isneginf")
+def _isneginf(x: Any) -> Any:
+    return np.equal(x, -math.inf)
+
+
+def _bools(x: Any) -> Any:
+    if np.asarray(x).dtype != np.bool_:
+        raise NotImplementedError("functions of the bits of integers are not supported")
+    return x
+
+
+@ufunc("numpy.bitwise_and")
+def _bitwise_and(a: Any, b: Any) -> Any:
+    return np.logical_and(_bools(a), _bools(b))
+
+
+@ufunc("numpy.bitwise_or")
+def _bitwise_or(a: Any, b: Any) -> Any:
+    return np.logical_or(_bools(a), _bools(b))
+
+
+@ufunc("numpy.bitwise_xor")
+def _bitwise_xor(a: Any, b: Any) -> Any:
+    return np.logical_xor(_bools(a), _bools(b))
+
+
+@ufunc("numpy.invert")
+def _invert(x: Any) -> Any:
+    return np.logical_not(_bools(x))

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from chad.lang.python.library.ufuncs import delivered, primitive, ufunc
+from chad.lang.python.library import intrinsics
+from chad.lang.python.library.ufuncs import Casting, delivered, primitive, ufunc
 from chad.lang.python.values.objects import Object
 from chad.lang.python.values.registry import builtin, written
 from chad.lang.python.values.state import ReaderState
@@ -51,14 +52,27 @@ def _fmod(x: Any, y: Any) -> Any:
     return np.where((rest != 0) & (np.less(x, 0) != np.less(y, 0)), rest - y, rest)
 
 
-@ufunc("numpy.conj")
-def _conj(x: Any) -> Any:
+@ufunc("numpy.conj numpy.positive")
+def _same(x: Any) -> Any:
     return x
 
 
-@written("numpy.real array:conj")
-def _itself(x: Any, /) -> Any:
-    return np.array(x) if isinstance(x, (list, tuple)) else x
+@ufunc("numpy.divmod")
+def _divmod(x: Any, y: Any) -> Any:
+    return np.floor_divide(x, y), np.remainder(x, y)
+
+
+@ufunc("numpy.float_power")
+def _float_power(x: Any, y: Any) -> Any:
+    return np.power(x, y)
+
+
+@ufunc("numpy.logaddexp2")
+def _logaddexp2(x: Any, y: Any) -> Any:
+    """Subtract the larger operand first, since a change of base would round away their gap."""
+    top = intrinsics.stop_gradient(np.maximum(x, y))
+    shift, unit = np.where(np.isfinite(top), top, 0), math.log(2)
+    return shift + np.logaddexp((x - shift) * unit, (y - shift) * unit) / unit
 
 
 @ufunc("numpy.radians numpy.deg2rad")
@@ -149,6 +163,9 @@ def _clip(
     *,
     min: Object = ...,
     max: Object = ...,
+    where: Object = True,
+    dtype: Object = None,
+    casting: Casting = "same_kind",
 ) -> Object:
     """Accept both of NumPy's names for the bounds.
 
@@ -160,22 +177,47 @@ def _clip(
         state.dead_end("`clip` needs both `a_min` and `a_max`; give None for no bound", TypeError)
     elif min is not ... or max is not ...:
         state.dead_end("`clip` takes `a_min` and `a_max`, or `min` and `max`", ValueError)
-    return state.call(_clipped, a, a_min, a_max, out)
+    return state.call(_clipped, a, a_min, a_max, out, where=where, dtype=dtype, casting=casting)
 
 
 @written("array:clip")
-def _clipped(a: Any, /, min: Any = None, max: Any = None, out: Any = None) -> Any:
+def _clipped(
+    a: Any,
+    /,
+    min: Any = None,
+    max: Any = None,
+    out: Any = None,
+    *,
+    where: Any = True,
+    dtype: Any = None,
+    casting: Casting = "same_kind",
+) -> Any:
     found = np.array(a)
     if min is None and max is None and found.dtype == np.bool_:
         raise TypeError("`clip` of bools needs a bound")
-    if max is not None:  # promote all three to one dtype first, so that nothing rounds twice
+    if dtype is None and casting in ("no", "equiv"):
+        raise NotImplementedError("this `casting` of `clip` is not supported; leave it out")
+    if dtype is not None:
+        found = intrinsics.cast_by_rule(found, dtype, casting)
+        if found.dtype.kind != "f":
+            raise NotImplementedError("the `dtype` of `clip` must be float64 or float32")
+    elif max is not None:  # promote all three to one dtype first, so that nothing rounds twice
         found = np.where(True, found, max)
-    found = found if min is None else np.maximum(found, min)
-    return delivered(found if max is None else np.minimum(found, max), out)
+    found = found if min is None else np.maximum(found, min, dtype=dtype, casting=casting)
+    found = found if max is None else np.minimum(found, max, dtype=dtype, casting=casting)
+    return delivered(found, out, where, casting)
 
 
 @written("numpy.nan_to_num")
-def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def _nan_to_num(
+    x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    if not copy:
+        if not isinstance(x, np.ndarray):
+            raise NotImplementedError("`nan_to_num` works in place only on an array with axes")
+        if x.dtype.kind == "f":
+            x[...] = _nan_to_num(x, True, nan, posinf, neginf)
+        return x
     x = np.array(x)
     if x.dtype.kind != "f":
         return x

@@ -13,6 +13,7 @@ from chad.lang.arrays.values import Shape
 from chad.lang.ir import BOOL, Atom
 from chad.lang.python.library import intrinsics
 from chad.lang.python.library.arrays import atom_of, linked
+from chad.lang.python.library.ufuncs import Casting
 from chad.lang.python.values import numbers, operators
 from chad.lang.python.values.objects import Number, Object
 from chad.lang.python.values.registry import builtin, written
@@ -22,19 +23,81 @@ _OPERAND = r"[a-zA-Z ]*(\.\.\.[a-zA-Z ]*)?"
 
 
 @builtin("numpy.matmul")
-def _matmul(state: ReaderState, a: Object, b: Object, /) -> Object:
+def _matmul(
+    state: ReaderState,
+    a: Object,
+    b: Object,
+    /,
+    *,
+    dtype: Object = None,
+    casting: Casting = "same_kind",
+) -> Object:
+    a, b = _converted(state, (a, b), dtype, casting)
     return operators.matmul(state, state.numeric(a), state.numeric(b))
+
+
+def _converted(
+    state: ReaderState, operands: Sequence[Object], dtype: Object, casting: str
+) -> Sequence[Object]:
+    """Return the operands in the dtype of their product, if the rule `casting` allows it."""
+    if dtype is None and casting not in ("no", "equiv"):
+        return operands
+    if dtype is None:
+        dtype = numbers.promoted([Number(atom_of(state, each)) for each in operands])[0].numpy
+    return [state.call(intrinsics.cast_by_rule, each, dtype, casting) for each in operands]
+
+
+@written("numpy.vecdot")
+def _vecdot(
+    a: Any,
+    b: Any,
+    /,
+    *,
+    axis: Any = -1,
+    keepdims: bool = False,
+    dtype: Any = None,
+) -> Any:
+    if np.ndim(a) == 0 or np.ndim(b) == 0:
+        raise ValueError("`vecdot` needs arrays with at least one axis")
+    if not isinstance(keepdims, bool):
+        raise TypeError("`keepdims` must be True or False")
+    axis = intrinsics.known(axis, "`axis`")
+    rows, columns = np.moveaxis(a, axis, -1)[..., None, :], np.moveaxis(b, axis, -1)[..., None]
+    found = np.matmul(rows, columns, dtype=dtype)[..., 0, 0]
+    return np.expand_dims(found, axis) if keepdims else found
+
+
+@written("numpy.matvec")
+def _matvec(a: Any, b: Any, /, *, dtype: Any = None) -> Any:
+    if np.ndim(a) < 2 or np.ndim(b) < 1:
+        raise ValueError("`matvec` needs a matrix and a vector, or stacks of them")
+    return np.matmul(a, np.asarray(b)[..., None], dtype=dtype)[..., 0]
+
+
+@written("numpy.vecmat")
+def _vecmat(a: Any, b: Any, /, *, dtype: Any = None) -> Any:
+    if np.ndim(a) < 1 or np.ndim(b) < 2:
+        raise ValueError("`vecmat` needs a vector and a matrix, or stacks of them")
+    return np.matmul(np.asarray(a)[..., None, :], b, dtype=dtype)[..., 0, :]
 
 
 @builtin("numpy.einsum")
 def _einsum(
-    state: ReaderState, subscripts: Object, /, *operands: Object, optimize: Object = False
+    state: ReaderState,
+    subscripts: Object,
+    /,
+    *operands: Object,
+    optimize: Object = False,
+    dtype: Object = None,
+    casting: Casting = "safe",
 ) -> Object:
     if not isinstance(optimize, bool | str | None):
         state.fail("`optimize` of `einsum` must be a bool or a name; it makes no difference here")
-    given = [Number(atom_of(state, each)) for each in operands]
+    if (dtype is not None or casting in ("no", "equiv")) and (optimize or len(operands) < 2):
+        state.fail("`dtype` and `casting` of `einsum` need two operands, and no `optimize`")
+    given = [Number(atom_of(state, each)) for each in _converted(state, operands, dtype, casting)]
     inputs, output = _labels(state, subscripts, [len(each.atom.shape) for each in given])
-    builder, dtype, sizes = state.builder, numbers.promoted(given)[0], dict[str, Atom]()
+    builder, kind, sizes = state.builder, numbers.promoted(given)[0], dict[str, Atom]()
     for labels, each in zip(inputs, given, strict=True):
         for label, size in zip(labels, each.atom.shape, strict=True):
             first = each.atom.shape[labels.index(label)]
@@ -43,7 +106,7 @@ def _einsum(
                 0
             ]
     summed = [each for each in sizes if each not in output]
-    if dtype is BOOL:
+    if kind is BOOL:
         state.fail("`einsum` of bools is not supported; convert them with `.astype(int)`")
     if not set(output) <= sizes.keys() or len(set(output)) < len(output):
         state.dead_end(f"`einsum` cannot give `{output}` of these operands", ValueError)
@@ -58,7 +121,7 @@ def _einsum(
             for labels, each in zip(inputs, given, strict=True)
         )
         return builder.fold(
-            "product" if summed else "multiply", (builder.cast(each, dtype) for each in factors)
+            "product" if summed else "multiply", (builder.cast(each, kind) for each in factors)
         )
 
     def element(outer: Shape) -> Atom:
@@ -143,15 +206,23 @@ def _kron(a: Any, b: Any, /) -> Any:
 
 
 @written("numpy.cross")
-def _cross(a: Any, b: Any, /) -> Any:
-    a, b = np.asarray(a), np.asarray(b)
-    if not (a.ndim and b.ndim and 2 <= a.shape[-1] <= 3 and 2 <= b.shape[-1] <= 3):
+def _cross(
+    a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None
+) -> Any:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = (
+        np.moveaxis(a, intrinsics.axis(axisa, np.ndim(a)), -1),
+        np.moveaxis(b, intrinsics.axis(axisb, np.ndim(b)), -1),
+    )
+    if not (2 <= a.shape[-1] <= 3 and 2 <= b.shape[-1] <= 3):
         raise ValueError("`cross` needs vectors of 3")
     if a.shape[-1] == 2 or b.shape[-1] == 2:
         raise NotImplementedError("`cross` needs vectors of 3; pad those of 2 with a zero")
-    return a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]]
+    found = a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]]
+    return np.moveaxis(found, -1, intrinsics.axis(axisc, found.ndim))
 
 
 @written("numpy.trace array:trace")
-def _trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
-    return np.sum(np.diagonal(a, offset, axis1, axis2), -1)
+def _trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None) -> Any:
+    return np.sum(np.diagonal(a, offset, axis1, axis2), -1, dtype)

@@ -1,18 +1,14 @@
-"""Models of NumPy's functions that flip, roll, repeat and pad an array."""
+"""Models of NumPy's functions that flip, turn, roll and repeat an array."""
 
 from __future__ import annotations
 
-from typing import Any, Literal
+import math
+from typing import Any
 
 import numpy as np
 
 from chad.lang.python.library import intrinsics
 from chad.lang.python.values.registry import written
-
-_PadMode = Literal[
-    "constant", "edge", "wrap", "reflect", "symmetric",
-    "empty", "linear_ramp", "maximum", "mean", "median", "minimum",
-]  # fmt: skip
 
 
 @written("numpy.flip")
@@ -77,42 +73,21 @@ def _tile(a: Any, reps: Any) -> Any:
     return a
 
 
-@written("numpy.pad")
-def _pad(
-    array: Any, pad_width: Any, mode: _PadMode = "constant", *, constant_values: Any = None
-) -> Any:
-    if mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
-        raise NotImplementedError("this mode of `pad` is not supported; use `np.concatenate`")
-    if mode != "constant" and constant_values is not None:
-        raise ValueError("`constant_values` is only for the mode 'constant'")
-    if np.ndim(array) == 0 or np.asarray(pad_width).dtype.kind != "i":
-        raise TypeError("`pad` needs an array, and integers for its widths")
-    array = np.asarray(array)
-    widths = np.broadcast_to(pad_width, (array.ndim, 2))
-    fills = np.broadcast_to(0 if constant_values is None else constant_values, (array.ndim, 2))
-    for axis in intrinsics.counted(array.ndim):
-        before = intrinsics.size(widths[axis, 0], "the width of `pad`")
-        after = intrinsics.size(widths[axis, 1], "the width of `pad`")
-        array = np.moveaxis(array, axis, 0)
-        if mode == "constant":
-            head = np.full((before, *array.shape[1:]), fills[axis, 0].item(), array.dtype)
-            tail = np.full((after, *array.shape[1:]), fills[axis, 1].item(), array.dtype)
-            array = np.concatenate((head, array, tail))
-        else:
-            array = array[_padded_positions(len(array), before, after, mode)]
-        array = np.moveaxis(array, 0, axis)
-    return array
+@written("numpy.resize")
+def _resize(a: Any, new_shape: Any) -> Any:
+    given = tuple(new_shape) if np.ndim(new_shape) else (new_shape,)
+    shape = tuple([intrinsics.size(each, "a size") for each in given])
+    flat = np.ravel(a)
+    padded = np.append(flat, np.zeros(1, flat.dtype))  # an empty array gives zeros
+    return padded[np.arange(math.prod(shape)) % max(len(flat), 1)].reshape(shape)
 
 
-def _padded_positions(size: Any, before: Any, after: Any, mode: str) -> Any:
-    """Return the index into the original axis of each element of the padded axis."""
-    if size == 0 and before + after > 0:
-        raise ValueError("an empty axis can only be padded with a constant")
-    at = np.arange(before + size + after) - before
-    if mode == "edge":
-        return np.clip(at, 0, size - 1)
-    if mode == "wrap":
-        return at % max(size, 1)
-    repeats = int(mode == "symmetric")
-    period = max(2 * (size - 1 + repeats), 1)
-    return np.minimum(at % period, period - repeats - at % period)
+@written("numpy.rot90")
+def _rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
+    m, turns = np.asarray(m), intrinsics.known(k, "`k`") % 4
+    if len(axes) != 2:
+        raise ValueError("`rot90` turns in the plane of two axes")
+    first, second = intrinsics.axes(axes, m.ndim)
+    for _ in intrinsics.counted(turns):
+        m = np.swapaxes(np.flip(m, second), first, second)
+    return m

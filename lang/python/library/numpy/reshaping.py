@@ -11,6 +11,7 @@ import numpy as np
 from chad.lang import ir
 from chad.lang.arrays import notation
 from chad.lang.ir import ONE, ZERO
+from chad.lang.python.library import intrinsics, layouts
 from chad.lang.python.library.arrays import copied, is_array, linked, only_element, view_of
 from chad.lang.python.library.axes import chosen_axes, is_one, one_axis, several, shape_of
 from chad.lang.python.values import containers, lists, views
@@ -83,6 +84,24 @@ def _squeeze(state: ReaderState, a: Object, axis: Object = None) -> Object:
 
 
 @builtin("numpy.reshape")
+def _reshape_in_order(
+    state: ReaderState, a: Object, shape: Object, order: Object = "C", *, copy: Object = None
+) -> Object:
+    given = layouts.checked(state, order, "C", "CFA")
+    if (order := layouts.followed(state, a, given)) == "F" and given == "A":
+        state.fail("the order 'A' is not supported for this array; use 'C' or 'F'")
+    must_copy = copy is not None and state.known(copy, "`copy`")
+    if copy is not None and not must_copy and order not in layouts.orders_of(state, a):
+        state.fail("whether this needs a copy depends on the layout in memory; use `copy=None`")
+    if order == "C":
+        found = _reshape(state, a, shape)
+    else:
+        found = _transpose(
+            state, _reshape(state, _transpose(state, a), several(state, shape)[::-1])
+        )
+    return copied(state, found) if must_copy else found
+
+
 def _reshape(state: ReaderState, a: Object, shape: Object) -> Object:
     """Return a copy that may be an alias, as NumPy gives a view if it can. See Note [Aliases]."""
     builder, view = state.builder, view_of(state, a)
@@ -112,13 +131,23 @@ def _reshape(state: ReaderState, a: Object, shape: Object) -> Object:
 
 
 @builtin("array:reshape")
-def _reshape_method(state: ReaderState, a: Object, size: Object, /, *sizes: Object) -> Object:
-    return _reshape(state, a, (size, *sizes) if sizes else size)
+def _reshape_method(
+    state: ReaderState,
+    a: Object,
+    size: Object,
+    /,
+    *sizes: Object,
+    order: Object = "C",
+    copy: Object = None,
+) -> Object:
+    return _reshape_in_order(state, a, (size, *sizes) if sizes else size, order, copy=copy)
 
 
 @builtin("numpy.ravel array:ravel")
-def flattened(state: ReaderState, a: Object, /) -> Object:
+def flattened(state: ReaderState, a: Object, /, order: Object = "C") -> Object:
     """Return the elements of `a` as a vector, as `np.ravel` does."""
+    if layouts.followed(state, a, layouts.checked(state, order, "C")) == "F":
+        a = _transpose(state, a)
     if is_array(a) and len(a.shape) == 1 and a.axes:
         *fixed, last = a.axes
         if last.own == 0 and last.step is ONE and all(each.own is None for each in fixed):
@@ -127,8 +156,8 @@ def flattened(state: ReaderState, a: Object, /) -> Object:
 
 
 @builtin("array:flatten")
-def _flatten(state: ReaderState, a: Object, /) -> Object:
-    return copied(state, flattened(state, a))
+def _flatten(state: ReaderState, a: Object, /, order: Object = "C") -> Object:
+    return copied(state, flattened(state, a, order))
 
 
 @builtin("numpy.broadcast_to")
@@ -144,11 +173,38 @@ def _broadcast_to(state: ReaderState, a: Object, shape: Object) -> Object:
 PROPERTIES.update(T=_transpose, mT=lambda state, a: _moveaxis(state, a, -1, -2))
 
 
+@written("numpy.matrix_transpose numpy.linalg.matrix_transpose")
+def _matrix_transpose(x: Any, /) -> Any:
+    if np.ndim(x) < 2:
+        raise ValueError("`matrix_transpose` needs at least two axes")
+    return np.swapaxes(x, -1, -2)
+
+
+@written("numpy.rollaxis")
+def _rollaxis(a: Any, axis: Any, start: Any = 0) -> Any:
+    if not isinstance(a, np.ndarray):
+        raise NotImplementedError("`rollaxis` takes an array; use `np.moveaxis`")
+    axis, start = intrinsics.axis(axis, a.ndim), intrinsics.known(start, "`start`")
+    before = start if start == a.ndim else intrinsics.axis(start, a.ndim)
+    return np.moveaxis(a, axis, before - (axis < before))
+
+
 @written("numpy.atleast_1d")
-def _atleast_1d(a: Any, /) -> Any:
-    return np.asarray(a) if np.ndim(a) else np.expand_dims(a, 0)
+def _atleast_1d(*arys: Any) -> Any:
+    return _one_or_all([np.asarray(a) if np.ndim(a) else np.expand_dims(a, 0) for a in arys])
 
 
 @written("numpy.atleast_2d")
-def _atleast_2d(a: Any, /) -> Any:
-    return np.asarray(a) if np.ndim(a) > 1 else np.atleast_1d(a)[None]
+def _atleast_2d(*arys: Any) -> Any:
+    return _one_or_all([np.asarray(a) if np.ndim(a) > 1 else np.atleast_1d(a)[None] for a in arys])
+
+
+@written("numpy.atleast_3d")
+def _atleast_3d(*arys: Any) -> Any:
+    return _one_or_all(
+        [np.asarray(a) if np.ndim(a) > 2 else np.atleast_2d(a)[..., None] for a in arys]
+    )
+
+
+def _one_or_all(found: Any) -> Any:
+    return found[0] if len(found) == 1 else tuple(found)

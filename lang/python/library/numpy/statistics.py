@@ -1,47 +1,111 @@
-"""Models of NumPy's averages, variances, quantiles, correlations and `np.bincount`."""
+"""Models of NumPy's averages, variances, correlations and `np.bincount`."""
 
 from __future__ import annotations
 
+import inspect
 import math
 from typing import Any
 
 import numpy as np
 
 from chad.lang.python.library import intrinsics
-from chad.lang.python.values.registry import written
+from chad.lang.python.library.numpy.reductions import kept
+from chad.lang.python.values.objects import Object
+from chad.lang.python.values.registry import define, written
+from chad.lang.python.values.state import ReaderState
 
 # Only some versions of NumPy transpose a matrix of one row when `rowvar` is false.
 _COV_TURNS_ONE_ROW = np.cov([[0.0, 1.0]], rowvar=False, ddof=0).ndim == 2
 
 
-@written("numpy.var array:var")
-def _var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
-    a = np.asarray(a)
-    squares = (a - np.mean(a, axis, keepdims=True)) ** 2
-    count = math.prod([a.shape[k] for k in intrinsics.axes_to_reduce(axis, a.ndim)])
-    return np.sum(squares, axis, keepdims=keepdims) / max(count - float(ddof), 0.0)
+@written("numpy.var")
+def _var(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    where: Any = True,
+    mean: Any = None,
+    correction: Any = None,
+) -> Any:
+    a, chosen = np.asarray(a), intrinsics.axes_to_reduce(axis, np.ndim(a))
+    require_float_dtype(dtype)
+    centre = np.mean(a, axis, dtype, keepdims=True, where=where) if mean is None else mean
+    count = math.prod([a.shape[k] for k in chosen])
+    gaps = a - intrinsics.listless(centre)
+    if gaps.dtype.kind != "f" or gaps.shape != a.shape:
+        raise NotImplementedError("`mean` must hold floats, and broadcast to the array's shape")
+    if where is not True:
+        count = np.sum(kept(a, where), chosen, keepdims=keepdims)
+        gaps = np.where(kept(a, where), gaps, 0)
+    total = np.sum(gaps**2, axis, dtype, keepdims=keepdims)
+    return total / np.maximum(count - lost_degrees(ddof, correction), 0.0).astype(total.dtype)
 
 
-@written("numpy.std array:std")
-def _std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
-    return np.sqrt(np.var(a, axis, ddof=ddof, keepdims=keepdims))
+def require_float_dtype(dtype: Any) -> None:
+    """Refuse to compute an average in integers."""
+    if dtype is not None and np.zeros((), dtype).dtype.kind != "f":
+        raise NotImplementedError("this `dtype` must be float64 or float32")
+
+
+def lost_degrees(ddof: Any, correction: Any) -> Any:
+    """Return the argument that has both of these names, as a float."""
+    if correction is not None and ddof != 0:
+        raise ValueError("give `ddof` or `correction`, but not both")
+    return float(ddof if correction is None else correction)
+
+
+@written("array:var")
+def _var_method(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    where: Any = True,
+    mean: Any = None,
+) -> Any:
+    return np.var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where, mean=mean)
+
+
+def define_root(name: str, variance: Any) -> None:
+    """Add a standard deviation, which has the parameters of the model of its variance."""
+
+    def root(state: ReaderState, /, *arguments: Object, **keywords: Object) -> Object:
+        return state.call(np.sqrt, state.call(variance, *arguments, **keywords))
+
+    own = inspect.signature(variance)
+    first = inspect.Parameter("state", inspect.Parameter.POSITIONAL_ONLY)
+    vars(root)["__signature__"] = own.replace(parameters=[first, *own.parameters.values()])
+    define(name, root)
+
+
+define_root("numpy.std", _var)
+define_root("array:std", _var_method)
 
 
 @written("numpy.average")
-def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
+def _average(
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+) -> Any:
     a = np.asarray(a)
     axis = None if axis is None else intrinsics.axes(axis, a.ndim)
     if weights is None:
         found = np.mean(a, axis, keepdims=keepdims)
         if np.size(found) == 0:
             raise ZeroDivisionError("`average` cannot give an empty array; use `np.mean`")
-        return found
-    weights = _lined_up(np.asarray(weights), a.shape, axis)
-    kind = intrinsics.common_dtype(intrinsics.floats(a), weights)
-    total = np.sum(weights, axis, kind, keepdims=keepdims)
-    if intrinsics.holds_anywhere(total == 0):
-        raise ZeroDivisionError("the weights of `average` sum to zero")
-    return np.sum(a.astype(kind) * weights, axis, keepdims=keepdims) / total
+        total = a.size / np.size(found)
+    else:
+        weights = _lined_up(np.asarray(weights), a.shape, axis)
+        kind = intrinsics.common_dtype(intrinsics.floats(a), weights)
+        total = np.sum(weights, axis, kind, keepdims=keepdims)
+        if intrinsics.holds_anywhere(total == 0):
+            raise ZeroDivisionError("the weights of `average` sum to zero")
+        found = np.sum(a.astype(kind) * weights, axis, keepdims=keepdims) / total
+    return (found, np.full(found.shape, total, found.dtype)) if returned else found
 
 
 def _lined_up(weights: Any, shape: Any, axes: Any) -> Any:
@@ -65,85 +129,51 @@ def _ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 
 
-def _ordered(a: Any, axis: Any, keepdims: bool) -> Any:
-    """Sort the elements along `axis`, which may be several axes, and put them on the first axis."""
-    a = np.asarray(a)
-    every = intrinsics.counted(a.ndim)
-    chosen = every if axis is None else intrinsics.axes(axis, a.ndim)
-    front = np.moveaxis(a, chosen, intrinsics.counted(len(chosen)))
-    if len(chosen) != 1:
-        front = front.reshape(math.prod(front.shape[: len(chosen)]), *front.shape[len(chosen) :])
-    ordered = np.sort(front, 0)
-    return np.expand_dims(ordered, tuple([k + 1 for k in chosen])) if keepdims else ordered
-
-
-def _unless_missing(found: Any, ordered: Any) -> Any:
-    """Return `found`, with NaN wherever the sorted values end in a NaN."""
-    if ordered.dtype.kind != "f":
-        return found
-    return np.where(np.any(np.isnan(ordered[-1:]), 0), math.nan, found)
-
-
-@written("numpy.median")
-def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    ordered = _ordered(a, axis, keepdims)
-    middle = ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1]
-    return _unless_missing(np.mean(middle, 0), ordered)
-
-
-@written("numpy.quantile")
-def _quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    found = _interpolated(a, q, axis, keepdims)
-    return found.astype(intrinsics.real_dtype("numpy.quantile", a, q))
-
-
-@written("numpy.percentile")
-def _percentile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    found = _interpolated(a, intrinsics.listless(q) / 100, axis, keepdims)
-    return found.astype(intrinsics.real_dtype("numpy.percentile", a, q))
-
-
-def _interpolated(a: Any, q: Any, axis: Any, keepdims: bool) -> Any:
-    """Return the quantiles `q`, interpolating linearly between the sorted values."""
-    share = np.asarray(q)
-    if share.ndim > 2:
-        raise ValueError("the quantiles must be a number or a vector")
-    if intrinsics.holds_anywhere(~((share >= 0) & (share <= 1))):
-        raise ValueError("quantiles must be from 0 to 1, and percentiles from 0 to 100")
-    ordered = _ordered(a, axis, keepdims)
-    if len(ordered) == 0:
-        raise IndexError("an empty array has no quantiles")
-    place = share * (len(ordered) - 1)
-    if share.dtype.kind != "f":
-        return _unless_missing(np.take(ordered, place, 0), ordered)
-    low = np.floor(place).astype(int)
-    below, above = ordered[low], ordered[np.minimum(low + 1, len(ordered) - 1)]
-    part = np.reshape(place - np.floor(place), share.shape + (1,) * (ordered.ndim - 1))
-    rise = above - below
-    found = np.where(part < 0.5, below + rise * part, above - rise * (1 - part))
-    return _unless_missing(found, ordered)
-
-
-@written("numpy.nanmean")
-def _nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    if np.asarray(a).dtype.kind != "f":
-        return np.mean(a, axis, keepdims=keepdims)
-    total = np.nansum(a, axis, keepdims=keepdims)
-    return total / np.sum(~np.isnan(a), axis, keepdims=keepdims).astype(total.dtype)
-
-
 @written("numpy.cov")
-def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+def _cov(
+    m: Any,
+    y: Any = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: Any = None,
+    fweights: Any = None,
+    aweights: Any = None,
+    *,
+    dtype: Any = None,
+) -> Any:
     if ddof is not None and ddof != int(ddof):
         raise ValueError("`ddof` must be an integer")
+    require_float_dtype(dtype)
     rows = _variables(m, rowvar, _COV_TURNS_ONE_ROW)
+    if dtype is not None and (len(rows) == 0 or fweights is not None or aweights is not None):
+        raise NotImplementedError("`dtype` of `cov` needs some variables, and no weights")
     if y is not None:
         if len(rows) == 0:
             raise NotImplementedError("`cov` of no variables takes no `y`")
         rows = np.concatenate((rows, _variables(y, rowvar, False)))
-    rows = rows - np.mean(rows, 1, keepdims=True)
-    count = rows.shape[1] - (int(not bias) if ddof is None else ddof)
-    return np.squeeze(rows @ rows.T / max(float(count), 0.0))
+    rows, lost = np.asarray(rows, dtype), int(not bias) if ddof is None else ddof
+    if fweights is None and aweights is None:
+        rows = rows - np.mean(rows, 1, keepdims=True)
+        return np.squeeze(rows @ rows.T / max(float(rows.shape[1] - lost), 0.0))
+    if len(rows) == 0:
+        raise NotImplementedError("`cov` of no variables takes no weights")
+    if fweights is not None and intrinsics.holds_anywhere(np.asarray(fweights) % 1 != 0):
+        raise TypeError("`fweights` must be whole numbers")
+    repeats, trust = _weights(fweights, rows.shape[1]), _weights(aweights, rows.shape[1])
+    weights = repeats * trust
+    rows = rows - np.average(rows, 1, weights, keepdims=True)
+    count = np.sum(weights) - (lost * np.sum(weights * trust) / np.sum(weights) if lost else 0.0)
+    return np.squeeze(rows @ (rows * weights).T / np.maximum(count, 0.0))
+
+
+def _weights(given: Any, count: Any) -> Any:
+    """Return the weights of the observations of `cov`, which are ones if none are given."""
+    weights = np.ones(count) if given is None else np.asarray(given, float)
+    if weights.shape != (count,):
+        raise RuntimeError("`cov` needs one weight for each observation")
+    if intrinsics.holds_anywhere(weights < 0):
+        raise ValueError("the weights of `cov` cannot be negative")
+    return weights
 
 
 def _variables(given: Any, rowvar: bool, turns_one_row: bool) -> Any:
@@ -157,8 +187,8 @@ def _variables(given: Any, rowvar: bool, turns_one_row: bool) -> Any:
 
 
 @written("numpy.corrcoef")
-def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
-    both = np.cov(x, y, rowvar)
+def _corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
+    both = np.cov(x, y, rowvar, dtype=dtype)
     if not both.ndim:
         return both / both
     spread = np.sqrt(np.diag(both))
