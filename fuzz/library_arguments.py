@@ -345,8 +345,11 @@ _EXCEPTIONS = {
     r"numpy.broadcast_shapes/\d": options((), 1, 3, (3,), (2, 1), (2, 3), (0,), (-1,), (4, 1, 1)),
     r"numpy.(result_type/\d|can_cast/0)": either(dtype, dtype, array, scalar),
     r"numpy.(put/1|choose/0)|array:put/1": integers,
-    r"(numpy.(put|take|choose)|array:(put|take|choose))/mode": options("raise", "wrap", "clip"),
+    r"(numpy.(put|take|choose)|array:(put|take))/mode": options("raise", "wrap", "clip"),
     r"numpy.ldexp/1": either(integers, options(-1074, -1030, -140, 127, 1023, 2000)),
+    r"numpy.(bitwise_.*|invert)/[01]": either(
+        lambda draw: draw.given(draw.values(dtype="?")), data
+    ),
     r"numpy.digitize/right": flag,
     r"numpy.(digitize/bins|.*compress/condition)|.*(toeplitz|circulant)/0": either(ordered, vector),
     r"numpy.rollaxis/start": one_axis,

@@ -230,7 +230,9 @@ def _drawn(entry, draw, chosen, by_position):
         default=-1,
     )
     for k, each in enumerate(parameters):
-        is_required = each.default is Parameter.empty or (k == 0 and ":" in entry)
+        is_required = each.default is Parameter.empty or (
+            k == 0 and re.search(":|vectorize", entry)
+        )
         if each.kind is Parameter.VAR_POSITIONAL:
             for _ in range(draw.one_of(0, 1, 1, 1, 2, 2, 3)):
                 positional.append(_pool(entry, each.name, len(positional))(draw))

@@ -12,6 +12,7 @@ Each check raises `Fault`, or returns one of these verdicts:
 import copy
 import dataclasses
 import random
+import re
 import textwrap
 import traceback
 from collections.abc import ItemsView, Iterator, KeysView, ValuesView
@@ -217,10 +218,19 @@ def _has_ties(call):
     return len(np.unique(elements)) < len(elements)
 
 
+def _has_floats_beyond_integers(call):
+    texts = (each.text for each in call.positional)
+    return any(re.search(r"\bnan\b|\binf\b|e\+", each) for each in texts)
+
+
 def _is_left_open(call, kind):
     """Tell whether the real function promises nothing about this kind of difference."""
     if "invalid value encountered in cast" in call.real_warnings():
         return True  # it depends on the processor
+    converts = call.entry.endswith((".at", "trace"))
+    if converts and kind in ("value", "argument") and _has_floats_beyond_integers(call):
+        if re.search(r"\bint", call.expression + "".join(call.passed.values())):
+            return True  # so does this conversion, of which NumPy does not always warn
     if kind == "value" and call.entry.endswith("argsort") and "kind" not in dict(call.keywords):
         return _has_ties(call)  # NumPy's default sort orders them as the processor likes
     if kind == "dtype":

@@ -185,6 +185,12 @@ def is_pythons(state: ReaderState, value: Object) -> Object:
 
 
 @_intrinsic
+def is_masked(state: ReaderState, where: Object) -> Object:
+    """Tell whether a `where` argument is anything but its default, which is True."""
+    return where is not True
+
+
+@_intrinsic
 def known(state: ReaderState, value: Object, what: str) -> Object:
     """Return an integer or a bool that must be known while compiling."""
     return state.known(value, what)

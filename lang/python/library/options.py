@@ -38,6 +38,8 @@ def _out(state: ReaderState, out: Object, compute: _Compute) -> Object:
 
 def _stored(result: Any, out: Any) -> Any:
     """NumPy has no one rule for any other `out`: it may raise, broadcast, or compute otherwise."""
+    if out.ndim == 0:  # some functions then return a number, and others `out`
+        raise NotImplementedError("`out` must have at least one axis; use `out[...] = result`")
     if out.dtype != np.asarray(result).dtype or out.shape != np.shape(result):
         raise NotImplementedError(
             "`out` must have the dtype and the shape of the result; use `out[...] = result`"
@@ -48,8 +50,8 @@ def _stored(result: Any, out: Any) -> Any:
 
 @option(
     "out",
-    _with_methods("take choose compress")
-    + _functions("concatenate stack ptp median quantile percentile nanmax nanmin nanargmax")
+    _with_methods("take compress")
+    + _functions("choose concatenate stack ptp median quantile percentile nanmax nanmin nanargmax")
     + _functions("nanargmin nanmean nanvar nanstd nanmedian nanquantile nanpercentile")
     + _functions("cumulative_sum cumulative_prod ufunc.reduceat isposinf isneginf"),
 )

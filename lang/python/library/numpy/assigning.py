@@ -20,7 +20,7 @@ def _copyto(dst: Any, src: Any, casting: Casting = "same_kind", where: Any = Tru
             raise NotImplementedError("this `casting` is not supported for Python's numbers")
         src = np.array(src, intrinsics.common_dtype(dst, src))
     values = intrinsics.cast_by_rule(src, dst.dtype, casting)
-    if where is True:
+    if not intrinsics.is_masked(where):
         dst[...] = values
     else:
         spread = np.empty_like(dst)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from chad.lang.arrays.values import Shape
-from chad.lang.ir import BOOL, FALSE, ONE, ZERO, Atom
+from chad.lang.ir import ONE, ZERO, Atom, Const
 from chad.lang.python.library import arrays, axes, intrinsics
-from chad.lang.python.values import numbers
 from chad.lang.python.values.objects import Array, Object, number
 from chad.lang.python.values.registry import builtin, special, written
 from chad.lang.python.values.state import ReaderState
@@ -18,12 +19,21 @@ from chad.lang.python.values.state import ReaderState
 
 @builtin("numpy.broadcast_shapes")
 def _broadcast_shapes(state: ReaderState, *args: Object) -> Object:
-    """Broadcast arrays that nobody reads, so that sizes follow the rules of any operator."""
-    found: Atom = FALSE
-    for each in args:
-        blank = state.builder.zeros(axes.shape_of(state, each), BOOL)
-        found = numbers.applied(state, "logical_or", found, blank)
-    return tuple(number(state.builder.length(each)) for each in found.shape)
+    shapes = [axes.shape_of(state, each)[::-1] for each in args]
+    columns = itertools.zip_longest(*shapes, fillvalue=ONE)
+    return tuple(number(reduce(partial(_common_size, state), each)) for each in columns)[::-1]
+
+
+def _common_size(state: ReaderState, a: Atom, b: Atom) -> Atom:
+    """Broadcast two sizes. If one of them cannot be 1, the result is known to be that one."""
+    if a is b or ONE in (a, b):
+        return b if a is ONE else a
+    apply = state.builder.apply
+    tests = [apply("equal", *pair) for pair in ((a, b), (a, ONE), (b, ONE))]
+    fits = state.builder.fold("logical_or", tests)
+    state.builder.require(fits, "these shapes do not broadcast", raises=ValueError)
+    settled = (each for each in (a, b) if isinstance(each, Const) or each in state.long_axes)
+    return next(settled, None) or apply("where", tests[1], b, a)
 
 
 @builtin("numpy.broadcast_arrays")

@@ -121,6 +121,8 @@ def _require(
 
 @written("numpy.fromiter")
 def _fromiter(items: Any, /, dtype: Any, count: Any = -1) -> Any:
+    if count < -1:
+        raise NotImplementedError("the `count` of `fromiter` must be -1, or not negative")
     if count >= 0 and not isinstance(items, (list, tuple, range, np.ndarray)):
         items = list(items)
         if len(items) > count:

@@ -95,20 +95,20 @@ def _slopes(f: Any, spacing: Any, order: Any) -> Any:
         inner = np.where(is_even & ~np.isfinite(inner), across / (2.0 * first), inner)
     head, tail = (f[..., 1] - f[..., 0]) / first, (f[..., -1] - f[..., -2]) / last
     if order == 2:
-        second, next_to_last = (steps[1], steps[-2]) if np.ndim(spacing) else (first, last)
-        head = _at_edge(f, 1.0 * first, 1.0 * second)
-        tail = _at_edge(f[..., ::-1], -1.0 * last, -1.0 * next_to_last)
+        ratios = (steps[1] / first, steps[-2] / last) if np.ndim(spacing) else (1.0, 1.0)
+        head = _at_edge(f, 1.0 * first, ratios[0])
+        tail = _at_edge(f[..., ::-1], -1.0 * last, ratios[1])
     pieces = (np.expand_dims(head, -1), inner, np.expand_dims(tail, -1))
     return np.concatenate(pieces, -1).astype(f.dtype)
 
 
-def _at_edge(f: Any, near: Any, far: Any) -> Any:
-    """Return the slope at the first point of the parabola through three, given their steps."""
-    both = near + far
+def _at_edge(f: Any, step: Any, ratio: Any) -> Any:
+    """Return the first slope of the parabola through three points, the last `ratio` steps on."""
+    both = 1 + ratio
     return (
-        -(near + both) / near / both * f[..., 0]
-        + both / near / far * f[..., 1]
-        - near / far / both * f[..., 2]
+        -(1 + both) / both / step * f[..., 0]
+        + both / ratio / step * f[..., 1]
+        - 1 / ratio / both / step * f[..., 2]
     )
 
 

@@ -168,7 +168,7 @@ def _extract(condition: Any, arr: Any) -> Any:
     return np.take(arr, np.flatnonzero(condition))
 
 
-@written("numpy.choose array:choose")
+@written("numpy.choose")
 def _choose(a: Any, choices: Any, *, mode: Mode = "raise") -> Any:
     picks = intrinsics.integers(a)
     if len(choices) == 0:

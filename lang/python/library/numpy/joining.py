@@ -22,6 +22,8 @@ def _pieces(arrays: Any) -> Any:
     """Return the arrays to join, after checking that they are a sequence with at least one item."""
     if not isinstance(arrays, (list, tuple, range, np.ndarray)):
         raise TypeError("the arrays to join must be in a list or a tuple")
+    if isinstance(arrays, np.ndarray) and arrays.ndim == 0:
+        raise TypeError("an array with no axes holds no arrays to join")
     if len(arrays) == 0:
         raise ValueError("there must be at least one array to join")
     return arrays
@@ -149,6 +151,8 @@ def _joined_blocks(arrays: Any, depth: Any, rank: Any) -> Any:
 def _split(a: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     size, cuts = np.size(a, axis), indices_or_sections
     if not np.ndim(cuts):
+        if not isinstance(a, np.ndarray):
+            raise NotImplementedError("`split` cuts only an array into equal parts; use `np.array`")
         if cuts == 0:
             raise ZeroDivisionError("`split` cannot divide an array into 0 parts")
         if size % cuts or cuts < 0:

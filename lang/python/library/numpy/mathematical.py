@@ -127,6 +127,8 @@ def _round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
         raise TypeError("`decimals` must be an integer")
     if _kind(a) == "b":
         raise NotImplementedError("`round` of bools is not supported; use `.astype(float)` first")
+    if a.ndim == 0 and out is not None:
+        raise NotImplementedError("`round` of one number takes no `out`")
     unit = 10.0 ** abs(int(decimals))
     if decimals < 0:
         found = (np.rint(a / unit) * unit).astype(a.dtype)

@@ -110,9 +110,9 @@ def _mean_of_some(a: Any, axis: Any, keepdims: bool, where: Any) -> Any:
 
 
 def _total_of_some(name: str, a: Any, axis: Any, keepdims: bool, initial: Any, where: Any) -> Any:
-    if initial is None and (where is not True or _count(a, axis) == 0):
+    if initial is None and (intrinsics.is_masked(where) or _count(a, axis) == 0):
         raise ValueError("with `initial=None`, a reduction needs elements and takes no `where`")
-    if where is not True:
+    if intrinsics.is_masked(where):
         a = np.where(kept(a, where), a, name == "prod")
     found = (np.sum if name == "sum" else np.prod)(a, axis, a.dtype, keepdims=keepdims)
     if initial is ... or initial is None:
@@ -162,7 +162,7 @@ def _limit_from(name: str, a: Any, axis: Any, keepdims: bool, initial: Any, wher
 
 def after_start(a: Any, chosen: Any, initial: Any, where: Any, filler: Any) -> Any:
     """Return the rows to reduce: `initial`, and then `a` with `filler` where it is left out."""
-    if where is not True:
+    if intrinsics.is_masked(where):
         a = np.where(kept(a, where), a, start_of(filler, a.dtype))
     rows = intrinsics.gathered(a, chosen)
     return np.concatenate((np.full((1, *rows.shape[1:]), start_of(initial, a.dtype)), rows))

@@ -165,6 +165,13 @@ def _broadcast_to(state: ReaderState, a: Object, shape: Object) -> Object:
     view, sizes = view_of(state, a), shape_of(state, shape)
     if (extra := len(sizes) - len(view.shape)) < 0:
         state.dead_end("`broadcast_to` cannot drop an axis", ValueError)
+    may_stretch = state.context.may_stretch
+    if may_stretch and any(
+        own is not size and ONE not in (own, size) and may_stretch(own, size)
+        for own, size in zip(view.shape, sizes[extra:], strict=True)
+    ):
+        atom = notation.stretch_computed_ones(state.context, state.elements(view), tuple(sizes))
+        view = view_of(state, linked(state, state.new_array(atom), view))
     notation.require_stretches(state.context, view.shape, tuple(sizes))
     moves = [Axis(ZERO, None if size is ONE else extra + k) for k, size in enumerate(view.shape)]
     return views.value_of(state, views.viewed(state, replace(view, read_only=True), moves, sizes))

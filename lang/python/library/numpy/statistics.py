@@ -37,7 +37,7 @@ def _var(
     gaps = a - intrinsics.listless(centre)
     if gaps.dtype.kind != "f" or gaps.shape != a.shape:
         raise NotImplementedError("`mean` must hold floats, and broadcast to the array's shape")
-    if where is not True:
+    if intrinsics.is_masked(where):
         count = np.sum(kept(a, where), chosen, keepdims=keepdims)
         gaps = np.where(kept(a, where), gaps, 0)
     total = np.sum(gaps**2, axis, dtype, keepdims=keepdims)

@@ -104,7 +104,7 @@ def _reduce(
         whole = np.all if ufunc is np.logical_and else np.any
         return whole(a, chosen, **options)
     initial = ufunc.identity if initial is ... else initial
-    if initial is None and where is not True:
+    if initial is None and intrinsics.is_masked(where):
         raise ValueError("a reduction with `where` needs `initial`, or a ufunc with an identity")
     if ufunc is np.logaddexp and initial is not None:
         found = _log_of_sum(reductions.after_start(a, chosen, initial, where, -math.inf))
@@ -135,7 +135,7 @@ def _folded(ufunc: Any, a: Any, chosen: Any, initial: Any, where: Any) -> Any:
         total, rows = rows[0].copy(), rows[1:]
     else:
         total = np.full(rows.shape[1:], reductions.start_of(initial, a.dtype))
-    if where is True:
+    if not intrinsics.is_masked(where):
         for row in rows:
             total = ufunc(total, row).astype(a.dtype)
         return total

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ def _vectorize(
 ) -> Object:
     if pyfunc is ...:  # it is a decorator with options
         options = (otypes, doc, excluded, cache, signature)
-        return Builtin("vectorize", lambda state, given: _vectorize(state, given, *options))
+        return Builtin("vectorize", partial(_decorate, options))
     if not state.call(intrinsics.is_function, pyfunc):
         state.wrong("`vectorize` needs a function", pyfunc)
     if lists.is_list(excluded):
@@ -43,6 +44,14 @@ def _vectorize(
         "signature": signature,
     }
     return state.new_box(np.vectorize, fields)
+
+
+def _decorate(
+    options: tuple[Object, ...], state: ReaderState, /, *given: Object, **named: Object
+) -> Object:
+    if named or len(given) != 1:
+        state.fail("`np.vectorize` without a function is a decorator, which takes one", TypeError)
+    return _vectorize(state, *given, *options)
 
 
 def _all_of(state: ReaderState, items: Object) -> tuple[Object, ...]:

@@ -30,7 +30,7 @@ _FORMULAS = {
     },
     "atan2 arctan2": mp.atan2,
     "abs fabs": abs,
-    "conj real": lambda x: x,
+    "conj real positive": lambda x: x,
     "negative": lambda x: -x,
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1 / x,
@@ -51,7 +51,7 @@ _FORMULAS = {
     "subtract": lambda x, y: x - y,
     "multiply": lambda x, y: x * y,
     "divide": lambda x, y: x / y,
-    "power pow": mp.power,
+    "power pow float_power": mp.power,
     "remainder": lambda x, y: x - y * mp.floor(x / y),
     "fmod": lambda x, y: x - y * int(x / y),
     "maximum fmax": max,
@@ -59,6 +59,8 @@ _FORMULAS = {
     "copysign": lambda x, y: abs(x) * mp.sign(y),
     "heaviside": lambda x, y: (mp.sign(x) + 1) / 2,
     "logaddexp": lambda x, y: max(x, y) + mp.log1p(mp.exp(-abs(x - y))),
+    "logaddexp2": lambda x, y: max(x, y) + mp.log1p(2 ** -abs(x - y)) / mp.log(2),
+    "nextafter": lambda x, y: x,
     "xlogy": lambda x, y: x * mp.log(y),
     "xlog1py": lambda x, y: x * mp.log1p(y),
     "betaln": lambda x, y: _log_gamma(x) + _log_gamma(y) - _log_gamma(x + y),
@@ -66,7 +68,7 @@ _FORMULAS = {
     "norm.pdf": lambda x, scale: mp.exp(_normal_logpdf(x, scale)),
     "norm.cdf": lambda x, scale: mp.ncdf(x / scale),
     "poisson.logpmf": lambda mu: 3 * mp.log(mu) - mu - mp.log(6),
-    "floor ceil trunc fix rint round around sign": lambda x: mp.mpf(0),
+    "floor ceil trunc fix rint round around sign spacing": lambda x: mp.mpf(0),
     "floor_divide": lambda x, y: mp.mpf(0),
 }
 FORMULAS = {name: formula for names, formula in _FORMULAS.items() for name in names.split()}
@@ -80,9 +82,13 @@ def is_elementwise(name):
     """Tell whether this entry of the table is a function of each element, or of `math`."""
     if name.startswith(("math.", "scipy.stats.")):
         return True
-    function = pkgutil.resolve_name(name) if name.startswith(("numpy.", "scipy.")) else None
-    if isinstance(function, np.ufunc):
-        return function.signature is None
+    try:
+        function = pkgutil.resolve_name(name) if name.startswith(("numpy.", "scipy.")) else None
+    except AttributeError:  # this version of NumPy lacks it
+        return False
+    if isinstance(function, np.ufunc):  # test_floating_point.py has those that take no two floats
+        takes_floats = any(each.startswith("d" * function.nin) for each in function.types)
+        return function.signature is None and function.nout == 1 and takes_floats
     return function in (np.sinc, np.fix, np.round, np.around, np.real)
 
 

@@ -27,7 +27,7 @@ everywhere = pytest.mark.parametrize(
 OF_MANY = {f"math.{name}" for name in ("comb", "dist", "factorial", "fsum", "prod")}
 # These give no floats. The value is how many operands they take.
 NO_SLOPES = {
-    **dict.fromkeys(("isnan", "isinf", "isfinite", "logical_not"), 1),
+    **dict.fromkeys(("isnan", "isinf", "isfinite", "logical_not", "signbit"), 1),
     **dict.fromkeys(("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"), 2),
     **dict.fromkeys(("logical_and", "logical_or", "logical_xor", "isclose"), 2),
 }
