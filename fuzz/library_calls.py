@@ -151,7 +151,7 @@ class Call:
             return _FORMS[self.entry].format(**dict(zip(names, words, strict=True)))
         owner, _, name = self.entry.replace("numpy.ufunc.", "ufunc:").rpartition(":")
         if owner:
-            name = f"{words.pop(0)}.{name}"
+            name = f"({words.pop(0)}).{name}"
         name = name.removeprefix("builtins.")
         return name if owner == "property" else f"{name}({', '.join(words)})"
 

@@ -218,19 +218,19 @@ def _has_ties(call):
     return len(np.unique(elements)) < len(elements)
 
 
-def _has_floats_beyond_integers(call):
-    texts = (each.text for each in call.positional)
-    return any(re.search(r"\bnan\b|\binf\b|e\+", each) for each in texts)
+def _converts_too_much(call, detail):
+    """Tell whether a float that fits no integer was converted to one. NumPy may give no warning."""
+    keywords = dict(call.keywords).keys()
+    converts = call.entry.endswith((".at", "trace")) or keywords & {"dtype", "casting"}
+    return converts and re.search(r"214748364[78]|9\.?2233720368547", detail)
 
 
-def _is_left_open(call, kind):
+def _is_left_open(call, kind, detail):
     """Tell whether the real function promises nothing about this kind of difference."""
     if "invalid value encountered in cast" in call.real_warnings():
         return True  # it depends on the processor
-    converts = call.entry.endswith((".at", "trace"))
-    if converts and kind in ("value", "argument") and _has_floats_beyond_integers(call):
-        if re.search(r"\bint", call.expression + "".join(call.passed.values())):
-            return True  # so does this conversion, of which NumPy does not always warn
+    if kind in ("value", "argument") and _converts_too_much(call, detail):
+        return True
     if kind == "value" and call.entry.endswith("argsort") and "kind" not in dict(call.keywords):
         return _has_ties(call)  # NumPy's default sort orders them as the processor likes
     if kind == "dtype":
@@ -256,7 +256,7 @@ def check_value(call, backend="reference"):
         with np.errstate(all="ignore"):
             difference = _difference(found, wanted, lambda f=function: _nearby(call, f))
         if difference:
-            if _is_left_open(call, difference[0]):
+            if _is_left_open(call, *difference):
                 return "undecided"
             raise Fault(*difference, call, source)
         return "agreed"

@@ -150,8 +150,8 @@ def dtype_of_method(
     sample = np.ones((1,) * len(view.shape), state.dtype(view).numpy)
     try:
         found = np.asarray(getattr(ufunc, method)(sample, **options)).dtype
-    except (TypeError, ValueError) as error:
-        state.dead_end(str(error), TypeError if isinstance(error, TypeError) else ValueError)
+    except (RuntimeError, TypeError, ValueError) as error:
+        state.dead_end(str(error), TypeError if isinstance(error, TypeError) else type(error))
     return arrays.dtype_from(state, found, F64).numpy
 
 

@@ -2,7 +2,7 @@
 
 chad chooses its own layouts. So `order` matters only where it changes a result, as in
 `a.ravel("K")`. The layout is known for an array that the function has made with `np.zeros`,
-`.copy()` or the like, and for its rows and its transpose. It is unknown for any other matrix.
+`.copy()` or the like, and for its rows and its transpose. It is unknown for any other array.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ def orders_of(state: ReaderState, a: Object) -> str:
     if not is_array(a):
         return "C"
     sizes = state.store.held(a.cell).shape
-    order = a.cell.order or "C" * (len(sizes) < 2)
+    order = a.cell.order
     pairs = list(zip(a.axes, sizes, strict=True))[:: 1 if order == "C" else -1]
     inner = pairs[len(pairs) - len(a.shape) :]  # the axes that change fastest in memory
     owns = [each.own for each, _ in inner]
@@ -46,7 +46,8 @@ def orders_of(state: ReaderState, a: Object) -> str:
 def laid_out(state: ReaderState, made: Object, order: str, like: Object = None) -> Object:
     """Note the order of a new array, and return it. "A" and "K" follow the array `like`."""
     if isinstance(made, Array):
-        made.cell.order = order if order in "CF" else orders_of(state, like)[:1]
+        known = "C" if len(made.shape) < 2 else order
+        made.cell.order = known if known in "CF" else orders_of(state, like)[:1]
     return made
 
 

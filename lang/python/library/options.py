@@ -51,12 +51,12 @@ def _stored(result: Any, out: Any) -> Any:
 @option(
     "out",
     _with_methods("take compress")
-    + _functions("choose concatenate stack ptp median quantile percentile nanmax nanmin nanargmax")
+    + _functions("choose ptp median quantile percentile nanmax nanmin nanargmax")
     + _functions("nanargmin nanmean nanvar nanstd nanmedian nanquantile nanpercentile")
     + _functions("cumulative_sum cumulative_prod ufunc.reduceat isposinf isneginf"),
 )
-def _separate_out(state: ReaderState, out: Object, compute: _Compute) -> Object:
-    """These functions may write a part of `out` before they have read all of their operands."""
+def separate_out(state: ReaderState, out: Object, compute: _Compute) -> Object:
+    """Handle `out` for a function that may write to it before it has read all its operands."""
     if out is None:
         return compute()
     target = target_of(state, out, "`out`")

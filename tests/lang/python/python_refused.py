@@ -58,9 +58,9 @@ def unknown_method(x):
     return x.cumsun()[0]  # here
 
 
-@refused("`where` of .* is not supported")
+@refused("`order` of .* is not supported")
 def unknown_option(x):
-    return np.exp(x, out=x, where=x > 0)[0]  # here
+    return np.sort(x, order="x")[0]  # here
 
 
 @refused("`global`.*return")

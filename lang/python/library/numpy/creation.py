@@ -14,7 +14,7 @@ from chad.lang.ir import BOOL, F64, I64, ONE, ZERO
 from chad.lang.python.library import axes, intrinsics, layouts
 from chad.lang.python.library.arrays import atom_of, copied, dtype_from, is_array, linked, view_of
 from chad.lang.python.library.numpy.ndarray import dtype_of, shape_tuple
-from chad.lang.python.values import containers, operators, views
+from chad.lang.python.values import containers, lists, operators, views
 from chad.lang.python.values.objects import Object
 from chad.lang.python.values.registry import builtin, define, written
 from chad.lang.python.values.state import ReaderState
@@ -79,7 +79,8 @@ def _array(
 
 def _contiguous(order: str, state: ReaderState, a: Object, /, dtype: Object = None) -> Object:
     """Return a copy that may be an alias: NumPy decides by the memory layout, which is unknown."""
-    return linked(state, _array(state, a, dtype, order=order, ndmin=1), a)
+    view = view_of(state, a) if lists.is_number(a) else a
+    return linked(state, _array(state, a, dtype, order=order, ndmin=1), view)
 
 
 define("numpy.ascontiguousarray", partial(_contiguous, "C"))
@@ -123,12 +124,9 @@ def _require(
 def _fromiter(items: Any, /, dtype: Any, count: Any = -1) -> Any:
     if count < -1:
         raise NotImplementedError("the `count` of `fromiter` must be -1, or not negative")
-    if count >= 0 and not isinstance(items, (list, tuple, range, np.ndarray)):
-        items = list(items)
-        if len(items) > count:
-            raise NotImplementedError("`fromiter` must use up its iterator; make it a `list`")
-    items = list(items) if count < 0 else list(items)[:count]
-    found = np.array(items, float if dtype is None else dtype)
+    found = np.array(list(items), float if dtype is None else dtype)
+    if 0 <= count < len(found):
+        raise NotImplementedError("`fromiter` must take all of its items; slice them first")
     if found.ndim != 1:  # NumPy raises too, except that for bools it takes each item's truth
         raise NotImplementedError("the items for `fromiter` must be numbers")
     if len(found) < count:

@@ -90,5 +90,5 @@ def _finfo(state: ReaderState, dtype: Object, /) -> Object:
     return state.outside.fixed("finfo", np.finfo, dtype)
 
 
-for _name in ("float64", "float32", "int64", "int32"):
+for _name in ("float64", "float32", "int64", "int32", "bool_"):
     define(f"numpy.{_name}", partial(_as_scalar_type, _name))

@@ -59,4 +59,6 @@ def _assign(a: Any, key: Any, values: Any) -> None:
     at = _selected(np.arange(np.size(a)), key)
     if np.ndim(at) == 0 and np.ndim(values):
         raise NotImplementedError("one element of `.flat` takes a number")
+    if np.size(a) == 0:
+        raise NotImplementedError("`.flat` of an empty array cannot be assigned to")
     np.put(a, at, values)

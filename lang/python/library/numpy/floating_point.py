@@ -30,7 +30,8 @@ def _modf(x: Any) -> Any:
 
 def _power_of_two(exponent: Any) -> Any:
     """Multiply the powers for the exponent's bits, since `**` is not exact on every back end."""
-    found, size = 1.0, np.abs(exponent)
+    found: Any = 1.0
+    size = np.abs(exponent)
     for bit, factor in _BITS:
         found = found * np.where(size // bit % 2 == 1, factor, 1.0)
     return np.where(exponent < 0, 1 / found, found)

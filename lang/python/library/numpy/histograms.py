@@ -21,7 +21,8 @@ def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
     falls = intrinsics.holds_anywhere(edges[1:] < edges[:-1])
     if falls and intrinsics.holds_anywhere(edges[1:] > edges[:-1]):
         raise ValueError("the bins of `digitize` must rise or fall throughout")
-    found = np.searchsorted(np.where(falls, bins[::-1], bins), x, "left" if right else "right")
+    side: Any = "left" if intrinsics.known(right, "`right`") else "right"
+    found = np.searchsorted(np.where(falls, bins[::-1], bins), x, side)
     return np.where(falls, len(bins) - found, found)
 
 
@@ -88,6 +89,6 @@ def _histogram(
         raise NotImplementedError("with these bins, the weights must be finite")
     counts = np.zeros(len(edges) - 1, terms.dtype)
     np.add.at(counts, np.clip(places, 0, len(counts) - 1), np.where(is_inside, terms, 0))
-    if density:
+    if density is not None and intrinsics.known(density, "`density`"):
         return counts / np.diff(edges).astype(float) / np.sum(counts), edges
     return counts, edges

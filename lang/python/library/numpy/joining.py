@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from chad.lang.python.library import intrinsics
 from chad.lang.python.library.arrays import atom_of
 from chad.lang.python.library.axes import one_axis
 from chad.lang.python.library.numpy import reshaping
+from chad.lang.python.library.options import separate_out
 from chad.lang.python.library.ufuncs import Casting
 from chad.lang.python.values import containers, lists, numbers
 from chad.lang.python.values.objects import Object
@@ -44,10 +46,15 @@ def _concatenate(
     arrays: Object,
     /,
     axis: Object = 0,
+    out: Object = None,
     *,
     dtype: Object = None,
     casting: Casting = "same_kind",
 ) -> Object:
+    if out is not None:
+        if dtype is not None:
+            state.dead_end("give the arrays to join `out` or `dtype`, but not both", TypeError)
+        return separate_out(state, out, partial(_concatenate, state, arrays, axis, casting=casting))
     if dtype is not None or casting in ("no", "equiv"):
         arrays = state.call(_converted, arrays, dtype, casting)
     content = containers.iterated(state, state.call(_pieces, arrays))
@@ -76,9 +83,18 @@ def _concatenate_stacked(stacked: Any, axis: Any) -> Any:
 
 
 @written("numpy.stack")
-def _stack(arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: Casting = "same_kind") -> Any:
-    if dtype is not None or casting in ("no", "equiv"):
-        arrays = _converted([np.asarray(each) for each in _pieces(arrays)], dtype, casting)
+def _stack(
+    arrays: Any,
+    axis: Any = 0,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    casting: Casting = "same_kind",
+) -> Any:
+    if out is not None or dtype is not None or casting in ("no", "equiv"):
+        axis = intrinsics.axis(axis, np.ndim(_pieces(arrays)[0]) + 1)
+        pieces = [np.expand_dims(each, axis) for each in arrays]
+        return np.concatenate(pieces, axis, out, dtype=dtype, casting=casting)
     stacked = np.array(_pieces(arrays))
     return np.moveaxis(stacked, 0, intrinsics.axis(axis, stacked.ndim))
 
@@ -193,6 +209,8 @@ def _dsplit(a: Any, indices_or_sections: Any) -> Any:
 
 
 def _split_from_rank(least: Any, a: Any, cuts: Any, axis: Any) -> Any:
+    if isinstance(a, (list, tuple)):
+        raise NotImplementedError("this function splits only an array; use `np.array`")
     if np.ndim(a) < least:
         raise ValueError("this array has too few axes to be split in this direction")
     return np.split(a, cuts, axis)

@@ -131,7 +131,7 @@ def _matmul(x1: Any, x2: Any, /) -> Any:
 
 @written("numpy.linalg.vecdot")
 def _vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
-    return np.vecdot(x1, x2, axis=axis)
+    return np.vecdot(x1, x2, axis=axis)  # type: ignore[call-overload]
 
 
 @written("numpy.linalg.tensordot")

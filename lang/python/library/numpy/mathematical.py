@@ -120,6 +120,10 @@ def _fix(x: Any, out: Any = None) -> Any:
     return np.trunc(x, out)
 
 
+# Older versions of NumPy return an array of integers itself, and not a copy.
+_ROUND_KEEPS_INTEGERS = (lambda a: a.round() is a)(np.arange(1))
+
+
 @written("numpy.round numpy.around array:round")
 def _round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     a = np.asarray(a)
@@ -127,13 +131,15 @@ def _round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
         raise TypeError("`decimals` must be an integer")
     if _kind(a) == "b":
         raise NotImplementedError("`round` of bools is not supported; use `.astype(float)` first")
-    if a.ndim == 0 and out is not None:
-        raise NotImplementedError("`round` of one number takes no `out`")
+    if out is not None and (a.ndim == 0 or np.shape(out) != a.shape):
+        raise NotImplementedError("the `out` of `round` must have the shape of an array to round")
     unit = 10.0 ** abs(int(decimals))
     if decimals < 0:
         found = (np.rint(a / unit) * unit).astype(a.dtype)
     else:
         found = np.rint(a * unit) / unit if _kind(a) == "f" else a.copy()
+        if _ROUND_KEEPS_INTEGERS and _kind(a) != "f" and out is None:
+            return intrinsics.linked(found, a)
     return delivered(found, out)
 
 
@@ -195,8 +201,10 @@ def _clipped(
     casting: Casting = "same_kind",
 ) -> Any:
     found = np.array(a)
-    if min is None and max is None and found.dtype == np.bool_:
+    if min is None and max is None and dtype is None and found.dtype == np.bool_:
         raise TypeError("`clip` of bools needs a bound")
+    if out is not None and found.ndim == 0:
+        raise NotImplementedError("`clip` of one number takes no `out`")
     if dtype is None and casting in ("no", "equiv"):
         raise NotImplementedError("this `casting` of `clip` is not supported; leave it out")
     if dtype is not None:

@@ -83,7 +83,6 @@ def _nbytes(state: ReaderState, a: Object) -> Object:
 PROPERTIES.update(
     shape=shape_tuple,
     dtype=dtype_of,
-    real=lambda state, a: a,
     ndim=_ndim,
     size=_size,
     itemsize=_itemsize,

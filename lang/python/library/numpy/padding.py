@@ -27,8 +27,10 @@ def _pad(
     stat_length: Any = ...,
     reflect_type: Any = ...,
 ) -> Any:
-    if np.ndim(array) == 0 or np.asarray(pad_width).dtype.kind != "i":
-        raise TypeError("`pad` needs an array, and integers for its widths")
+    if np.asarray(pad_width).dtype.kind != "i":
+        raise TypeError("`pad` needs integers for its widths")
+    if np.ndim(array) == 0:
+        raise NotImplementedError("`pad` needs an array with at least one axis")
     setting = None
     for given, modes in (
         (constant_values, ("constant",)),

@@ -14,8 +14,8 @@ from chad.lang.python.values.state import ReaderState
 
 
 @written("numpy.real array:conj array:conjugate")
-def _itself(x: Any, /) -> Any:
-    return np.array(x) if isinstance(x, (list, tuple)) else x
+def _real(x: Any, /) -> Any:
+    return int(x) if isinstance(x, bool) else intrinsics.listless(x)
 
 
 @builtin("numpy.imag")
@@ -26,7 +26,7 @@ def _imag(state: ReaderState, x: Object, /) -> Object:
     return state.call(intrinsics.read_only, zeros) if arrays.is_array(zeros) else zeros
 
 
-PROPERTIES.update(imag=_imag)
+PROPERTIES.update(real=lambda state, a: state.call(_real, a), imag=_imag)
 
 
 @written("numpy.real_if_close")

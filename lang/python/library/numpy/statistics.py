@@ -201,6 +201,8 @@ def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     if np.ndim(x) != 1 or (weights is not None and np.shape(weights) != np.shape(x)):
         raise ValueError("`bincount` needs a vector, and as many weights as it has elements")
     x = intrinsics.integers(x)
+    if weights is not None and intrinsics.is_known_empty(x):  # NumPy then gives integers
+        raise NotImplementedError("`bincount` of an empty vector takes no weights")
     if intrinsics.holds_anywhere(x < 0):
         raise ValueError("`bincount` needs numbers that are not negative")
     size = max(np.max(np.append(x, -1)) + 1, intrinsics.size(minlength, "`minlength`"))
