@@ -315,11 +315,6 @@ def _item_or_default(owner: Any, key: Any) -> Any:
 def get(state: ReaderState, owner: Object, key: Object) -> Object:
     """Return `owner[key]`."""
     owner = state.host.forced(owner)
-    if owner is np.r_ or owner is np.c_:
-        pieces = key if isinstance(key, tuple) else (key,)
-        if owner is np.c_:
-            return state.call(np.column_stack, pieces)
-        return state.call(np.concatenate, tuple(state.call(np.atleast_1d, each) for each in pieces))
     if method := state.special_method(owner, "__getitem__"):
         return state.call(method, owner, key)
     if isinstance(owner, DictBox):

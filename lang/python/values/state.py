@@ -46,6 +46,7 @@ from chad.lang.python.values.objects import (
     number,
     whole_axes,
 )
+from chad.lang.python.values.registry import SPECIAL_METHODS
 from chad.lang.python.values.scopes import Closure
 from chad.lang.python.values.store import Store
 from chad.lang.subclasses import behaves_as
@@ -135,8 +136,8 @@ class ReaderState:
         kind = value.kind if isinstance(value, Box) else type(value)
         if kind in (int, float, Number, Array, tuple, list):
             return None
-        if not libraries.has_readable_methods(kind):
-            return None
+        if (model := SPECIAL_METHODS.get((kind, name))) or not libraries.has_readable_methods(kind):
+            return model
         found = self.member(kind, name)
         if isinstance(found, FunctionType):
             is_inherited = isinstance(value, tuple | enum.Enum) and not libraries.is_users(found)
