@@ -34,6 +34,7 @@ if _TYPE_CHECKING:
     from chad._fitting.adam import Adam
     from chad._fitting.fit import Fit, fit
     from chad._fitting.gradcheck import GradientCheck, gradcheck
+    from chad.lang.custom import custom_jvp, custom_vjp, stop_gradient
     from chad.lang.errors import CompileError, Error, InputError, RunError
 
 # Each is loaded on first use: NumPy and the compiler together take tenths of a second.
@@ -46,6 +47,7 @@ _HOMES = {
     "_fitting.gradcheck": "GradientCheck gradcheck",
     "_calling.trap": "trap_nan",
     "_calling.variants": "Left Right Some",
+    "lang.custom": "custom_jvp custom_vjp stop_gradient",
     "lang.errors": "CompileError Error InputError RunError",
 }
 
@@ -76,6 +78,8 @@ __all__ = [
     "RunError",
     "Some",
     "compile",
+    "custom_jvp",
+    "custom_vjp",
     "fit",
     "function",
     "grad",
@@ -86,6 +90,7 @@ __all__ = [
     "jvp",
     "load",
     "parse",
+    "stop_gradient",
     "to_jax",
     "to_torch",
     "trap_nan",

@@ -28,7 +28,7 @@ def on_arrays(
     operation: ArrayOperation, operands: Sequence[Any], types: Sequence[ResultType]
 ) -> list[Any]:
     """Return the results for operands that are shaped as in the IR, with no batch."""
-    if not all(each.size for each in operands):
+    if not (operation.is_callback or all(each.size for each in operands)):
         return [np.full(shape, operation.if_empty, dtype)[()] for shape, dtype in types]
     found = _of_one(operation, operands)
     return _failed(types) if found is None else _typed(found, types)
@@ -73,7 +73,7 @@ def on_padded_batch(
             operand[(*at, *(spans.get(name, slice(None)) for name in wanted.sizes))]
             for operand, wanted in zip(given, operation.takes, strict=False)
         ]
-        if not all(each.size for each in members):
+        if not (operation.is_callback or all(each.size for each in members)):
             continue
         found = _of_one(operation, members)
         for position, result in enumerate(results):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from chad.lang import ir
 from chad.lang.errors import Location, Raises, RunError
+from chad.lang.ops import callbacks
 
 OUT_OF_BOUNDS = ("index out of bounds", "{} on an axis of size {}")
 OUT_OF_MEMORY = "there is not enough memory for this call: its arrays are over the memory limit"
@@ -25,9 +27,23 @@ class Failure:
     raises: Raises = None
 
     def error(self, details: Sequence[Any] = ()) -> RunError:
+        if self.raises is callbacks.CallbackError:
+            return self._of_callback(*callbacks.redeemed(int(details[0])))
         shown = self.template.format(*map(int, details))
         message = f"{self.message}: {shown}" if shown else self.message
         return RunError(message, self.location, self.raises)
+
+    def _of_callback(self, kind: type[Exception], cause: Exception | None) -> RunError:
+        """Report what a user's function has raised. See Note [Callbacks]."""
+        said = "" if cause is None else str(cause)
+        message = f"{self.message}: {kind.__name__}{': ' * bool(said)}{said}"
+        error = RunError(message, self.location)
+        for base in kind.__mro__:  # some classes cannot be derived from, or mixed with another
+            with contextlib.suppress(TypeError):
+                error = RunError(message, self.location, base)
+                break
+        error.__cause__ = cause
+        return error
 
 
 def failure_of(statement: ir.Statement) -> Failure:

@@ -33,7 +33,7 @@ def activity(body: Block, inputs: Iterable[Atom]) -> set[Atom]:
                 f"`{op.rule.name}` has an `adjoint`, so a function passed to it may not capture"
                 " a value being differentiated; pass that value as an argument"
             )
-            raise CompileError(message, statement.location)
+            raise CompileError(op.rule.on_capture or message, statement.location)
     return active
 
 

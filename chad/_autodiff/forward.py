@@ -10,12 +10,11 @@ from collections.abc import Iterable, Sequence
 from itertools import compress
 
 from chad._autodiff.activity import activity
-from chad._autodiff.reverse import apply_rule
+from chad._autodiff.rules import Primal, applied
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.regions import Differentiand
-from chad.lang.ir.replay import Replay
 from chad.lang.ops.formulas import Term
 from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import CASTS, PRIMITIVES
@@ -33,7 +32,7 @@ def forward(
     return replay.block(body), replay.dense(ir.floats(body.results))
 
 
-class _Forward(Replay):
+class _Forward(Primal):
     def __init__(
         self,
         builder: Builder,
@@ -41,9 +40,8 @@ class _Forward(Replay):
         tangents: dict[Atom, Atom],
         active: set[Atom],
     ) -> None:
-        super().__init__(builder, values=values)
+        super().__init__(builder, active, values)
         self.tangents = tangents
-        self.active = active
 
     def dense(self, atoms: Iterable[Atom]) -> list[Atom]:
         return [
@@ -159,6 +157,8 @@ class _Forward(Replay):
                 builder.add(self.accumulator(op.accumulator), place, self.tangents[op.value])
             case ir.Close():
                 return [builder.close(self.accumulator(op.accumulator))]
+            case ir.Ruled() if op.rule.pushforward:
+                return applied(op.rule.pushforward, statement, self, dense(op.arguments))
             case ir.Ruled():
                 return self.transposed_rule(statement, op)
         return []
@@ -177,7 +177,7 @@ class _Forward(Replay):
         seeds = self.dense(op.arguments)
         rule = Differentiand(builder, [builder.zeros(each.shape, each.dtype) for each in results])
         with builder.inside(rule.scope):
-            found = apply_rule(builder, op, self, results, rule.inputs)
+            found = applied(op.rule.function, statement, self, rule.inputs)
         moving = [each in self.tangents for each in op.arguments]
         values = list(compress(found, moving))
         return rule.finish(values, False, list(compress(seeds, moving)))[len(values) :]

@@ -16,6 +16,7 @@ from chad._autodiff.cells import Cell
 from chad._autodiff.checkpoint import checkpointed
 from chad._autodiff.cotangents import Cotangents, Frame, Setting, cotangent_name
 from chad._autodiff.ragged import Flat
+from chad._autodiff.rules import Primal, applied
 from chad._autodiff.tapes import Tape, Tapes, versions_of
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
@@ -48,26 +49,17 @@ def reverse(
         body, saving_whole = checkpointed(body, activity(body, inputs))
     tapes = Tapes(Ownership(body), activity(body, inputs), saving_whole)
     recorded = tapes.record(body)
-    forward = Replay(builder, values=values)
+    forward = Primal(builder, tapes.active, values)
     results = forward.block(recorded)
 
     def backpropagate(seeds: Sequence[Atom | None]) -> list[Atom]:
-        primal = Replay(builder, effects=False, values=dict(forward.values))
+        primal = Primal(builder, tapes.active, dict(forward.values), effects=False)
         active = tapes.active | {v for k, v in tapes.twins.items() if k in tapes.active}
         cotangents = Cotangents(primal, setting, active)
         _Backward(primal, tapes, cotangents).block(recorded, seeds)
         return list(map(cotangents.dense, inputs))
 
     return results, backpropagate
-
-
-def apply_rule(
-    builder: Builder, op: ir.Ruled, primal: Replay, results: Sequence[Atom], seeds: Sequence[Atom]
-) -> list[Atom]:
-    """Emit an `adjoint`, and return the cotangents that it gives for the arguments."""
-    rule = op.rule.function()
-    given = [*primal.each((*op.captured, *op.arguments)), *results, *seeds]
-    return Replay(builder, values=dict(zip(rule.parameters, given, strict=True))).block(rule.body)
 
 
 class _Backward:
@@ -117,8 +109,7 @@ class _Backward:
             case ir.Ruled() as ruled, _:
                 pairs = zip(seeds, statement.results, strict=True)
                 dense = [seed or self.cotangents.zeros(result) for seed, result in pairs]
-                results = self.primal.each(statement.results)
-                terms = apply_rule(builder, ruled, self.primal, results, dense)
+                terms = applied(ruled.rule.function, statement, self.primal, dense)
                 for argument, term in zip(ruled.arguments, terms, strict=True):
                     add(argument, term)
             case ir.Add(accumulator, indices, value), _:

@@ -26,7 +26,11 @@ if TYPE_CHECKING:
 def lower(vectoriser: Vectoriser, results: Sequence[ir.Var], op: ir.Call) -> list[Value]:
     """Return the value of each result."""
     given = [vectoriser.value(each) for each in op.operands]
-    if all(volume(each.dimensions) for each in given):
+    if is_callback := OPERATIONS[op.name].is_callback:  # see Note [Callbacks]
+        lanes = vectoriser.lanes
+        live = lanes.all_of([*vectoriser.guards, *vectoriser.masks])
+        given[0] = lanes.value(lanes.apply("where", live, given[0], lanes.number(0, ir.F64)))
+    if is_callback or all(volume(each.dimensions) for each in given):
         return _Lowering(vectoriser, results, op, given).values()
     number, filler = vectoriser.lanes.number, OPERATIONS[op.name].if_empty
     return [

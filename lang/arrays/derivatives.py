@@ -29,7 +29,7 @@ from chad.lang.arrays.values import (
     tuple_of,
     with_atoms,
 )
-from chad.lang.ir import Atom
+from chad.lang.ir import Atom, rules
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.regions import Differentiand
 
@@ -172,7 +172,8 @@ def jacobian(context: Context, f: Call, x: Value, forward: bool = False) -> Valu
     Unless `forward` is set, the sizes pick the mode that takes fewer passes.
     """
     builder, x = context.builder, _as_floats(context, x)
-    y = f(x)
+    earlier, y = len(builder.definitions), f(x)
+    mode = rules.only_mode(list(builder.definitions.values())[earlier:])
     for each in (x, y):
         if not _is_plain(each):
             kinds = "floats, arrays of floats, and tuples and records of those"
@@ -209,7 +210,9 @@ def jacobian(context: Context, f: Call, x: Value, forward: bool = False) -> Valu
         for leaves in (inputs, outputs)
     )
     if forward or not any(each.shape for each in outputs):
-        found = iter(blocks(forward))
+        found = iter(blocks(forward or mode == "forward"))
+    elif mode:
+        found = iter(blocks(mode == "forward"))
     else:
         found = iter(builder.branch(builder.apply("less_equal", few, many), blocks))
 

@@ -221,7 +221,7 @@ class Derivative:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """An `adjoint`. It is elaborated on demand, since it may call the function that it is for.
+    """A user's derivative. It is made on demand, since it may call the function that it is for.
 
     `function` takes what a `Ruled` has captured, its arguments, its values and their cotangents,
     and gives the cotangents of the arguments.
@@ -229,6 +229,12 @@ class Rule:
 
     name: str
     function: Callable[[], Function]
+    # This takes the arguments' tangents last, and gives the values'. Without it, `function` is
+    # transposed.
+    pushforward: Callable[[], Function] | None = None
+    restated: Function | None = None  # takes no seeds; see Note [Restated values]
+    mode: str = ""  # "forward" or "reverse", if the other one is refused or is slow
+    on_capture: str = ""  # refuses a slope in what has been captured, if the usual words do not fit
 
 
 @record

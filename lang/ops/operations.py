@@ -2,6 +2,20 @@
 
 from __future__ import annotations
 
-from chad.lang.ops import algebra
+from typing import ClassVar
+from weakref import WeakValueDictionary
 
-OPERATIONS = {operation.name: operation for operation in algebra.TABLE}
+from chad.lang.ops import algebra
+from chad.lang.ops.records import ArrayOperation
+
+
+class _Table(dict[str, ArrayOperation]):
+    """Lists the built-in operations. A look-up also finds the records of `callbacks.py`."""
+
+    temporary: ClassVar[WeakValueDictionary[str, ArrayOperation]] = WeakValueDictionary()
+
+    def __missing__(self, name: str) -> ArrayOperation:
+        return self.temporary[name]
+
+
+OPERATIONS = _Table({operation.name: operation for operation in algebra.TABLE})

@@ -138,6 +138,8 @@ class ArrayOperation:
     # [Written functions]). Its first argument is this operation, which takes stacks of operands.
     python: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
 
+    is_callback: bool = False  # it runs a user's function, even on empty operands; Note [Callbacks]
+
     # The rest only makes it faster.
 
     jax: Jax | Own | WithJax | None = None  # like `evaluate`; without it, JAX calls `evaluate` back

@@ -18,7 +18,9 @@ from chad.lang.ad.frontend import library_names
 from chad.lang.ad.syntax import KEYWORDS
 from chad.lang.arrays import types
 from chad.lang.arrays.types import Program, Type
+from chad.lang.errors import CompileError
 from chad.lang.ir import Atom, Var
+from chad.lang.ops import callbacks
 from chad.lang.text import phrases
 from chad.lang.text.layout import render
 from chad.lang.text.naming import Namer
@@ -31,6 +33,10 @@ _Path = Callable[[Phrase], Phrase]
 
 def program_text(program: Program) -> str:
     """Return .ad source that computes the same as the program."""
+    for statement in program.function.body.walk():
+        if isinstance(op := statement.op, ir.Call) and isinstance(op.name, callbacks.Name):
+            problem = f"`{op.name.function}` runs in CPython, so this function has no source in .ad"
+            raise CompileError(problem, statement.location)
     return _ProgramPrinter(program).text()
 
 

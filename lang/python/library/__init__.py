@@ -33,6 +33,7 @@ from typing import Any
 import numpy as np
 
 from chad.lang.compiled import Compiled
+from chad.lang.python.library import custom_rules
 from chad.lang.python.values import libraries, lists
 from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
@@ -112,6 +113,8 @@ def find(
     """
     if isinstance(function, Compiled):
         return find(state, function._when_read(), arguments, keywords)
+    if ruled := custom_rules.model_of(function):
+        return ruled
     name = name_of(function)
     constants = all(
         type(each) in (int, float, bool, str) for each in (*arguments, *keywords.values())

@@ -1,0 +1,83 @@
+"""Prepare a function that is defined in compiled code, so that a callback can run it in CPython.
+
+Such a function exists only as a `Closure`. Its syntax tree is compiled, and the variables that it
+closes over become more operands of the callback, from which each call makes a real function.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+from chad.lang.custom import CustomFunction
+from chad.lang.python.capture import source
+from chad.lang.python.library import changes
+from chad.lang.python.values.objects import Instance
+from chad.lang.python.values.scopes import Closure
+from chad.lang.python.values.state import ReaderState
+from chad.lang.python.values.trees import Tree
+
+
+@dataclass(frozen=True)
+class Maker:
+    """Makes a function from the values of its `variables`, and then those of its `defaults`."""
+
+    code: CodeType
+    home: FunctionType  # which has its globals, and the variables from outside the compiled code
+    variables: Sequence[str]
+    defaults: Sequence[str]
+
+    def __call__(self, values: Sequence[Any]) -> FunctionType:
+        code, home = self.code, self.home
+        cells = dict(zip(home.__code__.co_freevars, home.__closure__ or (), strict=True))
+        cells.update(zip(self.variables, map(CellType, values), strict=False))
+        named = dict(zip(self.defaults, values[len(self.variables) :], strict=True))
+        first = [named.pop(each) for each in code.co_varnames[: code.co_argcount] if each in named]
+        closure = tuple(cells[each] for each in code.co_freevars)
+        function = FunctionType(code, home.__globals__, None, tuple(first), closure)
+        function.__kwdefaults__ = named
+        return function
+
+
+def prepared(state: ReaderState, tree: Tree, within: tuple[Closure, ...] = ()) -> Tree:
+    """Return the tree with a `Maker` for each `Closure`, whose items are what that needs.
+
+    A function that calls itself, or that assigns to a variable outside it, stays as it is.
+    """
+    held = tree.value
+    if within and isinstance(held, Instance) and issubclass(held.kind, CustomFunction):
+        body = state.store.entries(held)["fun"]  # all that CPython needs; its rule leads back here
+        return prepared(state, changes.snapshot(state, body), within)
+    if not isinstance(held, Closure):
+        return replace(tree, items=tuple(prepared(state, each, within) for each in tree.items))
+    if held in within or any(isinstance(each, ast.Nonlocal) for each in ast.walk(held.node)):
+        return tree
+    code, frame = _compiled(held), held.parent
+    cells = {name: cell for name in code.co_freevars if frame and (cell := frame.find(name))}
+    values = [*map(state.store.read, cells.values()), *held.defaults.values()]
+    items = (prepared(state, changes.snapshot(state, each), (*within, held)) for each in values)
+    return Tree("static", tuple(items), value=Maker(code, held.home, [*cells], [*held.defaults]))
+
+
+def _compiled(function: Closure) -> CodeType:
+    """Compile the function inside another, whose parameters are the variables around it."""
+    node, frame = copy.copy(function.node), function.parent
+    mentioned = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+    outer = function.home.__code__.co_freevars
+    around = [each for each in mentioned if each in outer or (frame and frame.find(each))]
+    module = ast.parse(f"def outer({', '.join(around)}): pass")
+    (wrapper,) = module.body
+    assert isinstance(wrapper, ast.FunctionDef)
+    if isinstance(node, ast.FunctionDef):
+        node.decorator_list = []
+    wrapper.body = [node if isinstance(node, ast.FunctionDef) else ast.Expr(node)]
+    code = compile(ast.fix_missing_locations(module), function.file.source.name, "exec")
+    # Any lambda among its default values is compiled before it.
+    *_, found = (
+        each for each in list(source.codes_in(code))[1].co_consts if type(each) is CodeType
+    )
+    return found
