@@ -273,6 +273,26 @@ _BRANCHES = """
 
     if <bool>:
         <exit>
+
+    match <int>:
+        case <0|1|-1>:
+            <statement>
+        case 2 | 3 if <bool>:
+            <exit>
+        case _:
+            <statement>
+
+    match bool(<bool>), <float>, [<float>, <int>]:
+        case True, <A=fresh>, [*_, <0|1|2>]:
+            <target float> += <A>
+        case (False, _, [<A>, 1]) | (_, <A>, _) if <A> <compare> 0.137:
+            <target float> <op> <A>
+
+    match {"rate": <float>, "items": list(<float N>)}:
+        case {"items": [<A=fresh>, _, _, *<B=fresh>]}:
+            <target float> += <A> + sum(<B>)
+        case {"rate": <A>, **<B>}:
+            <target float> += <A> * len(<B>)
 """
 
 _LOOPS = """

@@ -26,6 +26,8 @@ def _may_stop(body: Sequence[ast.AST], own: bool = True) -> bool:
             return True
         if isinstance(node, ast.If) and _may_stop([*node.body, *node.orelse], own):
             return True
+        if isinstance(node, ast.Match) and any(_may_stop(each.body, own) for each in node.cases):
+            return True
         if isinstance(node, ast.For | ast.While) and (
             _may_stop(node.body, False) or _may_stop(node.orelse, own)
         ):

@@ -14,6 +14,7 @@ from functools import partial
 from chad.lang import ir
 from chad.lang.ir import Atom
 from chad.lang.python.reader.part import Part
+from chad.lang.python.reader.patterns import Patterns
 from chad.lang.python.values import attributes, containers, lookups
 from chad.lang.python.values.branches import branch
 from chad.lang.python.values.lookups import Lookup
@@ -26,7 +27,6 @@ _ADVICE = {
     ast.With: "`with` is not supported; put it around the call instead",
     ast.ClassDef: "a class cannot be defined here; define it outside the function",
     ast.Global: "`global` is not supported; return the new value instead",
-    ast.Match: "`match` is not supported; use `if` and `elif`",
 }
 _LEAVING = (ast.Return, ast.Break, ast.Continue, ast.Raise)
 
@@ -106,6 +106,8 @@ class Statements(Part):
                 self.evaluate(node.value, frame)
             case ast.If():
                 self._if(node, frame)
+            case ast.Match():
+                Patterns(self.reader).statement(node, frame)
             case ast.For() | ast.While():
                 self.reader.iteration.loop_node(node, frame)
             case ast.Return():

@@ -75,6 +75,8 @@ def assigned(roots: Iterable[ast.AST]) -> list[str]:
             names.append(node.id)
         elif isinstance(node, ast.FunctionDef):
             names.append(node.name)
+        elif isinstance(node, ast.MatchAs | ast.MatchStar | ast.MatchMapping):
+            names += filter(None, [node.rest if isinstance(node, ast.MatchMapping) else node.name])
         elif isinstance(node, ast.alias):
             names.append(node.asname or node.name.partition(".")[0])
         elif isinstance(node, ast.Nonlocal | ast.Global):
