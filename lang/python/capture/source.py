@@ -22,6 +22,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from chad.lang.errors import CompileError, Location, Source
+from chad.lang.python.capture import prompts
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
@@ -29,7 +30,13 @@ _TEXTS_KEPT = 256
 _FUTURE_FLAGS = sum(
     getattr(__future__, each).compiler_flag for each in __future__.all_feature_names
 )
-_NAME_FIELDS = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.FunctionDef: "name"}
+_NAME_FIELDS: dict[type, str] = {
+    ast.Name: "id",
+    ast.Attribute: "attr",
+    ast.arg: "arg",
+    ast.MatchMapping: "rest",
+    **dict.fromkeys((ast.FunctionDef, ast.MatchAs, ast.MatchStar), "name"),
+}
 _MOVED = 1 << 24  # a line that is past the end of any file
 
 # Python has already given a text's warnings once. A filter for a file name of our own silences them
@@ -69,14 +76,14 @@ def read(function: FunctionType, blamed: Location | None) -> tuple[FunctionNode,
     is_rewritten = any("@pytest_ar" in each.co_names for each in codes_in(code))
     loader = function.__globals__.get("__loader__") if is_rewritten else None
     for filename, text in _possible_texts(function):
-        has_text |= bool(text) and filename == code.co_filename
+        has_text |= bool(text) and filename == code.co_filename and not filename.startswith("<")
         if found := _find(code, filename, text, getattr(loader, "config", None)):
             remember(filename, text)
             return found
     if has_text:
         problem = f"the source of `{name}` has changed since it was loaded; import it again"
     else:
-        problem = f"Python has kept no source for `{name}`; define it in a file or a notebook"
+        problem = prompts.why_none(code, name)
     raise CompileError(problem, place)
 
 
@@ -116,7 +123,9 @@ def _possible_texts(function: FunctionType) -> Iterator[tuple[str, str]]:
     yield filename, "".join(linecache.getlines(filename, function.__globals__))
     if os.path.isfile(filename):  # the module may have been loaded again since its lines were read
         yield filename, "".join(linecache.updatecache(filename, function.__globals__))
-    else:  # a function that was pickled by value may have lost its file's name
+    else:
+        yield from ((filename, text) for text in prompts.texts_of(function.__code__))
+        # A function that was pickled by value may have lost its file's name.
         yield from (each for each in kept if not os.path.isfile(each[0]))
 
 
@@ -228,7 +237,7 @@ def _mangle_private_names(tree: ast.Module) -> None:
     pending: list[tuple[ast.AST, str]] = [(tree, "")]
     while pending:
         node, owner = pending.pop()
-        if owner and (held := _NAME_FIELDS.get(type(node))):
+        if owner and (held := _NAME_FIELDS.get(type(node))) and getattr(node, held):
             setattr(node, held, mangled(getattr(node, held), owner))
         elif owner and isinstance(node, ast.Nonlocal):
             node.names = [mangled(each, owner) for each in node.names]

@@ -32,7 +32,11 @@ def member(kind: type, name: str) -> Object:
 
 def is_generated(function: Object) -> bool:
     """Tell whether a function was made from a string, as a dataclass's methods are."""
-    return isinstance(function, FunctionType) and function.__code__.co_filename == "<string>"
+    if not (isinstance(function, FunctionType) and function.__code__.co_filename == "<string>"):
+        return False
+    # The code that `python -c` runs has that file name too.
+    is_typed = function.__globals__.get("__name__") == "__main__"
+    return not is_typed or function.__code__.co_qualname.startswith("__create_fn__")
 
 
 def is_plain(kind: type) -> bool:
