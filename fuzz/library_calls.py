@@ -1,5 +1,6 @@
 """Make random calls of each entry in the library's table, as the text of a Python function."""
 
+import bisect
 import contextlib
 import copy
 import dataclasses
@@ -9,6 +10,8 @@ import linecache
 import math
 import operator
 import random
+import statistics
+import typing
 import warnings
 from dataclasses import dataclass
 from inspect import Parameter
@@ -26,9 +29,10 @@ from chad.lang.python.values.registry import MODELS, PROPERTIES
 
 assert library.manual()  # importing it fills the tables
 
+_TOO_NEW = () if hasattr(math, "sumprod") else ("math.sumprod",)
 # chad's own derivatives take functions, and are compared with differences by tests of their own.
 ENTRIES = [
-    *(name for name in MODELS if not name.startswith("chad.")),
+    *(name for name in MODELS if not name.startswith("chad.") and name not in _TOO_NEW),
     *(f"property:{name}" for name in PROPERTIES),
 ]
 _MOST_DRAWS = 60
@@ -40,6 +44,14 @@ _OBSERVED = {
     "numpy.empty_like": "np.zeros_like({})",
     "numpy.finfo": "(lambda info: (info.eps, info.max, info.tiny))({})",
     "functools.partial": "{}(0.5)",
+    "functools.update_wrapper": "{}(0.5)",
+    "functools.wraps": "{}(lambda v: 2 * v)(0.5)",
+    "operator.itemgetter": "{}((0.5, 1.5, 2.5))",
+    "operator.attrgetter": "{}(Point(0.5, Point(1.5, 2.5)))",
+    "operator.methodcaller": "{}(np.array([0.5, 1.5]))",
+    "itertools.count": "itertools.islice({}, 3)",
+    "itertools.repeat": "itertools.islice({}, 3)",
+    "dataclasses.fields": "[each.name for each in {}]",
     "builtins.slice": "np.arange(6)[{}]",
     "builtins.type": "[{} is each for each in (int, float, bool, list, tuple, np.ndarray)]",
     "property:dtype": "np.zeros(1, {})",
@@ -54,6 +66,7 @@ class Point:
 
 _NAMES = {
     **{each.__name__: each for each in (chad, copy, dataclasses, functools, itertools, math)},
+    **{each.__name__: each for each in (bisect, statistics, typing)},
     "np": np,
     "numpy": np,
     "scipy": scipy,

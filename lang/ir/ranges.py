@@ -172,6 +172,11 @@ class Ranges:
         self._upper[index].append(Bound(self.polynomial(bound) - 1))
         self._within.add((index, bound))
 
+    def constant_bound(self, index: Atom) -> int:
+        """Return the number of steps of the loop with this index, or 0 if that is no constant."""
+        bounds = (bound for each, bound in self._within if each is index)
+        return max((int(each.value) for each in bounds if isinstance(each, Const)), default=0)
+
     def declare_polynomial(self, result: Var, polynomial: Polynomial) -> None:
         self._polynomials[result] = polynomial
 

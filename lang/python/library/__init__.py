@@ -23,6 +23,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
+import itertools
 import pkgutil
 import re
 import sys
@@ -34,6 +35,8 @@ import numpy as np
 
 from chad.lang.compiled import Compiled
 from chad.lang.python.library import custom_rules
+from chad.lang.python.library.python.functools import dispatched
+from chad.lang.python.library.python.operator import remade
 from chad.lang.python.values import libraries, lists
 from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
@@ -69,6 +72,8 @@ def name_of(function: Object) -> str:
     """Return the name of a real function in the table, such as `numpy.sum`, or else ""."""
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         return f"numpy.{owner.__name__}.{getattr(function, '__name__', '')}"
+    if owner is itertools.chain:  # each look-up of its method makes a new one
+        return f"itertools.chain.{getattr(function, '__name__', '')}"
     imported = frozenset(sys.modules.keys() & _NOT_YET_IMPORTED)
     return _names(imported).get(id(function), ("",))[0]
 
@@ -115,6 +120,8 @@ def find(
         return find(state, function._when_read(), arguments, keywords)
     if ruled := custom_rules.model_of(function):
         return ruled
+    if inner := remade(state, function) or dispatched(state, function, arguments):
+        return find(state, inner, arguments, keywords)
     name = name_of(function)
     constants = all(
         type(each) in (int, float, bool, str) for each in (*arguments, *keywords.values())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, cast
 
 from chad.lang import ir, limits
 from chad.lang.errors import suggestion
@@ -58,6 +58,10 @@ class Calls(Part):
         function = self.evaluate(node.func, frame)
         if function is super and not node.args:
             return self._super(frame)
+        if (
+            function is cast and len(node.args) == 2
+        ):  # a type such as `list[float]` is no value here
+            return self.evaluate(node.args[1], frame)
         sums = library.is_sum(function)
         if function is sum and len(node.args) == 1 and not node.keywords:
             if isinstance(terms := node.args[0], ast.GeneratorExp | ast.ListComp):

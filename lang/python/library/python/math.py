@@ -17,7 +17,7 @@ from chad.lang.ops.formulas import Term, call, where
 from chad.lang.ops.primitives import PRIMITIVES
 from chad.lang.python.library import intrinsics
 from chad.lang.python.values import bounds, operators, result_types
-from chad.lang.python.values.objects import Array, Number, Object, number
+from chad.lang.python.values.objects import Array, Builtin, Number, Object, number
 from chad.lang.python.values.registry import builtin, define, written
 from chad.lang.python.values.state import ReaderState
 
@@ -146,6 +146,58 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
     return bool(a == b or (finite and (gap <= relative or gap <= float(abs_tol))))
 
 
+# Parts of floats
+
+
+@written("math.modf")
+def _modf(x: Any, /) -> Any:
+    x = _as_real(x)
+    sign = math.copysign(1, x)  # unlike `abs`, a product with this has a slope at 0
+    whole = float(np.trunc(sign * x))
+    return sign * (0.0 if math.isinf(x) else sign * x - whole), sign * whole
+
+
+@written("math.ldexp")
+def _ldexp(x: Any, i: Any, /) -> Any:
+    if not isinstance(i, int):
+        raise TypeError("the exponent of `math.ldexp` must be one of Python's integers")
+    found = _scaled(_as_real(x), max(-2200, min(int(i), 2200)))
+    if math.isfinite(x) and math.isinf(found):
+        raise OverflowError("math range error: the result of `math.ldexp` is too large for a float")
+    return found
+
+
+def _scaled(x: Any, exponent: Any) -> Any:
+    """Return `x * 2**exponent`. That power may not fit a float, but its cube root does."""
+    third = exponent // 3
+    for part in (third, (exponent - third) // 2, (exponent - third + 1) // 2):
+        x = x * math.exp2(part)
+    return x
+
+
+@written("math.frexp")
+def _frexp(x: Any, /) -> Any:
+    x = _as_real(x)
+    if x == 0 or not math.isfinite(x):
+        return x, 0
+    exponent = math.floor(math.log2(abs(x))) + 1
+    guess = abs(_scaled(x, -exponent))  # the logarithm may have been rounded to an integer
+    exponent += int(guess >= 1) - int(guess < 0.5)
+    return _scaled(x, -exponent), exponent
+
+
+@written("math.remainder")
+def _remainder(x: Any, y: Any, /) -> Any:
+    sign, size = math.copysign(1, x), abs(_as_real(y))
+    x = sign * _as_real(x)
+    below = math.fmod(x, size)
+    above = size - below
+    is_odd = below == above and math.fmod((x - below) / 2, size) != 0  # a tie goes to the even side
+    return sign * (-above if above < below or is_odd else below)
+
+
+_as_real: Any = Builtin("as_real", lambda state, x: number(as_float(state, x, "math").atom))
+
 # Conversions
 
 
@@ -228,6 +280,11 @@ def _faithful_sum(terms: Any) -> Any:
         total, lost = rounded, (total - (rounded - taken)) + (part - taken)
         top = np.max(np.abs(terms))
     return total + (lost + np.sum(terms))
+
+
+@written("math.sumprod")
+def _sumprod(p: Any, q: Any, /) -> Any:
+    return sum(a * b for a, b in zip(p, q, strict=True))
 
 
 @written("math.hypot")
