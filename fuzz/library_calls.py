@@ -1,5 +1,6 @@
 """Make random calls of each entry in the library's table, as the text of a Python function."""
 
+import bisect
 import contextlib
 import copy
 import dataclasses
@@ -10,6 +11,8 @@ import math
 import operator
 import random
 import re
+import statistics
+import typing
 import warnings
 from dataclasses import dataclass
 from inspect import Parameter
@@ -72,6 +75,14 @@ _OBSERVED = {
     "property:flat": "list({})",
     "numpy.finfo": "(lambda info: (info.eps, info.max, info.tiny))({})",
     "functools.partial": "{}(0.5)",
+    "functools.update_wrapper": "{}(0.5)",
+    "functools.wraps": "{}(lambda v: 2 * v)(0.5)",
+    "operator.itemgetter": "{}((0.5, 1.5, 2.5))",
+    "operator.attrgetter": "{}(Point(0.5, Point(1.5, 2.5)))",
+    "operator.methodcaller": "{}(np.array([0.5, 1.5]))",
+    "itertools.count": "itertools.islice({}, 3)",
+    "itertools.repeat": "itertools.islice({}, 3)",
+    "dataclasses.fields": "[each.name for each in {}]",
     "builtins.slice": "np.arange(6)[{}]",
     "builtins.type": "[{} is each for each in (int, float, bool, list, tuple, np.ndarray)]",
     "property:dtype": "np.zeros(1, {})",
@@ -86,6 +97,7 @@ class Point:
 
 _NAMES = {
     **{each.__name__: each for each in (chad, copy, dataclasses, functools, itertools, math)},
+    **{each.__name__: each for each in (bisect, statistics, typing)},
     "np": np,
     "numpy": np,
     "scipy": scipy,

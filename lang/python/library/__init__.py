@@ -23,6 +23,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
+import itertools
 import pkgutil
 import sys
 from collections.abc import Mapping, Sequence
@@ -32,7 +33,10 @@ from typing import Any, cast
 import numpy as np
 
 from chad.lang.compiled import Compiled
+from chad.lang.python.library import custom_rules
+from chad.lang.python.library.python.functools import dispatched
 from chad.lang.python.library.python.objects import OF_OBJECT
+from chad.lang.python.library.python.operator import remade
 from chad.lang.python.values import attributes, libraries, lists
 from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
@@ -66,8 +70,11 @@ def _names(imported: frozenset[str]) -> dict[int, tuple[str, Object]]:
 
 def name_of(function: Object) -> str:
     """Return the name of a real function in the table, such as `numpy.sum`, or else ""."""
-    if type(function) is BuiltinFunctionType and isinstance(owner := function.__self__, np.ufunc):
-        return f"numpy.ufunc.{function.__name__}" if name_of(owner) else ""
+    owner = function.__self__ if isinstance(function, BuiltinFunctionType) else None
+    if isinstance(owner, np.ufunc):
+        return f"numpy.ufunc.{getattr(function, '__name__', '')}" if name_of(owner) else ""
+    if owner is itertools.chain:  # each look-up of its method makes a new one
+        return f"itertools.chain.{getattr(function, '__name__', '')}"
     imported = frozenset(sys.modules.keys() & _NOT_YET_IMPORTED)
     return _names(imported).get(id(function), ("",))[0]
 
@@ -107,6 +114,10 @@ def find(
     """
     if isinstance(function, Compiled):
         return find(state, function._when_read(), arguments, keywords)
+    if ruled := custom_rules.model_of(function):
+        return ruled
+    if inner := remade(state, function) or dispatched(state, function, arguments):
+        return find(state, inner, arguments, keywords)
     name = name_of(function)
     constants = all(
         type(each) in (int, float, bool, str) for each in (*arguments, *keywords.values())
