@@ -87,6 +87,8 @@ class Readings:
         if (stop := replayed(variant.reading.prologue, journal, leaves)) is None:
             return None
         step, value = stop
+        if journal.epoch:  # a new reading must take the same steps up to here
+            journal.whole_calls.update(variant.reading.whole_calls)
         if isinstance(step.expected, Same) and type(value) is type(step.expected.value):
             self.changing.add(step.site)
         return step.location, f"`{step.title}` has given another kind of result"

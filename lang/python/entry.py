@@ -49,6 +49,7 @@ from chad.lang.python.host.ties import tied
 from chad.lang.python.reader.reader import Reader
 from chad.lang.python.values import doubts, refusals, result_types, trees, views
 from chad.lang.python.values.decisions import (
+    Decision,
     Decisions,
     FixInteger,
     FixSize,
@@ -114,6 +115,7 @@ class Reading:
     changes_arguments: bool  # it writes to their arrays or to their containers
     prologue: Sequence[Step] = ()  # see Note [Host values]
     keeps_order: bool = False  # all that can change is looked up by the prologue
+    whole_calls: tuple[Decision, ...] = ()  # the decisions to run a call in CPython
 
     @property
     def guards(self) -> list[Guard]:
@@ -145,6 +147,7 @@ def read(call: Call, changing: set[Lookup], journal: Journal) -> tuple[Reading, 
     the global numbers that are to be inputs, and not constants.
     """
     known, work = _Knowledge(changing), limits.Rereading()
+    known.decisions |= journal.whole_calls
     if journal.epoch or any(each.function is remembered for each in changing):
         known.decisions.add(KeepOrder())
     with compiling(call.location), progress.about(call.name), progress.stage("reading"):
@@ -398,7 +401,9 @@ class _Try:
         first = surveying(state) if known.may_survey else contextlib.nullcontext(Survey())
         with first as survey:
             result = trees.exported(state, found := self._called())
-            state.host.finish([each.leaf.atom for each in result.nodes() if each.leaf])
+            if call.role.varying:
+                state.host.require_slopes([it.leaf.atom for it in result.nodes() if it.leaf])
+            state.host.finish()
         known.may_survey = False
         if not (self._has_settled() and survey.is_exact):
             return None
@@ -441,6 +446,7 @@ class _Try:
             changes_arguments,
             state.host.steps,
             state.host.keeps_order,
+            tuple(each for each in known.decisions if isinstance(each, RunWhole)),
         )
 
 

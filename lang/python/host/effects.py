@@ -17,7 +17,7 @@ from chad.lang.python.values import libraries
 
 _PURE_MODULES = re.compile(
     r"(numpy|scipy|pandas|builtins|math|cmath|_?operator|_?statistics|fractions|_?decimal"
-    r"|datetime|re|string|_?collections|itertools|_?bisect|numbers|_?typing)\b"
+    r"|datetime|re|copy|string|_?collections|itertools|_?bisect|numbers|_?typing)\b"
 )
 _RANDOM_MODULES = re.compile(r"(numpy\.random|_?random|time|scipy\.stats\._qmc)\b")
 _RANDOM_NAMES = re.compile(r"rvs|sample|resample|rand(om)?(_array)?|now|today|utcnow")
@@ -50,6 +50,8 @@ def home_of(function: Any) -> str:
     owner = getattr(function, "__objclass__", None) or owner_of(function)
     if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc):
         return "numpy"
+    if isinstance(function, BuiltinFunctionType) and function.__module__:  # as pybind11 makes them
+        return function.__module__
     if owner is not None:
         return str((owner if isinstance(owner, type) else type(owner)).__module__)
     return str(getattr(function, "__module__", None) or type(function).__module__)

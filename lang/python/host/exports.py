@@ -198,7 +198,7 @@ class Export:
             else:
                 cells.append(self.variable(cell, closure))
         defaults = tuple((name, self.expression(each)) for name, each in closure.defaults.items())
-        self.objects.append(FunctionType(code, home.__globals__, closure=_blank_cells(code)))
+        self.objects.append(_without_variables(code, home))
         return Applied(functools.partial(_function, code, home.__globals__), tuple(cells), defaults)
 
     def variable(self, cell: Cell, reader: Closure) -> Expression:
@@ -339,8 +339,10 @@ def _code_of(node: FunctionNode, filename: str, outer: tuple[str, ...]) -> CodeT
     return [each for each in constants if isinstance(each, CodeType)][-1]
 
 
-def _blank_cells(code: CodeType) -> tuple[CellType, ...]:
-    return tuple(CellType() for _ in code.co_freevars)
+@functools.lru_cache(256)
+def _without_variables(code: CodeType, home: FunctionType) -> FunctionType:
+    """Return a function that shows which globals a nested function can reach."""
+    return FunctionType(code, home.__globals__, closure=tuple(CellType() for _ in code.co_freevars))
 
 
 def _function(

@@ -112,10 +112,17 @@ class Host:
             for each in added:
                 del known[each]
 
-    def finish(self, results: Sequence[Atom], region: Region | None = None) -> None:
+    def finish(self, region: Region | None = None) -> None:
         """End the whole function or a derivative's `region`, whose values cannot outlive it."""
         self.output.flush(region)
-        self.writes.finish(results, region, is_nested=len(self._tops) > 2)
+        self.writes.finish(region, is_nested=len(self._tops) > 2)
+
+    def require_slopes(self, results: Sequence[Atom]) -> None:
+        """Refuse results that are to be differentiated, if they need a slope that has been lost."""
+        if self.is_at_top:
+            self.writes.note_caches()
+        if (lost := self.imports.slopeless) and self.stages.depends_on(results, lost):
+            raise next(it for atom, it in lost.items() if self.stages.depends_on(results, [atom]))
 
     def keep_order(self) -> None:
         """Make every look-up a step, as it must be once a step can change what it finds."""
@@ -278,6 +285,8 @@ class Host:
         found = None if self.state.store.has_stand_ins else self.contents(values)
         if found is None or self.stages.are_differentiated(found.atoms):
             return False
+        if any(map(self.imports.has_lost_slopes, found.objects)):
+            return False
         return may_withhold or not self.writes.hides_from(found.objects)
 
     def prefer_whole(self) -> None:
@@ -285,7 +294,9 @@ class Host:
 
         Without a derivative that would be all of the function, which is to be compiled.
         """
-        for each in self.activations if self.stages.points or self.stages.varying else ():
+        if self.run.is_repeating or not (self.stages.points or self.stages.varying):
+            return
+        for each in self.activations:
             if each.may_run_whole and each.effects == self.run.effects:
                 if self.can_run(each.operands):
                     raise RunWholeError(each)
@@ -298,15 +309,12 @@ class Host:
         keywords: Mapping[str, Object],
         title: str = "",
         role: Role | None = None,
+        lost_in: CompileError | None = None,
     ) -> Object:
         """Make a call in CPython. Its operands must be ones that `contents` allows."""
         values, title = [function, *arguments, *keywords.values()], title or title_of(function)
         contents = Contents.of(self, values)
-        if role is None:
-            role = effects.role_of(contents.sample_of(function), arguments, keywords)
-            others = Contents.of(self, values[1:])
-            if others.has_code or any(map(effects.can_act, others.objects)):
-                role = Role.EFFECT
+        role = role or self._role_of(function, arguments, keywords)
         if role is Role.PURE and not keywords and self._is_constant(values):
             if (found := self._folded(title, function, arguments)) is not classes.MISSING:
                 return found
@@ -329,7 +337,41 @@ class Host:
         with self.writes.watching(export.objects, changes):
             step, slot, entry = self._taken_once(call, role, title)
         step.is_shown = True
-        return self.imports.returned(step, slot, entry, export)
+        return self.imports.returned(step, slot, entry, export, lost_in)
+
+    def _role_of(
+        self, function: Object, arguments: Sequence[Object], keywords: Mapping[str, Object]
+    ) -> Role:
+        others = Contents.of(self, [*arguments, *keywords.values()])
+        if others.has_code or any(map(effects.can_act, others.objects)):
+            return Role.EFFECT
+        return effects.role_of(others.sample_of(function), arguments, keywords)
+
+    def without_slopes(
+        self,
+        read: Callable[[], Object],
+        function: Object,
+        arguments: Sequence[Object],
+        keywords: Mapping[str, Object],
+    ) -> Object:
+        """Return what `read` gives for a library's call, or else follow Note [Missing slopes]."""
+        store, location = self.state.store, self.builder.location
+        since, count = store.writes_so_far(), self.run.effects
+        try:
+            return read()
+        except (DeadEndError, limits.LimitError):
+            raise
+        except CompileError as error:
+            self.builder.location = location
+            if store.has_stand_ins or store.has_written_since(since) or self.run.effects != count:
+                raise
+            found = self.contents([function, *arguments, *keywords.values()])
+            if not (found and self.is_at_top) or self.writes.hides_from(found.objects):
+                raise
+            if self._role_of(function, arguments, keywords) is not Role.PURE:
+                raise
+            error.calls = error.calls or tuple(self.state.calls)
+            return self.call(function, arguments, keywords, lost_in=error)
 
     def _taken_once(self, call: Applied, role: Role, title: str) -> tuple[Step, Slot, Entry]:
         """Take a step. The body of a loop is read several times, but its steps are taken once."""
@@ -389,9 +431,9 @@ class Host:
 
     def refuse(self, title: str, values: Sequence[Object]) -> NoReturn:
         """Refuse a call that has no model and cannot be read, and that `can_run` forbids."""
-        if self.are_differentiated(values) or self.writes.hides_from(
-            Contents.of(self, values, is_lenient=True).objects
-        ):
+        objects = Contents.of(self, values, is_lenient=True).objects
+        self.imports.require_slopes_of(objects)
+        if self.are_differentiated(values) or self.writes.hides_from(objects):
             raise UnsupportedError(refusals.no_derivative(title), self.builder.location)
         if self.stages.unknown:
             self.state.fail(

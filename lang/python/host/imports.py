@@ -2,12 +2,17 @@
 
 An array or a number becomes an input, and an immutable object a constant. The reader uses any other
 object as it is, and `source_of` says which step gives its like in a later call.
+
+Note [Missing slopes]
+A pure function of NumPy or SciPy that chad cannot differentiate may still take differentiated
+values, as in `if np.linalg.cond(a) > 1e8`. CPython runs it on their plain values. The floats that
+come of that have lost their slopes, so the function is refused if its result has a slope by one.
 """
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import getitem
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
@@ -15,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from chad.lang import ir, nested
+from chad.lang.errors import CompileError
 from chad.lang.foreign import as_array, is_plain_array
 from chad.lang.python.capture.argument_types import Numeric
 from chad.lang.python.capture.captures import Input, Supplied, is_same
@@ -22,7 +28,6 @@ from chad.lang.python.host import effects
 from chad.lang.python.host.exports import Export, sample_of
 from chad.lang.python.host.journal import Entry
 from chad.lang.python.host.loose_ends import Withheld
-from chad.lang.python.host.reaching import Reach
 from chad.lang.python.host.steps import (
     Again,
     Expression,
@@ -55,6 +60,8 @@ class Origin:
     is_lasting: bool = False  # it was there before the call, and will be there after it
     is_argument: bool = False
     is_stale: bool = False  # see Note [Values from an earlier call]
+    # The refusal for a call that was given differentiated values; see Note [Missing slopes].
+    lost_in: CompileError | None = None
     call: Export | None = None  # of a call that changes nothing, and so may give a new array
 
 
@@ -68,7 +75,8 @@ class Imports:
         self._values: dict[int, Object] = {}  # what the reader has in place of some of those
         self._constants: dict[int, Any] = {}  # the objects that it has from guards
         self._origins: dict[int, Origin] = {}
-        self.stale: dict[ir.Atom, Step] = {}
+        # The inputs that have lost their slopes, and what to report if the result needs those.
+        self.slopeless: dict[ir.Atom, CompileError] = {}
 
     def source_of(self, value: Object) -> Expression:
         """Return the expression for a live object that has come from a step, and else None."""
@@ -87,6 +95,14 @@ class Imports:
 
     def is_constant(self, value: Object) -> bool:
         return id(value) in self._constants
+
+    def has_lost_slopes(self, value: Object) -> bool:
+        return self._origins.get(id(value), Origin()).lost_in is not None
+
+    def require_slopes_of(self, objects: Sequence[Object]) -> None:
+        for each in objects:
+            if error := self._origins.get(id(each), Origin()).lost_in:
+                raise error
 
     def is_argument(self, value: Object) -> bool:
         return self._origins.get(id(value), Origin()).is_argument
@@ -111,11 +127,13 @@ class Imports:
         places = (remembered(*get.operands[:2]), remembered(*get.operands[:1]))
         is_stale = any(each.is_stale for each in origins) or not self.changing.isdisjoint(places)
         is_lasting = all(each.is_lasting for each in origins)
-        return self.value(
-            step, slot, entry, Origin(get.function is len, is_lasting, is_stale=is_stale)
-        )
+        lost_in = next((each.lost_in for each in origins if each.lost_in), None)
+        origin = Origin(get.function is len, is_lasting, is_stale=is_stale, lost_in=lost_in)
+        return self.value(step, slot, entry, origin)
 
-    def returned(self, step: Step, slot: Slot, entry: Entry, export: Export) -> Object:
+    def returned(
+        self, step: Step, slot: Slot, entry: Entry, export: Export, lost_in: CompileError | None
+    ) -> Object:
         origins = [self._origins.get(id(each), Origin()) for each in export.objects]
         is_stale = any(each.is_stale for each in origins) or any(
             remembered(each) in self.changing for each in export.objects
@@ -123,9 +141,11 @@ class Imports:
         call = None if step.role is Role.EFFECT else export
         if isinstance(step.expected, Kind):  # a loop's body is being read again
             self.forget(entry.value)
-        found = self.value(step, slot, entry, Origin(True, is_stale=is_stale, call=call))
+        found = self.value(
+            step, slot, entry, Origin(True, is_stale=is_stale, lost_in=lost_in, call=call)
+        )
         if export.lent and self.source_of(found) is not None:
-            reach = Reach([found])
+            reach = self._host.run.reach([found])
             for array, expression in export.lent:
                 if reach.has(sample_of(self._host, expression)):
                     array.cell.locked = array.cell.locked or _LENT
@@ -141,7 +161,9 @@ class Imports:
         earlier = self._host.run.journal.earlier.get(step.site)
         if earlier and form_of(value) and not any(is_same(value, each) for each in earlier):
             self.changing.add(step.site)
-        varies = origin.is_stale or step.site in self.changing
+        if origin.lost_in and isinstance(value, str | bytes | complex):  # which may spell a float
+            raise origin.lost_in
+        varies = origin.is_stale or bool(origin.lost_in) or step.site in self.changing
         if form := form_of(value):
             is_data = form.sizes or form.changeable
             if is_data or varies or (origin.is_computed and form.dtype is not ir.BOOL):
@@ -188,18 +210,30 @@ class Imports:
         self, step: Step, slot: Slot, entry: Entry, form: Numeric, origin: Origin
     ) -> Object:
         value, position = self.as_input(step, slot, entry, form)
-        if origin.is_stale:
-            self.stale[self._host.builder.parameters[position]] = step
+        variable = self._host.builder.parameters[position]
+        if origin.is_stale or origin.lost_in:
+            self.slopeless[variable] = origin.lost_in or left_by_earlier_call(step)
+        if origin.lost_in:
+            self._host.stages.varying.add(variable)
         if not isinstance(value, Array):
             return value
         array, sample = self._state.new_array(as_atom(value.cell.content)), entry.value
         for other, expression in origin.call.lent if origin.call else ():
             if np.may_share_memory(sample, sample_of(self._host, expression)):
                 array.cell.links.update((it, it.content) for it in (other.cell, *other.cell.links))
-        if origin.call is None or Reach(origin.call.objects).has(sample):
+        if origin.call is None or self._host.run.reach(origin.call.objects).has(sample):
             self.register(sample, slot, array)
             self._host.writes.back(array, slot, sample, position, origin.is_lasting)
         return array
+
+
+def left_by_earlier_call(step: Step) -> CompileError:
+    return CompileError(
+        f"the result depends on `{step.title}`, where each call leaves a differentiated value for"
+        " the next, and that value has lost its slope; compute it afresh, or store"
+        " `chad.stop_gradient` of it if it is meant as a constant",
+        step.location,
+    )
 
 
 def remembered(*place: Any) -> Lookup:
@@ -209,6 +243,8 @@ def remembered(*place: Any) -> Lookup:
 
 def _is_constant(value: Any) -> bool:
     """Tell whether each call should find this very object again, or an equal one."""
+    if type(value) is Withheld:
+        return False
     if isinstance(value, tuple):
         return type(value) is tuple and all(map(_is_constant, value))
     if isinstance(value, np.generic):

@@ -18,8 +18,10 @@ import numpy as np
 from chad.lang import ir
 from chad.lang.errors import CompileError
 from chad.lang.python.host.loose_ends import LooseEnds, WithheldError
+from chad.lang.python.host.reaching import Reach
 from chad.lang.python.host.steps import Applied, Given, Leaf, Raised, Role, Slot, Step, evaluated
 from chad.lang.python.values import classes, lookups
+from chad.lang.python.values.decisions import Decision
 
 Stage = Callable[..., Sequence[Any]]  # takes the leaves of a program, and gives its results
 _UNTAKEN = object()
@@ -45,6 +47,8 @@ class Journal:
         self.objects, self.compiled = objects, compiled
         self.loose_ends = LooseEnds()
         self.entries: dict[Hashable, Entry] = {}
+        self.reaches: dict[Hashable, Reach] = {}
+        self.whole_calls: set[Decision] = set()  # of the reading whose prologue has filled it
         self.earlier: dict[Hashable, list[Any]] = {}  # the constants of other readings, by site
         self.epoch = 0  # of the world as it is now
 
@@ -87,6 +91,18 @@ class Run:
             journal.epoch = max(journal.epoch, self.epoch)
         self.slots.append(entry.value)
         return entry
+
+    @property
+    def is_repeating(self) -> bool:
+        """Whether an earlier run of this call has already gone on to a later effect."""
+        return self.effects in self.journal.entries
+
+    def reach(self, objects: Sequence[Any]) -> Reach:
+        """Return what can be reached from some objects, as an earlier run found it at this point."""
+        reaches, key = self.journal.reaches, (self.epoch, *map(id, objects))
+        if key not in reaches:
+            reaches[key] = Reach(objects)
+        return reaches[key]
 
     def _computed(self, step: Step) -> Any:
         try:
@@ -132,6 +148,6 @@ def out_of_order(title: str) -> str:
 def _digest(value: Any) -> Hashable:
     """Name the results of a stage by their contents, since its code differs between readings."""
     if type(value) is Raised:
-        return type(value.error)
+        return type(value.error).__name__
     arrays = [np.asarray(each) for each in value]
     return tuple((it.dtype.str, it.shape, hashlib.sha1(it.tobytes()).digest()) for it in arrays)

@@ -28,7 +28,8 @@ class Reach:
         self._found: dict[int, Any] = {}
         self._entries: set[tuple[int, str]] = set()  # the globals, by their dict and their name
         self._arrays: list[Any] = []
-        pending = list(roots)
+        self._roots = list(roots)  # which keeps their `id`s in use
+        pending = list(self._roots)
         while pending and len(self._found) < _MOST_OBJECTS:
             if id(value := pending.pop()) not in self._found and not lookups.is_plain(value):
                 self._found[id(value)] = value
@@ -56,7 +57,7 @@ class Reach:
             self._arrays.append(np.asarray(value))
             return value.ravel().tolist()[:_LONGEST_SEARCHED] if value.dtype == object else ()
         if kind in (list, tuple):
-            return value[:_LONGEST_SEARCHED] + value[-1:]
+            return [*value[:_LONGEST_SEARCHED], *value[-1:]]
         return [*gc.get_referents(value), kind]
 
     def _of_function(self, function: FunctionType) -> Iterator[Any]:

@@ -97,7 +97,7 @@ class Kind:
     """Expects an object of this class, with these `facts_of`."""
 
     kind: type
-    facts: Hashable = None
+    facts: object = None
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class Step:
         return Lookup(itself, (str(self.location), self.title))
 
 
-def facts_of(value: Any) -> Hashable:
+def facts_of(value: Any) -> object:
     """Return what the reader may learn about an object without a look-up, besides its class."""
     if issubclass(type(value), tuple):
         return tuple.__len__(value)

@@ -23,7 +23,7 @@ from chad.lang import ir
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom
 from chad.lang.python.host.exports import Contents, Export
-from chad.lang.python.host.imports import remembered
+from chad.lang.python.host.imports import left_by_earlier_call, remembered
 from chad.lang.python.host.loose_ends import LooseEnds
 from chad.lang.python.host.reaching import Reach
 from chad.lang.python.host.steps import (
@@ -95,6 +95,10 @@ class _Ticket:
     slot: Slot
     sample: Any
     value: Object
+    home: tuple[Any, ...]  # its owner, and its name there if it has one
+
+    def is_within(self, reach: Reach) -> bool:
+        return reach.has(self.sample) or reach.has(*self.home)
 
 
 class Writes:
@@ -112,23 +116,31 @@ class Writes:
     def resolved(self, value: Object) -> Object:
         """Return the live object that has taken the place of a container, or else the value."""
         if self._superseded and id(value) in self._superseded:
-            return self._superseded[id(value)][1]
+            return self.resolved(self._superseded[id(value)][1])
         if not (self._escaped and isinstance(value, Box)):
             return value
         found = self._escaped.get(value.cell, value)
         return found if isinstance(found, value.kind) else value  # as for its `__dict__`
 
-    def supersede(self, live: Object, stand_in: Object) -> None:
-        """Put a stand-in in the place of a live object. That must be the function's own, or an argument."""
-        title = type(live).__name__
-        self._host.require_top(f"{title}.__setitem__")
-        if self._host.imports.is_lasting(live) and not self._host.imports.is_argument(live):
-            raise UnsupportedError(
-                f"this {title} belongs to the program outside, and cannot be given differentiated"
-                " values; take a `.copy()`, or pass it as an argument",
-                self._host.builder.location,
+    def supersede(self, old: Object, new: Object) -> None:
+        """Put a new value in the place of an object under all its names, as a stand-in is."""
+        title, imports, regions = (
+            self._state.type_of(old).__name__,
+            self._host.imports,
+            self._store.regions,
+        )
+        if isinstance(old, Array):
+            is_outside = old.cell.serial < 0
+        else:
+            is_outside = imports.is_lasting(old) and not imports.is_argument(old)
+        if not (isinstance(old, Array) and regions and old.cell.serial > regions[-1].serial):
+            self._host.require_top(f"{title}.__setitem__")
+        if is_outside:
+            self._state.fail(
+                f"this {title} belongs to the program outside, and cannot be changed in this way;"
+                " take a `.copy()`, or pass it as an argument"
             )
-        self._superseded[id(live)] = (live, stand_in)
+        self._superseded[id(old)] = (old, new)
 
     def escape(self, value: Box | Closure, made: Applied) -> Any:
         """Make the real container or function, which a step may keep and change."""
@@ -181,7 +193,7 @@ class Writes:
         self._remember(value, container)
         host.prefer_whole()
         host.require_top(f"{type(container).__name__}.{method}")
-        ticket = self._withheld(object(), value)
+        ticket = self._withheld(object(), value, container)
         target = Export(host).expression(container)
         host.take(applied(LooseEnds.note, Given.LOOSE_ENDS, target, ticket.slot), Role.DRAW, method)
         if not host.can_run(keys):
@@ -191,11 +203,11 @@ class Writes:
         host.take(applied(applied(getattr, target, method), *given), Role.EFFECT, method)
         return None
 
-    def _withheld(self, place: object, value: Object) -> _Ticket:
+    def _withheld(self, place: object, value: Object, *home: Any) -> _Ticket:
         made = applied(LooseEnds.withhold, Given.LOOSE_ENDS)
         _, slot, entry = self._host.take(made, Role.COPY, "a withheld value")
         self._host.imports.register(entry.value, slot, value)
-        self._tickets[place] = _Ticket(slot, entry.value, value)
+        self._tickets[place] = _Ticket(slot, entry.value, value, home)
         return self._tickets[place]
 
     def _changed_overlays(self) -> list[_Overlay]:
@@ -208,7 +220,9 @@ class Writes:
         self._host.prefer_whole()
         self._host.require_top(changed[0].name)
         for each in changed:
-            ticket = self._withheld((id(each.owner), each.name), self._store.read(each.cell))
+            ticket = self._withheld(
+                (id(each.owner), each.name), self._store.read(each.cell), each.owner, each.name
+            )
             self._assign_really(each, ticket.slot)
         self._drop_overlays()
 
@@ -285,7 +299,7 @@ class Writes:
         values = [
             it.cell.content for it in self._changed_overlays() if reach.has(it.owner, it.name)
         ]
-        values += [each.value for each in self._tickets.values() if reach.has(each.sample)]
+        values += [each.value for each in self._tickets.values() if each.is_within(reach)]
         return values, [it for it in self._changed_arrays() if reach.has(self.backings[it].sample)]
 
     def has_pending(self) -> bool:
@@ -295,7 +309,7 @@ class Writes:
         """Tell whether code that is given these objects could reach a differentiated value."""
         if not (self.has_pending() or self._superseded):
             return False
-        values, cells = self._pending(reach := Reach(objects))
+        values, cells = self._pending(reach := self._host.run.reach(objects))
         if any(reach.has(live) for live, _ in self._superseded.values()):
             return True
         atoms = [it.content for it in cells if isinstance(it.content, ir.Var)]
@@ -305,19 +319,21 @@ class Writes:
         """Bring up to date all that a step could see, unless it is differentiated."""
         host = self._host
         if self._captured and changes:
-            self._check_captured(Reach(objects), title)
+            self._check_captured(self._host.run.reach(objects), title)
         for live, _ in self._superseded.values() if changes else ():
-            if Reach(objects).has(live):
+            if self._host.run.reach(objects).has(live):
                 problem = f"`{title}` runs in CPython, and could read a {type(live).__name__}"
                 raise UnsupportedError(
                     f"{problem} that has been given differentiated values; change a `.copy()` of it",
                     host.builder.location,
                 )
-        if not self.has_pending() or not (changes or any(self._pending(Reach(objects)))):
+        if not self.has_pending() or not (
+            changes or any(self._pending(self._host.run.reach(objects)))
+        ):
             return
         host.require_top(title)
         self.flush()
-        while self._reveal_some(Reach(objects), title):
+        while self._reveal_some(self._host.run.reach(objects), title):
             pass
 
     def _reveal_some(self, reach: Reach, title: str) -> bool:
@@ -332,7 +348,7 @@ class Writes:
                 )
             self._write_array(cell)
         for place, ticket in list(self._tickets.items()):
-            if reach.has(ticket.sample) and (found := host.contents([ticket.value], whole=True)):
+            if ticket.is_within(reach) and (found := host.contents([ticket.value], whole=True)):
                 if not host.stages.are_differentiated(found.atoms):
                     host.supply(found.atoms)
                     self._settle(place, Export(host, escapes=True))
@@ -356,7 +372,7 @@ class Writes:
     @contextmanager
     def watching(self, objects: Sequence[Any], changes: bool) -> Iterator[None]:
         """Take a step that may change the arrays within reach, and find out which it does."""
-        reach = Reach(objects) if changes and self.backings else None
+        reach = self._host.run.reach(objects) if changes and self.backings else None
         cells = [it for it, real in self.backings.items() if reach and reach.has(real.sample)]
         cells = [*filter(self.is_in_step, cells)]
         for cell in cells:
@@ -394,10 +410,9 @@ class Writes:
 
     # The end
 
-    def finish(self, results: Sequence[Atom], region: Region | None, is_nested: bool) -> None:
+    def finish(self, region: Region | None, is_nested: bool) -> None:
         """Write all that is pending to the real objects, as plain values."""
         host, location = self._host, self._host.builder.location
-        self._refuse_stale(results)
         cells = self._changed_arrays()
         overlays = self._changed_overlays()
         for each in overlays:
@@ -434,23 +449,15 @@ class Writes:
             step, _, entry = self._host.take(overlaps, Role.PURE, "shared memory")
             step.expected = Same(entry.value)
 
-    def _refuse_stale(self, results: Sequence[Atom]) -> None:
-        stale, stages, builder = self._host.imports.stale, self._host.stages, self._host.builder
-        for cell in self._changed_arrays():  # one that is filled on a condition may be a cache
+    def note_caches(self) -> None:
+        """Note the outside arrays that get differentiated values on a condition, as caches do."""
+        host, builder = self._host, self._host.builder
+        for cell in self._changed_arrays():
             backing, content = self.backings[cell], as_atom(self._store.read(cell))
             if backing.is_lasting and isinstance(builder.operation(content), ir.If):
-                if backing.position is not None and stages.are_differentiated([content]):
-                    stale[builder.parameters[backing.position]] = self._host.steps[
-                        backing.real.number
-                    ]
-        if stale and stages.depends_on(results, stale):
-            step = next(step for atom, step in stale.items() if stages.depends_on(results, [atom]))
-            raise CompileError(
-                f"the result depends on `{step.title}`, where each call leaves a differentiated"
-                " value for the next, and that value has lost its slope; compute it afresh, or"
-                " store `chad.stop_gradient` of it if it is meant as a constant",
-                step.location,
-            )
+                if backing.position is not None and host.stages.are_differentiated([content]):
+                    error = left_by_earlier_call(host.steps[backing.real.number])
+                    host.imports.slopeless[builder.parameters[backing.position]] = error
 
 
 _NOT_STORED = (

@@ -37,7 +37,7 @@ from chad.lang.python.library import custom_rules
 from chad.lang.python.library.python.functools import dispatched
 from chad.lang.python.library.python.objects import OF_OBJECT
 from chad.lang.python.library.python.operator import remade
-from chad.lang.python.values import attributes, libraries, lists
+from chad.lang.python.values import instance_attributes, libraries, lists
 from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
 from chad.lang.python.values.state import ReaderState
@@ -128,7 +128,7 @@ def find(
                 if type(value := function(*arguments, **keywords)) in (int, float, bool):
                     return Builtin(name, lambda *_, **__: value)
     if name.startswith("numpy.ufunc.") and name in FUNCTIONS:
-        return attributes.bound(name, FUNCTIONS[name], cast(Any, function).__self__)
+        return instance_attributes.bound(name, FUNCTIONS[name], cast(Any, function).__self__)
     return FUNCTIONS.get(name) or OF_OBJECT.get(id(function), function)
 
 

@@ -217,8 +217,9 @@ class _Differentiated:
                 state.wrong("with `has_aux`, the function must give a pair", result)
             pair = result if self.has_aux and isinstance(result, tuple) else (result, None)
             self.y, self.aux = (trees.exported(state, each) for each in pair)
+            state.host.require_slopes(_leaves(self.y))
             if self._is_at_top:
-                state.host.finish(_leaves(self.y), region)
+                state.host.finish(region)
         if not unflattener.cells.isdisjoint(state.store.touched):
             self._note_written()
         others = (

@@ -38,6 +38,7 @@ from chad.lang.python.values.objects import (
     Builtin,
     Cell,
     Conditional,
+    DeadEndError,
     Number,
     Object,
     Symbolic,
@@ -94,6 +95,7 @@ class Calls(Part):
         super().__init__(reader)
         self._open: list[_Open] = []
         self._next = _Open(None, 0, None)
+        self._in_library = False
         self._dispatching: set[str] = set()  # the library functions that stand-ins are handling
 
     @property
@@ -158,16 +160,33 @@ class Calls(Part):
         if not isinstance(function, Symbolic):
             if (found := self._without_reading(function, arguments, keywords)) is not MISSING:
                 return found
-        if (read := self._way_to_read(function, arguments, keywords)) is not None:
-            if (
-                not isinstance(function, Symbolic)
-                and libraries.library_of(_home_of(function)).is_run_first
-            ):
-                read = functools.partial(self._inside_library, read, title_of(function))
-            return self.reader.whole_calls.read_or_run(read, function, arguments, keywords)
-        if isinstance(function, Symbolic) or not callable(function):
+        read = self._way_to_read(function, arguments, keywords)
+        if read is None and (isinstance(function, Symbolic) or not callable(function)):
             state.dead_end(f"{state.describe(function)} cannot be called", TypeError)
-        return host.run_or_refuse(function, arguments, keywords, may_withhold=True)
+        run = functools.partial(host.run_or_refuse, function, arguments, keywords, True)
+        if read is not None:
+            run = functools.partial(
+                self.reader.whole_calls.read_or_run, read, function, arguments, keywords
+            )
+        if (
+            isinstance(function, Symbolic)
+            or not libraries.library_of(_home_of(function)).is_run_first
+        ):
+            return run()
+        return self._of_library(run, function, arguments, keywords)
+
+    def _of_library(
+        self, run: Callable[[], Object], function: Object, arguments: Arguments, keywords: Keywords
+    ) -> Object:
+        """Read NumPy's or SciPy's own code. Only the outermost call can go without its slopes."""
+        if self._in_library:
+            return run()
+        self._in_library = True
+        try:
+            read = functools.partial(self._inside_library, run, title_of(function))
+            return self.state.host.without_slopes(read, function, arguments, keywords)
+        finally:
+            self._in_library = False
 
     def _inside_library(self, read: Callable[[], Object], title: str) -> Object:
         """Read NumPy's or SciPy's own code. A refusal inside that is reported at the call."""
@@ -178,7 +197,8 @@ class Calls(Part):
             raise
         except CompileError as error:
             inner = error.calls[len(calls) :]
-            if all(libraries.library_of(name).is_run_first for _, name in inner) and not _IN_FULL:
+            is_own = all(libraries.library_of(name).is_run_first for _, name in inner)
+            if inner and is_own and not _IN_FULL:
                 error.message, error.location, error.calls = (
                     refusals.no_derivative(title),
                     location,
@@ -209,7 +229,8 @@ class Calls(Part):
         """Make a call of a library that is better left to CPython, or else return `MISSING`."""
         state, host, operands = self.state, self.state.host, (*arguments, *keywords.values())
         if effects.only_shows(function):
-            return host.output.show(function, arguments, keywords, title_of(function))
+            host.output.show(function, arguments, keywords, title_of(function))
+            return None
         if any(function is each for each in (*contexts.MANAGERS, *contexts.FILTERS)):
             if setting := host.contexts.setting(function, arguments, keywords):
                 return setting if function in contexts.MANAGERS else None
@@ -240,6 +261,8 @@ class Calls(Part):
             if (found := lookalikes.converted(state, first)) is not first:
                 return self.call(attributes.get(state, found, own), *arguments[1:], **keywords)
         if not libraries.library_of(home).is_run_first or isinstance(function, type):
+            return MISSING
+        if "." in getattr(function, "__qualname__", "") and isinstance(function, FunctionType):
             return MISSING
         if name in self._dispatching or not lookalikes.has_special(
             state, [*arguments, *keywords.values()]
@@ -349,6 +372,10 @@ class Calls(Part):
         for name, value in given.items():
             frame.variables[name].content = value
         earlier, calls = len(self.store.subscripts), len(state.calls)
+        was_in_library = self._in_library
+        self._in_library &= (
+            frame.is_model or libraries.library_of(_home_of(function.home)).is_run_first
+        )
         if self._open and not frame.is_model:
             state.calls.append((location, _full_name(function)))
         self._open.append(self._next)
@@ -361,6 +388,7 @@ class Calls(Part):
         finally:
             state.floats_raise = before
             self._open.pop()
+            self._in_library = was_in_library
             del state.calls[calls:]
         if frame.is_model:  # a library function's own subscripts need no asserts
             del self.store.subscripts[earlier:]
@@ -419,4 +447,4 @@ def _full_name(function: Closure) -> str:
     if function.parent:
         name = getattr(function.node, "name", "lambda")
     module = public_name(str(function.home.__globals__.get("__name__")))
-    return name if function.parent or module == "__main__" else f"{module}.{name}"
+    return name if module == "__main__" else f"{module}.{name}"

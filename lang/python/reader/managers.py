@@ -19,8 +19,7 @@ from chad.lang.python.values.objects import DeadEndError, Object, Symbolic, numb
 from chad.lang.python.values.scopes import Frame
 from chad.lang.python.values.state import ReaderState
 
-_OF_GENERATOR: Any = contextlib.contextmanager(lambda: (yield))
-_MANAGER_OF_GENERATOR = type(_OF_GENERATOR())
+_OF_GENERATOR: Any = contextlib.contextmanager(lambda: iter([None]))
 
 
 @dataclass(frozen=True)

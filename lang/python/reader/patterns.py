@@ -17,14 +17,13 @@ from chad.lang.errors import counted
 from chad.lang.ir import Atom
 from chad.lang.ops.primitives import CASTS
 from chad.lang.python.reader.part import Part
-from chad.lang.python.values import containers, lists, operators
+from chad.lang.python.values import containers, lists, lookalikes, operators
 from chad.lang.python.values.branches import branch, choose
 from chad.lang.python.values.classes import MISSING
 from chad.lang.python.values.objects import (
     Box,
     Conditional,
     DictBox,
-    Lookalike,
     Number,
     Object,
     Rows,
@@ -151,7 +150,7 @@ class Patterns(Part):
         state, pair = self.state, (subject, value)
         has_own = any(state.special_method(each, "__eq__") for each in pair)
         is_array = any(state.type_of(each).__module__ == "numpy" for each in pair)
-        if not (has_own or isinstance(subject, Lookalike)):
+        if not (has_own or lookalikes.is_special(subject)):
             is_label = isinstance(value, str | bytes | enum.Enum) and not lists.is_number(value)
             if is_label and isinstance(subject, Number):
                 return ir.FALSE

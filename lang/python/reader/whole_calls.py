@@ -41,9 +41,12 @@ class WholeCalls(Part):
         if is_ours or not (self.reader.calls.depth and host.is_at_top):
             return read()
         operands = [function, *arguments, *keywords.values()]
-        self._counts[site := (state.call_chain, location, self.reader.calls.depth)] += 1
+        self._counts[
+            site := (state.call_chain, location, self.reader.calls.depth, type(function))
+        ] += 1
         decision = RunWhole((site, self._counts[site]))
-        if not (was_decided := decision in state.decisions) or not host.can_run(operands):
+        was_decided = decision in state.decisions
+        if not (was_decided and host.can_run(operands, may_withhold=host.run.is_repeating)):
             activation = Activation(operands, host.run.effects, may_run_whole=not was_decided)
             since, is_spent = self.store.writes_so_far(), False
             host.activations.append(activation)

@@ -194,9 +194,7 @@ def _stored(
     """Call a method of a live container that keeps its operands, which may be differentiated."""
     if name in ("append", "appendleft", "insert") and not named:
         if containers.can_go_as_it_is(state, given[-1]):
-            return state.host.run_or_refuse(
-                Builtin(name, None, stands_for=Deferred(getattr, (owner, name))), given, {}, True
-            )  # type: ignore[arg-type]
+            return state.host.run_or_refuse(getattr(type(owner), name), (owner, *given), {}, True)
         return state.host.writes.store_in(owner, name, given)
     if name == "extend":
         for each in containers.unrolled(state, containers.iterated(state, *given), "a length"):

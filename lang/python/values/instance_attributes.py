@@ -11,11 +11,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 
+import numpy as np
+
 from chad.lang.compiled import Compiled
 from chad.lang.python.values import classes, libraries, lookalikes, lookups
 from chad.lang.python.values.classes import MISSING
 from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import (
+    Array,
     Box,
     Builtin,
     DeadEndError,
@@ -27,6 +30,7 @@ from chad.lang.python.values.objects import (
 )
 from chad.lang.python.values.state import ReaderState
 
+_PLAIN_SETTERS = [each.__setattr__ for each in (object, SimpleNamespace, ModuleType, BaseException)]
 UNKNOWN_FIELDS = "(unknown)"  # marks an exception whose `__init__` has not been read
 
 
@@ -177,6 +181,13 @@ def put(
 ) -> None:
     """Assign to an attribute. `directly` passes over the class's own `__setattr__`."""
     kind = state.type_of(owner)
+    if isinstance(owner, Array) and not owner.lists and name == "shape":
+        state.host.writes.supersede(owner, state.call(np.reshape, owner, value))
+        return
+    if isinstance(owner, Symbolic | int | float) and not (
+        kind.__dictoffset__ or hasattr(kind, name)
+    ):
+        state.dead_end(f"{state.describe(owner)} has no attribute `{name}`", AttributeError)
     if isinstance(owner, Symbolic) and not isinstance(owner, Instance):
         state.fail(f"`.{name}` of {state.describe(owner)} cannot be assigned to; make a new one")
     setter = object.__setattr__ if directly else state.member(kind, "__setattr__")
@@ -187,7 +198,7 @@ def put(
     elif not directly and (method := state.special_method(owner, "__setattr__")):
         state.call(method, owner, name, value)
         return
-    elif setter not in (object.__setattr__, SimpleNamespace.__setattr__, ModuleType.__setattr__):
+    elif setter not in _PLAIN_SETTERS:
         state.host.run_or_refuse(setattr, (owner, name, value), {}, may_withhold=True)
         return
     if _is_data_descriptor(member := state.member(kind, name)):

@@ -7,6 +7,7 @@ neither in that list nor in Python's standard library counts as the user's own c
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
 
@@ -72,10 +73,12 @@ def has_readable_methods(kind: type) -> bool:
     """Tell whether the reader follows a class's methods, as it does for `np.poly1d`."""
     if is_users(kind):
         return True
-    library = library_of(package_of(kind))
-    return (library.is_run_first and not issubclass(kind, np.ndarray | np.generic | np.dtype)) or (
-        str(kind.__module__).startswith("chad.lang.python.library.")
-    )
+    if (package := package_of(kind)) not in LIBRARIES:  # such as `collections.UserDict`
+        return issubclass(kind, Mapping | Sequence) and not issubclass(
+            kind, dict | list | tuple | str
+        )
+    is_array = issubclass(kind, np.ndarray | np.generic | np.dtype)
+    return LIBRARIES[package].is_run_first and not is_array
 
 
 def is_ours(value: object) -> bool:

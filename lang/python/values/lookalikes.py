@@ -8,6 +8,7 @@ functions]) that keeps the numbers in a plain array, and has the real class's op
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -63,7 +64,7 @@ def is_live_array(value: Object) -> bool:
 def is_special(value: Object) -> bool:
     """Tell whether a library function must do more with this operand than take its numbers."""
     if isinstance(value, Instance):
-        return hasattr(value.kind, "__array_ufunc__") or is_stand_in(value)
+        return bool(getattr(value.kind, "__array_ufunc__", None)) or is_stand_in(value)
     return is_live_array(value)
 
 
@@ -92,8 +93,10 @@ def maker_for(function: Object) -> Object:
 
 def stand_in_for(state: ReaderState, live: Object) -> Object:
     """Replace a live object by its stand-in under all its names, since it is about to change."""
-    if (found := converted(state, live)) is not live:
-        state.host.writes.supersede(live, found)
+    if not any(kind.stands_for(type(live)) for kind in StandIn.kinds):
+        return live
+    found = converted(state, state.host.call(copy.copy, (live,), {}))
+    state.host.writes.supersede(live, found)
     return found
 
 

@@ -395,8 +395,9 @@ def compare(state: ReaderState, op: ast.cmpop, a: Object, b: Object) -> Object:
             wanted, items = state.scalar(a, "`in`"), state.numeric(content)
             if not _is_numpy(b):
                 _refuse_two_nans(state, items, wanted)
-            same = numbers.computed(state, "equal", [wanted, items])
-            found = lists.builtin(state, "any", same.atom)
+            found = lists.builtin(
+                state, "any", numbers.computed(state, "equal", [wanted, items]).atom
+            )
         return number(
             found if isinstance(op, ast.In) else state.builder.apply("logical_not", found)
         )

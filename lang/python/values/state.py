@@ -136,8 +136,10 @@ class ReaderState:
         kind = value.kind if isinstance(value, Box) else type(value)
         if kind in (int, float, Number, Array, tuple, list):
             return None
-        if (model := SPECIAL_METHODS.get((kind, name))) or not libraries.has_readable_methods(kind):
+        if model := SPECIAL_METHODS.get((kind, name)):
             return model
+        if not (isinstance(value, Instance) or libraries.has_readable_methods(kind)):
+            return None
         found = self.member(kind, name)
         if isinstance(found, FunctionType):
             is_inherited = isinstance(value, tuple | enum.Enum) and not libraries.is_users(found)

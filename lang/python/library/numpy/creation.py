@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import enum
 from functools import partial
 from typing import Any, Literal
 
@@ -44,6 +45,8 @@ def asarray(
 ) -> Object:
     """Return `a` itself if it is an array of this dtype and order, and else a new array."""
     order = layouts.checked(state, order)
+    if isinstance(copy, enum.Enum):  # NumPy's own, whose values are True, False and 2
+        copy = {1: True, 0: None, 2: False}[copy.value]
     must_copy = copy is not None and state.known(copy, "`copy`")
     must_share = copy is not None and not must_copy
     if must_copy or not is_array(a) or dtype_from(state, dtype, state.dtype(a)) != state.dtype(a):

@@ -8,7 +8,7 @@ from chad.lang.python.values import attributes, classes, instance_attributes, op
 from chad.lang.python.values.classes import MISSING
 from chad.lang.python.values.instance_attributes import Super
 from chad.lang.python.values.objects import Builtin, DeadEndError, Instance, Object, Symbolic
-from chad.lang.python.values.registry import builtin
+from chad.lang.python.values.registry import Implementation, builtin
 from chad.lang.python.values.scopes import Closure
 from chad.lang.python.values.state import ReaderState
 
@@ -96,13 +96,11 @@ def _set_arguments(state: ReaderState, error: Object, /, *arguments: Object) -> 
 
 _EXCEPTIONS = (Exception, ArithmeticError, LookupError, RuntimeError, TypeError, ValueError)
 
-OF_OBJECT = {
-    id(real): Builtin(real.__name__, model)
-    for real, model in (
-        (object.__getattribute__, _get_directly),
-        (object.__setattr__, _set_directly),
-        (object.__new__, _new),
-        *((each.__init__, _set_arguments) for each in _EXCEPTIONS),
-        (object.__init__, lambda state, /, *_, **__: None),
-    )
+_MODELS: dict[Any, Implementation] = {
+    object.__getattribute__: _get_directly,
+    object.__setattr__: _set_directly,
+    object.__new__: _new,
+    object.__init__: lambda state, /, *_, **__: None,
+    **{each.__init__: _set_arguments for each in _EXCEPTIONS},
 }
+OF_OBJECT = {id(real): Builtin(real.__name__, model) for real, model in _MODELS.items()}

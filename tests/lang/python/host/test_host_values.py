@@ -149,7 +149,7 @@ def uses_sets(w, generator):
 
 
 def uses_iterators(w, generator):
-    total, counter = 0.0, itertools.count(1)
+    total, counter = 0.0, itertools.cycle([1, 2, 4, 7])
     for k in counter:
         total += w[k % 3] ** 2
         if k > 3:
