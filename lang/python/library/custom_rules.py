@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from types import FunctionType
 
 import numpy as np
@@ -26,6 +27,7 @@ from chad.lang import ir, limits, nested
 from chad.lang.custom import CustomFunction, custom_jvp, custom_vjp, initial_fields
 from chad.lang.errors import CompileError, Location, Source
 from chad.lang.ir import Atom, Var, rules
+from chad.lang.ir.linearity import dependence
 from chad.lang.ir.regions import ruled
 from chad.lang.ir.scopes import Scope
 from chad.lang.ops.operations import OPERATIONS
@@ -180,7 +182,10 @@ class _Call:
         inputs = [next(seals) if isinstance(each, Var) else each for each in self.inputs]
         form = self._read_or_called(inputs)
         values = changes.floats(form)
-        if values and variables and not self._is_trial():
+        needs_rule = bool(variables) and not self._is_trial()
+        if needs_rule and len(values) < len(changes.atoms(form)):
+            self._refuse_slope_of_integers(form)
+        if needs_rule and values:
             rule, captured = self._rule(form)
             builder.location = self.location
             # A slope in the values themselves is refused like one in what the rule has captured.
@@ -238,9 +243,9 @@ class _Call:
                 return self._read(self.body, inputs, _Trial())
             with self._apart():  # a reading that fails leaves half of its statements behind
                 self._read(self.body, inputs, _Trial())
-        except (DeadEndError, limits.LimitError):
+        except limits.LimitError:
             raise
-        except CompileError as error:
+        except CompileError as error:  # if the body itself raises, so will the callback
             self.builder.location = self.location
             if not (live := self._live(self.body, error.message)):
                 raise
@@ -349,9 +354,11 @@ class _Call:
         self._check_rule()
         try:
             function, count = self._read_rule(result, known), len(changes.floats(result))
-        except (DeadEndError, limits.LimitError):
+        except limits.LimitError:
             raise
         except CompileError as error:
+            if isinstance(error, DeadEndError) and not isinstance(error, NotImplementedError):
+                raise  # the rule is at fault; a model refuses a call with that other class
             if not (live := self._live(self.function, error.message)):
                 raise
             return [self._called_rule(live, result, known, each) for each in (False, True)], None
@@ -367,6 +374,31 @@ class _Call:
             zeros = [self.builder.zeros(each.shape, each.dtype) for each in seeds]
             found = rules.inlined(self.builder, ir.Function(seeds, again), zeros, effects=False)
         return [own, other], ir.Function(tuple(known), scope.block(found))
+
+    def _refuse_slope_of_integers(self, result: Tree) -> None:
+        """Refuse a rule that gives a slope to a result like `round(x)`, which would lose it."""
+        builder = self.builder
+        zeros = [builder.zeros(each.shape, ir.F64) for each in changes.atoms(result)]
+        as_floats = trees.Unflattener(self.state, iter(zeros).__next__, 0)
+        form = changes.snapshot(self.state, as_floats.value(trees.opened(result)))
+        known = [*rules.like(self.inputs), *rules.like(zeros)]
+        try:
+            (own, in_cpython), _ = self._directions(form, known)
+        except limits.LimitError:
+            raise
+        except CompileError:
+            return
+        assert own
+        if in_cpython and changes.floats(result):  # all that a callback gives depends on all seeds
+            return
+        is_integer = [not each.dtype.is_float for each in changes.atoms(result)]
+        seeds, found = own.parameters[len(known) :], own.body.results
+        varied, _ = dependence(own.body, seeds if self.forward else compress(seeds, is_integer))
+        if not varied.isdisjoint(compress(found, is_integer) if self.forward else found):
+            self.state.fail(
+                f"`{self.title}` gives an integer or a bool, which cannot carry the slope of its"
+                " rule; return a float, as `np.round` does"
+            )
 
     def _check_rule(self) -> None:
         """Refuse a rule that is missing, or that lies too deep within other rules."""

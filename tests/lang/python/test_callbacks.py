@@ -246,6 +246,15 @@ def test_a_ufunc_that_has_no_model():
     assert_close(chad.grad(lambda x: np.sum(struve(x)))(X), scipy.special.struve(0, X))
 
 
+def test_a_call_that_a_model_refuses():
+    def padded(x):
+        return np.pad(x, 1, "median")
+
+    total = chad.custom_jvp(lambda x: np.sum(padded(x)), result_like=0.0)
+    total.defjvps(lambda t, y, x: np.sum(t) * padded(x)[0])
+    assert_close(chad.value_and_grad(total)(X), (7.5, [1.5] * 3))
+
+
 def test_a_function_as_an_argument():
     @partial(chad.custom_jvp, nondiff_argnums=(0,))
     def integral(f, end):

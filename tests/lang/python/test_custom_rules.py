@@ -426,6 +426,22 @@ def test_a_function_that_changes_its_argument_is_refused():
         chad.compile(lambda x: bumped(x) + x)(X)
 
 
+@pytest.mark.parametrize("body", [round, lambda x: 1 if x > 0 else 0, lambda x: x > 0])
+def test_the_slope_of_an_integer_is_not_lost_in_silence(body):
+    f, g = chad.custom_jvp(lambda x: body(x)), chad.custom_vjp(lambda x: body(x))
+    f.defjvps(lambda t, y, x: t)
+    g.defvjp(lambda x: (g(x), None), lambda _, ct: (ct,))
+    for each in (f, g):
+        with pytest.raises(chad.CompileError, match="cannot carry the slope"):
+            chad.grad(lambda x, rounded: 2.0 * rounded(x))(1.2, each)
+    both = chad.custom_jvp(lambda x: (x, body(x)))
+    both.defjvps(lambda t, y, x: (t, t))
+    with pytest.raises(chad.CompileError, match="cannot carry the slope"):
+        chad.grad(lambda x: sum(both(x)))(1.2)
+    f.defjvps(None)
+    assert chad.grad(lambda x: x * f(x))(1.2) == 1
+
+
 def test_bad_options():
     with pytest.raises(TypeError, match="tuple of positions"):
         chad.custom_jvp(np.sin, nondiff_argnums=0)
