@@ -106,7 +106,8 @@ def _difference(found, wanted, nearby):
             real = real.astype(float)
         if own.shape != real.shape:
             return "shape", f"at {path}: {_both(own.shape, real.shape)}"
-        if path.startswith("[1]"):  # a list that is passed in gives its numbers one type
+        if path.startswith("[1]") and not own.dtype == real.dtype == np.float32:
+            # A list that is passed in gives its numbers one type.
             own, real = own.astype(float), real.astype(float)
         if own.dtype != real.dtype:
             return "dtype", f"at {path}: {_both(own.dtype, real.dtype)}"

@@ -109,6 +109,9 @@ def _outer(x1: Any, x2: Any, /) -> Any:
 
 @written("numpy.linalg.cross")
 def _cross(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
+    rank, axis = min(np.ndim(x1), np.ndim(x2)), intrinsics.known(axis, "`axis`")
+    if not -rank <= axis < rank:  # the versions of NumPy raise different errors
+        raise NotImplementedError("both arrays of `cross` must have this axis")
     if np.shape(x1)[axis] != 3 or np.shape(x2)[axis] != 3:
         raise ValueError("`cross` needs vectors of 3")
     return np.cross(x1, x2, axis=axis)

@@ -223,7 +223,7 @@ def _nan_to_num(
     x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
     if not copy:
-        if not isinstance(x, np.ndarray):
+        if not isinstance(x, np.ndarray) or x.ndim == 0:
             raise NotImplementedError("`nan_to_num` works in place only on an array with axes")
         if x.dtype.kind == "f":
             x[...] = _nan_to_num(x, True, nan, posinf, neginf)
