@@ -57,6 +57,13 @@ def home_of(function: Any) -> str:
     return str(getattr(function, "__module__", None) or type(function).__module__)
 
 
+def is_generator_of_numbers(value: Any) -> bool:
+    """Tell whether a value is a random generator of NumPy's or Python's, which can be copied."""
+    return type(value).__name__ in ("Generator", "RandomState", "Random") and bool(
+        _RANDOM_MODULES.match(type(value).__module__)
+    )
+
+
 def only_shows(function: Any) -> bool:
     """Tell whether a function prints, logs or warns, so that no number can come of its operands."""
     is_function = type(function) is FunctionType

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import CellType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
@@ -73,6 +73,13 @@ class Export:
         source = self.host.imports.source_of(value)
         return value if source is None else source
 
+    def call(
+        self, function: Object, arguments: Sequence[Object], keywords: Mapping[str, Object]
+    ) -> Applied:
+        first, *operands = map(self.expression, (function, *arguments))
+        named = tuple((name, self.expression(each)) for name, each in keywords.items())
+        return Applied(first, tuple(operands), named)
+
     def expression(self, value: Object) -> Expression:
         value = self.host.writes.resolved(value)
         if isinstance(value, Symbolic):
@@ -95,9 +102,7 @@ class Export:
             case Array() if not self.escapes:
                 return self._rows(value)
             case Deferred():
-                operands = tuple(map(self.expression, value.operands))
-                named = tuple((name, self.expression(each)) for name, each in value.keywords)
-                return Applied(self.expression(value.function), operands, named)
+                return self.call(value.function, value.operands, dict(value.keywords))
             case Builtin(stands_for=Deferred() as real):
                 return self._symbolic(real)
             case Rows(array=None):

@@ -19,6 +19,7 @@ from chad.lang.python.capture.argument_types import SHORTEST_DATA
 from chad.lang.python.capture.captures import Input
 from chad.lang.python.host import effects
 from chad.lang.python.host.contexts import Contexts
+from chad.lang.python.host.draws import Draws
 from chad.lang.python.host.exports import Contents, Export, UnavailableError
 from chad.lang.python.host.imports import Imports, Origin
 from chad.lang.python.host.journal import Entry, Run
@@ -84,6 +85,7 @@ class Host:
         self.steps: list[Step] = []
         self.stages, self.imports = Stages(state.builder), Imports(self, declare, changing)
         self.writes, self.output, self.contexts = Writes(self), Output(self), Contexts(self)
+        self.draws = Draws(self)
         self.activations: list[Activation] = []
         self.late: Step | None = None  # a step whose answer may be out of date; see `Entry`
         self.keeps_order = KeepOrder() in state.decisions
@@ -95,8 +97,13 @@ class Host:
 
     @property
     def is_at_top(self) -> bool:
-        regions = len(self.state.store.regions)
-        return regions == len(self._tops) - 1 and self.builder.scope.depth == self._tops[-1]
+        return self.levels_below_top == (0, 0)
+
+    @property
+    def levels_below_top(self) -> tuple[int, int]:
+        """How many regions of the store, and how many blocks of the IR, are open below it."""
+        regions = len(self.state.store.regions) - len(self._tops) + 1
+        return regions, self.builder.scope.depth - self._tops[-1]
 
     @contextmanager
     def differentiating(self, points: Mapping[Atom, Atom], was_at_top: bool) -> Iterator[None]:
@@ -320,6 +327,11 @@ class Host:
                 return found
         if role is not Role.PURE:
             self.prefer_whole()
+            if role is Role.DRAW and self.draws.can_hoist():
+                self.supply(contents.atoms)
+                found = self.draws.hoisted(Export(self).call(function, arguments, keywords))
+                if found is not None:
+                    return found
             if role is Role.EFFECT:
                 self.keep_order()
             self.require_top(title)
@@ -331,9 +343,7 @@ class Host:
         self.writes.reveal(contents.objects, title, changes)
         self.supply(contents.atoms)
         export = Export(self, escapes=changes)
-        parts = [export.expression(each) for each in values]
-        named = tuple(zip(keywords, parts[len(arguments) + 1 :], strict=True))
-        call = self.contexts.around(Applied(parts[0], tuple(parts[1 : len(arguments) + 1]), named))
+        call = self.contexts.around(export.call(function, arguments, keywords))
         with self.writes.watching(export.objects, changes):
             step, slot, entry = self._taken_once(call, role, title)
         step.is_shown = True

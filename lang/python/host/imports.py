@@ -69,7 +69,7 @@ class Imports:
     def __init__(
         self, host: Host, declare: Callable[[Input], tuple[Object, int]], changing: set[Lookup]
     ) -> None:
-        self._host, self._state, self._declare, self.changing = host, host.state, declare, changing
+        self._host, self._state, self.declare, self.changing = host, host.state, declare, changing
         # By `id`: the object itself, which keeps the `id` in use, and what gives it.
         self._sources: dict[int, tuple[Any, Expression]] = {}
         self._values: dict[int, Object] = {}  # what the reader has in place of some of those
@@ -200,7 +200,7 @@ class Imports:
     def as_input(self, step: Step, slot: Slot, entry: Entry, form: Numeric) -> tuple[Object, int]:
         """Make a step's result a parameter of the program. Return its value and its position."""
         supplied = Supplied(step.title.rpartition(".")[2], Lookup(int, entry.serial), form)
-        value, position = self._declare(dataclasses.replace(supplied, sample=entry.value))
+        value, position = self.declare(dataclasses.replace(supplied, sample=entry.value))
         step.expected = Numbers(form, position)
         variable = self._host.builder.parameters[position]
         self._host.stages.add_input(variable, slot)

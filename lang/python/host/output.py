@@ -87,11 +87,9 @@ class Output:
             function, arguments = _warn_at, (host.builder.location, *arguments)
         export = _Abstraction(host)
         try:
-            parts = [export.expression(each) for each in (function, *arguments)]
-            named = tuple((name, export.expression(each)) for name, each in keywords.items())
+            call = host.contexts.around(export.call(function, arguments, keywords))
         except UnavailableError:
             state.fail(f"`{title}` cannot be given this value here; show numbers and arrays")
-        call = host.contexts.around(Applied(parts[0], tuple(parts[1:]), named))
         if host.is_at_top and not self._store.has_stand_ins:
             self._show_now(_Template(call), export, title)
             return

@@ -40,6 +40,7 @@ from chad.lang.python.host.steps import (
     form_of,
     itself,
 )
+from chad.lang.python.values import classes
 from chad.lang.python.values.classes import MISSING
 from chad.lang.python.values.decisions import RestartError
 from chad.lang.python.values.objects import (
@@ -109,6 +110,7 @@ class Writes:
         self._tickets: dict[object, _Ticket] = {}  # by their place
         self._escaped: dict[Cell, Any] = {}
         self._superseded: dict[int, tuple[Object, Object]] = {}
+        self._called_back: list[Reach] = []
         self._captured: list[tuple[Any, dict[Cell, Object]]] = []  # by escaped functions
 
     # Containers
@@ -173,6 +175,7 @@ class Writes:
         """Assign to a plain attribute, or to an entry of a module's dict. `old()` looks it up."""
         self._host.keep_order()
         self._remember(value, owner, name)
+        self._check_callbacks(owner, name)
         if (found := self._overlays.get((id(owner), name))) is None:
             before = UNBOUND if self._host.is_at_top else old()
             cell = Cell(UNBOUND if before is MISSING else before, name, serial=-1)
@@ -287,6 +290,7 @@ class Writes:
 
     def _write_array(self, cell: Cell) -> None:
         backing, content = self.backings[cell], as_atom(self._store.read(cell))
+        self._check_callbacks(backing.sample)
         self._keep_copy(backing)
         self._host.supply([content])
         backing.synced, backing.copy = content, self._host.stages.expression(content)
@@ -315,9 +319,29 @@ class Writes:
         atoms = [it.content for it in cells if isinstance(it.content, ir.Var)]
         return self._host.are_differentiated(values) or self._host.stages.are_differentiated(atoms)
 
+    def allows_callback(self, values: Sequence[Object]) -> bool:
+        """Tell whether compiled code may call CPython with these constants, after the prologue.
+
+        What they can reach must then be as it is here, so the function may not change it.
+        """
+        objects = Contents.of(self._host, values, is_lenient=True).objects
+        reach = self._host.run.reach([*map(self._host.pinned, objects)])
+        self._called_back.append(reach)
+        return not any(self._pending(reach))
+
+    def _check_callbacks(self, *place: Any) -> None:
+        if any(each.has(*place) for each in self._called_back):
+            self._state.fail(
+                "this may change what an earlier function with a rule can read, and that runs"
+                " later in CPython; pass the function what it needs as arguments"
+            )
+
     def reveal(self, objects: Sequence[Any], title: str, changes: bool) -> None:
         """Bring up to date all that a step could see, unless it is differentiated."""
         host = self._host
+        for each in objects if changes and self._called_back else ():
+            if not classes.is_immutable(each):
+                self._check_callbacks(each)
         if self._captured and changes:
             self._check_captured(self._host.run.reach(objects), title)
         for live, _ in self._superseded.values() if changes else ():

@@ -272,6 +272,9 @@ class _Call:
         if not all(map(live_values.can_be_made, (callee, *items))):
             return None
         arguments = Tree("tuple", tuple(items))
+        nodes = (each for tree in (callee, arguments) for each in nested.nodes(tree))
+        if not state.host.writes.allows_callback([it.value for it in nodes if it.kind == "static"]):
+            return None
         return called_back.Live(callee, arguments, self.fixed, Tree("tuple"), reason)
 
     def _called(self, live: called_back.Live, inputs: Sequence[Atom]) -> Tree:

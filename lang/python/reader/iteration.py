@@ -213,19 +213,16 @@ class Iteration(Part):
         """Emit a loop of the IR. One that can stop early is a `while` with a counter."""
         builder = self.builder
 
-        def visit(index: Atom) -> None:
+        def visit(begin: Callable[[Atom], None], index: Atom) -> None:
             if self.state.could_be_known(content.length):
                 self.state.counters.add(index)
+            begin(index)
             step(content.item(index))
 
         if not stops:
-            loops.repeat(
-                self.state,
-                key,
-                content.length,
-                visit,
-                spelled(name) if name.strip("_") else "",
-            )
+            index_name = spelled(name) if name.strip("_") else ""
+            with self.state.host.draws.counted(key, content.length) as begin:
+                loops.repeat(self.state, key, content.length, partial(visit, begin), index_name)
             return
         counter = Cell(0, "step")
 

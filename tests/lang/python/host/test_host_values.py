@@ -190,6 +190,12 @@ def test_a_function_runs_once_for_each_derivative(derivative):
         assert_close(found(W), np.diag(noise) if derivative is chad.hessian else noise * W)
 
 
+@pytest.mark.parametrize("function", [draws_in_a_loop, draws_in_nested_loops])
+def test_a_loop_that_draws_stays_a_loop(function):
+    (slope := chad.grad(function, backend="numpy"))(W, np.random.default_rng(0))
+    assert len(slope._latest.variant.reading.inputs) <= 3
+
+
 def test_new_sizes_and_generators_need_no_new_reading():
     slope = chad.grad(
         lambda w, data, generator: w[0] * np.unique(data) @ generator.random(len(set(data)))
