@@ -41,7 +41,7 @@ from chad.lang.python.capture.sizes import (
     brought_together,
     size_at,
 )
-from chad.lang.python.host.host import Host
+from chad.lang.python.host.host import FailedCheckError, Host
 from chad.lang.python.host.imports import remembered
 from chad.lang.python.host.journal import Journal, Run, out_of_order
 from chad.lang.python.host.steps import Leaf, Step
@@ -157,6 +157,8 @@ def read(call: Call, changing: set[Lookup], journal: Journal) -> tuple[Reading, 
                 with contextlib.suppress(RestartError):
                     if reading := attempt.reading():
                         return reading, attempt.leaves
+            except FailedCheckError as failure:
+                raise failure.error from None
             except MemoryError:  # constants are computed now, as in `"a" * 10**12`
                 message = "reading this function goes over the memory limit"
                 raise limits.LimitError(message, call.location) from None

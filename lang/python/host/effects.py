@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import enum
 import inspect
+import itertools
 import re
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
@@ -13,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from chad.lang.python.host.steps import Role
-from chad.lang.python.values import libraries
+from chad.lang.python.values import classes, libraries
 
 _PURE_MODULES = re.compile(
     r"(numpy|scipy|pandas|builtins|math|cmath|_?operator|_?statistics|fractions|_?decimal"
-    r"|datetime|re|copy|string|_?collections|itertools|_?bisect|numbers|_?typing)\b"
+    r"|datetime|re|copy|inspect|string|_?collections|itertools|_?bisect|numbers|_?typing)\b"
 )
 _RANDOM_MODULES = re.compile(r"(numpy\.random|_?random|time|scipy\.stats\._qmc)\b")
 _RANDOM_NAMES = re.compile(r"rvs|sample|resample|rand(om)?(_array)?|now|today|utcnow")
@@ -86,12 +88,24 @@ def role_of(function: Any, operands: Sequence[Any], keywords: Mapping[str, Any])
         return Role.EFFECT if name == "shuffle" else Role.DRAW
     if not _PURE_MODULES.match(home) or _IMPURE_MODULES.match(home):
         return Role.EFFECT
+    if not _is_public(function, home, name, is_method):  # which may write its result to an operand
+        return Role.EFFECT
     makes_new = name in _PURE_AS_FUNCTIONS and (not is_method or home.startswith("pandas"))
     if _IMPURE_NAMES.fullmatch(name) and (not makes_new or (name == "insert" and is_method)):
         is_text = isinstance(owner_of(function), str | bytes)
         is_pure = is_text or name in ("set_index", "set_axis") or name.endswith("1d")
         return Role.PURE if is_pure else Role.EFFECT
     return Role.EFFECT if _is_given_an_output(function, len(operands)) else Role.PURE
+
+
+def _is_public(function: Any, home: str, name: str, is_method: bool) -> bool:
+    if is_method or isinstance(function, np.ufunc | type):
+        return name.startswith("__") or not name.startswith("_")
+    if isinstance(classes.member(type(function), "__call__"), FunctionType):
+        return True  # an object such as a spline
+    packages = itertools.accumulate(home.lstrip("_").split("."), "{}.{}".format)
+    public = (sys.modules.get(each) for each in packages if "._" not in each)
+    return any(vars(each).get(name) is function for each in public if each) and name[:1] != "_"
 
 
 def _is_given_an_output(function: Any, count: int) -> bool:

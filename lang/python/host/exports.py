@@ -204,7 +204,7 @@ class Export:
                 cells.append(self.variable(cell, closure))
         defaults = tuple((name, self.expression(each)) for name, each in closure.defaults.items())
         self.objects.append(_without_variables(code, home))
-        return Applied(functools.partial(_function, code, home.__globals__), tuple(cells), defaults)
+        return Applied(_function, (_without_variables(code, home), *cells), defaults)
 
     def variable(self, cell: Cell, reader: Closure) -> Expression:
         """Return the expression for a cell of a real closure."""
@@ -350,10 +350,9 @@ def _without_variables(code: CodeType, home: FunctionType) -> FunctionType:
     return FunctionType(code, home.__globals__, closure=tuple(CellType() for _ in code.co_freevars))
 
 
-def _function(
-    code: CodeType, space: dict[str, Any], /, *cells: CellType | None, **defaults: Any
-) -> FunctionType:
+def _function(model: FunctionType, /, *cells: CellType | None, **defaults: Any) -> FunctionType:
     """Make a function. A cell of None is the one through which it calls itself."""
+    code, space = model.__code__, model.__globals__
     own, positional = CellType(), code.co_varnames[: code.co_argcount]
     closure = tuple(own if each is None else each for each in cells)
     given = tuple(defaults.pop(each) for each in positional if each in defaults)

@@ -37,9 +37,10 @@ from chad.lang.python.host.steps import (
     Slot,
     Step,
     applied,
+    evaluated,
     itself,
 )
-from chad.lang.python.host.writes import Writes
+from chad.lang.python.host.writes import Writes, is_unchanged
 from chad.lang.python.values import classes, lookups, refusals, views
 from chad.lang.python.values.decisions import KeepOrder
 from chad.lang.python.values.lookups import Lookup
@@ -71,6 +72,13 @@ class RunWholeError(Exception):
         self.activation = activation
 
 
+class FailedCheckError(Exception):
+    """A check of the compiled program has failed in a stage. The call raises its `error`."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
 class Host:
     """`declare` makes an input a parameter of the program, and returns its value and position."""
 
@@ -91,7 +99,8 @@ class Host:
         self.keeps_order = KeepOrder() in state.decisions
         self._tops = [0]  # the depth of the builder's scope in each derivative at the top level
         self._answers: dict[Hashable, Object] = {}  # to the pure steps since the latest effect
-        self._guards = 0
+        self._guards = self._checks_seen = 0
+        self._checked: set[ir.Statement] = set()
 
     # Where the reader is
 
@@ -150,6 +159,9 @@ class Host:
 
     def take(self, expression: Applied, role: Role, title: str) -> tuple[Step, Slot, Entry]:
         """Add a step to the prologue, and take it. If it raises, so does the function here."""
+        if role in (Role.DRAW, Role.EFFECT) and self._checks_seen < len(self.builder.checks):
+            self._checks_seen = len(self.builder.checks)
+            self._make_checks()
         step = Step(expression, role, title, self.builder.location)
         entry, slot = self.run.take(step), Slot(len(self.steps))
         self.steps.append(step)
@@ -185,10 +197,8 @@ class Host:
         if self.state.store.has_stand_ins and atoms:
             self.state.fail("this value is not known while looking ahead")
         if found := self.stages.program_for(atoms):
-            function, wanted = found
-            leaves = map(self.stages.expression, function.parameters)
-            stage = applied(self.run.journal.compiled(function), *leaves)
-            self.stages.note_results(wanted, self.take(stage, Role.STAGE, "a stage")[1])
+            slot = self.take(self._stage(found[0]), Role.STAGE, "a stage")[1]
+            self.stages.note_results(found[1], slot)
 
     def look_up(self, name: str, get: Lookup, as_it_is: bool = False) -> Object:
         """Make a look-up a step. With `as_it_is`, each call must find the very same object."""
@@ -199,6 +209,41 @@ class Host:
             found = entry.value if as_it_is else self.imports.looked_up(step, slot, entry, get)
             self._answers[get, as_it_is] = found
         return self._answers[get, as_it_is]
+
+    def _make_checks(self) -> None:
+        """Before an effect, make the checks so far. If one fails, CPython would not get here."""
+        checks = [*filter(self._may_fail, self.stages.checks_since(self._checked))]
+        self._checked.update(checks)
+        if found := self.stages.program_for((), checks):
+            try:
+                self.take(self._stage(found[0]), Role.STAGE, "a check")
+            except DeadEndError as error:  # which no `try` around this place may catch
+                assert isinstance(error.exception, Exception)
+                raise FailedCheckError(error.exception) from None
+
+    def _may_fail(self, statement: ir.Statement) -> bool:
+        """Tell whether a check is one of Python's own or a refused path, and depends on data."""
+        checks = (it.op for it in ir.Block((statement,)).walk() if isinstance(it.op, ir.Assert))
+        return any(
+            it.raises is not CompileError and not self.state.holds_for_sizes(it) for it in checks
+        )
+
+    def _stage(self, function: ir.Function) -> Applied:
+        leaves = map(self.stages.expression, function.parameters)
+        return applied(self.run.journal.compiled(function), *leaves)
+
+    def value_now(self, test: Atom) -> bool | None:
+        """Return a condition's value in this call, or None. Later calls do not check it."""
+        if self.state.store.has_stand_ins or not self.stages.can_give([test]):
+            return None
+        found = self.stages.program_for([test])
+        value = (
+            applied(getitem, self._stage(found[0]), 0) if found else self.stages.expression(test)
+        )
+        try:
+            return bool(evaluated(value, self.run.value_of))
+        except Error:
+            return None
 
     def argument(self, name: str, position: int) -> Object:
         """Return one of the arguments that only CPython can use."""
@@ -344,8 +389,14 @@ class Host:
         self.supply(contents.atoms)
         export = Export(self, escapes=changes)
         call = self.contexts.around(export.call(function, arguments, keywords))
+        arrays = (evaluated(each, self.run.value_of) for _, each in export.lent)
+        lent = [(each, each.copy()) for each in arrays]
         with self.writes.watching(export.objects, changes):
             step, slot, entry = self._taken_once(call, role, title)
+        for array, copy in lent:
+            if not is_unchanged(array, copy):
+                np.copyto(array, copy)
+                self.state.fail(f"`{title}` changes an array that it is given; give it a copy")
         step.is_shown = True
         return self.imports.returned(step, slot, entry, export, lost_in)
 

@@ -6,11 +6,14 @@ operands, and by its *epoch*: the number of steps before it that may have change
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +22,17 @@ from chad.lang import ir
 from chad.lang.errors import CompileError
 from chad.lang.python.host.loose_ends import LooseEnds, WithheldError
 from chad.lang.python.host.reaching import Reach
-from chad.lang.python.host.steps import Applied, Given, Leaf, Raised, Role, Slot, Step, evaluated
+from chad.lang.python.host.steps import (
+    Applied,
+    Given,
+    Leaf,
+    Raised,
+    Role,
+    Slot,
+    Step,
+    evaluated,
+    parts_of,
+)
 from chad.lang.python.values import classes, lookups
 from chad.lang.python.values.decisions import Decision
 
@@ -47,6 +60,7 @@ class Journal:
         self.objects, self.compiled = objects, compiled
         self.loose_ends = LooseEnds()
         self.entries: dict[Hashable, Entry] = {}
+        self.changes: list[tuple[float, Callable[[], Reach]]] = []  # each effect, and its reach
         self.reaches: dict[Hashable, Reach] = {}
         self.whole_calls: set[Decision] = set()  # of the reading whose prologue has filled it
         self.earlier: dict[Hashable, list[Any]] = {}  # the constants of other readings, by site
@@ -81,7 +95,18 @@ class Run:
         key = self._key(step, value)
         if (entry := journal.entries.get(key)) is None:
             value = self._computed(step) if value is _UNTAKEN else value
-            is_late = self.epoch < journal.epoch and role is Role.PURE and self._can_change(step)
+            is_late = (
+                role is Role.PURE and self.epoch < journal.epoch and self._may_have_changed(step)
+            )
+            if role is Role.EFFECT:  # a withheld value is replaced at the end, so that is its epoch
+                epoch = (
+                    math.inf
+                    if any(it is Given.LOOSE_ENDS for it in step.expression.operands)
+                    else self.epoch
+                )
+                journal.changes.append(
+                    (epoch, functools.cache(partial(Reach, self._objects_of(step))))
+                )
             entry = journal.entries[key] = Entry(value, next(_SERIALS), step.title, is_late)
         if role in (Role.DRAW, Role.EFFECT):
             if entry.title != step.title:
@@ -131,11 +156,20 @@ class Run:
             return "leaf", part.key
         return lookups.key_of(self.slots[part.number] if type(part) is Slot else part)
 
-    def _can_change(self, step: Step) -> bool:
-        """Tell whether an effect could change what a pure step gives."""
-        parts = (*step.expression.operands, step.expression.function)
-        values = (self.slots[it.number] if type(it) is Slot else it for it in parts)
-        return not all(map(classes.is_immutable, values))
+    def _objects_of(self, step: Step) -> list[Any]:
+        parts = (
+            self.slots[it.number] if type(it) is Slot else it for it in parts_of(step.expression)
+        )
+        return [
+            each for each in parts if type(each) not in (Leaf, Given) and not lookups.is_plain(each)
+        ]
+
+    def _may_have_changed(self, step: Step) -> bool:
+        """Tell whether an effect that has been taken too early could reach a pure step's operands."""
+        objects = [each for each in self._objects_of(step) if not classes.is_immutable(each)]
+        name = next((each for each in step.expression.operands if type(each) is str), "")
+        later = (reach() for epoch, reach in self.journal.changes if epoch >= self.epoch)
+        return any(reach.has(each, name) for reach in later for each in objects)
 
 
 def out_of_order(title: str) -> str:

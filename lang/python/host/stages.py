@@ -8,7 +8,7 @@ earlier step runs. The main program computes them again if it needs them too.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import product
 from operator import getitem
 from typing import Any
@@ -40,7 +40,9 @@ class Stages:
             if isinstance(size, Var):
                 self.sources.setdefault(size, applied(size_of, source, axis))
 
-    def _needed(self, atoms: Iterable[Atom]) -> tuple[list[Statement], set[Atom]]:
+    def _needed(
+        self, atoms: Iterable[Atom], checks: Iterable[Statement] = ()
+    ) -> tuple[list[Statement], set[Atom]]:
         """Return the statements that the atoms are computed from, and the variables they read."""
         live, kept, bound = set[Atom](), list[Statement](), set[Atom]()
 
@@ -51,11 +53,13 @@ class Stages:
                     want([self.points[each]] if each in self.points else each.shape)
 
         want(atoms)
-        if live <= set(self._builder.parameters):
+        if not (also := set(checks)) and live <= set(self._builder.parameters):
             return [], live
         for scope in reversed(self._builder.open_scopes):
             for each in reversed(scope.statements):
-                if not (live.isdisjoint(each.results) and live.isdisjoint(each.writes)):
+                if each in also or not (
+                    live.isdisjoint(each.results) and live.isdisjoint(each.writes)
+                ):
                     want(each.free)
                     bound.update(each.results)
                     kept.append(each)
@@ -109,24 +113,30 @@ class Stages:
             return None
         return applied(PRIMITIVES[op.primitive].evaluate, *operands)
 
-    def program_for(self, atoms: Sequence[Atom]) -> tuple[ir.Function, list[Atom]] | None:
-        """Return a stage for those of the atoms that need one, and list those atoms."""
+    def checks_since(self, earlier: Collection[Statement]) -> list[Statement]:
+        """List the statements of the open blocks that have checks, and that a stage can run."""
+        found = (it for scope in self._builder.open_scopes for it in scope.statements if it.asserts)
+        return [it for it in found if it not in earlier and self.can_give([*it.free])]
+
+    def program_for(
+        self, atoms: Sequence[Atom], checks: Sequence[Statement] = ()
+    ) -> tuple[ir.Function, list[Atom]] | None:
+        """Return a stage for those of the atoms that need one, and list those atoms.
+
+        It also makes the `checks`.
+        """
         wanted = [each for each in dict.fromkeys(atoms) if self._inlined(each) is None]
-        if not wanted:
+        if not (wanted or checks):
             return None
-        statements, free = self._needed(wanted)
-        if any(_may_not_end(each) for each in statements):  # on values that a check rules out
-            checks = [it for scope in self._builder.open_scopes for it in scope.statements]
-            conditions = [it.op.condition for it in checks if isinstance(it.op, ir.Assert)]
-            if self.can_give(conditions):
-                needed, free = self._needed([*wanted, *conditions])
-                kept = set(needed)
-                statements = [it for it in checks if it in kept or isinstance(it.op, ir.Assert)]
+        statements, free = self._needed(wanted, checks)
+        if any(map(_may_not_end, statements)):  # on values that a check rules out
+            statements, free = self._needed(wanted, self.checks_since(()))
         given = ir.in_order(ir.variables(free - self.points.keys()))
         sizes = {size for each in given for size in each.shape}
         builder = Builder([each for each in given if each not in sizes])
         replay = _Staging(builder, self.points)
-        return builder.finish(replay.block(ir.Block(tuple(statements), tuple(wanted)))), wanted
+        results = replay.block(ir.Block(tuple(statements), (*wanted, ir.TRUE)))
+        return builder.finish(results), wanted
 
     def note_results(self, atoms: Sequence[Atom], results: Expression) -> None:
         self.sources.update((each, applied(getitem, results, k)) for k, each in enumerate(atoms))
@@ -144,14 +154,6 @@ class _Staging(Replay):
 
     def each(self, atoms: Iterable[Atom]) -> list[Atom]:
         return [*map(self, atoms)]
-
-    def statement(self, statement: Statement) -> None:
-        op = statement.op
-        if isinstance(op, ir.Assert):  # its details may not have been copied
-            self.builder.location = statement.location
-            self.builder.require(self(op.condition), op.message, raises=op.raises)
-        else:
-            super().statement(statement)
 
 
 def _may_not_end(statement: Statement) -> bool:

@@ -414,7 +414,7 @@ class Writes:
         host = self._host
         for cell in cells:
             backing = self.backings[cell]
-            compare = applied(_is_unchanged, backing.real, backing.copy)
+            compare = applied(is_unchanged, backing.real, backing.copy)
             step, _, entry = host.take(compare, Role.COPY, "a comparison")
             step.expected = Same(entry.value)
             if not entry.value:
@@ -498,7 +498,7 @@ class _Result(Export):
         return found if array.cell in self.host.writes.backings else applied(np.array, found)
 
 
-def _is_unchanged(real: Any, copy: Any) -> bool:
+def is_unchanged(real: Any, copy: Any) -> bool:
     copy = np.asarray(copy)
     return (
         bool((real.shape, real.dtype) == (copy.shape, copy.dtype))

@@ -216,29 +216,22 @@ class Exceptions(Part):
             handler.read(error)
 
     def _catchable(self, block: ir.Block, attempt: _Attempt) -> list[ir.Statement]:
-        """List a block's checks that have a handler. Sizes that agree now agree in later calls."""
-
-        def is_of_sizes(check: ir.Assert) -> bool:
-            sources = self.state.sources(check.condition)
-            return self.state.long_axes.issuperset(sources) and bool(
-                self.state.value_now(check.condition)
-            )
-
+        """List a block's checks that have a handler."""
         return [
             each
             for each in block.walk()
             if isinstance(each.op, ir.Assert)
             and attempt.handler_of(each.op.raises)
-            and not is_of_sizes(each.op)
+            and not self.state.holds_for_sizes(each.op)
         ]
 
     def _with_test(self, node: ast.stmt, attempt: _Attempt) -> bool:
         """Read a statement behind a test of whether it fails. Return False if that cannot be."""
         builder, store, location = self.builder, self.store, self.builder.location
         since, subscripts = store.writes_so_far(), len(store.subscripts)
-        scope = builder.begin_branch(ir.Var(ir.BOOL), True)
+        scope = builder.begin_branch(never := ir.Var(ir.BOOL), True)
         try:
-            with builder.inside(scope), store.trying(Region(is_branch=True)):
+            with builder.inside(scope), store.trying(Region(taken=(never, True))):
                 self._read(node, attempt)
         except DeadEndError:
             pass

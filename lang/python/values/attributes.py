@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import sys
 from collections import deque
 from collections.abc import Iterable
@@ -26,7 +27,9 @@ from chad.lang.python.values import (
 )
 from chad.lang.python.values.classes import MISSING
 from chad.lang.python.values.instance_attributes import Super, bound
+from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import (
+    Array,
     Box,
     Builtin,
     DeadEndError,
@@ -34,6 +37,7 @@ from chad.lang.python.values.objects import (
     Instance,
     Object,
     Symbolic,
+    whole_axes,
 )
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
 from chad.lang.python.values.scopes import Closure
@@ -162,6 +166,18 @@ def _of_built_in(state: ReaderState, owner: Object, name: str) -> Object:
         return PROPERTIES[name](state, owner)
     if (kind, name) in METHODS:
         return bound(name, METHODS[kind, name], owner)
+    if name == "flags" and kind is np.ndarray:  # code tests these to decide whether to copy
+        is_fortran = isinstance(owner, Array) and owner.cell.order == "F"
+        traits = (
+            len(state.numeric(owner).atom.shape),
+            is_fortran,
+            getattr(owner, "read_only", False),
+        )
+        return state.outside.read(name, Lookup(_flags, *traits))
+    if name == "base" and isinstance(owner, Array) and kind is np.ndarray:
+        held = state.store.held(owner.cell)
+        whole = Array(owner.cell, held.shape, whole_axes(len(held.shape)))
+        return None if (owner.shape, owner.axes) == (whole.shape, whole.axes) else whole
     if name == "__class__":
         return state.call(type, owner)
     if isinstance(owner, Closure | Builtin) and name in ("__name__", "__qualname__", "__doc__"):
@@ -182,6 +198,14 @@ def _of_built_in(state: ReaderState, owner: Object, name: str) -> Object:
         state.host.refuse(title, [owner, *arguments, *keywords.values()])
 
     return Builtin(name, refuse, stands_for=Deferred(getattr, (owner, name)))
+
+
+@functools.cache
+def _flags(rank: int, is_fortran: bool, is_read_only: bool) -> object:
+    """Return the flags of a new array. The layout of another is not known, and changes no number."""
+    blank = np.zeros((2,) * rank, order="F" if is_fortran else "C")
+    blank.flags.writeable = not is_read_only
+    return blank.flags
 
 
 def behaves_as_its_base(kind: type) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -37,17 +37,14 @@ def branch(state: ReaderState, test: Atom, side: Callable[[bool], object]) -> No
         side(test.value)
         return
     location, first = builder.location, Region()
-    follow, is_outermost = (
-        Follow((location, state.call_chain)),
-        not (regions and regions[-1].is_branch),
-    )
+    follow, is_outermost = Follow((location, state.call_chain)), not (regions and regions[-1].taken)
     if follow in state.decisions and _follows(state, test, side):
         return
     sides: list[tuple[Scope, Changes]] = []
     for holds in (True, False):
-        scope = builder.begin_branch(test, holds)
+        scope, region = builder.begin_branch(test, holds), Region(taken=(test, holds))
         try:
-            with builder.inside(scope), state.store.trying(Region(is_branch=True)) as changes:
+            with builder.inside(scope), state.store.trying(region) as changes:
                 side(holds)
         except limits.LimitError:
             raise
@@ -55,24 +52,37 @@ def branch(state: ReaderState, test: Atom, side: Callable[[bool], object]) -> No
             if not isinstance(error, DeadEndError):
                 builder.location = location
                 state.host.prefer_whole()
-                if not isinstance(error, UnsupportedError):
+                if not isinstance(error, UnsupportedError) or _is_taken(state, [*regions, region]):
                     if is_outermost and _follows(state, test, side):
                         return
                     if Postpone(error.location) not in state.decisions:
                         state.refused_in_branch = error
                         raise
-            builder.location = error.location or location
-            avoided = builder.apply("logical_not", test) if holds else test
-            if isinstance(error, DeadEndError):
-                builder.require(avoided, error.message, raises=error.raises)
-            else:
-                builder.require(avoided, refusals.in_one_line(error, tuple(state.calls)))
+            _rule_out(state, builder.apply("logical_not", test) if holds else test, error)
             side(not holds)
             return
         sides.append((scope, changes))
     builder.location = location
     may_follow = state.host.is_at_top and follow not in state.decisions
     _merge(state, test, sides, first.serial, follow if may_follow else None)
+
+
+def _rule_out(state: ReaderState, avoided: Atom, error: CompileError) -> None:
+    """Emit the check that reports an error, unless the call has `avoided` the side that has it."""
+    state.builder.location = error.location or state.builder.location
+    if isinstance(error, DeadEndError):
+        state.builder.require(avoided, error.message, raises=error.raises)
+    else:
+        message = refusals.in_one_line(error, tuple(state.calls))
+        state.builder.require(avoided, message, raises=UnsupportedError)
+
+
+def _is_taken(state: ReaderState, regions: Sequence[Region]) -> bool:
+    """Tell whether the present call is known to take these sides of branches, outside any loop."""
+    sides = [each.taken for each in regions if each.taken]
+    return not state.store.loops and all(
+        state.host.value_now(test) is holds for test, holds in sides
+    )
 
 
 def _follows(state: ReaderState, test: Atom, side: Callable[[bool], object]) -> bool:

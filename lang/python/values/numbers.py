@@ -132,6 +132,8 @@ def computed(
         result = _divided(state, name, atoms[0], atoms[1], weak)
     else:
         result = applied(state, name, *atoms)
+    if not weak:
+        state.host.contexts.check(name, atoms, result)
     if weak and dtype is I64:
         python_numbers.check_integers(state.builder, name, atoms, result)
     elif weak and dtype is F64 and state.floats_raise:

@@ -367,6 +367,11 @@ class ReaderState:
                 found.append(atom)
         return found
 
+    def holds_for_sizes(self, check: ir.Assert) -> bool:
+        """Tell whether a check compares only sizes, and holds now. Others get a new reading."""
+        is_of_sizes = self.long_axes.issuperset(self.sources(check.condition))
+        return is_of_sizes and bool(self.value_now(check.condition))
+
     def follows_an_index(self, length: Atom) -> bool:
         """Tell whether a length depends on a loop's index. If so, it is often 0 at first."""
         operation = self.builder.operation

@@ -66,7 +66,7 @@ class Region:
     before: Changes = field(default_factory=dict)
     uses: dict[Cell, Use] = field(default_factory=dict)  # only a loop records these
     appending: set[Cell] = field(default_factory=set)
-    is_branch: bool = False
+    taken: tuple[Atom, bool] | None = None  # of a branch: its test, and the value on this side
     runs: bool = False  # whether it is a loop that is sure to take a step
     given_floats: set[Cell] = field(default_factory=set)  # the sums that are sure to get a float
 

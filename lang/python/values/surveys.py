@@ -19,9 +19,11 @@ from dataclasses import dataclass
 from chad.lang import ir, limits
 from chad.lang.errors import CompileError
 from chad.lang.python.values import doubts, lists, numbers
-from chad.lang.python.values.decisions import Carry, RestartError
+from chad.lang.python.values.decisions import Carry, KeepOrder, RestartError, RunWhole
 from chad.lang.python.values.objects import Array, Number, Object
 from chad.lang.python.values.state import ReaderState
+
+_SURE = (Carry, KeepOrder, RunWhole)  # no stand-in can be the cause of these decisions
 
 
 @dataclass
@@ -44,7 +46,7 @@ def surveying(state: ReaderState) -> Iterator[Survey]:
     try:
         yield survey
     except (CompileError, RestartError) as fault:
-        doubtful = {each for each in state.decisions - decisions if not isinstance(each, Carry)}
+        doubtful = {each for each in state.decisions - decisions if not isinstance(each, _SURE)}
         is_sure = isinstance(fault, limits.LimitError) or not store.has_stand_ins
         if is_sure or (isinstance(fault, RestartError) and not doubtful):
             raise

@@ -46,7 +46,7 @@ def asarray(
     """Return `a` itself if it is an array of this dtype and order, and else a new array."""
     order = layouts.checked(state, order)
     if isinstance(copy, enum.Enum):  # NumPy's own, whose values are True, False and 2
-        copy = {1: True, 0: None, 2: False}[copy.value]
+        copy = {1: True, 0: False, 2: None}[copy.value]
     must_copy = copy is not None and state.known(copy, "`copy`")
     must_share = copy is not None and not must_copy
     if must_copy or not is_array(a) or dtype_from(state, dtype, state.dtype(a)) != state.dtype(a):

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import scipy.integrate
 import scipy.interpolate
+import scipy.spatial
 import scipy.stats
 from in_step import W, assert_in_step, cases_of
 from support import BACKENDS, assert_close
@@ -261,6 +262,29 @@ def test_an_exception_in_cpython_is_raised_at_its_line():
         slope(W, np.arange(5.0))
     assert isinstance(raised.value, chad.Error)
     assert raised.value.location.source.name == __file__
+
+
+def test_no_effect_follows_a_failed_check():
+    def checked(w, generator):
+        if w[0] < 0:
+            raise ValueError("negative")
+        return w[0] * generator.normal()
+
+    slope, ours, theirs = chad.grad(checked), np.random.default_rng(0), np.random.default_rng(0)
+    for _ in range(2):
+        with pytest.raises(ValueError, match="negative"):
+            slope(-W, ours)
+        assert_close(slope(W, ours)[0], theirs.normal())
+
+
+def test_a_missing_slope_matters_only_where_it_is_needed():
+    def guarded(w):
+        pairs = scipy.spatial.cKDTree(w[:, None]).query_pairs(2.1, output_type="ndarray")
+        return np.sum(np.diff(w[pairs]) ** 2) if np.linalg.cond(np.diag(w)) < 9 else 0.0
+
+    assert_in_step(guarded)
+    with pytest.raises(chad.CompileError, match=r"reaches `scipy\.spatial\.cKDTree`"):
+        chad.grad(lambda w: w[0] * scipy.spatial.cKDTree(w[:, None]).query([0.0])[0])(W)
 
 
 def test_compile_runs_in_cpython_only_what_it_has_no_model_of():

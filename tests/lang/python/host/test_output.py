@@ -69,10 +69,11 @@ def test_a_warning_comes_only_where_its_branch_is_taken():
     assert [each.filename for each in caught] == [__file__]
 
 
-def test_warnings_cannot_become_errors():
+def test_a_call_fails_where_numpy_might_have_been_told_to_raise():
     def strict(w):
         with np.errstate(invalid="raise"):
             return np.sum(np.log(w))
 
-    with pytest.raises(chad.CompileError, match="cannot be turned into errors"):
+    assert_close(chad.grad(strict)(abs(W)), 1 / abs(W))
+    with pytest.raises(chad.CompileError, match="told to raise"):
         chad.grad(strict)(W)
