@@ -258,7 +258,7 @@ def _drawn(entry, draw, chosen, by_position):
     return Call(entry, tuple(positional), tuple(keywords), draw.flavour)
 
 
-def _with_fitting_out(call, chance):
+def _with_fitting_out(call, chance, always):
     """Give `out` the shape and the dtype of the result, which a random array seldom has.
 
     A call with `where` always gets an `out` if it is elementwise, since the elements that it leaves
@@ -269,7 +269,7 @@ def _with_fitting_out(call, chance):
         model and isinstance(model.real_function, np.ufunc)
     )
     is_needed = is_elementwise and "where" in given
-    if not (is_needed or ("out" in given and chance.random() < 0.7)):
+    if not (is_needed or ("out" in given and (always or chance.random() < 0.7))):
         return call
     others = tuple(each for each in call.keywords if each[0] != "out")
     result = dataclasses.replace(call, keywords=others).real_outcome()
@@ -311,7 +311,9 @@ def call_of(entry, seed, smooth=False):
         chosen.add(every[seed // 4 % len(every)])
     flavour = "smooth" if smooth else ("round", "extreme", "smooth")[seed % 3]
     dtype = "f8" if smooth else DTYPES[seed * 3 % len(DTYPES)]
-    by_position = chance.random() < 0.4
+    # An `out` that does not fit is refused, and then no slope would be compared.
+    has_out = any(parameters_of(entry)[k].name == "out" for k in every)
+    by_position = chance.random() < 0.4 and not (smooth and has_out)
     for attempt in range(_MOST_DRAWS):
         if attempt == _MOST_DRAWS // 2 and not smooth:
             dtype = chance.choice(DTYPES)
@@ -323,7 +325,7 @@ def call_of(entry, seed, smooth=False):
             chosen,
             by_position,
         )
-        call = _with_fitting_out(call, chance)
+        call = _with_fitting_out(call, chance, always=smooth)
         if (seed % 5 == 4 and not smooth) or not isinstance(call.real_outcome(), Exception):
             break
     return call
