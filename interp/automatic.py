@@ -7,6 +7,7 @@ script gives the same bits each time it runs.
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -55,13 +56,14 @@ def _may_use_blas(block: ir.Block, depth: int = 0) -> bool:
 class Automatic:
     """Chooses a back end for each call of one function, and remembers the sizes it has seen."""
 
-    def __init__(self, function: ir.Function) -> None:
-        self._function = function
+    def __init__(self, function: ir.Function, patience: int = 1) -> None:
+        """`patience` is how many quick calls run on NumPy before native code is compiled."""
+        self._function, self._patience = function, patience
         self._static = static_parameters(function)
-        self._seen: set[Hashable] = set()
+        self._seen: Counter[Hashable] = Counter()
 
     def choose(self, arguments: Sequence[Any], given: Sequence[Any], counts: bool = True) -> str:
-        """Name the back end for a call. A second call with similar sizes goes to native code.
+        """Name the back end for a call. A repeated call with similar sizes goes to native code.
 
         `given` holds the arguments as they were before any conversion. Pass `counts=False` to ask
         without recording a call.
@@ -70,10 +72,9 @@ class Automatic:
             return "jax"
         sizes = given_sizes(self._function, self._static, arguments)
         key = tuple(map(SizeClass.of, sizes.values()))
-        if key in self._seen:
+        if self._seen[key] >= self._patience:
             return self._fastest
-        if counts:
-            self._seen.add(key)
+        self._seen[key] += counts
         body = self._function.body
         return self._fastest if _seconds(body, Estimates(body, sizes), 1) > _COMPILING else "numpy"
 

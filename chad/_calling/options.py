@@ -46,6 +46,7 @@ class RunOptions:
     shard: tuple[str | int, ...] = ()  # the parameters whose first axis is split over the devices
     tf32: bool = False
     simplify: bool = True
+    patience: int = 1  # of `auto`, which users cannot set; see `Automatic`
 
     def __post_init__(self) -> None:
         check_choice("backend", self.backend, BACKENDS)

@@ -55,7 +55,7 @@ class _Compiled:
 
     @cached_property
     def automatic(self) -> Automatic:
-        return Automatic(self.program.function)
+        return Automatic(self.program.function, self._options.patience)
 
 
 class ProgramFunction(Function):

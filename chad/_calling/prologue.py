@@ -47,6 +47,7 @@ from chad.lang.python.host.steps import (
 )
 
 _STAGES_KEPT = 1024
+_PATIENCE = 30  # a stage runs at each attempt to read a function, and most are then thrown away
 
 
 class DivergedError(Exception):
@@ -61,7 +62,7 @@ class StageCompiler:
 
     def __init__(self, options: RunOptions) -> None:
         backend = "auto" if options.backend in ("jax", "native") else options.backend
-        self._options = replace(options, backend=backend, device=None, shard=())
+        self._options = replace(options, backend=backend, device=None, shard=(), patience=_PATIENCE)
         self._stages: dict[object, Stage] = {}
 
     def __call__(self, function: ir.Function) -> Stage:

@@ -245,6 +245,20 @@ class Host:
         except Error:
             return None
 
+    def fails_now(self, statements: Sequence[ir.Statement], problem: str) -> bool:
+        """Tell whether this call would fail in these statements, with a message that starts so."""
+        checks = [each for each in statements if each.asserts]
+        if self.state.store.has_stand_ins or not all(
+            self.stages.can_give([*it.free]) for it in checks
+        ):
+            return False
+        try:
+            if found := self.stages.program_for((), checks):
+                evaluated(self._stage(found[0]), self.run.value_of)
+        except Error as error:
+            return error.message.startswith(problem)
+        return False
+
     def argument(self, name: str, position: int) -> Object:
         """Return one of the arguments that only CPython can use."""
         taken = self.take(applied(getitem, Given.OBJECTS, position), Role.PURE, name)

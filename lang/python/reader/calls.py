@@ -17,6 +17,7 @@ from chad.lang.python import library
 from chad.lang.python.capture import source
 from chad.lang.python.host import contexts, effects
 from chad.lang.python.host.host import public_name, title_of
+from chad.lang.python.host.steps import Role
 from chad.lang.python.reader import instances, managers
 from chad.lang.python.reader.part import Part
 from chad.lang.python.values import (
@@ -244,6 +245,8 @@ class Calls(Part):
         if isinstance(function, type) and instances.is_record(function):
             return MISSING
         is_first = libraries.library_of(home).is_run_first or host.is_at_top
+        if libraries.library_of(home).is_run_first and isinstance(function, FunctionType):
+            is_first = effects.role_of(function, (), {}) is not Role.EFFECT  # as for a private one
         if is_first and not any(map(lookalikes.is_stand_in, operands)):
             if host.can_run([function, *operands]):
                 return host.call(function, arguments, keywords)

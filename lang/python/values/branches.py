@@ -43,22 +43,25 @@ def branch(state: ReaderState, test: Atom, side: Callable[[bool], object]) -> No
     sides: list[tuple[Scope, Changes]] = []
     for holds in (True, False):
         scope, region = builder.begin_branch(test, holds), Region(taken=(test, holds))
+        fault = None
         try:
             with builder.inside(scope), state.store.trying(region) as changes:
                 side(holds)
         except limits.LimitError:
             raise
         except CompileError as error:
-            if not isinstance(error, DeadEndError):
-                builder.location = location
-                state.host.prefer_whole()
-                if not isinstance(error, UnsupportedError) or _is_taken(state, [*regions, region]):
-                    if is_outermost and _follows(state, test, side):
-                        return
-                    if Postpone(error.location) not in state.decisions:
-                        state.refused_in_branch = error
-                        raise
-            _rule_out(state, builder.apply("logical_not", test) if holds else test, error)
+            fault = error
+        if fault and not isinstance(fault, DeadEndError):
+            builder.location = location
+            state.host.prefer_whole()
+            if not isinstance(fault, UnsupportedError) or _is_taken(state, [*regions, region]):
+                if is_outermost and _follows(state, test, side):
+                    return
+                if Postpone(fault.location) not in state.decisions:
+                    state.refused_in_branch = fault
+                    raise fault
+        if fault:
+            _rule_out(state, builder.apply("logical_not", test) if holds else test, fault)
             side(not holds)
             return
         sides.append((scope, changes))

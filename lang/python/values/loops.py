@@ -51,6 +51,7 @@ class _Mode:
     fixed: Pattern = field(default_factory=dict)
 
 
+_CHANGES_SIZE = "an array changes size from one step of this loop to the next"
 _Leaf = tuple[Cell, int]  # one of the atoms of a state, by its position in the cell's form
 
 
@@ -67,7 +68,11 @@ def repeat(
     """
     if PeelForSize(key) in state.decisions:
         until, body = _after_first_step(state, until, body)
+    earlier, count = len(state.builder.scope.statements), state.sizes_in_doubt
     _Loop(state, key, until, body, name).write()
+    if state.sizes_in_doubt > count and not state.store.loops:
+        if state.host.fails_now(state.builder.scope.statements[earlier:], _CHANGES_SIZE):
+            state.fail(_CHANGES_SIZE)
 
 
 def _after_first_step(
@@ -441,12 +446,13 @@ class _Attempt:
     def _require_same_sizes(self) -> None:
         """Check that the states keep their sizes. A failure here makes the reader unroll."""
         state, may_unroll = self.state, self._may_unroll()
-        what = "an array changes size from one step of this loop to the next"
+        what = _CHANGES_SIZE
         with self.builder.inside(self.steps.scope):
             for carried, following in zip(self.steps.states, self.following, strict=True):
                 for sizes in zip(carried.shape, following.shape, strict=True):
                     coercion.require_same_size(state.context, *sizes, what)
                     before, after = map(state.value_now, sizes)
+                    state.sizes_in_doubt += sizes[0] is not sizes[1] and None in (before, after)
                     if may_unroll and None not in (before, after):
                         if max(before, 0) != max(after, 0):
                             state.fail(f"{what}: {before} against {after}")

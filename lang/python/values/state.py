@@ -98,6 +98,7 @@ class ReaderState:
         self.refused_in_branch: CompileError | None = None  # the latest refusal that has left one
         self.outside_cells: set[Cell] = set()  # those of the arguments and the inputs
         self.throws_in = False  # the next generator is a `with`'s, and sees its body's exceptions
+        self.sizes_in_doubt = 0  # counts the states of loops whose sizes only a check keeps fixed
         self.viewed: list[tuple[Hashable, Cell]] = []  # see Note [Arrays with no axes]
         # The pieces that each concatenation was made of, by its axis and its result.
         self.concatenations: dict[tuple[int, Atom], Sequence[Atom]] = {}
