@@ -16,6 +16,7 @@ CALL_DEPTH = 200
 PYTHON_CALL_DEPTH = 60
 FIXED_LENGTH = 1000  # the longest axis of an argument that may be taken as a constant
 UNROLLED = 5000  # the most steps of one Python loop that may be unrolled
+SIDE_OF_PACKAGE = 3000  # the most expressions in a branch of a package that is compiled whole
 FOLLOWED = 500  # the most conditions and sizes that one call may have CPython decide
 GROWTH = 150_000  # the most steps that inlining and unrolling may add to a function; see `Growth`
 GROWTH_PER_EXPRESSION = 100  # added to GROWTH, so that a long function may make a call on each line

@@ -54,9 +54,6 @@ Arguments = tuple[Object, ...]
 Keywords = dict[str, Object]
 
 _CACHED, _DISPATCHER = type(functools.cache(len)), type(np.sum)
-import os
-
-_IN_FULL = os.environ.get("FULL")
 _OF_PARTIAL = ("func", "args", "keywords")
 # How many levels of a recursion are read with both sides of its tests: if its constant arguments
 # stay the same, and if they do not.
@@ -199,7 +196,7 @@ class Calls(Part):
         except CompileError as error:
             inner = error.calls[len(calls) :]
             is_own = all(libraries.library_of(name).is_run_first for _, name in inner)
-            if inner and is_own and not _IN_FULL:
+            if inner and is_own:
                 error.message, error.location, error.calls = (
                     refusals.no_derivative(title),
                     location,

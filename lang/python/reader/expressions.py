@@ -48,6 +48,7 @@ class Expressions(Part):
         """Return the value of an expression. `summed` says that it is a term of a sum."""
         outer = self.builder.location
         self.locate(node, frame)
+        self.state.count_expression()
         self.reader.growth.count(node, len(self.builder.definitions), self.builder.location)
         value = self.state.host.writes.resolved(self._evaluate(node, frame, summed))
         if isinstance(value, Array) and len(value.shape) > limits.AXES:

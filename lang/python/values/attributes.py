@@ -8,7 +8,7 @@ import sys
 from collections import deque
 from collections.abc import Iterable
 from functools import partial
-from types import FunctionType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -133,8 +133,9 @@ def _lacks(state: ReaderState, owner: Object, name: str, known: Iterable[str]) -
 
 def has(state: ReaderState, owner: Object, name: str) -> bool:
     """Tell whether a value has an attribute, as `hasattr` does."""
-    if isinstance(owner, Symbolic) and not isinstance(owner, Instance):
-        found = hasattr(class_of(state, owner), name) or name in getattr(owner, "attributes", ())
+    is_method = isinstance(owner, Builtin) and isinstance(owner.method, FunctionType)
+    if isinstance(owner, Symbolic) and not (isinstance(owner, Instance) or is_method):
+        found = _is_built_in_attribute(class_of(state, owner), name)
         if hasattr(np.ndarray, name) != found:
             result_types.need_array(state, owner)
         return found
@@ -149,10 +150,18 @@ def has(state: ReaderState, owner: Object, name: str) -> bool:
     return True
 
 
+def _is_built_in_attribute(kind: type, name: str) -> bool:
+    """Tell whether the instances of a class have an attribute. `hasattr` sees the class's own too."""
+    return classes.member(kind, name) is not MISSING
+
+
 def class_of(state: ReaderState, value: Object) -> type:
     """Return the class that `type(value)` gives in CPython."""
     if isinstance(value, Instance) and issubclass(value.kind, lookalikes.StandIn):
         return value.kind.real_class()
+    if isinstance(value, Builtin) and value.stands_for:
+        maker = value.stands_for.function
+        return maker if isinstance(maker, type) else BuiltinMethodType
     return (isinstance(value, Box) and value.subclass) or state.type_of(value)
 
 
@@ -184,7 +193,9 @@ def _of_built_in(state: ReaderState, owner: Object, name: str) -> Object:
         return owner.name if isinstance(owner, Builtin) else getattr(owner.node, "name", "<lambda>")
     if isinstance(owner, Builtin) and owner.owner is not None and name in ("__self__", "__func__"):
         return owner.owner if name == "__self__" else owner.method
-    if not hasattr(real, name):
+    if isinstance(owner, Builtin) and isinstance(owner.method, FunctionType):
+        return get(state, owner.method, name)
+    if not _is_built_in_attribute(real, name):
         _lacks(state, owner, name, dir(real))
     if (operation := _OPERATIONS.get(name)) is not None:
         return bound(name, operation, owner)

@@ -11,7 +11,7 @@ from chad.lang.errors import CompileError
 from chad.lang.ir import Atom
 from chad.lang.ir.scopes import Scope
 from chad.lang.python.values import refusals, trees
-from chad.lang.python.values.decisions import Follow, Postpone
+from chad.lang.python.values.decisions import Follow, OverBudgetError, Postpone
 from chad.lang.python.values.objects import (
     UNBOUND,
     Cell,
@@ -45,8 +45,19 @@ def branch(state: ReaderState, test: Atom, side: Callable[[bool], object]) -> No
         scope, region = builder.begin_branch(test, holds), Region(taken=(test, holds))
         fault = None
         try:
-            with builder.inside(scope), state.store.trying(region) as changes:
+            with (
+                _budget(state, follow),
+                builder.inside(scope),
+                state.store.trying(region) as changes,
+            ):
                 side(holds)
+        except OverBudgetError as error:
+            if error.follow is not follow:
+                raise
+            builder.location = location
+            state.decisions.add(follow)
+            branch(state, test, side)
+            return
         except limits.LimitError:
             raise
         except CompileError as error:
@@ -68,6 +79,23 @@ def branch(state: ReaderState, test: Atom, side: Callable[[bool], object]) -> No
     builder.location = location
     may_follow = state.host.is_at_top and follow not in state.decisions
     _merge(state, test, sides, first.serial, follow if may_follow else None)
+
+
+@contextmanager
+def _budget(state: ReaderState, follow: Follow) -> Iterator[None]:
+    """Limit the work of reading one side of a branch, if that is in an installed package.
+
+    A package has branches for every use of it, and to compile them all could take minutes.
+    """
+    is_limited = refusals.is_installed(state.builder.location.source.name) and state.host.is_at_top
+    if not is_limited or follow in state.decisions or state.host.stages.unknown:
+        yield
+        return
+    state.budget = (state.expressions_read + limits.SIDE_OF_PACKAGE, follow)
+    try:
+        yield
+    finally:
+        state.budget = None
 
 
 def _rule_out(state: ReaderState, avoided: Atom, error: CompileError) -> None:

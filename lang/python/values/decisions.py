@@ -137,6 +137,13 @@ class RestartError(Exception):
     """The function must be read again, since a decision has been taken."""
 
 
+class OverBudgetError(Exception):
+    """A side of a branch is too large to be worth reading, unless this call takes it."""
+
+    def __init__(self, follow: Follow) -> None:
+        self.follow = follow
+
+
 class Decisions(set[Decision]):
     """The decisions that have been taken for one function so far."""
 

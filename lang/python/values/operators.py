@@ -301,6 +301,10 @@ def _unary(state: ReaderState, op: ast.unaryop, value: Object) -> Object:
         if found.atom.dtype is not BOOL or found.weak:
             state.fail("`~` is supported on NumPy's bools only; use `not`")
         return state.wrap(state.builder.map("logical_not", found.atom))
+    if isinstance(op, ast.UAdd) and found.atom.dtype is BOOL:
+        if not found.weak:
+            state.dead_end("NumPy has no `+` for a bool; convert it with `.astype(int)`", TypeError)
+        found = Number(state.builder.cast(found.atom, ir.I64), True)
     if isinstance(op, ast.USub):
         found = numbers.computed(state, "negative", [found], python=True)
     return state.value_of(found)
@@ -393,6 +397,10 @@ def compare(state: ReaderState, op: ast.cmpop, a: Object, b: Object) -> Object:
             found = state.builder.fold("logical_or", [ir.FALSE, *tests])
         else:
             wanted, items = state.scalar(a, "`in`"), state.numeric(content)
+            if len(items.atom.shape) > 1 and not _is_numpy(b):
+                state.fail(
+                    "the items of this list are not numbers, so `in` cannot compare them here"
+                )
             if not _is_numpy(b):
                 _refuse_two_nans(state, items, wanted)
             found = lists.builtin(

@@ -19,7 +19,7 @@ def _installed() -> tuple[str, ...]:
     return tuple(os.path.join(each, "") for each in folders)
 
 
-def _is_installed(filename: str) -> bool:
+def is_installed(filename: str) -> bool:
     return filename.startswith(_installed()) or f"{os.sep}site-packages{os.sep}" in filename
 
 
@@ -36,8 +36,8 @@ def reworded(error: CompileError, calls: Calls) -> str:
     """Return the message. Its advice is to edit the line, so for a package's line give other."""
     if isinstance(error, DeadEndError) or not error.location:
         return error.message
-    outside = [name for at, name in calls if not _is_installed(at.source.name)]
-    if not (outside and _is_installed(error.location.source.name)):
+    outside = [name for at, name in calls if not is_installed(at.source.name)]
+    if not (outside and is_installed(error.location.source.name)):
         return error.message
     problem = error.message.rpartition("; ")[0] or error.message
     return (

@@ -18,7 +18,7 @@ from chad.lang.errors import CompileError, Location, Raises
 from chad.lang.foreign import is_lookalike
 from chad.lang.ir import BOOL, F64, I64, Atom, DType
 from chad.lang.python.values import classes, doubts, libraries
-from chad.lang.python.values.decisions import Decision, Decisions
+from chad.lang.python.values.decisions import Decision, Decisions, Follow, OverBudgetError
 from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import (
     BOXES,
@@ -99,11 +99,18 @@ class ReaderState:
         self.outside_cells: set[Cell] = set()  # those of the arguments and the inputs
         self.throws_in = False  # the next generator is a `with`'s, and sees its body's exceptions
         self.sizes_in_doubt = 0  # counts the states of loops whose sizes only a check keeps fixed
+        self.expressions_read = 0
+        self.budget: tuple[int, Follow] | None = None  # see `branches._budget`
         self.viewed: list[tuple[Hashable, Cell]] = []  # see Note [Arrays with no axes]
         # The pieces that each concatenation was made of, by its axis and its result.
         self.concatenations: dict[tuple[int, Atom], Sequence[Atom]] = {}
         self.floats_raise = True  # `1 / 0.0` raises, as it does outside NumPy's functions
         self.tensor_class: type | None = None  # the class of an input whose methods are not NumPy's
+
+    def count_expression(self) -> None:
+        self.expressions_read += 1
+        if self.budget and self.expressions_read > self.budget[0]:
+            raise OverBudgetError(self.budget[1])
 
     def fail(self, message: str, raises: Raises = None) -> NoReturn:
         """Refuse the function at the present line."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from chad.lang import ir
 from chad.lang.ir import ONE, ZERO, Atom
+from chad.lang.python.library.arrays import only_element
 from chad.lang.python.library.python.math import as_float, as_integer, require_method
 from chad.lang.python.values import (
     attributes,
@@ -41,6 +42,7 @@ from chad.lang.python.values.objects import (
 from chad.lang.python.values.registry import builtin, define, written
 from chad.lang.python.values.state import ReaderState
 
+_FLOAT_TAKES_ONE_ELEMENT = np.lib.NumpyVersion(np.__version__) < "2.4.0"  # of any rank
 ABSENT = object()  # marks a missing argument, where None is a valid one
 
 
@@ -407,9 +409,12 @@ define("builtins.int", partial(as_integer, ""))
 def _float(state: ReaderState, x: Object, /) -> Object:
     if method := state.special_method(x, "__float__"):
         return state.call(method, x)
-    if issubclass(state.type_of(x), list | tuple | dict) or (
-        isinstance(x, Array) and not state.long_axes.isdisjoint(x.shape)
-    ):
+    if isinstance(x, Array) and x.shape and not x.lists:
+        count = state.builder.count(x.shape)
+        is_one = state.builder.apply("equal", count, ONE)
+        if _FLOAT_TAKES_ONE_ELEMENT and state.known(number(is_one), "the size of this array"):
+            return number(as_float(state, Number(only_element(state, x)), "float").atom)
+    if issubclass(state.type_of(x), list | tuple | dict) or (isinstance(x, Array) and x.shape):
         state.dead_end(f"`float` needs one number, not {state.describe(x)}", TypeError)
     return number(as_float(state, x, "float").atom)
 
