@@ -119,9 +119,12 @@ def main():
         "--show", metavar="REGEX", help="also print cases undecided for this reason"
     )
     parser.add_argument("--longer", type=int, default=0, help="more statements in each program")
+    parser.add_argument("--hosted", action="store_true", help="skip the programs that are not")
     parser.add_argument("--shrink", action=argparse.BooleanOptionalAction, default=True)
     options = parser.parse_args()
     seeds, results = range(options.seed, options.seed + options.count), []
+    if options.hosted:
+        seeds = [each for each in seeds if Case.of(each, longer=options.longer).is_hosted]
     size = min(_BATCH, -(-len(seeds) // options.processes))
     batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
     with (

@@ -14,6 +14,7 @@ from functools import cached_property
 
 import numpy as np
 
+from . import effects
 from .writer import Writer
 
 BACKENDS = {"numpy": 58, "native": 31.5, "jax": 10.5}  # how many cases in a hundred
@@ -39,6 +40,7 @@ class Case:
     backend: str
     calls: tuple
     text: str
+    is_hosted: bool = False
 
     @classmethod
     def of(cls, seed, backend=None, longer=0):
@@ -46,15 +48,18 @@ class Case:
         choices = random.Random(seed)
         (usual,) = choices.choices(list(BACKENDS), list(BACKENDS.values()))
         large = usual == "native" and choices.random() < 0.1
+        # Effects unroll the loops around them, which takes too long if those are large.
+        is_hosted = not large and choices.random() < 0.5
         first = _sizes(choices, large)
         other = [Call(*_sizes(choices, large=False))] * (choices.random() < 0.08)
         may_raise, longest = choices.random() < 0.3, _MOST_CHARACTERS * (1 + longer / 3)
         for _ in range(_MOST_DRAFTS):
-            text = Writer(choices, large).program(longer)
+            text = Writer(choices, large, is_hosted).program(longer)
             # The second call takes the shortcut that the first has set up.
             calls = [Call(*first), Call(*first)]
+            calls += [Call(*first)] * 2 * is_hosted  # which may leave the path of the prologue
             calls += [Call(*first, changed=True)] * ("def change" in text) + other
-            case = cls(seed, backend or usual, tuple(calls), text)
+            case = cls(seed, backend or usual, tuple(calls), text, is_hosted)
             if len(text.partition("def f(")[2]) < longest and case._is_tame(may_raise):
                 break
         return case
@@ -124,12 +129,22 @@ def loaded(text):
 
 
 def in_cpython(function, arguments):
-    """Give what the function returns or raises for copies of the arguments."""
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    """Give what the function returns or raises for copies of the arguments and of its state."""
+    return with_effects(function, arguments, effects.state_of(function.__globals__))[0]
+
+
+def with_effects(function, arguments, state):
+    """Give the function's answer and its effects, if its module were in this state."""
+    with (
+        warnings.catch_warnings(action="ignore"),
+        np.errstate(all="ignore"),
+        effects.on_a_copy(function.__globals__, state),
+        effects.watched(function.__globals__) as done,
+    ):
         try:
-            return function(*copy.deepcopy(arguments))
+            return function(*copy.deepcopy(arguments)), done
         except Exception as error:
-            return error
+            return error, done
 
 
 def leaves(value):

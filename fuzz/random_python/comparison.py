@@ -1,8 +1,9 @@
 """Run a case in CPython and in chad, and judge whether the two agree.
 
 Values must have CPython's shapes and dtypes, and agree up to rounding. A gradient must agree with a
-central difference along a random direction. Where CPython raises, chad must raise too. Each
-call is made twice, so that the second takes a shortcut, or the program from the cache.
+central difference along a random direction. Where CPython raises, chad must raise too. Either
+way it must print the same, and leave its module in the same state. Each call is made twice, so that
+the second takes a shortcut, or the program from the cache.
 """
 
 import contextlib
@@ -17,7 +18,8 @@ import numpy as np
 
 import chad
 
-from .cases import in_cpython, leaves, loaded
+from . import effects
+from .cases import leaves, loaded, with_effects
 from .paths import dtypes_on_any_path
 
 _THREADS = 3
@@ -73,9 +75,8 @@ def judge(case):
                 if call.changed and position:  # its shortcut and its stored reading are out of date
                     earlier = _Comparison(case, position - 1, module.f, precise.f)
                     earlier.check(anew() if case.seed % 2 else compiled)
-                comparison = _Comparison(case, position, module.f, precise.f)
-                comparison.check(compiled)
-                comparison.check(compiled if position or case.seed % 2 else anew())
+                for each in (compiled, compiled if position or case.seed % 2 else anew()):
+                    _Comparison(case, position, module.f, precise.f).check(each)
     except _VerdictError as error:
         return Verdict(*error.args)
     except _HangError:
@@ -91,7 +92,8 @@ class _Comparison:
         self.arguments = case.arguments(position)
         self.draw = np.random.default_rng([position, case.seed])
         self.tolerance = 1e-4 if case.has_singles else 1e-9
-        self.wanted = in_cpython(function, self.arguments)
+        self.state = copy.deepcopy(effects.state_of(function.__globals__))
+        self.wanted, self.effects = with_effects(function, self.arguments, self.state)
 
     def fault(self, reason, details):
         """Report a fault, unless CPython's own answer changes when its arguments are rounded."""
@@ -103,10 +105,15 @@ class _Comparison:
     def check(self, compiled):
         given = copy.deepcopy(self.arguments) if self.position else self.case.arguments(0)
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with (
+                warnings.catch_warnings(action="ignore"),
+                effects.watched(self.function.__globals__) as done,
+            ):
                 found, gradients = compiled(*given)
         except chad.Error as error:
             if isinstance(self.wanted, Exception):
+                if isinstance(error, type(self.wanted)):  # and so it is no refusal
+                    self.check_effects(done, " after an exception")
                 return
             if error.location is None:
                 raise _VerdictError("fault", "an error has no location", str(error)) from None
@@ -121,8 +128,13 @@ class _Comparison:
             self.fault(reason, f"chad gives {found} in place of {self.wanted!r}")
         if problem := _difference(found, self.wanted, self.tolerance):
             self.fault(problem, f"chad gives\n{found}\nin place of\n{self.wanted}")
+        self.check_effects(done)
         self.check_gradients(gradients)
         self.check_dtypes(found)
+
+    def check_effects(self, done, when=""):
+        if problem := done.difference(self.effects, self.tolerance):
+            self.fault(problem + when, f"chad has\n{done}\nin place of\n{self.effects}")
 
     def check_dtypes(self, found):
         """Compare the dtypes of NumPy's values. A Python number need only keep its value."""
@@ -152,7 +164,10 @@ class _Comparison:
         size = 8 * np.finfo(np.float32 if self.case.has_singles else np.float64).eps
         for _ in range(_NUDGES):
             nudged = self.moved(self.arguments, [size * each for each in self.direction()])
-            answers = in_cpython(self.function, nudged), self.wanted
+            answer, done = with_effects(self.function, nudged, self.state)
+            if done.difference(self.effects, self.tolerance):
+                return True
+            answers = answer, self.wanted
             raising = [isinstance(each, Exception) for each in answers]
             if not all(raising) and (any(raising) or _difference(*answers, self.tolerance)):
                 return True
@@ -177,7 +192,8 @@ class _Comparison:
         allowed = scale * (2e-3 if self.case.has_singles else 1e-5)
 
         def value_at(step):
-            answer = in_cpython(self.precise, self.moved(centre, [step * d for d in direction]))
+            moved = self.moved(centre, [step * d for d in direction])
+            answer, _ = with_effects(self.precise, moved, self.state)
             return np.nan if isinstance(answer, Exception) else float(answer[0])
 
         differences = []

@@ -9,6 +9,7 @@ from .cases import in_cpython, leaves, loaded
 from .comparison import judge
 
 _MOST_TRIES = 120
+_BLOCKS = (ast.If, ast.For, ast.While, ast.Try, ast.With)
 
 
 def _smaller_texts(text, skip):
@@ -26,7 +27,7 @@ def _smaller_texts(text, skip):
             for at, item in enumerate(value if isinstance(value, list) else ()):
                 if isinstance(item, ast.stmt):
                     edits, options = statements, [[]]
-                    options += [item.body] if isinstance(item, ast.If | ast.For | ast.While) else []
+                    options += [item.body] if isinstance(item, _BLOCKS) else []
                 else:
                     edits, options = expressions, [[each] for each in _operands(item)]
                     options += [[]] * isinstance(parent, ast.Tuple)

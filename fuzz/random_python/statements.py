@@ -6,7 +6,7 @@ Each program favours a few subjects, so that their statements meet each other of
 from textwrap import dedent
 
 
-def _templates(text):
+def templates(text):
     """Split a text into templates, at its empty lines."""
     return dedent(text).strip().split("\n\n")
 
@@ -539,18 +539,18 @@ _MISTAKES = """
 
 # Each subject's weight, and its templates.
 SUBJECTS = {
-    "numbers": (3, _templates(_NUMBERS)),
-    "writes": (4, _templates(_WRITES)),
-    "views": (3, _templates(_VIEWS)),
-    "overlaps": (2, _templates(_OVERLAPS)),
-    "masks": (1.5, _templates(_MASKS)),
-    "indices": (1.5, _templates(_INDICES)),
-    "dtypes": (2, _templates(_DTYPES)),
-    "branches": (3, _templates(_BRANCHES)),
-    "loops": (5, _templates(_LOOPS)),
-    "swaps": (0.7, _templates(_SWAPS)),
-    "containers": (2.5, _templates(_CONTAINERS)),
-    "classes": (2.5, _templates(_CLASSES)),
-    "functions": (1.5, _templates(_FUNCTIONS)),
-    "mistakes": (0.4, _templates(_MISTAKES)),
+    "numbers": (3, templates(_NUMBERS)),
+    "writes": (4, templates(_WRITES)),
+    "views": (3, templates(_VIEWS)),
+    "overlaps": (2, templates(_OVERLAPS)),
+    "masks": (1.5, templates(_MASKS)),
+    "indices": (1.5, templates(_INDICES)),
+    "dtypes": (2, templates(_DTYPES)),
+    "branches": (3, templates(_BRANCHES)),
+    "loops": (5, templates(_LOOPS)),
+    "swaps": (0.7, templates(_SWAPS)),
+    "containers": (2.5, templates(_CONTAINERS)),
+    "classes": (2.5, templates(_CLASSES)),
+    "functions": (1.5, templates(_FUNCTIONS)),
+    "mistakes": (0.4, templates(_MISTAKES)),
 }

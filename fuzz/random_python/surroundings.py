@@ -5,14 +5,19 @@ import re
 
 # A program gets only the definitions that it needs.
 _DEFINITIONS = """
+import collections
+import contextlib
 import copy
 import dataclasses
 import functools
+import heapq
+import itertools
 import math
 import types
 import typing
 
 import numpy as np
+import pandas as pd
 
 def blend(a, b, weight=0.5, *, shift=0.0):
     return weight * a + (1 - weight) * b + shift
@@ -156,7 +161,164 @@ class Limits:
     values: np.ndarray
 
 LIMITS = Limits(0.25, np.array([1.0, 0.5]))
+
+class Meter:
+    def __init__(self):
+        self.count, self.level = 0, 0.5
+        self.bins, self.buffer = np.arange(3), np.zeros(3)
+
+    def tick(self):
+        self.count += 1
+        return self.count
+
+    def record(self, value):
+        self.level = value
+        return self.level * (self.tick() % 3)
+
+    def rotate(self):
+        self.bins[:] = list(collections.deque(self.bins.tolist(), 2)) + [self.count % 4]
+
+generator = np.random.default_rng(0)
+METER = Meter()
+CALLS = 0
+HISTORY = []
+NOTES = {}
+VISITED = {0}
+
+def shown(value):
+    print("shown", value)
+    return value
+
+class Rejected(ValueError):
+    def __init__(self, amount):
+        super().__init__(amount)
+        self.amount = 2 * amount
+
+def checked(value):
+    if value < -0.291:
+        raise Rejected(value)
+    return value * 0.5
+
+class Scaling:
+    def __init__(self, values, factor):
+        self.values, self.factor = values, factor
+
+    def __enter__(self):
+        self.values *= self.factor
+        return self.values.sum()
+
+    def __exit__(self, *raised):
+        self.values /= self.factor
+
+class Forgiving:
+    def __init__(self, kinds):
+        self.kinds, self.failures = kinds, 0
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, error, trace):
+        self.failures += kind is not None
+        return isinstance(error, self.kinds)
+
+@contextlib.contextmanager
+def shifted(values, by):
+    values += by
+    try:
+        yield values.sum()
+    finally:
+        values -= 0.5 * by
+
+@contextlib.contextmanager
+def counted():
+    METER.count += 2
+    yield
+    METER.count -= 1
+
+def running_means(values):
+    total = 0.0
+    for count, value in enumerate(values, 1):
+        total += value
+        yield total / count
+
+def noted(values):
+    for value in values:
+        METER.count += 1
+        yield value * 0.5
+    print("exhausted")
+
+def decaying(values, count):
+    buffer = values * 1.0
+    for _ in range(count):
+        buffer *= 0.5
+        yield buffer
+
+class Slotted:
+    __slots__ = ("amount", "spare")
+
+    def __init__(self, amount):
+        self.amount = amount
+
+class Doubling:
+    def __init__(self, amount):
+        self.amount = amount
+
+    def __setattr__(self, name, value):
+        super().__setattr__(name, 2 * value)
+
+class Halved:
+    def __set_name__(self, owner, name):
+        self.name = "_" + name
+
+    def __get__(self, instance, owner):
+        return getattr(instance, self.name) + 0.25
+
+    def __set__(self, instance, value):
+        setattr(instance, self.name, value / 2)
+
+class Described:
+    amount = Halved()
+
+    def __init__(self, amount):
+        self.amount = amount
+
+class Tagged:
+    def __new__(cls, amount):
+        made = super().__new__(cls)
+        made.tag = amount * 3
+        return made
+
+    def __init__(self, amount):
+        self.amount = amount + self.tag
+
+def nested(value, depth):
+    return value if depth <= 0 else np.sin(nested(value, depth - 1)) + value
+
+def shrunk(value):
+    if abs(value) < 0.613:
+        return value
+    return shrunk(value / 2) + 0.25
+
+def tree_sum(values):
+    if len(values) <= 1:
+        return values.sum()
+    return 0.5 * tree_sum(values[: len(values) // 2]) + tree_sum(values[len(values) // 2 :])
+
+def shuffled(count):
+    return np.argsort(np.sin(np.arange(count) * 2.5 + 1))
+
+def table(count):
+    rows = np.arange(count)
+    reading = np.where(rows % 4 == 1, np.nan, np.cos(rows))
+    site = np.array(["a", "b", "c"])[rows % 3]
+    return pd.DataFrame({"reading": reading, "site": site}, shuffled(count)[::-1])
+
+def levels(count, dtype):
+    return (np.arange(count) * 97 + 200).astype(dtype)
 """
+
+# The globals that a program may write to.
+WRITTEN = ("generator", "METER", "CALLS", "HISTORY", "NOTES", "VISITED")
 
 # Expressions that give a float from outside, each with statements that change what it gives.
 OUTSIDE = {

@@ -6,7 +6,7 @@ to chance. In a template, N and M stand for two sizes, and S for the shape of th
     <float N>        an expression of that kind and shape; a `number` is of any kind
     <place float N>  a variable, or a view or an element of one
     <part float N>   the same, but always with a subscript, so that it can be assigned to
-    <name float N>   a variable as it is; other kinds are `list`, `body` and `function`
+    <name float N>   a variable as it is; other kinds are `list`, `body`, `function` and so on
     <target float N> a variable that may be assigned to
     <new float N>    a new variable, which later lines may use
     <index N>        a valid index, perhaps negative; <indices N,M> gives M of them
@@ -24,7 +24,7 @@ import re
 from dataclasses import dataclass, replace
 from textwrap import indent
 
-from . import expressions, statements, surroundings
+from . import expressions, hosted, statements, surroundings
 
 _HOLE = re.compile(r"<(?:([A-Z])=)?([^<>\s][^<>]*)>")
 _NUMERIC = ("float", "int", "bool")
@@ -72,20 +72,29 @@ def _slices(whole, part):
     return []
 
 
+def _declarations(lines):
+    return ["global CALLS"] * any("CALLS" in each for each in lines)
+
+
+def _definition(head, lines):
+    return f"def {head}:\n" + indent("\n".join([*_declarations(lines), *lines]), "    ")
+
+
 class Writer:
     """Writes one program. If it is `large`, n is in the thousands, so no part may take n * n."""
 
-    def __init__(self, random, large):
+    def __init__(self, random, large, is_hosted=False):
         self.random, self.pick, self.large = random, random.choice, large
         self.floats = ["float", "np.float64"] + ["np.float32"] * 3 * self.chance(0.2)
         self.integers = ["int", "np.int64", "np.int32"]
         self.variables = [
             each for each in PARAMETERS if each.text != "single" or "np.float32" in self.floats
         ]
+        self.templates = statements.SUBJECTS | (hosted.SUBJECTS if is_hosted else {})
         self.subjects = {
-            name: weight * self.pick([0.2, 1, 1, 5])
-            for name, (weight, _) in statements.SUBJECTS.items()
+            name: weight * self.pick([0.2, 1, 1, 5]) for name, (weight, _) in self.templates.items()
         }
+        self.hosted_share = self.pick([0, 0.03, 0.15]) if is_hosted else 0  # of the expressions
         self.numbers = itertools.count()
         self.depth = 0  # how many more levels an expression may have
         self.nesting = 0  # of the blocks around this statement
@@ -125,7 +134,7 @@ class Writer:
         loss = [f"np.sum({each.text} ** 2)" if each.shape else each.text for each in terms]
         lines.append(f"return {' + '.join(['s', *loss])}, {_RESULTS}")
         returned = results if self.returnable is None else self.results(self.returnable)
-        body = "\n".join(["n, m = a.shape", *lines]).replace(
+        body = "\n".join([*_declarations(lines), "n, m = a.shape", *lines]).replace(
             _RESULTS, f"({''.join(f'{each.text}, ' for each in returned)})"
         )
         used = surroundings.words_of(body)
@@ -222,6 +231,8 @@ class Writer:
             name, *words = hole.split()
             if name in (*_NUMERIC, "number"):
                 name, words = "value", [name, *words]
+            elif name in hosted.LOOKALIKES:
+                name, words = "lookalike", [name, *words]
             named[label] = getattr(self, f"hole_{name}")(*words)
             return named[label]
 
@@ -243,6 +254,9 @@ class Writer:
 
     def expression(self, kind, shape):
         self.afford(shape)
+        if self.hosted_share and self.chance(self.hosted_share):
+            with contextlib.suppress(UnfitError):
+                return self.first_to_fit(hosted.EXPRESSIONS.get((kind, len(shape)), ()), shape)
         if self.depth <= 0 and self.chance(0.9 if shape or kind == "float" else 0.6):
             with contextlib.suppress(UnfitError):
                 return self.stored(kind, shape)[1]
@@ -250,6 +264,9 @@ class Writer:
         if self.depth > 0:
             own = (expressions.SCALARS, expressions.VECTORS, expressions.MATRICES)[len(shape)]
             templates = self.pick([own, expressions.ELEMENTWISE])[kind]
+        return self.first_to_fit(templates, shape)
+
+    def first_to_fit(self, templates, shape):
         for template in self.random.sample(templates, len(templates)):
             below = self.pick([0, self.depth - 1])
             sizes = self.bound_sizes(shape)
@@ -311,6 +328,17 @@ class Writer:
         if kind == "number":
             kind = self.pick(["float", "float", "int", "int", "bool"])
         return self.expression(kind, self.shape_of(letters))
+
+    def hole_lookalike(self, kind, letters=""):
+        simple, composed = hosted.LOOKALIKES[kind]
+        templates = composed if self.depth > 0 and self.chance(0.8) else simple
+        return self.first_to_fit(templates, self.shape_of(letters))
+
+    def hole_risk(self):
+        return self.any_of(hosted.RISKS)
+
+    def hole_caught(self):
+        return self.pick(hosted.CAUGHT)
 
     def hole_place(self, kind, letters=""):
         variable, text = self.stored(kind, self.shape_of(letters), least_rank=1)
@@ -406,7 +434,7 @@ class Writer:
         while True:
             (subject,) = self.random.choices(list(self.subjects), list(self.subjects.values()))
             with contextlib.suppress(UnfitError):
-                return self.any_of(statements.SUBJECTS[subject][1])
+                return self.any_of(self.templates[subject][1])
 
     def hole_block(self):
         return "\n".join(self.hole_statement() for _ in range(self.pick([1, 1, 2])))
@@ -415,27 +443,41 @@ class Writer:
         way = self.pick(self.exits)
         if way == "return":
             return f"return {self.expression('float', ())}"
+        if way == "stop":
+            return "return"
         if way != "result":
             return way
         if self.returnable is None:
             self.returnable = self.outermost
         return f"return s + {self.expression('float', ())}, {_RESULTS}"
 
-    def hole_function(self, letter):
-        """Define a closure that takes a vector and gives a float. It may write to what it sees."""
+    def closure_scope(self):
+        """Give the lines that begin a closure, and the variables as it sees them."""
         if self.nesting:
             raise UnfitError
-        name, vector, shape = self.hole_fresh(), self.hole_fresh(), self.shape_of(letter)
         names = [each for each in self.variables if each.text.isidentifier() and not each.fixed]
         shared = self.pick(names) if self.chance(0.5) else None
         visible = [
             replace(each, fixed=True) if each in names and each is not shared else each
             for each in self.variables
         ]
+        return [f"nonlocal {shared.text}"] if shared else [], visible
+
+    def hole_function(self, letter):
+        """Define a closure that takes a vector and gives a float. It may write to what it sees."""
+        body, visible = self.closure_scope()
+        name, vector, shape = self.hole_fresh(), self.hole_fresh(), self.shape_of(letter)
         visible += [Variable(vector, "float", shape), Variable("gain", "float")]
         default = self.expression("float", ())
         with self.having(variables=visible, exits=("return",), nesting=1):
-            body = [f"nonlocal {shared.text}"] if shared else []
             body += [self.hole_block(), f"return gain * {self.expression('float', ())}"]
         self.declared.append(Variable(name, "function", shape))
-        return f"def {name}({vector}, gain={default}):\n" + indent("\n".join(body), "    ")
+        return _definition(f"{name}({vector}, gain={default})", body)
+
+    def hole_generator(self):
+        """Define a closure that yields floats. It may write to what it sees."""
+        (body, visible), name = self.closure_scope(), self.hole_fresh()
+        with self.having(variables=visible, exits=("stop",), nesting=1):
+            body.append(self.any_of(hosted.GENERATOR_BODIES))
+        self.declared.append(Variable(name, "generator"))
+        return _definition(f"{name}()", body)
