@@ -13,7 +13,7 @@ POINTS = (W, W + 0.25, -W, W[::-1] * 1.5, W)
 
 
 def assert_in_step(function, *rest, points=POINTS, backend="numpy"):
-    """Check the value and the gradient of each call. Both twins keep the effects of earlier calls."""
+    """Check the value and the gradient of each call. Both twins keep their earlier effects."""
     step, ours, theirs = (
         chad.value_and_grad(function, backend=backend),
         *map(copy.deepcopy, (rest, rest)),

@@ -176,7 +176,8 @@ class _Writer:
                 return (
                     f"type({value}) is {constant(np.ndarray)}"
                     f" and {value}.dtype == {constant(form.dtype.numpy)}"
-                    f" and len(shape := {value}.shape) == {len(form.sizes)} and {' and '.join(sizes)}"
+                    f" and len(shape := {value}.shape) == {len(form.sizes)}"
+                    f" and {' and '.join(sizes)}"
                 )
             case Numbers(form=form) if form.dtype.is_float and not form.changeable:
                 return f"type({value}) is {constant(float if form.weak else form.dtype.numpy.type)}"

@@ -89,7 +89,7 @@ class Objective:
         if self.backend == "jax":
             self.data = placed(whole.leaves, whole.split, whole.flat.recipe.options)
         self._batched: Sequence[str] = ()
-        # Whether the function must be called anew at each point, since a part of it runs in CPython.
+        # Whether the function must be called anew at each point, since part of it runs in CPython.
         self.is_rebound = any(each.role is not Role.PURE for each in self._prologue)
         self.sample, self.over, self.rows, self.batch = whole, tuple[int, ...](), 0, 0
         self.best, self.value, self.norm, self.steps = self.start, math.nan, math.nan, 0
@@ -102,7 +102,7 @@ class Objective:
         return self.whole.reading.prologue if self.whole.reading else ()
 
     def bound_at(self, point: Sequence[Any], rows: Any = None) -> Bound:
-        """Bind a call at a point, with only these rows of the batched parameters if any are given."""
+        """Bind a call at a point, with these rows of the batched parameters if any are given."""
         arguments, named = self.whole.call(self.leaves_at(point))
         values = dict(zip(self.whole.parameters, [*arguments, *named.values()], strict=True))
         for name in () if rows is None else self._batched:

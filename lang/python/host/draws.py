@@ -52,7 +52,7 @@ class Draws:
 
     @contextmanager
     def counted(self, key: Hashable, length: Atom) -> Iterator[Callable[[Atom], None]]:
-        """Read a loop of this many steps. Call what this yields as each reading of a step begins."""
+        """Read a loop of this many steps. Call what this yields before each reading of a step."""
         loop = _Loop(key, length)
 
         def begin(index: Atom) -> None:

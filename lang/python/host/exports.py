@@ -227,7 +227,7 @@ class Contents:
     def of(
         host: Host, values: Sequence[Object], whole: bool = False, is_lenient: bool = False
     ) -> Contents:
-        """`whole` counts all of an array that a view is of. `is_lenient` skips what is not given."""
+        """`whole` counts all of an array that a view is of. `is_lenient` skips what it must."""
         survey = _Survey(host, whole, is_lenient)
         for each in values:
             survey.expression(each)
@@ -335,7 +335,8 @@ def _assigns_outside(node: FunctionNode) -> bool:
 def _code_of(node: FunctionNode, filename: str, outer: tuple[str, ...]) -> CodeType:
     """Compile a nested function, inside one that has the variables `outer`."""
     module = ast.parse(f"def outer({', '.join(outer)}): pass")
-    assert isinstance(around := module.body[0], ast.FunctionDef)
+    around = module.body[0]
+    assert isinstance(around, ast.FunctionDef)
     around.body = [node if isinstance(node, ast.FunctionDef) else ast.Expr(node)]
     if isinstance(node, ast.FunctionDef) and node.name not in outer:
         around.body.insert(0, ast.Global([node.name]))

@@ -123,7 +123,7 @@ class Run:
         return self.effects in self.journal.entries
 
     def reach(self, objects: Sequence[Any]) -> Reach:
-        """Return what can be reached from some objects, as an earlier run found it at this point."""
+        """Return what can be reached from some objects, as an earlier run found it here."""
         reaches, key = self.journal.reaches, (self.epoch, *map(id, objects))
         if key not in reaches:
             reaches[key] = Reach(objects)
@@ -165,7 +165,7 @@ class Run:
         ]
 
     def _may_have_changed(self, step: Step) -> bool:
-        """Tell whether an effect that has been taken too early could reach a pure step's operands."""
+        """Tell whether an effect that was taken too early could reach a pure step's operands."""
         objects = [each for each in self._objects_of(step) if not classes.is_immutable(each)]
         name = next((each for each in step.expression.operands if type(each) is str), "")
         later = (reach() for epoch, reach in self.journal.changes if epoch >= self.epoch)

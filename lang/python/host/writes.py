@@ -348,7 +348,8 @@ class Writes:
             if self._host.run.reach(objects).has(live):
                 problem = f"`{title}` runs in CPython, and could read a {type(live).__name__}"
                 raise UnsupportedError(
-                    f"{problem} that has been given differentiated values; change a `.copy()` of it",
+                    f"{problem} that has been given differentiated values;"
+                    " change a `.copy()` of it",
                     host.builder.location,
                 )
         if not self.has_pending() or not (

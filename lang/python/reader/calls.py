@@ -207,7 +207,7 @@ class Calls(Part):
     def _modelled(
         self, function: Object, model: Builtin, arguments: Arguments, keywords: Keywords
     ) -> Object:
-        """Apply a model. If that is refused, and nothing is differentiated, CPython makes the call."""
+        """Apply a model. If it refuses, and nothing is differentiated, CPython makes the call."""
         state = self.state
         read = functools.partial(model.call, state, *arguments, **keywords)
         if isinstance(function, Builtin):

@@ -1,8 +1,9 @@
 """Read `raise` and `try`.
 
 An exception that is sure to be raised goes to its handler while the function is read. Any other is
-a check in the IR. If a statement in a `try` has checks that a handler could catch, it is read twice.
-The first reading becomes code that finds which check would fail. The second runs only if none does.
+a check in the IR. If a statement in a `try` has checks that a handler could catch, it is read
+twice. The first reading becomes code that finds which check would fail. The second runs only if
+none does.
 """
 
 from __future__ import annotations

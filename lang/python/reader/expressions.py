@@ -160,7 +160,7 @@ class Expressions(Part):
         )
 
     def settled(self, value: Object, name: str) -> Object:
-        """Return a value that may be None on some paths. If it is in this call, follow that path."""
+        """Return a value that may be None on some paths. Follow this call if it is None."""
         if isinstance(value, Conditional) and not value.unbound and not self.store.loops:
             is_present = self.builder.decide(value.present)
             if not isinstance(is_present, ir.Const) and self.state.host.is_at_top:
@@ -200,7 +200,7 @@ class Expressions(Part):
         return value
 
     def place_of(self, name: str, home: FunctionType) -> tuple[Any, Any, Lookup]:
-        """Return the owner and the name under which an outside variable is kept, and its look-up."""
+        """Return the owner and the name of an outside variable, and its look-up."""
         if name not in home.__code__.co_freevars:
             return home.__globals__, name, Lookup(lookups.entry, home.__globals__, name, MISSING)
         if self.state.host.holds(home):

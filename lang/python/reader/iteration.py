@@ -313,7 +313,7 @@ class Iteration(Part):
     def _followed(
         self, first: Atom, test: Callable[[], Atom], body: Callable[[], object], stops: list[Cell]
     ) -> bool:
-        """Write out the steps that a `while` takes in this call, unless CPython cannot count them."""
+        """Write out the steps that a `while` takes in this call, if CPython can count them."""
         state, holds = self.state, first
         if not state.host.stages.can_give([first]):
             return False

@@ -1,7 +1,7 @@
 """Choose between reading a call, and making it in CPython as one step. See Note [Host values].
 
-A call is read first, since compiled code is faster. If that is refused, or needs steps with effects,
-and nothing differentiated reaches the call, it is given to CPython as a whole.
+A call is read first, since compiled code is faster. If that is refused, or needs steps with
+effects, and nothing differentiated reaches the call, it is given to CPython as a whole.
 """
 
 from __future__ import annotations
@@ -41,9 +41,8 @@ class WholeCalls(Part):
         if is_ours or not (self.reader.calls.depth and host.is_at_top):
             return read()
         operands = [function, *arguments, *keywords.values()]
-        self._counts[
-            site := (state.call_chain, location, self.reader.calls.depth, type(function))
-        ] += 1
+        site = (state.call_chain, location, self.reader.calls.depth, id(type(function)))
+        self._counts[site] += 1
         decision = RunWhole((site, self._counts[site]))
         was_decided = decision in state.decisions
         if not (was_decided and host.can_run(operands, may_withhold=host.run.is_repeating)):

@@ -8,7 +8,7 @@ import sys
 from collections import deque
 from collections.abc import Iterable
 from functools import partial
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -151,7 +151,7 @@ def has(state: ReaderState, owner: Object, name: str) -> bool:
 
 
 def _is_built_in_attribute(kind: type, name: str) -> bool:
-    """Tell whether the instances of a class have an attribute. `hasattr` sees the class's own too."""
+    """Tell whether a class's instances have an attribute. `hasattr` sees the class's own too."""
     return classes.member(kind, name) is not MISSING
 
 
@@ -213,7 +213,7 @@ def _of_built_in(state: ReaderState, owner: Object, name: str) -> Object:
 
 @functools.cache
 def _flags(rank: int, is_fortran: bool, is_read_only: bool) -> object:
-    """Return the flags of a new array. The layout of another is not known, and changes no number."""
+    """Return the flags of a new array. Another's layout is not known, and changes no number."""
     blank = np.zeros((2,) * rank, order="F" if is_fortran else "C")
     blank.flags.writeable = not is_read_only
     return blank.flags

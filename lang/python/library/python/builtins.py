@@ -390,7 +390,7 @@ def _type(state: ReaderState, value: Object, /) -> Object:
 
 
 def text(function: Any, state: ReaderState, /, *operands: Object) -> Object:
-    """Return the text that a function such as `str` makes. That is put off unless it is constant."""
+    """Return the text that a function such as `str` makes. That is put off unless constant."""
     if classes.is_constant(operands) and not state.host.holds(operands):
         if not any(isinstance(each, FunctionType) for each in operands):  # which shows its address
             with contextlib.suppress(TypeError, ValueError):

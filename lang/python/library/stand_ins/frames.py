@@ -64,7 +64,7 @@ def _blank(column: Any) -> Any:
 class DataFrame(Labelled):
     """Its numbers are one `matrix`, or else its columns are those of `live` and of `own`.
 
-    In the second case any column of `live` may hold text or dates, and `own` has arrays in the place
+    In the second case any column of `live` may hold text or dates, and `own` has arrays in place
     of some of them.
     """
 

@@ -71,7 +71,7 @@ def _variance(values: Any, axis: Any, ddof: Any) -> Any:
 class Labelled(InPlace):
     """A subclass has `values`, and `_like(values)`, which gives those the labels of this object.
 
-    Its `_reduced(values, axis)` labels the result of a reduction, and `_axis(axis)` numbers an axis.
+    Its `_reduced(values, axis)` labels a reduction's result, and `_axis(axis)` numbers an axis.
     """
 
     priority = 2
