@@ -446,7 +446,8 @@ _PANDAS = """
 
     <A=fresh> = table(<size N>)
     <A>["fit"] = <A>.reading * <float> + <series>
-    <new float> = (<A>.groupby("site")<["fit"]|.fit|[["fit", "reading"]]>.<sum|mean>() ** 2).sum().sum()
+    <B=fresh> = <A>.groupby("site")<["fit"]|.fit|[["fit", "reading"]]>.<sum|mean>()
+    <new float> = (<B> ** 2).sum().sum()
 
     <new float> = <frame>.<cov|corr>().fillna(0.0).iloc[0, -1]
 """

@@ -8,7 +8,7 @@ import sys
 from collections import deque
 from collections.abc import Iterable
 from functools import partial
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np

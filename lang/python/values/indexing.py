@@ -12,7 +12,16 @@ from chad.lang import ir
 from chad.lang.arrays import notation
 from chad.lang.arrays.values import Shape, Tensor
 from chad.lang.ir import BOOL, F64, I64, ONE, ZERO, Atom, Const
-from chad.lang.python.values import doubts, lists, lookalikes, loops, numbers, python_numbers, views
+from chad.lang.python.values import (
+    doubts,
+    lists,
+    lookalikes,
+    loops,
+    numbers,
+    python_numbers,
+    result_types,
+    views,
+)
 from chad.lang.python.values.objects import (
     Array,
     Axis,
@@ -34,6 +43,7 @@ class Place:
     view: Array
     selection: notation.Selection | None = None
     most_axes: int | None = None  # that an assigned value may have, if NumPy has a limit here
+    is_copied: bool = False  # a read copies the view, since an index is an array with no axes
 
     @property
     def shape(self) -> Shape:
@@ -134,7 +144,14 @@ def place(state: ReaderState, array: Array, key: Object) -> Place:
     given = key if type(key) is tuple else (key,)
     if not gathers:
         is_element = not (shape or any(each is Ellipsis for each in given))
-        return Place(view, most_axes=0 if is_element and _ELEMENTS_ARE_STRICT else None)
+        if is_element:
+            return Place(view, most_axes=0 if _ELEMENTS_ARE_STRICT else None)
+        for each in () if array.lists else given:
+            result_types.need_array(state, each)
+        is_copied = not array.lists and any(isinstance(each, Array) for each in given)
+        if is_copied and not shape:
+            state.fail("this `...` stands for no axis, beside an array as an index; leave it out")
+        return Place(view, is_copied=is_copied)
     is_one_mask = len(given) == 1 and all(isinstance(each, _Mask) for each in keys)
     selection = notation.select(state.context, Tensor(ir.Var(I64, view.shape)), subscripts)
     return Place(view, selection, most_axes=1 if is_one_mask else None)
@@ -147,6 +164,8 @@ def _all_wrapped(state: ReaderState, indices: Atom, size: Atom) -> Atom:
 
 
 def read(state: ReaderState, part: Place) -> Object:
+    if part.is_copied:
+        return state.wrap(state.elements(part.view))
     if part.selection is None:
         return views.value_of(state, part.view)
     return state.wrap(

@@ -17,6 +17,7 @@ from chad.lang.python.values.bounds import forbid
 
 _SMALL_STEP = 1 << 20
 _LARGEST = (1 << 63) - 1
+_ZERO_BASE = "zero cannot be raised to a negative power"
 _TOO_LARGE = "this integer does not fit 64 bits; compute with floats"
 
 
@@ -28,15 +29,20 @@ def check_floats(builder: Builder, name: str, operands: Sequence[Atom], result: 
     if name != "power":
         forbid("division by zero", ZeroDivisionError, call("equal", b, 0))
         return
-    forbid(
-        "zero cannot be raised to a negative power", ZeroDivisionError, b < 0, call("equal", a, 0)
-    )
+    forbid(_ZERO_BASE, ZeroDivisionError, b < 0, call("equal", a, 0))
     message = "a negative number to a fractional power is complex; use `np.power` for a NaN"
     forbid(message, None, call("floor", b) < b, a < 0, a > -math.inf)
     if not (isinstance(b.atom, ir.Const) and 0 <= b.atom.value <= 1):
         are_finite = (call("abs", each) < math.inf for each in (a, b))
         overflows = call("equal", call("abs", Term(builder, result)), math.inf)
         forbid("this power is too large for a float", OverflowError, overflows, *are_finite)
+
+
+def check_exponent(builder: Builder, base: Atom, exponent: Atom) -> None:
+    """Fail where a power of integers is no integer. Python raises only if the base is zero."""
+    is_negative = Term(builder, exponent) < 0
+    forbid(_ZERO_BASE, ZeroDivisionError, is_negative, call("equal", Term(builder, base), 0))
+    forbid("an integer to a negative power is a float; make the base a float", None, is_negative)
 
 
 def check_integers(builder: Builder, name: str, operands: Sequence[Atom], result: Atom) -> None:

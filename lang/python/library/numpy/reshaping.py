@@ -14,7 +14,7 @@ from chad.lang.ir import ONE, ZERO
 from chad.lang.python.library import intrinsics, layouts
 from chad.lang.python.library.arrays import copied, is_array, linked, only_element, view_of
 from chad.lang.python.library.axes import chosen_axes, is_one, one_axis, several, shape_of
-from chad.lang.python.values import containers, lists, views
+from chad.lang.python.values import containers, lists, result_types, views
 from chad.lang.python.values.objects import Axis, Object
 from chad.lang.python.values.registry import PROPERTIES, builtin, written
 from chad.lang.python.values.state import ReaderState
@@ -174,7 +174,9 @@ def _broadcast_to(state: ReaderState, a: Object, shape: Object) -> Object:
         view = view_of(state, linked(state, state.new_array(atom), view))
     notation.require_stretches(state.context, view.shape, tuple(sizes))
     moves = [Axis(ZERO, None if size is ONE else extra + k) for k, size in enumerate(view.shape)]
-    return views.value_of(state, views.viewed(state, replace(view, read_only=True), moves, sizes))
+    found = views.viewed(state, replace(view, read_only=True), moves, sizes)
+    # If it has no axes and is written to, it must stay read-only. See Note [Arrays with no axes].
+    return found if result_types.is_real(state, state.call_chain) else views.value_of(state, found)
 
 
 PROPERTIES.update(T=_transpose, mT=lambda state, a: _moveaxis(state, a, -1, -2))

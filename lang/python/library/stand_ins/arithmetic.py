@@ -6,6 +6,7 @@ import operator
 from typing import Any
 
 from chad.lang.python.host.steps import Role
+from chad.lang.python.library import arrays
 from chad.lang.python.values import lookalikes
 from chad.lang.python.values.lookalikes import StandIn
 from chad.lang.python.values.objects import Builtin, Deferred, Object
@@ -24,6 +25,7 @@ deferred: Any = Builtin("deferred", lambda state, function, *given: Deferred(fun
 # `isinstance` answers for the real class, and this for the stand-in's own.
 is_a: Any = Builtin("is_a", lambda state, value, kind: issubclass(state.type_of(value), kind))
 plain: Any = Builtin("plain", lookalikes.plain)
+linked: Any = Builtin("linked", arrays.linked)
 converted: Any = Builtin("converted", lookalikes.converted)
 # Unlike `raise NotImplementedError`, this lets the reader unroll a loop, and try CPython then.
 refuse: Any = Builtin("refuse", lambda state, message: state.fail(message))
@@ -131,25 +133,34 @@ class Arithmetic(StandIn):
 class InPlace(Arithmetic):
     """Adds the operators in place, which every name of the object sees."""
 
-    def _become(self, other: Any) -> Any:
-        vars(self).update(vars(other))
-        return self
+    _changed: Any  # applies an operator to this object and another, and keeps the result here
+
+    def _set(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
 
     def __iadd__(self, other: Any) -> Any:
-        return self._become(self._kept(self + other))
+        return self._changed(operator.add, other)
 
     def __isub__(self, other: Any) -> Any:
-        return self._become(self._kept(self - other))
+        return self._changed(operator.sub, other)
 
     def __imul__(self, other: Any) -> Any:
-        return self._become(self._kept(self * other))
+        return self._changed(operator.mul, other)
 
     def __itruediv__(self, other: Any) -> Any:
-        return self._become(self._kept(self / other))
+        return self._changed(operator.truediv, other)
+
+    def __ifloordiv__(self, other: Any) -> Any:
+        return self._changed(operator.floordiv, other)
+
+    def __imod__(self, other: Any) -> Any:
+        return self._changed(operator.mod, other)
 
     def __ipow__(self, other: Any) -> Any:
-        return self._become(self._kept(self**other))
+        return self._changed(operator.pow, other)
 
-    def _kept(self, result: Any) -> Any:
-        """Return the result of an operator as the left operand would keep it."""
-        return result
+    def __iand__(self, other: Any) -> Any:
+        return self._changed(operator.and_, other)
+
+    def __ior__(self, other: Any) -> Any:
+        return self._changed(operator.or_, other)

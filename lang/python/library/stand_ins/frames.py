@@ -15,8 +15,18 @@ from chad.lang.python.library.stand_ins.arithmetic import (
     is_a,
     plain,
 )
-from chad.lang.python.library.stand_ins.labelled import Labelled, gathered, numbers
-from chad.lang.python.library.stand_ins.series import Accessor, Groups, Series
+from chad.lang.python.library.stand_ins.groups import GroupedColumns, groups_of
+from chad.lang.python.library.stand_ins.labelled import (
+    NO_NUMBERS,
+    Labelled,
+    covariance,
+    gathered,
+    numbers,
+    require_same_labels,
+)
+from chad.lang.python.library.stand_ins.series import Accessor, Series, Words
+
+_MOVING = ("head", "tail", "sort_index", "take", "drop", "reset_index", "set_index", "sort_values")
 
 
 def _of_matrix(values: Any, index: Any, columns: Any) -> Any:
@@ -28,28 +38,57 @@ def _of_columns(live: Any, own: Any) -> Any:
 
 
 def _frame(data: Any, index: Any = None, columns: Any = None) -> Any:
-    if not isinstance(data, dict):
+    data = converted(data)
+    has_labels = is_a(data, Labelled) or (
+        isinstance(data, (list, tuple))
+        and any(isinstance(each, dict) or is_a(converted(each), Labelled) for each in data)
+    )
+    if not (has_labels or isinstance(data, dict)):
         values = np.array(plain(data))
         values = values[:, None] if values.ndim == 1 else values
         rows = in_python("pandas.Index", labels.index_of, index, values.shape[0])
         return _of_matrix(
             values, rows, in_python("pandas.Index", labels.index_of, columns, values.shape[1])
         )
-    if columns is not None:
-        raise NotImplementedError("a DataFrame of differentiated columns takes no `columns`")
+    if columns is not None or (has_labels and index is not None):
+        raise NotImplementedError("these differentiated values have labels, and take no others")
+    if has_labels:
+        if is_a(data, Labelled):
+            return data.to_frame() if is_a(data, Series) else data.copy()
+        raise NotImplementedError("make this DataFrame from a dict of columns, or from an array")
     shapes = {name: _blank(each) for name, each in data.items()}
-    return _of_columns(in_python("pandas.DataFrame", labels.frame, shapes, index, None), {}).assign(
-        **{name: each for name, each in data.items() if _is_numeric(each)}
+    found = _of_columns(in_python("pandas.DataFrame", labels.frame, shapes, index, None), {})
+    for name, each in data.items():
+        if _is_numeric(each):
+            found[name] = each
+    return found
+
+
+def _concat(objs: Any, *, axis: Any = 0, ignore_index: bool = False) -> Any:
+    parts = [converted(each) for each in objs]
+    if not all(is_a(each, Series) for each in parts):
+        raise NotImplementedError("`concat` of differentiated values joins only Series")
+    if axis in (0, "index"):
+        index = in_python("pandas.concat", labels.joined, [it.index for it in parts], ignore_index)
+        name = parts[0].name if all(it.name == parts[0].name for it in parts) else None
+        return Series(np.concatenate([each._values for each in parts]), index, name)
+    index, columns = in_python(
+        "pandas.concat", labels.side_by_side, [(it.index, it.name) for it in parts], ignore_index
     )
+    blank = Series(np.zeros(len(index)), index, None)
+    return _of_matrix(np.stack([blank._lined_up(each) for each in parts], axis=1), index, columns)
 
 
 def _is_numeric(column: Any) -> bool:
     """Tell whether a column may be differentiated, and so is kept apart from the live ones."""
     return (
-        is_a(column, Series)
+        (is_a(column, Series) and not is_a(column, Words))
         or isinstance(column, float)
         or (isinstance(column, np.ndarray) and column.dtype.kind == "f")
-        or (isinstance(column, list) and isinstance(column[0], float))
+        or (
+            isinstance(column, list)
+            and (isinstance(column[0], float) or isinstance(column[-1], float))
+        )
     )
 
 
@@ -69,16 +108,29 @@ class DataFrame(Labelled):
     """
 
     priority = 3
-    makers = {"pandas.DataFrame": _frame}  # noqa: RUF012
+    makers = {"pandas.DataFrame": _frame, "pandas.concat": _concat}  # noqa: RUF012
 
     def __init__(self, live: Any, own: Any, matrix: Any, index: Any, columns: Any) -> None:
-        self.live, self.own, self.matrix, self.index, self.columns = (
-            live,
-            own,
-            matrix,
-            index,
-            columns,
+        vars(self).update(
+            {"live": live, "own": own, "matrix": matrix, "index": index, "columns": columns}
         )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("index", "columns"):
+            self._become(self.set_axis(value, axis=name))
+        elif name in self.columns and not hasattr(type(self), name):
+            self[name] = value
+        else:
+            raise NotImplementedError(f"assign to `[{name!r}]` of this DataFrame, not to `.{name}`")
+
+    def set_axis(self, names: Any, *, axis: Any = 0) -> Any:
+        whole = self._by_columns()
+        live = whole.live.set_axis(names, axis=axis)
+        pairs = zip(self.columns, live.columns, strict=True)
+        return _of_columns(live, {new: whole.own[old] for old, new in pairs if old in whole.own})
+
+    def rename(self, *, columns: Any) -> Any:
+        return self.set_axis(self._by_columns().live.rename(columns=columns).columns, axis=1)
 
     @classmethod
     def stands_for(cls, kind: type) -> bool:
@@ -93,12 +145,21 @@ class DataFrame(Labelled):
         return _of_columns(live, {})
 
     @property
-    def values(self) -> Any:
+    def _values(self) -> Any:
         if self.live is None:
             return self.matrix
         if self.own:
             return np.stack([plain(self[each]) for each in self.columns], axis=1)
+        if not in_python("pandas.DataFrame.dtypes", labels.holds_numbers, self.live):
+            raise NotImplementedError(NO_NUMBERS)
         return plain(in_python("pandas.DataFrame.to_numpy", labels.numbers_of, self.live))
+
+    @property
+    def _is_narrow(self) -> Any:
+        return self.live is not None and in_python("pandas.dtypes", labels.is_narrow, self.live)
+
+    def _made_of(self, columns: Any) -> Any:
+        return _frame(columns)
 
     def _real(self) -> Any:
         if self.live is None:
@@ -109,7 +170,7 @@ class DataFrame(Labelled):
         return found
 
     def _like(self, values: Any) -> Any:
-        return _of_matrix(values, self.index, self.columns)
+        return _of_matrix(self._checked(values), self.index, self.columns)
 
     def _axis(self, axis: Any) -> Any:
         return {"index": 0, "columns": 1}.get(axis, axis)
@@ -120,13 +181,18 @@ class DataFrame(Labelled):
         )
 
     def _lined_up(self, other: Any) -> Any:
-        other = converted(other)
-        if is_a(other, Series):
+        """Return the numbers of an operand in the order of this frame's labels."""
+        if is_a(other := converted(other), Series):
             raise NotImplementedError("this takes a number, an array or a DataFrame, not a Series")
+        values = numbers(other)
         if is_a(other, DataFrame):
-            in_python("pandas.DataFrame.align", labels.require_equal, self.index, other.index)
-            in_python("pandas.DataFrame.align", labels.require_equal, self.columns, other.columns)
-        return numbers(other)
+            for axis, pair in enumerate([(other.index, self.index), (other.columns, self.columns)]):
+                positions = in_python("pandas.DataFrame.reindex", labels.reindexed, *pair)
+                values = values if positions is None else gathered(values, positions, axis)
+        return values
+
+    def _kept(self, result: Any) -> Any:
+        return self._like(self._lined_up(result))
 
     def _combined(self, function: Any, a: Any, b: Any, axis: Any = "columns") -> Any:
         a, b = converted(a), converted(b)
@@ -138,6 +204,7 @@ class DataFrame(Labelled):
                 if (
                     joined := in_python("pandas.DataFrame.align", labels.aligned, *own)
                 ) is not None:
+                    require_same_labels(function)
                     axes[along] = joined[0]
                     values = [
                         gathered(values[k], joined[1 + k], min(along, values[k].ndim - 1))
@@ -145,18 +212,42 @@ class DataFrame(Labelled):
                     ]
         if not self._axis(axis):
             values = [each[:, None] if np.ndim(each) == 1 else each for each in values]
-        return _of_matrix(function(*values), *axes)
+        return _of_matrix(self._checked(function(*values)), *axes)
 
     def _compared(self, function: Any, a: Any, b: Any) -> Any:
-        return self._like(function(self.values, self._lined_up(b)))
+        if is_a(b := converted(b), DataFrame):
+            in_python("pandas.DataFrame.align", labels.require_equal, self.index, b.index)
+        if is_a(b, Labelled):
+            names = b.columns if is_a(b, DataFrame) else b.index
+            in_python("pandas.DataFrame.align", labels.require_equal, self.columns, names)
+        return self._like(function(self._values, numbers(b)))
+
+    def fillna(self, value: Any) -> Any:
+        value = converted(value)
+        if isinstance(value, dict):
+            value = labels.pandas().Series(value)
+        if is_a(value := converted(value), Series):
+            value = Series(np.zeros(len(self.columns)), self.columns, None)._lined_up(value)
+        return Labelled.fillna(self, value)
+
+    def _covariances(self, is_scaled: bool) -> Any:
+        values = self._values * 1.0
+        found = covariance(values[:, :, None], values[:, None, :], is_scaled)
+        return _of_matrix(found, self.columns, self.columns)
+
+    def cov(self) -> Any:
+        return self._covariances(False)
+
+    def corr(self) -> Any:
+        return self._covariances(True)
 
     def dot(self, other: Any) -> Any:
         other = converted(other)
         if is_a(other, Labelled):
             order = in_python("pandas.DataFrame.dot", labels.matched, self.columns, other.index)
-            found = self.values @ other.values[order]
+            found = self._values @ other._values[order]
         else:
-            found = self.values @ numbers(other)
+            found = self._values @ numbers(other)
         if found.ndim == 1:
             return Series(found, self.index, None)
         columns = other.columns if is_a(other, DataFrame) else None
@@ -172,7 +263,7 @@ class DataFrame(Labelled):
 
     @property
     def T(self) -> Any:
-        return _of_matrix(self.values.T, self.columns, self.index)
+        return _of_matrix(self._values.T, self.columns, self.index)
 
     # Columns and rows
 
@@ -184,15 +275,42 @@ class DataFrame(Labelled):
         return _of_columns(blank, {name: self.matrix[:, k] for k, name in enumerate(self.columns)})
 
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, labels.pandas().DataFrame):
+            return self.where(key)
         if isinstance(key, slice) or (hasattr(key, "dtype") and key.dtype == bool):
             return self._at(*self._located("", key))
         whole = self._by_columns()
         if isinstance(key, list) or hasattr(key, "dtype"):
             chosen = whole.live[key]
             return _of_columns(chosen, {it: whole.own[it] for it in whole.own if it in chosen})
-        return Series(whole.own[key], self.index, key) if key in whole.own else whole.live[key]
+        return (
+            Series(whole.own[key].copy(), self.index, key) if key in whole.own else whole.live[key]
+        )
+
+    def __delitem__(self, key: Any) -> None:
+        self._become(self.drop(columns=[key]))
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(key, labels.pandas().DataFrame):
+            self._become(self.where(~(self._lined_up(key) == 1), value))
+        elif isinstance(key, list) and all(isinstance(each, str) for each in key):
+            self._set_columns(key, converted(value))
+        elif isinstance(key, (str, int)):
+            self._set_column(key, value)
+        else:
+            raise NotImplementedError("assign to named columns, as in `table.loc[rows, 'x']`")
+
+    def _set_columns(self, names: Any, value: Any) -> None:
+        if is_a(value, DataFrame):
+            columns = [value[each] for each in value.columns]
+        elif is_a(value, Series) or np.ndim(value) == 1:
+            raise NotImplementedError("several columns take a number, a matrix or a DataFrame")
+        else:
+            columns = list(np.transpose(value)) if np.ndim(value) else [value] * len(names)
+        for name, column in zip(names, columns, strict=True):
+            self._set_column(name, column)
+
+    def _set_column(self, key: Any, value: Any) -> None:
         whole = self._by_columns()
         own = {name: each for name, each in whole.own.items() if name != key}
         if _is_numeric(value):
@@ -212,11 +330,11 @@ class DataFrame(Labelled):
 
     def _located(self, accessor: str, key: Any) -> Any:
         rows, *columns = key if isinstance(key, tuple) and accessor else (key,)
-        found = in_python(
-            "pandas.DataFrame.loc", labels.selected, self.index, accessor.replace("at", "loc"), rows
-        )
+        way = accessor.replace("at", "loc")
+        found = in_python("pandas.DataFrame.loc", labels.selected, self.index, way, rows)
         return *found, *[
-            self.columns[it] if accessor[0] == "i" or it == slice(None) else it for it in columns
+            in_python("pandas.DataFrame.loc", labels.chosen_columns, self.columns, way, each)
+            for each in columns
         ]
 
     def _at(self, index: Any, positions: Any, *columns: Any) -> Any:
@@ -224,7 +342,7 @@ class DataFrame(Labelled):
         if is_a(chosen, Series):
             return chosen._at(index, positions)
         if index is None:
-            return Series(chosen.values[positions], chosen.columns, None)
+            return Series(chosen._values[positions].copy(), chosen.columns, self.index[positions])
         if chosen.live is None:
             return _of_matrix(chosen.matrix[positions], index, chosen.columns)
         live = in_python("pandas.DataFrame.take", labels.taken, chosen.live, positions)
@@ -263,27 +381,57 @@ class DataFrame(Labelled):
 
     def apply(self, func: Any, axis: Any = 0) -> Any:
         if not self._axis(axis):
-            return Series(np.array([func(self[each]) for each in self.columns]), self.columns, None)
-        if self.live is not None and not self.own:
+            found = [func(self[each]) for each in self.columns]
+            if is_a(converted(found[0]), Series):
+                return _frame(dict(zip(self.columns, found, strict=True)))
+        elif self.live is not None and not self.own:
             found = [func(row) for _, row in self.live.iterrows()]
         else:
-            found = [func(Series(each, self.columns, None)) for each in self.values]
-        return Series(np.array(found), self.index, None)
+            found = [func(Series(each.copy(), self.columns, None)) for each in self._values]
+        if (values := np.array(found)).ndim > 1:
+            raise NotImplementedError("this function must give one number for each row or column")
+        return self._reduced(values, self._axis(axis))
+
+    def _require_plain(self, keys: Any, title: str) -> None:
+        for each in keys if isinstance(keys, list) else [keys]:
+            if isinstance(each, (str, int)) and each in self._by_columns().own:
+                raise NotImplementedError(f"a differentiated column cannot be the key of `{title}`")
+
+    def _moved(self, name: str, given: Any, named: Any) -> Any:
+        whole = self._by_columns()
+        if (
+            len(given) > 1
+            or named.get("inplace")
+            or (name != "drop" and self._axis(named.get("axis")))
+        ):
+            raise NotImplementedError(f"`{name}` has no derivative with these options")
+        if name in ("sort_values", "set_index"):
+            key = given[0] if given else named.get("by", named.get("keys"))
+            is_simple = all(each in ("by", "ascending") for each in named) and isinstance(key, str)
+            if name == "sort_values" and is_simple and key in whole.own:
+                return self.take(self[key]._order(named.get("ascending", True)))
+            self._require_plain(key, name)
+        live, rows = in_python(
+            f"pandas.DataFrame.{name}", labels.moved_rows, whole.live, name, given, named
+        )
+        return _of_columns(
+            live, {key: each[rows] for key, each in whole.own.items() if key in live}
+        )
 
     def groupby(self, by: Any, **keywords: Any) -> Any:
+        self._require_plain(by, "groupby")
         whole = self._by_columns()
-        if any(
-            isinstance(it, str) and it in whole.own for it in (by if isinstance(by, list) else [by])
-        ):
-            raise NotImplementedError("a differentiated column cannot be the key of `groupby`")
-        return _Grouped(
-            whole,
-            *in_python("pandas.DataFrame.groupby", labels.grouped, whole.live, (by,), keywords),
-        )
+        keys = by if isinstance(by, list) else [by]
+        names = None  # a key that is a Series may be one of the columns, which pandas leaves out
+        if all(isinstance(each, str) for each in keys):
+            names = [each for each in self.columns if each not in keys]
+        return GroupedColumns(whole, names, *groups_of(whole.live, (by,), keywords))
 
     def __getattr__(self, name: str) -> Any:
         if name in ("loc", "iloc", "at", "iat"):
             return Accessor(self, name)
+        if name in _MOVING:
+            return lambda *given, **named: self._moved(name, given, named)
         if name == "shape":
             return len(self), len(self.columns)
         if not hasattr(type(self), name):
@@ -291,20 +439,3 @@ class DataFrame(Labelled):
                 raise AttributeError("this DataFrame has no such attribute or column")
             return self[name]
         return self._other_attribute(name, "DataFrame")
-
-
-class _Grouped:
-    """A grouped DataFrame, of which one column can be chosen."""
-
-    def __init__(self, frame: Any, index: Any, codes: Any) -> None:
-        self._frame, self._index, self._codes = frame, index, codes
-
-    def __getitem__(self, name: Any) -> Any:
-        if not is_a(column := converted(self._frame[name]), Series):
-            raise NotImplementedError("choose one column of these groups, as in `groups['x']`")
-        return Groups(column, self._index, self._codes)
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self._frame:
-            raise NotImplementedError("choose one column of these groups, as in `groups['x']`")
-        return self[name]

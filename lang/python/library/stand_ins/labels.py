@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+_POSITION = "the position of a row"  # the name of a passing column
+
 
 def pandas() -> Any:
     """Return the module. Only a program that has imported it can get here."""
@@ -21,14 +23,23 @@ def is_loaded() -> bool:
     return "pandas" in sys.modules
 
 
+def _dtypes(live: Any) -> Any:
+    return list(live.dtypes) if live.ndim == 2 else [live.dtype]
+
+
+def holds_numbers(live: Any) -> bool:
+    """Tell whether all dtypes are NumPy's numbers. `pd.NA` compares in its own way, unlike NaN."""
+    return all(isinstance(each, np.dtype) and each.kind in "biuf" for each in _dtypes(live))
+
+
+def is_narrow(live: Any) -> bool:
+    return any(it.kind == "u" or (it.kind == "i" and it.itemsize < 4) for it in _dtypes(live))
+
+
 def numbers_of(live: Any) -> Any:
-    """Return the numbers of a Series or a DataFrame, with NaN for those that are missing."""
+    """Return the numbers of a Series or a DataFrame. Bools beside other numbers become floats."""
     found = live.to_numpy()
-    if found.dtype.kind == "O":
-        kinds = live.dtypes if live.ndim == 2 else [live.dtype]
-        if all(map(pandas().api.types.is_numeric_dtype, kinds)):
-            return live.to_numpy(float, na_value=np.nan)
-    return found
+    return found.astype(float) if found.dtype.kind == "O" else found
 
 
 def series(values: Any, index: Any, name: Any) -> Any:
@@ -89,6 +100,32 @@ def selected(index: Any, accessor: str, key: Any) -> Any:
     return _found((getattr(positions, accessor) if accessor else positions)[key])
 
 
+def is_assignable(index: Any, accessor: str, key: Any) -> bool:
+    """Tell whether an assignment to this key adds no label."""
+    try:
+        selected(index, accessor, key)
+    except KeyError:
+        return False
+    return True
+
+
+def aligns(accessor: str, key: Any) -> bool:
+    """Tell whether a Series that is assigned to this key is first aligned by its labels."""
+    return accessor in ("loc", "at") or (not accessor and np.asarray(key).dtype == bool)
+
+
+def looked_up(live: Any, keys: Any) -> Any:
+    """Return the position among `keys` of each element of a Series."""
+    return _listed(live.astype(object).map(_positions(pandas().Index(keys))))
+
+
+def moved_rows(live: Any, method: str, arguments: Any, keywords: Any) -> Any:
+    """Call a method of a DataFrame that moves or drops rows. Also return their old positions."""
+    marked = with_column(live, _POSITION, np.arange(len(live)))
+    found = getattr(marked, method)(*arguments, **keywords)
+    return found, found.pop(_POSITION).to_numpy()
+
+
 def moved(index: Any, method: str, arguments: Any, keywords: Any) -> Any:
     """Call a method that only moves or drops elements, such as `shift`."""
     return _found(getattr(_positions(index), method)(*arguments, **keywords))
@@ -103,12 +140,15 @@ def taken(live: Any, positions: Any) -> Any:
 
 
 def grouped(live: Any, arguments: Any, keywords: Any) -> Any:
-    """Return the labels of the groups, and the group of each row, which is -1 for none."""
+    """Return the labels of the groups, and the group of each row, which is -1 for none.
+
+    Return None if the result would have other rows than one for each group with members.
+    """
     rows = live if isinstance(live, pandas().DataFrame) else _positions(live)
     groups = rows.groupby(*arguments, **keywords)
     sizes = groups.size()
     if not isinstance(sizes, pandas().Series) or (sizes == 0).any():
-        raise NotImplementedError("chad needs `as_index=True` and `observed=True` for `groupby`")
+        return None
     return sizes.index, _listed(groups.ngroup())
 
 
@@ -120,3 +160,16 @@ def with_column(live: Any, name: Any, value: Any) -> Any:
 
 def joined(indices: Any, ignore_index: bool) -> Any:
     return pandas().concat([*map(_positions, indices)], ignore_index=ignore_index).index
+
+
+def side_by_side(parts: Any, ignore_index: bool) -> Any:
+    """Return the index and the columns of joined Series, given the index and the name of each."""
+    blanks = [series(0.0, *each) for each in parts]
+    found = pandas().concat(blanks, axis=1, ignore_index=ignore_index)
+    return found.index, found.columns
+
+
+def chosen_columns(columns: Any, accessor: str, key: Any) -> Any:
+    """Return the name of the column that `.loc` or the like selects, or a list of several."""
+    index, positions = selected(columns, accessor, key)
+    return columns[positions] if index is None else list(index)

@@ -34,9 +34,11 @@ _INDEXING = (
 )
 
 
+def _is_too_large(live: Any) -> bool:
+    return bool(np.any(live >> np.uint64(63)))
+
+
 def _widened(live: Any) -> Any:
-    if live.dtype == np.uint64 and np.any(live >> np.uint64(63)):
-        raise OverflowError("an unsigned integer does not fit the 63 bits that chad has for it")
     return live.astype(np.float32 if live.dtype.kind == "f" else np.int64)
 
 
@@ -86,6 +88,8 @@ class Narrow(Arithmetic):
             raise NotImplementedError(
                 f"an array of {live.dtype} cannot meet a differentiated value"
             )
+        if live.dtype == np.uint64 and in_python("astype", _is_too_large, live):
+            raise NotImplementedError("an unsigned integer does not fit the 63 bits that chad has")
         return Narrow(in_python("astype", _widened, live), live.dtype)
 
     def _plain(self) -> Any:

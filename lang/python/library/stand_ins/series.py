@@ -1,8 +1,7 @@
-"""The stand-ins for a pandas Series, and for what its `groupby` and `rolling` give."""
+"""The stand-in for a pandas Series."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,16 @@ from chad.lang.python.library.stand_ins.arithmetic import (
     is_a,
     plain,
 )
-from chad.lang.python.library.stand_ins.labelled import Labelled, gathered, numbers, without_missing
+from chad.lang.python.library.stand_ins.groups import Groups, groups_of
+from chad.lang.python.library.stand_ins.labelled import (
+    NO_NUMBERS,
+    Labelled,
+    covariance,
+    gathered,
+    numbers,
+    require_same_labels,
+)
+from chad.lang.python.library.stand_ins.windows import Decaying, Windows
 
 _MOVING = (
     "head",
@@ -37,7 +45,7 @@ def _series(data: Any, index: Any = None, dtype: Any = None, name: Any = None) -
     if is_a(data, Series):
         found = data if index is None else data.reindex(index)
         return Series(
-            np.array(found.values, dtype), found.index, data.name if name is None else name
+            np.array(found._values, dtype), found.index, data.name if name is None else name
         )
     values = np.array(plain(data), dtype)
     if not values.ndim:
@@ -45,19 +53,18 @@ def _series(data: Any, index: Any = None, dtype: Any = None, name: Any = None) -
     return Series(values, in_python("pandas.Index", labels.index_of, index, len(values)), name)
 
 
-def _concat(objs: Any, ignore_index: bool = False) -> Any:
-    parts = [converted(each) for each in objs]
-    if not all(is_a(each, Series) for each in parts):
-        raise NotImplementedError("`concat` of differentiated values joins only Series, end to end")
-    index = in_python("pandas.concat", labels.joined, [it.index for it in parts], ignore_index)
-    return Series(np.concatenate([each.values for each in parts]), index, None)
-
-
 class Series(Labelled):
-    makers = {"pandas.Series": _series, "pandas.concat": _concat}  # noqa: RUF012
+    makers = {"pandas.Series": _series}  # noqa: RUF012
 
     def __init__(self, values: Any, index: Any, name: Any) -> None:
-        self.values, self.index, self.name = values, index, name
+        vars(self).update({"_values": values, "index": index, "name": name, "_is_narrow": False})
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in ("index", "name"):
+            raise NotImplementedError(f"assign to `[{name!r}]` of this Series, not to `.{name}`")
+        if name == "index":
+            value = in_python("pandas.Index", labels.index_of, value, len(self))
+        self._set(name, value)
 
     @classmethod
     def stands_for(cls, kind: type) -> bool:
@@ -69,14 +76,21 @@ class Series(Labelled):
 
     @staticmethod
     def _of(live: Any) -> Any:
+        if not in_python("pandas.Series.dtype", labels.holds_numbers, live):
+            return Words(live)
         values = in_python("pandas.Series.to_numpy", labels.numbers_of, live)
-        return Series(plain(values), live.index, live.name)
+        found = Series(plain(values), live.index, live.name)
+        found._set("_is_narrow", found._values.dtype != values.dtype)
+        return found
 
     def _real(self) -> Any:
-        return deferred(labels.series, self.values, self.index, self.name)
+        return deferred(labels.series, self._values, self.index, self.name)
 
     def _like(self, values: Any) -> Any:
-        return Series(values, self.index, self.name)
+        return self._relabelled(values, self.index)
+
+    def _relabelled(self, values: Any, index: Any) -> Any:
+        return Series(self._checked(values), index, self.name)
 
     def _axis(self, axis: Any) -> Any:
         if axis not in (0, None, "index"):
@@ -92,7 +106,7 @@ class Series(Labelled):
         if not is_a(other, Series):
             return numbers(other)
         positions = in_python("pandas.Series.reindex", labels.reindexed, other.index, self.index)
-        return other.values if positions is None else gathered(other.values, positions)
+        return other._values if positions is None else gathered(other._values, positions)
 
     def _kept(self, result: Any) -> Any:
         return self._like(self._lined_up(result))
@@ -101,14 +115,17 @@ class Series(Labelled):
         a, b = converted(a), converted(b)
         if not (is_a(a, Series) and is_a(b, Series)):
             found = function(numbers(a), numbers(b))
-            if found.shape != self.values.shape:
+            if found.shape != self._values.shape:
                 raise ValueError("the other operand does not have the length of this Series")
             return self._like(found)
-        name = a.name if a.name == b.name else None
-        if (joined := in_python("pandas.Series.align", labels.aligned, a.index, b.index)) is None:
-            return Series(function(a.values, b.values), a.index, name)
-        index, left, right = joined
-        return Series(function(gathered(a.values, left), gathered(b.values, right)), index, name)
+        index, left, right = a.index, a._values, b._values
+        if (
+            joined := in_python("pandas.Series.align", labels.aligned, a.index, b.index)
+        ) is not None:
+            require_same_labels(function)
+            index, left, right = joined[0], gathered(left, joined[1]), gathered(right, joined[2])
+        found = a._checked(b._checked(function(left, right)))
+        return Series(found, index, a.name if a.name == b.name else None)
 
     def _compared(self, function: Any, a: Any, b: Any) -> Any:
         if is_a(b, Series):
@@ -118,22 +135,22 @@ class Series(Labelled):
     def dot(self, other: Any) -> Any:
         other = converted(other)
         if not is_a(other, Labelled):
-            return self.values @ numbers(other)
+            return self._values @ numbers(other)
         order = in_python("pandas.Series.dot", labels.matched, self.index, other.index)
-        found = self.values @ other.values[order]
+        found = self._values @ other._values[order]
         return found if is_a(other, Series) else Series(found, other.columns, None)
 
     __matmul__ = dot
 
     def __rmatmul__(self, other: Any) -> Any:
-        return numbers(other) @ self.values
+        return numbers(other) @ self._values
 
     # Selecting
 
     def _at(self, index: Any, positions: Any) -> Any:
         if index is None:
-            return self.values[positions]
-        return Series(gathered(self.values, positions), index, self.name)
+            return self._values[positions]
+        return self._relabelled(gathered(self._values, positions), index)
 
     def _located(self, accessor: str, key: Any) -> Any:
         if accessor in ("iloc", "iat") and isinstance(key, (int, np.integer)):
@@ -141,12 +158,17 @@ class Series(Labelled):
         return in_python("pandas.Series.loc", labels.selected, self.index, accessor, key)
 
     def _assign(self, accessor: str, key: Any, value: Any) -> None:
+        if not in_python("pandas.Series.loc", labels.is_assignable, self.index, accessor, key):
+            raise NotImplementedError("this would add a label; use `pd.concat` or `reindex`")
         index, positions = self._located(accessor, key)
-        changed = self.values.astype(np.result_type(self.values, numbers(value)))
-        changed[positions] = (
-            numbers(value) if index is None else self._at(index, positions)._lined_up(value)
-        )
-        self.values = changed
+        if is_a(value := converted(value), Series) and index is not None:
+            if in_python("pandas.Series.loc", labels.aligns, accessor, key):
+                value = self._at(index, positions)._lined_up(value)
+        if np.result_type(self._values, numbers(value)) != self._values.dtype:
+            raise NotImplementedError(
+                "this value may not fit the dtype; use `.astype(float)` first"
+            )
+        self._values[positions] = numbers(value)
 
     def __getitem__(self, key: Any) -> Any:
         return self._at(*self._located("", key))
@@ -155,68 +177,132 @@ class Series(Labelled):
         self._assign("", key, value)
 
     def __iter__(self) -> Any:
-        return iter(self.values.tolist())
+        return iter(self._values.tolist())
 
     def __contains__(self, label: Any) -> bool:
         return label in self.index
 
     def items(self) -> Any:
-        return zip(self.index, self.values.tolist(), strict=True)
+        return zip(self.index, self._values.tolist(), strict=True)
 
     def tolist(self) -> Any:
-        return self.values.tolist()
+        return self._values.tolist()
 
     to_list = tolist
 
     def item(self) -> Any:
-        return self.values.item()
+        return self._values.item()
 
-    def rename(self, name: str) -> Any:
-        return Series(self.values, self.index, name + "")
+    def rename(self, name: Any) -> Any:
+        if not (name is None or isinstance(name, str)):
+            return self._moved("rename", (name,), {})
+        found = self.copy()
+        found.name = name
+        return found
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        return (
+            self[key]
+            if in_python("pandas.Series.get", labels.is_assignable, self.index, "", key)
+            else default
+        )
+
+    def to_frame(self, name: Any = None) -> Any:
+        name = self.name if name is None else name
+        return labels.pandas().DataFrame({0 if name is None else name: self})
+
+    def between(self, left: Any, right: Any) -> Any:
+        return (self >= left) & (self <= right)
+
+    def idxmax(self) -> Any:
+        return self.index[np.nanargmax(self._values)]
+
+    def idxmin(self) -> Any:
+        return self.index[np.nanargmin(self._values)]
+
+    def nlargest(self, n: int = 5) -> Any:
+        return self.sort_values(ascending=False).head(max(n, 0))
+
+    def nsmallest(self, n: int = 5) -> Any:
+        return self.sort_values().head(max(n, 0))
 
     def dropna(self) -> Any:
-        return self[~np.isnan(self.values)]
+        return self[~np.isnan(self._values)]
 
     def sort_values(self, *, ascending: bool = True) -> Any:
-        return self.take(np.argsort(self.values if ascending else -self.values))
+        return self.take(self._order(ascending))
+
+    def _order(self, ascending: bool) -> Any:
+        return np.argsort(self._values if ascending else -1 * self._values, kind="stable")
 
     def quantile(self, q: float = 0.5) -> Any:
-        return np.nanquantile(self.values, float(q))
-
-    def pct_change(self, periods: int = 1) -> Any:
-        return self / self.shift(periods) - 1
+        if np.ndim(q):
+            return _series(np.nanquantile(self._values, q), q, None, self.name)
+        return np.nanquantile(self._values, q)
 
     def apply(self, func: Any, args: Any = (), **keywords: Any) -> Any:
         return self._like(np.array([func(each, *args, **keywords) for each in self]))
 
     def map(self, func: Any) -> Any:
-        return self.apply(func)
+        if callable(func):
+            return self.apply(func)
+        if type(func) is dict:
+            keys, values = [*func], np.array([*func.values()])
+        elif is_a(other := converted(func), Series):
+            keys, values = other.index, other._values
+        else:
+            raise NotImplementedError("`map` takes a function, a plain dict or a Series")
+        positions = in_python("pandas.Series.map", labels.looked_up, self, keys)
+        return Series(gathered(values, positions), self.index, self.name)
 
-    def _pairs(self, other: Any) -> Any:
-        """Return the two Series without the labels for which either lacks a number."""
-        return (self + 0 * converted(other)).values, (converted(other) + 0 * self).values
+    def _covariance(self, other: Any, is_scaled: bool) -> Any:
+        left = self._combined(lambda own, _: own * 1.0, self, other)
+        right = self._combined(lambda _, theirs: theirs * 1.0, self, other)
+        return covariance(left._values, right._values, is_scaled)
 
     def cov(self, other: Any) -> Any:
-        a, b = self._pairs(other)
-        products = (a - np.nanmean(a)) * (b - np.nanmean(b))
-        return np.nansum(products) / (np.sum(~np.isnan(products)) - 1)
+        return self._covariance(other, False)
 
     def corr(self, other: Any) -> Any:
-        a, b = self._pairs(other)
-        return self.cov(other) / (np.nanstd(a, ddof=1) * np.nanstd(b, ddof=1))
+        return self._covariance(other, True)
 
     def groupby(self, *arguments: Any, **keywords: Any) -> Any:
-        found = in_python("pandas.Series.groupby", labels.grouped, self.index, arguments, keywords)
-        return Groups(self, *found)
+        return Groups(self, *groups_of(self.index, arguments, keywords))
 
-    def rolling(self, window: int) -> Any:
-        return Windows(self, window)
+    def rolling(self, window: Any, min_periods: Any = None, center: bool = False) -> Any:
+        if not isinstance(window, (int, np.integer)) or window < 1:
+            raise NotImplementedError("a window of differentiated values needs a positive length")
+        if min_periods is not None and not 0 <= min_periods <= window:
+            raise ValueError("`min_periods` must be between 0 and the length of the window")
+        return Windows(
+            self, int(window), int(window if min_periods is None else min_periods), center
+        )
+
+    def expanding(self, min_periods: int = 1) -> Any:
+        return Windows(self, None, min_periods, False)
+
+    def ewm(
+        self,
+        com: Any = None,
+        span: Any = None,
+        halflife: Any = None,
+        alpha: Any = None,
+        *,
+        adjust: bool = True,
+    ) -> Any:
+        if sum([each is not None for each in (com, span, halflife, alpha)]) != 1:
+            raise ValueError("`ewm` takes one of `com`, `span`, `halflife` and `alpha`")
+        if halflife is not None:
+            alpha = 1 - 0.5 ** (1 / halflife)
+        elif alpha is None:
+            alpha = 1 / (1 + com) if span is None else 2 / (1 + span)
+        return Decaying(self, alpha, adjust)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("loc", "iloc", "at", "iat"):
             return Accessor(self, name)
         if name == "dtype":
-            return self.values.dtype
+            return self._values.dtype
         if name in _MOVING:
             return lambda *given, **named: self._moved(name, given, named)
         if not hasattr(type(self), name):
@@ -239,6 +325,32 @@ class Series(Labelled):
         )
 
 
+class Words(Series):
+    """A Series of text, dates or categories. It can only be mapped to differentiated numbers."""
+
+    def __init__(self, live: Any) -> None:
+        vars(self).update(
+            {"live": live, "index": live.index, "name": live.name, "_is_narrow": False}
+        )
+
+    @classmethod
+    def stands_for(cls, kind: type) -> bool:
+        return False
+
+    @property
+    def _values(self) -> Any:
+        raise NotImplementedError(NO_NUMBERS)
+
+    def _real(self) -> Any:
+        return self.live
+
+    def __len__(self) -> int:
+        return len(self.live)
+
+    def __iter__(self) -> Any:
+        return iter(self.live)
+
+
 class Accessor:
     """What `.loc`, `.iloc`, `.at` and `.iat` give."""
 
@@ -250,84 +362,3 @@ class Accessor:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self.owner._assign(self.name, key, value)
-
-
-class Groups:
-    """A grouped Series. `codes` has the group of each element, or -1 if it is in none."""
-
-    def __init__(self, series: Any, index: Any, codes: Any) -> None:
-        self.series, self.index, self.codes = series, index, codes
-
-    def _totals(self, terms: Any) -> Any:
-        totals = np.zeros(len(self.index) + 1, terms.dtype)
-        np.add.at(totals, self.codes, terms)
-        return totals[:-1]
-
-    def _by_group(self, values: Any) -> Any:
-        return Series(values, self.index, self.series.name)
-
-    def count(self) -> Any:
-        return self._by_group(self._totals((~np.isnan(self.series.values)).astype(int)))
-
-    def size(self) -> Any:
-        return self._by_group(self._totals(np.ones(len(self.codes), int)))
-
-    def sum(self) -> Any:
-        return self._by_group(self._totals(without_missing(self.series.values * 1, 0)))
-
-    def mean(self) -> Any:
-        return self._by_group(self.sum().values / self.count().values)
-
-    def var(self, ddof: int = 1) -> Any:
-        squares = (self.series.values - gathered(self.mean().values, self.codes)) ** 2
-        count = self.count().values - ddof
-        total = self._totals(without_missing(squares, 0))
-        return self._by_group(np.where(count > 0, total / count, math.nan))
-
-    def std(self, ddof: int = 1) -> Any:
-        return self.var(ddof) ** 0.5
-
-    def _extreme(self, function: Any, neutral: float) -> Any:
-        found = np.full(len(self.index) + 1, neutral)
-        function.at(found, self.codes, without_missing(self.series.values, neutral))
-        return self._by_group(np.where(self.count().values > 0, found[:-1], math.nan))
-
-    def max(self) -> Any:
-        return self._extreme(np.maximum, -math.inf)
-
-    def min(self) -> Any:
-        return self._extreme(np.minimum, math.inf)
-
-    def agg(self, func: str) -> Any:
-        return self._by_name(func)
-
-    def transform(self, func: str) -> Any:
-        return self.series._like(gathered(self._by_name(func).values, self.codes))
-
-    def _by_name(self, name: Any) -> Any:
-        if not isinstance(name, str):
-            raise NotImplementedError("groups of differentiated values take a name, such as 'mean'")
-        return getattr(self, name)()
-
-    def __getattr__(self, name: str) -> Any:
-        raise NotImplementedError(f"`{name}` of groups of differentiated values has no derivative")
-
-
-class Windows:
-    """What `rolling` gives."""
-
-    def __init__(self, series: Any, size: int) -> None:
-        self.series, self.size = series, size + 0
-
-    def _reduced(self, function: Any) -> Any:
-        padded = np.concatenate([np.full(self.size - 1, math.nan), self.series.values])
-        windows = np.lib.stride_tricks.sliding_window_view(padded, self.size)
-        return self.series._like(function(np.where(np.isinf(windows), math.nan, windows)))
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("sum", "mean", "min", "max", "var", "std"):
-            raise NotImplementedError(
-                f"`{name}` of windows of differentiated values has no derivative"
-            )
-        options = {"ddof": 1} if name in ("var", "std") else {}
-        return lambda: self._reduced(lambda windows: getattr(windows, name)(axis=1, **options))

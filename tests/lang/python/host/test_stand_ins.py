@@ -51,6 +51,31 @@ def _row_by_row(w, t):
     return total
 
 
+def _through_other_names(w, t):
+    series = same = t.z * w[0]
+    array = series.to_numpy()
+    series.iloc[:2] = pd.Series([1.0, 2.0], [4, 10])  # by position, although it has labels
+    series[[7, 3]] = pd.Series([5.0, 6.0], [3, 7])
+    series %= 3.7
+    series.index = [5, 4, 3, 2, 1, 0]
+    return (same * t.z).sum() * w[1] + array @ np.arange(6) * w[2]
+
+
+def _changes_a_frame(w, t):
+    frame = t[["x", "y", "z"]] * w[0]
+    frame += t[["y", "z", "count"]]
+    frame.x = w[1]
+    frame[frame > 3] = w[2]
+    frame.columns = ["z", "x", "y"]
+    frame[["u", "v"]] = frame[["x", "y"]] ** 2
+    del frame["y"]
+    return frame.sum() @ np.arange(4.0)
+
+
+def _fitted(w, t):
+    return t.assign(fit=t.z * w[0] + t.x * w[1] ** 2)
+
+
 ON_TABLES = [
     lambda w, t: ((t["y"] - w[0] - w[1] * t.x) ** 2).sum(),
     lambda w, t: np.mean((t.y - np.exp(w[0] * t.x)) ** 2) + np.std(w[1] * t.x) + (w[2] * t.x).std(),
@@ -86,12 +111,59 @@ ON_TABLES = [
     _with_a_new_column,
     _in_place,
     _row_by_row,
+    _through_other_names,
+    _changes_a_frame,
+    lambda w, t: (t.z * w[0]).clip(2, w[1]).sum() + (t.z * w[0]).clip(t.x, t.y).sum(),
+    lambda w, t: (t[["x", "y"]] * w[0]).apply(lambda column: column**2).iloc[0].sum(),
+    lambda w, t: (t[["x", "y"]] * w[0]).where(t[["y", "x"]] > 0).fillna({"x": w[1]}).prod().sum(),
+    lambda w, t: pd.DataFrame({0: w, 1: [1, w[0], w[1]]}).prod().sum(),
+    lambda w, t: pd.concat([t.z * w[0], t.y.iloc[:3]], axis=1).sum(axis=1, min_count=2).prod(),
+    lambda w, t: _fitted(w, t)[["fit", "y", "z"]].cov().iloc[0].sum(),
+    lambda w, t: _fitted(w, t).loc[:, ["fit", "y"]].corr().loc["y", "fit"],
+    lambda w, t: pd.Series([(t.x * w[0]).cov(t.y.where(t.y > 9))]).fillna(w[1]).sum(),
+    lambda w, t: _fitted(w, t).groupby("site")[["fit", "y"]].mean().prod().sum(),
+    lambda w, t: _fitted(w, t).groupby("site").agg({"fit": "prod", "y": "max"}).prod().sum(),
+    lambda w, t: _fitted(w, t).groupby("site").fit.cumsum().prod(),
+    lambda w, t: _fitted(w, t).sort_values("fit").head(3).set_index("day").z.iloc[0] * w[0],
+    lambda w, t: _fitted(w, t).sort_values("z").reset_index().rename(columns={"fit": "u"}).u[1],
+    lambda w, t: (t.site.map({"a": w[0], "b": w[1] ** 2}) * t.z).sum(),
+    lambda w, t: (t.site.map(pd.Series(w, list("cab"))) * t["count"].map({1: w[0], 3: w[2]})).sum(),
+    lambda w, t: t.site.map(lambda site: w[0] if site == "a" else w[1] ** 2) @ t.z,
+    lambda w, t: (t.x * w[0]).ffill().cummax().sum() + (t.y * w[1]).bfill().nlargest(2).sem(),
+    lambda w, t: (t.x * w[0]).idxmax() * w[1] + (t.x * w[0]).between(0, 1).sum() * w[2],
+    lambda w, t: (t.x * w[0]).rolling(4, 2, center=True).mean().expanding().std().sum(),
+    lambda w, t: (
+        t.x.ewm(alpha=1 / (1 + np.exp(w[0]))).mean() * (t.z * w[1]).ewm(span=3, adjust=False).mean()
+    ).sum(),
 ]
 
 
 @pytest.mark.parametrize("function", ON_TABLES)
 def test_tables(function):
     assert_in_step(function, TABLE, points=POINTS[1:4])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda w: np.flip(TABLE.z * w[0])[1],
+        lambda w: (TABLE.z * w[0] > 0).diff().sum() * w[0],
+        lambda w: (TABLE["count"].where(TABLE.z * w[0] > 0, 0) * 2).sum() * w[0],
+        lambda w: (~(TABLE.y.astype("Float64") * w[0] > 1)).sum() * w[0],
+        lambda w: pd.DataFrame([TABLE.z * w[0], TABLE.y.sort_index()]).sum().iloc[0],
+        lambda w: pd.DataFrame(TABLE[["x", "y"]] * w[0], columns=["y", "x"]).iloc[0, 0],
+        lambda w: np.sum(~np.ma.array(w).mask) * w[0],
+    ],
+)
+def test_what_an_array_would_get_wrong_is_refused(function):
+    assert np.isfinite(function(W))
+    with pytest.raises(chad.CompileError):
+        chad.grad(function)(W)
+
+
+def test_nan_does_not_become_an_integer():
+    with pytest.raises(ValueError, match="cannot hold NaN"):
+        chad.grad(lambda w: (TABLE.x * w[0]).astype(int).sum() * w[0])(W)
 
 
 def test_a_global_table_can_be_changed_and_replaced_without_a_new_reading():
@@ -120,9 +192,30 @@ def test_fit_takes_batches_of_a_table():
     assert abs(found.params - 2) < 0.02
 
 
+def _through_views(w, m):
+    numbers = w * 2
+    masked, product = np.ma.array(numbers, mask=[0, 1, 0]), m * w
+    numbers[0] = w[1]
+    masked += w**2
+    row = product[0]
+    row *= w
+    return masked.sum() * numbers.sum() + product.sum()
+
+
+def _assigns_to_items(w, m):
+    product = m * w
+    product[1], product[0, 0] = w**2, np.ma.masked
+    return product.sum()
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        _through_views,
+        _assigns_to_items,
+        lambda w, m: np.ma.concatenate([m * w, m]).var() + np.ma.stack([m * w, m]).mean(),
+        lambda w, m: np.ma.where(m > 1, m * w, 0).sum() + np.ma.dot(m, w**2).sum(),
+        lambda w, m: np.ma.average(m * w, weights=m**2) + np.ma.masked_less(w, 0).prod(),
         lambda w, m: np.sum((m - w) ** 2) + np.mean(np.exp(m * w), axis=0).prod(),
         lambda w, m: np.log(m * w).sum() + (w[0] / m).max() + (m * w).std(),
         lambda w, m: np.ma.sum(np.ma.sqrt(w * m)[1:, :2]) + (m**2 * w).filled(1.0).prod(),

@@ -286,3 +286,39 @@ def flat_used_twice(m):
 def test_refusals(function, words):
     with pytest.raises(chad.CompileError, match=words):
         chad.compile(function)(normal(4, 3))
+
+
+def writes_to_a_picked_row(a, index):
+    row = a[index]
+    row[0] = 9
+    a[np.array(0)][1] = 7
+    return a, row
+
+
+def test_an_index_array_with_no_axes_gives_a_copy():
+    for index in (np.array(1), 1):
+        found = chad.compile(writes_to_a_picked_row)(np.zeros((2, 2)), index)
+        assert_close(found, writes_to_a_picked_row(np.zeros((2, 2)), index))
+
+
+def test_a_broadcast_number_is_read_only():
+    def writes(s):
+        view = np.broadcast_to(s, ())
+        view += 1
+        return view
+
+    with pytest.raises(ValueError, match="read-only"):
+        chad.compile(writes)(1.0)
+
+
+def test_a_negative_power_of_integers_is_no_error_that_a_handler_could_catch():
+    def power(a, b):
+        try:
+            return a**b
+        except (ValueError, ZeroDivisionError):
+            return -1
+
+    compiled = chad.compile(power)
+    assert (compiled(5, 2), compiled(0, -1)) == (25, -1)
+    with pytest.raises(chad.CompileError, match="make the base a float"):
+        compiled(5, -1)
