@@ -108,6 +108,32 @@ def _(member, state, kind, name):
     return methods[-1] if methods and name != "__init__" else member(state, kind, name)
 
 
+@fault(
+    "a loop gets its draws in reverse order", "host.draws._Drawing.tapes", r"for .*\n.*generator"
+)
+def _(tapes, drawing, counts):
+    return [each[::-1].copy() for each in tapes(drawing, counts)]
+
+
+@fault("what a compiled loop or branch prints is lost", "host.output._show_all", r"\n {8}print")
+def _(show_all, *sites):
+    return None
+
+
+@fault(
+    "the last handler is tried first",
+    "reader.exceptions._Attempt.handler_of",
+    r"except (ValueError|LookupError|Rejected):\n(.*\n)+ *except Exception",
+)
+def _(handler_of, attempt, raises):
+    return handler_of(attempt, raises) and attempt.handlers[-1]
+
+
+@fault("two Series are combined by position", "library.stand_ins.labels.aligned", r"pd\.Series")
+def _(aligned, left, right):
+    return None if len(left) == len(right) else aligned(left, right)
+
+
 def planted(description):
     """Return a context in which the fault is planted. It raises if the target no longer exists."""
     target, wrapper, _ = FAULTS[description]

@@ -1,4 +1,4 @@
-"""pandas objects, masked arrays and small dtypes keep their meaning beside differentiated values."""
+"""pandas objects, masked arrays and small dtypes keep their meaning in a derivative."""
 
 import warnings
 
