@@ -326,15 +326,13 @@ class _Try:
             if form.shared:
                 array.cell.locked = f"some rows of `{name}` are one list; pass separate lists"
             return self._box(list, views.rows_of(state, array)) if array.lists else array
+        origins = frozenset([position] * form.changeable)
         if form.dtype.is_integer and FixInteger(position) in self.known.decisions:
-            return (
-                self.leaves[position]
-                if form.weak
-                else Number(ir.constant(self.leaves[position], form.dtype))
-            )
+            fixed = self.leaves[position]
+            return fixed if form.weak else Number(ir.constant(fixed, form.dtype), origins=origins)
         if form.dtype.is_integer:
             state.fixable[variable] = FixInteger(position)
-        return Number(variable, form.weak, origins=frozenset([position] * form.changeable))
+        return Number(variable, form.weak, origins=origins)
 
     def _box(self, kind: type, content: Object) -> Box:
         box = self.state.new_box(kind, content)

@@ -11,6 +11,7 @@ from support import assert_close, define
 
 import chad
 from chad._calling.python_function import PythonFunction
+from chad.lang.python import entry
 
 X = np.array([1.0, 2.0])
 SCALE = 2.0
@@ -71,8 +72,8 @@ def test_an_integer_that_became_a_constant_is_not_reused_for_another():
 def test_a_masked_array_does_not_follow_a_plain_one():
     f = chad.compile(lambda x: np.sum(x), backend="native")
     assert [f(X), f(X)] == [3.0, 3.0]
-    with pytest.raises(chad.CompileError, match="operations of its own"):
-        f(np.ma.array(X, mask=[True, False]))
+    masked = np.ma.array(X, mask=[True, False])
+    assert [f(masked), f(masked), f(X)] == [X[1], X[1], 3.0]
 
 
 def test_the_source_is_for_the_latest_call():
@@ -195,19 +196,25 @@ def test_an_integer_that_keeps_changing_becomes_an_input(checked_calls, monkeypa
 
 
 def test_explain_says_why_a_function_is_read_again(monkeypatch):
-    class Fresh:
-        def __getattr__(self, name):
-            return lambda x: x
-
     def f(x, axis):
         return np.sum(x, axis) * SCALE
 
-    compiled, fresh = chad.compile(f), Fresh()
+    compiled = chad.compile(f)
     compiled(X, 0)
     monkeypatch.setitem(globals(), "SCALE", 3.0)
     first, second, *_ = compiled._explanation([X, 0], {})
     assert first.startswith(f"{__file__}:{f.__code__.co_firstlineno + 1}:34: note: ")
     assert first.endswith("was read again, since `SCALE` has changed")
     assert second.endswith("is read again for each value of `axis`")
-    notes = chad.compile(lambda x: fresh.step(x))._explanation([X], {})
-    assert notes[0].endswith("is read at each call, since `step` is new each time")
+
+
+def test_a_function_that_is_new_at_each_look_up_is_read_once(monkeypatch):
+    class Fresh:
+        def __getattr__(self, name):
+            return lambda x: x * SCALE
+
+    fresh, readings, read = Fresh(), [], entry.read
+    monkeypatch.setattr(entry, "read", lambda *given: readings.append(1) or read(*given))
+    compiled = chad.compile(lambda x: fresh.step(x))
+    assert [compiled(2.0) for _ in range(3)] == [2 * SCALE] * 3
+    assert len(readings) == 1

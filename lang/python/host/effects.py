@@ -80,7 +80,7 @@ def role_of(function: Any, operands: Sequence[Any], keywords: Mapping[str, Any])
     options = [key for key, value in keywords.items() if value is not None and value is not False]
     if isinstance(function, enum.EnumType):
         return Role.PURE
-    if isinstance(function, np.ufunc) and len(operands) > function.nin:
+    if "out" in options or (isinstance(function, np.ufunc) and len(operands) > function.nin):
         return Role.EFFECT
     if any(map(_IN_PLACE_OPTIONS.fullmatch, options)) and not _RANDOM_NAMES.fullmatch(name):
         return Role.EFFECT

@@ -15,7 +15,7 @@ from chad.lang import ir, nested
 from chad.lang.ir import Atom
 from chad.lang.python.capture.source import FunctionNode, codes_in
 from chad.lang.python.host.steps import Applied, Expression, applied, evaluated
-from chad.lang.python.values import doubts, lists, lookalikes, lookups
+from chad.lang.python.values import doubts, lists, lookalikes, lookups, result_types
 from chad.lang.python.values.classes import MISSING
 from chad.lang.python.values.objects import (
     UNBOUND,
@@ -63,6 +63,7 @@ class Export:
         )
         self.objects: list[Any] = []  # the live objects among the operands
         self.lent: list[tuple[Array, Expression]] = []  # the arrays, unless they have escaped
+        self.without_axes: list[Number] = []  # see Note [Arrays with no axes]
         self._open: set[object] = set()
 
     def of_atom(self, atom: Atom) -> Expression:
@@ -134,9 +135,12 @@ class Export:
         numpy_type = value.atom.dtype.numpy.type
         kind = type(numpy_type(0).item()) if value.weak else numpy_type
         found = applied(kind, self.of_atom(value.atom))
+        self.without_axes += [value] * bool(value.origins)
         return applied(np.array, found) if value.origins else found
 
     def settle_type(self, value: Object) -> None:
+        if self.escapes:
+            result_types.need_array(self.state, value)
         doubts.rule_out(self.state, doubts.of(value))
 
     def _content(self, cell: Cell) -> Object:

@@ -42,7 +42,7 @@ from chad.lang.python.host.steps import (
     form_of,
     itself,
 )
-from chad.lang.python.values import classes, libraries, lookups
+from chad.lang.python.values import classes, libraries, lookups, result_types
 from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import Array, Object, as_atom
 
@@ -215,12 +215,23 @@ class Imports:
             self.slopeless[variable] = origin.lost_in or left_by_earlier_call(step)
         if origin.lost_in:
             self._host.stages.varying.add(variable)
+        sample, call = entry.value, origin.call if type(entry.value) is np.ndarray else None
+        # An operand with no axes is made anew each time, so its memory tells nothing.
+        for each in call.without_axes if call and form.changeable else ():
+            result_types.need_array(self._state, each)
+        viewed = [
+            other
+            for other, expression in (call.lent if call else ())
+            if np.may_share_memory(sample, sample_of(self._host, expression))
+            or (form.changeable and not other.shape)
+        ]
+        if viewed:
+            result_types.need_array(self._state, value)
         if not isinstance(value, Array):
             return value
-        array, sample = self._state.new_array(as_atom(value.cell.content)), entry.value
-        for other, expression in origin.call.lent if origin.call else ():
-            if np.may_share_memory(sample, sample_of(self._host, expression)):
-                array.cell.links.update((it, it.content) for it in (other.cell, *other.cell.links))
+        array = self._state.new_array(as_atom(value.cell.content))
+        for other in viewed:
+            array.cell.links.update((it, it.content) for it in (other.cell, *other.cell.links))
         if origin.call is None or self._host.run.reach(origin.call.objects).has(sample):
             self.register(sample, slot, array)
             self._host.writes.back(array, slot, sample, position, origin.is_lasting)

@@ -109,7 +109,8 @@ class Output:
         logger, level = next(iter(arguments), None), _LEVELS.get(function.__name__)
         if not (isinstance(logger, logging.Logger) and level):
             return False
-        return not self._state.outside.read("level", Lookup(_is_enabled, logger, level))
+        is_enabled = self._state.outside.read("level", Lookup(_is_enabled, logger, level))
+        return not self._state.is_true(is_enabled)
 
     def _show_now(self, template: _Template, export: _Abstraction, title: str) -> None:
         host = self._host

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from chad.lang import limits
 from chad.lang.errors import CompileError
+from chad.lang.python.host.exports import Contents
 from chad.lang.python.host.host import Activation, RunWholeError
 from chad.lang.python.host.steps import Role
 from chad.lang.python.reader.part import Part
@@ -41,6 +42,8 @@ class WholeCalls(Part):
         if is_ours or not (self.reader.calls.depth and host.is_at_top):
             return read()
         operands = [function, *arguments, *keywords.values()]
+        if state.tensor_class and self._has_arrays(operands):
+            return read()  # CPython would get NumPy's arrays, whose methods have other meanings
         site = (state.call_chain, location, self.reader.calls.depth, id(type(function)))
         self._counts[site] += 1
         decision = RunWhole((site, self._counts[site]))
@@ -69,3 +72,7 @@ class WholeCalls(Part):
         self.builder.location = location
         title = getattr(function.node, "name", "lambda") if isinstance(function, Closure) else ""
         return host.call(function, arguments, keywords, title, Role.EFFECT)
+
+    def _has_arrays(self, operands: Sequence[Object]) -> bool:
+        contents = Contents.of(self.state.host, operands, is_lenient=True)
+        return any(each.shape for each in contents.atoms)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable
 from functools import partial
 from operator import contains, delitem, getitem, setitem
@@ -286,7 +286,7 @@ def entries_of(state: ReaderState, value: Object) -> dict[Any, Object]:
 def _of_live(state: ReaderState, owner: Object, key: Object) -> Object:
     """Return an item of a live object."""
     host = state.host
-    if type(owner) in (list, dict, OrderedDict, str):  # which only look
+    if type(owner) in (list, dict, OrderedDict, Counter, str):  # which only look
         key = _fixed_slice(state, key) if isinstance(key, slice) else key_of(state, key)
         if isinstance(key, slice) and isinstance(owner, list):
             return get(state, as_list(state, iterated(state, owner)), key)
@@ -297,10 +297,9 @@ def _of_live(state: ReaderState, owner: Object, key: Object) -> Object:
             if isinstance(error, Error):
                 raise
             state.dead_end(f"{state.describe(owner)} has no item {key!r}", type(error))
-    if isinstance(owner, defaultdict) and state.outside.computed(
-        contains, owner, key_of(state, key)
-    ):
-        return state.outside.computed(getitem, owner, key_of(state, key))
+    if isinstance(owner, defaultdict):
+        if state.is_true(state.outside.computed(contains, owner, key_of(state, key))):
+            return state.outside.computed(getitem, owner, key_of(state, key))
     if isinstance(owner, dict | list | tuple | deque):
         adds = isinstance(owner, defaultdict)
         return host.run_or_refuse(_item_or_default if adds else getitem, (owner, key), {}, True)

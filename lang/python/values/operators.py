@@ -313,7 +313,7 @@ def _unary(state: ReaderState, op: ast.unaryop, value: Object) -> Object:
 def _equals_constant(state: ReaderState, a: Object, b: Object) -> bool:
     """Compare two values, of which one is None or a string."""
     a, b = state.host.forced(a), state.host.forced(b)
-    return is_known(a) and is_known(b) and bool(state.outside.computed(operator.eq, a, b))
+    return is_known(a) and is_known(b) and state.is_true(state.outside.computed(operator.eq, a, b))
 
 
 def _is_same_object(state: ReaderState, a: Object, b: Object) -> Object:

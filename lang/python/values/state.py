@@ -441,9 +441,15 @@ class ReaderState:
         if isinstance(value, Deferred):
             value = self.host.forced(value)
         try:
-            return ir.constant(self.outside.computed(bool, value), BOOL)
+            found = self.outside.computed(bool, value)
         except (TypeError, ValueError) as error:
             self.dead_end(str(error), type(error))
+        # An answer that has been seen to change is an input.
+        return self.truth(found) if isinstance(found, Number) else ir.constant(found, BOOL)
+
+    def is_true(self, value: Object) -> bool:
+        """Return `bool(value)`, which must be known while compiling."""
+        return bool(self.known(Number(self.truth(value), True), "this condition"))
 
     def as_bool(self, atom: Atom) -> Atom:
         if atom.dtype is BOOL:

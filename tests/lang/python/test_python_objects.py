@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from in_step import assert_in_step
 from support import assert_close
 
 import chad
@@ -168,6 +169,9 @@ def positional_only(x, /, **named):
         lambda x: isinstance((v for v in x), collections.abc.Iterator),
         lambda x: isinstance(lambda: x, types.FunctionType),
         lambda x: (getattr(1.5, "size", 3), getattr(x[0], "size", 3), getattr(x, "unit", 2)),
+        lambda x: (Rate(x).share, Clipped(x[0]).size, Owner(x).twice),
+        lambda x: copy.deepcopy(Owner(x)).data,
+        lambda x: f"{x}" == "{}".format(Plain(x)),  # noqa: UP032
         own_copy,
         declines_in_place,
     ],
@@ -191,17 +195,26 @@ def never_yields(x):
     ("function", "words"),
     [
         (lambda x: Rate(x).share, "`__new__` of its own"),
-        (lambda x: Clipped(x[0]).size, "own way to set"),
-        (lambda x: Owner(x).twice, "own way to get"),
         (lambda x: copy.deepcopy(Owner(x)).data, "own `__deepcopy__`"),
-        (lambda x: f"{x}" == "{}".format(Plain(x)), "f-string|string"),  # noqa: UP032
+        (lambda x: x[0] * float(f"{x[1]}"), "differentiated value reaches `str`"),
         (thaws, "frozen"),
-        (never_yields, "`yield`"),
+        (never_yields, "a result must be numbers and arrays"),
     ],
 )
 def test_what_cannot_be_followed_is_refused(function, words):
     with pytest.raises(chad.CompileError, match=words):
-        compiled(function)(X)
+        chad.jacobian(function)(X)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda w: Clipped(w[0]).size * Clipped(w[1]).size,
+        lambda w: Owner(w).twice ** 2,
+    ],
+)
+def test_slopes_pass_through_the_hooks_of_a_class(function):
+    assert_in_step(function)
 
 
 def test_a_named_tuple_is_not_made_twice():
@@ -278,18 +291,32 @@ def test_subclasses_and_conversions(function, argument):
         (lambda table: table - table.mean(), pd.DataFrame({"a": X})),
         (lambda a: np.sum(a), np.ma.array(X, mask=[0, 1, 0])),
         (lambda a: a.sum(), X.view(Squaring)),
-        (lambda a: (2 * a).std(), Tensor()),
         (lambda d: d["a"], Percent(a=5.0)),
         (lambda d: d.get("a", 1.0), Defaulting()),
     ],
 )
 def test_a_lookalike_is_not_taken_for_an_array_or_a_dict(function, argument):
-    for refused in (functools.partial(function, argument), lambda: function(argument)):
-        with pytest.raises(chad.CompileError) as raised:
-            compiled(refused)()
+    wanted = np.asarray(function(argument))
+    for closed in (functools.partial(function, argument), lambda: function(argument)):
+        np.testing.assert_allclose(compiled(closed)(), wanted, rtol=1e-14)
+    np.testing.assert_allclose(compiled(function)(argument), wanted, rtol=1e-14)
+
+
+def spread(a):
+    return (2 * a).std()
+
+
+def test_a_tensor_is_not_given_the_methods_of_numpy():
+    tensor = Tensor()
+    for function, arguments in [
+        (compiled(spread), [tensor]),
+        (compiled(functools.partial(spread, tensor)), []),
+        (compiled(lambda: spread(tensor)), []),
+        (chad.grad(lambda w, a: w * spread(a)), [1.0, tensor]),
+    ]:
+        with pytest.raises(chad.CompileError, match="of a Tensor is not NumPy's") as raised:
+            function(*arguments)
         assert raised.value.location.source.name == __file__
-    with pytest.raises(chad.CompileError):
-        compiled(function)(argument)
 
 
 # Changes between calls
@@ -373,9 +400,31 @@ def test_max_gives_one_of_its_operands_itself():
         a[...] = 7.0
         return larger + 0.0
 
+    def of_its_own_arrays(w, x):
+        a, b = np.array(x[1]), np.array(x[0])
+        larger = max(a, b)
+        a[...] = 7.0
+        return w * larger
+
     with pytest.raises(chad.CompileError, match="may share memory"):
         chad.compile(later_write)(np.array(2.0), np.array(1.0))
+    with pytest.raises(chad.CompileError, match="may share memory"):
+        chad.grad(of_its_own_arrays)(1.0, X)
     assert chad.compile(lambda flag: max(flag, True))(False) is np.True_
+
+
+def test_cpython_can_write_to_an_array_with_no_axes():
+    def filled(w, x):
+        total = np.array(x[0])
+        eval("total.fill(5.0)", {"total": total})
+        return w[0] * total
+
+    def drawn(w, x):
+        np.random.default_rng(0).random(out=(total := np.array(x[0])))
+        return w[0] * total
+
+    assert_in_step(filled, X)
+    assert_in_step(drawn, X)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,14 @@ from typing import Any
 from chad.lang.python.values import attributes, classes, instance_attributes, operators
 from chad.lang.python.values.classes import MISSING
 from chad.lang.python.values.instance_attributes import Super
-from chad.lang.python.values.objects import Builtin, DeadEndError, Instance, Object, Symbolic
+from chad.lang.python.values.objects import (
+    UNBOUND,
+    Builtin,
+    DeadEndError,
+    Instance,
+    Object,
+    Symbolic,
+)
 from chad.lang.python.values.registry import Implementation, builtin
 from chad.lang.python.values.scopes import Closure
 from chad.lang.python.values.state import ReaderState
@@ -21,18 +28,18 @@ def _name(state: ReaderState, name: Object) -> str:
 
 @builtin("builtins.getattr")
 def _getattr(
-    state: ReaderState, owner: Object, name: Object, default: Object = MISSING, /
+    state: ReaderState, owner: Object, name: Object, default: Object = UNBOUND, /
 ) -> Object:
     name, is_built_in = (
         _name(state, name),
         not (isinstance(owner, Instance) or operators.is_live(owner)),
     )
-    if default is not MISSING and is_built_in and not attributes.has(state, owner, name):
+    if default is not UNBOUND and is_built_in and not attributes.has(state, owner, name):
         return default
     try:
         return attributes.get(state, owner, name)
     except DeadEndError as error:
-        if default is MISSING or not isinstance(error, AttributeError):
+        if default is UNBOUND or not isinstance(error, AttributeError):
             raise
         return default
 
