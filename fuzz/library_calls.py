@@ -5,6 +5,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import inspect
 import itertools
 import linecache
 import math
@@ -83,6 +84,8 @@ _OBSERVED = {
     "itertools.count": "itertools.islice({}, 3)",
     "itertools.repeat": "itertools.islice({}, 3)",
     "dataclasses.fields": "[each.name for each in {}]",
+    "builtins.super": "{}.parts()",
+    "inspect.getattr_static": "callable({})",
     "builtins.slice": "np.arange(6)[{}]",
     "builtins.type": "[{} is each for each in (int, float, bool, list, tuple, np.ndarray)]",
     "property:dtype": "np.zeros(1, {})",
@@ -94,15 +97,25 @@ class Point:
     x: object
     y: object
 
+    def parts(self):
+        return self.x, self.y
+
+
+@dataclass
+class Swapped(Point):
+    def parts(self):
+        return self.y, self.x
+
 
 _NAMES = {
     **{each.__name__: each for each in (chad, copy, dataclasses, functools, itertools, math)},
-    **{each.__name__: each for each in (bisect, statistics, typing)},
+    **{each.__name__: each for each in (bisect, inspect, statistics, typing)},
     "np": np,
     "numpy": np,
     "scipy": scipy,
     "operator": operator,
     "Point": Point,
+    "Swapped": Swapped,
     "nan": math.nan,
     "inf": math.inf,
     "__name__": __name__,

@@ -3,6 +3,7 @@
 Each check raises `Fault`, or returns one of these verdicts:
 
     agreed          Both sides give the same result.
+    left to CPython They do, but a call was not compiled, so the model is untested.
     rejected        Both sides raise. For `check_slopes` it is enough that the real one does.
     refused         Only chad raises, and it names the line.
     undecided       The real function promises nothing here, or is not smooth here.
@@ -33,6 +34,8 @@ _CAUGHT = (
     ZeroDivisionError,
     OverflowError,
 )
+# The models of these make the call in CPython themselves.
+_ASK_CPYTHON = ("builtins.str", "builtins.repr", "builtins.format", "inspect.getattr_static")
 _TOLERANCE = {4: 2e-5, 8: 1e-11}  # by the size of a float
 
 
@@ -250,7 +253,8 @@ def check_value(call, backend="reference"):
     for lines in _probes(call, result):
         function = defined(source := call.source(statement, *lines))
         wanted = outcome(function, *call.values())
-        found = _compiled_outcome(chad.compile, function, backend, call.values())
+        compiled = chad.compile(function, backend=backend)
+        found = outcome(compiled, *call.values())
         if isinstance(found, Exception) or isinstance(wanted, Exception):
             verdict = _verdict(call, source, found, wanted)
             continue
@@ -260,7 +264,9 @@ def check_value(call, backend="reference"):
             if _is_left_open(call, *difference):
                 return "undecided"
             raise Fault(*difference, call, source)
-        return "agreed"
+        steps = compiled._latest.variant.reading.prologue
+        is_left = any(step.is_shown and step.title != "a condition" for step in steps)
+        return "left to CPython" if is_left and call.entry not in _ASK_CPYTHON else "agreed"
     return verdict
 
 
@@ -296,9 +302,10 @@ def check_slopes(call, backend="reference"):
     statement = _statement(call, result)
     result = outcome(list, result) if isinstance(result, _LAZY) else result
     # A function that returns nothing has changed its first argument.
-    outputs = (
-        leaves(values[0], next(iter(call.passed))) if result is None else leaves(result, "result")
-    )
+    first = next(iter(call.passed))
+    if result is None:
+        changed = outcome(defined(call.source(statement, f"return {first}")), *call.values())
+    outputs = leaves(changed, first) if result is None else leaves(result, "result")
     terms = [
         f"np.sum((np.ravel({path}) + np.arange({np.size(each)}) / 3) ** 2)"
         for path, each in outputs

@@ -129,7 +129,7 @@ def test_a_wrong_model_is_caught(plant, model, check, kinds):
 
 def test_a_model_that_refuses_every_call_is_caught(plant):
     plant("numpy.flipud", always_refused, registry.builtin)
-    with pytest.raises(AssertionError, match="no call of"):
+    with pytest.raises(AssertionError, match=r"no call of.*left to CPython"):
         assert_values_agree("numpy.flipud")
     with pytest.raises(AssertionError, match="no slope of"):
         assert_slopes_agree("numpy.flipud")
