@@ -1,13 +1,11 @@
 """Python functions that must be refused, at the line that is marked, with those words."""
 
 import math
-import random
 
 import numpy as np
 
 REFUSED = []
-TABLE = np.ones(6)
-COUNT = 0
+MANY = 10_000  # too many steps to unroll, so CPython cannot decide anything in them
 
 
 def refused(words):
@@ -18,42 +16,12 @@ def refused(words):
     return register
 
 
-@refused("`try`.*`if`")
-def catches(x):
-    try:  # here
-        return x[9]
-    except IndexError:
-        return x[0]
-
-
-@refused("`with`.*around the call")
-def manages(x):
-    with np.errstate(all="ignore"):  # here
-        return x[0]
-
-
-@refused("`print`.*return")
-def prints(x):
-    print(x)  # here
-    return x[0]
-
-
-@refused("draw the random numbers outside")
-def draws(x):
-    return x[0] + np.random.normal()  # here
-
-
-@refused("draw the random numbers outside")
-def draws_too(x):
-    return x[0] + random.random()  # here
-
-
-@refused("`eigh` is not supported")
+@refused("reaches `numpy.linalg.eigh`.*custom_vjp")
 def unknown_function(x):
     return np.linalg.eigh(np.outer(x, x))[0][0]  # here
 
 
-@refused("`.cumsun`.*did you mean `cumsum`")
+@refused("`cumsun`.*did you mean `cumsum`")
 def unknown_method(x):
     return x.cumsun()[0]  # here
 
@@ -63,22 +31,9 @@ def unknown_option(x):
     return np.sort(x, order="x")[0]  # here
 
 
-@refused("`global`.*return")
-def counts(x):
-    global COUNT  # here
-    COUNT += 1
-    return x[0]
-
-
-@refused("outside.*copy")
-def changes_a_global(x):
-    TABLE[0] = x[0]  # here
-    return TABLE.sum()
-
-
-@refused("`yield`.*list")
-def generates(x):
-    yield x[0]  # here
+@refused("a result must be numbers and arrays")
+def generates(x):  # here
+    yield x[0]
 
 
 @refused("complex")
@@ -86,14 +41,14 @@ def imaginary(x):
     return abs(x[0] * 1j)  # here
 
 
-@refused("a set.*tuple")
+@refused("set")
 def sets(x):
-    return x[0] * len({1, 2})  # here
+    return sum({x[0], x[1]})  # here
 
 
 @refused("recursion as a loop")
 def recurses(x):
-    return x[0] if x[0] > 9 else recurses(x + 1)  # here
+    return x[0] if x[0] > 900 else recurses(x + 1)  # here
 
 
 @refused("neither true nor false.*np.where")
@@ -110,10 +65,13 @@ def halves(x):
 
 @refused("`y` is not the same kind of value on both sides")
 def changes_rank(x):
-    y = x
-    if x[0] > 0:
-        y = x[0]
-    return np.sum(y)  # here
+    total = 0.0
+    for _ in range(MANY):
+        y = x
+        if total > 2:
+            y = x[0]
+        total += np.sum(y)  # here
+    return total
 
 
 @refused("share memory.*copy")
@@ -144,7 +102,7 @@ def alias_by_loop(x):
 @refused("append a `.copy")
 def keeps_a_changing_array(x):
     state, path = x.copy(), []
-    for k in range(int(9 * x[0])):  # here
+    for k in range(MANY):  # here
         state += k
         path.append(state)
     return np.sum(np.array(path))
@@ -199,7 +157,7 @@ def subtracts_lists(x):
 
 @refused("bits.*//")
 def shifts(x):
-    return x[len(x) ^ 3]  # here
+    return sum(x[k % 4 ^ 1] for k in range(MANY))  # here
 
 
 @refused("int64.*make it with floats")
@@ -219,8 +177,8 @@ def overflows(x):
 
 @refused("changes size")
 def grows(x):
-    while x.sum() < 9:  # here
-        x = np.append(x, 1.0)
+    for _ in range(MANY):  # here
+        x = np.diff(x, prepend=x[:2])
     return x.sum()
 
 

@@ -288,7 +288,7 @@ def test_a_change_that_the_program_would_miss_is_reported():
 
     with pytest.raises(ValueError, match="has changed an argument"):
         chad.compile(loss)(1.0)
-    with pytest.raises(chad.CompileError, match="`sinh` is not supported"):
+    with pytest.raises(chad.CompileError, match=r"`ctypes\.sinh` runs in CPython"):
         chad.compile(counted)(1.0)
 
 

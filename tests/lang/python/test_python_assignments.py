@@ -91,6 +91,12 @@ def subtracts_the_lowest_integer(x, counts):
     return x + total
 
 
+def array_in_a_long_list_of_numbers(x, k):
+    items = [0.0] * 30
+    items[k] = x[:1]
+    return items[k]
+
+
 def huge_slices(x):
     return x[:: sys.maxsize] + x[: 10**30] + x[sys.maxsize : -sys.maxsize - 1 : -1]
 
@@ -104,6 +110,7 @@ def huge_slices(x):
         right_side_rebinds_the_target,
         list_plus_array_in_place,
         subtracts_the_lowest_integer,
+        array_in_a_long_list_of_numbers,
         huge_slices,
     ],
 )
@@ -244,12 +251,6 @@ def one_array_in_two_lists(x):
     return second[0]
 
 
-def array_in_a_long_list_of_numbers(x, k):
-    items = [0.0] * 30
-    items[k] = x[:1]
-    return items[k]
-
-
 def right_side_changes_the_indices(x, at):
     def step():
         at[0] = 1
@@ -264,7 +265,6 @@ def right_side_changes_the_indices(x, at):
     [
         (right_side_changes_the_indices, "changes the indices"),
         (one_array_in_two_lists, "may be the same array"),
-        (array_in_a_long_list_of_numbers, "cannot take an array"),
     ],
 )
 def test_is_refused(function, message):

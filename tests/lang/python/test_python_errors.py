@@ -1,5 +1,6 @@
 """Where Python raises, a compiled function raises an error that is also of Python's class."""
 
+import importlib.util
 import pickle
 
 import jax
@@ -78,3 +79,47 @@ def test_an_error_crosses_processes():
 def test_a_traced_argument_gets_advice(x):
     with pytest.raises(chad.InputError, match="to_jax"):
         jax.jit(chad.grad(lambda x: np.sum(x**3)))(x)
+
+
+PACKAGE = """\
+def energy(x):
+    return 2 * _phase(x)
+
+
+def _phase(x):
+    return abs(x[0] * 1j)
+"""
+
+
+@pytest.mark.parametrize("folder", ["src", "site-packages"])
+def test_a_refusal_inside_a_call_shows_the_calls_that_lead_there(folder, tmp_path):
+    (file := tmp_path / folder / "waves.py").parent.mkdir()
+    file.write_text(PACKAGE)
+    spec = importlib.util.spec_from_file_location("optics.waves", file)
+    spec.loader.exec_module(waves := importlib.util.module_from_spec(spec))
+
+    def loss(x):
+        return waves.energy(x)
+
+    with pytest.raises(chad.CompileError, match="complex") as raised:
+        chad.grad(loss)(X)
+    headline, *_, title, first, second = str(raised.value).splitlines()
+    assert headline.startswith(f"{file}:6:16: error: ")
+    assert [title, first, second] == [
+        "These calls lead there:",
+        f"  {__file__}:{loss.__code__.co_firstlineno + 1}:16: calls `optics.waves.energy`",
+        f"  {file}:2:16: calls `optics.waves._phase`",
+    ]
+    advice = ("inside `optics.waves.energy`", "`chad.custom_vjp`", "`chad.stop_gradient`")
+    assert [each in headline for each in advice] == [folder == "site-packages"] * 3
+
+
+def test_a_refusal_inside_numpy_is_reported_at_the_call_with_its_full_name():
+    def lowest(x):
+        return np.linalg.eig(np.outer(x, x))[0][0]
+
+    with pytest.raises(chad.CompileError, match=r"reaches `numpy\.linalg\.eig`") as raised:
+        chad.grad(lambda x: 2 * lowest(x))(X)
+    place, ((called_at, name),) = raised.value.location, raised.value.calls
+    assert (place.source.name, place.line) == (__file__, lowest.__code__.co_firstlineno + 1)
+    assert called_at.line == place.line + 3 and name.endswith(".lowest")

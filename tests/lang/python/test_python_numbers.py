@@ -158,7 +158,6 @@ def first_item(items):
         (lambda x: isinstance(max(1, x[0] / 2), int), X, "may be an integer"),
         (lambda x: x.astype(np.array(min(1, x[1])).dtype), X, "may be an integer"),
         (lambda x: (v := True if x[0] > 0 else x[1] > 0) + v, X, "NumPy's bools"),
-        (lambda x: (v := x > 0 if x[0] > 0 else x) + v, X, "same kind of value"),
         (changes_an_item, X, "share memory"),
         (lambda x: sorted(x), np.array([3, np.nan, 1]), "NaN"),
     ],
@@ -166,6 +165,15 @@ def first_item(items):
 def test_a_number_that_would_differ_is_refused(function, argument, words):
     with pytest.raises(chad.CompileError, match=words):
         compiled(function)(argument)
+
+
+def test_bools_on_one_side_of_a_branch_stay_bools():
+    def doubled(x):
+        return (v := x > 0 if x[0] > 0 else x) + v
+
+    function = compiled(doubled)
+    for x in (X, -X, X):
+        np.testing.assert_array_equal(function(x), doubled(x), strict=True)
 
 
 def zero_sums(x):
@@ -286,9 +294,10 @@ def test_items_are_made_only_as_they_are_needed(function):
         lambda visit, positions, seen: [seen.sum() for _ in enumerate(map(visit, positions))],
     ],
 )
-def test_effects_that_would_come_too_early_are_refused(consume):
+def test_effects_that_would_come_too_early_are_left_to_cpython_or_refused(consume):
+    assert_same(visiting(consume), X)
     with pytest.raises(chad.CompileError, match="make it a `list`"):
-        compiled(visiting(consume))(X)
+        chad.grad(lambda x: x @ visiting(consume)(x)[1])(X)
 
 
 # Arguments
@@ -308,7 +317,7 @@ def test_a_change_that_the_caller_could_not_see_is_refused():
 
     with pytest.raises(chad.CompileError, match="return the new values"):
         compiled(only_changes)(X)
-    with pytest.raises(chad.CompileError, match="belongs to the program outside"):
+    with pytest.raises(chad.CompileError, match="default value would last until the next call"):
         compiled(remembers)(1.0)
     assert compiled(remembers)(1.0, [1.0]) == 2
     for function in (chad.grad(writes_one), lambda a, b: chad.grad(writes_one)(a, a)):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import python_arrays
 import python_loops
+from in_step import assert_in_step
 from python_cases import CASES, X
 from python_corners import CORNERS
 from python_refused import REFUSED
@@ -113,6 +114,42 @@ def test_refused(function, words):
         inspect.getfile(function),
         line,
     )
+
+
+def changes_rank(w):
+    y = w
+    if w[0] > 0:
+        y = w[0]
+    return np.sum(y**2)
+
+
+def keeps_a_changing_array(w):
+    state, path = w.copy(), []
+    for k in range(1 + int(4 * abs(w[0]))):
+        state *= w + k
+        path.append(state)
+    return np.sum(np.array(path))
+
+
+def grows(w):
+    while w.sum() < 9:
+        w = np.append(w, w[0] ** 2 + 1)
+    return w @ w
+
+
+def recurses(w):
+    return w[0] * w[1] if w[0] > 9 else recurses(w + 1)
+
+
+def uses_bits_and_sets(w):
+    return w[len(w) ^ 2] * len({1, 2} | {len(w)})
+
+
+@pytest.mark.parametrize(
+    "function", [changes_rank, keeps_a_changing_array, grows, recurses, uses_bits_and_sets]
+)
+def test_outside_long_loops_cpython_decides_what_cannot_be_compiled(function):
+    assert_in_step(function, backend="reference")
 
 
 def test_the_manual_lists_what_the_tables_hold():

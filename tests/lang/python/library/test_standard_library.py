@@ -157,16 +157,11 @@ def test_a_version_that_is_registered_later_is_seen():
     assert slope(3.0) == 6
 
 
-@pytest.mark.parametrize(
-    "f",
-    [
-        lambda x: next(k for k in itertools.count() if k > x),
-        lambda x: sum(itertools.islice(itertools.repeat(x), 0, None, 5)),
-    ],
-)
-def test_an_endless_iterator_is_never_run_to_its_end(f):
+def test_an_endless_iterator_is_never_run_to_its_end():
+    first_above = chad.compile(lambda x: next(k for k in itertools.count() if k > x))
+    assert [first_above(each) for each in (2.5, 70.5, -1.0)] == [3, 71, 0]
     with pytest.raises(chad.CompileError, match="has no end here"):
-        chad.compile(f)(2.5)
+        chad.compile(lambda x: sum(itertools.islice(itertools.repeat(x), 0, None, 5)))(2.5)
 
 
 def test_too_little_data_raises_as_in_python():
