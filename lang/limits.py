@@ -125,7 +125,7 @@ class Rereading:
 
     def count(self, reading: Growth, location: Location) -> None:
         """Count one such reading, which has stopped at `location`."""
-        self._steps += reading.steps
+        self._steps += max(reading.steps, GROWTH // 100)  # so that small ones end too
         self._expressions = max(self._expressions, reading.expressions)
         if self._steps > READINGS * (GROWTH + GROWTH_PER_EXPRESSION * self._expressions):
             raise LimitError(

@@ -111,7 +111,7 @@ def container(kind: type, keys: Iterable[Any], items: Sequence[Any]) -> Any:
         return kind(items)
     if issubclass(kind, dict):
         return dict(zip(keys, items, strict=True))
-    made: Any = object.__new__(kind)
+    made: Any = (BaseException if issubclass(kind, BaseException) else object).__new__(kind)
     for name, item in zip(keys, items, strict=True):
         object.__setattr__(made, name, item)
     return made

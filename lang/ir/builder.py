@@ -41,6 +41,7 @@ class Builder(ScopeStack):
         super().__init__()
         self.parameters: tuple[Var, ...] = ()
         self.default_raises: Raises = None  # for the checks that name no class of exception
+        self.before_check: Callable[[ir.Assert], None] | None = None  # may raise in its place
         self.checks: list[ir.Assert] = []  # all that have been emitted, in order
         self.add_parameters(parameters)
 
@@ -298,6 +299,8 @@ class Builder(ScopeStack):
         if self.decide(condition) is not TRUE:
             raises = raises or self.default_raises
             op = ir.Assert(condition, message, template, tuple(details), implied, raises)
+            if self.before_check:
+                self.before_check(op)
             self._place(Statement((), op, self.location))
             self.checks.append(op)
             self._assume(condition, True)

@@ -47,7 +47,7 @@ class _Failures(Replay):
     def statement(self, statement: Statement) -> None:
         builder, op = self.builder, statement.op
         if not statement.asserts or isinstance(op, ir.Derivative):
-            return super().statement(statement)
+            return self._unless_failed(statement)
         builder.location = statement.location
         found: list[Atom] = []
         if isinstance(op, ir.Assert):
@@ -67,12 +67,29 @@ class _Failures(Replay):
             self.bind(old, new)
         return None
 
+    def _unless_failed(self, statement: Statement) -> None:
+        """Copy a statement. If it has a check of its own, skip it after a failure."""
+        results, builder = statement.results, self.builder
+        has_own_sizes = any(size in results for each in results for size in each.shape)
+        if self.code is ZERO or statement.writes or has_own_sizes or not statement.can_fail:
+            return super().statement(statement)
+
+        def side(is_well: bool) -> list[Atom]:
+            if not is_well:
+                return [builder.zeros(self.each(it.shape), it.dtype) for it in results]
+            super(_Failures, self).statement(statement)
+            return [*self.each(results)]
+
+        for old, new in zip(results, builder.branch(self._is_well(self.code), side), strict=True):
+            self.bind(old, new)
+        return None
+
     def _for(self, op: ir.For) -> list[Atom]:
         builder = self.builder
         loop = builder.begin_loop(self(op.bound))
         self.values[op.index] = loop.index
         with builder.inside(loop.scope):
-            yields = self._with_code(op.body, ZERO)
+            yields = self._with_code(op.body, self.code)
         *found, codes = builder.end_loop(loop, yields, [*op.summed, False])
         steps = Steps(builder, codes.shape[0])
         first = steps.carry(self.code)

@@ -41,7 +41,8 @@ from chad.lang.python.capture.sizes import (
     brought_together,
     size_at,
 )
-from chad.lang.python.host.host import FailedCheckError, Host
+from chad.lang.python.host.checks import FailedCheckError
+from chad.lang.python.host.host import Host
 from chad.lang.python.host.imports import remembered
 from chad.lang.python.host.journal import Journal, Run, out_of_order
 from chad.lang.python.host.steps import Leaf, Step
@@ -203,8 +204,14 @@ class _Try:
         self.state.host = Host(
             self.state, Run(journal, self.leaves), self._supplied, known.changing
         )
-        self.state.context.may_stretch = self.sizes_now.may_stretch
+        self.state.context.may_stretch = self._may_stretch
         self.state.value_now = self.sizes_now.value
+
+    def _may_stretch(self, size: Atom, other: Atom) -> bool:
+        """A size of 1 that fails the check of a broadcast must not go to a user's handler."""
+        is_handled = issubclass(ValueError, tuple(self.state.handled))
+        is_computed = is_handled and self.sizes_now.value(size) is None
+        return is_computed or self.sizes_now.may_stretch(size, other)
 
     def _progress(self) -> object:
         """Return what must not change during an attempt, if the next one is to be like it."""
@@ -401,11 +408,10 @@ class _Try:
         """Return the reading, or None if the function must be read again."""
         call, state, known = self.call, self.state, self.known
         first = surveying(state) if known.may_survey else contextlib.nullcontext(Survey())
-        with first as survey:
+        with first as survey, state.host.finishing():
             result = trees.exported(state, found := self._called())
             if call.role.varying:
                 state.host.require_slopes([it.leaf.atom for it in result.nodes() if it.leaf])
-            state.host.finish()
         known.may_survey = False
         if not (self._has_settled() and survey.is_exact):
             return None

@@ -106,15 +106,15 @@ class Contexts:
         """Return a call that is made with the present settings."""
         if not self._settings:
             return made
-        return Applied(
-            _within, (tuple(self._settings), made.function, *made.operands), made.keywords
-        )
+        # Tuples, unlike instances, give the step the same name in every reading.
+        settings = tuple((it.function, it.arguments, it.keywords) for it in self._settings)
+        return Applied(_within, (settings, made.function, *made.operands), made.keywords)
 
 
-def _within(settings: Sequence[Setting], function: Any, /, *arguments: Any, **named: Any) -> Any:
+def _within(settings: Sequence[Any], function: Any, /, *arguments: Any, **named: Any) -> Any:
     with ExitStack() as stack:
-        for each in settings:
-            made = each.function(*each.arguments, **dict(each.keywords))
-            if each.function in MANAGERS:
+        for setter, given, keywords in settings:
+            made = setter(*given, **dict(keywords))
+            if setter in MANAGERS:
                 stack.enter_context(made)
         return function(*arguments, **named)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import itertools
-import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from operator import getitem
 from typing import Any, NoReturn
@@ -18,6 +17,7 @@ from chad.lang.ir import Atom
 from chad.lang.python.capture.argument_types import SHORTEST_DATA
 from chad.lang.python.capture.captures import Input
 from chad.lang.python.host import effects
+from chad.lang.python.host.checks import Checks
 from chad.lang.python.host.contexts import Contexts
 from chad.lang.python.host.draws import Draws
 from chad.lang.python.host.exports import Contents, Export, UnavailableError
@@ -39,7 +39,9 @@ from chad.lang.python.host.steps import (
     applied,
     evaluated,
     itself,
+    own_wording,
 )
+from chad.lang.python.host.titles import title_of
 from chad.lang.python.host.writes import Writes, is_unchanged
 from chad.lang.python.values import classes, lookups, refusals, views
 from chad.lang.python.values.decisions import KeepOrder
@@ -72,13 +74,6 @@ class RunWholeError(Exception):
         self.activation = activation
 
 
-class FailedCheckError(Exception):
-    """A check of the compiled program has failed in a stage. The call raises its `error`."""
-
-    def __init__(self, error: Exception) -> None:
-        self.error = error
-
-
 class Host:
     """`declare` makes an input a parameter of the program, and returns its value and position."""
 
@@ -93,14 +88,14 @@ class Host:
         self.steps: list[Step] = []
         self.stages, self.imports = Stages(state.builder), Imports(self, declare, changing)
         self.writes, self.output, self.contexts = Writes(self), Output(self), Contexts(self)
-        self.draws = Draws(self)
+        self.draws, self.checks = Draws(self), Checks(self)
         self.activations: list[Activation] = []
         self.late: Step | None = None  # a step whose answer may be out of date; see `Entry`
         self.keeps_order = KeepOrder() in state.decisions
         self._tops = [0]  # the depth of the builder's scope in each derivative at the top level
         self._answers: dict[Hashable, Object] = {}  # to the pure steps since the latest effect
-        self._guards = self._checks_seen = 0
-        self._checked: set[ir.Statement] = set()
+        self.listings = 0  # the effects so far that only list the items of an iterator
+        self._guards = 0
 
     # Where the reader is
 
@@ -113,6 +108,11 @@ class Host:
         """How many regions of the store, and how many blocks of the IR, are open below it."""
         regions = len(self.state.store.regions) - len(self._tops) + 1
         return regions, self.builder.scope.depth - self._tops[-1]
+
+    @property
+    def acts(self) -> int:
+        """How many effects there have been, apart from the `listings`."""
+        return self.run.effects - self.listings
 
     @contextmanager
     def differentiating(self, points: Mapping[Atom, Atom], was_at_top: bool) -> Iterator[None]:
@@ -128,8 +128,23 @@ class Host:
             for each in added:
                 del known[each]
 
-    def finish(self, region: Region | None = None) -> None:
-        """End the whole function or a derivative's `region`, whose values cannot outlive it."""
+    @contextmanager
+    def finishing(self, region: Region | None = None) -> Iterator[None]:
+        """Read the whole function or a derivative's `region`, whose values cannot outlive it.
+
+        What it has written to outside objects stays written, even if it raises.
+        """
+        try:
+            yield
+        except DeadEndError:
+            with suppress(*(() if self.state.handled else (CompileError,))):
+                self._finish(region)
+            raise
+        self._finish(region)
+
+    def _finish(self, region: Region | None) -> None:
+        if not self.is_at_top:
+            return
         self.output.flush(region)
         self.writes.finish(region, is_nested=len(self._tops) > 2)
 
@@ -159,9 +174,8 @@ class Host:
 
     def take(self, expression: Applied, role: Role, title: str) -> tuple[Step, Slot, Entry]:
         """Add a step to the prologue, and take it. If it raises, so does the function here."""
-        if role in (Role.DRAW, Role.EFFECT) and self._checks_seen < len(self.builder.checks):
-            self._checks_seen = len(self.builder.checks)
-            self._make_checks()
+        if role in (Role.DRAW, Role.EFFECT):
+            self.checks.make()
         step = Step(expression, role, title, self.builder.location)
         entry, slot = self.run.take(step), Slot(len(self.steps))
         self.steps.append(step)
@@ -197,7 +211,7 @@ class Host:
         if self.state.store.has_stand_ins and atoms:
             self.state.fail("this value is not known while looking ahead")
         if found := self.stages.program_for(atoms):
-            slot = self.take(self._stage(found[0]), Role.STAGE, "a stage")[1]
+            slot = self.take(self.stage(found[0]), Role.STAGE, "a stage")[1]
             self.stages.note_results(found[1], slot)
 
     def look_up(self, name: str, get: Lookup, as_it_is: bool = False) -> Object:
@@ -210,54 +224,10 @@ class Host:
             self._answers[get, as_it_is] = found
         return self._answers[get, as_it_is]
 
-    def _make_checks(self) -> None:
-        """Before an effect, make the checks so far. If one fails, CPython would not get here."""
-        checks = [*filter(self._may_fail, self.stages.checks_since(self._checked))]
-        self._checked.update(checks)
-        if found := self.stages.program_for((), checks):
-            try:
-                self.take(self._stage(found[0]), Role.STAGE, "a check")
-            except DeadEndError as error:  # which no `try` around this place may catch
-                assert isinstance(error.exception, Exception)
-                raise FailedCheckError(error.exception) from None
-
-    def _may_fail(self, statement: ir.Statement) -> bool:
-        """Tell whether a check is one of Python's own or a refused path, and depends on data."""
-        checks = (it.op for it in ir.Block((statement,)).walk() if isinstance(it.op, ir.Assert))
-        return any(
-            it.raises is not CompileError and not self.state.holds_for_sizes(it) for it in checks
-        )
-
-    def _stage(self, function: ir.Function) -> Applied:
+    def stage(self, function: ir.Function) -> Applied:
+        """Return the expression that runs a part of the program."""
         leaves = map(self.stages.expression, function.parameters)
         return applied(self.run.journal.compiled(function), *leaves)
-
-    def value_now(self, test: Atom) -> bool | None:
-        """Return a condition's value in this call, or None. Later calls do not check it."""
-        if self.state.store.has_stand_ins or not self.stages.can_give([test]):
-            return None
-        found = self.stages.program_for([test])
-        value = (
-            applied(getitem, self._stage(found[0]), 0) if found else self.stages.expression(test)
-        )
-        try:
-            return bool(evaluated(value, self.run.value_of))
-        except Error:
-            return None
-
-    def fails_now(self, statements: Sequence[ir.Statement], problem: str) -> bool:
-        """Tell whether this call would fail in these statements, with a message that starts so."""
-        checks = [each for each in statements if each.asserts]
-        if self.state.store.has_stand_ins or not all(
-            self.stages.can_give([*it.free]) for it in checks
-        ):
-            return False
-        try:
-            if found := self.stages.program_for((), checks):
-                evaluated(self._stage(found[0]), self.run.value_of)
-        except Error as error:
-            return error.message.startswith(problem)
-        return False
 
     def argument(self, name: str, position: int) -> Object:
         """Return one of the arguments that only CPython can use."""
@@ -322,6 +292,7 @@ class Host:
         is_iterator = hasattr(type(container), "__next__")
         title = f"{type(container).__name__}.__iter__"
         if is_iterator:
+            self.listings += 1
             found = self.call(_items, [container], {}, title, Role.EFFECT)
         else:
             self.writes.flush_if_seen(container)
@@ -381,6 +352,12 @@ class Host:
         values, title = [function, *arguments, *keywords.values()], title or title_of(function)
         contents = Contents.of(self, values)
         role = role or self._role_of(function, arguments, keywords)
+        if any(each is own_wording for each in contents.objects):
+            if Role.PURE in (role, effects.role_of(contents.sample_of(function), (), {})):
+                self.state.fail(
+                    "compiled code words this exception in its own way, so its text can be shown"
+                    " but not examined; catch it by its class"
+                )
         if role is Role.PURE and not keywords and self._is_constant(values):
             if (found := self._folded(title, function, arguments)) is not classes.MISSING:
                 return found
@@ -527,24 +504,3 @@ def _items(container: Any) -> Any:
         if set(map(type, container)) == {float}:
             return np.array(container)
     return tuple(itertools.islice(container, limits.UNROLLED + 1))
-
-
-def title_of(function: Any) -> str:
-    """Return the full name of a function, such as `numpy.linalg.eigh`."""
-    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
-    if not isinstance(name, str):
-        name, function = type(function).__qualname__, type(function)
-    home = effects.home_of(function)
-    if (
-        isinstance(function, np.ufunc)
-        and getattr(sys.modules.get("scipy.special"), name, None) is function
-    ):
-        home = "numpy" if hasattr(np, name) else "scipy.special"
-    return name if home in ("builtins", "__main__") else f"{public_name(home)}.{name}"
-
-
-def public_name(module: str) -> str:
-    """Return a module's name without its private parts, as `scipy.optimize._optimize` has."""
-    first, *rest = module.split(".")
-    parts = [first if first == "__main__" else first.lstrip("_")]
-    return ".".join([*parts, *itertools.takewhile(lambda each: not each.startswith("_"), rest)])

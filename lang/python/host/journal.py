@@ -32,6 +32,7 @@ from chad.lang.python.host.steps import (
     Step,
     evaluated,
     parts_of,
+    snapshot,
 )
 from chad.lang.python.values import classes, lookups
 from chad.lang.python.values.decisions import Decision
@@ -61,6 +62,7 @@ class Journal:
         self.loose_ends = LooseEnds()
         self.entries: dict[Hashable, Entry] = {}
         self.changes: list[tuple[float, Callable[[], Reach]]] = []  # each effect, and its reach
+        self.snapshots: dict[int, list[tuple[int, Any, Any]]] = {}  # see `Run.snapshot_of`
         self.reaches: dict[Hashable, Reach] = {}
         self.whole_calls: set[Decision] = set()  # of the reading whose prologue has filled it
         self.earlier: dict[Hashable, list[Any]] = {}  # the constants of other readings, by site
@@ -92,6 +94,8 @@ class Run:
         journal, role, value = self.journal, step.role, known
         if role is Role.STAGE and value is _UNTAKEN:
             value = self._computed(step)
+        if step.expression.function is snapshot:
+            return self._take_snapshot(step, value)
         key = self._key(step, value)
         if (entry := journal.entries.get(key)) is None:
             value = self._computed(step) if value is _UNTAKEN else value
@@ -116,6 +120,19 @@ class Run:
             journal.epoch = max(journal.epoch, self.epoch)
         self.slots.append(entry.value)
         return entry
+
+    def snapshot_of(self, array: Any) -> Any:
+        """Return what an array held at this point, if a later effect may have changed it."""
+        kept = self.journal.snapshots.get(id(array), ())
+        return next((copy for effects, _, copy in kept if effects >= self.effects), None)
+
+    def _take_snapshot(self, step: Step, known: Any) -> Entry:
+        array = evaluated(step.expression.operands[0], self.value_of)
+        if (copy := self.snapshot_of(array)) is None:
+            copy = snapshot(array) if known is _UNTAKEN else known
+            self.journal.snapshots.setdefault(id(array), []).append((self.effects, array, copy))
+        self.slots.append(copy)
+        return Entry(copy, next(_SERIALS), step.title, is_late=False)
 
     @property
     def is_repeating(self) -> bool:
@@ -182,6 +199,6 @@ def out_of_order(title: str) -> str:
 def _digest(value: Any) -> Hashable:
     """Name the results of a stage by their contents, since its code differs between readings."""
     if type(value) is Raised:
-        return type(value.error).__name__
+        return str(value.error)
     arrays = [np.asarray(each) for each in value]
     return tuple((it.dtype.str, it.shape, hashlib.sha1(it.tobytes()).digest()) for it in arrays)

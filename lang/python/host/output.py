@@ -17,7 +17,7 @@ from chad.lang.errors import Location
 from chad.lang.ir import Atom
 from chad.lang.python.host.exports import Export, UnavailableError
 from chad.lang.python.host.steps import Applied, Expression, Leaf, Role, applied, evaluated
-from chad.lang.python.values import lists, lookups, operators
+from chad.lang.python.values import classes, lists, lookups, operators
 from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import Cell, ListBox, Object
 from chad.lang.python.values.store import Region
@@ -93,6 +93,8 @@ class Output:
         if host.is_at_top and not self._store.has_stand_ins:
             self._show_now(_Template(call), export, title)
             return
+        if host.keeps_order and not all(map(_cannot_change, export.objects)):
+            host.require_top(title)  # it would be shown as it is after the loop
         types = tuple((each.dtype, len(each.shape)) for each in export.atoms)
         key = (host.builder.location, call, types, lookups.key_of(tuple(export.objects)))
         if key not in self._sites:
@@ -114,6 +116,7 @@ class Output:
     def _show_now(self, template: _Template, export: _Abstraction, title: str) -> None:
         host = self._host
         host.prefer_whole()
+        host.require_top(title)
         self.flush()
         host.writes.reveal(export.objects, title, changes=False)
         self._supply(export.atoms, title)
@@ -155,6 +158,11 @@ class Output:
                 each.before.pop(cell, None)  # type: ignore[arg-type]
         self._sites.clear()
         self._clock.content = 0
+
+
+def _cannot_change(value: Any) -> bool:
+    is_channel = isinstance(value, logging.Logger | Location) or hasattr(type(value), "write")
+    return is_channel or classes.is_immutable(value)
 
 
 def _packed(*items: Any) -> tuple[Any, ...]:

@@ -61,6 +61,16 @@ def itself(value: Any) -> Any:
     return value
 
 
+def own_wording(message: str) -> str:
+    """Marks the text of an exception that chad raises, which is not the text that Python has."""
+    return message
+
+
+def snapshot(array: Any) -> Any:
+    """Copy an array that is about to change. A later reading finds the copy in the journal."""
+    return np.array(array)
+
+
 class Role(enum.Enum):
     """What a step does to the world, which decides where it may be taken."""
 

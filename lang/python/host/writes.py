@@ -39,6 +39,7 @@ from chad.lang.python.host.steps import (
     facts_of,
     form_of,
     itself,
+    snapshot,
 )
 from chad.lang.python.values import classes
 from chad.lang.python.values.classes import MISSING
@@ -256,6 +257,12 @@ class Writes:
             if np.may_share_memory(sample, backing.sample):
                 cell.links[other], other.links[cell] = backing.synced, cell.content
         self.backings[cell] = Backing(real, sample, as_atom(cell.content), is_lasting, position)
+        self._rewind(self.backings[cell])
+
+    def _rewind(self, backing: Backing) -> None:
+        """Read on with the array as it was here, if an earlier reading has gone on to change it."""
+        if self._host.run.snapshot_of(backing.sample) is not None:
+            self._keep_copy(backing)
 
     def is_in_step(self, cell: Cell) -> bool:
         return cell in self.backings and self.backings[cell].synced is cell.content
@@ -280,7 +287,7 @@ class Writes:
         """Give the program a copy of a real array, since a step is about to change that."""
         if backing.copy is None:
             step, slot, entry = self._host.take(
-                applied(np.array, backing.real), Role.COPY, "a copy"
+                applied(snapshot, backing.real), Role.COPY, "a copy"
             )
             backing.copy, form = slot, form_of(entry.value)
             assert backing.position is not None and form
@@ -432,6 +439,7 @@ class Writes:
                 backing.synced, backing.copy = host.builder.reshape(new, backing.synced.shape), None
                 cell.links = links
                 self._store.write(cell, backing.synced)
+                self._rewind(backing)
 
     # The end
 

@@ -202,6 +202,7 @@ class _Differentiated:
         with (
             state.store.trying(region := Region()) as changes,
             state.host.differentiating(points, self._is_at_top),
+            state.host.finishing(region),
         ):
             unflattener = trees.Unflattener(state, iter(leaves).__next__, 0)
             values = unflattener.value(self.point)
@@ -218,8 +219,6 @@ class _Differentiated:
             pair = result if self.has_aux and isinstance(result, tuple) else (result, None)
             self.y, self.aux = (trees.exported(state, each) for each in pair)
             state.host.require_slopes(_leaves(self.y))
-            if self._is_at_top:
-                state.host.finish(region)
         if not unflattener.cells.isdisjoint(state.store.touched):
             self._note_written()
         others = (

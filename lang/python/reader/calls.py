@@ -16,8 +16,8 @@ from chad.lang.errors import CompileError, suggestion
 from chad.lang.python import library
 from chad.lang.python.capture import source
 from chad.lang.python.host import contexts, effects
-from chad.lang.python.host.host import public_name, title_of
 from chad.lang.python.host.steps import Role
+from chad.lang.python.host.titles import public_name, title_of
 from chad.lang.python.reader import instances, managers
 from chad.lang.python.reader.part import Part
 from chad.lang.python.values import (
@@ -120,6 +120,8 @@ class Calls(Part):
         for each in node.keywords:
             value = self.evaluate(each.value, frame)
             more = {each.arg: value} if each.arg else containers.entries_of(self.state, value)
+            if not all(isinstance(name, str) for name in more):
+                self.state.dead_end("the keys after `**` must be strings", TypeError)
             for name in more.keys() & keywords.keys():
                 self.state.dead_end(f"`{name}` is given twice", TypeError)
             keywords.update(more)
@@ -407,14 +409,13 @@ class Calls(Part):
     ) -> dict[str, Object]:
         """Return the value of each parameter, or raise as Python does for a wrong call."""
         wanted, title = function.node.args, getattr(function.node, "name", "lambda")
-        if libraries.is_written_model(function.home):
-            title = title.strip("_")
+        wrong_call = functools.partial(self.state.dead_end, raises=TypeError)
+        if libraries.is_written_model(function.home):  # the real one may have more parameters
+            title, wrong_call = title.strip("_"), functools.partial(self.state.fail)
         names = [each.arg for each in (*wanted.posonlyargs, *wanted.args)]
         given, extra = dict(zip(names, arguments, strict=False)), tuple(arguments[len(names) :])
         if extra and not wanted.vararg:
-            self.state.dead_end(
-                f"`{title}` takes {len(names)} arguments, not {len(arguments)}", TypeError
-            )
+            wrong_call(f"`{title}` takes {len(names)} arguments, not {len(arguments)}")
         unnamed = names[: len(wanted.posonlyargs)] if libraries.is_users(function.home) else []
         for name in (*names[len(arguments) :], *(each.arg for each in wanted.kwonlyargs)):
             if name in keywords and name not in unnamed:
@@ -422,16 +423,14 @@ class Calls(Part):
             elif name in function.defaults:
                 given[name] = function.defaults[name]
             else:
-                self.state.dead_end(f"`{title}` is given no `{name}`", TypeError)
+                wrong_call(f"`{title}` is given no `{name}`")
         if wanted.vararg:
             given[wanted.vararg.arg] = extra
         if wanted.kwarg:
             given[wanted.kwarg.arg] = self.state.new_dict(keywords)
         elif keywords:
             name = next(iter(keywords))
-            self.state.dead_end(
-                f"`{title}` has no parameter `{name}` left{suggestion(name, names)}", TypeError
-            )
+            wrong_call(f"`{title}` has no parameter `{name}` left{suggestion(name, names)}")
         return given
 
 

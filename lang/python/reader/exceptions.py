@@ -3,7 +3,7 @@
 An exception that is sure to be raised goes to its handler while the function is read. Any other is
 a check in the IR. If a statement in a `try` has checks that a handler could catch, it is read
 twice. The first reading becomes code that finds which check would fail. The second runs only if
-none does.
+none does. If the statement has effects, Note [Checks in the prologue] applies instead.
 """
 
 from __future__ import annotations
@@ -13,15 +13,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chad.lang import ir, limits
 from chad.lang.errors import CompileError, Error
 from chad.lang.ir.failures import first_failure
+from chad.lang.python.host.steps import own_wording
 from chad.lang.python.reader.part import Part
 from chad.lang.python.values import operators
 from chad.lang.python.values.branches import branch
-from chad.lang.python.values.decisions import Catch
+from chad.lang.python.values.decisions import Catch, CatchInPrologue
 from chad.lang.python.values.instance_attributes import UNKNOWN_FIELDS
 from chad.lang.python.values.objects import (
     UNBOUND,
@@ -31,8 +32,11 @@ from chad.lang.python.values.objects import (
     Poison,
     UnsupportedError,
 )
-from chad.lang.python.values.scopes import Frame
+from chad.lang.python.values.scopes import Frame, own_nodes
 from chad.lang.python.values.store import Region
+
+if TYPE_CHECKING:
+    from chad.lang.python.reader.reader import Reader
 
 _UNCAUGHT = -1
 _HALF_DONE = (
@@ -60,6 +64,10 @@ class _Attempt:
 
 
 class Exceptions(Part):
+    def __init__(self, reader: Reader) -> None:
+        super().__init__(reader)
+        self._cleaned_up: list[Cell] = []  # the cells that each `finally` has written
+
     def raise_node(self, node: ast.Raise, frame: Frame) -> None:
         """Read a `raise`. Its arguments are evaluated only if a handler could use them."""
         state, message, named = self.state, ast.unparse(node), node.exc
@@ -103,7 +111,7 @@ class Exceptions(Part):
         """Return the exception as a handler gets it."""
         if error.exception is not None:
             return error.exception
-        text = operators.deferred(self.state, str, (error.message,))
+        text = operators.deferred(self.state, own_wording, (error.message,))
         return self.state.new_box(
             error.raises or Exception, {"args": (text,), UNKNOWN_FIELDS: None}
         )
@@ -119,21 +127,39 @@ class Exceptions(Part):
         if not node.finalbody:
             guarded()
             return
-        self.finally_(guarded, lambda _: self.reader.statements.block(node.finalbody, frame), frame)
+        leaving = (ast.Return, ast.Break, ast.Continue)
+        may_swallow = any(isinstance(each, leaving) for each in own_nodes(node.finalbody))
+        end = partial(self.reader.statements.block, node.finalbody, frame)
+        self.finally_(guarded, lambda _: end(), frame, may_swallow)
 
     def finally_(
-        self, body: Callable[[], object], end: Callable[[DeadEndError | None], object], frame: Frame
+        self,
+        body: Callable[[], object],
+        end: Callable[[DeadEndError | None], object],
+        frame: Frame,
+        may_swallow: bool,
     ) -> None:
         """Read `body`, and then `end` however that was left. A true `end` swallows an exception."""
         error: DeadEndError | None = None
+        start, checks = len(self.builder.scope.statements), self.state.host.checks
         try:
-            body()
+            with self._catching([Exception] * may_swallow):
+                body()
         except DeadEndError as raised:
             error = raised
+        if may_swallow and any(map(checks.may_fail, self.builder.scope.statements[start:])):
+            if checks.can_be_made:
+                checks.make()
+            elif self.state.handled:
+                self.state.fail(
+                    "this may swallow an exception inside a compiled loop; use `except`"
+                )
         flags, location = [each.content for each in frame.exits], self.builder.location
         for each in frame.exits:
             self.store.put(each, ir.FALSE)
+        since = self.store.writes_so_far()
         swallows = end(error)
+        self._cleaned_up += [cell for cell, *_ in self.store.written_since(since)]
         leaves = self.reader.statements.goes_on(frame.exits)
         if leaves is not ir.TRUE and (error or any(each is not ir.FALSE for each in flags)):
             if leaves is not ir.FALSE:
@@ -178,37 +204,41 @@ class Exceptions(Part):
         return attempt.caught
 
     @contextmanager
-    def _handling(self, attempt: _Attempt) -> Iterator[None]:
+    def _catching(self, kinds: Sequence[type]) -> Iterator[None]:
         handled, count = self.state.handled, len(self.state.handled)
-        handled += [kind for each in attempt.handlers for kind in each.catches]
-        attempt.frame.tries += bool(attempt.handlers)
+        handled += kinds
         try:
             yield
         finally:
-            attempt.frame.tries -= bool(attempt.handlers)
             del handled[count:]
 
     def _statement(self, node: ast.stmt, attempt: _Attempt) -> None:
-        catch, host = Catch((node, self.state.call_chain)), self.state.host
-        if catch in self.state.decisions and self._with_test(node, attempt):
+        site, host, decisions = (node, self.state.call_chain), self.state.host, self.state.decisions
+        is_late = CatchInPrologue(site) in decisions and host.is_at_top
+        if Catch(site) in decisions and not is_late and self._with_test(node, attempt):
             return
         start, effects = len(self.builder.scope.statements), host.run.effects
         error = self._read(node, attempt)
         emitted = ir.Block(tuple(self.builder.scope.statements[start:]))
-        if catch not in self.state.decisions and effects == host.run.effects:
-            if self._catchable(emitted, attempt):
-                self.state.decisions.take(catch)
+        if self._catchable(emitted, attempt):
+            if Catch(site) not in decisions and effects == host.run.effects:
+                decisions.take(Catch(site))
+            if host.checks.can_be_made:
+                host.checks.make()
         self._handle(error, attempt)
 
     def _read(self, node: ast.stmt, attempt: _Attempt) -> DeadEndError | None:
         """Read a statement, and return the exception that it is sure to raise to a handler."""
+        attempt.frame.tries += bool(attempt.handlers)
         try:
-            with self._handling(attempt):
+            with self._catching([kind for each in attempt.handlers for kind in each.catches]):
                 self.reader.statements.block([node], attempt.frame)
         except DeadEndError as error:
             if attempt.handler_of(error.raises) is None:
                 raise
             return error
+        finally:
+            attempt.frame.tries -= bool(attempt.handlers)
         return None
 
     def _handle(self, error: DeadEndError | None, attempt: _Attempt) -> None:
@@ -230,6 +260,11 @@ class Exceptions(Part):
         """Read a statement behind a test of whether it fails. Return False if that cannot be."""
         builder, store, location = self.builder, self.store, self.builder.location
         since, subscripts = store.writes_so_far(), len(store.subscripts)
+        exact = CatchInPrologue((node, self.state.call_chain))
+        retry, cleaned = (
+            exact if self.state.host.checks.can_be_made else None,
+            len(self._cleaned_up),
+        )
         scope = builder.begin_branch(never := ir.Var(ir.BOOL), True)
         try:
             with builder.inside(scope), store.trying(Region(taken=(never, True))):
@@ -249,10 +284,9 @@ class Exceptions(Part):
         codes = {raises: k + 1 for k, raises in enumerate(firsts)}
         code = first_failure(builder, trial, lambda check: codes.get(check.raises, _UNCAUGHT))
         builder.location = location
-        half_done = self._written_before(checks, trial, since) - {
-            *attempt.frame.exits,
-            attempt.frame.result,
-        }
+        half_done = self._written_before(checks, trial, since)
+        half_done |= {each for each in self._cleaned_up[cleaned:] if each.serial < since[1]}
+        half_done -= {*attempt.frame.exits, attempt.frame.result}
 
         def cases(remaining: Sequence[ir.Statement]) -> None:
             if not remaining:
@@ -266,8 +300,11 @@ class Exceptions(Part):
             assert isinstance(check.op, ir.Assert)
             for cell in half_done:
                 store.use(cell).written = True
-                store.put(cell, Poison(_HALF_DONE))
-            self._handle(DeadEndError(check.op.message, check.location, check.op.raises), attempt)
+                store.put(cell, Poison(_HALF_DONE, retry))
+            error = DeadEndError(check.op.message, check.location, check.op.raises)
+            if retry:
+                error.exception = self.state.new_box(_raises(check), Poison(decision=retry))
+            self._handle(error, attempt)
 
         cases(list(firsts.values()))
         return True

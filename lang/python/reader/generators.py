@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from chad.lang.python.reader.part import Part
 from chad.lang.python.values import lists
-from chad.lang.python.values.objects import Cell, Items, LazyItems, Object
+from chad.lang.python.values.objects import Array, Box, Cell, Items, LazyItems, Object
 from chad.lang.python.values.scopes import Closure, Consumer, Frame, own_nodes
 
 _ITEM = ast.Name("the item", ast.Store())
@@ -43,8 +43,17 @@ class Generators(Part):
         def items() -> Items:
             if is_endless:
                 state.fail("this generator never ends; take its items in a `for` with a `break`")
-            box = state.new_list(())
-            run(Consumer(lambda item: lists.extend(state, box.cell, (item,))))
+            box, shown = state.new_list(()), list[tuple[Cell, Object]]()
+
+            def keep(item: Object) -> None:
+                parts = item if isinstance(item, tuple) else (item,)
+                cells = [it.cell for it in parts if isinstance(it, Array | Box)]
+                shown.extend((each, each.content) for each in cells if not self.store.loops)
+                lists.extend(state, box.cell, (item,))
+
+            run(Consumer(keep))
+            if any(cell.content is not content for cell, content in shown):
+                state.fail("this generator changes what it has yielded; yield a `.copy()`")
             return lists.items(state, box)
 
         def each(visit: Callable[[Object], object], stops: list[Cell]) -> None:

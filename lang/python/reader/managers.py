@@ -6,9 +6,11 @@ import ast
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from types import FunctionType
 from typing import Any
 
+from chad.lang.python.capture import source
 from chad.lang.python.host.contexts import Setting
 from chad.lang.python.host.loose_ends import LooseEnds
 from chad.lang.python.host.steps import Given, Role
@@ -16,7 +18,7 @@ from chad.lang.python.reader.exceptions import Handler
 from chad.lang.python.reader.part import Part
 from chad.lang.python.values import containers
 from chad.lang.python.values.objects import DeadEndError, Object, Symbolic, number
-from chad.lang.python.values.scopes import Frame
+from chad.lang.python.values.scopes import Frame, own_nodes
 from chad.lang.python.values.state import ReaderState
 
 _OF_GENERATOR: Any = contextlib.contextmanager(lambda: iter([None]))
@@ -53,6 +55,16 @@ def made(
     return _OfGenerator(state.call(inner, *arguments, **keywords))
 
 
+def _may_be_true(function: Object) -> bool:
+    """Tell whether a function has a `return` of something other than None or False."""
+    if not isinstance(function, FunctionType):
+        return True
+    if not isinstance(body := source.read(function, None)[0].body, list):
+        return True
+    results = (it.value for it in own_nodes(body) if isinstance(it, ast.Return) and it.value)
+    return any(not isinstance(each, ast.Constant) or each.value for each in results)
+
+
 class Managers(Part):
     def with_node(self, node: ast.With, frame: Frame) -> None:
         (item, *others), exceptions = node.items, self.reader.exceptions
@@ -78,12 +90,13 @@ class Managers(Part):
             self._around_yield(manager, body)
         elif self._is_read(manager):
             value = self.state.call(self.state.special_method(manager, "__enter__"), manager)
+            may_swallow = _may_be_true(self.state.special_method(manager, "__exit__"))
             exceptions.finally_(
-                lambda: body(value), lambda error: self._exit(manager, error), frame
+                lambda: body(value), partial(self._exit, manager), frame, may_swallow
             )
         else:
             value = self._by_host(LooseEnds.enter, manager, "__enter__")
-            exceptions.finally_(lambda: body(value), self._leave, frame)
+            exceptions.finally_(lambda: body(value), self._leave, frame, True)
 
     def _is_read(self, manager: Object) -> bool:
         return all(self.state.special_method(manager, it) for it in ("__enter__", "__exit__"))

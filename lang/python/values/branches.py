@@ -71,6 +71,10 @@ def branch(state: ReaderState, test: Atom, side: Callable[[bool], object]) -> No
                 if Postpone(fault.location) not in state.decisions:
                     state.refused_in_branch = fault
                     raise fault
+        if fault and state.host.is_at_top and state.host.checks.is_decided(fault.location):
+            builder.location = location
+            if _follows(state, test, side):  # so a handler gets the exception's own fields
+                return
         if fault:
             _rule_out(state, builder.apply("logical_not", test) if holds else test, fault)
             side(not holds)
@@ -112,7 +116,7 @@ def _is_taken(state: ReaderState, regions: Sequence[Region]) -> bool:
     """Tell whether the present call is known to take these sides of branches, outside any loop."""
     sides = [each.taken for each in regions if each.taken]
     return not state.store.loops and all(
-        state.host.value_now(test) is holds for test, holds in sides
+        state.host.checks.value_now(test) is holds for test, holds in sides
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from operator import contains, delitem, getitem, setitem
 from types import EllipsisType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -123,7 +123,7 @@ def looked_ahead(
     """
     statements = state.builder.scope.statements
     start = len(statements)
-    count = len(state.looking_ahead)
+    count, acts = len(state.looking_ahead), state.host.acts
     state.looking_ahead += [IterateLazily(key)] * bool(found.each and key)
     try:
         with state.store.watching(writes=True) as written:
@@ -139,7 +139,7 @@ def looked_ahead(
         del state.looking_ahead[count:]
     if found.each and (written or (may_stop and any(it.can_fail for it in statements[start:]))):
         state.decisions.take(IterateLazily(key))
-    if written and may_stop:
+    if may_stop and (written or state.host.acts > acts):
         state.fail(HAS_EFFECTS)
     return content, written
 
@@ -296,6 +296,8 @@ def _of_live(state: ReaderState, owner: Object, key: Object) -> Object:
         except (LookupError, TypeError) as error:
             if isinstance(error, Error):
                 raise
+            if isinstance(error, KeyError):
+                _lacks_key(state, key)
             state.dead_end(f"{state.describe(owner)} has no item {key!r}", type(error))
     if isinstance(owner, defaultdict) and state.outside.computed(
         contains, owner, key_of(state, key)
@@ -305,6 +307,12 @@ def _of_live(state: ReaderState, owner: Object, key: Object) -> Object:
         adds = isinstance(owner, defaultdict)
         return host.run_or_refuse(_item_or_default if adds else getitem, (owner, key), {}, True)
     return lookalikes.applied(state, getitem, (owner, key), partial(get, state))
+
+
+def _lacks_key(state: ReaderState, key: Object) -> NoReturn:
+    error = DeadEndError(f"this dict has no key {key!r}", state.builder.location, KeyError)
+    error.exception = state.new_box(KeyError, {"args": (key,)})
+    raise error
 
 
 def _item_or_default(owner: Any, key: Any) -> Any:
@@ -322,11 +330,7 @@ def get(state: ReaderState, owner: Object, key: Object) -> Object:
         if key not in entries and owner.subclass and issubclass(owner.subclass, defaultdict):
             state.store.about_to_change(owner.cell)
             state.fail(f"this `defaultdict` has no key {key!r} yet; add it before the call")
-        return (
-            entries[key]
-            if key in entries
-            else state.dead_end(f"this dict has no key {key!r}", KeyError)
-        )
+        return entries[key] if key in entries else _lacks_key(state, key)
     if isinstance(owner, Box) and (last := owner.cell.last) and type(key) is int and key == -1:
         held = last.content
         if state.store.loops and not (isinstance(held, Poison) and not held.decision):
@@ -409,7 +413,8 @@ def put(state: ReaderState, owner: Object, key: Object, value: Object) -> None:
     if method := state.special_method(owner, "__setitem__"):
         state.call(method, owner, key, value)
     elif array := array_under(state, owner, key):
-        indexing.write(state, indexing.place(state, array, key), value)
+        with state.unsure_of_none():
+            indexing.write(state, indexing.place(state, array, key), value)
         forget_last(state, owner)
     elif isinstance(owner, DictBox):
         state.store.write(owner.cell, {**state.store.entries(owner), key_of(state, key): value})

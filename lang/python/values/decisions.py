@@ -133,6 +133,20 @@ class Catch(Decision):
     statement: Site
 
 
+@dataclass(frozen=True)
+class CatchInPrologue(Decision):
+    """Leave a statement's checks to the prologue, since its handler needs the exact state."""
+
+    statement: Site
+
+
+@dataclass(frozen=True)
+class DecideCheck(Decision):
+    """Test a check in the prologue, since it has failed. See Note [Checks in the prologue]."""
+
+    location: str
+
+
 class RestartError(Exception):
     """The function must be read again, since a decision has been taken."""
 

@@ -83,6 +83,8 @@ def get(state: ReaderState, owner: Object, name: str) -> Object:
     kind, is_live = state.type_of(owner), _is_live(owner)
     if is_live and libraries.is_users(kind) and not state.host.holds(owner):
         state.outside.guarded("__class__", Lookup(type, owner))
+    if is_live and name == "state" and kind.__module__.startswith("numpy.random"):
+        return state.host.run_or_refuse(_state_of, (owner,), {})
     own_way = state.special_method(owner, "__getattribute__")
     if own_way and is_live and not state.host.writes.has_pending():
         return state.outside.read(name, Lookup(getattr, owner, name, MISSING))
@@ -102,6 +104,11 @@ def get(state: ReaderState, owner: Object, name: str) -> Object:
     return state.outside.read(name, Lookup(getattr, owner, name, MISSING)) if is_live else MISSING
 
 
+def _state_of(generator: np.random.BitGenerator) -> object:
+    """Unlike a look-up, a call of this keeps its place among the draws."""
+    return generator.state
+
+
 def generic(state: ReaderState, owner: Object, name: str) -> Object:
     """Do what `object.__getattribute__` does: try a property, then the instance, then its class."""
     kind = state.type_of(owner)
@@ -117,7 +124,7 @@ def generic(state: ReaderState, owner: Object, name: str) -> Object:
         if name in (fields := state.store.entries(owner)):
             return fields[name]
         if UNKNOWN_FIELDS in fields and member is MISSING:
-            state.fail(f"`{name}` of an exception that is raised on a computed test is not known")
+            state.fail(f"`{name}` of an exception that compiled code raises is not known")
     elif _is_live(owner):
         space = vars(owner) if isinstance(owner, ModuleType) else owner
         if (assigned := state.host.writes.assigned(space, name)) is not MISSING:

@@ -71,7 +71,7 @@ def repeat(
     earlier, count = len(state.builder.scope.statements), state.sizes_in_doubt
     _Loop(state, key, until, body, name).write()
     if state.sizes_in_doubt > count and not state.store.loops:
-        if state.host.fails_now(state.builder.scope.statements[earlier:], _CHANGES_SIZE):
+        if state.host.checks.fails_now(state.builder.scope.statements[earlier:], _CHANGES_SIZE):
             state.fail(_CHANGES_SIZE)
 
 

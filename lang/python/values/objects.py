@@ -262,6 +262,10 @@ class DeadEndError(CompileError):
     exception: Object = None  # the value that a handler gets, if more than its class is known
 
 
+class NoneGivenError(DeadEndError):
+    """None is where a value is needed. NumPy may take it there, as a NaN or an object."""
+
+
 class UnsupportedError(CompileError):
     """No other way of reading would help. Inside a branch this becomes a check too."""
 

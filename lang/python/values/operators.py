@@ -372,6 +372,8 @@ def compare(state: ReaderState, op: ast.cmpop, a: Object, b: Object) -> Object:
         a, b = state.host.forced(a), state.host.forced(b)
         if isinstance(a, str) and isinstance(b, str):
             return (a in b) == isinstance(op, ast.In)
+        if isinstance(b, str):
+            state.dead_end(f"a string cannot contain {state.describe(a)}", TypeError)
         if method := state.special_method(b, "__contains__"):
             found = state.truth(state.call(method, b, a))
             return number(
@@ -415,6 +417,8 @@ def compare(state: ReaderState, op: ast.cmpop, a: Object, b: Object) -> Object:
         asks = any(state.special_method(it, name) for it in (a, b) for name in ("__eq__", "__ne__"))
         if not (asks or any(_is_numpy(it) or lookalikes.is_special(it) for it in (a, b))):
             return _equals_constant(state, a, b) == isinstance(op, ast.Eq)
+        with state.unsure_of_none():
+            return binary(state, op, a, b)
     return binary(state, op, a, b)
 
 

@@ -104,7 +104,10 @@ class Model:
         for name, handle in self.options.items():
             if name in named:
                 apply = partial(handle, state, named.pop(name), apply)
-        return apply()
+        if not (state.handled and self.name.startswith(("numpy.", "scipy.", "array:"))):
+            return apply()
+        with state.unsure_of_none():
+            return apply()
 
     def _applied(self, state: ReaderState, given: list[Object], named: dict[str, Object]) -> Object:
         unknown = [name for name in named if name not in self.signature.parameters]

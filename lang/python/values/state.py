@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import enum
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from types import FunctionType, GeneratorType, MethodDescriptorType, WrapperDescriptorType
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
@@ -14,7 +15,7 @@ from chad.lang import ir, nested
 from chad.lang.arrays import coercion, notation
 from chad.lang.arrays.values import Context, Shape, Tensor
 from chad.lang.compiled import Compiled
-from chad.lang.errors import CompileError, Location, Raises
+from chad.lang.errors import CompileError, Error, Location, Raises
 from chad.lang.foreign import is_lookalike
 from chad.lang.ir import BOOL, F64, I64, Atom, DType
 from chad.lang.python.values import classes, doubts, libraries
@@ -36,6 +37,7 @@ from chad.lang.python.values.objects import (
     IteratorBox,
     LazyItems,
     ListBox,
+    NoneGivenError,
     Number,
     Object,
     Poison,
@@ -130,7 +132,17 @@ class ReaderState:
             )
         if isinstance(value, complex | np.complexfloating):
             raise UnsupportedError(NO_COMPLEX, self.builder.location)
-        (self.dead_end if value is None else self.fail)(message, TypeError)
+        raise (NoneGivenError if value is None else CompileError)(
+            message, self.builder.location, TypeError
+        )
+
+    @contextmanager
+    def unsure_of_none(self) -> Iterator[None]:
+        """Read an operation of NumPy's that may accept None, so no handler may take that error."""
+        try:
+            yield
+        except NoneGivenError as error:
+            raise UnsupportedError(error.message, error.location, TypeError) from None
 
     def member(self, kind: type, name: str) -> Object:
         """Return what a class holds under a name. A user's class is checked again at each call."""
@@ -443,6 +455,8 @@ class ReaderState:
         try:
             return ir.constant(self.outside.computed(bool, value), BOOL)
         except (TypeError, ValueError) as error:
+            if isinstance(error, Error):
+                raise
             self.dead_end(str(error), type(error))
 
     def as_bool(self, atom: Atom) -> Atom:

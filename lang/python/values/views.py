@@ -47,6 +47,7 @@ def checked(state: ReaderState, array: Array, axis: int, index: Atom) -> Atom:
     if builder.within([index], (size,), here=True):
         return index
     is_handled = any(issubclass(IndexError, each) for each in state.handled)
+    is_handled |= state.host.keeps_order and state.host.is_at_top  # no later effect may happen
     if whole and not is_handled and AssertBounds(builder.location) not in state.decisions:
         state.store.subscripts.append(Subscript(builder.location, index, size))
     else:

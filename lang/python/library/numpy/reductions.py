@@ -39,7 +39,8 @@ def _reduced(state: ReaderState, name: str, atom: Atom, axis: Object, keepdims: 
     chosen = axes.reduced_axes(state, axis, rank)
     if name in ("max", "min", "argmax", "argmin"):
         for size in (atom.shape[k] for k in chosen):
-            if size is ZERO or atom.dtype is BOOL:  # otherwise the IR checks this itself
+            # The IR checks this itself, but not where a handler could see it.
+            if size is ZERO or atom.dtype is BOOL or state.handled:
                 some = builder.apply("greater", size, ZERO)
                 builder.require(some, f"`{name}` of an empty array", raises=ValueError)
         name = {"max": "any", "min": "all"}.get(name, name) if atom.dtype is BOOL else name

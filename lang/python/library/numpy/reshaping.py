@@ -123,6 +123,13 @@ def _reshape(state: ReaderState, a: Object, shape: Object) -> Object:
         sizes[sizes.index(_LEFT_OVER)] = builder.count(
             tuple((Counter(atom.shape) - named).elements())
         )
+    if state.handled:  # the IR checks this itself, but not where a handler could see it
+        count = builder.count(atom.shape)
+        given = builder.count(tuple(each for each in sizes if each is not _LEFT_OVER))
+        if _LEFT_OVER in sizes:
+            rest = builder.apply("floor_divide", count, builder.apply("max", given, ONE))
+            given = builder.apply("multiply", given, rest)
+        state.same_size(count, given, "`reshape` cannot change an array's size")
     return linked(
         state,
         state.new_array(lists.builtin(state, "reshape", atom, *sizes)),

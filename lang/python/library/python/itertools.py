@@ -18,7 +18,6 @@ from chad.lang.python.values.branches import choose
 from chad.lang.python.values.objects import (
     Builtin,
     Items,
-    LazyItems,
     Object,
     Rows,
     as_items,
@@ -145,13 +144,31 @@ def _islice(state: ReaderState, iterable: Object, /, *ends: Object) -> Object:
                 state.dead_end(problem, ValueError)
             holds = state.builder.apply("less_equal", least, state.integer(each, "this bound"))
             state.builder.require(holds, problem, raises=ValueError)
-    inner = containers.source(state, iterable)
+    inner, key = containers.source(state, iterable), state.call_chain
+    if containers.is_lazy(state, inner, key):
+        start, step = (
+            0 if part.start is None else part.start,
+            1 if part.step is None else part.step,
+        )
+        return state.call(_sliced_in_turn, state.new_iterator(inner), start, part.stop, step)
 
     def items() -> Items:
-        content, _ = containers.looked_ahead(state, LazyItems(inner.items), "", may_stop=True)
+        content, _ = containers.looked_ahead(state, inner, key, may_stop=True)
         return as_items(containers.get(state, content, part))
 
     return containers.iterator(state, items, inner)
+
+
+def _sliced_in_turn(items: Any, start: int, stop: int | None, step: int) -> Any:
+    """Slice a generator that must not make one item more than CPython would take."""
+    count = 0
+    if stop is None or max(start, stop) > 0:
+        for item in items:
+            if count >= start and (count - start) % step == 0 and (stop is None or count < stop):
+                yield item
+            count += 1
+            if stop is not None and count >= max(start, stop):
+                break
 
 
 @builtin("itertools.zip_longest")
