@@ -94,10 +94,9 @@ def draw_and_check_in_one_statement(w, world):
 
 
 def manager_that_swallows(w, world):
-    found = w[0]
     with Forgiving():
-        found = math.log(w[1])
-    return found  # noqa: RET504
+        return math.log(w[1])
+    return w[0]
 
 
 def generator_that_is_left(w, world):

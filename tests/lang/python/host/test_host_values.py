@@ -279,7 +279,7 @@ def test_no_effect_follows_a_failed_check():
 
 def test_a_missing_slope_matters_only_where_it_is_needed():
     def guarded(w):
-        pairs = scipy.spatial.cKDTree(w[:, None]).query_pairs(2.1, output_type="ndarray")
+        pairs = scipy.spatial.cKDTree(w[:, None]).query_pairs(2.5, output_type="ndarray")
         return np.sum(np.diff(w[pairs]) ** 2) if np.linalg.cond(np.diag(w)) < 9 else 0.0
 
     assert_in_step(guarded)
