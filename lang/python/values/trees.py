@@ -24,6 +24,7 @@ from chad.lang.python.values.objects import (
     Box,
     Cell,
     Conditional,
+    Instance,
     Number,
     Object,
     Poison,
@@ -151,6 +152,11 @@ def _snapshot(state: ReaderState, value: Object, is_result: bool, parts: Iterato
 def _as_result(state: ReaderState, value: Object) -> Object:
     """Return the array for a lookalike, and the reader's own container for a live one."""
     if lookalikes.is_stand_in(value) or lookalikes.is_live_array(value):
+        value = lookalikes.converted(state, value)
+        if isinstance(value, Instance) and issubclass(value.kind, lookalikes.StandIn):
+            if value.kind.real_class() is np.ndarray:  # whose stand-in has a wider dtype
+                dtype = state.store.entries(value)["dtype"]
+                state.fail(f"a result cannot have the dtype {dtype}; convert it with `.astype`")
         return lookalikes.plain(state, value)
     if state.host.holds(value) and type(value) in (list, dict):
         return state.call(type(value), value)

@@ -158,6 +158,8 @@ def first_item(items):
         (lambda x: isinstance(max(1, x[0] / 2), int), X, "may be an integer"),
         (lambda x: x.astype(np.array(min(1, x[1])).dtype), X, "may be an integer"),
         (lambda x: (v := True if x[0] > 0 else x[1] > 0) + v, X, "NumPy's bools"),
+        (lambda x: np.square(x > 0), X, "cannot have the dtype int8"),
+        (lambda x: x[1:], np.ones(3, np.float16), "cannot have the dtype float16"),
         (changes_an_item, X, "share memory"),
         (lambda x: sorted(x), np.array([3, np.nan, 1]), "NaN"),
     ],
