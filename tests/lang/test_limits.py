@@ -117,7 +117,7 @@ def test_aliases_that_double():
 def test_growth_in_python(lines, report):
     path = Path(written("\n ".join(["import numpy as np\ndef f(x):", *lines]), "m.py")).resolve()
     with pytest.raises(chad.Error, match=report):
-        chad.compile(runpy.run_path(str(path), run_name="m")["f"], backend="numpy")(1.0)
+        chad.grad(runpy.run_path(str(path), run_name="m")["f"], backend="numpy")(1.0)
 
 
 @pytest.mark.parametrize("backend", ["reference", "numpy", "native", "jax"])

@@ -215,7 +215,7 @@ class Calls(Part):
         if isinstance(function, Builtin):
             is_array_method = isinstance(function.owner, Array | Number)
             if is_array_method and lookalikes.has_special(state, [*arguments, *keywords.values()]):
-                return lookalikes.with_plain_operands(state, function, arguments, keywords)
+                return lookalikes.method_call(state, function, arguments, keywords)
             if function.stands_for is None or function.stands_for.function is not getattr:
                 return read()
         elif isinstance(function, Compiled) or model.name.startswith("chad."):

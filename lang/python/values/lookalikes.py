@@ -17,7 +17,7 @@ import numpy as np
 
 from chad.lang.foreign import has_array, is_lookalike
 from chad.lang.python.values import classes
-from chad.lang.python.values.objects import Instance, ListBox, Object, Symbolic
+from chad.lang.python.values.objects import Builtin, Instance, ListBox, Object, Symbolic
 from chad.lang.python.values.state import DTYPES, ReaderState
 
 
@@ -172,6 +172,23 @@ def library_call(
     return with_plain_operands(state, function, given, named)
 
 
+def method_call(
+    state: ReaderState,
+    method: Builtin,
+    arguments: Sequence[Object],
+    keywords: Mapping[str, Object],
+) -> Object:
+    """Call a method of a plain array for whose operands `has_special` holds."""
+    name, operands = method.name.rpartition(":")[2], [*arguments, *keywords.values()]
+    if name in _PROMOTING:
+        return state.call(getattr(np, name), method.owner, *arguments, **keywords)
+    if is_special(keywords.get("out")):  # whose plain array would be a copy
+        if any(map(is_stand_in, operands)) or not state.host.can_run([method, *operands]):
+            state.fail(f"`out` of `{name}` must be a plain array here; assign the result instead")
+        return state.host.call(method, arguments, keywords)
+    return with_plain_operands(state, method, arguments, keywords)
+
+
 def with_plain_operands(
     state: ReaderState,
     function: Object,
@@ -187,3 +204,5 @@ def with_plain_operands(
 
 # These turn any object that has an array into a plain one.
 CONVERSIONS = {"numpy.array", "numpy.asarray", "numpy.ascontiguousarray"}
+# The result of these methods takes its dtype from their operands too.
+_PROMOTING = ("clip", "dot")

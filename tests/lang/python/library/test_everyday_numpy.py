@@ -285,7 +285,31 @@ def flat_used_twice(m):
 )
 def test_refusals(function, words):
     with pytest.raises(chad.CompileError, match=words):
-        chad.compile(function)(normal(4, 3))
+        chad.jacobian(function)(normal(4, 3))
+
+
+def small_out(m):
+    m.cumsum(0, out=(totals := np.zeros(m.shape, np.float16)))
+    return totals.astype(float)
+
+
+def small_operands(m):
+    single = m.astype(np.float32)
+    return single.dot(np.ones(3, np.int8)) + single.clip(0, np.ones(3, np.uint8))[:, 0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [unknown_layout, overlapping_join, narrower_out, strided_out, small_out, small_operands],
+)
+def test_cpython_makes_such_a_call_if_nothing_is_differentiated(function):
+    found = chad.compile(function)(normal(4, 3))
+    np.testing.assert_allclose(found, function(normal(4, 3)), rtol=1e-6, strict=True)
+
+
+def test_a_method_cannot_write_slopes_to_a_small_dtype():
+    with pytest.raises(chad.CompileError, match="must be a plain array"):
+        chad.jacobian(small_out)(normal(4, 3))
 
 
 def writes_to_a_picked_row(a, index):
