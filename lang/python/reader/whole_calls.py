@@ -28,6 +28,7 @@ class WholeCalls(Part):
     def __init__(self, reader: Reader) -> None:
         super().__init__(reader)
         self._counts: Counter[Hashable] = Counter()  # of the calls at each site
+        self._around: Hashable = None  # the call that is being read, within which those count
 
     def read_or_run(
         self,
@@ -41,7 +42,13 @@ class WholeCalls(Part):
         if is_ours or not (self.reader.calls.depth and host.is_at_top):
             return read()
         operands = [function, *arguments, *keywords.values()]
-        site = (state.call_chain, location, self.reader.calls.depth, id(type(function)))
+        site = (
+            self._around,
+            state.call_chain,
+            location,
+            self.reader.calls.depth,
+            id(type(function)),
+        )
         self._counts[site] += 1
         decision = RunWhole((site, self._counts[site]))
         was_decided = decision in state.decisions
@@ -49,6 +56,7 @@ class WholeCalls(Part):
             activation = Activation(operands, host.run.effects, may_run_whole=not was_decided)
             since, is_spent = self.store.writes_so_far(), False
             host.activations.append(activation)
+            outer, self._around = self._around, hash(decision)
             try:
                 return read()
             except RunWholeError as error:
@@ -63,6 +71,7 @@ class WholeCalls(Part):
                 is_spent = isinstance(error, limits.LimitError)
             finally:
                 host.activations.pop()
+                self._around = outer
             state.decisions.add(decision)
             if is_spent or self.store.has_written_since(since):
                 raise RestartError

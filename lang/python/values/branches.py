@@ -167,7 +167,9 @@ def _merge(
     _even_out_appends(cells, [changes for _, changes in sides])
     for side in sides:
         with at_end_of(*side):
-            frozen.append({cell: trees.snapshot(state, cell.content) for cell in cells})
+            frozen.append(
+                {cell: trees.snapshot(state, cell.content, False, older_than) for cell in cells}
+            )
             stamps.append({cell: cell.defined_in for cell in cells})
     forms: dict[Cell, trees.Tree] = {}
     for cell in cells:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Hashable
-from types import CellType, FunctionType, ModuleType
-from typing import Any
+from types import CellType, FunctionType, ModuleType, UnionType
+from typing import Any, get_args
 
 import numpy as np
 
@@ -48,6 +48,8 @@ def key_of(value: object) -> Hashable:
     """Return a key that is equal for the same object, and for equal plain values."""
     if (kind := type(value)) is tuple:
         return tuple(map(key_of, value))  # type: ignore[call-overload]
+    if kind is UnionType:  # `int | float` makes a new one each time
+        return "union", key_of(get_args(value))
     if kind is Lookup:
         return value
     return repr(value) if is_plain(value) or issubclass(kind, np.number | np.bool_) else id(value)

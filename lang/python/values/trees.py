@@ -9,8 +9,9 @@ of atoms stands for.
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -101,20 +102,64 @@ def _memory(cell: Cell) -> frozenset[Cell]:
     return frozenset([cell, *cell.links])
 
 
-def snapshot(state: ReaderState, value: Object, is_result: bool = False) -> Tree:
+class _CycleError(Exception):
+    """A container holds itself, as through a child's pointer to its parent."""
+
+    def __init__(self, box: Box) -> None:
+        self.box = box
+
+
+@dataclass
+class _Walk:
+    is_result: bool
+    older_than: float  # containers with a lower serial exist on every path
+    parts: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+    path: set[Box] = field(default_factory=set)
+
+
+def snapshot(
+    state: ReaderState, value: Object, is_result: bool = False, older_than: float | None = None
+) -> Tree:
     """Return the tree of a value as it is now. In a result, every list has a constant length."""
-    return _snapshot(state, value, is_result, itertools.count(1))
+    if older_than is None:
+        is_at_top = state.host.is_at_top or not state.store.regions
+        older_than = math.inf if is_at_top else state.store.regions[-1].serial
+    return _snapshot(state, value, _Walk(is_result, older_than))
 
 
-def _snapshot(state: ReaderState, value: Object, is_result: bool, parts: Iterator[int]) -> Tree:
+def _of_box(state: ReaderState, box: Box, walk: _Walk) -> Tree:
+    """A container that holds itself cannot be rebuilt, so it must be the same on all paths."""
+    if box in walk.path:
+        raise _CycleError(box)
+    content = state.store.look(box.cell)
+    if walk.is_result and isinstance(content, Rows) and not content.array:
+        count = state.known(Number(content.length), "the length of this list")
+        limits.check_parts(count, 1, state.builder.location)
+        content = tuple([content.item(ir.constant(each)) for each in range(count)])
+    walk.path.add(box)
+    try:
+        items = (_snapshot(state, content, walk),)
+    except _CycleError as cycle:
+        if cycle.box is not box:
+            raise
+        if box.cell.serial < walk.older_than:
+            return Tree("static", value=box)
+        problem = "this object refers to itself, so make it outside the loop or the branch"
+        return Tree("poison", value=Poison(problem))
+    finally:
+        walk.path.remove(box)
+    return Tree("box", items, value=box, cells=_memory(box.cell), container=box.kind)
+
+
+def _snapshot(state: ReaderState, value: Object, walk: _Walk) -> Tree:
     def of_each(*items: Object) -> tuple[Tree, ...]:
-        return tuple([_snapshot(state, each, is_result, parts) for each in items])
+        return tuple([_snapshot(state, each, walk) for each in items])
 
-    limits.check_parts(next(parts), 1, state.builder.location)
+    limits.check_parts(next(walk.parts), 1, state.builder.location)
     value = state.host.writes.resolved(value)
     if isinstance(value, Array | Box) and isinstance(stale := state.store.peek(value.cell), Poison):
         return Tree("poison", value=stale)
-    if is_result:
+    if walk.is_result:
         value = _as_result(state, value)
     if state.host.imports.source_of(value) is not None:
         return Tree("static", value=value)
@@ -129,13 +174,7 @@ def _snapshot(state: ReaderState, value: Object, is_result: bool, parts: Iterato
             leaf, cells = replace(state.numeric(value), weak=value.weak), _memory(value.cell)
             return Tree("array", value=value, leaf=leaf, cells=cells, lists=value.lists)
         case Box():
-            content = state.store.look(value.cell)
-            if is_result and isinstance(content, Rows) and not content.array:
-                count = state.known(Number(content.length), "the length of this list")
-                limits.check_parts(count, 1, state.builder.location)
-                content = tuple([content.item(ir.constant(each)) for each in range(count)])
-            cells = _memory(value.cell)
-            return Tree("box", of_each(content), value=value, cells=cells, container=value.kind)
+            return _of_box(state, value, walk)
         case Rows(array=Array() as array):
             return Tree("rows", of_each(array), value=value)
         case tuple():
