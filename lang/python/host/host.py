@@ -252,8 +252,14 @@ class Host:
 
     def pinned(self, value: Object) -> Object:
         """Return a live object, and have each later call check that it has an equal one."""
-        if (source := self.imports.source_of(value)) is not None:
+        if (source := self.imports.source_of(value)) is None:
+            return value
+        if type(value).__hash__ in (None, object.__hash__) or classes.is_immutable(value):
             self.take(applied(itself, source), Role.PURE, "a key")[0].expected = Same(value)
+        else:
+            self.take(applied(_is_same_key, source, value), Role.PURE, "a key")[0].expected = Same(
+                True
+            )
         return value
 
     def decided(self, atom: Atom) -> Any:
@@ -496,6 +502,10 @@ class Host:
             f"`{title}` runs in CPython, so its operands cannot change from step to step of a"
             " compiled loop; call it beforehand, and keep its results in an array"
         )
+
+
+def _is_same_key(key: Any, other: Any) -> bool:
+    return type(key) is type(other) and key in {other}
 
 
 def _items(container: Any) -> Any:

@@ -267,10 +267,15 @@ class Iteration(Part):
         loops.repeat(self.state, key, running, step)
 
     def _while_node(
-        self, key: object, test: Callable[[], Atom], body: Callable[[], object], stops: list[Cell]
+        self,
+        key: object,
+        first: Atom,
+        test: Callable[[], Atom],
+        body: Callable[[], object],
+        stops: list[Cell],
     ) -> None:
         """Emit a `while`. If that fails, unroll it for as long as its condition is known."""
-        first, decisions = test(), self.state.decisions
+        decisions, mark = self.state.decisions, self.store.mark()
         written = Unroll(key) in decisions and Follow(key) not in decisions
         while written and first is ir.TRUE:
             self._count_written_out()
@@ -294,7 +299,9 @@ class Iteration(Part):
             if not written:
                 self.state.fix_sources(first)
                 if first is ir.TRUE:
-                    self.state.decisions.take(Unroll(key))
+                    self._decide(Unroll(key), mark)
+                    self._while_node(key, first, test, body, stops)
+                    return
             if self.state.host.is_at_top:
                 self.state.decisions.take(Follow(key))
             raise _in_some_step(error) from None
@@ -344,12 +351,8 @@ class Iteration(Part):
             self.locate(node, frame)
             self.each_item(node, node.target, items, frame, body, stops)
         else:
-            self._while_node(
-                (node, self.state.call_chain),
-                partial(self.reader.expressions.test, node.test, frame),
-                body,
-                stops,
-            )
+            test = partial(self.reader.expressions.test, node.test, frame)
+            self._while_node((node, self.state.call_chain), test(), test, body, stops)
         if node.orelse:
             self.reader.statements.unless_left(
                 stops, partial(self.reader.statements.block, node.orelse, frame)

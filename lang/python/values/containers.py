@@ -199,10 +199,17 @@ def item_at(content: Items, state: ReaderState, index: Atom) -> Object:
         )
         for item in content
     }
-    if len(shapes) != 1:
+    try:
+        if len(shapes) == 1:
+            return lists.Table.of(state, content).rows(state).item(index)
         state.fix_sources(index)
         state.fail("the items differ in size or kind, so their index must be known while compiling")
-    return lists.Table.of(state, content).rows(state).item(index)
+    except (DeadEndError, limits.LimitError):
+        raise
+    except CompileError:
+        if not state.host.is_at_top or (position := state.host.decided(index)) is None:
+            raise
+    return item_at(content, state, _position(state, content, position))
 
 
 def unrolled(state: ReaderState, content: Items, what: str) -> tuple[Object, ...]:
@@ -287,7 +294,10 @@ def _of_live(state: ReaderState, owner: Object, key: Object) -> Object:
     """Return an item of a live object."""
     host = state.host
     if type(owner) in (list, dict, OrderedDict, str):  # which only look
-        key = _fixed_slice(state, key) if isinstance(key, slice) else key_of(state, key)
+        if isinstance(key, slice):
+            key = _fixed_slice(state, key)
+        elif isinstance(key, Symbolic | tuple):  # any other may differ from call to call
+            key = key_of(state, key)
         if isinstance(key, slice) and isinstance(owner, list):
             return get(state, as_list(state, iterated(state, owner)), key)
         host.writes.flush_if_seen(owner)
