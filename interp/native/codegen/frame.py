@@ -186,7 +186,10 @@ class Frame:
 
     def _in_place(self, place: Place, shape: tuple[Value, ...]) -> View:
         """Allocate the whole array of a `Place`, and return the part for one piece of it."""
-        whole = self.destinations[place.whole] = self.allocate(place.whole)
+        if place.whole in self.values:  # its `Fill` has come before this piece
+            whole = self.view(place.whole)
+        else:
+            whole = self.destinations[place.whole] = self.allocate(place.whole)
         start, failure = self.scalar(place.start), failure_of(place.user)
         part = replace(whole.part([start][: len(whole.shape)]), shape=shape)
         if isinstance(place.user.op, ir.Reshape):

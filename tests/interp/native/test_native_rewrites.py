@@ -47,6 +47,17 @@ def test_a_long_array_is_made_in_pieces(split):
     assert len(Places(checked(f, normal(1500, 3), split).function.body).found) == 5
 
 
+@pytest.mark.parametrize("stop", [12, 10])
+def test_an_array_is_filled_by_two_assignments(stop):
+    def f(w):
+        both = np.zeros(12)
+        both[:6] = np.sin(w)
+        both[6:stop] = np.cos(w[: stop - 6])
+        return both
+
+    assert_close(chad.compile(f, backend="native")(np.arange(6.0)), f(np.arange(6.0)))
+
+
 def test_a_reshape_that_does_not_fit_writes_nothing():
     f = define("def f(x: f64[n], m: i64) { reshape(x * 2, m, 2) }")
     with pytest.raises(chad.RunError, match="size"):
