@@ -22,7 +22,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from chad.lang.errors import CompileError, Location, Source
-from chad.lang.python.capture import prompts
+from chad.lang.python.capture import bytecode, prompts
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
@@ -80,6 +80,8 @@ def read(function: FunctionType, blamed: Location | None) -> tuple[FunctionNode,
         if found := _find(code, filename, text, getattr(loader, "config", None)):
             remember(filename, text)
             return found
+    if found := _find(code, f"<the bytecode of {name}>", bytecode.text_of(code), None):
+        return found
     if has_text:
         problem = f"the source of `{name}` has changed since it was loaded; import it again"
     else:

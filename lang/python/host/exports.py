@@ -18,6 +18,7 @@ from chad.lang.python.host.steps import Applied, Expression, applied, evaluated
 from chad.lang.python.values import doubts, lists, lookalikes, lookups
 from chad.lang.python.values.classes import MISSING
 from chad.lang.python.values.objects import (
+    NUMBER,
     UNBOUND,
     Array,
     Box,
@@ -296,7 +297,13 @@ def _list(*items: Any) -> list[Any]:
 
 
 def _container(kind: type, keys: Sequence[Any], *items: Any) -> Any:
-    return nested.container(kind, keys, items)
+    if not issubclass(kind, float):
+        return nested.container(kind, keys, items)
+    fields = dict(zip(keys, items, strict=True))
+    made: Any = float.__new__(kind, fields.pop(NUMBER))
+    for name, item in fields.items():
+        object.__setattr__(made, name, item)
+    return made
 
 
 def _range(items: Any) -> range:

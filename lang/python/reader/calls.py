@@ -40,6 +40,9 @@ from chad.lang.python.values.objects import (
     Cell,
     Conditional,
     DeadEndError,
+    Deferred,
+    IteratorBox,
+    LazyItems,
     Number,
     Object,
     Symbolic,
@@ -163,6 +166,8 @@ class Calls(Part):
         read = self._way_to_read(function, arguments, keywords)
         if read is None and (isinstance(function, Symbolic) or not callable(function)):
             state.dead_end(f"{state.describe(function)} cannot be called", TypeError)
+        if read is None and any(isinstance(each, IteratorBox) for each in arguments):
+            arguments = tuple(map(self._listed, arguments))
         run = functools.partial(host.run_or_refuse, function, arguments, keywords, True)
         if read is not None:
             run = functools.partial(
@@ -174,6 +179,14 @@ class Calls(Part):
         ):
             return run()
         return self._of_library(run, function, arguments, keywords)
+
+    def _listed(self, value: Object) -> Object:
+        """Return an iterator that CPython can be given, in place of one of the reader's own."""
+        if not isinstance(value, IteratorBox):
+            return value
+        items = LazyItems(containers.source(self.state, value).items)
+        content, _ = containers.looked_ahead(self.state, items, "", may_stop=True)
+        return Deferred(iter, (containers.as_list(self.state, content),))
 
     def _of_library(
         self, run: Callable[[], Object], function: Object, arguments: Arguments, keywords: Keywords

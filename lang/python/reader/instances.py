@@ -27,7 +27,7 @@ def is_record(kind: type) -> bool:
 def can_make(kind: type) -> bool:
     if classes.member(type(kind), "__call__") is not type.__call__:
         return False
-    return is_record(kind) or classes.is_plain(kind) or _is_a_dict(kind)
+    return is_record(kind) or classes.is_plain(kind) or classes.is_a_float(kind) or _is_a_dict(kind)
 
 
 def _is_a_dict(kind: type) -> bool:
@@ -50,7 +50,7 @@ def made(state: ReaderState, kind: type, arguments: Arguments, keywords: Keyword
             kind, dict(containers.entries_of(state, state.call(dict, *arguments, **keywords)))
         )
     new = state.member(kind, "__new__")
-    has_own_new = isinstance(new, staticmethod)
+    has_own_new = new is not object.__new__
     box = state.call(
         new.__func__ if isinstance(new, staticmethod) else new, kind, *arguments, **keywords
     )

@@ -65,6 +65,12 @@ def is_plain(kind: type) -> bool:
     return all(each is object or _is_written_in_python(each) for each in kind.__mro__)
 
 
+def is_a_float(kind: type) -> bool:
+    """Tell whether a class adds only Python code to `float`. See `objects.NUMBER`."""
+    others = [each for each in kind.__mro__ if each not in (float, object)]
+    return issubclass(kind, float) and bool(others) and all(map(_is_written_in_python, others))
+
+
 def _is_written_in_python(kind: type) -> bool:
     own = vars(kind).get("__new__")
     return not (kind.__flags__ & IMMUTABLE_CLASS or isinstance(own, BuiltinFunctionType))

@@ -178,7 +178,10 @@ def _fitted(state: ReaderState, part: Place, value: Number) -> Atom:
     atom, dtype = value.atom, state.dtype(part.view)
     if part.view.read_only:
         state.dead_end("this array is read-only; take a `.copy()`", ValueError)
-    if atom.shape and part.view.cell.widens:
+    if part.view.cell.widens and len(atom.shape) == len(part.shape) == part.view.lists == 1:
+        is_as_long = state.builder.same_length(*atom.shape, *part.shape)
+        state.builder.require(is_as_long, "this slice would change the length of a list in a loop")
+    elif atom.shape and part.view.cell.widens:
         state.fail("this list holds numbers, so it cannot take an array; make it of arrays")
     if part.most_axes is not None and len(atom.shape) > part.most_axes:
         problem = f"{len(atom.shape)} axes do not fit into {part.most_axes}"

@@ -179,6 +179,9 @@ class Instance(Box):
     """An instance of a user's class, such as a dataclass. Its cell holds a dict of attributes."""
 
 
+NUMBER = "(number)"  # the attribute that holds the value of an instance of a subclass of `float`
+
+
 class IteratorBox(Box):
     """A generator, or an iterator such as `zip` gives. Its cell holds `LazyItems`, until used."""
 

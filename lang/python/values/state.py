@@ -23,6 +23,7 @@ from chad.lang.python.values.decisions import Decision, Decisions, Follow, OverB
 from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import (
     BOXES,
+    NUMBER,
     UNBOUND,
     Array,
     Box,
@@ -298,6 +299,8 @@ class ReaderState:
             return Number(
                 atom, True, doubts.about(atom, None if isinstance(value, int) else doubts.NEVER)
             )
+        if (inner := self.unwrapped(value)) is not value:
+            return self.numeric(inner, what)
         if isinstance(value := self.host.writes.resolved(value), ListBox):
             value = self.store.read(value.cell)
         elif isinstance(value, list | tuple) and self.is_live_container(value):
@@ -313,6 +316,13 @@ class ReaderState:
         if isinstance(value, tuple | range):
             return Number(self.stack([self.numeric(each, what).atom for each in value]))
         self.wrong(f"{what} needs numbers", value)
+
+    def unwrapped(self, value: Object) -> Object:
+        """Return the plain float of an instance of a subclass of `float`, or else the value."""
+        if isinstance(value, Instance) and issubclass(value.kind, float):
+            found = self.host.writes.resolved(value)
+            return self.store.entries(value)[NUMBER] if found is value else found
+        return value
 
     def is_live_container(self, value: Object) -> bool:
         """Tell whether a value is a real container, whose items the reader must look up."""
@@ -421,7 +431,7 @@ class ReaderState:
             value, "__len__"
         ):
             return self.truth(self.call(method, value))
-        if isinstance(value, DictViewBox):
+        if isinstance(value := self.unwrapped(value), DictViewBox):
             value = self.store.lazy_items(value).items()
         if isinstance(value, DictBox):
             return ir.constant(bool(self.store.entries(value)), BOOL)

@@ -193,7 +193,7 @@ def _as_result(state: ReaderState, value: Object) -> Object:
         return lookalikes.plain(state, value)
     if state.host.holds(value) and type(value) in (list, dict):
         return state.call(type(value), value)
-    return state.host.forced(value)
+    return state.host.forced(state.unwrapped(value))
 
 
 def _same(a: Object, b: Object) -> bool:
