@@ -16,10 +16,10 @@ from chad.lang.ir import Atom
 from chad.lang.python.capture.source import FunctionNode, codes_in
 from chad.lang.python.host.steps import Applied, Expression, applied, evaluated
 from chad.lang.python.values import doubts, lists, lookalikes, lookups
-from chad.lang.python.values.classes import MISSING
+from chad.lang.python.values.classes import MISSING, wrapped_base
 from chad.lang.python.values.objects import (
-    NUMBER,
     UNBOUND,
+    WRAPPED,
     Array,
     Box,
     Builtin,
@@ -297,10 +297,13 @@ def _list(*items: Any) -> list[Any]:
 
 
 def _container(kind: type, keys: Sequence[Any], *items: Any) -> Any:
-    if not issubclass(kind, float):
+    base: Any = wrapped_base(kind)
+    if not (base and WRAPPED in keys):
         return nested.container(kind, keys, items)
     fields = dict(zip(keys, items, strict=True))
-    made: Any = float.__new__(kind, fields.pop(NUMBER))
+    made = base.__new__(kind, inner := fields.pop(WRAPPED))
+    if base is not float:
+        base.__init__(made, inner)
     for name, item in fields.items():
         object.__setattr__(made, name, item)
     return made

@@ -332,6 +332,10 @@ class Host:
             return False
         return may_withhold or not self.writes.hides_from(found.objects)
 
+    def can_run_whole(self, values: Sequence[Object], may_withhold: bool = False) -> bool:
+        """Tell whether CPython can be given these, and may also keep and change them."""
+        return self.can_run(values, may_withhold) and bool(self.contents(values, whole=True))
+
     def prefer_whole(self) -> None:
         """Leave the outermost call that nothing differentiated reaches, to run it as one step.
 
@@ -341,7 +345,7 @@ class Host:
             return
         for each in self.activations:
             if each.may_run_whole and each.effects == self.run.effects:
-                if self.can_run(each.operands):
+                if self.can_run_whole(each.operands):
                     raise RunWholeError(each)
                 each.may_run_whole = False
 

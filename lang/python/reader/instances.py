@@ -27,7 +27,10 @@ def is_record(kind: type) -> bool:
 def can_make(kind: type) -> bool:
     if classes.member(type(kind), "__call__") is not type.__call__:
         return False
-    return is_record(kind) or classes.is_plain(kind) or classes.is_a_float(kind) or _is_a_dict(kind)
+    is_wrapper = bool(classes.wrapped_base(kind) or issubclass(kind, tuple)) and libraries.is_users(
+        kind
+    )
+    return is_record(kind) or classes.is_plain(kind) or _is_a_dict(kind) or is_wrapper
 
 
 def _is_a_dict(kind: type) -> bool:
@@ -85,10 +88,11 @@ def _bound(
 
 def _named_tuple(state: ReaderState, kind: Any, arguments: Arguments, keywords: Keywords) -> Object:
     maker = next(each for each in kind.__mro__ if "__new__" in vars(each))
-    if "_fields" not in vars(maker) or not classes.is_generated(kind.__new__):
-        _refuse(state, kind, "a `__new__`")
     if state.member(kind, "__init__") is not object.__init__:
         _refuse(state, kind, "an `__init__`")
+    if "_fields" not in vars(maker) or not classes.is_generated(kind.__new__):
+        new = state.member(kind, "__new__")
+        return state.call(getattr(new, "__func__", new), kind, *arguments, **keywords)
     given = _bound(state, kind, "__new__", arguments, keywords)
     if len(given) < len(kind._fields):
         defaults = attributes.get(state, kind.__new__, "__defaults__")

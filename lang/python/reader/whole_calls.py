@@ -52,7 +52,7 @@ class WholeCalls(Part):
         self._counts[site] += 1
         decision = RunWhole((site, self._counts[site]))
         was_decided = decision in state.decisions
-        if not (was_decided and host.can_run(operands, may_withhold=host.run.is_repeating)):
+        if not (was_decided and host.can_run_whole(operands, may_withhold=host.run.is_repeating)):
             activation = Activation(operands, host.run.effects, may_run_whole=not was_decided)
             since, is_spent = self.store.writes_so_far(), False
             host.activations.append(activation)
@@ -66,7 +66,7 @@ class WholeCalls(Part):
                 has_effects = host.run.effects != activation.effects
                 if was_decided or has_effects or isinstance(error, DeadEndError):
                     raise
-                if not host.can_run(operands):
+                if not host.can_run_whole(operands):
                     raise
                 is_spent = isinstance(error, limits.LimitError)
             finally:

@@ -65,10 +65,12 @@ def is_plain(kind: type) -> bool:
     return all(each is object or _is_written_in_python(each) for each in kind.__mro__)
 
 
-def is_a_float(kind: type) -> bool:
-    """Tell whether a class adds only Python code to `float`. See `objects.NUMBER`."""
-    others = [each for each in kind.__mro__ if each not in (float, object)]
-    return issubclass(kind, float) and bool(others) and all(map(_is_written_in_python, others))
+def wrapped_base(kind: type) -> type | None:
+    """Return `float`, `list` or `dict`, if a class adds only Python code to that one."""
+    compiled = [each for each in kind.__mro__[:-1] if not _is_written_in_python(each)]
+    is_plain_enough = member(kind, "__missing__") is member(kind, "__del__") is MISSING
+    is_wrapper = compiled in ([float], [list], [dict]) and kind not in compiled
+    return compiled[0] if is_wrapper and is_plain_enough else None
 
 
 def _is_written_in_python(kind: type) -> bool:

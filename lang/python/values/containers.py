@@ -280,6 +280,8 @@ def is_opaque(value: Object) -> bool:
 
 def entries_of(state: ReaderState, value: Object) -> dict[Any, Object]:
     """Return the entries of any mapping, as `**` and `dict` take them."""
+    if classes.member(state.type_of(value), "__iter__") is dict.__iter__:
+        value = state.unwrapped(value)  # CPython then passes over a subclass's own `__getitem__`
     if isinstance(value, DictBox):
         return dict(state.store.entries(value))
     if not hasattr(state.type_of(value), "keys"):

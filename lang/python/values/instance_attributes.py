@@ -74,7 +74,8 @@ def _is_data_descriptor(member: Object) -> bool:
 
 def _is_live(owner: Object) -> bool:
     """Tell whether an object is the program's own. A tuple of values is only the reader's copy."""
-    is_copy = isinstance(owner, tuple) and not getattr(owner, "__dict__", None)
+    has_fields = type(owner).__dictoffset__ and isinstance(owner, tuple) and vars(owner)
+    is_copy = isinstance(owner, tuple) and not has_fields
     return not (is_copy or isinstance(owner, Box))
 
 
@@ -156,7 +157,8 @@ def _bound_member(state: ReaderState, base: type, name: str, owner: Object, kind
     if isinstance(member, staticmethod | classmethod):
         is_static = isinstance(member, staticmethod)
         return member.__func__ if is_static else bound(name, member.__func__, kind)
-    if type(member) is property and type(member.fget) is FunctionType:
+    is_property = isinstance(member, property) and type(member).__get__ is property.__get__
+    if is_property and isinstance(member, property) and type(member.fget) is FunctionType:
         if not is_live or libraries.is_users(member.fget) or state.host.writes.hides_from([owner]):
             return state.call(member.fget, owner)
     elif isinstance(member, cached_property) and (not is_live or state.host.writes.has_pending()):
@@ -195,7 +197,8 @@ def put(
         kind.__dictoffset__ or hasattr(kind, name)
     ):
         state.dead_end(f"{state.describe(owner)} has no attribute `{name}`", AttributeError)
-    if isinstance(owner, Symbolic) and not isinstance(owner, Instance):
+    is_new_tuple = isinstance(owner, tuple) and not state.host.imports.is_constant(owner)
+    if is_new_tuple or (isinstance(owner, Symbolic) and not isinstance(owner, Instance)):
         state.fail(f"`.{name}` of {state.describe(owner)} cannot be assigned to; make a new one")
     setter = object.__setattr__ if directly else state.member(kind, "__setattr__")
     if classes.is_generated(setter) and dataclasses.is_dataclass(kind):

@@ -179,7 +179,8 @@ class Instance(Box):
     """An instance of a user's class, such as a dataclass. Its cell holds a dict of attributes."""
 
 
-NUMBER = "(number)"  # the attribute that holds the value of an instance of a subclass of `float`
+# An instance of a subclass of `float`, `list` or `dict` has its plain value in this attribute.
+WRAPPED = "(wrapped)"
 
 
 class IteratorBox(Box):

@@ -23,8 +23,8 @@ from chad.lang.python.values.decisions import Decision, Decisions, Follow, OverB
 from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import (
     BOXES,
-    NUMBER,
     UNBOUND,
+    WRAPPED,
     Array,
     Box,
     Builtin,
@@ -171,6 +171,10 @@ class ReaderState:
         if isinstance(found, Compiled):  # it has been decorated with `chad.function`
             return found
         slot = found if isinstance(found, WrapperDescriptorType | MethodDescriptorType) else None
+        if slot and isinstance(value, Instance) and slot.__objclass__ in (list, dict):
+            return (
+                None if name == "__getattribute__" else slot
+            )  # see `library/python/subclasses.py`
         if not (found in (classes.MISSING, None) or (slot and slot.__name__ == name)):
             if not libraries.is_users(kind):
                 return None
@@ -299,7 +303,9 @@ class ReaderState:
             return Number(
                 atom, True, doubts.about(atom, None if isinstance(value, int) else doubts.NEVER)
             )
-        if (inner := self.unwrapped(value)) is not value:
+        if isinstance(inner := self.unwrapped(value), ListBox) and inner is not value:
+            inner = self.call(list, value)  # as NumPy does, through its own `__iter__`
+        if inner is not value:
             return self.numeric(inner, what)
         if isinstance(value := self.host.writes.resolved(value), ListBox):
             value = self.store.read(value.cell)
@@ -318,10 +324,10 @@ class ReaderState:
         self.wrong(f"{what} needs numbers", value)
 
     def unwrapped(self, value: Object) -> Object:
-        """Return the plain float of an instance of a subclass of `float`, or else the value."""
-        if isinstance(value, Instance) and issubclass(value.kind, float):
+        """Return the plain float, list or dict inside an instance of a subclass, or the value."""
+        if isinstance(value, Instance) and issubclass(value.kind, float | list | dict):
             found = self.host.writes.resolved(value)
-            return self.store.entries(value)[NUMBER] if found is value else found
+            return self.store.entries(value)[WRAPPED] if found is value else found
         return value
 
     def is_live_container(self, value: Object) -> bool:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from chad.lang.python.library.python import subclasses
 from chad.lang.python.values import attributes, classes, instance_attributes, operators
 from chad.lang.python.values.classes import MISSING
 from chad.lang.python.values.instance_attributes import Super
 from chad.lang.python.values.objects import (
-    NUMBER,
     Builtin,
     DeadEndError,
     Instance,
@@ -95,12 +95,6 @@ def _new(state: ReaderState, kind: Object, /, *_: Object, **__: Object) -> Objec
     return state.new_box(kind, {})
 
 
-def _new_float(state: ReaderState, kind: Object, value: Object = 0.0, /) -> Object:
-    if not (isinstance(kind, type) and classes.is_a_float(kind)):
-        state.fail(f"an instance of `{getattr(kind, '__name__', '')}` cannot be made here")
-    return state.new_box(kind, {NUMBER: state.call(float, value)})
-
-
 def _set_arguments(state: ReaderState, error: Object, /, *arguments: Object) -> None:
     """Model the `__init__` of the built-in exceptions."""
     assert isinstance(error, Instance)
@@ -113,7 +107,7 @@ _MODELS: dict[Any, Implementation] = {
     object.__getattribute__: _get_directly,
     object.__setattr__: _set_directly,
     object.__new__: _new,
-    float.__new__: _new_float,
+    **subclasses.MODELS,
     object.__init__: lambda state, /, *_, **__: None,
     **{each.__init__: _set_arguments for each in _EXCEPTIONS},
 }
