@@ -14,6 +14,8 @@ RISKS = templates("""
 
     <target float> += float(<float>) / int(<int>)
 
+    <target float> += int(<int>) <//|%|**> int(<int>)
+
     <target float> += <place float N>[<int>]
 
     <place float N>[<int>] <op> <float>

@@ -125,8 +125,6 @@ def computed(
             operands = [operands[0], Number(builder.apply("abs", exponent), True)]
         elif not inverts and positive is not ir.TRUE:
             python_numbers.check_exponent(builder, builder.cast(base, I64), exponent)
-            # The power's own check must not fail too, or a `try` would take it for Python's.
-            operands = [operands[0], Number(builder.apply("max", exponent, ir.ZERO), True)]
     if not dtype.is_float and (primitive.takes == "float" or inverts):
         dtype = F64
     if dtype is I32 and name in COMPARISONS and any(each.weak for each in operands):

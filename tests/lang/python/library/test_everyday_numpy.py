@@ -311,14 +311,10 @@ def test_a_broadcast_number_is_read_only():
         chad.compile(writes)(1.0)
 
 
-def test_a_negative_power_of_integers_is_no_error_that_a_handler_could_catch():
-    def power(a, b):
-        try:
-            return a**b
-        except (ValueError, ZeroDivisionError):
-            return -1
-
-    compiled = chad.compile(power)
-    assert (compiled(5, 2), compiled(0, -1)) == (25, -1)
+def test_a_negative_power_of_integers_is_refused_unless_python_raises():
+    compiled = chad.compile(lambda a, b: a**b)
+    assert compiled(5, 2) == 25
+    with pytest.raises(ZeroDivisionError):
+        compiled(0, -1)
     with pytest.raises(chad.CompileError, match="make the base a float"):
         compiled(5, -1)
