@@ -15,7 +15,7 @@ from functools import partial
 from multiprocessing import get_context
 from unittest import mock
 
-from random_python.cases import BACKENDS, Case
+from random_python.cases import BACKENDS, Case, seeds_with
 from random_python.comparison import Verdict, judge
 from random_python.shrinking import smallest
 
@@ -124,7 +124,7 @@ def main():
     options = parser.parse_args()
     seeds, results = range(options.seed, options.seed + options.count), []
     if options.hosted:
-        seeds = [each for each in seeds if Case.of(each, longer=options.longer).is_hosted]
+        seeds = list(seeds_with(seeds, hosted=True))
     size = min(_BATCH, -(-len(seeds) // options.processes))
     batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
     with (

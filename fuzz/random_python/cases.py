@@ -40,16 +40,12 @@ class Case:
     backend: str
     calls: tuple
     text: str
-    is_hosted: bool = False
 
     @classmethod
     def of(cls, seed, backend=None, longer=0):
         """Make the case for a seed. `longer` adds statements, and `backend` changes no text."""
         choices = random.Random(seed)
-        (usual,) = choices.choices(list(BACKENDS), list(BACKENDS.values()))
-        large = usual == "native" and choices.random() < 0.1
-        # Effects unroll the loops around them, which takes too long if those are large.
-        is_hosted = not large and choices.random() < 0.5
+        usual, large, is_hosted = _traits(choices)
         first = _sizes(choices, large)
         other = [Call(*_sizes(choices, large=False))] * (choices.random() < 0.08)
         may_raise, longest = choices.random() < 0.3, _MOST_CHARACTERS * (1 + longer / 3)
@@ -59,7 +55,7 @@ class Case:
             calls = [Call(*first), Call(*first)]
             calls += [Call(*first)] * 2 * is_hosted  # which may leave the path of the prologue
             calls += [Call(*first, changed=True)] * ("def change" in text) + other
-            case = cls(seed, backend or usual, tuple(calls), text, is_hosted)
+            case = cls(seed, backend or usual, tuple(calls), text)
             if len(text.partition("def f(")[2]) < longest and case._is_tame(may_raise):
                 break
         return case
@@ -101,6 +97,22 @@ class Case:
             "keep": draw.random(n) < 0.6,
         }
         return [values[name] for name in self.parameters]
+
+
+def _traits(choices):
+    """Choose a case's usual back end, whether it is large, and whether it is hosted."""
+    (usual,) = choices.choices(list(BACKENDS), list(BACKENDS.values()))
+    large = usual == "native" and choices.random() < 0.1
+    # Effects unroll the loops around them, which takes too long if those are large.
+    return usual, large, not large and choices.random() < 0.5
+
+
+def seeds_with(seeds, **wanted):
+    """Yield the seeds with the wanted `backend`, `large` or `hosted`, without writing programs."""
+    for seed in seeds:
+        found = zip(("backend", "large", "hosted"), _traits(random.Random(seed)), strict=True)
+        if wanted.items() <= set(found):
+            yield seed
 
 
 def _sizes(choices, large):

@@ -4,15 +4,15 @@ import itertools
 
 import pytest
 from python_planted import FAULTS, first_to_find, planted
-from random_python.cases import Case, loaded, with_effects
+from random_python.cases import Case, loaded, seeds_with, with_effects
 from random_python.comparison import judge
 from random_python.effects import state_of
 from random_python.surroundings import needed_by
 
 
-def assert_agree(cases, count, share=0.85):
+def assert_agree(count, share=0.85, **traits):
     outcomes = []
-    for case in itertools.islice(cases, count):
+    for case in map(Case.of, itertools.islice(seeds_with(itertools.count(), **traits), count)):
         verdict = judge(case)
         assert verdict.outcome != "fault", f"seed {case.seed}:\n{case.text}\n{verdict.details}"
         outcomes.append(verdict.outcome)
@@ -21,15 +21,12 @@ def assert_agree(cases, count, share=0.85):
 
 @pytest.mark.parametrize(("backend", "count"), [("numpy", 80), ("native", 40), ("jax", 14)])
 def test_programs_agree_with_cpython(backend, count):
-    cases = map(Case.of, itertools.count())
-    assert_agree((each for each in cases if each.backend == backend and not each.is_hosted), count)
+    assert_agree(count, backend=backend, hosted=False)
 
 
 @pytest.mark.parametrize(("backend", "count"), [("numpy", 24), ("native", 5)])
 def test_programs_with_effects_agree_with_cpython(backend, count):
-    cases = map(Case.of, itertools.count())
-    hosted = (each for each in cases if each.backend == backend and each.is_hosted)
-    assert_agree(hosted, count, share=0.6)
+    assert_agree(count, share=0.7, backend=backend, hosted=True)
 
 
 @pytest.mark.parametrize(
@@ -55,8 +52,7 @@ def test_effects_are_compared(line, other, problem):
 
 
 def test_large_programs_agree_on_threads():
-    cases = map(Case.of, itertools.count(200))
-    assert_agree((each for each in cases if each.calls[0].n > 1000), 7)
+    assert_agree(7, large=True)
 
 
 def test_a_program_depends_only_on_its_seed():
