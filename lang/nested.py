@@ -117,6 +117,13 @@ def container(kind: type, keys: Iterable[Any], items: Sequence[Any]) -> Any:
     return made
 
 
+def as_lists(array: Any, depth: int, weak: bool) -> Any:
+    """Return an array with its first `depth` axes as lists. `weak` gives Python's own numbers."""
+    if weak and depth and depth == array.ndim:
+        return array.tolist()
+    return [as_lists(row, depth - 1, weak) for row in array] if depth else array
+
+
 def tuple_like(kind: type, items: Iterable[Any]) -> Any:
     """Make a tuple of a class, such as a named tuple, without running the class's `__new__`."""
     is_built_in = hasattr(kind, "n_sequence_fields")  # such as `os.stat_result`

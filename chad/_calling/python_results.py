@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any
 
-import numpy as np
-
 from chad._calling.results import Assembler, scalar_at, tuple_of
 from chad.lang import nested
 from chad.lang.python.values.trees import Tree
@@ -22,7 +20,7 @@ def python_assembler(form: Tree, positions: Iterator[int] | None = None) -> Asse
         if form.kind == "number":
             return scalar_at(position)
         if form.lists:
-            return lambda leaves: _listed(leaves[position], form.lists, weak)
+            return lambda leaves: nested.as_lists(leaves[position], form.lists, weak)
         return itemgetter(position)
     items, labels = [python_assembler(each, positions) for each in form.items], form.labels
     if form.kind == "static":
@@ -36,12 +34,6 @@ def python_assembler(form: Tree, positions: Iterator[int] | None = None) -> Asse
     if form.container is tuple:
         return tuple_of(items)
     return lambda leaves: nested.tuple_like(form.container, [item(leaves) for item in items])
-
-
-def _listed(array: Any, depth: int, weak: bool) -> Any:
-    if weak and isinstance(array, np.ndarray):
-        return array.tolist()
-    return [_listed(row, depth - 1, weak) for row in array] if depth else array
 
 
 def _boxed(kind: type, content: Any) -> Any:

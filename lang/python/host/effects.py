@@ -121,7 +121,7 @@ def can_act(value: Any) -> bool:
     """Tell whether a pure function could have an effect through this operand, as by calling it."""
     if isinstance(value, type):
         return False
-    if hasattr(type(value), "__next__") or hasattr(type(value), "read"):
+    if any(hasattr(type(value), name) for name in ("__next__", "read", "__missing__")):
         return True
     if callable(value):
         return role_of(value, (), {}) is not Role.PURE

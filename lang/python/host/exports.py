@@ -13,7 +13,7 @@ import numpy as np
 
 from chad.lang import ir, nested
 from chad.lang.ir import Atom
-from chad.lang.python.capture.source import FunctionNode, codes_in
+from chad.lang.python.capture.source import FunctionNode
 from chad.lang.python.host.steps import Applied, Expression, applied, evaluated
 from chad.lang.python.values import doubts, lists, lookalikes, lookups, result_types
 from chad.lang.python.values.classes import MISSING, wrapped_base
@@ -176,7 +176,9 @@ class Export:
 
     def _rows(self, array: Array) -> Expression:
         self._content(array.cell)
-        return applied(as_lists, self.of_atom(self.state.elements(array)), array.lists, array.weak)
+        return applied(
+            nested.as_lists, self.of_atom(self.state.elements(array)), array.lists, array.weak
+        )
 
     def _box(self, box: Box) -> Applied:
         content = self._content(box.cell)
@@ -199,9 +201,7 @@ class Export:
         node, frame, home = closure.node, closure.parent, closure.home
         if frame is None or frame.is_model or _assigns_outside(node):
             raise UnavailableError
-        used = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-        outer = [each for each in used if frame.find(each) or each in home.__code__.co_freevars]
-        code, cells = _code_of(node, closure.file.source.name, tuple(sorted(outer))), []
+        code, cells = closure.code(), []
         for name in code.co_freevars:
             if (cell := frame.find(name)) is None:
                 cells.append(applied(lookups.cell_of, self.of_live(home), name))
@@ -322,13 +322,6 @@ def _chosen(present: Any, value: Any, absent: Any) -> Any:
     return value if present else absent
 
 
-def as_lists(array: Any, depth: int, weak: bool) -> Any:
-    """Return an array with its first `depth` axes as lists. `weak` gives Python's own numbers."""
-    if weak and isinstance(array, np.ndarray):
-        return array.tolist()
-    return [as_lists(row, depth - 1, weak) for row in array] if depth else array
-
-
 def _view(whole: Any, owners: Sequence[int | None], *numbers: Any) -> Any:
     """Return a view. `numbers` has a start and a step for each axis of `whole`, then the shape."""
     count = 2 * len(owners)
@@ -343,20 +336,6 @@ def _view(whole: Any, owners: Sequence[int | None], *numbers: Any) -> Any:
 
 def _assigns_outside(node: FunctionNode) -> bool:
     return any(isinstance(each, ast.Nonlocal) for each in ast.walk(node))
-
-
-@functools.lru_cache(256)
-def _code_of(node: FunctionNode, filename: str, outer: tuple[str, ...]) -> CodeType:
-    """Compile a nested function, inside one that has the variables `outer`."""
-    module = ast.parse(f"def outer({', '.join(outer)}): pass")
-    around = module.body[0]
-    assert isinstance(around, ast.FunctionDef)
-    around.body = [node if isinstance(node, ast.FunctionDef) else ast.Expr(node)]
-    if isinstance(node, ast.FunctionDef) and node.name not in outer:
-        around.body.insert(0, ast.Global([node.name]))
-    made = compile(ast.fix_missing_locations(module), filename, "exec", dont_inherit=True)
-    constants = list(codes_in(made))[1].co_consts  # its defaults may have lambdas, which come first
-    return [each for each in constants if isinstance(each, CodeType)][-1]
 
 
 @functools.lru_cache(256)

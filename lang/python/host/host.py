@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import UserString
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -235,6 +236,8 @@ class Host:
         return self.imports.value(*taken, Origin(is_lasting=True, is_argument=True))
 
     def _expression(self, part: Object) -> Expression:
+        if isinstance(part, tuple) and Contents.of(self, [part], is_lenient=True).atoms:
+            self.state.fail("this needs a look-up in CPython, in a tuple of computed values")
         if not isinstance(part, Lookup):
             return Export(self).expression(part)
         if part.function is lookups.item:
@@ -292,6 +295,10 @@ class Host:
         if not self.can_run([value]):
             self.refuse("str", [value])
         return self.call(itself, [value], {}, "str", Role.PURE)
+
+    def later(self, function: Object, operands: Sequence[Object]) -> Object:
+        """Make a text now, and return an object that holds it, whatever it is in a later call."""
+        return self.call(_held_text, (function, *operands), {}, "str", Role.PURE)
 
     def items_of(self, container: Any) -> Items:
         """Return the items of a live iterable. An iterator is used up."""
@@ -506,6 +513,10 @@ class Host:
             f"`{title}` runs in CPython, so its operands cannot change from step to step of a"
             " compiled loop; call it beforehand, and keep its results in an array"
         )
+
+
+def _held_text(function: Callable[..., str], *operands: Any) -> UserString:
+    return UserString(function(*operands))
 
 
 def _is_same_key(key: Any, other: Any) -> bool:

@@ -7,14 +7,12 @@ closes over become more operands of the callback, from which each call makes a r
 from __future__ import annotations
 
 import ast
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from chad.lang.custom import CustomFunction
-from chad.lang.python.capture import source
 from chad.lang.python.library import changes
 from chad.lang.python.values.objects import Instance
 from chad.lang.python.values.scopes import Closure
@@ -56,28 +54,8 @@ def prepared(state: ReaderState, tree: Tree, within: tuple[Closure, ...] = ()) -
         return replace(tree, items=tuple(prepared(state, each, within) for each in tree.items))
     if held in within or any(isinstance(each, ast.Nonlocal) for each in ast.walk(held.node)):
         return tree
-    code, frame = _compiled(held), held.parent
+    code, frame = held.code(), held.parent
     cells = {name: cell for name in code.co_freevars if frame and (cell := frame.find(name))}
     values = [*map(state.store.read, cells.values()), *held.defaults.values()]
     items = (prepared(state, changes.snapshot(state, each), (*within, held)) for each in values)
     return Tree("static", tuple(items), value=Maker(code, held.home, [*cells], [*held.defaults]))
-
-
-def _compiled(function: Closure) -> CodeType:
-    """Compile the function inside another, whose parameters are the variables around it."""
-    node, frame = copy.copy(function.node), function.parent
-    mentioned = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-    outer = function.home.__code__.co_freevars
-    around = [each for each in mentioned if each in outer or (frame and frame.find(each))]
-    module = ast.parse(f"def outer({', '.join(around)}): pass")
-    (wrapper,) = module.body
-    assert isinstance(wrapper, ast.FunctionDef)
-    if isinstance(node, ast.FunctionDef):
-        node.decorator_list = []
-    wrapper.body = [node if isinstance(node, ast.FunctionDef) else ast.Expr(node)]
-    code = compile(ast.fix_missing_locations(module), function.file.source.name, "exec")
-    # Any lambda among its default values is compiled before it.
-    *_, found = (
-        each for each in list(source.codes_in(code))[1].co_consts if type(each) is CodeType
-    )
-    return found

@@ -46,7 +46,7 @@ def value(form: Tree, arrays: Iterator[Any], made: list[Any]) -> Any:
         array = np.array(next(arrays), form.leaf.atom.dtype.numpy, order="C")  # as C expects
         if form.kind != "array":
             return array.item() if form.leaf.weak else array[()]
-        made.append(_as_lists(array, form.lists, form.leaf.weak))
+        made.append(nested.as_lists(array, form.lists, form.leaf.weak))
     elif form.kind != "static":
         made.append(_container(form, items))
     elif isinstance(own, Builtin) and callable(own.method):
@@ -79,16 +79,10 @@ def change(form: Tree, arrays: Iterator[Any], shapes: Iterator[tuple[int, ...]])
     if form.leaf:
         shape, dtype = next(shapes), form.leaf.atom.dtype
         array = np.array(next(arrays), dtype.numpy) if dtype.is_float else np.zeros(shape)
-        return _as_lists(array, form.lists, False) if form.kind == "array" else array[()]
+        return nested.as_lists(array, form.lists, False) if form.kind == "array" else array[()]
     if form.kind == "static":
         return None
     return _container(form, [change(each, arrays, shapes) for each in form.items])
-
-
-def _as_lists(array: Any, depth: int, weak: bool) -> Any:
-    if depth and weak and depth == array.ndim:
-        return array.tolist()
-    return [_as_lists(row, depth - 1, weak) for row in array] if depth else array
 
 
 def _container(form: Tree, items: list[Any]) -> Any:

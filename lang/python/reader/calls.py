@@ -57,6 +57,7 @@ Arguments = tuple[Object, ...]
 Keywords = dict[str, Object]
 
 _CACHED, _DISPATCHER = type(functools.cache(len)), type(np.sum)
+_SEE_THEIR_CALLER = (globals, locals, vars, dir, eval, exec)
 _OF_PARTIAL = ("func", "args", "keywords")
 # How many levels of a recursion are read with both sides of its tests: if its constant arguments
 # stay the same, and if they do not.
@@ -112,6 +113,9 @@ class Calls(Part):
             function is cast and len(node.args) == 2
         ):  # a type such as `list[float]` is no value here
             return self.evaluate(node.args[1], frame)
+        if any(function is each for each in _SEE_THEIR_CALLER) and not node.keywords:
+            if len(node.args) == (function is eval or function is exec):
+                return self._variables(function, frame)
         sums = library.is_sum(function)
         if function is sum and len(node.args) == 1 and not node.keywords:
             if isinstance(terms := node.args[0], ast.GeneratorExp | ast.ListComp):
@@ -138,6 +142,17 @@ class Calls(Part):
             return result
         finally:
             self.state.call_chain = outer
+
+    def _variables(self, function: Any, frame: Frame) -> Object:
+        """Read a call that looks at the variables of its caller, which CPython does not have."""
+        if function is globals:
+            self.state.host.keep_order()
+            return frame.home.__globals__
+        if function is not locals and function is not vars:
+            self.state.fail(f"`{function.__name__}` cannot see these variables; give it a dict")
+        cells = {name: it for name, it in frame.variables.items() if it.content is not UNBOUND}
+        settled = self.reader.expressions.settled
+        return self.state.new_dict({k: settled(self.store.read(it), k) for k, it in cells.items()})
 
     def _super(self, frame: Frame) -> Super:
         while frame.parent:

@@ -14,7 +14,7 @@ from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 import numpy as np
 
 from chad.lang.compiled import Compiled
-from chad.lang.python.values import classes, libraries, lookalikes, lookups
+from chad.lang.python.values import classes, libraries, lookalikes, lookups, operators
 from chad.lang.python.values.classes import MISSING
 from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import (
@@ -74,9 +74,10 @@ def _is_data_descriptor(member: Object) -> bool:
 
 def _is_live(owner: Object) -> bool:
     """Tell whether an object is the program's own. A tuple of values is only the reader's copy."""
-    has_fields = type(owner).__dictoffset__ and isinstance(owner, tuple) and vars(owner)
-    is_copy = isinstance(owner, tuple) and not has_fields
-    return not (is_copy or isinstance(owner, Box))
+    if isinstance(owner, tuple):
+        has_fields = bool(type(owner).__dictoffset__ and vars(owner))
+        return has_fields and operators.is_known(owner)
+    return not isinstance(owner, Box)
 
 
 def get(state: ReaderState, owner: Object, name: str) -> Object:

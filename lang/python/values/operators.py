@@ -6,6 +6,7 @@ import ast
 import contextlib
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -31,6 +32,7 @@ from chad.lang.python.values.objects import (
     DictBox,
     Instance,
     LazyItems,
+    ListBox,
     Number,
     Object,
     Rows,
@@ -138,13 +140,27 @@ def _on_text(state: ReaderState, function: Object, a: Object, b: Object) -> Obje
 
 def deferred(state: ReaderState, function: Object, operands: Sequence[Object]) -> Deferred:
     """Return a text that will be made of the operands as they are now."""
+    return Deferred(function, tuple(_as_it_is_now(state, each, {}) for each in operands))
 
-    def kept(value: Object) -> Object:
-        if type(value) is tuple:
-            return tuple(map(kept, value))
-        return state.wrap(state.elements(value)) if _is_numpy(value) else value  # type: ignore[arg-type]
 
-    return Deferred(function, tuple(map(kept, operands)))
+def _as_it_is_now(state: ReaderState, value: Object, copies: dict[Cell, Box]) -> Object:
+    """Return a copy that later writes do not change. Its containers count as not read yet."""
+    if type(value) is tuple:
+        return tuple(_as_it_is_now(state, each, copies) for each in value)
+    if isinstance(value, Array) and not value.lists:
+        return state.wrap(state.elements(value))
+    if not isinstance(value := state.host.writes.resolved(value), ListBox | DictBox | Instance):
+        return value
+    cell, content = value.cell, value.cell.content
+    if state.store.loops or not isinstance(content, tuple | dict):  # a loop holds it in its own way
+        return value
+    if cell not in copies:
+        copy = (copies.setdefault(cell, replace(value, cell=Cell(None, cell.key)))).cell
+        if isinstance(content, dict):
+            copy.content = {key: _as_it_is_now(state, it, copies) for key, it in content.items()}
+        else:
+            copy.content = _as_it_is_now(state, content, copies)
+    return copies[cell]
 
 
 def _with_live(state: ReaderState, op: ast.AST, a: Object, b: Object, summed: bool) -> Object:

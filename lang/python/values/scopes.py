@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+import copy
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING
 
 from chad.lang.python.values import libraries
@@ -63,6 +65,29 @@ class Closure(Symbolic):
     file: File
     parent: Frame | None
     defaults: dict[str, Object]
+
+    def code(self) -> CodeType:
+        """Compile a nested function for CPython. The variables around it become free ones."""
+        used = {each.id for each in ast.walk(self.node) if isinstance(each, ast.Name)}
+        outer, frame = self.home.__code__.co_freevars, self.parent
+        around = sorted(each for each in used if each in outer or (frame and frame.find(each)))
+        return _nested_code(self.node, self.file.source.name, tuple(around))
+
+
+@functools.lru_cache(256)
+def _nested_code(node: FunctionNode, filename: str, around: tuple[str, ...]) -> CodeType:
+    module, node = ast.parse(f"def outer({', '.join(around)}): pass"), copy.copy(node)
+    (outer,) = module.body
+    assert isinstance(outer, ast.FunctionDef)
+    if isinstance(node, ast.FunctionDef):
+        node.decorator_list = []
+        outer.body = [node] if node.name in around else [ast.Global([node.name]), node]
+    else:
+        outer.body = [ast.Expr(node)]
+    code = compile(ast.fix_missing_locations(module), filename, "exec", dont_inherit=True)
+    for _ in range(2):  # any lambda among the default values is compiled first
+        *_, code = (each for each in code.co_consts if isinstance(each, CodeType))
+    return code
 
 
 def cells_for(names: Iterable[str]) -> dict[str, Cell]:

@@ -29,6 +29,7 @@ from chad.lang.python.values.objects import (
     UNBOUND,
     Array,
     Builtin,
+    Deferred,
     Items,
     IteratorBox,
     LazyItems,
@@ -235,6 +236,11 @@ def _enumerate(state: ReaderState, iterable: Object, start: Object = 0) -> Objec
 @builtin("builtins.reversed")
 def backwards(state: ReaderState, sequence: Object, /) -> Object:
     """Return an iterator over a sequence from its end, as `reversed` does."""
+    if method := state.special_method(sequence, "__reversed__"):
+        return state.call(method, sequence)
+    if state.special_method(sequence, "__getitem__"):  # Python passes over its `__iter__`
+        count = state.integer(state.call(len, sequence), "a length")
+        sequence = Rows(count, partial(_item_of, state, sequence))
     inner, apply = source(state, sequence), state.builder.apply
 
     def from_the_end() -> Items:
@@ -244,6 +250,10 @@ def backwards(state: ReaderState, sequence: Object, /) -> Object:
         return Rows(content.length, lambda index: content.item(apply("subtract", last, index)))
 
     return iterator(state, from_the_end, inner)
+
+
+def _item_of(state: ReaderState, sequence: Object, index: Atom) -> Object:
+    return containers.get(state, sequence, number(index))
 
 
 @builtin("builtins.iter")
@@ -395,6 +405,9 @@ def text(function: Any, state: ReaderState, /, *operands: Object) -> Object:
         if not any(isinstance(each, FunctionType) for each in operands):  # which shows its address
             with contextlib.suppress(TypeError, ValueError):
                 return state.outside.fixed("text", function, *operands)
+    host, may_change = state.host, state.host.keeps_order and not classes.is_immutable(operands)
+    if may_change and operators.is_live(operands[0]) and host.is_at_top and host.can_run(operands):
+        return Deferred(str, (host.later(function, operands),))
     return operators.deferred(state, function, operands)
 
 

@@ -313,6 +313,8 @@ class Labelled(InPlace):
         """Return an operator by its name, such as `rsub`, or else leave the attribute to pandas."""
         if name in ("shape", "ndim", "size"):
             return getattr(self._values, name)
+        if name == "empty":
+            return 0 in getattr(self, "shape")  # noqa: B009 (`__getattr__` gives it)
         if name in _COMPARISONS:
             return lambda other: self._combined(getattr(operator, name), self, other)
         own = _OPERATORS.get(name, name)

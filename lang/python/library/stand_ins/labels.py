@@ -109,6 +109,13 @@ def is_assignable(index: Any, accessor: str, key: Any) -> bool:
     return True
 
 
+def extended(index: Any, label: str) -> Any:
+    """Return the index that a Series has after an assignment to a new label."""
+    series = pandas().Series(0.0, index)
+    series[label] = 0.0
+    return series.index
+
+
 def aligns(accessor: str, key: Any) -> bool:
     """Tell whether a Series that is assigned to this key is first aligned by its labels."""
     return accessor in ("loc", "at") or (not accessor and np.asarray(key).dtype == bool)

@@ -20,6 +20,7 @@ from chad.lang.python.library.stand_ins.arithmetic import (
     plain,
     with_plain_operands,
 )
+from chad.lang.python.values.lookalikes import StandIn
 
 _ALL_MASKED = "every element is masked, so NumPy gives `masked` and no number"
 _REDUCTIONS = (
@@ -129,6 +130,29 @@ def _masked_invalid(a: Any) -> Any:
     return _array(a, ~np.isfinite(_split(a)[0]), None, True)
 
 
+class _NoMask(StandIn):
+    """A mask that hides nothing. NumPy has it as an array or as one False, by how it was made."""
+
+    def _refuse(self, *_: Any) -> Any:
+        raise NotImplementedError("an empty mask may be one False; use `np.ma.getmaskarray`")
+
+    _plain = _real = __getattr__ = __bool__ = __invert__ = __eq__ = __getitem__ = _refuse
+
+    def any(self) -> Any:
+        return np.False_
+
+    def _numpy(self, function: Any, name: str, arguments: Any, keywords: Any) -> Any:
+        return (
+            np.False_
+            if function is np.any and len(arguments) + len(keywords) == 1
+            else self._refuse()
+        )
+
+    @classmethod
+    def real_class(cls) -> type:
+        return np.ndarray
+
+
 class Masked(InPlace):
     """`is_exact` says that the numbers under the mask are NumPy's too. An operator loses that.
 
@@ -195,9 +219,7 @@ class Masked(InPlace):
 
     @property
     def mask(self) -> Any:
-        if not np.any(self.hidden):
-            raise NotImplementedError("an empty mask may be one False; use `np.ma.getmaskarray`")
-        return self.hidden
+        return self.hidden if np.any(self.hidden) else _NoMask()
 
     @mask.setter
     def mask(self, value: Any) -> None:

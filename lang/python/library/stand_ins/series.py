@@ -159,7 +159,11 @@ class Series(Labelled):
 
     def _assign(self, accessor: str, key: Any, value: Any) -> None:
         if not in_python("pandas.Series.loc", labels.is_assignable, self.index, accessor, key):
-            raise NotImplementedError("this would add a label; use `pd.concat` or `reindex`")
+            if not (isinstance(key, str) and np.ndim(value) == 0 and self.dtype == np.float64):
+                raise NotImplementedError("this would add labels; use `pd.concat` or `reindex`")
+            self._set("_values", np.append(self._values, value))
+            self._set("index", in_python("pandas.Index", labels.extended, self.index, key))
+            return
         index, positions = self._located(accessor, key)
         if is_a(value := converted(value), Series) and index is not None:
             if in_python("pandas.Series.loc", labels.aligns, accessor, key):

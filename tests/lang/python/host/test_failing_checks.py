@@ -174,6 +174,24 @@ def array_that_changes_before_a_second_reading(w, world):
     return w @ view
 
 
+def text_of_what_changes_later(w, world):
+    items = [1]
+    texts = f"{items}", f"{world.log}"
+    items.append(2)
+    world.log.append(3)
+    return w[0] * len(texts[0]) + w[1] * len(texts[1])
+
+
+def default_that_is_drawn(w, world):
+    drawn = collections.defaultdict(world.generator.normal)
+    return sum(drawn[k] * w[k] for k in range(3) if w[k] > 0)
+
+
+def own_variables(w, world):
+    scale = w[0] * 2
+    return locals()["scale"] * scale * len(globals()["__name__"])
+
+
 def draw_inside_a_setting(w, world):
     with np.errstate(invalid="ignore"):
         return w[0] * world.generator.normal()

@@ -76,7 +76,14 @@ def _fitted(w, t):
     return t.assign(fit=t.z * w[0] + t.x * w[1] ** 2)
 
 
+def _adds_a_label(w, t):
+    series = pd.Series({"a": w[0], "b": 2.0})
+    series["c"] = w[1] ** 2
+    return 0.0 if series.empty else series.prod() + series.c
+
+
 ON_TABLES = [
+    _adds_a_label,
     lambda w, t: ((t["y"] - w[0] - w[1] * t.x) ** 2).sum(),
     lambda w, t: np.mean((t.y - np.exp(w[0] * t.x)) ** 2) + np.std(w[1] * t.x) + (w[2] * t.x).std(),
     lambda w, t: ((w[0] * t.z)[1:] - (w[1] ** 2 * t.z)[:-1]).abs().sum(),
@@ -213,6 +220,7 @@ def _assigns_to_items(w, m):
     [
         _through_views,
         _assigns_to_items,
+        lambda w, m: w[0] * np.any(np.ma.getmask((m * w)[0])) + w[1] * (m * w)[1].mask.any(),
         lambda w, m: np.ma.concatenate([m * w, m]).var() + np.ma.stack([m * w, m]).mean(),
         lambda w, m: np.ma.where(m > 1, m * w, 0).sum() + np.ma.dot(m, w**2).sum(),
         lambda w, m: np.ma.average(m * w, weights=m**2) + np.ma.masked_less(w, 0).prod(),
