@@ -1,4 +1,4 @@
-"""Python loops beside their .ad versions, and what it costs to pass each kind of array."""
+"""Python loops beside their .ad versions, and the costs of passing arrays and of a prologue."""
 
 import importlib.util
 import statistics
@@ -7,7 +7,9 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 import peers
+import scipy.interpolate
 import timing
 from programs import in_python
 
@@ -74,5 +76,56 @@ def conversions(rounds):
     return times.values()
 
 
+def _draws(generator):
+    return generator.normal(size=8)
+
+
+def _counts(labels):
+    return np.unique_counts(labels).counts
+
+
+def _nodes(order):
+    return np.polynomial.legendre.leggauss(order)[0]
+
+
+def _columns(table):
+    return (table["x"] - table.y).values
+
+
+def _on_a_spline(spline):
+    return spline(np.linspace(0.0, 1.0, 8))
+
+
+def _given(w, x):
+    return np.sum(np.tanh(w * x))
+
+
+def _after(host):
+    return lambda w, operand: _given(w, host(operand))
+
+
+def prologues(rounds):
+    """Time a gradient that runs code in CPython, beside that code and a gradient without it."""
+    x = np.arange(8.0)
+    cases = {
+        "A random draw": (_draws, np.random.default_rng(0)),
+        "`np.unique_counts` of text": (_counts, np.array(list("abcdabca"))),
+        "Quadrature nodes": (_nodes, 8),
+        "Two columns of a DataFrame": (_columns, pd.DataFrame({"x": x, "y": x**2})),
+        "A SciPy spline, on data": (_on_a_spline, scipy.interpolate.CubicSpline(x, x**2)),
+    }
+    timing.print_head("Runs in CPython", "Apart, µs", "In one function, µs", "Added, µs")
+    for title, (host, operand) in cases.items():
+        bare, whole = (chad.grad(each, backend="native") for each in (_given, _after(host)))
+        calls = {
+            f"{title}: apart": lambda bare=bare, host=host, it=operand: bare(0.5, host(it)),
+            f"{title}: whole": lambda whole=whole, it=operand: whole(0.5, it),
+        }
+        times = timing.interleaved(calls, 2 * rounds).values()
+        apart, together = (1e6 * each.median() for each in times)
+        timing.print_row(title, f"{apart:.1f}", f"{together:.1f}", f"{together - apart:.1f}")
+        yield from times
+
+
 if __name__ == "__main__":
-    timing.main("from_python", __doc__, workloads, conversions)
+    timing.main("from_python", __doc__, workloads, conversions, prologues)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dis
 import inspect
-from types import CodeType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 # These only serve the interpreter's own way of making calls.
@@ -37,7 +37,15 @@ def _constant(value: Any) -> _Constant:
     return made
 
 
-def text_of(code: CodeType) -> str:
+def texts_of(function: FunctionType) -> list[str]:
+    """Return the modules that may define the function."""
+    text, space = _text_of(function.__code__), function.__globals__
+    # Python compiles `np.sum(x)` in another way if its module imports the name `np`.
+    modules = [it for it in function.__code__.co_names if isinstance(space.get(it), ModuleType)]
+    return [text, text + "".join(f"\nimport {each}" for each in modules)]
+
+
+def _text_of(code: CodeType) -> str:
     """Return a module that defines the function at its own line, or "" if none can be written."""
     try:
         lines = _Machine(code).run()

@@ -80,8 +80,9 @@ def read(function: FunctionType, blamed: Location | None) -> tuple[FunctionNode,
         if found := _find(code, filename, text, getattr(loader, "config", None)):
             remember(filename, text)
             return found
-    if found := _find(code, f"<the bytecode of {name}>", bytecode.text_of(code), None):
-        return found
+    for text in bytecode.texts_of(function):
+        if found := _find(code, f"<the bytecode of {name}>", text, None):
+            return found
     if has_text:
         problem = f"the source of `{name}` has changed since it was loaded; import it again"
     else:

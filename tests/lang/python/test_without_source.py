@@ -18,6 +18,7 @@ def scaled(x, *others, scale=1.0, **_):
         "def f(w, /, scale=3.0): return scaled(w, w, scale=scale, other=None)",
         "def f(*given, **named): return scaled(*given, **named)",
         "def f(w):\n y = w * 2\n return y[0] * y[1] - np.sin(-y).sum()",
+        "import math\nf = lambda w: math.sin(w[0]) * w.sum()",
         "f = lambda w, k=2: (w[0] > 0) * w[1] ** k / 3",
         "def make(k):\n def f(w): return k * w @ w\n return f\nf = make(2.0)",
     ],
