@@ -22,7 +22,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from chad.lang.errors import CompileError, Location, Source
-from chad.lang.python.capture import prompts
+from chad.lang.python.capture import bytecode, prompts
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
@@ -79,6 +79,9 @@ def read(function: FunctionType, blamed: Location | None) -> tuple[FunctionNode,
         has_text |= bool(text) and filename == code.co_filename and not filename.startswith("<")
         if found := _find(code, filename, text, getattr(loader, "config", None)):
             remember(filename, text)
+            return found
+    for text in bytecode.texts_of(function):
+        if found := _find(code, f"<the bytecode of {name}>", text, None):
             return found
     if has_text:
         problem = f"the source of `{name}` has changed since it was loaded; import it again"

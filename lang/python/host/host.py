@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import UserString
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -235,6 +236,8 @@ class Host:
         return self.imports.value(*taken, Origin(is_lasting=True, is_argument=True))
 
     def _expression(self, part: Object) -> Expression:
+        if isinstance(part, tuple) and Contents.of(self, [part], is_lenient=True).atoms:
+            self.state.fail("this needs a look-up in CPython, in a tuple of computed values")
         if not isinstance(part, Lookup):
             return Export(self).expression(part)
         if part.function is lookups.item:
@@ -252,8 +255,14 @@ class Host:
 
     def pinned(self, value: Object) -> Object:
         """Return a live object, and have each later call check that it has an equal one."""
-        if (source := self.imports.source_of(value)) is not None:
+        if (source := self.imports.source_of(value)) is None:
+            return value
+        if type(value).__hash__ in (None, object.__hash__) or classes.is_immutable(value):
             self.take(applied(itself, source), Role.PURE, "a key")[0].expected = Same(value)
+        else:
+            self.take(applied(_is_same_key, source, value), Role.PURE, "a key")[0].expected = Same(
+                True
+            )
         return value
 
     def decided(self, atom: Atom) -> Any:
@@ -286,6 +295,10 @@ class Host:
         if not self.can_run([value]):
             self.refuse("str", [value])
         return self.call(itself, [value], {}, "str", Role.PURE)
+
+    def later(self, function: Object, operands: Sequence[Object]) -> Object:
+        """Make a text now, and return an object that holds it, whatever it is in a later call."""
+        return self.call(_held_text, (function, *operands), {}, "str", Role.PURE)
 
     def items_of(self, container: Any) -> Items:
         """Return the items of a live iterable. An iterator is used up."""
@@ -326,6 +339,10 @@ class Host:
             return False
         return may_withhold or not self.writes.hides_from(found.objects)
 
+    def can_run_whole(self, values: Sequence[Object], may_withhold: bool = False) -> bool:
+        """Tell whether CPython can be given these, and may also keep and change them."""
+        return self.can_run(values, may_withhold) and bool(self.contents(values, whole=True))
+
     def prefer_whole(self) -> None:
         """Leave the outermost call that nothing differentiated reaches, to run it as one step.
 
@@ -335,7 +352,7 @@ class Host:
             return
         for each in self.activations:
             if each.may_run_whole and each.effects == self.run.effects:
-                if self.can_run(each.operands):
+                if self.can_run_whole(each.operands):
                     raise RunWholeError(each)
                 each.may_run_whole = False
 
@@ -496,6 +513,14 @@ class Host:
             f"`{title}` runs in CPython, so its operands cannot change from step to step of a"
             " compiled loop; call it beforehand, and keep its results in an array"
         )
+
+
+def _held_text(function: Callable[..., str], *operands: Any) -> UserString:
+    return UserString(function(*operands))
+
+
+def _is_same_key(key: Any, other: Any) -> bool:
+    return type(key) is type(other) and key in {other}
 
 
 def _items(container: Any) -> Any:

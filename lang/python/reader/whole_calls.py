@@ -29,6 +29,7 @@ class WholeCalls(Part):
     def __init__(self, reader: Reader) -> None:
         super().__init__(reader)
         self._counts: Counter[Hashable] = Counter()  # of the calls at each site
+        self._around: Hashable = None  # the call that is being read, within which those count
 
     def read_or_run(
         self,
@@ -44,14 +45,21 @@ class WholeCalls(Part):
         operands = [function, *arguments, *keywords.values()]
         if state.tensor_class and self._has_arrays(operands):
             return read()  # CPython would get NumPy's arrays, whose methods have other meanings
-        site = (state.call_chain, location, self.reader.calls.depth, id(type(function)))
+        site = (
+            self._around,
+            state.call_chain,
+            location,
+            self.reader.calls.depth,
+            id(type(function)),
+        )
         self._counts[site] += 1
         decision = RunWhole((site, self._counts[site]))
         was_decided = decision in state.decisions
-        if not (was_decided and host.can_run(operands, may_withhold=host.run.is_repeating)):
+        if not (was_decided and host.can_run_whole(operands, may_withhold=host.run.is_repeating)):
             activation = Activation(operands, host.run.effects, may_run_whole=not was_decided)
             since, is_spent = self.store.writes_so_far(), False
             host.activations.append(activation)
+            outer, self._around = self._around, hash(decision)
             try:
                 return read()
             except RunWholeError as error:
@@ -61,11 +69,12 @@ class WholeCalls(Part):
                 has_effects = host.run.effects != activation.effects
                 if was_decided or has_effects or isinstance(error, DeadEndError):
                     raise
-                if not host.can_run(operands):
+                if not host.can_run_whole(operands):
                     raise
                 is_spent = isinstance(error, limits.LimitError)
             finally:
                 host.activations.pop()
+                self._around = outer
             state.decisions.add(decision)
             if is_spent or self.store.has_written_since(since):
                 raise RestartError

@@ -199,10 +199,17 @@ def item_at(content: Items, state: ReaderState, index: Atom) -> Object:
         )
         for item in content
     }
-    if len(shapes) != 1:
+    try:
+        if len(shapes) == 1:
+            return lists.Table.of(state, content).rows(state).item(index)
         state.fix_sources(index)
         state.fail("the items differ in size or kind, so their index must be known while compiling")
-    return lists.Table.of(state, content).rows(state).item(index)
+    except (DeadEndError, limits.LimitError):
+        raise
+    except CompileError:
+        if not state.host.is_at_top or (position := state.host.decided(index)) is None:
+            raise
+    return item_at(content, state, _position(state, content, position))
 
 
 def unrolled(state: ReaderState, content: Items, what: str) -> tuple[Object, ...]:
@@ -273,6 +280,8 @@ def is_opaque(value: Object) -> bool:
 
 def entries_of(state: ReaderState, value: Object) -> dict[Any, Object]:
     """Return the entries of any mapping, as `**` and `dict` take them."""
+    if classes.member(state.type_of(value), "__iter__") is dict.__iter__:
+        value = state.unwrapped(value)  # CPython then passes over a subclass's own `__getitem__`
     if isinstance(value, DictBox):
         return dict(state.store.entries(value))
     if not hasattr(state.type_of(value), "keys"):
@@ -287,7 +296,10 @@ def _of_live(state: ReaderState, owner: Object, key: Object) -> Object:
     """Return an item of a live object."""
     host = state.host
     if type(owner) in (list, dict, OrderedDict, Counter, str):  # which only look
-        key = _fixed_slice(state, key) if isinstance(key, slice) else key_of(state, key)
+        if isinstance(key, slice):
+            key = _fixed_slice(state, key)
+        elif isinstance(key, Symbolic | tuple):  # any other may differ from call to call
+            key = key_of(state, key)
         if isinstance(key, slice) and isinstance(owner, list):
             return get(state, as_list(state, iterated(state, owner)), key)
         host.writes.flush_if_seen(owner)

@@ -14,7 +14,7 @@ from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 import numpy as np
 
 from chad.lang.compiled import Compiled
-from chad.lang.python.values import classes, libraries, lookalikes, lookups
+from chad.lang.python.values import classes, libraries, lookalikes, lookups, operators
 from chad.lang.python.values.classes import MISSING
 from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import (
@@ -74,8 +74,10 @@ def _is_data_descriptor(member: Object) -> bool:
 
 def _is_live(owner: Object) -> bool:
     """Tell whether an object is the program's own. A tuple of values is only the reader's copy."""
-    is_copy = isinstance(owner, tuple) and not getattr(owner, "__dict__", None)
-    return not (is_copy or isinstance(owner, Box))
+    if isinstance(owner, tuple):
+        has_fields = bool(type(owner).__dictoffset__ and vars(owner))
+        return has_fields and operators.is_known(owner)
+    return not isinstance(owner, Box)
 
 
 def get(state: ReaderState, owner: Object, name: str) -> Object:
@@ -156,7 +158,8 @@ def _bound_member(state: ReaderState, base: type, name: str, owner: Object, kind
     if isinstance(member, staticmethod | classmethod):
         is_static = isinstance(member, staticmethod)
         return member.__func__ if is_static else bound(name, member.__func__, kind)
-    if type(member) is property and type(member.fget) is FunctionType:
+    is_property = isinstance(member, property) and type(member).__get__ is property.__get__
+    if is_property and isinstance(member, property) and type(member.fget) is FunctionType:
         if not is_live or libraries.is_users(member.fget) or state.host.writes.hides_from([owner]):
             return state.call(member.fget, owner)
     elif isinstance(member, cached_property) and (not is_live or state.host.writes.has_pending()):
@@ -195,7 +198,8 @@ def put(
         kind.__dictoffset__ or hasattr(kind, name)
     ):
         state.dead_end(f"{state.describe(owner)} has no attribute `{name}`", AttributeError)
-    if isinstance(owner, Symbolic) and not isinstance(owner, Instance):
+    is_new_tuple = isinstance(owner, tuple) and not state.host.imports.is_constant(owner)
+    if is_new_tuple or (isinstance(owner, Symbolic) and not isinstance(owner, Instance)):
         state.fail(f"`.{name}` of {state.describe(owner)} cannot be assigned to; make a new one")
     setter = object.__setattr__ if directly else state.member(kind, "__setattr__")
     if classes.is_generated(setter) and dataclasses.is_dataclass(kind):

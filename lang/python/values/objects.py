@@ -179,6 +179,10 @@ class Instance(Box):
     """An instance of a user's class, such as a dataclass. Its cell holds a dict of attributes."""
 
 
+# An instance of a subclass of `float`, `list` or `dict` has its plain value in this attribute.
+WRAPPED = "(wrapped)"
+
+
 class IteratorBox(Box):
     """A generator, or an iterator such as `zip` gives. Its cell holds `LazyItems`, until used."""
 

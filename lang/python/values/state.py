@@ -24,6 +24,7 @@ from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import (
     BOXES,
     UNBOUND,
+    WRAPPED,
     Array,
     Box,
     Builtin,
@@ -170,6 +171,10 @@ class ReaderState:
         if isinstance(found, Compiled):  # it has been decorated with `chad.function`
             return found
         slot = found if isinstance(found, WrapperDescriptorType | MethodDescriptorType) else None
+        if slot and isinstance(value, Instance) and slot.__objclass__ in (list, dict):
+            return (
+                None if name == "__getattribute__" else slot
+            )  # see `library/python/subclasses.py`
         if not (found in (classes.MISSING, None) or (slot and slot.__name__ == name)):
             if not libraries.is_users(kind):
                 return None
@@ -298,6 +303,10 @@ class ReaderState:
             return Number(
                 atom, True, doubts.about(atom, None if isinstance(value, int) else doubts.NEVER)
             )
+        if isinstance(inner := self.unwrapped(value), ListBox) and inner is not value:
+            inner = self.call(list, value)  # as NumPy does, through its own `__iter__`
+        if inner is not value:
+            return self.numeric(inner, what)
         if isinstance(value := self.host.writes.resolved(value), ListBox):
             value = self.store.read(value.cell)
         elif isinstance(value, list | tuple) and self.is_live_container(value):
@@ -313,6 +322,13 @@ class ReaderState:
         if isinstance(value, tuple | range):
             return Number(self.stack([self.numeric(each, what).atom for each in value]))
         self.wrong(f"{what} needs numbers", value)
+
+    def unwrapped(self, value: Object) -> Object:
+        """Return the plain float, list or dict inside an instance of a subclass, or the value."""
+        if isinstance(value, Instance) and issubclass(value.kind, float | list | dict):
+            found = self.host.writes.resolved(value)
+            return self.store.entries(value)[WRAPPED] if found is value else found
+        return value
 
     def is_live_container(self, value: Object) -> bool:
         """Tell whether a value is a real container, whose items the reader must look up."""
@@ -421,7 +437,7 @@ class ReaderState:
             value, "__len__"
         ):
             return self.truth(self.call(method, value))
-        if isinstance(value, DictViewBox):
+        if isinstance(value := self.unwrapped(value), DictViewBox):
             value = self.store.lazy_items(value).items()
         if isinstance(value, DictBox):
             return ir.constant(bool(self.store.entries(value)), BOOL)

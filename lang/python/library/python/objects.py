@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from chad.lang.python.library.python import subclasses
 from chad.lang.python.values import attributes, classes, instance_attributes, operators
 from chad.lang.python.values.classes import MISSING
 from chad.lang.python.values.instance_attributes import Super
@@ -107,6 +108,7 @@ _MODELS: dict[Any, Implementation] = {
     object.__getattribute__: _get_directly,
     object.__setattr__: _set_directly,
     object.__new__: _new,
+    **subclasses.MODELS,
     object.__init__: lambda state, /, *_, **__: None,
     **{each.__init__: _set_arguments for each in _EXCEPTIONS},
 }
