@@ -496,6 +496,9 @@ class Host:
             values = [function, *arguments, *keywords.values()]
             if store.has_written_since(since) or not self.can_run(values):
                 raise
+            if self.contents(values, whole=True) is None:
+                if self._role_of(function, arguments, keywords) is Role.EFFECT:
+                    raise  # CPython could not make it either, and this refusal says more
         return self.call(function, arguments, keywords)
 
     def refuse(self, title: str, values: Sequence[Object]) -> NoReturn:

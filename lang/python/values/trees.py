@@ -197,7 +197,7 @@ def _as_result(state: ReaderState, value: Object) -> Object:
                 dtype = state.store.entries(value)["dtype"]
                 state.fail(f"a result cannot have the dtype {dtype}; convert it with `.astype`")
         return lookalikes.plain(state, value)
-    if state.host.holds(value) and type(value) in (list, dict):
+    if type(value) in (list, dict) and state.host.holds(value):
         return state.call(type(value), value)
     return state.host.forced(state.unwrapped(value))
 

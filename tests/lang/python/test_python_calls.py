@@ -59,8 +59,7 @@ def test_an_integer_has_no_gradient():
 def test_source_from_the_prompt_and_from_a_notebook(monkeypatch):
     text, names = "def f(x):\n    return x ** 3\n", {}
     exec(compile(text, "<stdin>", "exec"), names)
-    with pytest.raises(chad.Error, match="source"):
-        chad.grad(names["f"])
+    assert chad.grad(names["f"])(2.0) == 12
     cell = "<ipython-input-1-abc>"  # as IPython registers a cell
     monkeypatch.setitem(linecache.cache, cell, (len(text), None, text.splitlines(True), cell))
     exec(compile(text, cell, "exec"), names)

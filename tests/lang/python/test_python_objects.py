@@ -194,7 +194,6 @@ def never_yields(x):
 @pytest.mark.parametrize(
     ("function", "words"),
     [
-        (lambda x: Rate(x).share, "`__new__` of its own"),
         (lambda x: copy.deepcopy(Owner(x)).data, "own `__deepcopy__`"),
         (lambda x: x[0] * float(f"{x[1]}"), "differentiated value reaches `str`"),
         (thaws, "frozen"),
@@ -209,6 +208,7 @@ def test_what_cannot_be_followed_is_refused(function, words):
 @pytest.mark.parametrize(
     "function",
     [
+        lambda w: np.sum(Rate(w).share ** 2),
         lambda w: Clipped(w[0]).size * Clipped(w[1]).size,
         lambda w: Owner(w).twice ** 2,
     ],

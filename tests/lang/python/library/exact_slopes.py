@@ -53,6 +53,7 @@ _FORMULAS = {
     "divide": lambda x, y: x / y,
     "power pow float_power": mp.power,
     "remainder": lambda x, y: x - y * mp.floor(x / y),
+    "math.remainder": lambda x, y: x - y * mp.nint(x / y),
     "fmod": lambda x, y: x - y * int(x / y),
     "maximum fmax": max,
     "minimum fmin": min,
@@ -75,6 +76,8 @@ FORMULAS = {name: formula for names, formula in _FORMULAS.items() for name in na
 
 
 def short_name(name):
+    if name in FORMULAS:
+        return name
     return name.removeprefix("scipy.stats.") if "stats" in name else name.rpartition(".")[2]
 
 

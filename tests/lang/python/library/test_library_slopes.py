@@ -31,7 +31,9 @@ NO_SLOPES = {
     **dict.fromkeys(("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"), 2),
     **dict.fromkeys(("logical_and", "logical_or", "logical_xor", "isclose"), 2),
 }
-NAMES = [each for each in ENTRIES if each not in OF_MANY]
+# These do not map floats to one float. test_library_table.py has them.
+MIXED = {f"math.{name}" for name in ("frexp", "ldexp", "modf", "sumprod")}
+NAMES = [each for each in ENTRIES if each not in OF_MANY | MIXED]
 OF_ARRAYS = [each for each in NAMES if not each.startswith("math.")]
 OF_FLOATS = [each for each in NAMES if each.startswith("math.")]
 
@@ -59,7 +61,8 @@ def arity(name):
         return real.nin
     if "stats" in name:
         return len(inspect.signature(FORMULAS[short_name(name)]).parameters)
-    return 2 if short_name(name) in ("atan2", "copysign", "fmod", "hypot", "pow") else 1
+    of_two = ("atan2", "copysign", "fmod", "hypot", "pow", "math.remainder")
+    return 2 if short_name(name) in of_two else 1
 
 
 @functools.cache
@@ -186,6 +189,7 @@ WELL_POSED = {
     **dict.fromkeys(("gamma", "gammaln", "lgamma"), lambda x: abs(x + 1) > 1e-6),  # see ROUGH
     "fmod": lambda x, y: abs(x / y) < 1e5,
     "remainder": lambda x, y: abs(x / y) < 1e5,
+    "math.remainder": lambda x, y: abs(x / y) < 1e5,
 }
 
 
