@@ -52,6 +52,7 @@ from chad.lang.python.values.objects import (
     DeadEndError,
     Deferred,
     Items,
+    LayoutError,
     Object,
     UnsupportedError,
 )
@@ -428,7 +429,7 @@ class Host:
         since, count = store.writes_so_far(), self.run.effects
         try:
             return read()
-        except (DeadEndError, limits.LimitError):
+        except (DeadEndError, LayoutError, limits.LimitError):
             raise
         except CompileError as error:
             self.builder.location = location
@@ -489,7 +490,7 @@ class Host:
         since, location = store.writes_so_far(), self.builder.location
         try:
             return read()
-        except (DeadEndError, limits.LimitError):
+        except (DeadEndError, LayoutError, limits.LimitError):
             raise
         except CompileError:
             self.builder.location = location

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from chad.lang.ir import ONE, ZERO
 from chad.lang.python.library.arrays import is_array
-from chad.lang.python.values.objects import Array, Object
+from chad.lang.python.values.objects import Array, LayoutError, Object
 from chad.lang.python.values.state import ReaderState
 
 
@@ -58,8 +58,9 @@ def followed(state: ReaderState, a: Object, order: str) -> str:
     if is_array(a) and len(a.shape) < 2:
         return "C"
     if not (known := orders_of(state, a)):
-        state.fail(
+        raise LayoutError(
             f"the order {order!r} depends on this array's layout in memory, which is not known;"
-            " use 'C' or 'F'"
+            " use 'C' or 'F'",
+            state.builder.location,
         )
     return known[0]

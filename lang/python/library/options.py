@@ -9,7 +9,7 @@ import numpy as np
 
 from chad.lang.python.library import layouts
 from chad.lang.python.library.arrays import target_of
-from chad.lang.python.values.objects import Object
+from chad.lang.python.values.objects import LayoutError, Object
 from chad.lang.python.values.registry import option
 from chad.lang.python.values.state import ReaderState
 
@@ -70,9 +70,10 @@ def separate_out(state: ReaderState, out: Object, compute: _Compute) -> Object:
 @option("out", _with_methods("dot") + _functions("linalg.multi_dot"))
 def _contiguous_out(state: ReaderState, out: Object, compute: _Compute) -> Object:
     if out is not None and "C" not in layouts.orders_of(state, target_of(state, out, "`out`")):
-        state.fail(
+        raise LayoutError(
             "this `out` must be contiguous, and its layout is not known;"
-            " make it with `np.empty`, or use `np.matmul`"
+            " make it with `np.empty`, or use `np.matmul`",
+            state.builder.location,
         )
     return _out(state, out, compute)
 

@@ -18,7 +18,7 @@ from chad.lang.python.host.steps import Role
 from chad.lang.python.reader.part import Part
 from chad.lang.python.values import libraries
 from chad.lang.python.values.decisions import RestartError, RunWhole
-from chad.lang.python.values.objects import DeadEndError, Object
+from chad.lang.python.values.objects import DeadEndError, LayoutError, Object
 from chad.lang.python.values.scopes import Closure
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class WholeCalls(Part):
                     raise
             except CompileError as error:
                 has_effects = host.run.effects != activation.effects
-                if was_decided or has_effects or isinstance(error, DeadEndError):
+                if was_decided or has_effects or isinstance(error, DeadEndError | LayoutError):
                     raise
                 if not host.can_run_whole(operands):
                     raise

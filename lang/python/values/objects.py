@@ -274,5 +274,9 @@ class UnsupportedError(CompileError):
     """No other way of reading would help. Inside a branch this becomes a check too."""
 
 
+class LayoutError(CompileError):
+    """The result depends on an array's layout. CPython cannot help, since it would get another."""
+
+
 class ChangesKindError(CompileError):
     """A variable changes its kind or its number of axes from one step of a loop to the next."""

@@ -300,11 +300,19 @@ def small_operands(m):
 
 @pytest.mark.parametrize(
     "function",
-    [unknown_layout, overlapping_join, narrower_out, strided_out, small_out, small_operands],
+    [overlapping_join, narrower_out, small_out, small_operands],
 )
 def test_cpython_makes_such_a_call_if_nothing_is_differentiated(function):
     found = chad.compile(function)(normal(4, 3))
     np.testing.assert_allclose(found, function(normal(4, 3)), rtol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda m: m.T.ravel("K"), lambda m: unknown_layout(2 * m.T), strided_out]
+)
+def test_cpython_is_not_asked_about_a_layout_that_it_would_not_get(function):
+    with pytest.raises(chad.CompileError, match="layout"):
+        chad.compile(function)(normal(4, 3))
 
 
 def test_a_method_cannot_write_slopes_to_a_small_dtype():
