@@ -7,6 +7,8 @@ chad chooses its own layouts. So `order` matters only where it changes a result,
 
 from __future__ import annotations
 
+from typing import NoReturn
+
 from chad.lang.ir import ONE, ZERO
 from chad.lang.python.library.arrays import is_array
 from chad.lang.python.values.objects import Array, LayoutError, Object
@@ -64,3 +66,8 @@ def followed(state: ReaderState, a: Object, order: str) -> str:
             state.builder.location,
         )
     return known[0]
+
+
+def refuse_without_copy(state: ReaderState) -> NoReturn:
+    problem = "whether this needs a copy depends on the layout in memory; use `copy=None`"
+    raise LayoutError(problem, state.builder.location)

@@ -59,7 +59,7 @@ def asarray(
     if order in "AK" or order in layouts.orders_of(state, a):
         return a
     if must_share:
-        state.fail("whether this needs a copy depends on the layout in memory; use `copy=None`")
+        layouts.refuse_without_copy(state)
     # NumPy copies the array unless it has this layout already, and we cannot tell which.
     return linked(state, layouts.laid_out(state, copied(state, a), order), a)
 

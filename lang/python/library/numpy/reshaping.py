@@ -92,7 +92,7 @@ def _reshape_in_order(
         state.fail("the order 'A' is not supported for this array; use 'C' or 'F'")
     must_copy = copy is not None and state.known(copy, "`copy`")
     if copy is not None and not must_copy and order not in layouts.orders_of(state, a):
-        state.fail("whether this needs a copy depends on the layout in memory; use `copy=None`")
+        layouts.refuse_without_copy(state)
     if order == "C":
         found = _reshape(state, a, shape)
     else:
