@@ -85,7 +85,8 @@ class ProgramFunction(Function):
                 self._latest_shortcut = shortcut
                 return shortcut.assemble(shortcut.run(leaves))
             self._latest_shortcut = None
-            result, shortcut = self._checked_call(arguments, named, leaves if outline else None)
+            given = None if outline is None else leaves
+            result, shortcut = self._checked_call(arguments, named, given)
         except MemoryError:
             raise RunError(OUT_OF_MEMORY, self._location) from None
         if shortcut:
@@ -195,12 +196,13 @@ class ProgramFunction(Function):
                 return assemble(run(leaves)), None
         plan = run.plan(leaves) if isinstance(run, Planner) else run
         is_final = backend == options.backend or backend != "numpy"  # `auto` moves on to native
-        if not (given and is_final and shortcuts.pass_unchanged(given, leaves, compiled.program)):
+        has_shortcut = given is not None and is_final
+        if not (has_shortcut and shortcuts.pass_unchanged(given or [], leaves, compiled.program)):
             shortcut = None
         elif isinstance(run, Planner):
-            shortcut = shortcuts.of_plan(plan, assemble, given)
+            shortcut = shortcuts.of_plan(plan, assemble, given or [])
         else:
-            shortcut = shortcuts.of_native(run, assemble, run.shortcut(given))
+            shortcut = shortcuts.of_native(run, assemble, run.shortcut(given or []))
         return assemble(plan(leaves)), shortcut
 
     def _split(self, program: types.Program) -> list[int]:

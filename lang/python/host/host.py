@@ -139,6 +139,8 @@ class Host:
         try:
             yield
         except DeadEndError:
+            if self.checks.can_be_made:  # an earlier failure may be the cause
+                self.checks.make()
             with suppress(*(() if self.state.handled else (CompileError,))):
                 self._finish(region)
             raise
