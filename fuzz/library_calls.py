@@ -29,7 +29,7 @@ import chad
 from chad.lang.python import library
 from chad.lang.python.values.registry import MODELS, PROPERTIES
 
-assert library.manual()  # importing it fills the tables
+assert library.manual()  # which fills the tables
 
 
 def _exists(name):

@@ -22,9 +22,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
 import itertools
-import pkgutil
 import sys
 from collections.abc import Mapping, Sequence
 from types import BuiltinFunctionType, FunctionType
@@ -37,28 +35,26 @@ from chad.lang.python.library import custom_rules
 from chad.lang.python.library.python.functools import dispatched
 from chad.lang.python.library.python.objects import OF_OBJECT
 from chad.lang.python.library.python.operator import remade
-from chad.lang.python.values import instance_attributes, libraries, lists
+from chad.lang.python.values import instance_attributes, libraries, lists, loading
 from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
 from chad.lang.python.values.state import ReaderState
 
-# Importing a module of this folder adds its models to the tables. Its text is kept at once, since
-# an upgrade could replace the file before a model is needed.
-TEXTS: dict[str, str] = {}
-for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
-    _loader: Any = importlib.import_module(_module.name).__loader__
-    TEXTS[_module.name] = _loader.get_source(_module.name)
-
-# The user may import these later, as most do `scipy.special`. chad does not import them itself.
-_NOT_YET_IMPORTED = {name.rpartition(".")[0] for name in FUNCTIONS} - sys.modules.keys()
+loading.load_common()
 
 
-@functools.cache
-def _names(imported: frozenset[str]) -> dict[int, tuple[str, Object]]:
+@functools.lru_cache(1)
+def _homes(count: int) -> frozenset[str]:
+    """Return the modules of the real functions. `count` is only the key of the cache."""
+    return frozenset(name.rpartition(".")[0] for name in FUNCTIONS)
+
+
+@functools.lru_cache(1)
+def _names(count: int, absent: frozenset[str]) -> dict[int, tuple[str, Object]]:
     """Map the id of each real function to its name in the table, and to the function itself.
 
-    Holding the function keeps its id from being reused. `imported` is only the key of the cache:
-    the map is built again when the user has imported another module.
+    Holding the function keeps its id from being reused. The arguments are only the key of the
+    cache: the map is built again when there are more models, or the user imports another module.
     """
     found = {}
     for name in FUNCTIONS:
@@ -75,8 +71,14 @@ def name_of(function: Object) -> str:
         return f"numpy.ufunc.{getattr(function, '__name__', '')}" if name_of(owner) else ""
     if owner is itertools.chain:  # each look-up of its method makes a new one
         return f"itertools.chain.{getattr(function, '__name__', '')}"
-    imported = frozenset(sys.modules.keys() & _NOT_YET_IMPORTED)
-    return _names(imported).get(id(function), ("",))[0]
+    if isinstance(function, np.ufunc):  # which may not say where it is from
+        loading.load_for("numpy" if hasattr(np, function.__name__) else "scipy.special")
+    elif isinstance(function, FunctionType | BuiltinFunctionType | type | type(np.sum)):
+        loading.load_for(str(function.__module__))
+    else:
+        loading.load_for(type(function).__module__)
+    absent = frozenset(each for each in _homes(len(FUNCTIONS)) if each not in sys.modules)
+    return _names(len(FUNCTIONS), absent).get(id(function), ("",))[0]
 
 
 def numpy_name(state: ReaderState, function: Object) -> str:
@@ -134,6 +136,7 @@ def find(
 
 def manual() -> str:
     """Return the rows of the table of supported names in docs/python-subset.md."""
+    loading.load_all()
     rows: dict[str, set[str]] = {}
     for name in FUNCTIONS:
         home, _, own = name.rpartition(".")

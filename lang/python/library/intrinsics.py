@@ -19,7 +19,7 @@ from chad.lang.arrays.values import Shape
 from chad.lang.ir import F64, ZERO, Atom
 from chad.lang.python.library import arrays
 from chad.lang.python.library.axes import chosen_axes, is_one, one_axis, reduced_axes, size_of
-from chad.lang.python.values import lists, numbers, views
+from chad.lang.python.values import lists, loading, numbers, views
 from chad.lang.python.values.objects import Array, Builtin, Number, Object, number
 from chad.lang.python.values.registry import MODELS
 from chad.lang.python.values.scopes import Closure
@@ -134,6 +134,7 @@ def real_dtype(state: ReaderState, name: str, *values: Object, **options: Object
 
     samples = [None if each is None else sample(each) for each in values]
     try:
+        loading.load_for(name)
         return np.asarray(MODELS[name].real_function(*samples, **options)).dtype
     except (IndexError, TypeError, ValueError) as error:
         state.dead_end(f"`{name}` does not take these arguments: {error}", type(error))

@@ -25,6 +25,7 @@ from chad.lang.python.values import (
     classes,
     containers,
     libraries,
+    loading,
     lookalikes,
     lookups,
     refusals,
@@ -329,7 +330,7 @@ class Calls(Part):
     def _closure_of(self, function: FunctionType) -> Closure:
         """Find the source and the defaults of a live function."""
         if (
-            text := library.TEXTS.get(function.__module__)
+            text := loading.text_of(str(function.__module__))
         ) and function.__qualname__.isidentifier():
             node, file = source.read_trusted(function, text)
         else:

@@ -21,6 +21,7 @@ from chad.lang.python.values import (
     instance_attributes,
     libraries,
     lists,
+    loading,
     lookalikes,
     operators,
     result_types,
@@ -272,5 +273,6 @@ def distribution_of(value: Object) -> str:
     """Return the name of one of SciPy's own distributions, such as `scipy.stats.norm`, or ""."""
     if not type(value).__module__.startswith("scipy.stats."):
         return ""
+    loading.load_for("scipy.stats")
     law = type(value).__name__.removesuffix("_gen")
     return f"scipy.stats.{law}" * (getattr(sys.modules.get("scipy.stats"), law, None) is value)

@@ -9,6 +9,7 @@ import mpmath as mp
 import numpy as np
 
 from chad.lang.python.library import FUNCTIONS
+from chad.lang.python.values import loading
 
 
 def _normal_logpdf(x, scale):
@@ -95,6 +96,7 @@ def is_elementwise(name):
     return function in (np.sinc, np.fix, np.round, np.around, np.real)
 
 
+loading.load_all()
 ENTRIES = sorted(filter(is_elementwise, FUNCTIONS))
 
 # How often each operand is differentiated: the slopes in each operand, and then the second slopes.
