@@ -13,15 +13,19 @@ Every walk visits the leaves from left to right.
 from __future__ import annotations
 
 import dataclasses
+import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
+
+import numpy as np
 
 from chad.lang.subclasses import behaves_as
 
 Path = tuple[Hashable, ...]  # the keys that lead from a value to one of its parts
 IsLeaf = Callable[[Any], object] | None  # picks the containers that a walk must not enter
 
+_COMPLEX = (complex, np.complex64, np.complex128)
 _Kind = TypeVar("_Kind", covariant=True)
 _Item = TypeVar("_Item", covariant=True)
 _Result = TypeVar("_Result")
@@ -84,6 +88,23 @@ def is_dataclass(value: object) -> bool:
     return dataclasses.is_dataclass(value) and not isinstance(value, type)
 
 
+def is_complex(value: Any) -> bool:
+    """Tell whether a value is a complex number or array, which counts as its two parts."""
+    kind = type(value)
+    return kind in _COMPLEX or (kind is np.ndarray and value.dtype.type in _COMPLEX)
+
+
+def complex_of(real: Any, imag: Any) -> Any:
+    """Join two parts exactly. `real + 1j * imag` would spread a NaN, and lose the sign of a 0."""
+    if type(real) is float:
+        return complex(real, imag)
+    if hasattr(real, "aval"):
+        return sys.modules["jax"].lax.complex(real, imag)
+    made = np.empty(np.shape(real), np.result_type(real, np.complex64))
+    made.real, made.imag = real, imag
+    return made[()]
+
+
 def parts_of(value: Any) -> Mapping[Hashable, Any] | None:
     """Return the items of a container by their keys, or None if the value is a leaf.
 
@@ -94,6 +115,8 @@ def parts_of(value: Any) -> Mapping[Hashable, Any] | None:
         return None if getattr(value, "__dict__", None) else dict(enumerate(items))
     if isinstance(value, list):
         return dict(enumerate(value)) if behaves_as(type(value), list) else None
+    if is_complex(value):
+        return {"real": value.real, "imag": value.imag}
     if is_dataclass(value):
         fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
         return fields | getattr(value, "__dict__", {})  # `__post_init__` may have added some
@@ -111,6 +134,8 @@ def container(kind: type, keys: Iterable[Any], items: Sequence[Any]) -> Any:
         return kind(items)
     if issubclass(kind, dict):
         return dict(zip(keys, items, strict=True))
+    if kind in (*_COMPLEX, np.ndarray):
+        return complex_of(*items)
     made: Any = (BaseException if issubclass(kind, BaseException) else object).__new__(kind)
     for name, item in zip(keys, items, strict=True):
         object.__setattr__(made, name, item)

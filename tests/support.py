@@ -45,7 +45,7 @@ def assert_close(found, wanted, tolerance=1e-9):
         for pair in zip(found, wanted, strict=True):
             assert_close(*pair, tolerance)
     else:
-        wanted = np.asarray(wanted, float)
+        wanted = np.asarray(wanted, complex if np.iscomplexobj(wanted) else float)
         assert np.shape(found) == wanted.shape
         scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
         np.testing.assert_allclose(found, wanted, rtol=tolerance, atol=tolerance * scale)

@@ -9,6 +9,7 @@ from typing import Any
 
 from chad._calling.results import Assembler, scalar_at, tuple_of
 from chad.lang import nested
+from chad.lang.python.values.complexes import Pair
 from chad.lang.python.values.trees import Tree
 
 
@@ -37,6 +38,8 @@ def python_assembler(form: Tree, positions: Iterator[int] | None = None) -> Asse
 
 
 def _boxed(kind: type, content: Any) -> Any:
+    if issubclass(kind, Pair):
+        return nested.complex_of(*content.values())
     return (
         nested.container(kind, content, [*content.values()])
         if isinstance(content, dict)

@@ -125,6 +125,28 @@ def _by_one(builder: Builder, name: str, a: Atom, b: Atom) -> Atom | None:
     return a if equals(b, 1) and (name != "floor_divide" or a.dtype.is_integer) else None
 
 
+def _power(builder: Builder, name: str, a: Atom, b: Atom) -> Atom | None:
+    """The square of a complex number's size needs no root, and so is smooth at 0."""
+    if equals(b, 2) and (sides := builder.applied(a, "hypot")):
+        return builder.apply("add", *(builder.apply(name, each, b) for each in sides))
+    return _by_one(builder, name, a, b)
+
+
+def _vanishes(builder: Builder, atom: Atom, depth: int = 12) -> bool:
+    """Tell whether a float can only be 0 or NaN, as the real part of `1j * x` is."""
+    op = builder.operation(atom)
+    if not (isinstance(op, Apply) and depth):
+        return equals(atom, 0)
+    found = (_vanishes(builder, each, depth - 1) for each in op.arguments)
+    if op.primitive in ("multiply", "product"):
+        return any(found)
+    return op.primitive in ("add", "subtract", "negative") and all(found)
+
+
+def _exp(builder: Builder, name: str, a: Atom) -> Atom | None:
+    return builder.apply("add", a, constant(1, a.dtype)) if _vanishes(builder, a) else None
+
+
 def _compare(builder: Builder, name: str, a: Atom, b: Atom) -> Atom | None:
     if a.dtype is not I64:
         return None
@@ -195,7 +217,8 @@ _RULES: dict[str, Callable[..., Atom | None]] = {
     "scale": _scale,
     "divide": _by_one,
     "floor_divide": _by_one,
-    "power": _by_one,
+    "power": _power,
+    "exp": _exp,
     "max": _extreme,
     "min": _extreme,
     "logical_and": _connective,

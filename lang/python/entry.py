@@ -48,7 +48,7 @@ from chad.lang.python.host.journal import Journal, Run, out_of_order
 from chad.lang.python.host.steps import Leaf, Step
 from chad.lang.python.host.ties import tied
 from chad.lang.python.reader.reader import Reader
-from chad.lang.python.values import doubts, refusals, result_types, trees, views
+from chad.lang.python.values import complexes, doubts, refusals, result_types, trees, views
 from chad.lang.python.values.decisions import (
     Decision,
     Decisions,
@@ -307,6 +307,8 @@ class _Try:
     def _container(self, form: nested.Structure[type, ArgumentType], items: list[Object]) -> Object:
         if issubclass(form.kind, tuple):
             return nested.tuple_like(form.kind, items)
+        if issubclass(form.kind, complex | np.complexfloating | np.ndarray):
+            return complexes.new(self.state, *items)
         if issubclass(form.kind, list):
             return replace(self._box(list, tuple(items)), subclass=form.kind)
         kind = dict if issubclass(form.kind, dict) else form.kind

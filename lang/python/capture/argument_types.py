@@ -118,7 +118,7 @@ def is_data(value: object) -> bool:
 
 def is_foreign(value: object) -> bool:
     """Tell whether a value is data, or a source of it, that cannot be an input of a program."""
-    if has_array(value) or (type(value) is list and _shape_of_list(value) is not None):
+    if _is_real(value) or (type(value) is list and _shape_of_list(value) is not None):
         return _array_of(value) is None
     return bool(_FOREIGN_MODULES.match(str(type(value).__module__)))
 
@@ -133,7 +133,11 @@ def _array_of(value: Any) -> Any:
 
 
 def _is_array_or_list_of_numbers(value: object) -> bool:
-    return _shape_of_list(value) is not None if type(value) is list else has_array(value)
+    return _shape_of_list(value) is not None if type(value) is list else _is_real(value)
+
+
+def _is_real(value: object) -> bool:
+    return has_array(value) and not nested.is_complex(value)
 
 
 def _array_type(value: Any, dtype: DType, sizes: tuple[int, ...]) -> Numeric:
@@ -162,7 +166,7 @@ def _shape_of_list(value: Any) -> tuple[int, ...] | None:
         shape += lengths
         level = [item for each in level for item in each]
     kinds = set(map(type, level)) - {int, float, bool}  # a subclass may have its own arithmetic
-    numbers = all(issubclass(kind, np.number) or issubclass(kind, enum.IntEnum) for kind in kinds)
+    numbers = all(issubclass(kind, np.integer | np.floating | enum.IntEnum) for kind in kinds)
     return tuple(shape) if shape and numbers else None
 
 

@@ -22,7 +22,7 @@ from chad.lang import nested
 from chad.lang.errors import Location
 from chad.lang.foreign import has_array
 from chad.lang.python.capture import argument_types
-from chad.lang.python.values import classes, libraries, lookups
+from chad.lang.python.values import classes, complexes, libraries, lookups
 from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import Array, Box, Object, Rows
 from chad.lang.python.values.state import DTYPES, ReaderState
@@ -164,9 +164,10 @@ class Captures:
             self.reads.append(Guard(name, location, get, value))
             return value
         self.reads.append(Guard(name, location, get, outline(value), is_outline=True))
-        items = {
-            label: self.read(f"{name}_{label}", Lookup(lookups.item, get, label)) for label in parts
-        }
+        take = lookups.part if nested.is_complex(value) else lookups.item
+        items = {label: self.read(f"{name}_{label}", Lookup(take, get, label)) for label in parts}
+        if take is lookups.part:
+            return complexes.new(state, *items.values())
         if isinstance(value, tuple):
             return nested.tuple_like(type(value), list(items.values()))
         box = state.new_box(

@@ -14,8 +14,8 @@ import numpy as np
 from chad.lang import ir, nested
 from chad.lang.ir import Atom
 from chad.lang.python.capture.source import FunctionNode
-from chad.lang.python.host.steps import Applied, Expression, applied, evaluated
-from chad.lang.python.values import doubts, lists, lookalikes, lookups, result_types
+from chad.lang.python.host.steps import Applied, Expression, Role, applied, evaluated
+from chad.lang.python.values import complexes, doubts, lists, lookalikes, lookups, result_types
 from chad.lang.python.values.classes import MISSING, wrapped_base
 from chad.lang.python.values.objects import (
     UNBOUND,
@@ -116,6 +116,8 @@ class Export:
                 items = self.store.lazy_items(value).items()
                 assert isinstance(items, tuple)
                 return applied(_list, *map(self.expression, items))
+            case Instance() if complexes.is_pair(value):
+                return self._complex(*complexes.parts(self.state, value))
             case Instance() if lookalikes.is_stand_in(value):
                 return self.expression(lookalikes.call_method(self.state, value, "_real"))
             case ListBox() | DictBox() | Instance() | Closure() if value not in self._open:
@@ -130,6 +132,23 @@ class Export:
         if not self.escapes:
             return made
         return self.of_live(self.host.writes.escape(value, made))
+
+    def _complex(self, real: Object, imag: Object) -> Expression:
+        """Join the parts in new memory, which a step may therefore not change."""
+        if not isinstance(real, Array) or not isinstance(imag, Array):
+            return applied(nested.complex_of, self.expression(real), self.expression(imag))
+        for each in (real, imag):
+            self._content(each.cell)
+        parts = (self.of_atom(self.state.elements(each)) for each in (real, imag))
+        return self.lend([real, imag], applied(nested.complex_of, *parts))
+
+    def lend(self, arrays: Sequence[Array], made: Applied) -> Expression:
+        """Make an array in a step of its own if it escapes, so that a change to it will show."""
+        if not self.escapes:
+            return made
+        slot = self.host.take(made, Role.COPY, "a complex array")[1]
+        self.lent += [(each, slot) for each in arrays]
+        return slot
 
     def _number(self, value: Number) -> Expression:
         self.settle_type(value)
@@ -265,6 +284,9 @@ class _Survey(Export):
 
     def kept(self, value: Box | Closure, made: Applied) -> Expression:
         self.has_code |= isinstance(value, Closure | Instance)
+        return made
+
+    def lend(self, arrays: Sequence[Array], made: Applied) -> Expression:
         return made
 
     def settle_type(self, value: Object) -> None:

@@ -42,7 +42,7 @@ from chad.lang.python.host.steps import (
     form_of,
     itself,
 )
-from chad.lang.python.values import classes, libraries, lookups, result_types
+from chad.lang.python.values import classes, complexes, libraries, lookups, result_types
 from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import Array, Object, as_atom
 
@@ -161,7 +161,11 @@ class Imports:
         earlier = self._host.run.journal.earlier.get(step.site)
         if earlier and form_of(value) and not any(is_same(value, each) for each in earlier):
             self.changing.add(step.site)
-        if origin.lost_in and isinstance(value, str | bytes | complex):  # which may spell a float
+        if nested.is_complex(value):
+            step.expected = Kind(type(value), facts_of(value))
+            parts = [self._part(step, origin, getattr, slot, name) for name in complexes.PARTS]
+            return complexes.new(self._state, *parts)
+        if origin.lost_in and isinstance(value, str | bytes):  # which may spell a float
             raise origin.lost_in
         varies = origin.is_stale or bool(origin.lost_in) or step.site in self.changing
         if form := form_of(value):

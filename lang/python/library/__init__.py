@@ -73,10 +73,8 @@ def name_of(function: Object) -> str:
         return f"itertools.chain.{getattr(function, '__name__', '')}"
     if isinstance(function, np.ufunc):  # which may not say where it is from
         loading.load_for("numpy" if hasattr(np, function.__name__) else "scipy.special")
-    elif isinstance(function, FunctionType | BuiltinFunctionType | type | type(np.sum)):
-        loading.load_for(str(function.__module__))
     else:
-        loading.load_for(type(function).__module__)
+        loading.load_for(str(getattr(function, "__module__", "")))
     absent = frozenset(each for each in _homes(len(FUNCTIONS)) if each not in sys.modules)
     return _names(len(FUNCTIONS), absent).get(id(function), ("",))[0]
 

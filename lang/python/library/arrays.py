@@ -57,7 +57,9 @@ def dtype_from(state: ReaderState, dtype: Object, default: DType) -> DType:
     """Return the IR's type for a `dtype` argument, or `default` if the argument is None."""
     try:
         return default if dtype is None else DTYPES[np.dtype(cast(Any, dtype))]
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, TypeError, ValueError) as error:
+        if isinstance(error, KeyError) and error.args[0].kind == "c":
+            state.needs_real("this `dtype`")
         state.fail("this dtype is not supported; use float64, float32, int64, int32 or bool")
 
 

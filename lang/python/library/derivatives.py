@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from chad.lang import ir, parameters
 from chad.lang.ad import frontend
 from chad.lang.ad.elaborate import Elaborator
@@ -33,7 +35,7 @@ from chad.lang.foreign import is_lookalike
 from chad.lang.ir.regions import Differentiand
 from chad.lang.ir.replay import Replay
 from chad.lang.python.capture import signatures
-from chad.lang.python.values import containers, lists, lookalikes, trees
+from chad.lang.python.values import complexes, containers, lists, lookalikes, trees
 from chad.lang.python.values.objects import (
     Array,
     Box,
@@ -83,7 +85,14 @@ def _like(state: ReaderState, form: Tree, leaf: Callable[[Tree], Object]) -> Obj
     if form.leaf or form.value is not trees.MIXED:
         return leaf(form) if form.leaf and form.leaf.atom.dtype.is_float else None
     items = [_like(state, each, leaf) for each in form.items]
-    if issubclass(form.container, lookalikes.StandIn):  # whose derivative is a plain array
+    if issubclass(form.container, complexes.Pair):
+        assert isinstance(items[0], dict)
+        if complexes.are_among(items[0].values()):
+            state.fail(
+                "this derivative of complex values by complex values has four parts;"
+                " use `chad.jvp` or `chad.vjp`, or pass the real and imaginary parts apart"
+            )
+    elif issubclass(form.container, lookalikes.StandIn):  # whose derivative is a plain array
         assert isinstance(items[0], dict)
         return next(each for each in items[0].values() if isinstance(each, Array))
     if form.kind in ("rows", "box") and not isinstance(items[0], tuple | dict | Rows):
@@ -104,6 +113,8 @@ def _seeds(state: ReaderState, form: Tree, given: Object) -> list[ir.Atom]:
             state.builder.cast(state.numeric(given, "a tangent or cotangent").atom, each.dtype)
             for each in floats
         ]
+    if issubclass(form.container, complexes.Pair):
+        given = state.call(np.asarray, given, complex)
     if form.kind in ("box", "rows"):
         return _seeds(state, form.items[0], given)
     if form.kind == "dict":

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Callable, Hashable
+from contextlib import nullcontext
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -19,10 +20,12 @@ from chad.lang.python.host import contexts, effects
 from chad.lang.python.host.steps import Role
 from chad.lang.python.host.titles import public_name, title_of
 from chad.lang.python.reader import instances, managers
+from chad.lang.python.reader.complex_calls import numpys_name
 from chad.lang.python.reader.part import Part
 from chad.lang.python.values import (
     attributes,
     classes,
+    complexes,
     containers,
     libraries,
     loading,
@@ -168,7 +171,14 @@ class Calls(Part):
         state, host = self.state, self.state.host
         if isinstance(function, MethodType):
             return self.call(function.__func__, function.__self__, *arguments, **keywords)
-        if isinstance(model := library.find(state, function, arguments, keywords), Builtin):
+        model = library.find(state, function, arguments, keywords)
+        if complexes.are_among((*arguments, *keywords.values())):
+            if name := numpys_name(function, model):
+                complex_calls = self.reader.complex_calls
+                if found := complex_calls.way_to_read(name, function, model, arguments, keywords):
+                    return found()
+                model = function  # its own Python may serve
+        if isinstance(model, Builtin):
             return self._modelled(function, model, arguments, keywords)
         function = model
         if type(function) is functools.partial:
@@ -241,6 +251,10 @@ class Calls(Part):
         """Apply a model. If it refuses, and nothing is differentiated, CPython makes the call."""
         state = self.state
         read = functools.partial(model.call, state, *arguments, **keywords)
+        if name := numpys_name(function, model):
+            complex_calls, call = self.reader.complex_calls, (function, model, arguments, keywords)
+            other = functools.partial(complex_calls.way_to_read, name, *call)
+            read = functools.partial(complex_calls.real_or_complex, read, other)
         if isinstance(function, Builtin):
             is_array_method = isinstance(function.owner, Array | Number)
             if is_array_method and lookalikes.has_special(state, [*arguments, *keywords.values()]):
@@ -275,9 +289,12 @@ class Calls(Part):
         is_first = libraries.library_of(home).is_run_first or host.is_at_top
         if libraries.library_of(home).is_run_first and isinstance(function, FunctionType):
             is_first = effects.role_of(function, (), {}) is not Role.EFFECT  # as for a private one
-        if is_first and not any(map(lookalikes.is_stand_in, operands)):
+        stand_ins = [*filter(lookalikes.is_stand_in, operands)]
+        if is_first and all(map(complexes.is_pair, stand_ins)):
             if host.can_run([function, *operands]):
                 return host.call(function, arguments, keywords)
+        if complexes.are_among(operands) and not lookalikes.maker_for(function):
+            return MISSING
         return self._with_lookalikes(function, home, arguments, keywords)
 
     def _with_lookalikes(
@@ -412,7 +429,10 @@ class Calls(Part):
         self._open.append(self._next)
         before, state.floats_raise = state.floats_raise, library.follows_python(function.home)
         try:
-            self.reader.statements.block(parts.body, frame)
+            with (
+                nullcontext() if frame.is_model else self.reader.complex_calls.in_real_model(False)
+            ):
+                self.reader.statements.block(parts.body, frame)
         except CompileError as error:
             error.calls = error.calls or tuple(state.calls)
             raise

@@ -6,6 +6,7 @@ from chad.lang import limits
 from chad.lang.arrays.values import Context
 from chad.lang.python.reader.assignments import Assignments
 from chad.lang.python.reader.calls import Calls
+from chad.lang.python.reader.complex_calls import ComplexCalls
 from chad.lang.python.reader.comprehensions import Comprehensions
 from chad.lang.python.reader.exceptions import Exceptions
 from chad.lang.python.reader.expressions import Expressions
@@ -30,7 +31,7 @@ class Reader:
         self.statements = Statements(self)
         self.iteration = Iteration(self)
         self.calls = Calls(self)
-        self.whole_calls = WholeCalls(self)
+        self.whole_calls, self.complex_calls = WholeCalls(self), ComplexCalls(self)
         self.generators = Generators(self)
         self.exceptions = Exceptions(self)
         self.managers = Managers(self)

@@ -17,6 +17,7 @@ from chad.lang import nested
 from chad.lang.errors import suggestion
 from chad.lang.python.values import (
     classes,
+    complexes,
     containers,
     instance_attributes,
     libraries,
@@ -134,6 +135,8 @@ def _lacks(state: ReaderState, owner: Object, name: str, known: Iterable[str]) -
 
 def has(state: ReaderState, owner: Object, name: str) -> bool:
     """Tell whether a value has an attribute, as `hasattr` does."""
+    if complexes.is_pair(owner):
+        return _is_built_in_attribute(class_of(state, owner), name)
     is_method = isinstance(owner, Builtin) and isinstance(owner.method, FunctionType)
     if isinstance(owner, Symbolic) and not (isinstance(owner, Instance) or is_method):
         found = _is_built_in_attribute(class_of(state, owner), name)
@@ -158,6 +161,8 @@ def _is_built_in_attribute(kind: type, name: str) -> bool:
 
 def class_of(state: ReaderState, value: Object) -> type:
     """Return the class that `type(value)` gives in CPython."""
+    if complexes.is_pair(value):
+        return complexes.class_of(state, value)
     if isinstance(value, Instance) and issubclass(value.kind, lookalikes.StandIn):
         return value.kind.real_class()
     if isinstance(value, Builtin) and value.stands_for:

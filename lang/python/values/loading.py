@@ -2,7 +2,7 @@
 
 Most programs need none of SciPy's models, and importing them all would slow every first call. So
 `library/scipy/stats` is imported only when the reader meets something from `scipy.stats`, and so
-on. Such a part may be one file or a folder.
+on. Such a part may be one file or a folder. `library/complex_numbers` waits for a complex operand.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import re
 from typing import Any
 
 _LIBRARY = "chad.lang.python.library"
-_DEFERRED = re.compile(r"scipy\.\w+|numpy\.(fft|linalg)\b")
+_DEFERRED = re.compile(r"scipy\.\w+|numpy\.(fft|linalg)\b|complex_numbers")
 
 # The source of each file, which is kept at once since an upgrade could replace it before its use.
 TEXTS: dict[str, str] = {}

@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from chad.lang import nested
 from chad.lang.foreign import has_array, is_lookalike
 from chad.lang.python.values import classes
 from chad.lang.python.values.objects import Builtin, Instance, ListBox, Object, Symbolic
@@ -35,6 +36,7 @@ class StandIn:
     # The written functions that stand for those which make real objects, by their full names.
     makers: ClassVar[Mapping[str, Callable[..., Any]]] = {}
     kinds: ClassVar[list[type[StandIn]]] = []
+    is_complex: ClassVar[bool] = False  # see Note [Complex numbers]
     priority: ClassVar[int] = 0  # of two operands, the one with the higher priority decides
 
     def __init_subclass__(cls) -> None:
@@ -74,9 +76,9 @@ def call_method(state: ReaderState, value: Object, name: str, *arguments: Object
 
 def converted(state: ReaderState, value: Object) -> Object:
     """Return the stand-in for a live object if it has one, and else the value itself."""
-    if is_live_array(value):
+    if is_live_array(value) or type(value) is complex:
         for kind in StandIn.kinds:
-            if kind.stands_for(type(value)):
+            if kind.is_complex == nested.is_complex(value) and kind.stands_for(type(value)):
                 return state.call(kind._of, value)  # type: ignore[attr-defined]
     return value
 
@@ -130,7 +132,7 @@ def applied(
         if any(new is not old for new, old in zip(found, operands, strict=True)):
             return read(*found)
         for each in operands:
-            if isinstance(each, complex) or is_lookalike(each):
+            if is_lookalike(each):
                 state.wrong("this operator needs numbers", each)
     return state.host.run_or_refuse(function, operands, {})
 

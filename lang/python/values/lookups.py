@@ -60,6 +60,11 @@ def item(container: Lookup, label: Hashable) -> Any:
     return container()[label]
 
 
+def part(number: Lookup, name: str) -> Any:
+    """Return the real or the imaginary part of what another look-up gives."""
+    return getattr(number(), name)
+
+
 def entry(space: dict[str, Any], name: str, absent: object) -> Any:
     return space.get(name, absent)
 

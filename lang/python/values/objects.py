@@ -274,6 +274,10 @@ class UnsupportedError(CompileError):
     """No other way of reading would help. Inside a branch this becomes a check too."""
 
 
+class ComplexOperandError(UnsupportedError):
+    """A model for real operands has met a complex one. See Note [Complex numbers]."""
+
+
 class LayoutError(CompileError):
     """The result depends on an array's layout. CPython cannot help, since it would get another."""
 

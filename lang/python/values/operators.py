@@ -16,6 +16,7 @@ from chad.lang.arrays.values import Tensor, atoms
 from chad.lang.ir import BOOL
 from chad.lang.python.values import (
     classes,
+    complexes,
     containers,
     doubts,
     lists,
@@ -184,6 +185,9 @@ def _binary(state: ReaderState, op: ast.AST, a: Object, b: Object, summed: bool)
     ):
         return _on_text(state, function, a, b)
     a, b = state.host.forced(a), state.host.forced(b)
+    if complexes.is_complex(a) or complexes.is_complex(b):
+        if isinstance(a, Symbolic) or isinstance(b, Symbolic):
+            a, b = complexes.converted(state, a), complexes.converted(state, b)
     if lookalikes.is_stand_in(a) or lookalikes.is_stand_in(b):
         a, b = lookalikes.converted(state, a), lookalikes.converted(state, b)
     for own, other, prefix in _in_turn(state, op, a, b):

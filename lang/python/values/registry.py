@@ -206,6 +206,9 @@ OPTIONS: dict[str, dict[str, Implementation]] = {}  # by the name of a model, an
 SPECIAL_METHODS: dict[tuple[type, str], Object] = {}
 
 
+COMPLEX_MODELS: dict[str, Builtin] = {}  # by dotted name; see Note [Complex numbers]
+
+
 def _enter(names: str, implementation: Implementation, is_written: bool) -> None:
     for name in names.split():
         MODELS[name] = model = Model(name, implementation, is_written)
@@ -240,6 +243,17 @@ def written(names: str) -> Callable[[_Implementation], _Implementation]:
 
     def register(function: _Implementation) -> _Implementation:
         _enter(names, function, is_written=True)
+        return function
+
+    return register
+
+
+def for_complex(names: str) -> Callable[[_Implementation], _Implementation]:
+    """Return a decorator that adds a written model, for calls that have a complex operand."""
+
+    def register(function: _Implementation) -> _Implementation:
+        for name in names.split():
+            COMPLEX_MODELS[name] = Builtin(name, Model(name, function, is_written=True).call)
         return function
 
     return register

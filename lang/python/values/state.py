@@ -29,6 +29,7 @@ from chad.lang.python.values.objects import (
     Box,
     Builtin,
     Cell,
+    ComplexOperandError,
     Conditional,
     DeadEndError,
     Deferred,
@@ -59,7 +60,6 @@ if TYPE_CHECKING:
     from chad.lang.python.host.host import Host
 
 DTYPES = {each.numpy: each for each in DType if each is not ir.REAL}
-NO_COMPLEX = "differentiated values cannot be complex; keep the two parts as floats"
 
 
 def spelled(name: str) -> str:
@@ -131,11 +131,15 @@ class ReaderState:
                 f"{self.describe(value)} has operations of its own, which differ from an array's;"
                 " convert it with `np.asarray`, here or before the call"
             )
-        if isinstance(value, complex | np.complexfloating):
-            raise UnsupportedError(NO_COMPLEX, self.builder.location)
+        if nested.is_complex(value) or getattr(self.type_of(value), "is_complex", False) is True:
+            self.needs_real(wanted.partition(" needs")[0].partition(" must")[0])
         raise (NoneGivenError if value is None else CompileError)(
             message, self.builder.location, TypeError
         )
+
+    def needs_real(self, what: str) -> NoReturn:
+        problem = f"{what} cannot take complex numbers here; use `.real`, `.imag` or `abs`"
+        raise ComplexOperandError(problem, self.builder.location, TypeError)
 
     @contextmanager
     def unsure_of_none(self) -> Iterator[None]:

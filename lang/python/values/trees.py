@@ -18,7 +18,7 @@ import numpy as np
 
 from chad.lang import ir, limits, nested
 from chad.lang.ir import Atom
-from chad.lang.python.values import doubts, lookalikes, numbers, views
+from chad.lang.python.values import complexes, doubts, lookalikes, numbers, views
 from chad.lang.python.values.objects import (
     UNBOUND,
     Array,
@@ -157,7 +157,7 @@ def _snapshot(state: ReaderState, value: Object, walk: _Walk) -> Tree:
         return tuple([_snapshot(state, each, walk) for each in items])
 
     limits.check_parts(next(walk.parts), 1, state.builder.location)
-    value = state.host.writes.resolved(value)
+    value = complexes.converted(state, state.host.writes.resolved(value))
     if isinstance(value, Array | Box) and isinstance(stale := state.store.peek(value.cell), Poison):
         return Tree("poison", value=stale)
     if walk.is_result:
@@ -190,6 +190,8 @@ def _snapshot(state: ReaderState, value: Object, walk: _Walk) -> Tree:
 
 def _as_result(state: ReaderState, value: Object) -> Object:
     """Return the array for a lookalike, and the reader's own container for a live one."""
+    if complexes.is_complex(value):
+        return value
     if lookalikes.is_stand_in(value) or lookalikes.is_live_array(value):
         value = lookalikes.converted(state, value)
         if isinstance(value, Instance) and issubclass(value.kind, lookalikes.StandIn):

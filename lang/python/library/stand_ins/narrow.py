@@ -17,7 +17,7 @@ from chad.lang.python.library.stand_ins.arithmetic import (
 )
 from chad.lang.python.values import lists
 from chad.lang.python.values.objects import Array, Builtin, Instance, Object
-from chad.lang.python.values.state import DTYPES, NO_COMPLEX, ReaderState
+from chad.lang.python.values.state import DTYPES, ReaderState
 
 _IN_A_LOOP = "this array's dtype has few operations in a compiled loop; convert it with `.astype`"
 # These take integers as positions or counts, and do not compute with them.
@@ -82,8 +82,6 @@ class Narrow(Arithmetic):
 
     @staticmethod
     def _of(live: Any) -> Any:
-        if live.dtype.kind == "c":
-            raise NotImplementedError(NO_COMPLEX)
         if live.dtype.kind not in "iuf" or live.dtype.itemsize > 8:
             raise NotImplementedError(
                 f"an array of {live.dtype} cannot meet a differentiated value"

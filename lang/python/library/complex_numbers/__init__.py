@@ -1,0 +1,1 @@
+"""The models for complex operands. See Note [Complex numbers]."""
