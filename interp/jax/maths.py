@@ -1,6 +1,6 @@
 """Apply the scalar primitives in JAX, with our own versions of those that it has less exactly.
 
-None calls back to the host, so all of them can run on a GPU and be split between devices.
+Those can run on a GPU and be split between devices. The rarer special functions call SciPy back.
 """
 
 from __future__ import annotations
@@ -19,10 +19,11 @@ import numpy as np
 import scipy.special
 from numpy.polynomial import Polynomial
 
+from chad.interp.jax.callbacks import call_back
 from chad.interp.jax.rewrites import hidden
 from chad.lang.ops.primitives import PRIMITIVES
-from chad.lang.ops.special import reflected_zeta
-from chad.lang.ops.spellings import Formula, Jax, Own, WithJax
+from chad.lang.ops.special.common import reflected_zeta
+from chad.lang.ops.spellings import Formula, Jax, OnHost, Own, WithJax
 
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _FACTORIALS = scipy.special.gamma(np.arange(1.0, 172))  # all that a float can hold
@@ -40,7 +41,18 @@ def _function(primitive: str) -> Callable[..., Any]:
             return _OWN[spelling.name]
         case Formula():
             return partial(spelling.function, call)
+        case OnHost():
+            return partial(_on_host, PRIMITIVES[primitive].evaluate)
     return from_jax(spelling)
+
+
+def _on_host(evaluate: Callable[..., Any], *operands: Any) -> Any:
+    def quietly(*arrays: Any) -> list[Any]:
+        with np.errstate(all="ignore"):
+            return [np.asarray(evaluate(*arrays))]
+
+    shape = np.broadcast_shapes(*map(np.shape, operands))
+    return call_back(quietly, [jax.ShapeDtypeStruct(shape, operands[-1].dtype)], *operands)[0]
 
 
 def from_jax(spelling: Jax | WithJax) -> Callable[..., Any]:

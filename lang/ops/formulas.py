@@ -33,6 +33,11 @@ class Term:
     __mul__, __rmul__ = _operator("multiply"), _operator("multiply", swapped=True)
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", swapped=True)
     __pow__, __lt__, __gt__ = _operator("power"), _operator("less"), _operator("greater")
+    __le__, __ge__ = _operator("less_equal"), _operator("greater_equal")
+    __and__, __or__ = _operator("logical_and"), _operator("logical_or")
+
+    def __abs__(self) -> Term:
+        return call("abs", self)
 
     def __neg__(self) -> Term:
         return call("negative", self)

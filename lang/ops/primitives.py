@@ -1,7 +1,7 @@
 """The table of the scalar primitives, and the records of arithmetic, comparisons and casts.
 
 `records.Primitive` says what each field means. The functions of floats are in `elementary.py` and
-`special.py`.
+`special/`.
 """
 
 from __future__ import annotations

@@ -2,7 +2,7 @@
 
 The IR form `Apply` names a `Primitive`, and `Call` names an `ArrayOperation`. No pass or back end
 knows more of an elementary function or a matrix operation than its record says, so adding one
-touches one file. `special.py` and `algebra.py` have examples.
+touches one file. `special/` and `algebra.py` have examples.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from chad.lang.errors import CompileError
 from chad.lang.ir import I64, DType
 from chad.lang.ir.caching import cached
 from chad.lang.ops.formulas import Term
@@ -20,7 +21,9 @@ from chad.lang.ops.spellings import (
     CythonSpecial,
     Formula,
     Jax,
+    OnHost,
     Own,
+    UfuncLoop,
     Vector,
     WithJax,
     Written,
@@ -37,6 +40,25 @@ _ARRAY = re.compile(r"(\w+): (real|i64)(?:\[(.*?)\])?")
 
 
 @dataclass(frozen=True)
+class Lacking:
+    """A slope that exists, but that we cannot compute.
+
+    Both passes apply a slope only if its operand and its result need a derivative. So the function
+    can be differentiated by its other operands, and only a derivative that needs this is refused.
+    """
+
+    function: str
+    operand: str
+
+    def __call__(self, change: Term, *_: Term) -> Term:
+        message = (
+            f"the slope of `{self.function}` by its operand `{self.operand}` is not supported;"
+            " keep that operand constant, or give the call a rule"
+        )
+        raise CompileError(message, change.builder.location)
+
+
+@dataclass(frozen=True)
 class Primitive:
     """An operation on scalars. Without a `symbol`, it is the .ad built-in of the same name."""
 
@@ -49,11 +71,13 @@ class Primitive:
     costly: bool = False  # its values are worth storing, and worth a name when printed
     keeps_nan: bool = True  # a NaN operand that matters gives a NaN result
     bounds: tuple[float, float] | None = None  # on every result but NaN; they remove checks
-    python: str = ""  # the ufuncs that it is the model of, such as "numpy.exp", between spaces
+    # The ufuncs that it is the model of, such as "numpy.exp", between spaces. One with several
+    # results is named by a record for each, in their order.
+    python: str = ""
     # If this is None, the function of the same name in `jax.numpy` is used.
-    jax: Jax | WithJax | Own | Formula | None = None
+    jax: Jax | WithJax | Own | Formula | OnHost | None = None
     # If this is None, it is an instruction or two, written in `native/codegen/scalars.py`.
-    native: Vector | CLibrary | CythonSpecial | Formula | Written | None = None
+    native: Vector | CLibrary | CythonSpecial | UfuncLoop | Formula | Written | None = None
 
     @property
     def arity(self) -> int:

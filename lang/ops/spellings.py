@@ -5,6 +5,7 @@ A spelling is plain data, so that a record can name JAX or native code without i
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -49,6 +50,11 @@ class WithJax:
     function: Callable[..., Any]
 
 
+@dataclass(frozen=True)
+class OnHost:
+    """A callback to the record's `evaluate`, for a function that JAX lacks or has less exactly."""
+
+
 # For the native back end
 
 
@@ -72,6 +78,29 @@ class CythonSpecial:
     """A function of doubles in `scipy.special.cython_special`, called on one lane at a time."""
 
     name: str
+
+
+@dataclass(frozen=True)
+class UfuncLoop:
+    """The inner loop of a ufunc of `scipy.special`, called on one lane at a time.
+
+    `types` chooses the loop, as in "ld->d". A float is truncated for an "l", and a complex "D" is
+    two floats. `result` says which of the floats that the loop gives is wanted.
+    """
+
+    name: str
+    types: str
+    result: int = 0
+
+    @property
+    def ufunc(self) -> Any:
+        return scipy_function(self.name)
+
+
+def scipy_function(name: str) -> Any:
+    """Return a function of `scipy.special`, which is slow to import and seldom needed."""
+    home = "scipy.special._ufuncs" if name.startswith("_") else "scipy.special"
+    return getattr(importlib.import_module(home), name)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from functools import partial
 
 from chad.interp.native.assembly import DOUBLE, FLOAT, I32, I64, Routine, Value, gathered, matched
 from chad.interp.native.runtime import special
-from chad.lang.ops.spellings import CLibrary, CythonSpecial
+from chad.lang.ops.spellings import CLibrary, CythonSpecial, UfuncLoop
 
 _PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494459")
 _LOG_2 = Fraction("0.69314718055994530941723212145817656807550013436")
@@ -230,7 +230,7 @@ def from_c(name: str, *operands: Value) -> Value:
     return _by_lanes(on_scalars, operands)
 
 
-def from_library(spelling: CLibrary | CythonSpecial, *operands: Value) -> Value:
+def from_library(spelling: CLibrary | CythonSpecial | UfuncLoop, *operands: Value) -> Value:
     """Call the function that a record names in the C library or in SciPy."""
     x = operands[0]
     if isinstance(spelling, CLibrary):
@@ -239,7 +239,7 @@ def from_library(spelling: CLibrary | CythonSpecial, *operands: Value) -> Value:
     if x.element == FLOAT:
         wide = (each.cast("fpext", DOUBLE) for each in operands)
         return from_library(spelling, *wide).cast("fptrunc", FLOAT)
-    return _by_lanes(partial(special.call, spelling.name), operands)
+    return _by_lanes(partial(special.call, spelling), operands)
 
 
 def _by_lanes(on_scalars: Callable[..., Value], operands: Sequence[Value]) -> Value:

@@ -17,7 +17,7 @@ from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import PRIMITIVES, is_heavy
-from chad.lang.ops.spellings import CLibrary, CythonSpecial, Vector
+from chad.lang.ops.spellings import CLibrary, CythonSpecial, UfuncLoop, Vector
 
 _LONGEST_RUN = 200  # statements with no branch; LLVM takes time for the square of that
 _CHECKED = {"add": "sadd", "add_terms": "sadd", "multiply": "smul", "product": "smul"}
@@ -115,9 +115,9 @@ class Statements(Frame):
                 return maths.call(
                     spelling.name, operands[0], self.kernel.schedule.is_hot(statement)
                 )
-            case CLibrary() | CythonSpecial():
-                if isinstance(spelling, CythonSpecial):
-                    self.kernel.libraries.add(special.PREFIX + spelling.name)
+            case CLibrary() | CythonSpecial() | UfuncLoop():
+                if not isinstance(spelling, CLibrary):
+                    self.kernel.libraries.add(special.library_of(spelling))
                 return maths.from_library(spelling, *operands)
         if statement.can_fail:
             wrong = operands[1] < 0 if op.primitive == "power" else operands[1].equals(0)

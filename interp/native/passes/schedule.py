@@ -18,7 +18,7 @@ from chad.lang import ir
 from chad.lang.ir import Block, Const, Statement
 from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import PRIMITIVES, is_heavy
-from chad.lang.ops.spellings import CLibrary, CythonSpecial, Vector
+from chad.lang.ops.spellings import CLibrary, CythonSpecial, UfuncLoop, Vector
 
 SHARE_CYCLES = 20_000  # the least work that is worth handing to another thread
 # The cycles of a primitive, on one register of lanes or on one scalar. Others cost `_PLAIN`.
@@ -282,8 +282,8 @@ def _primitive_cycles(op: ir.Apply, width: int, registers: int) -> float:
     known = last.value if isinstance(last, Const) else None
     if name == "power" and (scalars.is_product_power(known) or known == 0.5):
         return registers * (_CYCLES["sqrt"] if known == 0.5 else 1)
-    is_called = name == "power" or isinstance(PRIMITIVES[name].native, CLibrary | CythonSpecial)
-    if is_called or (name in _DIVISIONS and last.dtype.is_float):
+    is_called = isinstance(PRIMITIVES[name].native, CLibrary | CythonSpecial | UfuncLoop)
+    if is_called or name == "power" or (name in _DIVISIONS and last.dtype.is_float):
         return _CALL * width
     if last.dtype is ir.I64 and name in ("multiply", "f64", "f32", *_DIVISIONS):
         return 0.7 * width  # few processors do these on vectors of i64

@@ -44,10 +44,14 @@ def primitive(name: str) -> Any:
     return Builtin(name, apply)
 
 
-def define_primitive(record: Primitive) -> None:
-    """Make a primitive the model of each NumPy or SciPy function that its record names."""
-    for name in record.python.split():
-        define(name, partial(_call, name, primitive(record.name), record.arity))
+def of_primitives(name: str, *results: Primitive) -> Callable[..., Object]:
+    """Return the model of the ufunc `name`, given the primitive for each of its results."""
+    parts = [primitive(each.name) for each in results]
+
+    def apply(state: ReaderState, /, *operands: Object) -> Object:
+        return tuple(state.call(each, *operands) for each in parts)
+
+    return partial(_call, name, Builtin(name, apply) if parts[1:] else parts[0], results[0].arity)
 
 
 def ufunc(names: str) -> Callable[[_Written], _Written]:

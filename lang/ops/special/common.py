@@ -1,6 +1,6 @@
-"""The records of the special functions. `records.Primitive` says what each field means.
+"""The special functions that models use most, whose slopes are computed in the operands' own type.
 
-The values are SciPy's. `elementary.py` says how to write a slope so that it stays exact.
+`ops/elementary.py` says how to write a slope so that it stays exact.
 """
 
 from __future__ import annotations
@@ -15,18 +15,10 @@ import numpy as np
 from chad.lang.ops import expansions
 from chad.lang.ops.formulas import Term, call, scale, where
 from chad.lang.ops.records import Primitive, Slope, function
+from chad.lang.ops.special.rows import from_scipy
 from chad.lang.ops.spellings import CLibrary, CythonSpecial, Formula, Jax, Own, WithJax, Written
 
 # Values
-
-
-def _from_scipy(name: str) -> Callable[..., Any]:
-    def evaluate(*operands: Any) -> Any:
-        import scipy.special  # slow to import, and most programs never need it
-
-        return getattr(scipy.special, name)(*operands).astype(operands[-1].dtype, copy=False)
-
-    return evaluate
 
 
 def _expit(x: Any) -> Any:
@@ -84,7 +76,7 @@ def _logarithm_times(name: str, pole: float) -> tuple[Slope, Slope]:
     return by_factor, lambda d, _, x, y: scale(d, x.over(y - pole))
 
 
-def _digamma_rise(x: Term, step: Term) -> Term:
+def digamma_rise(x: Term, step: Term) -> Term:
     """Return digamma(x + step) - digamma(x).
 
     The difference cancels if the step is short beside the distance to the nearest pole. It is then
@@ -122,7 +114,7 @@ def _of_scipy(name: str, in_scipy: str, *slopes: Slope, **fields: Any) -> Primit
         "jax": Jax(f"scipy.special.{in_scipy}"),
         "native": CythonSpecial(in_scipy),
     }
-    return function(name, _from_scipy(in_scipy), *slopes, **defaults | fields)
+    return function(name, partial(from_scipy, in_scipy), *slopes, **defaults | fields)
 
 
 def _times_logarithm(name: str, logarithm: str, pole: float) -> Primitive:
@@ -180,8 +172,8 @@ TABLE = [
     _of_scipy(
         "betaln",
         "betaln",
-        lambda d, y, a, b: -scale(d, _digamma_rise(a, b)),
-        lambda d, y, a, b: -scale(d, _digamma_rise(b, a)),
+        lambda d, y, a, b: -scale(d, digamma_rise(a, b)),
+        lambda d, y, a, b: -scale(d, digamma_rise(b, a)),
         keeps_nan=False,  # a pole in one operand wins over a NaN in the other
         jax=Own("betaln"),
     ),

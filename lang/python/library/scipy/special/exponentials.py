@@ -1,4 +1,4 @@
-"""Models of `scipy.special`. Those that are primitives have records in `lang/ops/special.py`."""
+"""Models of the sums of exponentials in `scipy.special`, which must not overflow."""
 
 from __future__ import annotations
 
