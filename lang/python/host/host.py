@@ -260,7 +260,8 @@ class Host:
         """Return a live object, and have each later call check that it has an equal one."""
         if (source := self.imports.source_of(value)) is None:
             return value
-        if type(value).__hash__ in (None, object.__hash__) or classes.is_immutable(value):
+        by_identity = type(value).__hash__ is None or type(value).__eq__ is object.__eq__
+        if by_identity or classes.is_immutable(value):
             self.take(applied(itself, source), Role.PURE, "a key")[0].expected = Same(value)
         else:
             self.take(applied(_is_same_key, source, value), Role.PURE, "a key")[0].expected = Same(

@@ -28,8 +28,8 @@ def from_c(name):
 
 
 def hidden(function):
-    """Return a function that does the same, and has no source."""
-    return eval("lambda *given: function(*given)", {"function": function})
+    """Return a function that does the same, and has no source. A branch hides its bytecode."""
+    return eval("lambda *given: function and function(*given)", {"function": function})
 
 
 def with_unit_slope(function, **options):
@@ -329,7 +329,7 @@ def test_its_record_goes_with_the_compiled_function():
 def test_another_process_calls_its_own_function(tmp_path):
     text = """
         import math, sys, chad
-        f = chad.custom_jvp(eval("lambda x: math." + sys.argv[1] + "(x)"))
+        f = chad.custom_jvp(eval("lambda x: math and math." + sys.argv[1] + "(x)"))
         f.defjvps(lambda t, y, x: y * t)
         print(*(chad.grad(lambda x: f(x), backend=each)(9.0) for each in ("numpy", "native")))
     """

@@ -132,7 +132,7 @@ def conversions(w):
     z = w.astype(complex)
     z[0] = 1j
     ones = np.ones_like(w, dtype=np.complex128) + np.full(3, 2j) + np.linspace(0, z[1] * 1j, 3)
-    is_right = np.iscomplexobj(z) and z.dtype == complex and np.result_type(z, 1.0) == complex
+    is_right = np.iscomplexobj(z) and z.dtype == complex and np.result_type(z, 1.0) == z.dtype
     return _size(z * ones) * is_right + w[0] * np.allclose(z[1:], w[1:]) + z.item(1).real
 
 

@@ -31,7 +31,7 @@ def f(x):
 
 def f(x):
     # It uses a class, a named tuple and a lambda.
-    return np.sum(Spring(2.0) * cubed(Pair(x).a))
+    return np.sum(Spring(2.0) * cubed(Pair(x).a)) if x else 0.0
 
 cubed = lambda x: x**3
 other = lambda x: x**2
@@ -96,7 +96,7 @@ def test_a_script_that_is_piped():
 
 def test_a_console():
     console = code.InteractiveConsole(names := {"chad": chad})
-    for line in ("@chad.grad", "def f(x):", "    return x**3", "", "lost = lambda x: x**5"):
+    for line in ("@chad.grad", "def f(x):", "    return x**3", "", "lost = lambda x: x or 5"):
         console.push(line)
     assert names["f"](2.0) == 12
     with pytest.raises(chad.CompileError, match="which it read in this console"):

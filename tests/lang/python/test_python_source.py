@@ -52,8 +52,11 @@ def written(tmp_path, monkeypatch):
 def test_an_edited_file(before, after, written):
     old = written(before).f
     module = written(after)
-    with pytest.raises(chad.CompileError, match="has changed since"):
-        chad.compile(old)
+    if any(each in before for each in (" if ", " in ", ":")):  # whose bytecode is not read
+        with pytest.raises(chad.CompileError, match="has changed since"):
+            chad.compile(old)
+    else:
+        assert chad.compile(old)(X) == old(X)
     new = importlib.reload(module).f
     assert chad.compile(new)(X) == new(X)
 

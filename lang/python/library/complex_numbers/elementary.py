@@ -41,7 +41,7 @@ def _as_ufunc(function: Any, count: int, *given: Any, out: Any = None, dtype: An
 def _apply(function: Object, count: int, state: ReaderState, /, *given: Any, **named: Any) -> Any:
     for name in named.keys() - {"out", "dtype"}:
         value = named.pop(name)
-        if type(value) not in (bool, str) or value != _DEFAULTS.get(name):
+        if not isinstance(value, bool | str | None) or value != _DEFAULTS.get(name):
             state.needs_real(f"a call with `{name}`")
     return state.call(_as_ufunc, function, count, *given, **named)
 

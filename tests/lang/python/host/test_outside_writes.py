@@ -123,7 +123,7 @@ def test_globals_and_closures_are_really_written():
 
 def test_code_that_cannot_be_read_never_sees_the_old_value():
     model = Model()
-    hidden = eval("lambda: model.w.sum()", {"model": model})
+    hidden = eval("lambda: model and model.w.sum()", {"model": model})
 
     def loss(w):
         model.w = w
