@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
+from operator import delitem, setitem
 from typing import Any, NoReturn
 
 from chad.lang.python.values.classes import MISSING
@@ -78,12 +79,10 @@ class LooseEnds:
                     self.assign(owner, name, old if plain is MISSING else plain)
 
             self._homes.get(id(value), (None, []))[1].append(replace)
-        if type(owner) is not dict:
-            object.__delattr__(owner, name) if value is MISSING else _set(owner, name, value)
-        elif value is MISSING:
-            del owner[name]
-        else:
-            owner[name] = value
+        if value is not MISSING:
+            (setitem if type(owner) is dict else object.__setattr__)(owner, name, value)
+        elif _fetch(owner, name) is not MISSING:
+            (delitem if type(owner) is dict else object.__delattr__)(owner, name)
 
     def note(self, container: Any, value: Withheld) -> None:
         """Note that a list or a dict has been given a withheld value."""
@@ -110,9 +109,6 @@ class LooseEnds:
             self.settle(next(reversed(self._homes.values()))[0], MISSING)
         while self._managers:
             self.leave(error)
-
-
-_set = object.__setattr__
 
 
 def _fetch(owner: Any, name: str) -> Any:
