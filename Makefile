@@ -46,6 +46,7 @@ bench: $(READY)
 	$(BIN)/python bench/against_peers.py
 	$(BIN)/python bench/native.py
 	$(BIN)/python bench/from_python.py
+	$(BIN)/python bench/mathematics.py
 	$(BIN)/python bench/starting.py
 	$(BIN)/python bench/fitting.py
 	$(BIN)/python bench/gradbench.py

@@ -34,6 +34,11 @@ def test_mixture(run, tmp_path):
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_phase_retrieval(run, tmp_path):
+    assert run("phase_retrieval", tmp_path / "out.png")["error"] < 0.05
+    assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_digits(run):
     assert run("digits")["accuracy"] >= 0.95
 

@@ -11,22 +11,7 @@ from chad.lang.python.library import intrinsics
 from chad.lang.python.library.stand_ins.complex import complex_of, is_complex
 from chad.lang.python.values import complexes, lists
 from chad.lang.python.values.objects import Builtin, Object
-from chad.lang.python.values.registry import COMPLEX_MODELS, FUNCTIONS, written
 from chad.lang.python.values.state import ReaderState
-
-
-def for_any(names: str) -> Any:
-    """Return a decorator that adds a written model, which takes real and complex operands."""
-
-    def register(function: Any) -> Any:
-        written(names)(function)
-        for name in names.split():
-            model = FUNCTIONS[name]
-            assert isinstance(model, Builtin)
-            COMPLEX_MODELS[name] = model
-        return function
-
-    return register
 
 
 def _operation(state: ReaderState, name: Any, /, *operands: Object) -> Object:

@@ -259,6 +259,11 @@ def for_complex(names: str) -> Callable[[_Implementation], _Implementation]:
     return register
 
 
+def for_any(names: str) -> Callable[[_Implementation], _Implementation]:
+    """Return a decorator that adds a written model, which takes real and complex operands."""
+    return lambda function: for_complex(names)(written(names)(function))
+
+
 def option(keyword: str, names: str) -> Callable[[_Implementation], _Implementation]:
     """Return a decorator that adds an option to these models. See Note [Signatures].
 

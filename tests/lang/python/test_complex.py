@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.linalg
 from in_step import POINTS, W, assert_in_step, cases_of
 from support import BACKENDS, assert_close
 
@@ -98,6 +99,13 @@ def rearranging(w):
     z = np.roll(np.pad(z, 1, constant_values=2), 2).reshape(3, 3).T
     first, _ = np.split(np.stack([z, M]), 2)
     return _size(np.where(w > 0, first[0], 1j) + np.tile(z[0], (3, 1)) + np.diff(z, prepend=1))
+
+
+def other_makers(w):
+    z = np.r_[w * Z, np.complex128(w[0])] + np.vectorize(lambda x: x * 1j)(w).sum()
+    grid, real = np.meshgrid(z, w)
+    matrices = np.vander(z, 3).T * grid + scipy.linalg.toeplitz(z)[1:] * real
+    return _size(matrices + np.zeros_like(z, float)) + _size(scipy.linalg.block_diag(M * w, w[0]))
 
 
 def writes(w):

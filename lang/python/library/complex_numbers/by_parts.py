@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from chad.lang.python.library.stand_ins.complex import complex_of
+from chad.lang.python.library.stand_ins.complex import complex_of, is_complex, viewing
 from chad.lang.python.values import complexes, containers, lists, loading
 from chad.lang.python.values.objects import Array, Builtin, ListBox, Number, Object, Rows
 from chad.lang.python.values.registry import COMPLEX_MODELS, MODELS
@@ -23,7 +23,7 @@ _BY_PARTS = {
     " fliplr flipud roll rot90 tile repeat take take_along_axis delete diag diagonal diagflat tril"
     " triu trace broadcast_to resize pad split array_split hsplit vsplit dsplit unstack sum nansum"
     " cumsum cumulative_sum mean diff ediff1d gradient trapezoid round around nan_to_num"
-    " concatenate stack hstack vstack dstack column_stack block fromiter atleast_1d atleast_2d"
+    " concatenate stack hstack vstack dstack column_stack block atleast_1d atleast_2d"
     " atleast_3d lib.stride_tricks.sliding_window_view scipy.linalg.block_diag"
     " scipy.linalg.circulant scipy.integrate.trapezoid scipy.integrate.cumulative_trapezoid",
     (0, 1): "append linspace full_like copyto fill_diagonal",
@@ -75,14 +75,14 @@ def _joined(state: ReaderState, real: Object, imag: Object, is_new: bool) -> Obj
     return complexes.new(state, real, imag)
 
 
+def _is_complex_type(dtype: Any) -> bool:
+    return isinstance(dtype, type | str | np.dtype) and np.dtype(dtype).kind == "c"
+
+
 def _real_dtype(state: ReaderState, dtype: Any) -> Object:
-    try:
-        found = None if dtype is None else np.dtype(dtype)
-    except TypeError:
-        state.wrong("`dtype` must be a type", dtype)
-    if found is not None and found.kind != "c":
-        state.needs_real("a real `dtype`")
-    return found and np.finfo(found).dtype
+    if dtype is not None and not _is_complex_type(dtype):
+        state.needs_real("an array of real numbers")
+    return None if dtype is None else np.finfo(dtype).dtype
 
 
 def _by_parts(
@@ -103,6 +103,8 @@ def _by_parts(
     operands, are_complex = dict(zip(places, (*given, *named.values()), strict=True)), False
     for place, title in zip(places, titles, strict=True):
         value = operands[place]
+        if title == "dtype" and not values and value is not None and not _is_complex_type(value):
+            return _of_real_part(MODELS[name].real_function, state, *given, **named)
         if title == "dtype":
             operands[place] = _real_dtype(state, value)
         elif title in holding:
@@ -157,6 +159,18 @@ def _of_types(
     )
 
 
+def _each_apart(function: Any, *given: Any, **named: Any) -> Any:
+    """Call a function that gives an array for each operand, with that operand's own type."""
+    real, imag = [function(*[part(each) for each in given], **named) for part in (np.real, np.imag)]
+    arrays = [np.asarray(each) for each in given]
+    return tuple(
+        [
+            viewing(a, b) if is_complex(it) else a
+            for a, b, it in zip(real, imag, arrays, strict=True)
+        ]
+    )
+
+
 def _define(names: str, model: Callable[..., Object], is_named: bool = False) -> None:
     for each in names.split():
         name = each if each.startswith("scipy.") else f"numpy.{each}"
@@ -172,4 +186,8 @@ for _values, _names in (*_BY_PARTS.items(), ((), _MAKERS)):
     )
 _define("shape ndim size", _of_real_part)
 _define("any all nonzero count_nonzero flatnonzero argwhere", _of_truth)
+_define(
+    "meshgrid broadcast_arrays",
+    lambda function, state, *given, **named: state.call(_each_apart, function, *given, **named),
+)
 _define("result_type can_cast", _of_types)

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from chad.lang.python.library.stand_ins.complex import complex_of, is_complex, operands, parts
+from chad.lang.python.library.ufuncs import primitive
 from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.registry import COMPLEX_MODELS, for_complex
 from chad.lang.python.values.state import ReaderState
@@ -123,10 +124,7 @@ def _angle(z: Any, deg: Any = False) -> Any:
 
 # Powers and logarithms
 
-
-def _times(size: Any, factor: Any) -> Any:
-    """Multiply, but keep a factor of 0 as it is if the size has overflowed."""
-    return np.where(np.isinf(size) & (factor == 0), factor, size * factor)
+_times = primitive("scale")  # a factor of 0 stays 0, even if the size has overflowed
 
 
 @_ufunc("exp")
@@ -199,6 +197,11 @@ def _power(x: Any, y: Any) -> Any:
     at_zero = np.where(exponent == 1, z, np.where(exponent == 2, z * z, 0))
     at_zero = np.where(exponent == 0, 1, np.where(c > 0, at_zero, complex(math.nan, math.nan)))
     return np.where(z == 0, at_zero, found)
+
+
+@_ufunc("float_power", 2)
+def _float_power(x: Any, y: Any) -> Any:
+    return _power(np.asarray(x, complex), y)
 
 
 # Circular and hyperbolic functions

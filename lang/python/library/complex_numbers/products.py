@@ -120,6 +120,24 @@ def _polyval(p: Any, x: Any) -> Any:
     return total
 
 
+@for_complex("numpy.vander")
+def _vander(x: Any, N: Any = None, increasing: Any = False) -> Any:
+    x = np.asarray(x)
+    if x.ndim != 1:
+        raise ValueError("`vander` takes a vector")
+    factors = np.where(np.arange(len(x) if N is None else N) == 0, 1, x[:, None])
+    return np.cumprod(factors, 1)[:, :: 1 if increasing else -1]
+
+
+@for_complex("scipy.linalg.toeplitz")
+def _toeplitz(c: Any, r: Any = None) -> Any:
+    c, r = np.asarray(c), np.conj(c) if r is None else np.asarray(r)
+    if c.ndim != 1 or r.ndim != 1:
+        raise NotImplementedError("`toeplitz` takes complex vectors, and no batches")
+    diagonals = np.concatenate((c[::-1], r[1:]))
+    return diagonals[len(c) - 1 - np.arange(len(c))[:, None] + np.arange(len(r))]
+
+
 def _at(ufunc: Any, a: Any, indices: Any, b: Any) -> None:
     if (ufunc is not np.add and ufunc is not np.subtract) or not is_complex(a):
         raise NotImplementedError("only `add.at` and `subtract.at` take complex arrays")

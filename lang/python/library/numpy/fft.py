@@ -10,12 +10,11 @@ from chad.lang.python.library import intrinsics
 from chad.lang.python.library.fourier import (
     along_one,
     along_several,
-    for_any,
     from_real,
     to_real,
     transformed,
 )
-from chad.lang.python.values.registry import written
+from chad.lang.python.values.registry import for_any, written
 
 
 def _in_both(name: str) -> Any:

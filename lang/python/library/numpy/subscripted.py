@@ -85,7 +85,7 @@ def _widened(item: Any, rank: Any, place: Any) -> Any:
 def _concatenated(pieces: Any, axis: Any, rank: Any) -> Any:
     if not pieces:
         raise ValueError("there must be at least one array to join")
-    kind = intrinsics.common_dtype(*pieces)
+    kind = np.result_type(*pieces)
     return np.concatenate([np.array(each, kind, ndmin=rank) for each in pieces], axis)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from chad.lang.ir import F64, TRUE
 from chad.lang.python.library import arrays, intrinsics
-from chad.lang.python.values import attributes, containers, doubts, lists, operators
+from chad.lang.python.values import attributes, complexes, containers, doubts, lists, operators
 from chad.lang.python.values.objects import Builtin, Number, Object
 from chad.lang.python.values.registry import builtin, special
 from chad.lang.python.values.state import ReaderState
@@ -59,7 +59,10 @@ def _all_of(state: ReaderState, items: Object) -> tuple[Object, ...]:
 
 
 def _dtypes(state: ReaderState, otypes: Object) -> tuple[Object, ...]:
-    return tuple(arrays.dtype_from(state, each, F64).numpy for each in _all_of(state, otypes))
+    return tuple(
+        np.dtype(complex) if each in (complex, "D") else arrays.dtype_from(state, each, F64).numpy
+        for each in _all_of(state, otypes)
+    )
 
 
 @special("__call__", np.vectorize)
@@ -89,7 +92,8 @@ def _call(state: ReaderState, owner: Object, /, *given: Object, **named: Object)
             function, *(values[k] for k in range(len(given))), **{k: values[k] for k in named}
         )
         results = found if isinstance(found, tuple) else (found,)
-        if not all(map(lists.is_number, results)) or (isinstance(found, tuple) and len(found) < 2):
+        real = [complexes.parts(state, it)[0] if complexes.is_complex(it) else it for it in results]
+        if not all(map(lists.is_number, real)) or (isinstance(found, tuple) and len(found) < 2):
             state.fail("a `vectorize`d function must return a number, or a tuple of several")
         return results
 
@@ -100,6 +104,8 @@ def _call(state: ReaderState, owner: Object, /, *given: Object, **named: Object)
 
 def _certain_dtype(state: ReaderState, value: Object) -> Object:
     """Return the dtype of the first result, which NumPy gives to all the others."""
+    if complexes.is_complex(value):
+        return state.call(getattr, state.call(np.asarray, value), "dtype")
     found = state.numeric(value)
     doubts.rule_out(state, found.doubts)
     if isinstance(value, Number) and value.is_bool_on_some_paths:

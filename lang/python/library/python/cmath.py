@@ -10,7 +10,7 @@ import numpy as np
 
 from chad.lang.python.library.stand_ins.complex import as_pythons, complex_of, is_complex, parts
 from chad.lang.python.values.objects import Object
-from chad.lang.python.values.registry import define, written
+from chad.lang.python.values.registry import define, for_any, written
 from chad.lang.python.values.state import ReaderState
 
 _NOT_FINITE = "this result of `cmath` is not finite; use NumPy's function, which does not raise"
@@ -27,12 +27,12 @@ def _complex(real: Any = 0.0, imag: Any = None) -> Any:
     return complex_of(a - d if is_complex(imag) else a, c + b if is_complex(real) else c)
 
 
-@written("numpy.complex128")
+@for_any("numpy.complex128")
 def _complex128(value: Any, /) -> Any:
     return np.asarray(value, np.complex128)
 
 
-@written("numpy.complex64")
+@for_any("numpy.complex64")
 def _complex64(value: Any, /) -> Any:
     return np.asarray(value, np.complex64)
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from chad.lang.python.library import intrinsics
-from chad.lang.python.library.fourier import along_one, along_several, for_any, resized
+from chad.lang.python.library.fourier import along_one, along_several, resized
 from chad.lang.python.library.stand_ins.complex import complex_of, is_complex
 from chad.lang.python.values import loading
 from chad.lang.python.values.objects import Object
-from chad.lang.python.values.registry import MODELS, option
+from chad.lang.python.values.registry import MODELS, for_any, option
 from chad.lang.python.values.state import ReaderState
 
 loading.load_for("numpy.fft")
