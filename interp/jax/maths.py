@@ -42,24 +42,32 @@ def _function(primitive: str) -> Callable[..., Any]:
         case Formula():
             return partial(spelling.function, call)
         case OnHost():
-            return partial(_on_host, PRIMITIVES[primitive].evaluate)
+            return partial(_on_host, PRIMITIVES[primitive].evaluate, spelling)
     return from_jax(spelling)
 
 
-def _on_host(evaluate: Callable[..., Any], *operands: Any) -> Any:
+def _on_host(evaluate: Callable[..., Any], spelling: OnHost, *operands: Any) -> Any:
+    shape, dtype = np.broadcast_shapes(*map(np.shape, operands)), operands[-1].dtype
+
     def quietly(*arrays: Any) -> list[Any]:
         with np.errstate(all="ignore"):
             return [np.asarray(evaluate(*arrays))]
 
-    shape = np.broadcast_shapes(*map(np.shape, operands))
-    return call_back(quietly, [jax.ShapeDtypeStruct(shape, operands[-1].dtype)], *operands)[0]
+    def called_back() -> Any:
+        return call_back(quietly, [jax.ShapeDtypeStruct(shape, dtype)], *operands)[0]
+
+    if spelling.unless is None:
+        return called_back()
+    found, is_exact = spelling.unless(jax, *(jnp.asarray(each, np.float64) for each in operands))
+    return jax.lax.cond(jnp.all(is_exact), lambda: found.astype(dtype), called_back)
 
 
 def from_jax(spelling: Jax | WithJax) -> Callable[..., Any]:
     """Return the function that a record names in JAX, or writes with it."""
     if isinstance(spelling, WithJax):
-        return partial(spelling.function, jax)
-    function = pkgutil.resolve_name(f"jax.{spelling.path}")
+        function: Callable[..., Any] = partial(spelling.function, jax)
+    else:
+        function = pkgutil.resolve_name(f"jax.{spelling.path}")
     return _in_f64(function) if spelling.in_f64 else function
 
 

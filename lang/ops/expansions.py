@@ -50,3 +50,55 @@ def hypot(call: Call, a: Any, b: Any) -> Any:
     x, y = call("multiply", a, unit), call("multiply", b, unit)
     infinite = call("logical_or", *(call("equal", call("abs", each), math.inf) for each in (a, b)))
     return call("where", infinite, math.inf, call("sqrt", x * x + y * y) / unit)
+
+
+def entr(call: Call, x: Any) -> Any:
+    return call(
+        "where", x < 0, -math.inf, call("where", call("equal", x, 0.0), 0.0, -x * call("log", x))
+    )
+
+
+def _divergence(call: Call, x: Any, y: Any, inside: Any, at_zero: Any) -> Any:
+    """Return `inside` if both are positive, and else the limit at x = 0, infinity or NaN."""
+    outside = call("where", call("equal", x, 0.0) & (y >= 0), at_zero, math.inf)
+    found = call("where", (x > 0) & (y > 0), inside, outside)
+    return call("where", call("isnan", x) | call("isnan", y), math.nan, found)
+
+
+def kl_div(call: Call, x: Any, y: Any) -> Any:
+    return _divergence(call, x, y, x * call("log", call("divide", x, y)) - x + y, y)
+
+
+def rel_entr(call: Call, x: Any, y: Any) -> Any:
+    ratio, limits = call("divide", x, y), np.finfo(x.dtype)
+    fits = (ratio > float(limits.tiny)) & (ratio < math.inf)
+    far = call("log", call("where", fits, ratio, x)) - call("where", fits, 0.0, call("log", y))
+    near = call("log1p", call("divide", x - y, y))
+    return _divergence(
+        call, x, y, x * call("where", (ratio > 0.5) & (ratio < 2), near, far), call("abs", x)
+    )
+
+
+def huber(call: Call, delta: Any, r: Any) -> Any:
+    size = call("abs", r)
+    found = call("where", size <= delta, 0.5 * r * r, delta * (size - 0.5 * delta))
+    return call("where", delta < 0, math.inf, found)
+
+
+def exprel(call: Call, x: Any) -> Any:
+    found = call("where", x > 717, math.inf, call("divide", call("expm1", x), x))
+    return call("where", call("abs", x) < 1e-16, 1.0, found)
+
+
+def cosm1(call: Call, x: Any) -> Any:
+    sine = call("sin", 0.5 * x)
+    return call("where", call("abs", x) < math.pi / 4, -2 * sine * sine, call("cos", x) - 1)
+
+
+def box_cox(name: str, call: Call, x: Any, power: Any) -> Any:
+    logarithm = call(name, x)
+    product, size = power * logarithm, call("abs", power)
+    huge = call("copysign", call("exp", product - call("log", size)), power) - 1 / power
+    is_huge = product > math.log(float(np.finfo(x.dtype).max))
+    found = call("where", is_huge, huge, call("divide", call("expm1", product), power))
+    return call("where", (size < 1e-19) | (call("abs", product) < 1e-17), logarithm, found)

@@ -48,11 +48,16 @@ class WithJax:
     """A Python function that takes the module `jax` and then the operands."""
 
     function: Callable[..., Any]
+    in_f64: bool = False
 
 
 @dataclass(frozen=True)
 class OnHost:
     """A callback to the record's `evaluate`, for a function that JAX lacks or has less exactly."""
+
+    # It takes `jax` and the operands in f64, and returns a result and where that is exact. If that
+    # is everywhere, the callback is skipped.
+    unless: Callable[..., tuple[Any, Any]] | None = None
 
 
 # For the native back end

@@ -3,6 +3,7 @@
 from chad.lang.ops.special import (
     bessel,
     common,
+    complex,
     distributions,
     elliptic,
     error,
@@ -12,10 +13,12 @@ from chad.lang.ops.special import (
     noncentral,
     polynomials,
     transforms,
+    waves,
 )
 
 ROWS = [
     *bessel.TABLE,
+    *complex.TABLE,
     *distributions.TABLE,
     *elliptic.TABLE,
     *error.TABLE,
@@ -25,5 +28,6 @@ ROWS = [
     *noncentral.TABLE,
     *polynomials.TABLE,
     *transforms.TABLE,
+    *waves.TABLE,
 ]
 TABLE = [*common.TABLE, *ROWS]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 from chad.lang.ops.formulas import Term, call, scale, where
+from chad.lang.ops.special import in_jax
 from chad.lang.ops.special.common import digamma_rise
 from chad.lang.ops.special.error import normal_density
 from chad.lang.ops.special.incomplete import (
@@ -17,7 +19,8 @@ from chad.lang.ops.special.incomplete import (
 )
 from chad.lang.ops.special.rows import LACKING, Derivatives, inverse, opposite, row
 from chad.lang.ops.special.transforms import box_cox_by_power
-from chad.lang.ops.special.writing import number, summed
+from chad.lang.ops.special.writing import number, series, summed
+from chad.lang.ops.spellings import OnHost
 
 # The gamma family
 
@@ -64,7 +67,10 @@ def _student_by_freedom(y: Term, df: Term, t: Term) -> Term:
     found = where(
         abs(t) < 1e-7 * call("sqrt", call("min", df, 1)), near_zero, -call("sign", t) * both_tails
     )
-    return where(df >= math.inf, 0, found / 2)
+    # For a huge df the two parts cancel, and Fisher's expansion about the normal takes over.
+    second = t * series(t**2, [-3, -5, -7, 3]) / (48 * df)
+    expansion = scale(normal_density(t), (t**3 + t) / 4 + second) / df**2
+    return where(df > 1e5 * (1 + t**4), expansion, found / 2)
 
 
 def _odds(dfn: Term, dfd: Term, x: Term) -> tuple[Term, Term, Term]:
@@ -141,12 +147,12 @@ _NORMAL: Derivatives = (
 _SMIRNOV: Derivatives = (None, lambda y, n, d: call("smirnov_slope", n, d))
 
 TABLE = [
-    row("gammainc", "a x", *_GAMMA),
-    row("gammaincc", "a x", *opposite(_GAMMA)),
+    row("gammainc", "a x", *_GAMMA, jax=OnHost(partial(in_jax.gammainc, False))),
+    row("gammaincc", "a x", *opposite(_GAMMA), jax=OnHost(partial(in_jax.gammainc, True))),
     inverse("gammaincinv", "a y", "a x", _GAMMA),
     inverse("gammainccinv", "a y", "a x", opposite(_GAMMA)),
-    row("chdtr", "v x", *_CHI_SQUARE),
-    row("chdtrc", "v x", *opposite(_CHI_SQUARE)),
+    row("chdtr", "v x", *_CHI_SQUARE, jax=OnHost(partial(in_jax.chdtr, False))),
+    row("chdtrc", "v x", *opposite(_CHI_SQUARE), jax=OnHost(partial(in_jax.chdtr, True))),
     inverse("chdtri", "v p", "v x", opposite(_CHI_SQUARE)),
     inverse("chdtriv", "p x", "v x", _CHI_SQUARE),
     row("gdtr", "a b x", *_GAMMA_WITH_RATE),
@@ -158,7 +164,7 @@ TABLE = [
     row("pdtrc", "k m", *opposite(_POISSON)),
     inverse("pdtri", "k y", "k m", _POISSON, types="ld->d"),
     inverse("pdtrik", "p m", "k m", _SMOOTH_POISSON),
-    row("betainc", "a b x", *_BETA),
+    row("betainc", "a b x", *_BETA, jax=OnHost(in_jax.betainc)),
     row("betaincc", "a b x", *opposite(_BETA)),
     inverse("betaincinv", "a b y", "a b x", _BETA),
     inverse("betainccinv", "a b y", "a b x", opposite(_BETA)),
@@ -174,7 +180,7 @@ TABLE = [
     inverse("nbdtri", "k n y", "k n p", _NEGATIVE_BINOMIAL, types="lld->d"),
     inverse("nbdtrik", "y n p", "k n p", _SMOOTH_NEGATIVE_BINOMIAL),
     inverse("nbdtrin", "k y p", "k n p", _SMOOTH_NEGATIVE_BINOMIAL),
-    row("stdtr", "df t", *_STUDENT),
+    row("stdtr", "df t", *_STUDENT, jax=OnHost(in_jax.stdtr)),
     inverse("stdtrit", "df p", "df t", _STUDENT),
     inverse("stdtridf", "p t", "df t", _STUDENT),
     row("fdtr", "dfn dfd x", *_FISHER),

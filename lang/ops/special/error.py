@@ -1,16 +1,15 @@
-"""The error function's kin: its inverses, its scaled forms, and Faddeeva's function `wofz`."""
+"""The error function's kin: its inverses, its scaled forms, and Voigt's profile."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 from chad.lang.ops.formulas import Term, call, scale, where
-from chad.lang.ops.records import Primitive
+from chad.lang.ops.special import in_jax
 from chad.lang.ops.special.rows import inverse, row, several
 from chad.lang.ops.special.writing import Pair, choose, held, number, series
-from chad.lang.ops.spellings import Jax
+from chad.lang.ops.spellings import Jax, WithJax
 
 _ROOT_PI, _ROOT_2 = math.sqrt(math.pi), math.sqrt(2)
 # The slopes of `erfcx`, `dawsn` and `wofz` are differences that cancel beyond this distance from 0.
@@ -47,7 +46,7 @@ def _log_ndtr(_: Term, x: Term) -> Term:
     )
 
 
-def _wofz(order: int, z: Pair) -> Pair:
+def wofz_derivative(order: int, z: Pair) -> Pair:
     """Return the first or the second derivative of `wofz`."""
 
     def near() -> Pair:
@@ -76,44 +75,33 @@ def _wofz(order: int, z: Pair) -> Pair:
 def _voigt(position: int, _: Term, x: Term, sigma: Term, gamma: Term) -> Term:
     sigma += held(1e-30 * call("hypot", x, gamma))  # so that a width of 0 gives the limit
     z = Pair(x, gamma) * (1 / (_ROOT_2 * sigma))
-    slope = _wofz(2, z) * (1 / _ROOT_2) if position == 1 else _wofz(1, z)
+    slope = wofz_derivative(2, z) * (1 / _ROOT_2) if position == 1 else wofz_derivative(1, z)
     return (-slope.imag if position == 2 else slope.real) / (2 * _ROOT_PI * sigma**2)
 
 
-def _parts(name: str, derivative: Callable[[Pair], Pair]) -> list[Primitive]:
-    """Return the two records of a complex function, by the equations of Cauchy and Riemann."""
-
-    def part(turns: int, _: Term, x: Term, y: Term) -> Term:
-        found = derivative(Pair(x, y))
-        return (found.imag, found.real, -found.imag)[turns + 1]
-
-    return [
-        row(
-            f"{name}_{side}",
-            "x y",
-            partial(part, -at),
-            partial(part, 1 - at),
-            of=name,
-            types="D->D",
-            result=at,
-        )
-        for at, side in enumerate(("real", "imag"))
-    ]
-
-
 TABLE = [
-    row("erfcx", "x", _erfcx),
+    row("erfcx", "x", _erfcx, jax=WithJax(in_jax.erfcx, in_f64=True)),
     row("erfi", "x", lambda y, x: 2 / _ROOT_PI * call("exp", x**2)),
     row("dawsn", "x", _dawsn),
-    row("erfinv", "y", lambda y, x: _ROOT_PI / 2 * call("exp", y**2)),
-    row("erfcinv", "y", lambda y, x: -_ROOT_PI / 2 * call("exp", y**2)),
+    row(
+        "erfinv",
+        "y",
+        lambda y, x: _ROOT_PI / 2 * call("exp", y**2),
+        jax=WithJax(in_jax.erfinv, in_f64=True),
+    ),
+    row(
+        "erfcinv",
+        "y",
+        lambda y, x: -_ROOT_PI / 2 * call("exp", y**2),
+        jax=WithJax(in_jax.erfcinv, in_f64=True),
+    ),
     row(
         "ndtri",
         "p",
         lambda y, p: _ROOT_2 * _ROOT_PI * call("exp", 0.5 * y**2),
         jax=Jax("scipy.special.ndtri", in_f64=True),
     ),
-    row("log_ndtr", "x", _log_ndtr),
+    row("log_ndtr", "x", _log_ndtr, jax=WithJax(in_jax.log_ndtr, in_f64=True)),
     inverse("ndtri_exp", "y", "x", [_log_ndtr]),
     row(
         "owens_t",
@@ -127,6 +115,5 @@ TABLE = [
         fresnel_s=[lambda y, x: call("sin", math.pi / 2 * x**2)],
         fresnel_c=[lambda y, x: call("cos", math.pi / 2 * x**2)],
     ),
-    *_parts("wofz", partial(_wofz, 1)),
     row("voigt_profile", "x sigma gamma", *(partial(_voigt, at) for at in range(3))),
 ]

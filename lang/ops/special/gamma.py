@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 
 from chad.lang.ops.formulas import Term, call, scale, where
+from chad.lang.ops.special import in_jax
 from chad.lang.ops.special.common import digamma_rise
 from chad.lang.ops.special.rows import row
 from chad.lang.ops.special.writing import BERNOULLI, choose, number, summed
+from chad.lang.ops.spellings import OnHost
 
 
 def _cos_pi(x: Term) -> Term:
@@ -108,6 +110,7 @@ TABLE = [
         lambda y, a, b: -y * digamma_rise(a, b),
         lambda y, a, b: -y * digamma_rise(b, a),
         of="beta",
+        jax=OnHost(in_jax.beta),
     ),
     row("pochhammer", "z m", _poch_by_base, lambda y, z, m: y * call("digamma", z + m), of="poch"),
     row("binomial_coefficient", "x y", _binom_by_top, _binom_by_bottom, of="binom"),

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
-from chad.lang.ops.formulas import Term, call
+from chad.lang.ops.formulas import Term, call, scale
 from chad.lang.ops.records import Primitive
+from chad.lang.ops.special.hypergeometric_series import hyp0f1, hyp1f1, hyp2f1
 from chad.lang.ops.special.rows import LACKING, row, several
-from chad.lang.ops.special.writing import choose, number
-
-
-def _times(factor: Term, function: Callable[[], Term]) -> Term:
-    """Multiply, but give 0 where a series has ended, since the next function may have a pole."""
-    return choose(call("equal", factor, 0), lambda: number(factor, 0), lambda: factor * function())
 
 
 def _lpmv(y: Term, m: Term, v: Term, x: Term) -> Term:
@@ -30,24 +26,24 @@ def _cylinder(of: str, order: str, bend: Callable[[Term, Term], Term]) -> list[P
 
 
 TABLE = [
-    row("hyp0f1", "v z", LACKING, lambda y, v, x: call("hyp0f1", v + 1, x) / v),
+    row("hyp0f1", "v z", hyp0f1, lambda y, v, x: call("hyp0f1", v + 1, x) / v),
     row(
         "hyp1f1",
         "a b x",
-        *[LACKING] * 2,
-        lambda y, a, b, x: _times(a, lambda: call("hyp1f1", a + 1, b + 1, x) / b),
+        *(partial(hyp1f1, *rates) for rates in ((1, 0), (0, 1))),
+        lambda y, a, b, x: scale(a / b, call("hyp1f1", a + 1, b + 1, x)),
     ),
     row(
         "hyp2f1",
         "a b c z",
-        *[LACKING] * 3,
-        lambda y, a, b, c, x: _times(a * b, lambda: call("hyp2f1", a + 1, b + 1, c + 1, x) / c),
+        *(partial(hyp2f1, *rates) for rates in ((1, 0, 0), (0, 1, 0), (0, 0, 1))),
+        lambda y, a, b, c, x: scale(a * b / c, call("hyp2f1", a + 1, b + 1, c + 1, x)),
     ),
     row(
         "hyperu",
         "a b x",
         *[LACKING] * 2,
-        lambda y, a, b, x: _times(-a, lambda: call("hyperu", a + 1, b + 1, x)),
+        lambda y, a, b, x: scale(-a, call("hyperu", a + 1, b + 1, x)),
     ),
     row("lpmv", "m v x", None, LACKING, _lpmv),
     row(

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 from chad.lang.ops.formulas import Term, call, scale, where
-from chad.lang.ops.special.rows import LACKING, row, several
+from chad.lang.ops.special.hypergeometric_series import besselpoly
+from chad.lang.ops.special.rows import row, several
 from chad.lang.ops.special.writing import series
+from chad.lang.ops.spellings import Jax
 
 
 def _expn(y: Term, n: Term, x: Term) -> Term:
@@ -37,7 +40,12 @@ TABLE = [
     row("exponential_e1", "z", lambda y, x: -call("exp", -x) / x, of="exp1"),
     row("expi", "x", lambda y, x: call("exp", x) / x),
     row("expn", "n x", None, _expn, types="ld->d"),
-    row("spence", "z", lambda y, x: -1 / call("exprel", call("log", x))),
+    row(
+        "spence",
+        "z",
+        lambda y, x: -1 / call("exprel", call("log", x)),
+        jax=Jax("scipy.special.spence", in_f64=True),
+    ),
     *several(
         "sici",
         "x",
@@ -85,5 +93,7 @@ TABLE = [
     row("itstruve0", "x", lambda y, x: call("struve", 0, x)),
     row("it2struve0", "x", lambda y, x: -_struve_over(x)),
     row("itmodstruve0", "x", lambda y, x: call("modstruve", 0, x)),
-    row("besselpoly", "a lmb nu", _besselpoly, LACKING, LACKING),
+    row(
+        "besselpoly", "a lmb nu", _besselpoly, partial(besselpoly, 1, 0), partial(besselpoly, 0, 1)
+    ),
 ]

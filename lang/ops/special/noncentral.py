@@ -2,11 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 from chad.lang.ops.formulas import Term, call, scale, where
-from chad.lang.ops.special.incomplete import beta_by_odds
+from chad.lang.ops.special.incomplete import (
+    beta_by_first,
+    beta_by_odds,
+    beta_by_second,
+    gamma_by_shape,
+    gamma_density,
+)
 from chad.lang.ops.special.rows import LACKING, Derivatives, inverse, row
+from chad.lang.ops.special.writing import held, refused_if, summed
+
+
+def _mixed(nc: Term, central: Callable[[Term], Term]) -> Term:
+    """Return the mean of `central(j)` for Poisson's j, up to where its weights underflow."""
+    refused_if(nc > 1e6, "the slope of a noncentral distribution by its degrees of freedom")
+    count = held(nc / 2 + 30 * call("sqrt", nc) + 200)
+    return summed(count, lambda j: scale(gamma_density(j + 1, nc / 2), central(j)))
+
 
 # Chi-square
+
+
+def _chi_density_by_freedom(_: Term, x: Term, df: Term, nc: Term) -> Term:
+    def central(j: Term) -> Term:
+        growth = call("log", x / 2) - call("digamma", df / 2 + j)
+        return scale(gamma_density(df / 2 + j, x / 2), growth)
+
+    return _mixed(nc, central) / 4
 
 
 def _chi(x: Term, df: Term, nc: Term) -> Term:
@@ -15,7 +41,7 @@ def _chi(x: Term, df: Term, nc: Term) -> Term:
 
 _CHI_SQUARE: Derivatives = (
     lambda y, x, df, nc: _chi(x, df, nc),
-    LACKING,
+    lambda y, x, df, nc: _mixed(nc, lambda j: gamma_by_shape(df / 2 + j, x / 2)) / 2,
     lambda y, x, df, nc: -_chi(x, df + 2, nc),
 )
 
@@ -29,9 +55,15 @@ def _mixture(raised: int, dfn: Term, dfd: Term, nc: Term, f: Term) -> Term:
     return scale(beta_by_odds(a, b, z) * call("exp", -nc / 2 * call("expit", -z)), series)
 
 
+def _fisher_by_freedom(is_first: bool, _: Term, dfn: Term, dfd: Term, nc: Term, f: Term) -> Term:
+    by_shape, z = beta_by_first if is_first else beta_by_second, call("log", dfn / dfd * f)
+    shapes = _mixed(nc, lambda j: by_shape(dfn / 2 + j, dfd / 2, z)) / 2
+    return shapes + _mixture(0, dfn, dfd, nc, f) / (dfn if is_first else -dfd)
+
+
 _FISHER: Derivatives = (
-    LACKING,
-    LACKING,
+    partial(_fisher_by_freedom, True),
+    partial(_fisher_by_freedom, False),
     lambda y, dfn, dfd, nc, f: -_mixture(1, dfn, dfd, nc, f) / dfn,
     lambda y, dfn, dfd, nc, f: _mixture(0, dfn, dfd, nc, f) / f,
 )
@@ -63,18 +95,21 @@ _STUDENT: Derivatives = (
 TABLE = [
     row("chndtr", "x df nc", *_CHI_SQUARE),
     inverse("chndtrix", "p df nc", "x df nc", _CHI_SQUARE),
+    inverse("chndtridf", "x p nc", "x df nc", _CHI_SQUARE),
     inverse("chndtrinc", "x df p", "x df nc", _CHI_SQUARE),
     row(
         "ncx2_density",
         "x df nc",
         lambda y, x, df, nc: ((df - 2 - x) * y + nc * _chi(x, df + 2, nc)) / (2 * x),
-        LACKING,
+        _chi_density_by_freedom,
         lambda y, x, df, nc: (_chi(x, df + 2, nc) - y) / 2,
         of="_ncx2_pdf",
         types="ddd->d",
     ),
     row("ncfdtr", "dfn dfd nc f", *_FISHER),
     inverse("ncfdtri", "dfn dfd nc p", "dfn dfd nc f", _FISHER),
+    inverse("ncfdtridfn", "p dfd nc f", "dfn dfd nc f", _FISHER),
+    inverse("ncfdtridfd", "dfn p nc f", "dfn dfd nc f", _FISHER),
     inverse("ncfdtrinc", "dfn dfd p f", "dfn dfd nc f", _FISHER),
     row("nctdtr", "df nc t", *_STUDENT),
     inverse("nctdtrit", "df nc p", "df nc t", _STUDENT),

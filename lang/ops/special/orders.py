@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from chad.lang.ops.formulas import Term, call, where
-from chad.lang.ops.special.writing import choose, held, number, side_of, summed
+from chad.lang.ops.special.writing import choose, held, number, refused_if, side_of, summed
 
 _DROP = 45  # an integrand is left out where it has fallen by e to this power
 _K_NODES, _I_NODES = 160, 100
@@ -46,9 +46,9 @@ def k_by_order(v: Term, x: Term, shift: Term) -> Term:
         power = v * t - 2 * x * call("sinh", t / 2) ** 2 - shift
         return t * call("expm1", -2 * v * t) * call("exp", power)
 
-    found = -side * step / 2 * summed(number(x, _K_NODES), term)
     # The nodes are too sparse only for an order below 1 and an x below 1e-25.
-    return where(x >= math.inf, 0, found * where(step < 0.4, 1, number(x, math.nan)))
+    refused_if((step > 0.4) & (x > 0), "the slope of `kv` by its order")
+    return where(x >= math.inf, 0, -side * step / 2 * summed(number(x, _K_NODES), term))
 
 
 def _i_by_series(v: Term, x: Term, shift: Term) -> Term:

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
+from chad.lang.ops import expansions
 from chad.lang.ops.formulas import Term, call, scale, where
 from chad.lang.ops.special.rows import Derivatives, inverse, quotient, row
 from chad.lang.ops.special.writing import series
+from chad.lang.ops.spellings import Formula
 
 _DEGREE = math.pi / 180
 
@@ -46,6 +51,10 @@ def _pseudo_huber_by_width(_: Term, delta: Term, r: Term) -> Term:
     return excess * quotient(excess, length)
 
 
+def _expanded(formula: Callable[..., Any]) -> dict[str, Any]:
+    return dict.fromkeys(("jax", "native"), Formula(formula))
+
+
 _BOX_COX: Derivatives = (
     lambda y, x, power: x ** (power - 1),
     lambda y, x, power: box_cox_by_power(call("log", x), power),
@@ -56,12 +65,14 @@ _SHIFTED_BOX_COX: Derivatives = (
 )
 
 TABLE = [
-    row("boxcox", "x lmbda", *_BOX_COX),
-    row("boxcox1p", "x lmbda", *_SHIFTED_BOX_COX),
+    row("boxcox", "x lmbda", *_BOX_COX, **_expanded(partial(expansions.box_cox, "log"))),
+    row(
+        "boxcox1p", "x lmbda", *_SHIFTED_BOX_COX, **_expanded(partial(expansions.box_cox, "log1p"))
+    ),
     inverse("inv_boxcox", "y lmbda", "x lmbda", _BOX_COX),
     inverse("inv_boxcox1p", "y lmbda", "x lmbda", _SHIFTED_BOX_COX),
-    row("exprel", "x", _exprel),
-    row("cosm1", "x", lambda y, x: -call("sin", x)),
+    row("exprel", "x", _exprel, **_expanded(expansions.exprel)),
+    row("cosm1", "x", lambda y, x: -call("sin", x), **_expanded(expansions.cosm1)),
     row(
         "powm1",
         "x y",
@@ -69,15 +80,28 @@ TABLE = [
         lambda y, x, k: scale(x**k, call("log", x)),
     ),
     row("exp10", "x", lambda y, x: math.log(10) * y),
-    row("entr", "x", lambda y, x: -1 - call("log", x)),
-    row("rel_entr", "x y", lambda _, x, y: _log_ratio(x, y) + 1, lambda _, x, y: -quotient(x, y)),
-    row("kl_div", "x y", lambda _, x, y: _log_ratio(x, y), lambda _, x, y: 1 - quotient(x, y)),
+    row("entr", "x", lambda y, x: -1 - call("log", x), **_expanded(expansions.entr)),
+    row(
+        "rel_entr",
+        "x y",
+        lambda _, x, y: _log_ratio(x, y) + 1,
+        lambda _, x, y: -quotient(x, y),
+        **_expanded(expansions.rel_entr),
+    ),
+    row(
+        "kl_div",
+        "x y",
+        lambda _, x, y: _log_ratio(x, y),
+        lambda _, x, y: 1 - quotient(x, y),
+        **_expanded(expansions.kl_div),
+    ),
     row(
         "huber_loss",
         "delta r",
         lambda y, delta, r: where(abs(r) <= delta, 0, abs(r) - delta),
         lambda y, delta, r: where(abs(r) <= delta, r, call("sign", r) * delta),
         of="huber",
+        **_expanded(expansions.huber),
     ),
     row("pseudo_huber", "delta r", _pseudo_huber_by_width, _pseudo_huber_by_residual),
     row("sindg", "x", lambda y, x: _DEGREE * call("cosdg", x)),

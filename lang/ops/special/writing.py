@@ -77,6 +77,12 @@ def choose(test: Term, then: Callable[[], Term], otherwise: Callable[[], Term]) 
     return Term(test.builder, found)
 
 
+def refused_if(test: Term, what: str) -> None:
+    """Emit a check that refuses a slope where its method would give a wrong number."""
+    message = f"{what} is not supported for these operands; give the call a rule"
+    test.builder.require(call("logical_not", test).atom, message, raises=NotImplementedError)
+
+
 def summed(count: Term, term: Callable[[Term], Term]) -> Term:
     """Emit the sum of `term(k)` for the whole floats k from 0 up to, and without, `count`."""
     builder = count.builder
@@ -90,11 +96,11 @@ def over_half_line(width: Term, integrand: Callable[[Term], Term]) -> Term:
 
     It may fall faster further out. This is the trapezoid rule in t, where u = exp(t - exp(-t)).
     """
-    step, width = 1 / 8, held(width)
+    step, width = 1 / 9, held(width)
 
     def term(k: Term) -> Term:
-        t = step * k - 3.5
+        t = step * k - 3.3
         node = call("exp", t - call("exp", -t))
         return node * (1 + call("exp", -t)) * integrand(width * node)
 
-    return step * width * summed(number(width, 60), term)
+    return step * width * summed(number(width, 64), term)
