@@ -70,6 +70,7 @@ def _spherical(kind: str, signs: tuple[int, int], suffix: str) -> Primitive:
     name = f"spherical_{kind}{suffix}"
 
     def slope(_: Term, n: Term, x: Term) -> Term:
+        n = call("trunc", n)
         below, above = call(name, call("max", n - 1, 0), x), call(name, n + 1, x)
         return (signs[0] * scale(n, below) + signs[1] * (n + 1) * above) / (2 * n + 1)
 

@@ -57,6 +57,7 @@ def _neighbours(name: str, below: float, above: float, v: Term, z: Pair) -> Pair
 
 
 def _spherical(name: str, n: Term, z: Pair) -> Pair:
+    n = call("trunc", n)
     below, above = _of(name, call("max", n - 1, 0), z), _of(name, n + 1, z)
     return (below * n + above * -(n + 1)) * (1 / (2 * n + 1))
 

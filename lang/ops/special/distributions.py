@@ -53,6 +53,14 @@ def _binomial_by_trials(_: Term, k: Term, n: Term, p: Term) -> Term:
     return -beta_by_second(k + 1, n - k, call("logit", p))
 
 
+def _smooth_bdtr(k: Term, n: Term, p: Term) -> Term:
+    return call("betaincc", k + 1, n - k, p)
+
+
+def _smooth_nbdtr(k: Term, n: Term, p: Term) -> Term:
+    return call("betainc", n, k + 1, p)
+
+
 def _student_density(_: Term, df: Term, t: Term) -> Term:
     df = call("min", df, 1e30)  # where it is the normal density, as at infinity
     power = (df + 1) / 2 * call("log1p", t**2 / df)
@@ -154,39 +162,39 @@ TABLE = [
     row("chdtr", "v x", *_CHI_SQUARE, jax=OnHost(partial(in_jax.chdtr, False))),
     row("chdtrc", "v x", *opposite(_CHI_SQUARE), jax=OnHost(partial(in_jax.chdtr, True))),
     inverse("chdtri", "v p", "v x", opposite(_CHI_SQUARE)),
-    inverse("chdtriv", "p x", "v x", _CHI_SQUARE),
+    inverse("chdtriv", "p x", "v x", _CHI_SQUARE, partial(call, "chdtr")),
     row("gdtr", "a b x", *_GAMMA_WITH_RATE),
     row("gdtrc", "a b x", *opposite(_GAMMA_WITH_RATE)),
     inverse("gdtria", "p b x", "a b x", _GAMMA_WITH_RATE),
-    inverse("gdtrib", "a p x", "a b x", _GAMMA_WITH_RATE),
+    inverse("gdtrib", "a p x", "a b x", _GAMMA_WITH_RATE, partial(call, "gdtr")),
     inverse("gdtrix", "a b p", "a b x", _GAMMA_WITH_RATE),
     row("pdtr", "k m", *_POISSON),
     row("pdtrc", "k m", *opposite(_POISSON)),
     inverse("pdtri", "k y", "k m", _POISSON, types="ld->d"),
-    inverse("pdtrik", "p m", "k m", _SMOOTH_POISSON),
+    inverse("pdtrik", "p m", "k m", _SMOOTH_POISSON, lambda k, m: call("gammaincc", k + 1, m)),
     row("betainc", "a b x", *_BETA, jax=OnHost(in_jax.betainc)),
     row("betaincc", "a b x", *opposite(_BETA)),
     inverse("betaincinv", "a b y", "a b x", _BETA),
     inverse("betainccinv", "a b y", "a b x", opposite(_BETA)),
-    inverse("btdtria", "p b x", "a b x", _BETA),
-    inverse("btdtrib", "a p x", "a b x", _BETA),
+    inverse("btdtria", "p b x", "a b x", _BETA, partial(call, "betainc")),
+    inverse("btdtrib", "a p x", "a b x", _BETA, partial(call, "betainc")),
     row("bdtr", "k n p", *_BINOMIAL, types="dld->d"),
     row("bdtrc", "k n p", *opposite(_BINOMIAL), types="dld->d"),
     inverse("bdtri", "k n y", "k n p", _BINOMIAL, types="dld->d"),
-    inverse("bdtrik", "y n p", "k n p", _SMOOTH_BINOMIAL),
-    inverse("bdtrin", "k y p", "k n p", _SMOOTH_BINOMIAL),
+    inverse("bdtrik", "y n p", "k n p", _SMOOTH_BINOMIAL, _smooth_bdtr),
+    inverse("bdtrin", "k y p", "k n p", _SMOOTH_BINOMIAL, _smooth_bdtr),
     row("nbdtr", "k n p", *_NEGATIVE_BINOMIAL, types="lld->d"),
     row("nbdtrc", "k n p", *opposite(_NEGATIVE_BINOMIAL), types="lld->d"),
     inverse("nbdtri", "k n y", "k n p", _NEGATIVE_BINOMIAL, types="lld->d"),
-    inverse("nbdtrik", "y n p", "k n p", _SMOOTH_NEGATIVE_BINOMIAL),
-    inverse("nbdtrin", "k y p", "k n p", _SMOOTH_NEGATIVE_BINOMIAL),
+    inverse("nbdtrik", "y n p", "k n p", _SMOOTH_NEGATIVE_BINOMIAL, _smooth_nbdtr),
+    inverse("nbdtrin", "k y p", "k n p", _SMOOTH_NEGATIVE_BINOMIAL, _smooth_nbdtr),
     row("stdtr", "df t", *_STUDENT, jax=OnHost(in_jax.stdtr)),
     inverse("stdtrit", "df p", "df t", _STUDENT),
-    inverse("stdtridf", "p t", "df t", _STUDENT),
+    inverse("stdtridf", "p t", "df t", _STUDENT, partial(call, "stdtr")),
     row("fdtr", "dfn dfd x", *_FISHER),
     row("fdtrc", "dfn dfd x", *opposite(_FISHER)),
     inverse("fdtri", "dfn dfd p", "dfn dfd x", _FISHER),
-    inverse("fdtridfd", "dfn p x", "dfn dfd x", _FISHER),
+    inverse("fdtridfd", "dfn p x", "dfn dfd x", _FISHER, partial(call, "fdtr")),
     inverse("nrdtrimn", "p std x", "mn std x", _NORMAL),
     inverse("nrdtrisd", "mn p x", "mn std x", _NORMAL),
     row("kolmogorov", "y", _kolmogorov),

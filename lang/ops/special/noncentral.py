@@ -95,8 +95,8 @@ _STUDENT: Derivatives = (
 TABLE = [
     row("chndtr", "x df nc", *_CHI_SQUARE),
     inverse("chndtrix", "p df nc", "x df nc", _CHI_SQUARE),
-    inverse("chndtridf", "x p nc", "x df nc", _CHI_SQUARE),
-    inverse("chndtrinc", "x df p", "x df nc", _CHI_SQUARE),
+    inverse("chndtridf", "x p nc", "x df nc", _CHI_SQUARE, partial(call, "chndtr")),
+    inverse("chndtrinc", "x df p", "x df nc", _CHI_SQUARE, partial(call, "chndtr")),
     row(
         "ncx2_density",
         "x df nc",
@@ -108,12 +108,12 @@ TABLE = [
     ),
     row("ncfdtr", "dfn dfd nc f", *_FISHER),
     inverse("ncfdtri", "dfn dfd nc p", "dfn dfd nc f", _FISHER),
-    inverse("ncfdtridfn", "p dfd nc f", "dfn dfd nc f", _FISHER),
-    inverse("ncfdtridfd", "dfn p nc f", "dfn dfd nc f", _FISHER),
-    inverse("ncfdtrinc", "dfn dfd p f", "dfn dfd nc f", _FISHER),
+    inverse("ncfdtridfn", "p dfd nc f", "dfn dfd nc f", _FISHER, partial(call, "ncfdtr")),
+    inverse("ncfdtridfd", "dfn p nc f", "dfn dfd nc f", _FISHER, partial(call, "ncfdtr")),
+    inverse("ncfdtrinc", "dfn dfd p f", "dfn dfd nc f", _FISHER, partial(call, "ncfdtr")),
     row("nctdtr", "df nc t", *_STUDENT),
     inverse("nctdtrit", "df nc p", "df nc t", _STUDENT),
-    inverse("nctdtrinc", "df p t", "df nc t", _STUDENT),
+    inverse("nctdtrinc", "df p t", "df nc t", _STUDENT, partial(call, "nctdtr")),
     row(
         "nct_density",
         "t df nc",

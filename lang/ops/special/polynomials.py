@@ -12,7 +12,7 @@ from functools import partial
 
 from chad.lang.ops.formulas import Term, call, where
 from chad.lang.ops.records import Primitive
-from chad.lang.ops.special.rows import LACKING, Derivative, row
+from chad.lang.ops.special.rows import LACKING, row
 from chad.lang.ops.special.writing import side_of, summed
 
 Family = Callable[..., Term]  # applies a polynomial, given its short name, with this kind of degree
@@ -67,20 +67,11 @@ _BY_X: dict[str, tuple[str, Callable[..., Term]]] = {
     "hermite": ("", lambda of, n, x: 2 * n * _lower(of, "hermite", n, x)),
     "hermitenorm": ("", lambda of, n, x: n * _lower(of, "hermitenorm", n, x)),
 }
-# For an integer degree, these follow from the generating functions.
-_BY_ALPHA: dict[str, Derivative] = {
-    "genlaguerre": lambda y, n, a, x: summed(
-        n, lambda k: call("genlaguerre_polynomial", k, a, x) / (n - k)
-    ),
-    "gegenbauer": lambda y, n, a, x: summed(
-        n,
-        lambda k: (
-            2
-            * call("chebyt_polynomial", n - k, x)
-            * call("gegenbauer_polynomial", k, a, x)
-            / (n - k)
-        ),
-    ),
+# For an integer degree, a generating function gives the slope by alpha as a sum of the lower
+# polynomials. These are their weights, by the difference in degree.
+_BY_ALPHA: dict[str, Callable[[Term, Term], Term]] = {
+    "genlaguerre": lambda k, x: 1 / k,
+    "gegenbauer": lambda k, x: 2 * call("chebyt_polynomial", k, x) / k,
 }
 SHORT_NAMES = list(_BY_X)
 
@@ -95,12 +86,20 @@ def _record(short: str, is_whole: bool) -> Primitive:
     def by_x(_: Term, n: Term, *rest: Term) -> Term:
         return slope(of, call("trunc", n) if is_whole else n, *rest)
 
+    def by_alpha(_: Term, n: Term, a: Term, x: Term) -> Term:
+        return summed(n, lambda k: _BY_ALPHA[short](call("trunc", n) - k, x) * of(short, k, a, x))
+
     made = partial(
         row, name_of(short, is_whole), f"n {parameters} x", of=f"eval_{short}", python=""
     )
     if not is_whole:
         return made(*[LACKING] * (count + 1), by_x)
-    return made(None, *[_BY_ALPHA.get(short, LACKING)] * count, by_x, types=f"l{'d' * count}d->d")
+    return made(
+        None,
+        *[by_alpha if short in _BY_ALPHA else LACKING] * count,
+        by_x,
+        types=f"l{'d' * count}d->d",
+    )
 
 
 TABLE = [

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from chad.lang.ops.formulas import Term, call, scale
+from chad.lang.ops.formulas import Term, call, scale, where
 from chad.lang.ops.records import Lacking, Primitive, Slope, function
 from chad.lang.ops.spellings import CythonSpecial, OnHost, UfuncLoop, scipy_function
 
@@ -101,11 +101,21 @@ def opposite(derivatives: Derivatives) -> Derivatives:
     return [each and (each if each is LACKING else partial(negated, each)) for each in derivatives]
 
 
-def inverse(name: str, operands: str, forward: str, known: Derivatives, **fields: Any) -> Primitive:
+def inverse(
+    name: str,
+    operands: str,
+    forward: str,
+    known: Derivatives,
+    searched: Callable[..., Term] | None = None,
+    **fields: Any,
+) -> Primitive:
     """Return the record of a function's inverse in one operand, by the implicit function theorem.
 
     That function has the operands `forward` and the derivatives `known`. The name that only
     `forward` has is the one that is solved for, and the name that it lacks stands for its value.
+
+    `searched` is that function itself, if SciPy searches an interval for the answer. Where there is
+    none, it gives an end of the interval, which has no slope.
     """
     own, theirs = operands.split(), dict(zip(forward.split(), known, strict=True))
     (unknown,), (value,) = theirs.keys() - own, own - theirs.keys()
@@ -118,7 +128,11 @@ def inverse(name: str, operands: str, forward: str, known: Derivatives, **fields
             assert formula
             return formula(named[value], *(named[each] for each in theirs))
 
-        return 1 / by(unknown) if operand == value else -quotient(by(operand), by(unknown))
+        found = 1 / by(unknown) if operand == value else -quotient(by(operand), by(unknown))
+        if searched is None:
+            return found
+        miss = abs(searched(*(named[each] for each in theirs)) - named[value])
+        return where((miss > 1e-3 * named[value]) | (abs(y) >= 1e100), 0, found)
 
     def chosen(operand: str) -> Derivative:
         needed = theirs.get(operand, theirs[unknown])
@@ -132,4 +146,4 @@ def inverse(name: str, operands: str, forward: str, known: Derivatives, **fields
 def quotient(top: Term, bottom: Term) -> Term:
     """Divide, but give 0 for 0 / 0, as at the end of a distribution's support."""
     vanishes = call("equal", top, 0) & call("equal", bottom, 0)
-    return top / call("where", vanishes, 1, bottom)
+    return top / where(vanishes, 1, bottom)

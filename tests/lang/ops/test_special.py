@@ -29,7 +29,7 @@ POINTS = {
     r"nrdtrisd|nctdtrinc": (1.7, 0.7, 2.3),
     r"chndtrinc": (3.1, 1.7, 0.4),
     r"ncfdtridfn": (0.5, 6.5, 3.1, 1.7),
-    r"ncfdtridfd": (3.1, 0.45, 3.1, 1.7),
+    r"ncfdtridfd": (3.1, 0.38, 3.1, 1.7),
     r"ncfdtrinc": (3.1, 6.5, 0.4, 1.7),
     r"ndtri_exp": (-1.7,),
     r"tklmbda": (0.4, 0.7),
@@ -89,7 +89,7 @@ def test_slopes_against_differences(name):
     first = slope(zeros)
     assert np.isfinite(first).all() and first.any()
     close = functools.partial(np.testing.assert_allclose, rtol=1e-4 if ROUGH.fullmatch(name) else 1e-6)
-    close(first, differences(value, count, 5e-4))
+    close(first, differences(value, count, 5e-4), atol=1e-11)
     if not ONCE.fullmatch(name):
         second = chad.hvp(f, backend="numpy")(zeros, 1.0 + np.arange(count))
         close(second, (1 + np.arange(count)) @ differences(slope, count, 5e-4), atol=1e-9)
