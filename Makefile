@@ -30,6 +30,7 @@ fuzz: $(READY)
 	$(BIN)/python fuzz/python_programs.py
 	$(BIN)/python fuzz/python_planted.py
 	$(BIN)/python fuzz/library.py
+	$(BIN)/python fuzz/library.py --complex --count 30
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -16,6 +16,7 @@ def main():
     parser.add_argument("--count", type=int, default=100, help="calls of each entry")
     parser.add_argument("--slopes", type=int, default=10, help="calls that are differentiated")
     parser.add_argument("--backend", default="reference")
+    parser.add_argument("--complex", action="store_true", help="draw complex numbers")
     options = parser.parse_args()
     verdicts = Counter()
     for entry in (each for each in ENTRIES if re.search(options.pattern, each)):
@@ -23,7 +24,7 @@ def main():
         for check, count in ((check_value, options.count), (check_slopes, options.slopes)):
             for seed in range(options.seed, options.seed + count):
                 try:
-                    call = call_of(entry, seed, smooth=check is check_slopes)
+                    call = call_of(entry, seed, check is check_slopes, options.complex)
                     verdicts[check(call, options.backend)] += 1
                 except Fault as fault:
                     verdicts["faults"] += 1

@@ -39,7 +39,7 @@ class Draw:
 
     def __init__(self, random, flavour, dtype, mixes):
         self.random, self.flavour, self.dtype, self.mixes = random, flavour, dtype, mixes
-        self.is_python = dtype in ("f8", "i8", "?") and self.chance(0.7)
+        self.is_python = dtype in ("f8", "i8", "?", "c16") and self.chance(0.7)
         self.is_positive = self.chance(0.25)  # for the functions whose domain is (0, 1)
         self.shape = self.new_shape()
 
@@ -65,12 +65,16 @@ class Draw:
         return self.one_of((), shape[-1:], shape[:1], shape[::-1], stretched, self.new_shape())
 
     def related_dtype(self):
+        if self.dtype[0] == "c":
+            return self.one_of(self.dtype, self.dtype, "f8")
         differs = self.mixes and self.flavour != "smooth" and self.chance(0.3)
         return self.one_of(*DTYPES) if differs else self.dtype
 
     def number(self, dtype):
         if dtype == "?":
             return self.chance(0.5)
+        if dtype[0] == "c":
+            return complex(self.number("f8"), self.number("f8"))
         if self.flavour == "extreme" and self.chance(0.3):
             return self.one_of(*_EXTREME[dtype])
         if dtype[0] == "i":
@@ -326,6 +330,15 @@ pieces = listed(data, data, scalar, ranges)
 # The parameters for which `_BY_NAME` would be wrong. The first pattern that matches
 # `entry/parameter` or `entry/position` is used.
 _EXCEPTIONS = {
+    r"cmath.*/\d|builtins.complex/\d|numpy.complex\d+/0": scalar,
+    r".*\.fft\..*/norm": options(None, "ortho", "forward", "backward", "none"),
+    r".*\.fft\..*/s": options(None, (3,), (2, 5), [4, -1], (1, 2, 3), (0, 2)),
+    r".*\.fft\..*/axes": either(axes, axes, one_axis),
+    r".*\.fft\..*/type": options(1, 2, 3, 4, 5),
+    r".*\.fft\..*/d": scalar,
+    r".*\.fft\..*/orthogonalize": options(None, True, False),
+    r".*\.fft\..*/(workers|plan)": options(None),
+    r".*\.fft\..*/overwrite_x": options(False),
     r"array:searchsorted/0": lambda draw: Argument(
         draw.spelled(np.sort(draw.values((3,))), as_array=True), inline=False
     ),

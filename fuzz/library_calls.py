@@ -1,6 +1,7 @@
 """Make random calls of each entry in the library's table, as the text of a Python function."""
 
 import bisect
+import cmath
 import contextlib
 import copy
 import dataclasses
@@ -19,6 +20,7 @@ from dataclasses import dataclass
 from inspect import Parameter
 
 import numpy as np
+import scipy.fft
 import scipy.integrate
 import scipy.linalg
 import scipy.special
@@ -109,7 +111,7 @@ class Swapped(Point):
 
 _NAMES = {
     **{each.__name__: each for each in (chad, copy, dataclasses, functools, itertools, math)},
-    **{each.__name__: each for each in (bisect, inspect, statistics, typing)},
+    **{each.__name__: each for each in (bisect, cmath, inspect, statistics, typing)},
     "np": np,
     "numpy": np,
     "scipy": scipy,
@@ -323,7 +325,7 @@ def _optional(entry):
     ]
 
 
-def call_of(entry, seed, smooth=False):
+def call_of(entry, seed, smooth=False, is_complex=False):
     """Return the call of this entry with this seed.
 
     Successive seeds go through the dtypes, the flavours and the optional parameters. Four calls in
@@ -336,11 +338,14 @@ def call_of(entry, seed, smooth=False):
         chosen.add(every[seed // 4 % len(every)])
     flavour = "smooth" if smooth else ("round", "extreme", "smooth")[seed % 3]
     dtype = "f8" if smooth else DTYPES[seed * 3 % len(DTYPES)]
+    if is_complex:  # NumPy's own rules for complex infinities differ between its versions
+        flavour = "smooth" if smooth or seed % 2 else "round"
+        dtype = "c8" if seed % 4 == 2 and not smooth else "c16"
     # An `out` that does not fit is refused, and then no slope would be compared.
     has_out = any(parameters_of(entry)[k].name == "out" for k in every)
     by_position = chance.random() < 0.4 and not (smooth and has_out)
     for attempt in range(_MOST_DRAWS):
-        if attempt == _MOST_DRAWS // 2 and not smooth:
+        if attempt == _MOST_DRAWS // 2 and not (smooth or is_complex):
             dtype = chance.choice(DTYPES)
         call = _drawn(
             entry,

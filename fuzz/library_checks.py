@@ -23,6 +23,7 @@ import numpy as np
 from library_calls import defined, outcome
 
 import chad
+from chad.lang import nested
 
 _LAZY = (Iterator, range, KeysView, ValuesView, ItemsView)
 # Callers often catch these, so chad's error must have the same class as the real one.
@@ -59,6 +60,8 @@ def leaves(value, path):
     elif isinstance(value, dict | list | tuple):
         for key, each in value.items() if isinstance(value, dict) else enumerate(value):
             yield from leaves(each, f"{path}[{key!r}]")
+    elif nested.is_complex(value):
+        yield from ((f"{path}.{name}", each) for name, each in nested.parts_of(value).items())
     elif isinstance(value, np.ndarray | np.generic | int | float):
         yield path, value
 
@@ -71,6 +74,9 @@ def _mapped(change, value):
         return {key: _mapped(change, each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return type(value)(_mapped(change, each) for each in value)
+    if nested.is_complex(value):
+        found = nested.map_leaves(lambda part: _mapped(change, part), value)
+        return np.asarray(found) if isinstance(value, np.ndarray) else found
     if isinstance(value, float | np.floating) or (
         isinstance(value, np.ndarray) and value.dtype.kind == "f"
     ):
@@ -87,6 +93,8 @@ def _outline(value):
         return [(key, _outline(each)) for key, each in value.items()]
     if isinstance(value, list | tuple):
         return isinstance(value, list), [_outline(each) for each in value]
+    if nested.is_complex(value):
+        return "a complex number"
     is_number = isinstance(value, np.ndarray | np.generic | int | float)
     return "a number" if is_number else repr(value)
 
@@ -95,11 +103,12 @@ def _both(found, wanted):
     return f"got {found!r}\nwanted {wanted!r}"
 
 
-def _difference(found, wanted, nearby):
+def _difference(found, wanted, nearby, mixes):
     """Return the kind and a description of the first difference, or None.
 
     `nearby` gives real results for inputs that differ by rounding. Their spread is how much the
-    order of a sum can matter, so that much is allowed.
+    order of a sum can matter, so that much is allowed. If the function `mixes` all elements, as
+    an FFT does, each is exact only beside the largest. So is each part of a complex number.
     """
     if _outline(found) != _outline(wanted):
         return "structure", _both(found, wanted)
@@ -122,6 +131,11 @@ def _difference(found, wanted, nearby):
             continue
         tolerance = _TOLERANCE[real.dtype.itemsize]
         tiny = np.finfo(real.dtype).tiny  # jax gives zero for what is smaller
+        if mixes or path.endswith((".real", ".imag")):
+            whole = np.abs(eval("wanted" + re.sub(r"\.(real|imag)$", "", path)))
+            if not np.isfinite(whole).all():
+                continue
+            tiny += tolerance * np.max(whole, initial=0)
         close = np.isclose(own, real, rtol=tolerance, atol=tiny, equal_nan=True)
         for other in () if close.all() else nearby():
             other = np.asarray(dict(leaves(other, "")).get(path, np.nan))
@@ -240,7 +254,7 @@ def _is_left_open(call, kind, detail):
     if kind == "dtype":
         return "[]" in (*call.passed.values(), *(each.text for each in call.positional))
     # Where an elimination or a chain of products overflows depends on the order of its steps.
-    is_algebra = "linalg" in call.entry and "norm" not in call.entry
+    is_algebra = re.search("linalg|fft", call.entry) and "norm" not in call.entry
     return kind == "value" and is_algebra and call.flavour == "extreme"
 
 
@@ -259,7 +273,9 @@ def check_value(call, backend="reference"):
             verdict = _verdict(call, source, found, wanted)
             continue
         with np.errstate(all="ignore"):
-            difference = _difference(found, wanted, lambda f=function: _nearby(call, f))
+            difference = _difference(
+                found, wanted, partial(_nearby, call, function), ".fft." in call.entry
+            )
         if difference:
             if _is_left_open(call, *difference):
                 return "undecided"

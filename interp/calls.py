@@ -7,7 +7,7 @@ padding, and NaN for values that the library rejects.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -25,13 +25,16 @@ class ResultType(NamedTuple):
 
 
 def on_arrays(
-    operation: ArrayOperation, operands: Sequence[Any], types: Sequence[ResultType]
+    operation: ArrayOperation,
+    operands: Sequence[Any],
+    types: Sequence[ResultType],
+    order: Literal["C", "K"] = "C",
 ) -> list[Any]:
     """Return the results for operands that are shaped as in the IR, with no batch."""
     if not (operation.is_callback or all(each.size for each in operands)):
         return [np.full(shape, operation.if_empty, dtype)[()] for shape, dtype in types]
     found = _of_one(operation, operands)
-    return _failed(types) if found is None else _typed(found, types)
+    return _failed(types) if found is None else _typed(found, types, order)
 
 
 def on_batch(
@@ -120,9 +123,11 @@ def _attempt(
     return tuple(found) if len(operation.gives) > 1 else (found,)
 
 
-def _typed(found: Sequence[Any], types: Sequence[ResultType]) -> list[Any]:
+def _typed(
+    found: Sequence[Any], types: Sequence[ResultType], order: Literal["C", "K"] = "C"
+) -> list[Any]:
     pairs = zip(found, types, strict=True)
-    return [np.asarray(each, dtype, "C").reshape(shape)[()] for each, (shape, dtype) in pairs]
+    return [np.asarray(each, dtype, order).reshape(shape)[()] for each, (shape, dtype) in pairs]
 
 
 def _blank(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:

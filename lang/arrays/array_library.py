@@ -345,6 +345,8 @@ def _operation(operation: ArrayOperation, context: Context, /, *operands: Value)
     for value, wanted in zip(given, takes, strict=True):
         _check_operand(context, what, value, wanted)
         for name, size in zip(wanted.sizes, value.atom.shape, strict=False):
+            if name.isdigit():
+                sizes[name] = ir.constant(int(name))
             is_square = wanted.sizes.count(name) > 1
             problem = (
                 f"{what} needs a square matrix" if is_square else f"the sizes in {what} differ"

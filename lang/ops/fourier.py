@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from chad.lang.ir import constant
 from chad.lang.ops.formulas import Term, call, results_of, where
 from chad.lang.ops.records import ArrayOperation, Rules
 from chad.lang.ops.spellings import WithJax
 
+_ALIASED = 64
 _UNSCALED = {"norm": "forward"}  # for an inverse, this leaves the division out
 
 
@@ -28,7 +28,7 @@ def _as_complex(x: Any) -> Any:
 
 
 def _as_pairs(z: Any) -> Any:
-    return np.ascontiguousarray(z)[..., None].view(z.real.dtype)
+    return z[..., None].view(z.real.dtype)
 
 
 def _transformed(name: str, x: Any, **options: Any) -> Any:
@@ -38,7 +38,14 @@ def _transformed(name: str, x: Any, **options: Any) -> Any:
 
 
 def _on_pairs(name: str, options: dict[str, Any], x: Any) -> Any:
-    return _as_pairs(_transformed(name, _as_complex(x), **options))
+    z = _as_complex(x)
+    if (
+        z.shape[-1] % _ALIASED == 0
+    ):  # the elements of a column would compete for one set of the cache
+        padded = np.empty((*z.shape[:-1], z.shape[-1] + 4), z.dtype)[..., :-4]
+        padded[...] = z
+        return _as_pairs(_transformed(name, padded, overwrite_x=True, **options))
+    return _as_pairs(_transformed(name, z, **options))
 
 
 def _in_jax(name: str, options: dict[str, Any], jax: Any, x: Any) -> Any:
@@ -55,10 +62,11 @@ def _work(**sizes: int) -> int:
 def _complex(name: str, transpose: str, function: str, axes: str, **options: Any) -> ArrayOperation:
     return ArrayOperation(
         name,
-        f"x: real[{axes}, pair] -> transform: real[{axes}, pair]",
+        f"x: real[{axes}, 2] -> transform: real[{axes}, 2]",
         partial(_on_pairs, function, options),
         (Rules(lambda d, y, x: results_of(transpose, d), lambda d, y, x: results_of(name, d)[0]),),
         work=_work,
+        borrows=True,
         jax=WithJax(partial(_in_jax, function, options)),
     )
 
@@ -86,8 +94,8 @@ def _inverse_real_pullback(d: Term, y: Term, x: Term, like: Term) -> tuple[Term,
     whole = _weighted(results_of("real_dft", d)[0], like.length, 2.0)
 
     def element(i: Term, k: Term, j: Term, part: Term) -> Term:
-        last, side = call("min", k, _second_size(whole) - 1), call("min", part, 1)
-        return where(k < _second_size(whole), whole[i, last, j, side], 0)
+        last = call("min", k, _second_size(whole) - 1)
+        return where(k < _second_size(whole), whole[i, last, j, part], 0)
 
     return x.shaped(element), None
 
@@ -111,22 +119,23 @@ TABLE = [
     _complex("inverse_dft2", "dft2", "ifft2", _TWO_AXES, **_UNSCALED),
     ArrayOperation(
         "real_dft",
-        f"x: real[{_ONE_AXIS}] -> transform: real[before, half, after, pair]",
+        f"x: real[{_ONE_AXIS}] -> transform: real[before, half, after, 2]",
         lambda x: _as_pairs(_transformed("rfft", x, axis=-2)),
         (Rules(_real_pullback, lambda d, y, x: results_of("real_dft", d)[0]),),
         work=_work,
         sizes={
             "half": lambda x: call("floor_divide", _second_size(x), 2) + 1,
-            "pair": lambda x: Term(x.builder, constant(2)),
         },
+        borrows=True,
         jax=WithJax(partial(_in_jax, "rfft", {"axis": -2})),
     ),
     ArrayOperation(
         "inverse_real_dft",  # only the length of `like` matters
-        f"x: real[before, half, after, pair], like: real[n] -> signal: real[{_ONE_AXIS}]",
+        f"x: real[before, half, after, 2], like: real[n] -> signal: real[{_ONE_AXIS}]",
         partial(_inverse_real, lambda options, x: _transformed("irfft", _as_complex(x), **options)),
         (Rules(_inverse_real_pullback, _inverse_real_pushforward),),
         work=lambda n, **sizes: _work(**sizes),
+        borrows=True,
         jax=WithJax(
             lambda jax, *given: _inverse_real(
                 lambda options, x: _in_jax("irfft", options, jax, x), *given

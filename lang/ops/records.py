@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from chad.lang.ir import I64, DType
+from chad.lang.ir import I64, DType, constant
 from chad.lang.ir.caching import cached
 from chad.lang.ops.formulas import Term
 from chad.lang.ops.spellings import (
@@ -122,7 +122,7 @@ class ArrayOperation:
     # For example, "a: real[n, n], b: real[n, columns?] -> solution: real[n, columns?]". All `real`
     # arrays have one float type, and the others are `i64`. A printed program names each result as
     # it is named here. The last axis may be `columns?`, if each position on it is treated
-    # separately. A vector may then be passed, and counts as one column.
+    # separately. A vector may then be passed, and counts as one column. A size may be a number.
     signature: str
     # Takes NumPy arrays, which all have the same leading axes if there is a batch. Returns a new
     # array, or a tuple of them. If it raises on bad values, as LAPACK's wrappers do, the results
@@ -145,6 +145,8 @@ class ArrayOperation:
     jax: Jax | Own | WithJax | None = None  # like `evaluate`; without it, JAX calls `evaluate` back
     native: Own | None = None  # in `runtime/factors.py`; without it, native code calls `evaluate`
     small: Written | None = None  # for native code, if the first operand is small
+    # If true, `evaluate` keeps no view of its operands, so native code need not copy them for it.
+    borrows: bool = False
     # If given, `evaluate` and `jax` get its factors in place of the first operand.
     factorisation: Factorisation | None = None
     # If true, they also take `transposed=`, which asks for the transpose of the first operand.
@@ -174,6 +176,7 @@ class ArrayOperation:
         atoms = [each.atom for each in operands]
         sizes = self.named_sizes([each.shape for each in atoms])
         sizes |= {name: compute(*operands).atom for name, compute in self.sizes.items()}
+        sizes |= {it: constant(int(it)) for each in self.gives for it in each.sizes if it.isdigit()}
         real = next(each.dtype for each in atoms if each.dtype.is_float)
         return [
             (each.dtype(real), tuple(sizes[name] for name in each.sizes if name in sizes))

@@ -1,6 +1,6 @@
 """The way from a kernel back into Python, for an operation that has no native code.
 
-The kernel takes the GIL, and calls the operation's `evaluate` on copies of its arrays. Only the
+The kernel takes the GIL, and calls the operation's `evaluate` on its arrays. Only the
 thread that called the kernel does so: a loop with such a call is never shared among threads. So an
 exception, Ctrl-C included, stops the kernel and reaches the caller as it would from NumPy.
 
@@ -12,7 +12,10 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import math
+import traceback
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -21,11 +24,13 @@ from chad.interp.native.assembly import DOUBLE, FLOAT, I1, I64, POINTER, Module,
 from chad.interp.native.runtime.calls import call_python
 from chad.interp.native.runtime.workspace import INTERRUPTED, Workspace
 from chad.lang.ops.operations import OPERATIONS
+from chad.lang.ops.records import ArrayOperation
 
 PREFIX = "operation."  # of the library, and of the symbol, that stands for one operation
 _ELEMENTS = (DOUBLE, FLOAT, I64)
 _DTYPES = tuple(map(np.dtype, (np.float64, np.float32, np.int64)))
 
+_Place = tuple[int, ResultType]  # an address, and what is there
 Array = tuple[Value, str, Sequence[Value]]  # its address, its element type and its lengths
 
 
@@ -39,20 +44,30 @@ def _function(name: str) -> Callable[[int, int], None]:
     def evaluate(address: int, count: int) -> None:
         operation = OPERATIONS[name]
         arrays = list(_described(iter((ctypes.c_int64 * count).from_address(address)[:])))
-        given, wanted = arrays[: len(operation.takes)], arrays[len(operation.takes) :]
-        # A view could outlive the kernel's memory, for example in a traceback.
-        operands = [np.empty(*each) for _, each in given]
-        for operand, (start, _) in zip(operands, given, strict=True):
-            ctypes.memmove(operand.ctypes.data, start, operand.nbytes)
-        with np.errstate(all="ignore"):
-            results = on_arrays(operation, operands, [each for _, each in wanted])
-        for result, (start, _) in zip(map(np.asarray, results), wanted, strict=True):
-            ctypes.memmove(start, result.ctypes.data, result.nbytes)
+        try:
+            _evaluate(operation, arrays[: len(operation.takes)], arrays[len(operation.takes) :])
+        except BaseException as error:  # whose traceback must not keep a view of freed memory
+            traceback.clear_frames(error.__traceback__)
+            raise
 
     return evaluate
 
 
-def _described(words: Iterator[int]) -> Iterator[tuple[int, ResultType]]:
+def _evaluate(operation: ArrayOperation, given: Sequence[_Place], wanted: Sequence[_Place]) -> None:
+    operands = [_viewed(*each) if operation.borrows else _viewed(*each).copy() for each in given]
+    with np.errstate(all="ignore"):
+        results = on_arrays(operation, operands, [each for _, each in wanted], order="K")
+    for result, place in zip(results, wanted, strict=True):
+        _viewed(*place)[...] = result
+
+
+def _viewed(start: int, kind: ResultType) -> Any:
+    size = math.prod(kind.shape) * kind.dtype.itemsize
+    memory = (ctypes.c_char * size).from_address(start) if size else bytearray()
+    return np.frombuffer(memory, kind.dtype).reshape(kind.shape)
+
+
+def _described(words: Iterator[int]) -> Iterator[_Place]:
     for start in words:
         dtype, rank = _DTYPES[next(words)], next(words)
         yield start, ResultType(tuple(next(words) for _ in range(rank)), dtype)

@@ -143,10 +143,8 @@ class Export:
         return self.lend([real, imag], applied(nested.complex_of, *parts))
 
     def lend(self, arrays: Sequence[Array], made: Applied) -> Expression:
-        """Make an array in a step of its own if it escapes, so that a change to it will show."""
-        if not self.escapes:
-            return made
-        slot = self.host.take(made, Role.COPY, "a complex array")[1]
+        """Make an array in a step of its own, so that a change to it or a view of it will show."""
+        slot = self.host.take(made, Role.COPY if self.escapes else Role.PURE, "a complex array")[1]
         self.lent += [(each, slot) for each in arrays]
         return slot
 

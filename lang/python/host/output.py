@@ -19,7 +19,7 @@ from chad.lang.python.host.exports import Export, UnavailableError
 from chad.lang.python.host.steps import Applied, Expression, Leaf, Role, applied, evaluated
 from chad.lang.python.values import classes, lists, lookups, operators
 from chad.lang.python.values.lookups import Lookup
-from chad.lang.python.values.objects import Cell, ListBox, Object
+from chad.lang.python.values.objects import Array, Cell, ListBox, Object
 from chad.lang.python.values.store import Region
 
 if TYPE_CHECKING:
@@ -65,6 +65,9 @@ class _Abstraction(Export):
 
     def whole_array(self, cell: Cell, content: Atom) -> Expression:
         return self.of_atom(content)
+
+    def lend(self, arrays: Sequence[Array], made: Applied) -> Expression:
+        return made
 
     def settle_type(self, value: Object) -> None:
         pass

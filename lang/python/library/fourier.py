@@ -117,6 +117,8 @@ def to_real(x: Any, sizes: Any, axes: Any, norm: Any, is_inverse: bool = True) -
     if len(axes) > 1:
         x = transformed(x, sizes[:-1], axes[:-1], norm, True)
     length = 2 * (x.shape[axis] - 1) if sizes[-1] is None else sizes[-1]
+    if sizes[-1] is None and length < 1:  # which NumPy rejects, and SciPy only sometimes
+        raise NotImplementedError("give the length of the result, since the input has one point")
     if intrinsics.integer(length, "a length") < 1:
         raise ValueError("a transform needs at least one point")
     pairs = _pairs(x).reshape(*_around(x.shape, axis), 2)

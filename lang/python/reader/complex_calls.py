@@ -21,6 +21,10 @@ def numpys_name(function: Object, model: Object) -> str:
     return name if libraries.library_of(name).is_run_first else ""
 
 
+class _InRealModelError(Exception):
+    """Carries a `ComplexOperandError` to the outermost model, past all that catches refusals."""
+
+
 class ComplexCalls(Part):
     _is_in_real_model = False
 
@@ -63,8 +67,11 @@ class ComplexCalls(Part):
         try:
             with self.in_real_model(True):
                 return read()
-        except ComplexOperandError:
+        except (ComplexOperandError, _InRealModelError) as error:
             self.builder.location = location
-            if self._is_in_real_model or (found := other()) is None:
-                raise
+            cause = error.args[0] if isinstance(error, _InRealModelError) else error
+            if self._is_in_real_model:
+                raise _InRealModelError(cause) from None
+            if (found := other()) is None:
+                raise cause from None
         return found()

@@ -37,7 +37,7 @@ def operands(operation, count=2):
 
     def one(sizes):
         is_square = len(sizes) == 2 and sizes[0] == sizes[1]
-        noise = normal(count, *[SIZE] * len(sizes))
+        noise = normal(count, *[int(each) if each.isdigit() else SIZE for each in sizes])
         return noise / 4 + np.diag(np.arange(2.0, 2 + SIZE)) if is_square else noise
 
     return [one(each.sizes) for each in operation.takes]

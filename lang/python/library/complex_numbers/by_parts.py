@@ -36,6 +36,8 @@ _BY_PARTS = {
 _MAKERS = "zeros ones empty eye identity arange tri ndarray zeros_like ones_like empty_like"
 _VALUES = ("initial", "constant_values", "end_values", "prepend", "append", "left", "right")
 _VALUES += ("to_end", "to_begin")
+# The result of these is complex if any operand is. That of the others follows their first.
+_PROMOTING = ("append", "linspace", "where", "select", ".diff", "block_diag")
 _NOT_LINEAR = ("maximum", "minimum", "median")  # among the modes of `pad`
 
 
@@ -59,7 +61,7 @@ def _part(state: ReaderState, value: Object, which: int) -> Object:
 
 def _joined(state: ReaderState, real: Object, imag: Object, is_new: bool) -> Object:
     """Join results, which may be lists of arrays. Those that `is_new` may not share memory."""
-    if isinstance(real, tuple | ListBox):
+    if isinstance(real, tuple) or lists.is_list(real):
         sides = (containers.iterated(state, each) for each in (real, imag))
         pairs = zip(*(containers.unrolled(state, it, "a count") for it in sides), strict=True)
         items = tuple(_joined(state, *pair, is_new) for pair in pairs)
@@ -122,8 +124,13 @@ def _by_parts(
         keywords = dict(zip(named, own[len(given) :], strict=True))
         return state.call(MODELS[name].real_function, *own[: len(given)], **keywords)
 
-    if name.endswith(("copyto", "fill_diagonal", ".put")) and not complexes.is_complex(given[0]):
-        state.needs_real(f"`{name}` into a real array")
+    if values and not name.endswith(_PROMOTING):
+        by_title = dict(zip(titles, (*given, *named.values()), strict=True))
+        first, dtype = by_title.get(names[min(values[0], len(names) - 1)]), by_title.get("dtype")
+        if dtype is None and (
+            name.endswith("astype") or (are_complex and not complexes.are_among([first]))
+        ):
+            state.needs_real(f"`{name}` of a real array")
     is_mixed = is_spread and not all(complexes.are_among([each]) for each in given)
     if is_mixed and "atleast" in name:
         state.needs_real(f"`{name}` of several arrays")

@@ -18,14 +18,14 @@ from typing import Any
 import numpy as np
 
 from chad.lang import ir
-from chad.lang.python.library.stand_ins.arithmetic import InPlace, in_python
+from chad.lang.python.library.stand_ins.arithmetic import InPlace
 from chad.lang.python.values import complexes, lists, lookalikes, numbers
 from chad.lang.python.values.objects import Builtin, Number, Object
 from chad.lang.python.values.state import ReaderState
 
 # The methods that are NumPy's function of the same name, and those that apply to each part.
 _FUNCTIONS = ("sum", "mean", "prod", "cumsum", "cumprod", "dot", "var", "std", "any", "all")
-_FUNCTIONS += ("trace", "round", "repeat", "take", "nonzero", "compress")
+_FUNCTIONS += ("trace", "round", "repeat", "take", "nonzero")
 _OF_PARTS = ("reshape", "transpose", "ravel", "flatten", "squeeze", "swapaxes", "diagonal", "copy")
 
 
@@ -209,6 +209,7 @@ class Complex(complexes.Pair, InPlace):
     conj = conjugate
 
     def astype(self, dtype: Any, copy: Any = True) -> Any:
+        dtype = float if dtype is None else dtype
         return np.array(self, dtype) if copy else np.asarray(self, dtype)
 
     def __array_namespace__(self) -> Any:
@@ -241,4 +242,4 @@ class Complex(complexes.Pair, InPlace):
             return lambda *given, **named: viewing(
                 getattr(real, name)(*given, **named), getattr(imag, name)(*given, **named)
             )
-        return in_python(f"numpy.ndarray.{name}", getattr, self, name)
+        raise NotImplementedError(f"`.{name}` is not supported for complex values")
