@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from inspect import Parameter
 from typing import Any
@@ -137,16 +137,28 @@ def _by_parts(
     return _joined(state, call(0), call(1) if values else 0.0, not (values and are_complex))
 
 
+def _with_first(
+    state: ReaderState,
+    function: Object,
+    change: Callable[[Object], Object],
+    given: Sequence[Object],
+    named: Mapping[str, Object],
+) -> Object:
+    if not given or complexes.are_among([*given[1:], *named.values()]):
+        state.needs_real("this argument")
+    return state.call(function, change(given[0]), *given[1:], **named)
+
+
 def _of_real_part(
     function: Callable[..., Any], state: ReaderState, /, *given: Object, **named: Object
 ) -> Object:
-    return state.call(function, _part(state, given[0], 0), *given[1:], **named)
+    return _with_first(state, function, partial(_part, state, which=0), given, named)
 
 
 def _of_truth(
     function: Callable[..., Any], state: ReaderState, /, *given: Object, **named: Object
 ) -> Object:
-    return state.call(function, state.call(np.not_equal, given[0], 0), *given[1:], **named)
+    return _with_first(state, function, partial(state.call, np.not_equal, 0), given, named)
 
 
 def _of_types(

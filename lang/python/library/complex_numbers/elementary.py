@@ -30,6 +30,8 @@ def _as_ufunc(function: Any, count: int, *given: Any, out: Any = None, dtype: An
     inputs = [np.asarray(each, dtype) if dtype or np.ndim(each) else each for each in given[:count]]
     if all(type(each) in (complex, float, int, bool) for each in inputs):
         inputs = [np.asarray(each) for each in inputs]
+    if not any(map(is_complex, inputs)):
+        raise NotImplementedError("compute this with real numbers, and then assign the result")
     found = function(*inputs)
     target = given[count] if len(given) > count else out
     if target is None:

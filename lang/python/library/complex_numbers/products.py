@@ -81,7 +81,7 @@ COMPLEX_MODELS["numpy.einsum"] = Builtin(
 
 @for_complex("numpy.cumprod")
 def _cumprod(a: Any, axis: Any = None) -> Any:
-    a = np.asarray(a)
+    a = np.atleast_1d(a)
     found = np.array(np.ravel(a) if axis is None else a)
     rows = np.moveaxis(found, 0 if axis is None else axis, 0)
     for k in range(1, len(rows)):

@@ -70,6 +70,13 @@ def test_a_share_on_the_other_back_ends(backend, entry):
     assert_slopes_agree(entry, backend)
 
 
+@pytest.mark.parametrize("entry", [each for _, each in share("complex", 12)])
+def test_a_share_with_complex_operands(entry):
+    """Many functions refuse them, but none may give another result."""
+    calls = (call_of(entry, seed, is_complex=True) for seed in range(2))
+    assert all(check_value(each) for each in calls)
+
+
 # The checks must be able to fail. Each function below is a wrong model of `np.flipud`.
 
 
