@@ -39,7 +39,7 @@ class Draw:
 
     def __init__(self, random, flavour, dtype, mixes):
         self.random, self.flavour, self.dtype, self.mixes = random, flavour, dtype, mixes
-        self.is_python = dtype in ("f8", "i8", "?") and self.chance(0.7)
+        self.is_python = dtype in ("f8", "i8", "?", "c16") and self.chance(0.7)
         self.is_positive = self.chance(0.25)  # for the functions whose domain is (0, 1)
         self.shape = self.new_shape()
 
@@ -65,12 +65,16 @@ class Draw:
         return self.one_of((), shape[-1:], shape[:1], shape[::-1], stretched, self.new_shape())
 
     def related_dtype(self):
+        if self.dtype[0] == "c":
+            return self.one_of(self.dtype, self.dtype, "f8")
         differs = self.mixes and self.flavour != "smooth" and self.chance(0.3)
         return self.one_of(*DTYPES) if differs else self.dtype
 
     def number(self, dtype):
         if dtype == "?":
             return self.chance(0.5)
+        if dtype[0] == "c":
+            return complex(self.number("f8"), self.number("f8"))
         if self.flavour == "extreme" and self.chance(0.3):
             return self.one_of(*_EXTREME[dtype])
         if dtype[0] == "i":
@@ -316,6 +320,15 @@ def inline(pool):
     return lambda draw: Argument(pool(draw).text)
 
 
+def modest(draw):
+    """Draw an operand of a special function. Some of SciPy's never end for huge ones, or for f32."""
+    shape = draw.related_shape()
+    if draw.chance(0.4):
+        return draw.given(np.full(shape, draw.one_of(1, 2, 3, 5)))
+    chances = [round(draw.random.uniform(0.05, 0.95), 5) for _ in range(math.prod(shape))]
+    return draw.given(np.reshape(chances, shape) * draw.one_of(1, 1, 1, 5, -1))
+
+
 def conditions(draw):
     masks = [draw.values(draw.shape, "?") for _ in range(draw.one_of(1, 2, 2))]
     return Argument(f"[{', '.join(draw.spelled(each, as_array=True) for each in masks)}]", False)
@@ -323,9 +336,20 @@ def conditions(draw):
 
 pieces = listed(data, data, scalar, ranges)
 
+_ANY_OPERANDS = "erfc?|ndtr|gamma|gammaln|digamma|betaln|i[01]|.*(log|exp)it|xlog.*|.*softmax"
+
 # The parameters for which `_BY_NAME` would be wrong. The first pattern that matches
 # `entry/parameter` or `entry/position` is used.
 _EXCEPTIONS = {
+    r"cmath.*/\d|builtins.complex/\d|numpy.complex\d+/0": scalar,
+    r".*\.fft\..*/norm": options(None, "ortho", "forward", "backward", "none"),
+    r".*\.fft\..*/s": options(None, (3,), (2, 5), [4, -1], (1, 2, 3), (0, 2)),
+    r".*\.fft\..*/axes": either(axes, axes, one_axis),
+    r".*\.fft\..*/type": options(1, 2, 3, 4, 5),
+    r".*\.fft\..*/d": scalar,
+    r".*\.fft\..*/orthogonalize": options(None, True, False),
+    r".*\.fft\..*/(workers|plan)": options(None),
+    r".*\.fft\..*/overwrite_x": options(False),
     r"array:searchsorted/0": lambda draw: Argument(
         draw.spelled(np.sort(draw.values((3,))), as_array=True), inline=False
     ),
@@ -427,6 +451,10 @@ _EXCEPTIONS = {
     r"numpy.(insert|delete)/1": either(places, small),
     r"numpy.insert/2": either(scalar, vector, data),
     r"numpy.apply_along_axis/0": either(unary, texts("np.cumsum", "lambda v: np.outer(v, v)")),
+    r"scipy.special.spherical_.*/derivative": flag,
+    r"scipy.special.lambertw/(k|tol)": options(0, 1e-8),
+    r"scipy.special.(zeta/out|factorial/exact)": options(None),
+    rf"scipy.special.(?!({_ANY_OPERANDS})/).*/(x\d?|[znq])": modest,
     r"scipy.special.*/where": options(True),  # with a mask, SciPy 1.17 writes out of bounds
     r"scipy.stats.*pmf/0": lambda draw: integers(draw, draw.one_of(-1, 0, 0)),
     r"scipy.stats.*/\d": data,

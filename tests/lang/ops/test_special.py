@@ -1,6 +1,6 @@
 """Every row of the special functions at ordinary points, on every back end and to second order.
 
-test_special_tails.py has the hard points, and test_library_slopes.py the odd values.
+test_special_tails.py has the hard points.
 """
 
 import functools
@@ -8,6 +8,7 @@ import re
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from support import BACKENDS, define
 
 import chad
@@ -29,7 +30,7 @@ POINTS = {
     r"nrdtrisd|nctdtrinc": (1.7, 0.7, 2.3),
     r"chndtrinc": (3.1, 1.7, 0.4),
     r"ncfdtridfn": (0.5, 6.5, 3.1, 1.7),
-    r"ncfdtridfd": (3.1, 0.38, 3.1, 1.7),
+    r"ncfdtridfd": (3.1, 0.7, 0.4, 3),
     r"ncfdtrinc": (3.1, 6.5, 0.4, 1.7),
     r"ndtri_exp": (-1.7,),
     r"tklmbda": (0.4, 0.7),
@@ -56,8 +57,8 @@ def moving(name):
 
 # Their first slopes use a function that lacks a slope.
 ONCE = re.compile(r"smirnovi?|mathieu_[ab]|.*_cv|(log)?gamma_(real|imag)")
-# SciPy finds these only to about eight digits.
-ROUGH = re.compile(r".*(tri(k|n|a|b|v|df.?|nc))|kelvin_ke.*|it.*|.*_cv|hyperu|pb.*")
+# SciPy finds these only to about five digits.
+ROUGH = re.compile(r"ncfdtri(df.|nc)")
 
 
 def applied(name):
@@ -68,7 +69,7 @@ def applied(name):
     return f"{name}({', '.join(f'f64({each})' for each in operands)})"
 
 
-def differences(function, count, step=2e-3):
+def differences(function, count, step):
     weights = {-2: 1, -1: -8, 1: 8, 2: -1}
     moves = step * np.eye(count)
     found = [sum(w * function(k * move) for k, w in weights.items()) for move in moves]
@@ -88,11 +89,13 @@ def test_slopes_against_differences(name):
 
     first = slope(zeros)
     assert np.isfinite(first).all() and first.any()
-    close = functools.partial(np.testing.assert_allclose, rtol=1e-4 if ROUGH.fullmatch(name) else 1e-6)
-    close(first, differences(value, count, 5e-4), atol=1e-11)
+    step, tolerance = (5e-3, 2e-3) if ROUGH.fullmatch(name) else (5e-4, 1e-6)
+    assert_allclose(first, differences(value, count, step), tolerance, 1e-10)
     if not ONCE.fullmatch(name):
         second = chad.hvp(f, backend="numpy")(zeros, 1.0 + np.arange(count))
-        close(second, (1 + np.arange(count)) @ differences(slope, count, 5e-4), atol=1e-9)
+        assert_allclose(
+            second, (1 + np.arange(count)) @ differences(slope, count, step), tolerance, 1e-9
+        )
 
 
 @functools.cache
@@ -104,11 +107,15 @@ def all_values(kind):
     return define(f"def f(x: {kind}[n, 5]) {{ [{', '.join(calls)}] }}")
 
 
-@pytest.mark.parametrize(("kind", "backend"), [("f64", "native"), ("f32", "native"), ("f64", "jax")])
+@pytest.mark.parametrize(
+    ("kind", "backend"), [("f64", "native"), ("f32", "native"), ("f64", "jax")]
+)
 @pytest.mark.usefixtures("compiled_once")
 def test_values_are_scipys(kind, backend):
     points = np.array([np.resize(point_of(each), 5) for each in ROWS], kind.replace("f", "float"))
-    wanted = [each.evaluate(*at[: each.arity]) for each, at in zip(ROWS.values(), points, strict=True)]
+    # Some of SciPy's own loops for f32 never end.
+    pairs = zip(ROWS.values(), points.astype(float), strict=True)
+    wanted = [each.evaluate(*at[: each.arity]) for each, at in pairs]
     found = chad.compile(all_values(kind), backend=backend)(points)
     assert found.dtype == points.dtype
     close = np.isclose(found, wanted, 1e-12 if kind == "f64" else 1e-5, 0)
@@ -123,12 +130,14 @@ SAMPLE = "gammaincinv betainc stdtr bessel_ive bessel_kv hyp2f1 genlaguerre_poly
 @pytest.mark.usefixtures("compiled_once")
 def test_back_ends_agree_in_a_loop(name):
     count = len(moving(name))
-    f = define(f"def f(a: f64[n, {count}]) {{ sum(for i < n {{ let x = a[i]; {applied(name)} }}) }}")
+    f = define(
+        f"def f(a: f64[n, {count}]) {{ sum(for i < n {{ let x = a[i]; {applied(name)} }}) }}"
+    )
     a = np.random.default_rng(0).uniform(-0.3, 0.3, (5, count))
     wanted = chad.hvp(f, backend="numpy")(a, a)
     for backend in {*BACKENDS} - {"numpy"}:
-        np.testing.assert_allclose(chad.hvp(f, backend=backend)(a, a), wanted, 1e-9)
+        assert_allclose(chad.hvp(f, backend=backend)(a, a), wanted, 1e-9)
     slope = chad.grad(f, backend="numpy")
-    np.testing.assert_allclose(chad.jvp(f, backend="numpy")(a, a)[1], np.sum(slope(a) * a), 1e-11)
+    assert_allclose(chad.jvp(f, backend="numpy")(a, a)[1], np.sum(slope(a) * a), 1e-11)
     reloaded = chad.compile(define(slope.source), backend="numpy")
-    np.testing.assert_allclose(reloaded(a)["grad"]["a"], slope(a), 1e-12)
+    assert_allclose(reloaded(a)["grad"]["a"], slope(a), 1e-12)

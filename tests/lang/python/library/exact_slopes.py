@@ -86,6 +86,8 @@ def is_elementwise(name):
     """Tell whether this entry of the table is a function of each element, or of `math`."""
     if name.startswith(("math.", "scipy.stats.")):
         return True
+    if name.startswith("scipy.special.") and short_name(name) not in FORMULAS:
+        return False  # tests/lang/ops/test_special.py has those
     try:
         function = pkgutil.resolve_name(name) if name.startswith(("numpy.", "scipy.")) else None
     except AttributeError:  # this version of NumPy lacks it

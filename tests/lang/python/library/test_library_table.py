@@ -12,9 +12,13 @@ import pytest
 from library_calls import ENTRIES, call_of, misplaced_parameters
 from library_checks import Fault, check_slopes, check_value
 
+from chad.lang.ops import special
 from chad.lang.python.values import registry
 
 MOST_CALLS = 40
+# The rows of special functions share one model, and have tests of their own, so a sample is enough.
+ROWS = {each.python for each in special.ROWS}
+TESTED = [each for each in ENTRIES if each not in ROWS or zlib.crc32(each.encode()) % 10 == 0]
 
 
 def verdicts_of(check, entry, backend="reference", at_least=1):
@@ -41,13 +45,13 @@ def assert_slopes_agree(entry, backend="reference"):
     assert verdicts["agreed"] or has_none, f"no slope of {entry} agreed: {dict(verdicts)}"
 
 
-@pytest.mark.parametrize("entry", ENTRIES)
+@pytest.mark.parametrize("entry", TESTED)
 def test_values(entry):
     # The first three calls have round, extreme and smooth numbers.
     assert_values_agree(entry, at_least=3)
 
 
-@pytest.mark.parametrize("entry", ENTRIES)
+@pytest.mark.parametrize("entry", TESTED)
 def test_slopes(entry):
     assert_slopes_agree(entry)
 
@@ -58,7 +62,7 @@ def test_positional_parameters_are_in_their_real_places():
 
 def share(backend, one_in):
     """Pick entries by their names, so that adding one does not change which others are picked."""
-    picked = (each for each in ENTRIES if zlib.crc32(f"{backend} {each}".encode()) % one_in == 0)
+    picked = (each for each in TESTED if zlib.crc32(f"{backend} {each}".encode()) % one_in == 0)
     return [(backend, each) for each in picked]
 
 
@@ -68,6 +72,13 @@ def share(backend, one_in):
 def test_a_share_on_the_other_back_ends(backend, entry):
     assert_values_agree(entry, backend)
     assert_slopes_agree(entry, backend)
+
+
+@pytest.mark.parametrize("entry", [each for _, each in share("complex", 12)])
+def test_a_share_with_complex_operands(entry):
+    """Many functions refuse them, but none may give another result."""
+    calls = (call_of(entry, seed, is_complex=True) for seed in range(2))
+    assert all(check_value(each) for each in calls)
 
 
 # The checks must be able to fail. Each function below is a wrong model of `np.flipud`.
