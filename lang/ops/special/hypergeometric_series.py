@@ -26,18 +26,23 @@ def slope_of_series(
     # Until each parameter has passed 0, small terms may yet be followed by large ones.
     settled = functools.reduce(lambda a, b: call("max", a, b), (-p for p, _ in (*tops, *bottoms)))
     steps = Steps(builder, None)
-    starts = (Term(builder, ir.TRUE), zero, first, growth, first, growth, abs(growth))
-    _, k, term, slope, value, found, size = (Term(builder, steps.carry(it.atom)) for it in starts)
+    # `envelope` is like the term, but is never 0, since the slopes of a term that is 0 need not be.
+    starts = (Term(builder, ir.TRUE), zero, first, growth, first, growth, abs(growth), held(first))
+    _, k, term, slope, value, found, size, envelope = (
+        Term(builder, steps.carry(each.atom)) for each in starts
+    )
     with builder.inside(steps.scope):
-        term, slope = term * (x / (k + 1)), slope * (x / (k + 1))
+        term, slope, envelope = (each * (x / (k + 1)) for each in (term, slope, envelope))
         for p, rate in bottoms:
             term, slope = term / (p + k), (slope - rate * term / (p + k)) / (p + k)
+            envelope /= p + k
         for p, rate in tops:
             term, slope = term * (p + k), slope * (p + k) + rate * term
+            envelope *= call("max", abs(p + k), 1)
         value, found, size = value + term, found + slope, held(size + abs(slope))
-        matters = (abs(term) > 1e-19 * abs(value)) | (abs(slope) > 1e-19 * size) | (k < settled + 1)
-        ends = (matters & (k < _MOST_TERMS), k + 1, term, slope, value, found, size)
-    _, k, _, _, value, found, size = (
+        matters = (abs(envelope) > 1e-20 * (abs(value) + size)) | (k < call("max", settled, 0) + 3)
+        ends = (matters & (k < _MOST_TERMS), k + 1, term, slope, value, found, size, held(envelope))
+    _, k, _, _, value, found, size, _ = (
         Term(builder, each) for each in steps.finish([each.atom for each in ends], [])
     )
     is_lost = (k > _MOST_TERMS) | (size > 1e6 * (abs(found) + abs(value))) | (size > 1e308)

@@ -64,8 +64,9 @@ def beta_by_first(a: Term, b: Term, z: Term) -> Term:
     x, rest = call("expit", z), call("expit", -z)
     raised_a, raised_b = where(is_lower, a + 1, a), where(is_lower, b, b + 1)
     logarithm = _log_expit(z)
-    of_step = where(is_lower, digamma_rise(a + 1, b - 1), digamma_rise(a, b))
-    offset = logarithm + where(is_lower, digamma_rise(a + 1, b), digamma_rise(a, b + 1))
+    rise = digamma_rise(a + 1, b)
+    of_step = rise + where(is_lower, -1, b / a) / (a + b)
+    offset = logarithm + rise + where(is_lower, 0, 1 / a)
 
     def integrand(u: Term) -> Term:
         move = where(is_lower, -u, u)
