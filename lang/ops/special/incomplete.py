@@ -14,19 +14,14 @@ from chad.lang.ops.special.common import digamma_rise
 from chad.lang.ops.special.writing import over_half_line
 
 
-def _poisson(count: Term, x: Term) -> Term:
-    """Return x^count e^-x / count!. For a large count, Stirling's series keeps it from cancelling."""
-    plain = call("xlogy", count, x) - x - call("lgamma", count + 1)
-    if count.known and count.atom.value < 1000:  # type: ignore[union-attr]
-        return call("exp", plain)
+def gamma_density(a: Term, x: Term) -> Term:
+    """Return the slope of `gammainc` by x. For a large a, Stirling's series avoids cancelling."""
+    count = a - 1
+    plain = call("xlogy", count, x) - x - call("lgamma", a)
     excess = (x - count) / count
     rest = (1 / 12 - 1 / (360 * count**2)) / count + 0.5 * call("log", 2 * math.pi * count)
     large = count * (call("log1p", excess) - excess) - rest
-    return call("exp", where(count < 1000, plain, large))
-
-
-def gamma_density(a: Term, x: Term) -> Term:
-    return where((x < 0) | (x >= math.inf), 0, _poisson(a - 1, x))
+    return where((x < 0) | (x >= math.inf), 0, call("exp", where(a < 1000, plain, large)))
 
 
 def gamma_by_shape(a: Term, x: Term) -> Term:
@@ -40,7 +35,7 @@ def gamma_by_shape(a: Term, x: Term) -> Term:
         return (offset + move) * call("exp", shape * move - x * call("expm1", move))
 
     tail = over_half_line(1 / (abs(x - shape) + call("sqrt", x)), integrand)
-    found = _poisson(a, x) * where(is_lower, offset + x * tail, -a * tail)
+    found = gamma_density(a + 1, x) * where(is_lower, offset + x * tail, -a * tail)
     return where((x <= 0) | (x >= math.inf), 0, found)
 
 

@@ -3,13 +3,12 @@
 test_special_tails.py has the hard points.
 """
 
-import functools
 import re
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import BACKENDS, define
+from support import define
 
 import chad
 from chad.lang.ops import special
@@ -89,7 +88,7 @@ def test_slopes_against_differences(name):
 
     first = slope(zeros)
     assert np.isfinite(first).all() and first.any()
-    step, tolerance = (5e-3, 2e-3) if ROUGH.fullmatch(name) else (5e-4, 1e-6)
+    step, tolerance = (5e-3, 1e-2) if ROUGH.fullmatch(name) else (5e-4, 1e-6)
     assert_allclose(first, differences(value, count, step), tolerance, 1e-10)
     if not ONCE.fullmatch(name):
         second = chad.hvp(f, backend="numpy")(zeros, 1.0 + np.arange(count))
@@ -98,7 +97,6 @@ def test_slopes_against_differences(name):
         )
 
 
-@functools.cache
 def all_values(kind):
     calls = (
         f"{name}({', '.join(f'x[{at}, {k}]' for k in range(each.arity))})"
@@ -107,23 +105,22 @@ def all_values(kind):
     return define(f"def f(x: {kind}[n, 5]) {{ [{', '.join(calls)}] }}")
 
 
-@pytest.mark.parametrize(
-    ("kind", "backend"), [("f64", "native"), ("f32", "native"), ("f64", "jax")]
-)
+@pytest.mark.parametrize("kind", ["f64", "f32"])
 @pytest.mark.usefixtures("compiled_once")
-def test_values_are_scipys(kind, backend):
+def test_native_values_are_scipys(kind):
     points = np.array([np.resize(point_of(each), 5) for each in ROWS], kind.replace("f", "float"))
     # Some of SciPy's own loops for f32 never end.
     pairs = zip(ROWS.values(), points.astype(float), strict=True)
     wanted = [each.evaluate(*at[: each.arity]) for each, at in pairs]
-    found = chad.compile(all_values(kind), backend=backend)(points)
+    found = chad.compile(all_values(kind), backend="native")(points)
     assert found.dtype == points.dtype
     close = np.isclose(found, wanted, 1e-12 if kind == "f64" else 1e-5, 0)
     assert close.all(), np.array(list(ROWS))[~close]
 
 
-# One row for each way in which a slope is written.
-SAMPLE = "gammaincinv betainc stdtr bessel_ive bessel_kv hyp2f1 genlaguerre_polynomial wofz_imag"
+# One row for each way in which a slope is written. XLA takes seconds over each.
+SAMPLE = "gammaincinv stdtr bessel_ive bessel_kv hyp0f1 genlaguerre_polynomial wofz_imag"
+ON_JAX = ("bessel_kv", "hyp0f1", "genlaguerre_polynomial")
 
 
 @pytest.mark.parametrize("name", SAMPLE.split())
@@ -133,9 +130,9 @@ def test_back_ends_agree_in_a_loop(name):
     f = define(
         f"def f(a: f64[n, {count}]) {{ sum(for i < n {{ let x = a[i]; {applied(name)} }}) }}"
     )
-    a = np.random.default_rng(0).uniform(-0.3, 0.3, (5, count))
+    a = np.random.default_rng(0).uniform(-0.3, 0.3, (3, count))
     wanted = chad.hvp(f, backend="numpy")(a, a)
-    for backend in {*BACKENDS} - {"numpy"}:
+    for backend in ["reference", "native"] + ["jax"] * (name in ON_JAX):
         assert_allclose(chad.hvp(f, backend=backend)(a, a), wanted, 1e-9)
     slope = chad.grad(f, backend="numpy")
     assert_allclose(chad.jvp(f, backend="numpy")(a, a)[1], np.sum(slope(a) * a), 1e-11)

@@ -78,10 +78,10 @@ def _factorial(n: Any, exact: Any = False) -> Any:
 
 def _spherical(functions: Any, parity: int, n: Any, z: Any, derivative: Any) -> Any:
     """Reflect a negative z. `parity` is 1 if the function of order 0 is odd."""
-    n, z = np.asarray(n).astype(int), np.asarray(z)
+    order, z = np.asarray(n).astype(int), np.asarray(z)
     size = np.where(z >= 0, z, -z)
-    found = functions[1](n, size) if derivative else functions[0](n, size)
-    is_odd = (n + parity + (1 if derivative else 0)) % 2 == 1
+    found = functions[1](order, size) if derivative else functions[0](order, size)
+    is_odd = ((np.asarray(n) % 2 != 0) + parity + (1 if derivative else 0)) % 2 == 1
     return np.where((z < 0) & is_odd, -found, found)[()]
 
 
