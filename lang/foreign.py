@@ -28,9 +28,17 @@ def is_plain_array(value: object) -> bool:
     return is_tensor(kind) or (issubclass(kind, np.ndarray) and behaves_as(kind, np.ndarray))
 
 
+def is_sparse(value: object) -> bool:
+    """Tell whether a value is one of SciPy's sparse matrices, or the factors of one."""
+    kind = type(value)
+    return hasattr(kind, "nnz") and (hasattr(kind, "tocsr") or hasattr(kind, "perm_c"))
+
+
 def is_lookalike(value: object) -> bool:
     """Tell whether a value can give an array, but has a meaning of its own, as a Series has."""
     kind = type(value)
+    if is_sparse(value):
+        return True
     if kind is np.ndarray or not has_array(value) or issubclass(kind, np.generic):
         return False
     return not (is_tensor(kind) or behaves_as(kind, np.ndarray))

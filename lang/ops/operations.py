@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import ClassVar
 from weakref import WeakValueDictionary
 
-from chad.lang.ops import algebra
+from chad.lang.ops import algebra, sparse
 from chad.lang.ops.records import ArrayOperation
 
 
@@ -18,4 +18,4 @@ class _Table(dict[str, ArrayOperation]):
         return self.temporary[name]
 
 
-OPERATIONS = _Table({operation.name: operation for operation in algebra.TABLE})
+OPERATIONS = _Table({operation.name: operation for operation in (*algebra.TABLE, *sparse.TABLE)})

@@ -13,6 +13,7 @@ import numpy as np
 from chad.lang import ir, limits
 from chad.lang.compiled import Compiled
 from chad.lang.errors import CompileError, suggestion
+from chad.lang.foreign import is_sparse
 from chad.lang.python import library
 from chad.lang.python.capture import source
 from chad.lang.python.host import contexts, effects
@@ -272,6 +273,9 @@ class Calls(Part):
             return MISSING
         if isinstance(function, type) and instances.is_record(function):
             return MISSING
+        if maker := lookalikes.maker_for(function, for_constants=True):
+            make = functools.partial(self.call, maker, *arguments, **keywords)
+            return host.or_else(make, function, *arguments, **keywords)
         is_first = libraries.library_of(home).is_run_first or host.is_at_top
         if libraries.library_of(home).is_run_first and isinstance(function, FunctionType):
             is_first = effects.role_of(function, (), {}) is not Role.EFFECT  # as for a private one
@@ -289,8 +293,11 @@ class Calls(Part):
             return self.call(maker, *arguments, **keywords)
         own = str(getattr(function, "__name__", ""))
         if lookalikes.is_live_array(first) and classes.member(type(first), own) is function:
-            if (found := lookalikes.converted(state, first)) is not first:
+            if (found := lookalikes.for_method(state, first, own)) is not first:
                 return self.call(attributes.get(state, found, own), *arguments[1:], **keywords)
+        if is_sparse(owner := effects.owner_of(function)):  # a compiled method, such as `solve`
+            if (found := lookalikes.converted(state, owner)) is not owner:
+                return self.call(attributes.get(state, found, own), *arguments, **keywords)
         if not libraries.library_of(home).is_run_first or isinstance(function, type):
             return MISSING
         if "." in getattr(function, "__qualname__", "") and isinstance(function, FunctionType):

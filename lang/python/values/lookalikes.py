@@ -15,8 +15,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from chad.lang.foreign import has_array, is_lookalike
-from chad.lang.python.values import classes
+from chad.lang.foreign import has_array, is_lookalike, is_sparse
+from chad.lang.python.values import classes, loading
 from chad.lang.python.values.objects import Builtin, Instance, ListBox, Object, Symbolic
 from chad.lang.python.values.state import DTYPES, ReaderState
 
@@ -34,6 +34,7 @@ class StandIn:
 
     # The written functions that stand for those which make real objects, by their full names.
     makers: ClassVar[Mapping[str, Callable[..., Any]]] = {}
+    makes_always: ClassVar[bool] = False  # its `makers` are better than CPython for constants too
     kinds: ClassVar[list[type[StandIn]]] = []
     priority: ClassVar[int] = 0  # of two operands, the one with the higher priority decides
 
@@ -43,6 +44,11 @@ class StandIn:
     @classmethod
     def stands_for(cls, kind: type) -> bool:
         """Tell whether this class can stand in for live objects of another."""
+        return False
+
+    @classmethod
+    def is_changed_by(cls, method: str) -> bool:
+        """Tell whether a method changes the object, so that a live one must be replaced first."""
         return False
 
     @classmethod
@@ -58,7 +64,7 @@ def is_live_array(value: Object) -> bool:
     """Tell whether a value is a live object that can give an array, and is not a constant."""
     if isinstance(value, np.generic):
         return value.dtype not in DTYPES and not isinstance(value, str)
-    return not isinstance(value, Symbolic | type) and has_array(value)
+    return not isinstance(value, Symbolic | type) and (has_array(value) or is_sparse(value))
 
 
 def is_special(value: Object) -> bool:
@@ -72,8 +78,14 @@ def call_method(state: ReaderState, value: Object, name: str, *arguments: Object
     return state.call(classes.member(state.type_of(value), name), value, *arguments)
 
 
+def _load_for(value: Object) -> None:
+    if is_sparse(value):
+        loading.load_for("scipy.sparse")
+
+
 def converted(state: ReaderState, value: Object) -> Object:
     """Return the stand-in for a live object if it has one, and else the value itself."""
+    _load_for(value)
     if is_live_array(value):
         for kind in StandIn.kinds:
             if kind.stands_for(type(value)):
@@ -81,10 +93,17 @@ def converted(state: ReaderState, value: Object) -> Object:
     return value
 
 
-def maker_for(function: Object) -> Object:
+def for_method(state: ReaderState, live: Object, name: str) -> Object:
+    """Return the stand-in on which to call a method of a live object, or else the object."""
+    _load_for(live)
+    changes = any(it.stands_for(type(live)) and it.is_changed_by(name) for it in StandIn.kinds)
+    return stand_in_for(state, live) if changes else converted(state, live)
+
+
+def maker_for(function: Object, for_constants: bool = False) -> Object:
     """Return the written function that makes the stand-in for a call's result, if there is one."""
     for kind in StandIn.kinds:
-        for name, maker in kind.makers.items():
+        for name, maker in kind.makers.items() if kind.makes_always or not for_constants else ():
             home, _, own = name.rpartition(".")
             if getattr(sys.modules.get(home), own, None) is function:
                 return maker
@@ -93,6 +112,7 @@ def maker_for(function: Object) -> Object:
 
 def stand_in_for(state: ReaderState, live: Object) -> Object:
     """Replace a live object by its stand-in under all its names, since it is about to change."""
+    _load_for(live)
     if not any(kind.stands_for(type(live)) for kind in StandIn.kinds):
         return live
     found = converted(state, state.host.call(copy.copy, (live,), {}))

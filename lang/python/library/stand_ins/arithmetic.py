@@ -21,6 +21,15 @@ def _in_python(state: ReaderState, title: Any, function: Object, /, *operands: O
 
 
 in_python: Any = Builtin("in_python", _in_python)
+# Makes a user's own call, which may have effects, or refuses it if it needs a derivative.
+in_cpython: Any = Builtin(
+    "in_cpython",
+    lambda state, function, arguments, keywords: state.host.run_or_refuse(
+        function, arguments, state.store.entries(keywords)
+    ),
+)
+# Tells whether CPython can be given a value, so that it is not differentiated.
+is_constant: Any = Builtin("is_constant", lambda state, value: state.host.can_run([value]))
 deferred: Any = Builtin("deferred", lambda state, function, *given: Deferred(function, given))
 # `isinstance` answers for the real class, and this for the stand-in's own.
 is_a: Any = Builtin("is_a", lambda state, value, kind: issubclass(state.type_of(value), kind))
