@@ -45,7 +45,8 @@ def _key(value: Any, arrays: list[_Contents]) -> Hashable:
 
 
 def _bytes_in(value: Any) -> int:
-    return sum(map(_bytes_in, value)) if isinstance(value, tuple) else getattr(value, "nbytes", 0)
+    parts = value if isinstance(value, tuple) else ()
+    return getattr(value, "nbytes", 0) or sum(map(_bytes_in, parts))
 
 
 class Memo:

@@ -61,3 +61,10 @@ def test_feed_forward(run):
 def test_projectile(run, capsys):
     run("projectile")
     assert capsys.readouterr().out == "speed 30.00 m/s, drag 0.0200 per metre\n"
+
+
+def test_topology(run, tmp_path):
+    names = run("topology", tmp_path / "out.png", 8)
+    assert names["history"][-1] < names["history"][0] / 2
+    assert (names["FILTER"] @ names["design"]).mean() == pytest.approx(0.4, abs=1e-3)
+    assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")

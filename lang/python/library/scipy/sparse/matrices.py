@@ -23,6 +23,7 @@ from chad.lang.python.library.stand_ins.arithmetic import (
 )
 from chad.lang.python.library.stand_ins.matrix import Matrix, unwrapped
 from chad.lang.python.values.lookalikes import StandIn
+from chad.lang.python.values.lookups import Lookup
 from chad.lang.python.values.objects import Builtin
 
 FORMATS = ("csr", "csc", "coo", "dia", "bsr", "lil", "dok")
@@ -155,7 +156,7 @@ class Sparse(StandIn):
         # The function may have stored differentiated values in `data`.
         entries = converted(live.data)
         indices = (live.coords,) if format == "coo" else (live.indices, live.indptr)
-        given = (type(live), live.shape, len(entries), *indices)
+        given = (type(live), _shape_of(live), len(entries), *indices)
         return made(in_python("scipy.sparse", patterns.of_indices, *given), entries)
 
     def _plain(self) -> Any:
@@ -197,9 +198,10 @@ class Sparse(StandIn):
 
     # The layout
 
-    @property
-    def shape(self) -> Any:
+    def get_shape(self) -> Any:
         return part_of(self.pattern, "shape")
+
+    shape = property(get_shape)
 
     @property
     def ndim(self) -> Any:
@@ -475,4 +477,8 @@ _STAND_INS = {
     for real in CLASSES
 }
 _is_zero: Any = Builtin("is_zero", lambda state, value: type(value) in (int, float) and value == 0)
+# Unlike `live.shape`, this never reads a method, which would need the stand-in that is being made.
+_shape_of: Any = Builtin(
+    "shape", lambda state, live: state.outside.read("shape", Lookup(getattr, live, "shape"))
+)
 _stand_in_class: Any = Builtin("stand_in_class", lambda state, real: _STAND_INS[real])
