@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from chad.lang import nested
 from chad.lang.foreign import has_array, is_lookalike, is_sparse
 from chad.lang.python.values import classes, loading
 from chad.lang.python.values.objects import Builtin, Instance, ListBox, Object, Symbolic
@@ -36,6 +37,7 @@ class StandIn:
     makers: ClassVar[Mapping[str, Callable[..., Any]]] = {}
     makes_always: ClassVar[bool] = False  # its `makers` are better than CPython for constants too
     kinds: ClassVar[list[type[StandIn]]] = []
+    is_complex: ClassVar[bool] = False  # see Note [Complex numbers]
     priority: ClassVar[int] = 0  # of two operands, the one with the higher priority decides
 
     def __init_subclass__(cls) -> None:
@@ -86,9 +88,9 @@ def _load_for(value: Object) -> None:
 def converted(state: ReaderState, value: Object) -> Object:
     """Return the stand-in for a live object if it has one, and else the value itself."""
     _load_for(value)
-    if is_live_array(value):
+    if is_live_array(value) or type(value) is complex:
         for kind in StandIn.kinds:
-            if kind.stands_for(type(value)):
+            if kind.is_complex == nested.is_complex(value) and kind.stands_for(type(value)):
                 return state.call(kind._of, value)  # type: ignore[attr-defined]
     return value
 
@@ -150,7 +152,7 @@ def applied(
         if any(new is not old for new, old in zip(found, operands, strict=True)):
             return read(*found)
         for each in operands:
-            if isinstance(each, complex) or is_lookalike(each):
+            if is_lookalike(each):
                 state.wrong("this operator needs numbers", each)
     return state.host.run_or_refuse(function, operands, {})
 
