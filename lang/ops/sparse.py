@@ -1,68 +1,13 @@
-"""The solve with a sparse matrix, which is given as a list of entries with their rows and columns.
-
-Note [Sparse factors]
-The size of SuperLU's factors depends on the values, so they cannot be an array of the IR. They are
-remembered instead, by the contents of the matrix. The operation stays pure, and a matrix is still
-factorised only once for its solves, those of their derivatives, and all the steps of a loop.
-"""
+"""The solve with a sparse matrix, which is a list of entries with their rows and columns."""
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from chad.lang.memo import Memo
+from chad.lang.ops import superlu
 from chad.lang.ops.formulas import Term, call, results_of, scale, where
 from chad.lang.ops.records import ArrayOperation, Rules
-
-# The operand `ordering` is a position here. It decides how sparse the factors are.
-ORDERINGS = ("COLAMD", "NATURAL", "MMD_ATA", "MMD_AT_PLUS_A")
-TRIANGULAR = len(ORDERINGS)  # keeps the rows in their order too, so such a matrix gains no entries
-FACTORS = Memo(capacity=1 << 27)
-
-
-class _Factors(NamedTuple):
-    lu: Any  # None if the matrix is singular
-    nbytes: int
-
-
-def _factorised(entries: Any, rows: Any, columns: Any, ordering: int, size: int) -> _Factors:
-    from scipy.sparse import csc_array, linalg
-
-    matrix = csc_array((entries, (rows, columns)), (size, size))
-    matrix.eliminate_zeros()
-    options = ("NATURAL", 0.0) if ordering == TRIANGULAR else (ORDERINGS[ordering],)
-    try:
-        lu = linalg.splu(matrix, *options)
-    except RuntimeError:
-        return _Factors(None, 0)
-    return _Factors(lu, 16 * lu.nnz)
-
-
-def _solve_one(entries: Any, rows: Any, columns: Any, ordering: int, b: Any) -> Any:
-    if not 0 <= ordering <= TRIANGULAR:
-        raise ValueError("there is no such ordering")
-    # A matrix and its transpose agree on which of them to factorise. For CSC and CSR this is
-    # usually the one that SciPy chooses.
-    first = np.argmax(rows != columns)
-    is_transposed = rows[first] < columns[first]
-    places = (columns, rows) if is_transposed else (rows, columns)
-    lu = FACTORS.call(_factorised, entries, *places, ordering, len(b)).lu
-    if lu is None:
-        return np.full_like(b, np.nan)
-    if not b.any() and np.isfinite(entries).all():
-        return b
-    return lu.solve(b, "T" if is_transposed else "N")
-
-
-def _solve(*operands: Any) -> Any:
-    entries, rows, columns, ordering, b = map(np.asarray, operands)
-    found = np.empty_like(b)
-    for at in np.ndindex(b.shape[:-2]):
-        found[at] = _solve_one(entries[at], rows[at], columns[at], int(ordering[at]), b[at])
-    return found
 
 
 def _solved(change: Term, *matrix: Term) -> Term:
@@ -114,7 +59,7 @@ TABLE = [
         "sparse_solve",
         "entries: real[z], row: i64[z], column: i64[z], ordering: i64, b: real[n, columns?]"
         " -> solution: real[n, columns?]",
-        _solve,
+        superlu.solve,
         (Rules(_pullback, _pushforward),),
         work=lambda z, n, columns=1: 20 * (z + n) * (10 + columns),
         if_empty=math.nan,

@@ -10,6 +10,7 @@ DENSE = np.sin(np.arange(25.0)).reshape(5, 5)
 BAND = sp.diags_array([-1.0, 3.0, -0.5], offsets=[-1, 0, 1], shape=(5, 5))
 CSR, OLD = sp.csr_array(BAND), sp.csc_matrix(BAND)
 FACTORS = splu(sp.csc_array(DENSE + np.eye(5)[::-1]))
+WAVES = CSR * (0.5 - 1j)
 SOLVE = factorized(OLD)
 CASES = []
 
@@ -217,3 +218,11 @@ def classes(x):
     a = tridiagonal(x)
     tests = [sp.issparse(a), isinstance(a, sp.csr_array), sp.isspmatrix(a), a.T.format == "csc"]
     return x[0] * (tests[0] + 2 * tests[1] + 4 * tests[2] + 8 * tests[3]) + a.shape[0]
+
+
+@case
+def complex_entries(x):
+    a = tridiagonal(x) + 1j * sp.diags_array(x**2) + WAVES
+    u = spsolve(a.tocsc(), x) + splu(a.tocsc()).solve(WAVES @ x, "H") + CSR.dot(x + 1j)
+    v = (a.conj().T @ a) @ u + sp.diags(np.exp(1j * x)).multiply(CSR).sum(axis=0).A1
+    return total(u.real, u.imag, abs(v), a.toarray().imag, abs(a).data)

@@ -156,7 +156,7 @@ class Sparse(StandIn):
         # The function may have stored differentiated values in `data`.
         entries = converted(live.data)
         indices = (live.coords,) if format == "coo" else (live.indices, live.indptr)
-        given = (type(live), _shape_of(live), len(entries), *indices)
+        given = (type(live), _shape_of(live), *indices)
         return made(in_python("scipy.sparse", patterns.of_indices, *given), entries)
 
     def _plain(self) -> Any:

@@ -84,9 +84,10 @@ def _laid_out(kind: Any, shape: Any, data_shape: Any, indices: Any) -> Pattern:
     return Pattern(kind((np.ones(data_shape), *indices), shape=shape))
 
 
-def of_indices(kind: type, shape: Any, count: int, *indices: Any) -> Any:
+def of_indices(kind: type, shape: Any, *indices: Any) -> Any:
     """Return the pattern of a matrix in one of the `PLAIN_FORMATS`."""
-    return remembered(_laid_out, kind, shape, (count,), indices)
+    first = indices[0] if len(indices) > 1 else indices[0][0]
+    return remembered(_laid_out, kind, shape, first.shape, indices)
 
 
 def _converted(pattern: Pattern, format: str) -> Pattern:

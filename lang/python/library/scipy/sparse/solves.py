@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
-from chad.lang.ops.sparse import ORDERINGS, TRIANGULAR
+from chad.lang.ops.superlu import ORDERINGS, TRIANGULAR
 from chad.lang.python.library import arrays, intrinsics
 from chad.lang.python.library.scipy.sparse import patterns
 from chad.lang.python.library.scipy.sparse.matrices import (
@@ -26,6 +26,7 @@ from chad.lang.python.library.stand_ins.arithmetic import (
     is_a,
     refuse,
 )
+from chad.lang.python.library.stand_ins.complex import complex_of
 from chad.lang.python.values import instance_attributes
 from chad.lang.python.values.lookalikes import StandIn
 from chad.lang.python.values.objects import Builtin, Object
@@ -50,7 +51,17 @@ _bound: Any = Builtin("bound", _method)
 def _solved(entries: Any, rows: Any, columns: Any, ordering: int, b: Any) -> Any:
     """Solve in the common float type. A singular matrix gives NaN."""
     dtype = np.promote_types(entries.dtype, b.dtype)
-    return _sparse_solve(entries.astype(dtype), rows, columns, ordering, b.astype(dtype))
+    entries, b = entries.astype(dtype), b.astype(dtype)
+    if dtype.kind != "c":
+        return _sparse_solve(entries, rows, columns, ordering, b)
+    # Each complex entry is a block of four real ones.
+    rows = (2 * rows[:, None] + np.array([0, 1, 0, 1])).ravel()
+    columns = (2 * columns[:, None] + np.array([0, 0, 1, 1])).ravel()
+    blocks = np.stack([entries.real, entries.imag, -entries.imag, entries.real], axis=1).ravel()
+    sides = np.stack([b.real, b.imag], axis=1).reshape(2 * len(b), *b.shape[1:])
+    ordering = ORDERINGS.index("NATURAL") if ordering == TRIANGULAR else ordering
+    x = _sparse_solve(blocks, rows, columns, ordering, sides).reshape(len(b), 2, *b.shape[1:])
+    return complex_of(x[:, 0], x[:, 1])
 
 
 def _square(A: Any, kept: Any) -> Any:
@@ -125,6 +136,8 @@ def _solve(factors: Any, rhs: Any, trans: Any = "N") -> Any:
     if trans not in ("N", "T", "H"):
         raise ValueError("`trans` must be 'N', 'T' or 'H'")
     b = intrinsics.cast_by_rule(_right_side(rhs, factors.shape[0]), factors._dtype(), "safe")
+    if trans == "H":
+        return np.conj(factors._solution(np.conj(b), "T"))
     return factors._solution(b, trans)
 
 
