@@ -297,7 +297,8 @@ class Calls(Part):
         if is_first and all(map(complexes.is_pair, stand_ins)):
             if host.can_run([function, *operands]):
                 return host.call(function, arguments, keywords)
-        if complexes.are_among(operands) and not lookalikes.maker_for(function):
+        is_taken = lookalikes.maker_for(function) or is_sparse(effects.owner_of(function))
+        if complexes.are_among(operands) and not is_taken:
             return MISSING
         return self._with_lookalikes(function, home, arguments, keywords)
 

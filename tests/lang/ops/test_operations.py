@@ -7,7 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import BACKENDS, assert_close, check_gradient, check_printed, define, normal
+from support import (
+    BACKENDS,
+    assert_close,
+    check_gradient,
+    check_printed,
+    define,
+    float_positions,
+    normal,
+)
 
 import chad
 from chad.lang.ops.operations import OPERATIONS
@@ -18,7 +26,8 @@ SIZE = 3
 def on_each(operation, body, outer=""):
     """Define a function that evaluates `body` for the `found` of each member of a batch."""
     parameters = [
-        f"{each.name}: f64[{', '.join(['count', *each.sizes])}]" for each in operation.takes
+        f"{each.name}: {'f64' if each.is_float else 'i64'}[{', '.join(['count', *each.sizes])}]"
+        for each in operation.takes
     ]
     given = ", ".join(f"{each.name}[k]" for each in operation.takes)
     loop = f"for k < count {{ let found = {operation.name}({given}); {body} }}"
@@ -40,7 +49,11 @@ def operands(operation, count=2):
         noise = normal(count, *[SIZE] * len(sizes))
         return noise / 4 + np.diag(np.arange(2.0, 2 + SIZE)) if is_square else noise
 
-    return [one(each.sizes) for each in operation.takes]
+    def indices(sizes, shift):
+        return np.tile(np.roll(np.arange(SIZE), shift), (count, 1)) if sizes else np.arange(count)
+
+    takes = enumerate(operation.takes)
+    return [one(each.sizes) if each.is_float else indices(each.sizes, k) for k, each in takes]
 
 
 @pytest.mark.parametrize("name", OPERATIONS)
@@ -49,10 +62,12 @@ def test_back_ends_agree_to_second_order(name):
     f, given = smooth_total(OPERATIONS[name]), operands(OPERATIONS[name])
     check_gradient(f, *given)
     check_printed(f, *given)
-    wrt, along = tuple(range(len(given))), tuple(normal(*each.shape) for each in given)
+    wrt = float_positions(given)
+    along = tuple(normal(*given[k].shape) for k in wrt)
+    moves = dict(zip(wrt, along, strict=True))
     slope = chad.grad(f, wrt, backend="reference")
     ends = [
-        slope(*(x + step * by for x, by in zip(given, along, strict=True)))
+        slope(*(x + step * moves[k] if k in wrt else x for k, x in enumerate(given)))
         for step in (1e-6, -1e-6)
     ]
     wanted = tuple((high - low) / 2e-6 for high, low in zip(*ends, strict=True))

@@ -17,7 +17,11 @@ from chad.lang.python.library.stand_ins.arithmetic import (
     refuse,
 )
 
-_TO_ARRAYS = ("asarray", "array", "ravel", "diag", "shape", "ndim", "size")
+# These give the same for a matrix as for its array.
+_TO_ARRAYS = (
+    *("asarray", "array", "ravel", "diag", "shape", "ndim", "size", "trace"),
+    *("linalg.norm", "linalg.det", "linalg.slogdet", "linalg.eigvalsh"),
+)
 _REDUCTIONS = ("sum", "mean", "max", "min", "prod")
 
 
@@ -90,7 +94,9 @@ class Matrix(InPlace):
             return self._reduced(function, *arguments[1:], **keywords)
         if own in _TO_ARRAYS and "subok" not in keywords:
             return function(*[unwrapped(each) for each in arguments], **keywords)
-        if (isinstance(function, np.ufunc) or own == "dot") and not keywords:
+        if own == "linalg.solve" and not keywords and not is_a(arguments[1], Matrix):
+            return function(self.array, arguments[1])
+        if (isinstance(function, np.ufunc) or own in ("dot", "linalg.inv")) and not keywords:
             return _wrapped(function(*[_numbers(each) for each in arguments]))
         return in_cpython(function, arguments, keywords)
 

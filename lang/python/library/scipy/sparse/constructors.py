@@ -19,6 +19,7 @@ from chad.lang.python.library.scipy.sparse.matrices import (
     planned,
 )
 from chad.lang.python.library.stand_ins.arithmetic import converted, in_python, is_a, is_constant
+from chad.lang.python.values.lookalikes import StandIn
 
 # What CPython calls, with the operands in a list
 
@@ -37,7 +38,9 @@ def _with_indices(operands: Any, kind: Any, indices: Any, shape: Any) -> Any:
 
 def _with_grid(operands: Any, function: Any, is_given: Any, format: Any) -> Any:
     blocks = iter(operands)
-    return function([[next(blocks) if each else None for each in row] for row in is_given], format=format)
+    return function(
+        [[next(blocks) if each else None for each in row] for row in is_given], format=format
+    )
 
 
 # What the reader compiles
@@ -53,16 +56,11 @@ def _of_class(kind: Any, arg1: Any, shape: Any = None, dtype: Any = None, copy: 
     first = operand(arg1[0] if isinstance(arg1, tuple) else arg1)
     if not is_a(first, Sparse):
         first = first.astype(first.dtype if dtype is None else dtype, copy=bool(copy))
-    if isinstance(arg1, tuple):
-        return moved(_with_indices, [first], kind, arg1[1:], shape) if _is_direct(kind, arg1) else (
-            _of_class(kind, moved(_with_indices, [first], sparse.coo_array, arg1[1:], shape))
-        )
-    return _typed(moved(_with_first, [first], kind, (shape, None, copy), {}), dtype)
-
-
-def _is_direct(kind: Any, given: Any) -> Any:
-    """Tell whether a class keeps these entries as they are, and adds no duplicates up."""
-    return len(given) != 2 or kind.__name__[:3] not in ("csr", "csc", "bsr")
+    if not isinstance(arg1, tuple):
+        return _typed(moved(_with_first, [first], kind, (shape, None, copy), {}), dtype)
+    if len(arg1) == 2 and kind.__name__[:3] in ("csr", "csc", "bsr"):  # these add duplicates up
+        return _of_class(kind, moved(_with_indices, [first], sparse.coo_array, arg1[1:], shape))
+    return moved(_with_indices, [first], kind, arg1[1:], shape)
 
 
 def _block(value: Any) -> Any:
@@ -120,19 +118,20 @@ def _kron(A: Any, B: Any, format: Any = None) -> Any:
     return made(pattern, a.entries[left] * b.entries[right], is_exact, True)
 
 
-Sparse.makers = {
-    **{f"scipy.sparse.{each.__name__}": partial(_of_class, each) for each in CLASSES},
-    **{
-        f"scipy.sparse.{name}": partial(maker, getattr(sparse, name))
-        for maker, names in [
-            (_diagonals, ("diags", "diags_array")),
-            (_triangle, ("tril", "triu")),
-            (_joined, ("hstack", "vstack")),
-            (_grid, ("bmat", "block_array")),
-        ]
-        for name in names
-    },
-    "scipy.sparse.spdiags": _spdiags,
-    "scipy.sparse.block_diag": _block_diag,
-    "scipy.sparse.kron": _kron,
-}
+class _Makers(StandIn):
+    makers = {  # noqa: RUF012
+        **{f"scipy.sparse.{each.__name__}": partial(_of_class, each) for each in CLASSES},
+        **{
+            f"scipy.sparse.{name}": partial(maker, getattr(sparse, name))
+            for maker, names in [
+                (_diagonals, ("diags", "diags_array")),
+                (_triangle, ("tril", "triu")),
+                (_joined, ("hstack", "vstack")),
+                (_grid, ("bmat", "block_array")),
+            ]
+            for name in names
+        },
+        "scipy.sparse.spdiags": _spdiags,
+        "scipy.sparse.block_diag": _block_diag,
+        "scipy.sparse.kron": _kron,
+    }

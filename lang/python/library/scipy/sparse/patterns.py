@@ -32,6 +32,7 @@ class Pattern:
         if sample.ndim > 2:
             raise NotImplementedError("a sparse array with over two axes has no derivative")
         self.kind, self.format, self.shape = type(sample), sample.format, sample.shape
+        self.is_thin = tuple(each == 1 for each in self.shape)
         self._sample = _stored(sample).copy()
         data = self._sample.data
         listed = self._holding((data != 0) * (np.arange(data.size) + 1).reshape(data.shape)).tocoo()
@@ -105,7 +106,7 @@ def taken_apart(live: Any) -> tuple[Pattern, Any]:
 
 
 def merged(pattern: Pattern) -> tuple[Pattern, Any] | None:
-    """Return the pattern with no duplicates and the new place of each entry, or None if the same."""
+    """Return the pattern with no duplicates and each entry's place there, if it has any."""
     if not hasattr(matrix := pattern.filled(), "sum_duplicates"):
         return None
     matrix.sum_duplicates()
@@ -250,9 +251,12 @@ def on_diagonal(pattern: Pattern, k: int) -> tuple[int, Any, Any]:
     return len(pattern.filled().diagonal(k)), chosen, pattern.rows[chosen] + min(k, 0)
 
 
-def in_triangle(pattern: Pattern, lower: bool, unit: bool) -> tuple[Any, Any, Any]:
-    """Give the entries of a triangle, with their rows and columns. `unit` adds a diagonal of -1s."""
+def in_triangle(pattern: Pattern, lower: bool, unit: bool) -> tuple[Any, Any, Any, Any]:
+    """Give the entries outside a triangle, and then those inside, with their rows and columns.
+
+    With `unit`, the diagonal has the position -1.
+    """
     below = (pattern.rows - pattern.columns) * (1 if lower else -1)
     chosen, added = np.flatnonzero(below >= unit), np.arange(pattern.shape[0] * unit)
     rows, columns = (np.append(each[chosen], added) for each in (pattern.rows, pattern.columns))
-    return np.append(chosen, np.full(len(added), -1)), rows, columns
+    return np.flatnonzero(below < 0), np.append(chosen, np.full(len(added), -1)), rows, columns

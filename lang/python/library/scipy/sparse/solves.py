@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from chad.lang.python.library import arrays, intrinsics
 from chad.lang.python.library.scipy.sparse import patterns
 from chad.lang.python.library.scipy.sparse.matrices import (
     Sparse,
-    as_array,
     operand,
     part_of,
     planned,
@@ -92,7 +90,7 @@ def _ordering(permc_spec: Any) -> Any:
 
 def _spsolve(A: Any, b: Any, permc_spec: Any = None, use_umfpack: Any = True) -> Any:
     A, b = _square(A, ("csr", "csc")), operand(b)
-    if is_a(b, Sparse) and (b.ndim == 1 or intrinsics.known(b.shape[1] == 1, "this shape")):
+    if is_a(b, Sparse) and (b.ndim == 1 or part_of(b.pattern, "is_thin")[1]):
         b = b.toarray()
     b = _right_side(b, A.shape[0])
     if b.ndim == 2 and intrinsics.has_one_row(b.T):
@@ -112,7 +110,9 @@ def _spsolve_triangular(
     b = _right_side(b, A.shape[0])
     if not unit_diagonal and np.any(A.diagonal() == 0):
         raise np.linalg.LinAlgError("this matrix is singular, since its diagonal has a zero")
-    chosen, rows, columns = planned(patterns.in_triangle, A.pattern, lower, unit_diagonal)
+    others, chosen, rows, columns = planned(patterns.in_triangle, A.pattern, lower, unit_diagonal)
+    if np.any(A.entries[others] != 0):  # SciPy neither ignores these nor rejects them
+        raise NotImplementedError("this matrix is not triangular; use `tril` or `triu`")
     entries = np.concatenate([A.entries, np.ones(1, A.dtype)])[chosen]
     return _solved(entries, rows, columns, TRIANGULAR, b)
 
@@ -139,6 +139,20 @@ def _solve(factors: Any, rhs: Any, trans: Any = "N") -> Any:
     if trans == "H":
         return np.conj(factors._solution(np.conj(b), "T"))
     return factors._solution(b, trans)
+
+
+def _norm(x: Any, ord: Any = None) -> Any:
+    if not is_a(x := converted(x), Sparse) or ord not in (None, "fro") or x.ndim != 2:
+        refuse("only the Frobenius norm of a sparse matrix is supported")
+    return np.linalg.norm(x._summed().entries)
+
+
+class _Solvers(StandIn):
+    makers = {  # noqa: RUF012
+        "scipy.sparse.linalg.spsolve": _spsolve,
+        "scipy.sparse.linalg.spsolve_triangular": _spsolve_triangular,
+        "scipy.sparse.linalg.norm": _norm,
+    }
 
 
 def _real_factors(matrix: Any, ordering: int) -> Any:
@@ -190,12 +204,7 @@ def _taken_apart(live: Any) -> Any:
 
 
 class LiveFactors(_SuperLU):
-    """Factors that CPython has made, so that only the two triangles are known, and not the matrix."""
-
-    makers = {  # noqa: RUF012
-        "scipy.sparse.linalg.spsolve": _spsolve,
-        "scipy.sparse.linalg.spsolve_triangular": _spsolve_triangular,
-    }
+    """Factors that CPython has made, of which we know the two triangles, and not the matrix."""
 
     def __init__(self, live: Any) -> None:
         lower, upper, self.perm_r, self.perm_c = in_python("SuperLU.solve", _taken_apart, live)
