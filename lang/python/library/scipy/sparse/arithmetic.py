@@ -68,7 +68,7 @@ class _Computing(Sparse):
     def __getattr__(self, name: str) -> Any:
         if name in _KEEP_ZERO:
             return partial(self._on_whole_entries, getattr(np, name))
-        return super().__getattr__(name)
+        return Sparse.__getattr__(self, name)
 
     # Operators in place
 
