@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from chad.lang.python.library import intrinsics
 from chad.lang.python.library.stand_ins.arithmetic import (
     InPlace,
     converted,
@@ -105,6 +106,15 @@ class Matrix(InPlace):
 
     def __len__(self) -> int:
         return len(self.array)
+
+    def __bool__(self) -> bool:
+        return bool(self.array)
+
+    def __float__(self) -> float:
+        return float(self.array)
+
+    def __iter__(self) -> Any:
+        return iter([Matrix(self.array[k : k + 1]) for k in intrinsics.counted(len(self))])
 
     def __getitem__(self, key: Any) -> Any:
         found = self.array[key]

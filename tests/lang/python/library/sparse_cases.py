@@ -214,6 +214,14 @@ def changes_in_place(x):
 
 
 @case
+def constant_that_scipy_sorts_later(x):
+    a, b = CSR @ CSR, CSR @ CSR
+    before = a @ x
+    b *= x[0]
+    return total(before, a.sum(), a @ x, b @ x)
+
+
+@case
 def classes(x):
     a = tridiagonal(x)
     tests = [sp.issparse(a), isinstance(a, sp.csr_array), sp.isspmatrix(a), a.T.format == "csc"]

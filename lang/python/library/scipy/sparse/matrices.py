@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from functools import partial
 from typing import Any, ClassVar
 
@@ -15,6 +16,7 @@ from chad.lang.python.library.stand_ins.arithmetic import (
     deferred,
     in_python,
     is_a,
+    is_constant,
     linked,
     refuse,
 )
@@ -53,9 +55,12 @@ def part_of(pattern: Any, name: str) -> Any:
 
 
 def made(pattern: Any, entries: Any, is_exact: Any = True, drops_zeros: bool = False) -> Any:
-    if drops_zeros:
+    kind = _stand_in_class(part_of(pattern, "kind"))
+    if kind.format in ("bsr", "dok"):  # a pattern does not follow their blocks or their order
+        is_exact = False
+    elif drops_zeros or kind.format == "lil":
         is_exact = is_exact & (np.sum(entries == 0) == 0)
-    return _stand_in_class(part_of(pattern, "kind"))(entries, pattern, is_exact)
+    return kind(entries, pattern, is_exact)
 
 
 def scattered(terms: Any, places: Any, count: Any) -> Any:
@@ -141,15 +146,17 @@ class Sparse(StandIn):
 
     @staticmethod
     def _of(live: Any) -> Any:
-        format = _stand_in_class(type(live)).format
-        if format not in patterns.PLAIN_FORMATS:
-            pattern, entries = in_python("scipy.sparse", patterns.taken_apart, live)
-            return made(pattern, converted(entries), format != "bsr")
-        # The function may have stored differentiated values in `data`.
-        entries = converted(live.data)
-        indices = (live.coords,) if format == "coo" else (live.indices, live.indptr)
-        given = (type(live), _shape_of(live), *indices)
-        return made(in_python("scipy.sparse", patterns.of_indices, *given), entries)
+        format, data = _stand_in_class(type(live)).format, None
+        if format in patterns.PLAIN_FORMATS:
+            data = converted(live.data)  # where the function may have stored differentiated values
+            indices = (live.coords,) if format == "coo" else (live.indices, live.indptr)
+            given = (type(live), _shape_of(live), *indices)
+            pattern = in_python("scipy.sparse", patterns.of_indices, *given)
+            if part_of(pattern, "is_sorted") or not is_constant(live):
+                return made(pattern, data)
+        # This takes a copy, since even `live.sum()` could sort `data` before the program reads it.
+        pattern, entries = in_python("scipy.sparse", patterns.taken_apart, live)
+        return made(pattern, linked(converted(entries), data))
 
     def _plain(self) -> Any:
         refuse("a sparse matrix is not an array, and cannot be a result; use `.toarray()`")
@@ -158,7 +165,9 @@ class Sparse(StandIn):
         return deferred(patterns.real, self.pattern, self.entries, self.is_exact)
 
     def _mapped(self, function: Any) -> Any:
-        return _stand_in_class(self.real_kind)(function(self.entries), self.pattern, self.is_exact)
+        if function is operator.pos and self.format not in patterns.PLAIN_FORMATS:
+            refuse("a slope by a sparse matrix is one by its `data`, so pass it as CSR, CSC or COO")
+        return made(self.pattern, function(self.entries), self.is_exact)
 
     def _merged(self) -> Any:
         """Return this matrix with its duplicates added up."""

@@ -41,6 +41,8 @@ class Pattern:
         self.rows, self.columns = (it[order].astype(np.int64) for it in (listed.row, listed.col))
         self.marks = data.ravel()[self.slots].astype(np.int64)  # the sample's own numbers
         self.count, self.nbytes = len(order), 48 * data.size
+        major, minor = (self.rows, self.columns)[:: -1 if self.format == "csc" else 1]
+        self.is_sorted = bool(np.all(np.diff(major * max(self.shape) + minor) > 0))  # strictly
         self.shows_all = self.format in PLAIN_FORMATS and self.count == data.size
 
     def _holding(self, data: Any) -> Any:
@@ -96,9 +98,10 @@ def _converted(pattern: Pattern, format: str) -> Pattern:
 
 
 def taken_apart(live: Any) -> tuple[Pattern, Any]:
-    """Return the pattern and the entries of a matrix in any other format."""
+    """Return the pattern and the entries of a matrix in any format."""
     stored = _stored(live)
-    indices = (stored.offsets,) if live.format == "dia" else (stored.indices, stored.indptr)
+    names = {"dia": ["offsets"], "coo": ["coords"]}.get(live.format, ["indices", "indptr"])
+    indices = tuple(getattr(stored, each) for each in names)
     pattern = remembered(_laid_out, type(stored), live.shape, stored.data.shape, indices)
     if stored is not live:
         pattern = remembered(_converted, pattern, live.format)
