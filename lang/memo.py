@@ -11,7 +11,6 @@ import numpy as np
 
 _SAMPLED = 64  # the elements of an array that its hash is made of
 _OVERHEAD = 1 << 14  # the bytes that a result counts for, however small it is
-_ALWAYS_KEPT = 2  # the latest results, however large they are
 
 
 class _Contents:
@@ -31,7 +30,7 @@ class _Contents:
         return np.array_equal(self.array.view(bits), other.array.view(bits))
 
 
-def _key(value: Any, arrays: list[_Contents]) -> Hashable:
+def _key(value: Any, arrays: list[_Contents]) -> Any:
     if type(value) is np.ndarray and value.dtype.kind in "biuf" and value.itemsize <= 8:
         arrays.append(_Contents(value))
         return arrays[-1]
@@ -52,11 +51,12 @@ def _bytes_in(value: Any) -> int:
 class Memo:
     """Keeps the most recently used results, up to `capacity` bytes as their `nbytes` tell them.
 
-    Threads may share it without a lock: at worst a result is computed twice.
+    It keeps the `least` latest ones however large they are. Threads may share it without a lock:
+    at worst a result is computed twice.
     """
 
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+    def __init__(self, capacity: int, least: int) -> None:
+        self._capacity, self._least = capacity, least
         self._entries: OrderedDict[Hashable, tuple[Hashable, Any, int]] = OrderedDict()
         self._size = 0
 
@@ -79,7 +79,7 @@ class Memo:
         self._entries[key] = key, result, size
         self._size += size
         with suppress(KeyError):
-            while self._size > self._capacity and len(self._entries) > _ALWAYS_KEPT:
+            while self._size > self._capacity and len(self._entries) > self._least:
                 self._size -= self._entries.popitem(last=False)[1][2]
         return result
 

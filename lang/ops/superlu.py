@@ -23,7 +23,7 @@ from chad.lang.memo import Memo
 # An ordering is a position here. It decides how sparse the factors are.
 ORDERINGS = ("COLAMD", "NATURAL", "MMD_ATA", "MMD_AT_PLUS_A")
 TRIANGULAR = len(ORDERINGS)  # keeps the rows in their order too, so such a matrix gains no entries
-FACTORS = Memo(capacity=1 << 27)
+FACTORS = Memo(capacity=1 << 27, least=2)
 
 
 @functools.cache

@@ -94,7 +94,9 @@ def _like(state: ReaderState, form: Tree, leaf: Callable[[Tree], Object]) -> Obj
             )
     elif issubclass(form.container, lookalikes.StandIn):  # whose derivative is a plain array
         assert isinstance(items[0], dict)
-        return next(each for each in items[0].values() if isinstance(each, Array))
+        return next(
+            it for it in items[0].values() if isinstance(it, Array) or complexes.is_pair(it)
+        )
     if form.kind in ("rows", "box") and not isinstance(items[0], tuple | dict | Rows):
         if not (isinstance(items[0], Array) and items[0].lists):
             return items[0]
@@ -115,6 +117,10 @@ def _seeds(state: ReaderState, form: Tree, given: Object) -> list[ir.Atom]:
         ]
     if issubclass(form.container, complexes.Pair):
         given = state.call(np.asarray, given, complex)
+    elif issubclass(form.container, lookalikes.StandIn) and isinstance(given, Array):
+        fields = [each for each in form.items[0].items if ir.floats(_leaves(each))]
+        if len(fields) == 1:  # a plain array, as its derivative is
+            return _seeds(state, fields[0], given)
     if form.kind in ("box", "rows"):
         return _seeds(state, form.items[0], given)
     if form.kind == "dict":

@@ -81,6 +81,7 @@ def test_the_slope_by_a_matrix_is_that_by_its_data():
     inverse, listed = np.linalg.inv(CSR.toarray()), CSR.tocoo()
     wanted = -np.outer(X @ inverse, inverse @ X)[listed.row, listed.col]
     assert_close(chad.grad(f, backend="numpy")(CSR), wanted)
+    assert_close(chad.jvp(f, backend="numpy")(CSR, CSR.data)[1], wanted @ CSR.data)
 
 
 def test_an_entry_that_is_zero_has_a_slope():
@@ -154,7 +155,7 @@ def test_a_process_with_factors_ends_quietly(tmp_path):
 
 
 def test_a_memo_goes_by_contents_and_forgets_the_oldest():
-    calls, memo, key = [], Memo(capacity=0), np.zeros(1000)
+    calls, memo, key = [], Memo(capacity=0, least=2), np.zeros(1000)
 
     def first(array):
         return calls.append(array[1])

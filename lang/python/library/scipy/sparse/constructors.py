@@ -118,19 +118,18 @@ def _kron(A: Any, B: Any, format: Any = None) -> Any:
     return made(pattern, a.entries[left] * b.entries[right], is_exact, True)
 
 
+def _for_each(maker: Any, *names: str) -> dict[str, Any]:
+    """Return the makers for some real functions, each of which `maker` takes first."""
+    return {f"scipy.sparse.{name}": partial(maker, getattr(sparse, name)) for name in names}
+
+
 class _Makers(StandIn):
     makers = {  # noqa: RUF012
-        **{f"scipy.sparse.{each.__name__}": partial(_of_class, each) for each in CLASSES},
-        **{
-            f"scipy.sparse.{name}": partial(maker, getattr(sparse, name))
-            for maker, names in [
-                (_diagonals, ("diags", "diags_array")),
-                (_triangle, ("tril", "triu")),
-                (_joined, ("hstack", "vstack")),
-                (_grid, ("bmat", "block_array")),
-            ]
-            for name in names
-        },
+        **_for_each(_of_class, *(each.__name__ for each in CLASSES)),
+        **_for_each(_diagonals, "diags", "diags_array"),
+        **_for_each(_triangle, "tril", "triu"),
+        **_for_each(_joined, "hstack", "vstack"),
+        **_for_each(_grid, "bmat", "block_array"),
         "scipy.sparse.spdiags": _spdiags,
         "scipy.sparse.block_diag": _block_diag,
         "scipy.sparse.kron": _kron,

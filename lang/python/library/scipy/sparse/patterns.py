@@ -14,7 +14,7 @@ from chad.lang.memo import Memo
 PLAIN_FORMATS = ("csr", "csc", "coo")  # whose `data` is a vector of all the entries
 _MOST_TERMS = 1 << 28  # of a product of two sparse matrices, each of which takes three indices
 
-remembered = Memo(capacity=1 << 29).call
+remembered = Memo(capacity=1 << 28, least=24).call  # so a large model's plans outlast its call
 
 
 def _stored(matrix: Any) -> Any:

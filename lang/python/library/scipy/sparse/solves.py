@@ -46,9 +46,9 @@ _sparse_solve: Any = Builtin("sparse_solve", _emit_solve)
 _bound: Any = Builtin("bound", _method)
 
 
-def _solved(entries: Any, rows: Any, columns: Any, ordering: int, b: Any) -> Any:
+def _solved(entries: Any, places: Any, ordering: int, b: Any) -> Any:
     """Solve in the common float type. A singular matrix gives NaN."""
-    dtype = np.promote_types(entries.dtype, b.dtype)
+    (rows, columns), dtype = places, np.promote_types(entries.dtype, b.dtype)
     entries, b = entries.astype(dtype), b.astype(dtype)
     if dtype.kind != "c":
         return _sparse_solve(entries, rows, columns, ordering, b)
@@ -95,7 +95,7 @@ def _spsolve(A: Any, b: Any, permc_spec: Any = None, use_umfpack: Any = True) ->
     b = _right_side(b, A.shape[0])
     if b.ndim == 2 and intrinsics.has_one_row(b.T):
         b = b[:, 0]
-    return _solved(A.entries, *A._places(), _ordering(permc_spec), b)
+    return _solved(A.entries, A._places(), _ordering(permc_spec), b)
 
 
 def _spsolve_triangular(
@@ -114,13 +114,13 @@ def _spsolve_triangular(
     if np.any(A.entries[others] != 0):  # SciPy neither ignores these nor rejects them
         raise NotImplementedError("this matrix is not triangular; use `tril` or `triu`")
     entries = np.concatenate([A.entries, np.ones(1, A.dtype)])[chosen]
-    return _solved(entries, rows, columns, TRIANGULAR, b)
+    return _solved(entries, (rows, columns), TRIANGULAR, b)
 
 
 def _splu(A: Any, permc_spec: Any = None) -> Any:
     A, ordering = _square(A, ("csc",)).copy(), _ordering(permc_spec)
     # This costs only the factorisation, which the solves then find again.
-    probe = _solved(A.entries, *A._places(), ordering, np.zeros(A.shape[0], A.dtype))
+    probe = _solved(A.entries, A._places(), ordering, np.zeros(A.shape[0], A.dtype))
     if np.sum(np.isnan(probe)) > 0:
         if not np.all(np.isfinite(A.entries)):
             raise NotImplementedError("a matrix with an infinity or a NaN has no factors")
@@ -196,7 +196,7 @@ class Factors(_SuperLU):
 
     def _solution(self, b: Any, trans: str) -> Any:
         places = self._matrix._places()[:: 1 if trans == "N" else -1]
-        return _solved(self._matrix.entries, *places, self._ordering, b)
+        return _solved(self._matrix.entries, places, self._ordering, b)
 
 
 def _taken_apart(live: Any) -> Any:
@@ -231,5 +231,5 @@ class LiveFactors(_SuperLU):
         x = np.zeros_like(b)
         x[first] = b
         for each in (self._lower, self._upper)[::step]:
-            x = _solved(each.entries, *each._places()[::step], TRIANGULAR, x)
+            x = _solved(each.entries, each._places()[::step], TRIANGULAR, x)
         return x[last]
