@@ -63,7 +63,7 @@ def _scale(norm: Any, count: Any, is_inverse: bool) -> Any:
     return 1 / count if (norm == "forward") != is_inverse else 1
 
 
-def chosen(x: Any, sizes: Any, axes: Any) -> Any:
+def chosen(x: Any, sizes: Any, axes: Any) -> tuple[Any, Any]:
     """Return the lengths and the axes that `s` and `axes` stand for. None keeps a length."""
     sizes = sizes if sizes is None or np.ndim(sizes) else (sizes,)
     if axes is None:
@@ -127,12 +127,12 @@ def to_real(x: Any, sizes: Any, axes: Any, norm: Any, is_inverse: bool = True) -
     return found * _scale(norm, length, is_inverse)
 
 
-def along_one(x: Any, n: Any, axis: Any) -> Any:
+def along_one(x: Any, n: Any, axis: Any) -> tuple[Any, Any, Any]:
     """Return the input with the lengths and the axes, for a transform along one axis."""
     x = as_input(x)
     return x, (n,), (intrinsics.axis(axis, x.ndim),)
 
 
-def along_several(x: Any, s: Any, axes: Any) -> Any:
+def along_several(x: Any, s: Any, axes: Any) -> tuple[Any, Any, Any]:
     x = as_input(x)
     return (x, *chosen(x, s, axes))

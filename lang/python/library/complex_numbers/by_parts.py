@@ -34,8 +34,17 @@ _BY_PARTS = {
 }
 # These make an array whose imaginary part is 0.
 _MAKERS = "zeros ones empty eye identity arange tri ndarray zeros_like ones_like empty_like"
-_VALUES = ("initial", "constant_values", "end_values", "prepend", "append", "left", "right")
-_VALUES += ("to_end", "to_begin")
+_VALUES = [
+    "initial",
+    "constant_values",
+    "end_values",
+    "prepend",
+    "append",
+    "left",
+    "right",
+    "to_end",
+    "to_begin",
+]
 # The result of these is complex if any operand is. That of the others follows their first.
 _PROMOTING = ("append", "linspace", "where", "select", ".diff", "block_diag")
 _NOT_LINEAR = ("maximum", "minimum", "median")  # among the modes of `pad`
@@ -64,7 +73,7 @@ def _joined(state: ReaderState, real: Object, imag: Object, is_new: bool) -> Obj
     if isinstance(real, tuple) or lists.is_list(real):
         sides = (containers.iterated(state, each) for each in (real, imag))
         pairs = zip(*(containers.unrolled(state, it, "a count") for it in sides), strict=True)
-        items = tuple(_joined(state, *pair, is_new) for pair in pairs)
+        items = tuple(_joined(state, a, b, is_new) for a, b in pairs)
         return items if isinstance(real, tuple) else state.new_list(items)
     if real is None:
         return None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,8 +17,10 @@ from chad.lang.python.library.fourier import (
 )
 from chad.lang.python.values.registry import for_any, written
 
+_Model = TypeVar("_Model", bound=Callable[..., Any])
 
-def _in_both(name: str) -> Any:
+
+def _in_both(name: str) -> Callable[[_Model], _Model]:
     return for_any(f"numpy.fft.{name} scipy.fft.{name}")
 
 

@@ -37,7 +37,7 @@ def _along_last(x: Any, is_sine: bool, kind: int, is_orthogonal: Any) -> Any:
     weights = np.where(_is_edge(at, b, period), math.sqrt(2) if is_orthogonal else 1.0, 2.0)
     step, terms = -math.pi / (2 * period), x * weights
     turned = terms * np.exp(complex_of(0.0, step * a * at)) if a else terms
-    found = np.fft.fft(turned, 2 * period)[..., : x.shape[-1]]
+    found: Any = np.fft.fft(turned, 2 * period)[..., : x.shape[-1]]
     found = found * np.exp(complex_of(0.0, step * b * (at + a / 2))) if b else found
     found = -found.imag if is_sine else found.real
     if is_orthogonal:
