@@ -27,7 +27,7 @@ from chad.lang import nested
 from chad.lang.compiled import Compiled
 from chad.lang.python import library
 from chad.lang.python.capture.argument_types import Identity
-from chad.lang.python.values import attributes, classes, libraries, lookups
+from chad.lang.python.values import classes, libraries, lookups
 from chad.lang.python.values.objects import BOXES
 
 # The attributes of these that the reader takes without a look-up.
@@ -106,8 +106,7 @@ class Describer:
             return (self(value._ingredients()),)
         if isinstance(value, frozenset):
             return tuple(sorted(map(repr, value)))
-        facts: list[Hashable] = [attributes.distribution_of(value)]
-        facts += [base.__repr__(value) for base in _BASES if isinstance(value, base)]
+        facts: list[Hashable] = [base.__repr__(value) for base in _BASES if isinstance(value, base)]
         for kind, names in _PARTS.items():
             if isinstance(value, kind):
                 facts += [self(getattr(value, each)) for each in names]

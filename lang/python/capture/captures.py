@@ -12,7 +12,8 @@ Guards are checked before the call. Where that will not do, the look-up is a ste
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from types import BuiltinMethodType, MethodType, MethodWrapperType
 
@@ -117,6 +118,19 @@ class Captures:
     changing: set[Lookup]
     reads: list[Guard | Input] = field(default_factory=list)  # in order
     _values: dict[Lookup, Object] = field(default_factory=dict)
+    is_sealed: bool = False
+
+    @contextmanager
+    def sealed(self, is_wanted: bool = True) -> Iterator[None]:
+        """Read code of a library that nobody changes, and of which CPython must run no part.
+
+        What it looks up needs no check at each call.
+        """
+        before, self.is_sealed = self.is_sealed, self.is_sealed or is_wanted
+        try:
+            yield
+        finally:
+            self.is_sealed = before
 
     def read(self, name: str, get: Lookup) -> Object:
         """Return the reader's value for what `get` gives. `name` is for printing."""
@@ -127,7 +141,8 @@ class Captures:
         return self._values[get]
 
     def _is_a_step(self, get: Lookup) -> bool:
-        return self.state.host.keeps_order or self.state.host.holds(get.operands)
+        host = self.state.host
+        return (host.keeps_order and not self.is_sealed) or host.holds(get.operands)
 
     def guarded(self, name: str, get: Lookup, is_fixed: bool = False) -> Object:
         """Return a live object as it is, and have each later call check that it is still there."""
@@ -161,7 +176,7 @@ class Captures:
             if not is_known and (_is_a_table(value) or not is_same(get(), value)):
                 return state.host.look_up(name, get)
             state.host.imports.note_constant(value)
-            self.reads.append(Guard(name, location, get, value))
+            self.reads.append(Guard(name, location, get, value, is_fixed=self.is_sealed))
             return value
         self.reads.append(Guard(name, location, get, outline(value), is_outline=True))
         items = {

@@ -335,7 +335,8 @@ class Host:
 
     def can_run(self, values: Sequence[Object], may_withhold: bool = False) -> bool:
         """Tell whether code in CPython can be given these, and reach nothing differentiated."""
-        found = None if self.state.store.has_stand_ins else self.contents(values)
+        is_barred = self.state.store.has_stand_ins or self.state.outside.is_sealed
+        found = None if is_barred else self.contents(values)
         if found is None or self.stages.are_differentiated(found.atoms):
             return False
         if any(map(self.imports.has_lost_slopes, found.objects)):
@@ -508,7 +509,8 @@ class Host:
         """Refuse a call that has no model and cannot be read, and that `can_run` forbids."""
         objects = Contents.of(self, values, is_lenient=True).objects
         self.imports.require_slopes_of(objects)
-        if self.are_differentiated(values) or self.writes.hides_from(objects):
+        is_sealed = self.state.outside.is_sealed
+        if is_sealed or self.are_differentiated(values) or self.writes.hides_from(objects):
             raise UnsupportedError(refusals.no_derivative(title), self.builder.location)
         if self.stages.unknown:
             self.state.fail(

@@ -35,9 +35,9 @@ from chad.lang.python.library import custom_rules
 from chad.lang.python.library.python.functools import dispatched
 from chad.lang.python.library.python.objects import OF_OBJECT
 from chad.lang.python.library.python.operator import remade
-from chad.lang.python.values import instance_attributes, libraries, lists, loading
+from chad.lang.python.values import classes, instance_attributes, libraries, lists, loading
 from chad.lang.python.values.objects import Builtin, Object
-from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
+from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES, REPLACEMENTS
 from chad.lang.python.values.state import ReaderState
 
 loading.load_common()
@@ -131,7 +131,11 @@ def find(
                     return Builtin(name, lambda *_, **__: value)
     if name.startswith("numpy.ufunc.") and name in FUNCTIONS:
         return instance_attributes.bound(name, FUNCTIONS[name], cast(Any, function).__self__)
-    return FUNCTIONS.get(name) or OF_OBJECT.get(id(function), function)
+    if model := FUNCTIONS.get(name) or REPLACEMENTS.get(id(function)):
+        return model
+    if model := REPLACEMENTS.get(id(classes.member(type(function), "__call__"))):
+        return instance_attributes.bound("__call__", model, function)
+    return OF_OBJECT.get(id(function), function)
 
 
 def manual() -> str:

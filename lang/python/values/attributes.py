@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import sys
 from collections import deque
 from collections.abc import Iterable
 from functools import partial
@@ -21,7 +20,6 @@ from chad.lang.python.values import (
     instance_attributes,
     libraries,
     lists,
-    loading,
     lookalikes,
     operators,
     result_types,
@@ -40,7 +38,7 @@ from chad.lang.python.values.objects import (
     Symbolic,
     whole_axes,
 )
-from chad.lang.python.values.registry import FUNCTIONS, METHODS, PROPERTIES
+from chad.lang.python.values.registry import METHODS, PROPERTIES
 from chad.lang.python.values.scopes import Closure
 from chad.lang.python.values.state import ReaderState
 from chad.lang.subclasses import behaves_as
@@ -87,8 +85,6 @@ def get(state: ReaderState, owner: Object, name: str) -> Object:
             type(member) is FunctionType and libraries.is_users(member)
         ):
             return instance_attributes.get(state, owner, name)
-    if model := FUNCTIONS.get(f"{distribution_of(owner)}.{name}"):
-        return model
     if isinstance(owner, Super):
         return instance_attributes.inherited(state, owner, name)
     if isinstance(owner, str | Deferred) and callable(getattr(str, name, None)):
@@ -267,12 +263,3 @@ def _replaced(owner: Object, state: ReaderState, /, **named: Object) -> Object:
     for name in named.keys() - fields.keys():
         state.dead_end(f"`{type(owner).__name__}` has no field `{name}`", ValueError)
     return nested.tuple_like(type(owner), list((fields | named).values()))
-
-
-def distribution_of(value: Object) -> str:
-    """Return the name of one of SciPy's own distributions, such as `scipy.stats.norm`, or ""."""
-    if not type(value).__module__.startswith("scipy.stats."):
-        return ""
-    loading.load_for("scipy.stats")
-    law = type(value).__name__.removesuffix("_gen")
-    return f"scipy.stats.{law}" * (getattr(sys.modules.get("scipy.stats"), law, None) is value)

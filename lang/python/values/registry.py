@@ -204,6 +204,8 @@ PROPERTIES: dict[str, Callable[[ReaderState, Object], Object]] = {}
 OPTIONS: dict[str, dict[str, Implementation]] = {}  # by the name of a model, and then by keyword
 # Methods such as `__getitem__` of a library's own classes, such as that of `np.r_`.
 SPECIAL_METHODS: dict[tuple[type, str], Object] = {}
+# What is read in place of a library's methods and private functions, by the id of the real one.
+REPLACEMENTS: dict[int, Object] = {}
 
 
 def _enter(names: str, implementation: Implementation, is_written: bool) -> None:
@@ -266,5 +268,18 @@ def special(name: str, *kinds: type) -> Callable[[_Implementation], _Implementat
         for kind in kinds:
             SPECIAL_METHODS[kind, name] = Builtin(name, implementation)
         return implementation
+
+    return register
+
+
+def replaces(*functions: Object) -> Callable[[_Implementation], _Implementation]:
+    """Return a decorator that has a written function read in place of some of a library's own.
+
+    None stands for a function that the installed version lacks.
+    """
+
+    def register(model: _Implementation) -> _Implementation:
+        REPLACEMENTS.update((id(each), model) for each in functions if each is not None)
+        return model
 
     return register

@@ -1,0 +1,101 @@
+"""Replace the methods of discrete distributions that are compiled code. See Note [Distributions]."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from chad.lang.python.library.scipy.stats import continuous, numerical
+from chad.lang.python.library.scipy.stats.laws import method
+
+
+@method("bernoulli._pmf")
+def _bernoulli_pmf(law: Any, k: Any, p: Any) -> Any:
+    return np.where(k == 1, p, 1 - p)
+
+
+@method("bernoulli._logpmf")
+def _bernoulli_logpmf(law: Any, k: Any, p: Any) -> Any:
+    return np.where(k == 1, np.log(p), np.log1p(-p))
+
+
+@method("binom._pmf")
+def _binomial_pmf(law: Any, k: Any, n: Any, p: Any) -> Any:
+    return continuous.beta_density(p, k + 1.0, n - k + 1.0) / (n + 1)
+
+
+@method("binom._cdf")
+def _binomial_cdf(law: Any, k: Any, n: Any, p: Any) -> Any:
+    return special.betaincc(np.floor(k) + 1, n - np.floor(k), p)
+
+
+@method("binom._sf")
+def _binomial_sf(law: Any, k: Any, n: Any, p: Any) -> Any:
+    return special.betainc(np.floor(k) + 1, n - np.floor(k), p)
+
+
+@method("nbinom._pmf")
+def _negative_binomial_pmf(law: Any, k: Any, n: Any, p: Any) -> Any:
+    return continuous.beta_density(p, n * 1.0, k + 1.0) * p / (n + k)
+
+
+@method("nbinom._cdf")
+def _negative_binomial_cdf(law: Any, k: Any, n: Any, p: Any) -> Any:
+    return special.betainc(n, np.floor(k) + 1, p)
+
+
+@method("nbinom._sf")
+def _negative_binomial_sf(law: Any, k: Any, n: Any, p: Any) -> Any:
+    return special.betaincc(n, np.floor(k) + 1, p)
+
+
+@method("nbinom._logcdf")
+def _negative_binomial_logcdf(law: Any, k: Any, n: Any, p: Any) -> Any:
+    return numerical.logarithm(law._cdf(k, n, p), law._sf(k, n, p))
+
+
+@method("skellam._pmf")
+def _skellam_pmf(law: Any, k: Any, mu1: Any, mu2: Any) -> Any:
+    larger, smaller, gap = np.where(k < 0, mu2, mu1), np.where(k < 0, mu1, mu2), np.abs(k)
+
+    def mass(j: int) -> Any:
+        return np.exp(special.xlogy(j + gap, larger) - larger - special.gammaln(j + gap + 1))
+
+    return continuous.poisson_mixture(smaller, np.sqrt(larger * smaller), mass)
+
+
+@method("skellam._cdf")
+def _skellam_cdf(law: Any, k: Any, mu1: Any, mu2: Any) -> Any:
+    k = np.floor(k)
+    below = continuous.ncx2_cdf(law, 2 * mu2, -2 * k, 2 * mu1)
+    return np.where(k < 0, below, continuous.ncx2_sf(law, 2 * mu1, 2 * (k + 1), 2 * mu2))
+
+
+def _harmonic_share(first: Any, last: Any, a: Any, n: Any) -> Any:
+    """Return the share of the terms from `first` to `last` in the sum of j ** -a up to n."""
+    part, whole = (
+        np.zeros(np.broadcast(first, last, a, n).shape),
+        np.zeros(np.broadcast(a, n).shape),
+    )
+    for j in range(1, numerical.steps_for(n) + 1):
+        term = np.power(float(j), -a)
+        part = part + np.where((first <= j) & (j <= last), term, 0)
+        whole = whole + np.where(j <= n, term, 0)
+    return part / whole
+
+
+@method("zipfian._pmf")
+def _zipfian_pmf(law: Any, k: Any, a: Any, n: Any) -> Any:
+    return np.power(k * 1.0, -a) * _harmonic_share(1, 1, a, n)
+
+
+@method("zipfian._cdf")
+def _zipfian_cdf(law: Any, k: Any, a: Any, n: Any) -> Any:
+    return _harmonic_share(1, k, a, n)
+
+
+@method("zipfian._sf")
+def _zipfian_sf(law: Any, k: Any, a: Any, n: Any) -> Any:
+    return _harmonic_share(np.floor(k) + 1, n, a, n)
