@@ -1,4 +1,4 @@
-"""Replace the methods of discrete distributions that are compiled code. See Note [Distributions]."""
+"""Replace the compiled methods of SciPy's discrete distributions. See Note [Distributions]."""
 
 from __future__ import annotations
 

@@ -40,8 +40,11 @@ class Frozen(StandIn):
     def _numpy(self, function: Any, name: str, arguments: Any, keywords: Any) -> Any:
         return _in_cpython(function, arguments, keywords)
 
-    def __getattr__(self, name: str) -> Any:
+    def _of_the_real_one(self, name: str) -> Any:
         return getattr(in_python(name, _called, self.dist, self.args, self.kwds), name)
+
+    def __getattr__(self, name: str) -> Any:
+        return self._of_the_real_one(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "random_state":
@@ -70,7 +73,7 @@ class _Continuous(Frozen):
         if name in ("a", "b"):
             shapes = _parameters(self.dist, self.args, self.kwds)[0]
             return laws.own(self.dist, "_get_support", *shapes)[name == "b"]
-        return super().__getattr__(name)
+        return self._of_the_real_one(name)
 
 
 class _Discrete(_Continuous):

@@ -138,6 +138,6 @@ def public(kind: type, names: str, **options: Object) -> Callable[[_Written], _W
 
 
 def method(names: str) -> Callable[[_Written], _Written]:
-    """Return a decorator that replaces methods such as `beta._pdf`, where their classes have any."""
+    """Return a decorator that replaces methods such as `beta._pdf`, if their classes have them."""
     pairs = (each.split(".") for each in names.split())
     return replaces(*(vars(type(getattr(stats, law, None))).get(name) for law, name in pairs))

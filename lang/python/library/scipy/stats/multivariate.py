@@ -233,7 +233,7 @@ class _Dirichlet(Frozen):
     def __getattr__(self, name: str) -> Any:
         if name in ("logpdf", "pdf", "mean", "var", "cov", "entropy"):
             return partial(getattr(self.dist, name), alpha=self.args[0])
-        return self.args[0] if name == "alpha" else super().__getattr__(name)
+        return self.args[0] if name == "alpha" else self._of_the_real_one(name)
 
 
 @_method("dirichlet", "__call__")

@@ -27,12 +27,16 @@ def _is_valid(law: Any, shapes: Any, scale: Any = 1) -> Any:
 
 
 def _flat(operand: Any, is_used: Any) -> Any:
-    """Return an operand as a vector, in which a point that is used stands for those that are not."""
+    """Return an operand as a vector, with a point that is used in place of those that are not."""
     found, is_used = np.broadcast_to(operand, is_used.shape).ravel(), is_used.ravel()
     if operand.ndim == 0:
         return found
     spare = np.sum(np.where(is_used & (np.cumsum(is_used) == 1), found, 0))
     return np.where(is_used, found, intrinsics.stop_gradient(spare).astype(found.dtype))
+
+
+def _shaped_like(is_used: Any, found: Any) -> Any:
+    return np.broadcast_to(found, is_used.size).reshape(is_used.shape)
 
 
 def _standard(law: Any, name: str, is_used: Any, x: Any, shapes: Any) -> Any:
@@ -41,8 +45,7 @@ def _standard(law: Any, name: str, is_used: Any, x: Any, shapes: Any) -> Any:
         x = np.atleast_1d(np.broadcast_to(x, np.shape(is_used)))
         found = own(law, name, x, *shapes)
         return found if np.ndim(is_used) else np.ravel(found)[0]
-    found = own(law, name, *[_flat(each, is_used) for each in (x, *shapes)])
-    return np.broadcast_to(found, is_used.size).reshape(is_used.shape)
+    return _shaped_like(is_used, own(law, name, *[_flat(each, is_used) for each in (x, *shapes)]))
 
 
 def _chosen(law: Any, is_used: Any, found: Any, is_bad: Any, otherwise: Any) -> Any:
@@ -121,15 +124,20 @@ def _quantile(law: Any, name: str, q: Any, shapes: Any, loc: Any, scale: Any) ->
     return _chosen(law, is_used, found * scale + loc, True, 0)
 
 
+def _valid_shapes(law: Any, shapes: Any) -> Any:
+    """Return which of the broadcast shape parameters are valid, and each of them as a vector."""
+    common = np.broadcast_shapes(*[each.shape for each in shapes])
+    is_valid = np.broadcast_to(_is_valid(law, shapes), common)
+    return is_valid, [_flat(each, is_valid) for each in shapes]
+
+
 def _standard_moments(law: Any, name: str, *shapes: Any, moments: str) -> Any:
     """Return some of the mean, the variance, the skewness and the kurtosis, as `stats` does."""
-    is_valid = _is_valid(law, shapes)
-    is_valid = np.broadcast_to(is_valid, np.broadcast_shapes(*[np.shape(it) for it in shapes]))
-    flat = [_flat(each, is_valid) for each in shapes]
+    is_valid, flat = _valid_shapes(law, shapes)
     options = {"moments": moments} if attribute(law, "_stats_has_moments") else {}
     known = dict(zip("mvsk", own(law, "_stats", *flat, **options), strict=True))
     found = [_moment(law, flat, known, each) for each in "mvsk" if each in moments]
-    found = [np.broadcast_to(each, is_valid.size).reshape(is_valid.shape) for each in found]
+    found = [_shaped_like(is_valid, each) for each in found]
     return found[0] if len(found) == 1 else tuple(found)
 
 
@@ -164,12 +172,42 @@ def _moments(law: Any, name: str, shapes: Any, loc: Any, scale: Any, moments: st
     return found[0] if len(found) == 1 else tuple(found)
 
 
+@public(rv_continuous, "moment")
+def _raw_moment(law: Any, name: str, order: Any, shapes: Any, loc: Any, scale: Any) -> Any:
+    """SciPy's source has a special case for a `loc` of 0, which would lose the slope by it."""
+    if order < 0 or order != np.floor(order):
+        raise ValueError("the order of a moment must be a whole number that is not negative")
+    n = intrinsics.known(int(order), "the order of a moment")
+    found = loc**n * 1.0
+    for k in intrinsics.counted(n):
+        raw = or_in_cpython(_standard_raw_moment, law, name, k + 1, *shapes)
+        found = found + math.comb(n, k + 1) * _times_power(raw * scale ** (k + 1), loc, n - k - 1)
+    return _chosen(law, _is_valid(law, shapes, scale), found, True, 0)
+
+
+def _times_power(factor: Any, base: Any, power: int) -> Any:
+    return np.where((base == 0) & ~np.isfinite(factor) & (power > 0), 0, factor * base**power)
+
+
+def _standard_raw_moment(law: Any, name: str, order: int, *shapes: Any) -> Any:
+    if order > 4:
+        is_valid, flat = _valid_shapes(law, shapes)
+        return _shaped_like(is_valid, own(law, "_munp", order, *flat))
+    if order == 1:
+        return _standard_moments(law, name, *shapes, moments="m")
+    mean, variance, *rest = _standard_moments(law, name, *shapes, moments="mvsk"[:order])
+    if order == 2:
+        return variance + mean**2
+    third = rest[0] * variance**1.5
+    if order == 3:
+        return third + mean * (3 * variance + mean**2)
+    return (rest[1] + 3) * variance**2 + mean * (4 * third + mean * (6 * variance + mean**2))
+
+
 def _standard_entropy(law: Any, name: str, *shapes: Any) -> Any:
     if not shapes:
         return own(law, "_entropy")
-    is_valid = _is_valid(law, shapes)
-    is_valid = np.broadcast_to(is_valid, np.broadcast_shapes(*[np.shape(it) for it in shapes]))
-    flat = [_flat(each, is_valid) for each in shapes]
+    is_valid, flat = _valid_shapes(law, shapes)
     found = [own(law, "_entropy", *[each[at] for each in flat]) for at in range(is_valid.size)]
     return np.array(found).reshape(is_valid.shape)
 
