@@ -10,7 +10,6 @@ gather the valid points for that, which would keep the loops from fusing. `univa
 computes at every point, and then chooses. A NaN at a point that is not chosen reaches no slope,
 since slopes are applied by `scale`.
 
-`continuous.py` and `discrete.py` replace the few methods that are compiled code, or whose source
-has a right value but a wrong slope at some point. `numerical.py` replaces those of the base
-classes that call a solver.
+`continuous.py` and `discrete.py` replace the few methods that are compiled code, and `smooth.py`
+those whose source would give a wrong slope. `numerical.py` replaces the solvers of the base classes.
 """

@@ -1,4 +1,4 @@
-"""Replace some methods of SciPy's continuous distributions. See Note [Distributions]."""
+"""Replace the compiled methods of SciPy's continuous distributions. See Note [Distributions]."""
 
 from __future__ import annotations
 
@@ -16,13 +16,15 @@ _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 _LAGUERRE = np.polynomial.laguerre.laggauss(32)
 _SINH_STEPS = np.arange(-74, 49) / 16
 
-# SciPy computes these by compiled code.
+method("cosine._ppf invgauss._ppf skewnorm._ppf ncf._ppf ncx2._ppf rice._ppf")(
+    numerical.solved_quantile
+)
+method("cosine._isf invgauss._isf skewnorm._isf ncf._isf ncx2._isf")(
+    numerical.solved_upper_quantile
+)
 
-method("cosine._ppf invgauss._ppf skewnorm._ppf ncf._ppf ncx2._ppf")(numerical.solved_quantile)
-method("invgauss._isf skewnorm._isf ncf._isf ncx2._isf")(numerical.solved_upper_quantile)
 
-
-def _normal_logpdf(x: Any) -> Any:
+def normal_logpdf(x: Any) -> Any:
     return -(x**2) / 2 - _LOG_ROOT_TWO_PI
 
 
@@ -63,6 +65,49 @@ def _cauchy_isf(law: Any, q: Any) -> Any:
     return -_cauchy_ppf(law, q)
 
 
+@method("t._logpdf")
+def _student_logpdf(law: Any, x: Any, df: Any) -> Any:
+    """SciPy's takes `poch`, which JAX lacks. The series serves where the logarithms would cancel."""
+    df = np.asarray(df, float)
+    factor = special.gammaln((df + 1) / 2) - special.gammaln(df / 2) - np.log(df / 2) / 2
+    factor = np.where(df > 100, (-1 / 4 + (1 / 24 - 1 / 20 / df**2) / df**2) / df, factor)
+    df = np.minimum(df, 1e100)  # which gives the normal density, as infinity should
+    return factor - _LOG_ROOT_TWO_PI - (df + 1) / 2 * np.log1p(x * x / df)
+
+
+@method("cosine._cdf")
+def _cosine_cdf(law: Any, x: Any) -> Any:
+    gap = x + math.pi + math.sin(math.pi)  # that sine is the rounding error of pi
+    series = np.polyval([(-1) ** k / math.factorial(2 * k + 3) for k in (5, 4, 3, 2, 1, 0)], gap**2)
+    return np.where(gap < 0.3, gap**3 * series, gap + np.sin(x)) / (2 * math.pi)
+
+
+@method("cosine._sf")
+def _cosine_sf(law: Any, x: Any) -> Any:
+    return _cosine_cdf(law, -x)
+
+
+@method("kstwobign._pdf")
+def _kolmogorov_pdf(law: Any, x: Any) -> Any:
+    k, t = np.arange(1.0, 7), x[..., None]
+    powers = ((2 * k - 1) * math.pi / t) ** 2 / 8
+    low = np.sum((2 * powers - 1) * np.exp(_LOG_ROOT_TWO_PI - powers), -1) / x**2
+    high = 8 * x * np.sum((-1) ** (k - 1) * k**2 * np.exp(-2 * (k * t) ** 2), -1)
+    return np.where((x < 0.01) | (x > 100), 0, np.where(x < 1, low, high))
+
+
+@method("irwinhall._pdf")
+def _irwinhall_pdf(law: Any, x: Any, n: Any) -> Any:
+    """This is a B-spline, which de Boor's recurrence finds without cancellation."""
+    most = max(numerical.steps_for(n * 1.0), 1)
+    t = x[..., None] - np.arange(most + 1)
+    splines = np.where((t >= 0) & (t < 1), 1.0, 0.0)
+    for order in range(2, most + 1):
+        higher = (t * splines + (order - t) * np.roll(splines, -1, -1)) / (order - 1)
+        splines = np.where(np.asarray(n)[..., None] >= order, higher, splines)
+    return splines[..., 0]
+
+
 @method("geninvgauss._logpdf")
 def _geninvgauss_logpdf(law: Any, x: Any, p: Any, b: Any) -> Any:
     found = (p - 1) * np.log(x) - b * (x + 1 / x - 2) / 2 - np.log(2 * special.kve(p, b))
@@ -77,7 +122,7 @@ def _genhyperbolic_logpdf(law: Any, x: Any, p: Any, a: Any, b: Any) -> Any:
     return factor + bessel + (p - 0.5) * np.log(radius / a) + b * x
 
 
-@method("genhyperbolic._pdf skewnorm._pdf")
+@method("genhyperbolic._pdf skewnorm._pdf t._pdf")
 def _from_logarithm(law: Any, x: Any, *shapes: Any) -> Any:
     return np.exp(law._logpdf(x, *shapes))
 
@@ -136,9 +181,6 @@ def _rice_cdf(law: Any, x: Any, b: Any) -> Any:
     return ncx2_cdf(law, x**2, 2, b**2)
 
 
-method("rice._ppf")(numerical.solved_quantile)
-
-
 def _mixed_betas(x: Any, dfn: Any, dfd: Any, nc: Any, term: Any) -> Any:
     peak = (nc + np.sqrt(nc * dfd)) / 2 + np.zeros(np.broadcast(x, dfn).shape)
     return poisson_mixture(nc / 2, peak, lambda j: term(dfn / 2 + j, dfd / 2, dfn * x / dfd))
@@ -153,8 +195,7 @@ def _ncf_pdf(law: Any, x: Any, dfn: Any, dfd: Any, nc: Any) -> Any:
 
 
 @method("ncf._cdf")
-def _ncf_cdf(law: Any, x: Any, *shapes: Any) -> Any:
-    dfn, dfd, nc = shapes
+def _ncf_cdf(law: Any, x: Any, dfn: Any, dfd: Any, nc: Any) -> Any:
     return _mixed_betas(x, dfn, dfd, nc, lambda a, b, y: special.betainc(a, b, y / (1 + y)))
 
 
@@ -185,7 +226,7 @@ def _log_normal_mass(a: Any, b: Any) -> Any:
 
 @method("truncnorm._logpdf")
 def _truncnorm_logpdf(law: Any, x: Any, a: Any, b: Any) -> Any:
-    return _normal_logpdf(x) - _log_normal_mass(a, b)
+    return normal_logpdf(x) - _log_normal_mass(a, b)
 
 
 @method("truncnorm._logcdf")
@@ -210,101 +251,3 @@ def _truncnorm_ppf(law: Any, q: Any, a: Any, b: Any) -> Any:
 @method("truncnorm._isf")
 def _truncnorm_isf(law: Any, q: Any, a: Any, b: Any) -> Any:
     return -_truncnorm_ppf(law, q, -b, -a)
-
-
-# SciPy's source has a special case or `abs` where these are smooth, and so the wrong slope there.
-
-
-@method("skewnorm._logpdf")
-def _skewnorm_logpdf(law: Any, x: Any, a: Any) -> Any:
-    return math.log(2) + _normal_logpdf(x) + special.log_ndtr(_times(a, x))
-
-
-@method("cauchy._logpdf")
-def _cauchy_logpdf(law: Any, x: Any) -> Any:
-    size = np.abs(x)
-    is_huge = size > 1e100
-    return -math.log(math.pi) - np.where(is_huge, 2, 1) * np.log1p(np.where(is_huge, size, x**2))
-
-
-@method("genlogistic._logpdf")
-def _genlogistic_logpdf(law: Any, x: Any, c: Any) -> Any:
-    size = np.where(x < 0, -x, x)
-    return np.log(c) + np.where(x < 0, c * x, -x) - (c + 1) * np.log1p(np.exp(-size))
-
-
-@method("logistic._logpdf")
-def _logistic_logpdf(law: Any, x: Any) -> Any:
-    return _genlogistic_logpdf(law, x, 1)
-
-
-@method("gennorm._cdf")
-def _gennorm_cdf(law: Any, x: Any, beta: Any) -> Any:
-    tail = special.gammaincc(1 / beta, np.abs(x) ** beta) / 2
-    central = 0.5 + x / (2 * special.gamma(1 + 1 / beta))
-    return np.where(x == 0, central, np.where(x < 0, tail, 1 - tail))
-
-
-def _times(a: Any, b: Any) -> Any:
-    """Multiply, but give 0 for 0 times an infinity, as at the end of a support."""
-    return a * np.where((a == 0) & np.isinf(b), 0, b)
-
-
-def _log1p_over(c: Any, x: Any) -> Any:
-    """Return log1p(c * x) / c, which tends to x as c goes to 0."""
-    t = _times(c, x)
-    series = 1 - t * (1 / 2 - t * (1 / 3 - t * (1 / 4 - t * (1 / 5 - t / 6))))
-    return np.where(np.abs(t) < 1e-3, x * series, np.log1p(t) / c)
-
-
-def _expm1_over(c: Any, x: Any) -> Any:
-    t = c * x
-    series = 1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t / 720))))
-    return np.where(np.abs(t) < 1e-3, x * series, np.expm1(t) / c)
-
-
-@method("genpareto._logsf")
-def _genpareto_logsf(law: Any, x: Any, c: Any) -> Any:
-    return -_log1p_over(c, x)
-
-
-@method("genpareto._logpdf")
-def _genpareto_logpdf(law: Any, x: Any, c: Any) -> Any:
-    return -_times(c + 1, _log1p_over(c, x))
-
-
-@method("genextreme._loglogcdf")
-def _genextreme_loglogcdf(law: Any, x: Any, c: Any) -> Any:
-    return -_log1p_over(-c, x)
-
-
-@method("genextreme._logpdf")
-def _genextreme_logpdf(law: Any, x: Any, c: Any) -> Any:
-    exponent = -_log1p_over(-c, x)
-    at_end = np.where((c == 1) & (x == 1), 0, -math.inf)
-    return np.where(np.isinf(exponent), at_end, (1 - c) * exponent - np.exp(exponent))
-
-
-@method("genextreme._ppf")
-def _genextreme_ppf(law: Any, q: Any, c: Any) -> Any:
-    return _expm1_over(-c, -np.log(-np.log(q)))
-
-
-@method("genextreme._isf")
-def _genextreme_isf(law: Any, q: Any, c: Any) -> Any:
-    return _expm1_over(-c, -np.log(-np.log1p(-q)))
-
-
-@method("kappa4._logcdf")
-def _kappa4_logcdf(law: Any, x: Any, h: Any, k: Any) -> Any:
-    return -_log1p_over(-h, np.exp(-_log1p_over(-k, x)))
-
-
-@method("kappa4._logpdf")
-def _kappa4_logpdf(law: Any, x: Any, h: Any, k: Any) -> Any:
-    return _times(k - 1, _log1p_over(-k, x)) + _times(1 - h, _kappa4_logcdf(law, x, h, k))
-
-
-@method("kappa4._ppf")
-def _kappa4_ppf(law: Any, q: Any, h: Any, k: Any) -> Any:
-    return -_expm1_over(k, np.log(-_expm1_over(h, np.log(q))))
