@@ -13,12 +13,10 @@ from chad.lang.python.library.scipy.stats import numerical
 from chad.lang.python.library.scipy.stats.laws import method
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
-_LAGUERRE = np.polynomial.laguerre.laggauss(32)
-_SINH_STEPS = np.arange(-74, 49) / 16
+_LAGUERRE = tuple(tuple(each.tolist()) for each in special.roots_laguerre(32))
 
-method("cosine._ppf invgauss._ppf skewnorm._ppf ncf._ppf ncx2._ppf rice._ppf")(
-    numerical.solved_quantile
-)
+method("cosine._ppf invgauss._ppf skewnorm._ppf ncf._ppf ncx2._ppf")(numerical.solved_quantile)
+method("norminvgauss._sf norminvgauss._isf")(numerical.refused)
 method("cosine._isf invgauss._isf skewnorm._isf ncf._isf ncx2._isf")(
     numerical.solved_upper_quantile
 )
@@ -87,6 +85,19 @@ def _cosine_sf(law: Any, x: Any) -> Any:
     return _cosine_cdf(law, -x)
 
 
+@method("ksone._pdf")
+def _smirnov_pdf(law: Any, x: Any, n: Any) -> Any:
+    """Differentiate each term of Birnbaum and Tingey's sum for the upper tail."""
+    total = np.where(n == 1, 1, n * (1 - x) ** (n - 1))
+    for j in range(1, numerical.steps_for(n * 1.0)):
+        rest, reach = 1 - x - j / n, x + j / n
+        size = (n - j - 1) * np.log(rest) + (j - 2) * np.log(reach)
+        size = size - special.betaln(n - j + 1, j + 1) - np.log(n + 1)
+        factor = x * (n - j) * reach - rest * (j * x + j / n)
+        total = total + np.where(rest > 0, np.exp(size) * factor, 0)
+    return np.where(x > 0, total, 1)
+
+
 @method("kstwobign._pdf")
 def _kolmogorov_pdf(law: Any, x: Any) -> Any:
     k, t = np.arange(1.0, 7), x[..., None]
@@ -136,16 +147,29 @@ def _nct_pdf(law: Any, x: Any, df: Any, nc: Any) -> Any:
     width = intrinsics.stop_gradient(1 / np.sqrt(peak**2 + power))
     factor = df / 2 * np.log(df / 2) - special.gammaln(df / 2) + math.log(2 / math.pi) / 2
     factor = factor - df * nc**2 / (2 * spread) + power * np.log(peak / np.sqrt(spread))
-    rises = width[..., None] * np.sinh(_SINH_STEPS)
+    steps = np.arange(-74, 49) / 16
+    rises = width[..., None] * np.sinh(steps)
     gaps = peak[..., None] * np.exp(rises) - centre[..., None]
     terms = np.exp(factor[..., None] + power[..., None] * rises - gaps**2 / 2)
-    return np.sum(terms * np.cosh(_SINH_STEPS), -1) * width / 16
+    return np.sum(terms * np.cosh(steps), -1) * width / 16
 
 
-def poisson_mixture(rate: Any, peak: Any, term: Any) -> Any:
-    """Return the mean of `term(j)` over Poisson counts. No large product lies beyond `peak`."""
-    total = np.zeros(np.shape(peak))
-    for j in range(numerical.steps_for(peak + 9 * np.sqrt(peak) + 25)):
+@method("nct._sf")
+def _nct_sf(law: Any, x: Any, df: Any, nc: Any) -> Any:
+    return special.nctdtr(df, -nc, -x)
+
+
+@method("nct._isf")
+def _nct_isf(law: Any, q: Any, df: Any, nc: Any) -> Any:
+    return -special.nctdtrit(df, -nc, q)
+
+
+def poisson_mixture(rate: Any, low: Any, high: Any, term: Any) -> Any:
+    """Return the mean of `term(j)` over Poisson counts. The largest product is from low to high."""
+    first = np.floor(np.maximum(low - 9 * np.sqrt(low) - 25, 0))
+    total = np.zeros(np.broadcast(rate, low, high).shape)
+    for step in range(numerical.steps_for(high + 9 * np.sqrt(high) + 25 - first)):
+        j = first + step
         total = total + np.exp(special.xlogy(j, rate) - rate - special.gammaln(j + 1)) * term(j)
     return total
 
@@ -153,8 +177,9 @@ def poisson_mixture(rate: Any, peak: Any, term: Any) -> Any:
 def _mixed_chi_squares(x: Any, df: Any, nc: Any, term: Any) -> Any:
     # Beyond that bound on x, both the density and the upper tail are 0.
     root = np.minimum(np.sqrt(x), np.sqrt(nc) + np.sqrt(df) + 50)
-    peak = np.maximum(nc, np.sqrt(nc) * root) / 2
-    return poisson_mixture(nc / 2, peak, lambda j: term(df / 2 + j, x / 2))
+    peak = (np.hypot(df / 2, np.sqrt(nc) * root) - df / 2) / 2
+    low, high = np.minimum(nc / 2, peak), np.maximum(nc / 2, peak)
+    return poisson_mixture(nc / 2, low, high, lambda j: term(df / 2 + j, x / 2))
 
 
 def _gamma_density(a: Any, x: Any) -> Any:
@@ -176,14 +201,10 @@ def ncx2_sf(law: Any, x: Any, df: Any, nc: Any) -> Any:
     return _mixed_chi_squares(x, df, nc, special.gammaincc)
 
 
-@method("rice._cdf")
-def _rice_cdf(law: Any, x: Any, b: Any) -> Any:
-    return ncx2_cdf(law, x**2, 2, b**2)
-
-
 def _mixed_betas(x: Any, dfn: Any, dfd: Any, nc: Any, term: Any) -> Any:
-    peak = (nc + np.sqrt(nc * dfd)) / 2 + np.zeros(np.broadcast(x, dfn).shape)
-    return poisson_mixture(nc / 2, peak, lambda j: term(dfn / 2 + j, dfd / 2, dfn * x / dfd))
+    odds, high = dfn * x / dfd, (nc + np.sqrt(nc * dfd)) / 2
+    low = np.where(odds > 0, nc / 2 / (1 + 1 / odds), 0)
+    return poisson_mixture(nc / 2, low, high, lambda j: term(dfn / 2 + j, dfd / 2, odds))
 
 
 @method("ncf._pdf")
@@ -207,7 +228,7 @@ def _ncf_sf(law: Any, x: Any, dfn: Any, dfd: Any, nc: Any) -> Any:
 @method("skewnorm._cdf")
 def _skewnorm_cdf(law: Any, x: Any, a: Any) -> Any:
     """In the thin tail Owen's formula cancels. It is there an integral, by Laguerre's rule."""
-    nodes, weights = _LAGUERRE
+    nodes, weights = np.array(_LAGUERRE)
     squares = (a + np.zeros_like(x))[..., None] ** 2 + 2 * nodes / x[..., None] ** 2
     total = np.sum(weights / (np.sqrt(squares) * (1 + squares)), -1)
     tail = total * np.exp(-(x**2) * (1 + a**2) / 2) / (np.pi * x**2)

@@ -5,10 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from chad.lang.python.library.scipy.stats import continuous, numerical
 from chad.lang.python.library.scipy.stats.laws import method
+
+
+# SciPy's loop over the points, which must all be valid.
+method("hypergeom._logcdf hypergeom._logsf")(numerical.refused)
 
 
 @method("bernoulli._pmf")
@@ -60,10 +64,11 @@ def _negative_binomial_logcdf(law: Any, k: Any, n: Any, p: Any) -> Any:
 def _skellam_pmf(law: Any, k: Any, mu1: Any, mu2: Any) -> Any:
     larger, smaller, gap = np.where(k < 0, mu2, mu1), np.where(k < 0, mu1, mu2), np.abs(k)
 
-    def mass(j: int) -> Any:
+    def mass(j: Any) -> Any:
         return np.exp(special.xlogy(j + gap, larger) - larger - special.gammaln(j + gap + 1))
 
-    return continuous.poisson_mixture(smaller, np.sqrt(larger * smaller), mass)
+    peak = (np.hypot(gap, 2 * np.sqrt(larger * smaller)) - gap) / 2
+    return continuous.poisson_mixture(smaller, peak, peak, mass)
 
 
 @method("skellam._cdf")
@@ -99,3 +104,20 @@ def _zipfian_cdf(law: Any, k: Any, a: Any, n: Any) -> Any:
 @method("zipfian._sf")
 def _zipfian_sf(law: Any, k: Any, a: Any, n: Any) -> Any:
     return _harmonic_share(np.floor(k) + 1, n, a, n)
+
+
+@method("nchypergeom_fisher._pmf")
+def _fisher_pmf(law: Any, k: Any, total: Any, good: Any, drawn: Any, odds: Any) -> Any:
+    def log_weight(j: Any) -> Any:
+        cells = (j, good - j, drawn - j, total - good - drawn + j)
+        return j * np.log(odds) - sum([special.gammaln(each + 1.0) for each in cells])
+
+    if not isinstance(law, type(stats.nchypergeom_fisher)):  # Wallenius's shares this method
+        numerical.refused(law)
+    low, high = law._get_support(total, good, drawn, odds)
+    log_sum = log_weight(low)
+    for step in range(1, numerical.steps_for(high - low + 1.0)):
+        log_sum = np.where(
+            low + step > high, log_sum, np.logaddexp(log_sum, log_weight(low + step))
+        )
+    return np.exp(log_weight(k) - log_sum)

@@ -11,8 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import stats
 
-from chad.lang.python.values import attributes, classes
-from chad.lang.python.values.objects import Builtin, Object, Symbolic
+from chad.lang.errors import CompileError
+from chad.lang.limits import LimitError
+from chad.lang.python.values import attributes, classes, refusals
+from chad.lang.python.values.objects import Builtin, DeadEndError, Object, Symbolic
 from chad.lang.python.values.registry import REPLACEMENTS, replaces
 from chad.lang.python.values.state import ReaderState
 
@@ -114,7 +116,14 @@ def _call(
     def read() -> Object:
         operands = [state.call(np.asarray, each) for each in points]
         operands += parameters(state, law, rest, rest_named, **options)
-        return state.call(model, law, real.__name__, *operands)
+        location, calls = state.builder.location, tuple(state.calls)
+        try:
+            return state.call(model, law, real.__name__, *operands)
+        except CompileError as error:
+            if _is_scipys(law) and not isinstance(error, DeadEndError | LimitError):
+                error.message = refusals.no_derivative(f"scipy.stats.{law.name}.{real.__name__}")
+                error.location, error.calls = location, calls
+            raise
 
     if state.outside.is_sealed or state.host.can_run([*given, *named.values()]):
         return read()
@@ -137,7 +146,13 @@ def public(kind: type, names: str, **options: Object) -> Callable[[_Written], _W
     return register
 
 
+def _particular(law: str, name: str) -> Object:
+    """Return a method of one of SciPy's laws, or None if this version has only the generic one."""
+    found = getattr(type(getattr(stats, law, None)), name, None)
+    bases = (stats.rv_continuous, stats.rv_discrete)
+    return None if any(found is getattr(each, name, None) for each in bases) else found
+
+
 def method(names: str) -> Callable[[_Written], _Written]:
-    """Return a decorator that replaces methods such as `beta._pdf`, if their classes have them."""
-    pairs = (each.split(".") for each in names.split())
-    return replaces(*(vars(type(getattr(stats, law, None))).get(name) for law, name in pairs))
+    """Return a decorator that replaces methods such as `beta._pdf` with a written function."""
+    return replaces(*(_particular(*each.split(".")) for each in names.split()))

@@ -98,7 +98,7 @@ def _summed_masses(law: Any, x: Any, *shapes: Any) -> Any:
 
 
 @replaces(rv_continuous._cdf, rv_continuous._munp, rv_continuous._entropy, rv_discrete._entropy)
-def _integrated(law: Any, *operands: Any) -> Any:
+def refused(law: Any, *operands: Any) -> Any:
     raise NotImplementedError(
         "this distribution has no formula for this method, and SciPy's numerical integral or sum"
         " has no derivative"
