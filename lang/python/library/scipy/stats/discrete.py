@@ -60,6 +60,12 @@ def _negative_binomial_logcdf(law: Any, k: Any, n: Any, p: Any) -> Any:
     return numerical.logarithm(law._cdf(k, n, p), law._sf(k, n, p))
 
 
+@method("nbinom._stats")
+def _negative_binomial_moments(law: Any, n: Any, p: Any) -> Any:
+    failures = n * (1 - p)
+    return failures / p, failures / p**2, (2 - p) / np.sqrt(failures), 6 / n + p**2 / failures
+
+
 @method("skellam._pmf")
 def _skellam_pmf(law: Any, k: Any, mu1: Any, mu2: Any) -> Any:
     larger, smaller, gap = np.where(k < 0, mu2, mu1), np.where(k < 0, mu1, mu2), np.abs(k)
