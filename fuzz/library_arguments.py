@@ -428,8 +428,10 @@ _EXCEPTIONS = {
     r"numpy.insert/2": either(scalar, vector, data),
     r"numpy.apply_along_axis/0": either(unary, texts("np.cumsum", "lambda v: np.outer(v, v)")),
     r"scipy.special.*/where": options(True),  # with a mask, SciPy 1.17 writes out of bounds
-    r"scipy.stats.*pmf/0": lambda draw: integers(draw, draw.one_of(-1, 0, 0)),
-    r"scipy.stats.*/\d": data,
+    r"scipy.stats.*/(0|pk|qk|y|weights)": data,
+    r"scipy.stats.*/(bias|fisher)": options(True, False),
+    r"scipy.stats.entropy/base": options(None, 2, 0.5, 0),
+    r"scipy.stats.pearsonr/alternative": options("two-sided", "less", "greater"),
     r".*linalg.(?!norm|multi_dot|cho_solve).*/0": matrix,
     r".*linalg.*solve.*/1": right_side,
 }

@@ -70,6 +70,7 @@ _OBSERVED = {
     "numpy.ndarray": "np.zeros_like({})",
     "numpy.broadcast": "(lambda it: (it.shape, it.size, it.ndim, it.numiter))({})",
     "numpy.result_type": "np.zeros(1, {})",
+    "scipy.stats.pearsonr": "tuple({})",
     "numpy.vectorize": "{}(np.arange(1.0, 4.0), 2)",
     "array:__array_namespace__": "{}.ones(2)",
     "property:device": "{} == 'cpu'",

@@ -12,10 +12,6 @@ from chad.lang.python.library import FUNCTIONS
 from chad.lang.python.values import loading
 
 
-def _normal_logpdf(x, scale):
-    return -((x / scale) ** 2) / 2 - mp.log(scale * mp.sqrt(2 * mp.pi))
-
-
 def _log_gamma(x):
     return mp.loggamma(x) if x > 0 else mp.log(abs(mp.gamma(x)))
 
@@ -66,10 +62,6 @@ _FORMULAS = {
     "xlogy": lambda x, y: x * mp.log(y),
     "xlog1py": lambda x, y: x * mp.log1p(y),
     "betaln": lambda x, y: _log_gamma(x) + _log_gamma(y) - _log_gamma(x + y),
-    "norm.logpdf": _normal_logpdf,
-    "norm.pdf": lambda x, scale: mp.exp(_normal_logpdf(x, scale)),
-    "norm.cdf": lambda x, scale: mp.ncdf(x / scale),
-    "poisson.logpmf": lambda mu: 3 * mp.log(mu) - mu - mp.log(6),
     "floor ceil trunc fix rint round around sign spacing": lambda x: mp.mpf(0),
     "floor_divide": lambda x, y: mp.mpf(0),
 }
@@ -79,12 +71,12 @@ FORMULAS = {name: formula for names, formula in _FORMULAS.items() for name in na
 def short_name(name):
     if name in FORMULAS:
         return name
-    return name.removeprefix("scipy.stats.") if "stats" in name else name.rpartition(".")[2]
+    return name.rpartition(".")[2]
 
 
 def is_elementwise(name):
     """Tell whether this entry of the table is a function of each element, or of `math`."""
-    if name.startswith(("math.", "scipy.stats.")):
+    if name.startswith("math."):
         return True
     try:
         function = pkgutil.resolve_name(name) if name.startswith(("numpy.", "scipy.")) else None

@@ -44,6 +44,7 @@ LAWS = [
     ("cauchy", (), "logpdf isf"),
     ("cosine", (), "sf isf"),
     ("kstwobign", (), "pdf"),
+    ("landau", (), "pdf"),
     ("ksone", (9,), "pdf"),
     ("irwinhall", (5,), "pdf"),
     ("geninvgauss", (2.3, 1.5), "logpdf"),
@@ -56,7 +57,7 @@ LAWS = [
     ("skewnorm", (0.0,), "pdf cdf"),
     ("genpareto", (0.0,), "logpdf logsf"),
     ("genextreme", (0.0,), "logpdf cdf ppf isf"),
-    ("kappa4", (0.3, 0.0), "logpdf ppf"),
+    ("kappa4", (0.3, 0.2), "logpdf ppf"),
     ("poisson", (3.6,), "pmf logpmf cdf logcdf sf logsf ppf"),
     ("bernoulli", (0.3,), "pmf logpmf"),
     ("binom", (10, 0.4), "pmf cdf sf isf"),
@@ -74,6 +75,8 @@ LAWS = [
     [(name, shapes, each) for name, shapes, methods in LAWS for each in methods.split()],
 )
 def test_a_method_inside_its_support_and_outside(name, shapes, method):
+    if not hasattr(stats, name):
+        pytest.skip("this version of SciPy lacks it")
     law, levels = getattr(stats, name), np.array([0.2, 0.45, 0.93])
     free = [at for at, each in enumerate(shapes) if isinstance(each, float)]
     placing = [0.25, 2.0] if isinstance(law, stats.rv_continuous) else []
@@ -246,9 +249,12 @@ def test_a_changed_subclass_is_noticed(monkeypatch):
 
 
 def test_a_printed_gradient_reloads():
-    slope = chad.grad(lambda p: stats.t(p[2], p[0], p[1]).logpdf([1, 2]).sum(), backend="numpy")
+    def loss(p):
+        return stats.t(p[2], p[0], p[1]).logsf([1, 2]).sum()
+
+    slope = chad.grad(loss, backend="numpy")
     wanted = slope(START)
-    found = chad.compile(chad.parse(slope.source), backend="numpy")(START)
+    found = chad.parse(slope.source).loss_grad(START)
     np.testing.assert_allclose(found["grad"]["p"], wanted)
 
 

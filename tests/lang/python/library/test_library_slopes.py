@@ -3,7 +3,6 @@ and its first and second slopes against mpmath's. A new entry fails until it has
 """
 
 import functools
-import inspect
 import itertools
 import math
 import pkgutil
@@ -11,7 +10,6 @@ import pkgutil
 import jax
 import numpy as np
 import pytest
-import scipy.stats
 from exact_slopes import ENTRIES, FORMULAS, ORDERS, short_name, slopes
 from support import BACKENDS
 
@@ -59,19 +57,11 @@ def arity(name):
     real = pkgutil.resolve_name(name)
     if isinstance(real, np.ufunc):
         return real.nin
-    if "stats" in name:
-        return len(inspect.signature(FORMULAS[short_name(name)]).parameters)
     of_two = ("atan2", "copysign", "fmod", "hypot", "pow", "math.remainder")
     return 2 if short_name(name) in of_two else 1
 
 
-@functools.cache
-def function_of(name):
-    real = pkgutil.resolve_name(name)
-    if name.startswith("scipy.stats.norm"):
-        method = name.rpartition(".")[2]
-        return lambda x, scale: getattr(scipy.stats.norm, method)(x, scale=scale)
-    return (lambda mu: scipy.stats.poisson.logpmf(3, mu)) if "poisson" in name else real
+function_of = functools.cache(pkgutil.resolve_name)
 
 
 def both_signs(*sizes):

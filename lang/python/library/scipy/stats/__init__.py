@@ -11,5 +11,5 @@ computes at every point, and then chooses. A NaN at a point that is not chosen r
 since slopes are applied by `scale`.
 
 `continuous.py` and `discrete.py` replace the few methods that are compiled code, and `smooth.py`
-those whose source would give a wrong slope. `numerical.py` replaces the solvers of the base classes.
+those whose source would give a wrong slope. `numerical.py` replaces the base classes' solvers.
 """

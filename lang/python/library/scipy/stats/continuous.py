@@ -65,12 +65,14 @@ def _cauchy_isf(law: Any, q: Any) -> Any:
 
 @method("t._logpdf")
 def _student_logpdf(law: Any, x: Any, df: Any) -> Any:
-    """SciPy's takes `poch`, which JAX lacks. The series serves where the logarithms would cancel."""
+    """SciPy's takes `poch`, which JAX lacks. The series serves where the terms would cancel."""
     df = np.asarray(df, float)
     factor = special.gammaln((df + 1) / 2) - special.gammaln(df / 2) - np.log(df / 2) / 2
     factor = np.where(df > 100, (-1 / 4 + (1 / 24 - 1 / 20 / df**2) / df**2) / df, factor)
-    df = np.minimum(df, 1e100)  # which gives the normal density, as infinity should
-    return factor - _LOG_ROOT_TWO_PI - (df + 1) / 2 * np.log1p(x * x / df)
+    is_normal = df == math.inf
+    df = np.where(is_normal, 1, df)
+    fall = np.where(is_normal, x * x / 2, (df + 1) / 2 * np.log1p(x * x / df))
+    return factor - _LOG_ROOT_TWO_PI - fall
 
 
 @method("cosine._cdf")
@@ -105,6 +107,18 @@ def _kolmogorov_pdf(law: Any, x: Any) -> Any:
     low = np.sum((2 * powers - 1) * np.exp(_LOG_ROOT_TWO_PI - powers), -1) / x**2
     high = 8 * x * np.sum((-1) ** (k - 1) * k**2 * np.exp(-2 * (k * t) ** 2), -1)
     return np.where((x < 0.01) | (x > 100), 0, np.where(x < 1, low, high))
+
+
+@method("landau._pdf")
+def _landau_pdf(law: Any, x: Any) -> Any:
+    """Sum Zolotarev's integral on the left, and on the right one that oscillates only a little."""
+    angles, steps = (np.arange(160) + 0.5) * (math.pi / 160), np.arange(-112, 129) / 32
+    x = np.where(np.isinf(x), math.nan, x)[..., None]
+    size = np.log(2 / math.pi * angles / np.sin(angles)) - angles / np.tan(angles) - math.pi / 2 * x
+    left = np.sum(np.exp(size - np.exp(np.minimum(size, 10))), -1) * (math.pi / 320)
+    t = np.exp(steps - np.exp(-steps)) / intrinsics.stop_gradient(1 + np.abs(x))
+    terms = np.exp(-t * (x + 2 / math.pi * np.log(t))) * np.sin(2 * t) * t * (1 + np.exp(-steps))
+    return np.where(x[..., 0] < 0, left, np.sum(terms, -1) / (32 * math.pi))
 
 
 @method("irwinhall._pdf")

@@ -10,7 +10,6 @@ from scipy import special, stats
 from chad.lang.python.library.scipy.stats import continuous, numerical
 from chad.lang.python.library.scipy.stats.laws import method
 
-
 # SciPy's loop over the points, which must all be valid.
 method("hypergeom._logcdf hypergeom._logsf")(numerical.refused)
 

@@ -29,7 +29,7 @@ def _called(function: Any, arguments: Any, keywords: Any) -> Any:
 
 
 class Frozen(StandIn):
-    """Keeps the call that freezes a distribution. CPython makes it for what a subclass lacks."""
+    """Keeps the call that makes the real object. CPython makes it for what a subclass lacks."""
 
     def __init__(self, dist: Any, args: Any, kwds: Any) -> None:
         self.dist, self.args, self.kwds = dist, args, kwds

@@ -140,11 +140,15 @@ def _normal_centre(mean: Any, cov: Any) -> Any:
     return _centre_and_matrix(mean, cov)[0]
 
 
+def _freedom(df: Any) -> Any:
+    if df is not None and not df > 0:
+        raise ValueError("`df` must be greater than zero")
+    return 1 if df is None else df
+
+
 def _student(x: Any, loc: Any, shape: Any, df: Any, allow_singular: Any) -> Any:
     loc, shape = _centre_and_matrix(loc, shape)
-    df, size = 1 if df is None else df, len(loc)
-    if not df > 0:
-        raise ValueError("`df` must be greater than zero")
+    df, size = _freedom(df), len(loc)
     squares, log_det = _distances(_offsets(x, loc), _factor(shape, allow_singular))
     rise = special.gammaln(size / 2) - special.betaln(size / 2, df / 2)
     found = rise - size / 2 * np.log(df / 2) - (df + size) / 2 * np.log1p(squares / df)
@@ -195,9 +199,11 @@ class _Normal(Frozen):
 
 @_method("multivariate_normal", "__call__")
 def _frozen_normal(mean: Any = None, cov: Any = 1, allow_singular: bool = False) -> Any:
-    if not (isinstance(cov, stats.Covariance) or allow_singular):
-        cov = np.array(1 if cov is None else cov, float)
-        _factor(_centre_and_matrix(mean, cov)[1], allow_singular)
+    if not isinstance(cov, stats.Covariance):
+        mean, cov = _centre_and_matrix(mean, cov)
+        cov = cov.copy()
+        if not allow_singular:
+            _factor(cov, allow_singular)
     return _Normal(stats.multivariate_normal, (mean, cov, allow_singular), {})
 
 
@@ -217,9 +223,10 @@ class _Student(Frozen):
 def _frozen_student(
     loc: Any = None, shape: Any = 1, df: Any = 1, allow_singular: bool = False
 ) -> Any:
-    found = _Student(stats.multivariate_t, (loc, np.array(shape, float), df, allow_singular), {})
-    found.logpdf(0.0)  # for its checks
-    return found
+    loc, shape = _centre_and_matrix(loc, shape)
+    if not allow_singular:
+        _factor(shape, allow_singular)
+    return _Student(stats.multivariate_t, (loc, shape.copy(), _freedom(df), allow_singular), {})
 
 
 # The Dirichlet and multinomial distributions

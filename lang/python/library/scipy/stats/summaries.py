@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from chad.lang.python.library import intrinsics
-from chad.lang.python.library.scipy.stats.laws import is_data
-from chad.lang.python.library.stand_ins.arithmetic import refuse
+from chad.lang.python.library.scipy.stats.frozen import Frozen
+from chad.lang.python.library.stand_ins.arithmetic import with_plain_operands
 from chad.lang.python.values.registry import written
 
 
 def _sample(a: Any, axis: Any) -> Any:
     """Return a sample as floats, and its size."""
     a = np.asarray(a)
+    if isinstance(axis, tuple):
+        raise NotImplementedError("`axis` must be one axis, or None")
     if a.ndim == 0 or a.dtype == np.bool_:  # which the versions of SciPy treat differently
         raise NotImplementedError("a sample must be an array of numbers")
     size = math.prod([a.shape[each] for each in intrinsics.axes_to_reduce(axis, a.ndim)])
@@ -39,8 +41,9 @@ def _zscore(a: Any, axis: Any = 0, ddof: Any = 0) -> Any:
 @written("scipy.stats.sem")
 def _sem(a: Any, axis: Any = 0, ddof: Any = 1, *, keepdims: bool = False) -> Any:
     a, size = _sample(a, axis)
-    found = np.std(a, axis, ddof=ddof, keepdims=keepdims) / math.sqrt(size)
-    return np.where(size > 1, found, math.nan)[()]
+    if size == 1:
+        raise NotImplementedError("a sample of one number is not supported")
+    return np.std(a, axis, ddof=ddof, keepdims=keepdims) / math.sqrt(size)
 
 
 def _standardised_moment(a: Any, order: int, axis: Any, keepdims: bool) -> Any:
@@ -69,12 +72,16 @@ def _kurtosis(
     return found - 3 if fisher else found
 
 
+def _paired(a: Any, b: Any, axis: Any) -> Any:
+    if axis is None and np.shape(a) != np.shape(b):
+        raise NotImplementedError("without an `axis`, the two arrays must have the same shape")
+    return np.broadcast_arrays(a, b)
+
+
 def _weighted_mean(a: Any, axis: Any, weights: Any, keepdims: bool) -> Any:
     if weights is None:
         return np.mean(a, axis, keepdims=keepdims)
-    if np.ndim(weights) != a.ndim and axis is None:
-        raise NotImplementedError("without an `axis`, the weights must have the sample's shape")
-    a, weights = np.broadcast_arrays(a, weights)
+    a, weights = _paired(a, weights, axis)
     return np.sum(a * weights, axis, keepdims=keepdims) / np.sum(weights, axis, keepdims=keepdims)
 
 
@@ -95,26 +102,44 @@ def _entropy(
 ) -> Any:
     if base is not None and base <= 0:
         raise ValueError("`base` must be a positive number or None")
-    p = _sample(pk, axis)[0]
     if qk is None:
+        p = _sample(pk, axis)[0]
         terms = special.entr(p / np.sum(p, axis, keepdims=True))
     else:
-        p, q = np.broadcast_arrays(p, _sample(qk, None)[0])
+        p, q = [_sample(each, axis)[0] for each in _paired(pk, qk, axis)]
         terms = special.rel_entr(*[each / np.sum(each, axis, keepdims=True) for each in (p, q)])
     found = np.sum(terms, axis, keepdims=keepdims)
     return found if base is None else found / math.log(base)
 
 
-class PearsonRResult(NamedTuple):
+class _Correlation(Frozen):
+    """The result of `pearsonr`, which unpacks as a pair."""
+
     statistic: Any
     pvalue: Any
+
+    @classmethod
+    def real_class(cls) -> type:
+        return type(stats.pearsonr([0, 1], [0, 1]))
 
     @property
     def correlation(self) -> Any:
         return self.statistic
 
-    def confidence_interval(self, *given: Any, **named: Any) -> Any:
-        raise NotImplementedError("`confidence_interval` has no derivative")
+    def _plain(self) -> Any:
+        return np.array([self.statistic, self.pvalue])
+
+    def _numpy(self, function: Any, name: str, arguments: Any, keywords: Any) -> Any:
+        return with_plain_operands(function, arguments, keywords)
+
+    def __len__(self) -> int:
+        return 2
+
+    def __iter__(self) -> Any:
+        return iter((self.statistic, self.pvalue))
+
+    def __getitem__(self, at: Any) -> Any:
+        return (self.statistic, self.pvalue)[at]
 
 
 def _direction(a: Any, axis: Any) -> Any:
@@ -134,8 +159,8 @@ def _pearsonr(
     alternative: Literal["two-sided", "less", "greater"] = "two-sided",
     axis: Any = 0,
 ) -> Any:
-    if is_data(x, y):
-        refuse("SciPy's own result has more methods")
+    options = {"alternative": alternative, "axis": axis}
+    found = _Correlation(stats.pearsonr, (np.array(x), np.array(y)), options)
     (x, n), (y, other) = _sample(x, axis), _sample(y, axis)
     if x.ndim != y.ndim:
         raise NotImplementedError("the samples must have equally many axes")
@@ -149,4 +174,5 @@ def _pearsonr(
     edge = r if alternative == "less" else -r if alternative == "greater" else -np.abs(r)
     tail = special.betainc(n / 2 - 1, n / 2 - 1, (1 + edge) / 2)
     p = np.where((n == 2) & ~np.isnan(r), 1, 2 * tail if alternative == "two-sided" else tail)
-    return PearsonRResult(r, p.astype(dtype)[()])
+    found.statistic, found.pvalue = r, p.astype(dtype)[()]
+    return found
