@@ -33,7 +33,9 @@ def _is_constant(deviation: Any, mean: Any) -> Any:
 
 @written("scipy.stats.zscore")
 def _zscore(a: Any, axis: Any = 0, ddof: Any = 0) -> Any:
-    a = _sample(a, axis)[0]
+    a, size = _sample(a, axis)
+    if ddof >= size:
+        raise NotImplementedError("`ddof` must be less than the size of the sample")
     mean, deviation = np.mean(a, axis, keepdims=True), np.std(a, axis, ddof=ddof, keepdims=True)
     return np.where(_is_constant(deviation, mean), math.nan, (a - mean) / deviation)
 
