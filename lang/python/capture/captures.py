@@ -124,13 +124,20 @@ class Captures:
     def sealed(self, is_wanted: bool = True) -> Iterator[None]:
         """Read code of a library that nobody changes, and of which CPython must run no part.
 
-        What it looks up needs no check at each call.
+        What it looks up keeps no guard, since the library's version is in the key of the cache.
         """
-        before, self.is_sealed = self.is_sealed, self.is_sealed or is_wanted
+        if self.is_sealed or not is_wanted:
+            yield
+            return
+        self.is_sealed, count = True, len(self.reads)
         try:
             yield
         finally:
-            self.is_sealed = before
+            self.is_sealed, added = False, self.reads[count:]
+            self.reads[count:] = [each for each in added if isinstance(each, Input)]
+            for each in added:
+                if isinstance(each, Guard):
+                    self._values.pop(each.get, None)
 
     def read(self, name: str, get: Lookup) -> Object:
         """Return the reader's value for what `get` gives. `name` is for printing."""
@@ -176,7 +183,7 @@ class Captures:
             if not is_known and (_is_a_table(value) or not is_same(get(), value)):
                 return state.host.look_up(name, get)
             state.host.imports.note_constant(value)
-            self.reads.append(Guard(name, location, get, value, is_fixed=self.is_sealed))
+            self.reads.append(Guard(name, location, get, value))
             return value
         self.reads.append(Guard(name, location, get, outline(value), is_outline=True))
         take = lookups.part if nested.is_complex(value) else lookups.item

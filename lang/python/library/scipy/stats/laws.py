@@ -27,6 +27,10 @@ def _is_scipys(law: Object) -> bool:
     return type(law).__module__ in _OF_FORMULAS and type(law) is not stats.rv_histogram
 
 
+def _settings(law: Any) -> str:
+    return repr((law.a, law.b, law.badvalue, law.shapes))
+
+
 def _attribute(state: ReaderState, law: Object, name: str) -> Object:
     with state.outside.sealed(_is_scipys(law)):
         return attributes.get(state, law, name)
@@ -89,6 +93,8 @@ def parameters(
         state.fail("this distribution must be made outside the function")
     if not classes.is_generated(law._parse_args.__func__):
         state.fail(f"`{law.name}` takes its parameters in its own way, which is not supported")
+    if _is_scipys(law):  # two of one class may differ in these, which are read without guards
+        state.outside.fixed("law", _settings, law)
     names = str(_attribute(state, law, "shapes") or "").replace(",", " ").split()
     defaults: dict[str, Object] = {**dict.fromkeys(names, Parameter.empty), "loc": 0}
     defaults |= options if _is_discrete(law) else {"scale": 1, **options}
