@@ -37,6 +37,8 @@ _NAME_FIELDS: dict[type, str] = {
     ast.MatchMapping: "rest",
     **dict.fromkeys((ast.FunctionDef, ast.MatchAs, ast.MatchStar), "name"),
 }
+_LONG_TEXT = 50_000
+_IMPORT = re.compile(r"(?m)^((?:from [\w.]+ )?import (?:\([^)]*\)|.*))")
 _MOVED = 1 << 24  # a line that is past the end of any file
 
 # Python has already given a text's warnings once. A filter for a file name of our own silences them
@@ -136,6 +138,9 @@ def _possible_texts(function: FunctionType) -> Iterator[tuple[str, str]]:
 def _find(
     code: CodeType, filename: str, text: str, pytest_config: object
 ) -> tuple[FunctionNode, File] | None:
+    if len(text) > _LONG_TEXT and len(part := _excerpt(text, code.co_firstlineno)) <= len(text) / 2:
+        if found := _find(code, filename, part, pytest_config):
+            return found
     flags, wanted = code.co_flags & _FUTURE_FLAGS, _without_lines(code)
     try:
         file = _parsed(filename, text)
@@ -152,6 +157,29 @@ def _find(
     except (SyntaxError, ValueError):
         pass
     return None
+
+
+def _excerpt(text: str, line: int) -> str:
+    """Blank all but the imports and the top-level definition around a line, which is a guess.
+
+    SciPy has files that take half a second to parse. The imports affect a function's bytecode.
+    """
+    kept, first = [], 1
+    for part, count, imports in _definitions(text):
+        kept.append(part if first <= line < first + count else imports)
+        first += count
+    return "".join(kept)
+
+
+@functools.lru_cache(32)
+def _definitions(text: str) -> list[tuple[str, int, str]]:
+    """Split a text at its definitions. Return each part, its count of lines, and its imports."""
+    found = []
+    for part in re.split(r"(?<=\n\n)(?=def |class |@)", text):
+        pieces = _IMPORT.split(part)
+        pieces[::2] = ["\n" * each.count("\n") for each in pieces[::2]]
+        found.append((part, part.count("\n"), "".join(pieces)))
+    return found
 
 
 def _functions_at(tree: ast.Module, line: int, lambdas: bool) -> list[FunctionNode]:

@@ -88,7 +88,9 @@ def test_slopes_against_differences(name):
 
     first = slope(zeros)
     assert np.isfinite(first).all() and first.any()
-    close = functools.partial(np.testing.assert_allclose, rtol=1e-4 if ROUGH.fullmatch(name) else 1e-6)
+    close = functools.partial(
+        np.testing.assert_allclose, rtol=1e-4 if ROUGH.fullmatch(name) else 1e-6
+    )
     close(first, differences(value, count, 5e-4), atol=1e-11)
     if not ONCE.fullmatch(name):
         second = chad.hvp(f, backend="numpy")(zeros, 1.0 + np.arange(count))
@@ -104,11 +106,15 @@ def all_values(kind):
     return define(f"def f(x: {kind}[n, 5]) {{ [{', '.join(calls)}] }}")
 
 
-@pytest.mark.parametrize(("kind", "backend"), [("f64", "native"), ("f32", "native"), ("f64", "jax")])
+@pytest.mark.parametrize(
+    ("kind", "backend"), [("f64", "native"), ("f32", "native"), ("f64", "jax")]
+)
 @pytest.mark.usefixtures("compiled_once")
 def test_values_are_scipys(kind, backend):
     points = np.array([np.resize(point_of(each), 5) for each in ROWS], kind.replace("f", "float"))
-    wanted = [each.evaluate(*at[: each.arity]) for each, at in zip(ROWS.values(), points, strict=True)]
+    wanted = [
+        each.evaluate(*at[: each.arity]) for each, at in zip(ROWS.values(), points, strict=True)
+    ]
     found = chad.compile(all_values(kind), backend=backend)(points)
     assert found.dtype == points.dtype
     close = np.isclose(found, wanted, 1e-12 if kind == "f64" else 1e-5, 0)
@@ -123,7 +129,9 @@ SAMPLE = "gammaincinv betainc stdtr bessel_ive bessel_kv hyp2f1 genlaguerre_poly
 @pytest.mark.usefixtures("compiled_once")
 def test_back_ends_agree_in_a_loop(name):
     count = len(moving(name))
-    f = define(f"def f(a: f64[n, {count}]) {{ sum(for i < n {{ let x = a[i]; {applied(name)} }}) }}")
+    f = define(
+        f"def f(a: f64[n, {count}]) {{ sum(for i < n {{ let x = a[i]; {applied(name)} }}) }}"
+    )
     a = np.random.default_rng(0).uniform(-0.3, 0.3, (5, count))
     wanted = chad.hvp(f, backend="numpy")(a, a)
     for backend in {*BACKENDS} - {"numpy"}:

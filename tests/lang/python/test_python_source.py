@@ -16,6 +16,7 @@ import pytest
 from support import ROOT, assert_close, command
 
 import chad
+from chad.lang.python.capture import source
 
 X = np.array([1.0, 2, 3])
 
@@ -249,3 +250,10 @@ def test_a_notebooks_gradient_runs_in_another_process(tmp_path):
     run_script(tmp_path, text)
     assert b"secret" not in (stored := (tmp_path / "slope").read_bytes())
     assert pickle.loads(stored)(2.0) == 12
+
+
+def test_only_a_part_of_a_long_file_is_parsed(written):
+    padding = "".join(f"\n\ndef other{k}(x):\n return x + {k}\n" for k in range(3000))
+    module = written(f"return np.sum(x * other2999(x))\n{padding}")
+    assert "other7" not in source.read(module.f, None)[1].source.text
+    assert chad.grad(module.f, backend="numpy")(np.ones(1)) == 3001
