@@ -67,7 +67,9 @@ def _polygamma(n: Any, x: Any) -> Any:
 
 
 @written("scipy.special.factorial")
-def _factorial(n: Any) -> Any:
+def _factorial(n: Any, exact: Any = False) -> Any:
+    if exact:
+        raise NotImplementedError("`exact=True` of `factorial` is not supported")
     if np.asarray(n).dtype.kind == "b":
         raise ValueError("`factorial` takes integers or floats")
     n = intrinsics.floats(n)
