@@ -456,8 +456,10 @@ _EXCEPTIONS = {
     r"scipy.special.(zeta/out|factorial/exact)": options(None),
     rf"scipy.special.(?!({_ANY_OPERANDS})/).*/(x\d?|[znq])": modest,
     r"scipy.special.*/where": options(True),  # with a mask, SciPy 1.17 writes out of bounds
-    r"scipy.stats.*pmf/0": lambda draw: integers(draw, draw.one_of(-1, 0, 0)),
-    r"scipy.stats.*/\d": data,
+    r"scipy.stats.*/(0|pk|qk|y|weights)": data,
+    r"scipy.stats.*/(bias|fisher)": options(True, False),
+    r"scipy.stats.entropy/base": options(None, 2, 0.5, 0),
+    r"scipy.stats.pearsonr/alternative": options("two-sided", "less", "greater"),
     r".*linalg.(?!norm|multi_dot|cho_solve).*/0": matrix,
     r".*linalg.*solve.*/1": right_side,
 }
