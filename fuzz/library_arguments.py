@@ -321,7 +321,7 @@ def inline(pool):
 
 
 def modest(draw):
-    """Draw an operand of a special function. Some of SciPy's never end for huge ones, or for f32."""
+    """Draw an operand of a special function. Some never end for huge ones, or for f32."""
     shape = draw.related_shape()
     if draw.chance(0.4):
         return draw.given(np.full(shape, draw.one_of(1, 2, 3, 5)))

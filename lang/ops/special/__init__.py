@@ -1,13 +1,13 @@
-"""The records of the special functions, in a file for each family. `rows.py` says how to add one."""
+"""The records of the special functions, a file for each family. `rows.py` says how to add one."""
 
 from chad.lang.ops.special import (
     bessel,
     common,
-    complex,
     distributions,
     elliptic,
     error,
     gamma,
+    holomorphic,
     hypergeometric,
     integrals,
     noncentral,
@@ -18,11 +18,11 @@ from chad.lang.ops.special import (
 
 ROWS = [
     *bessel.TABLE,
-    *complex.TABLE,
     *distributions.TABLE,
     *elliptic.TABLE,
     *error.TABLE,
     *gamma.TABLE,
+    *holomorphic.TABLE,
     *hypergeometric.TABLE,
     *integrals.TABLE,
     *noncentral.TABLE,

@@ -1,4 +1,4 @@
-"""The elliptic integrals and Jacobi's functions. Slopes in Carlson's forms do not cancel at m = 0."""
+"""The elliptic integrals and Jacobi's functions. Carlson's forms keep slopes exact at m = 0."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ from functools import partial
 from chad.lang.ops.formulas import Term, call, scale
 from chad.lang.ops.records import Primitive
 from chad.lang.ops.special.hypergeometric_series import hyp0f1, hyp1f1, hyp2f1
-from chad.lang.ops.special.rows import LACKING, row, several
+from chad.lang.ops.special.rows import LACKING, Derivatives, row, several
 
 
 def _lpmv(y: Term, m: Term, v: Term, x: Term) -> Term:
@@ -18,7 +18,7 @@ def _lpmv(y: Term, m: Term, v: Term, x: Term) -> Term:
 
 def _cylinder(of: str, order: str, bend: Callable[[Term, Term], Term]) -> list[Primitive]:
     """Return the records of a solution of y'' = bend(order, x) y, and of its slope."""
-    results = {
+    results: dict[str, Derivatives] = {
         of: [LACKING, lambda y, v, x: call(f"{of}_slope", v, x)],
         f"{of}_slope": [LACKING, lambda y, v, x: bend(v, x) * call(of, v, x)],
     }

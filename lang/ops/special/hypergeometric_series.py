@@ -68,7 +68,10 @@ def hyp2f1(by_a: int, by_b: int, by_c: int, _: Term, a: Term, b: Term, c: Term, 
     is_low, one = x < 0, number(x, 1)
     logarithm = where(is_low, call("log1p", -x), 0)
     first = call("exp", -a * logarithm)
-    tops = [(a, by_a), (where(is_low, c - b, b), where(is_low, by_c - by_b, one * by_b))]
+    tops: list[Moving] = [
+        (a, by_a),
+        (where(is_low, c - b, b), where(is_low, by_c - by_b, one * by_b)),
+    ]
     moved = where(is_low, x / (x - 1), x)
     return slope_of_series("hyp2f1", tops, [(c, by_c)], moved, first, -by_a * logarithm * first)
 

@@ -1,8 +1,8 @@
 """The derivatives of the regularised incomplete gamma and beta functions.
 
-A slope by a shape is the integral of the density's slope over the nearer tail, so it keeps its digits
-however far out that is. See Note [Slopes by quadrature]. A small shape would make the tail long, so a
-step of the recurrence first raises that shape by 1.
+A slope by a shape is the integral of the density's slope over the nearer tail, so it keeps its
+digits however far out that is. See Note [Slopes by quadrature]. A small shape would make the tail
+long, so a step of the recurrence first raises that shape by 1.
 """
 
 from __future__ import annotations
@@ -49,7 +49,7 @@ def _log_expit(z: Term) -> Term:
 
 
 def beta_by_odds(a: Term, b: Term, z: Term) -> Term:
-    """Return the slope of `betainc` by z, which is the logit of x, and so holds 1 - x exactly too."""
+    """Return the slope of `betainc` by z, the logit of x, which holds 1 - x exactly too."""
     return call("exp", a * _log_expit(z) + b * _log_expit(-z) - call("betaln", a, b))
 
 

@@ -1,8 +1,8 @@
 """The orthogonal polynomials.
 
 SciPy uses a recurrence if the degree is an integer, and a hypergeometric function if it is a float.
-Their values differ for a negative degree, and in their rounding. So `eval_legendre` has two records:
-one of that name, and `legendre_polynomial` for an integer.
+Their values differ for a negative degree, and in their rounding. So `eval_legendre` has two
+records: one of that name, and `legendre_polynomial` for an integer.
 """
 
 from __future__ import annotations

@@ -1,8 +1,9 @@
 """Make the record of a function of `scipy.special` from a row: its name, operands and derivatives.
 
-The values are SciPy's on every back end. A derivative takes the result and then the operands, always
-in f64. It is differentiated in its turn, so it should not cancel, and a special case must hold on an
-interval, and not only at a point. Where a formula has no value, NaN is better than the 0 of `scale`.
+The values are SciPy's on every back end. A derivative takes the result and then the operands,
+always in f64. It is differentiated in its turn, so it should not cancel, and a special case must
+hold on an interval, and not only at a point. Where a formula has no value, NaN is better than the 0
+of `scale`.
 """
 
 from __future__ import annotations

@@ -11,7 +11,7 @@ from functools import partial
 
 from chad.lang.ops.formulas import Term, call
 from chad.lang.ops.records import Primitive
-from chad.lang.ops.special.rows import LACKING, row, several
+from chad.lang.ops.special.rows import LACKING, Derivatives, row, several
 from chad.lang.ops.special.writing import held, refused_if, summed
 
 _DEGREE = math.pi / 180
@@ -35,7 +35,7 @@ def _mathieu(value: str, function: str) -> list[Primitive]:
         potential = 2 * q * call("cosdg", 2 * x) - call(value, m, q)
         return _DEGREE * potential * call(function, m, q, x)
 
-    results = {
+    results: dict[str, Derivatives] = {
         function: [None, LACKING, lambda y, m, q, x: _DEGREE * call(f"{function}_slope", m, q, x)],
         f"{function}_slope": [None, LACKING, bend],
     }
@@ -46,7 +46,7 @@ def _mathieu(value: str, function: str) -> list[Primitive]:
 
 
 def _spheroidal_by_c(kind: str, sign: int, y: Term, m: Term, n: Term, c: Term) -> Term:
-    """Integrate over t, where x = tanh(t). Beyond these limits, SciPy's function loses its digits."""
+    """Integrate over t, where x = tanh(t). Beyond these limits, SciPy's loses digits."""
     refused_if((abs(c) > 15) | (n > 15), "the slope of a characteristic value")
     count = held(call("ceil", 8 * (10 + n + abs(c))))
 
@@ -59,11 +59,10 @@ def _spheroidal_by_c(kind: str, sign: int, y: Term, m: Term, n: Term, c: Term) -
 
 
 def _spheroidal(kind: str, sign: int) -> list[Primitive]:
-    derivatives = [None, None, *[LACKING] * 3]
-    fields = {"of": f"{kind}_ang1_cv", "types": "ddddd->dd", "python": ""}
+    angular = partial(row, f"{kind}_angular", of=f"{kind}_ang1_cv", types="ddddd->dd", python="")
     return [
         row(f"{kind}_cv", "m n c", None, None, partial(_spheroidal_by_c, kind, sign)),
-        row(f"{kind}_angular", "m n c cv x", *derivatives, **fields),  # type: ignore[arg-type]
+        angular("m n c cv x", None, None, *[LACKING] * 3),
     ]
 
 

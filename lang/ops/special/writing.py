@@ -1,10 +1,11 @@
 """The series, sums and branches in which the derivatives of special functions are written.
 
 Note [Slopes by quadrature]
-A slope by a parameter, such as the shape of `gammainc`, seldom has a closed form. It is then written
-as an integral, and summed at a fixed number of nodes. That sum is ordinary IR, so every back end runs
-it, vector code included, and its own derivatives come for free. The nodes are placed by values that
-are `held`: any placement near that one gives the same integral, so it needs no slope.
+A slope by a parameter, such as the shape of `gammainc`, seldom has a closed form. It is then
+written as an integral, and summed at a fixed number of nodes. That sum is ordinary IR, so every
+back end runs it, vector code included, and its own derivatives come for free. The nodes are placed
+by values that are `held`: any placement near that one gives the same integral, so it needs no
+slope.
 """
 
 from __future__ import annotations

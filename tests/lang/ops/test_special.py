@@ -38,7 +38,7 @@ POINTS = {
     r"mathieu_.*": (2, 1.7, 25),
     r".*_cv": (1, 2, 1.7),
     r".*_angular": (1, 2, 1.7, 7.1, 0.4),
-    r"lambertw.*": (1.7, 0.4, 1, 1e-8),
+    r".*lambertw.*": (1.7, 0.4, 1, 1e-8),
     r".*(sh_jacobi).*": (3, 3.1, 1.7, 0.4),
     r"smirnov.*": (5, 0.33),
 }
@@ -55,7 +55,7 @@ def moving(name):
 
 
 # Their first slopes use a function that lacks a slope.
-ONCE = re.compile(r"smirnovi?|mathieu_[ab]|.*_cv|(log)?gamma_(real|imag)")
+ONCE = re.compile(r"smirnovi?|mathieu_[ab]|.*_cv|.*gamma_(real|imag)")
 # SciPy finds these only to about five digits.
 ROUGH = re.compile(r"ncfdtri(df.|nc)")
 

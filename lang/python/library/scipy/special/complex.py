@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.special
 
+from chad.lang.ops.special.holomorphic import name_of
 from chad.lang.python.library.stand_ins.complex import complex_of, is_complex, parts
 from chad.lang.python.library.ufuncs import primitive
 from chad.lang.python.values.objects import Builtin, Object
@@ -16,7 +17,7 @@ from chad.lang.python.values.state import ReaderState
 
 
 def _pair(name: str) -> Any:
-    return primitive(f"{name}_real"), primitive(f"{name}_imag")
+    return primitive(name_of(name, "real")), primitive(name_of(name, "imag"))
 
 
 def _applied(pair: Any, dtype: Any, *operands: Any) -> Any:

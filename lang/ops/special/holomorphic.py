@@ -15,13 +15,18 @@ from chad.lang.ops.special.writing import Pair
 _BELL = 2 / math.sqrt(math.pi)
 
 
+def name_of(function: str, side: str) -> str:
+    """Name a record. The prefix keeps `psi_real` and the like free for variables."""
+    return f"wofz_{side}" if function == "wofz" else f"complex_{function}_{side}"
+
+
 def _of(name: str, *operands: Term | Pair) -> Pair:
     flat = [
         it
         for each in operands
         for it in ((each.real, each.imag) if isinstance(each, Pair) else (each,))
     ]
-    return Pair(call(f"{name}_real", *flat), call(f"{name}_imag", *flat))
+    return Pair(call(name_of(name, "real"), *flat), call(name_of(name, "imag"), *flat))
 
 
 def _parts(name: str, types: str, derivative: Callable[..., Pair], of: str = "") -> list[Primitive]:
@@ -41,7 +46,12 @@ def _parts(name: str, types: str, derivative: Callable[..., Pair], of: str = "")
         slopes = (*before, partial(part, -result), partial(part, 1 - result), *after)
         operands = " ".join([*"v" * at, "x y", *"k" * len(after)])
         return row(
-            f"{name}_{side}", operands, *slopes, of=of or name, types=f"{types}->D", result=result
+            name_of(name, side),
+            operands,
+            *slopes,
+            of=of or name,
+            types=f"{types}->D",
+            result=result,
         )
 
     return [record(0, "real"), record(1, "imag")]
@@ -76,7 +86,7 @@ TABLE = [
     *_parts("gamma", "D", lambda z: _of("gamma", z) * _of("psi", z)),
     *_parts("loggamma", "D", partial(_of, "psi")),
     *(
-        row(f"psi_{side}", "z z", LACKING, LACKING, of="psi", types="D->D", result=at)
+        row(name_of("psi", side), "z z", LACKING, LACKING, of="psi", types="D->D", result=at)
         for at, side in enumerate(("real", "imag"))
     ),
     *_parts("lambertw", "Dld", _lambertw, of="_lambertw"),
