@@ -15,6 +15,7 @@ from chad.lang.ad import ascription, syntax
 from chad.lang.ad.elaborate import Elaborator, Environment
 from chad.lang.ad.modules import Loader, Module
 from chad.lang.arrays import types
+from chad.lang.arrays.array_library import define_special_rows
 from chad.lang.arrays.library import BUILTINS, HELPERS, NUMBERS
 from chad.lang.arrays.values import (
     UNIT,
@@ -42,6 +43,7 @@ from chad.lang.ir.builder import Builder
 @cache
 def prelude() -> Module:
     """Return the module of prelude.ad, the part of the library that is written in .ad."""
+    define_special_rows()
     return Loader({*BUILTINS, *HELPERS, *NUMBERS}).read(_prelude_source(), Path())
 
 
@@ -53,6 +55,7 @@ def _prelude_source() -> Source:
 @cache
 def library_names() -> frozenset[str]:
     """Return the names that every module has. This needs no parser, which is slow to build."""
+    define_special_rows()
     written = re.findall(r"^def (\w+)", _prelude_source().text, re.MULTILINE)
     return frozenset({*BUILTINS, *NUMBERS, *written})
 

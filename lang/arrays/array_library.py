@@ -25,7 +25,7 @@ from chad.lang.arrays.values import (
 from chad.lang.errors import counted
 from chad.lang.ir import BOOL, I64, ONE, REAL, ZERO, Atom, Const, DType
 from chad.lang.ops.operations import OPERATIONS
-from chad.lang.ops.primitives import CASTS, PRIMITIVES
+from chad.lang.ops.primitives import CASTS, PRIMITIVES, special_rows
 from chad.lang.ops.records import ArrayOperation, ArrayType
 from chad.lang.ops.sweeps import SWEEPS
 
@@ -54,6 +54,12 @@ def _maths(name: str, context: Context, /, *operands: Value) -> Value:
     if len(operands) != PRIMITIVES[name].arity:
         context.fail(f"`{name}` takes {counted(PRIMITIVES[name].arity, 'argument')}")
     return elementwise(context, name, *operands, may_wait=True)
+
+
+def define_special_rows() -> None:
+    """Add the rarer special functions, which only text in the language needs as built-ins."""
+    for name in special_rows().keys() - BUILTINS.keys():
+        define(name, partial(_maths, name), is_elementwise=True)
 
 
 def _cast(dtype: DType, context: Context, x: Value) -> Value:

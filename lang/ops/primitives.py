@@ -7,13 +7,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from chad.lang.ir import BOOL, Apply, Copy, DType, Index, Statement
-from chad.lang.ops import elementary, special
+from chad.lang.ops import elementary
+from chad.lang.ops.special import common
 from chad.lang.ops.formulas import Term, call, scale, where
 from chad.lang.ops.records import Domain, Primitive
 from chad.lang.ops.spellings import Jax, Own, WithJax
@@ -213,7 +214,7 @@ _TABLE = [
     ),
     Primitive("stop_gradient", "any", (None,), lambda x: x),
     *elementary.TABLE,
-    *special.TABLE,
+    *common.TABLE,
     *(
         Primitive(
             dtype.value,
@@ -229,7 +230,22 @@ _TABLE = [
     ),
 ]
 
-PRIMITIVES = {primitive.name: primitive for primitive in _TABLE}
+
+@cache
+def special_rows() -> dict[str, Primitive]:
+    from chad.lang.ops.special.table import ROWS  # which would slow every first call
+
+    return ROWS
+
+
+class _Table(dict[str, Primitive]):
+    """Lists the usual primitives. A look-up also finds the `special_rows`."""
+
+    def __missing__(self, name: str) -> Primitive:
+        return special_rows()[name]
+
+
+PRIMITIVES = _Table({primitive.name: primitive for primitive in _TABLE})
 CASTS = frozenset(dtype.value for dtype in DType if dtype is not BOOL)
 COMPARISONS = frozenset(each.name for each in _TABLE if each.symbol and each.gives is BOOL)
 PRODUCTS = frozenset({"multiply", "product", "scale"})

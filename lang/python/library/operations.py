@@ -10,9 +10,9 @@ from chad.lang.arrays.library import BUILTINS
 from chad.lang.arrays.values import Function, Shape, Tensor, Value, atoms
 from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import PRIMITIVES
-from chad.lang.ops.records import ArrayOperation, Primitive
+from chad.lang.ops.records import ArrayOperation
 from chad.lang.python.library.arrays import atom_of
-from chad.lang.python.library.ufuncs import of_primitives
+from chad.lang.python.library.ufuncs import define_primitives
 from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.registry import define
 from chad.lang.python.values.state import ReaderState
@@ -50,12 +50,7 @@ def _define_model(name: str, model: Callable[..., object], operation: ArrayOpera
     define(name, call)
 
 
-_results: dict[str, list[Primitive]] = {}
-for _primitive in PRIMITIVES.values():
-    for _name in _primitive.python.split():
-        _results.setdefault(_name, []).append(_primitive)
-for _name, _records in _results.items():
-    define(_name, of_primitives(_name, *_records))
+define_primitives(PRIMITIVES.values())
 for _operation in OPERATIONS.values():
     for _name, _model in _operation.python.items():
         _define_model(_name, _model, _operation)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import inspect
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, TypeVar
@@ -52,6 +52,16 @@ def of_primitives(name: str, *results: Primitive) -> Callable[..., Object]:
         return tuple(state.call(each, *operands) for each in parts)
 
     return partial(_call, name, Builtin(name, apply) if parts[1:] else parts[0], results[0].arity)
+
+
+def define_primitives(records: Iterable[Primitive]) -> None:
+    """Make primitives the models of the NumPy and SciPy functions that their records name."""
+    results: dict[str, list[Primitive]] = {}
+    for record in records:
+        for name in record.python.split():
+            results.setdefault(name, []).append(record)
+    for name, each in results.items():
+        define(name, of_primitives(name, *each))
 
 
 def ufunc(names: str) -> Callable[[_Written], _Written]:

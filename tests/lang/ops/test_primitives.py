@@ -7,7 +7,6 @@ from support import BACKENDS, assert_close, check_gradient, define
 import chad
 from chad.lang import ir
 from chad.lang.arrays import types
-from chad.lang.ops import special
 from chad.lang.ops.primitives import PRIMITIVES
 from chad.lang.ops.sweeps import SWEEPS
 
@@ -27,7 +26,6 @@ SPELLINGS = {
 }
 MADE_BY_THE_COMPILER = {"add_terms"}
 CHECKED_APART = {"stop_gradient", "f32"}  # finite differences cannot see what they do
-CHECKED_APART |= {each.name for each in special.ROWS}  # in test_special.py
 
 
 def spelling(primitive):

@@ -11,10 +11,9 @@ from numpy.testing import assert_allclose
 from support import define
 
 import chad
-from chad.lang.ops import special
+from chad.lang.ops.special.table import ROWS
 from chad.lang.ops.records import Lacking
 
-ROWS = {each.name: each for each in special.ROWS}
 # The first pattern that matches gives a row's operands. Any other row takes the last of `USUAL`.
 USUAL = (2.3, 1.7, 3.1, 0.4)
 POINTS = {

@@ -12,12 +12,12 @@ import pytest
 from library_calls import ENTRIES, call_of, misplaced_parameters
 from library_checks import Fault, check_slopes, check_value
 
-from chad.lang.ops import special
+from chad.lang.ops.primitives import special_rows
 from chad.lang.python.values import registry
 
 MOST_CALLS = 40
 # The rows of special functions share one model, and have tests of their own, so a sample is enough.
-ROWS = {each.python for each in special.ROWS}
+ROWS = {each.python for each in special_rows().values()}
 TESTED = [each for each in ENTRIES if each not in ROWS or zlib.crc32(each.encode()) % 10 == 0]
 
 

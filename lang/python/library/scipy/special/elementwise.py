@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from chad.lang.ops.primitives import PRIMITIVES
+from chad.lang.ops.primitives import PRIMITIVES, special_rows
 from chad.lang.ops.special import polynomials
 from chad.lang.python.library import intrinsics
-from chad.lang.python.library.ufuncs import of_primitives, primitive, ufunc
+from chad.lang.python.library.ufuncs import define_primitives, of_primitives, primitive, ufunc
 from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.registry import define, written
 from chad.lang.python.values.state import ReaderState
 
+define_primitives(special_rows().values())
 for _name in ("cbrt", "exp2", "expm1", "log1p", "round"):
     define(f"scipy.special.{_name}", of_primitives(f"scipy.special.{_name}", PRIMITIVES[_name]))
 
@@ -25,7 +26,7 @@ def _polynomial(short: str, state: ReaderState, /, *given: Object, **keywords: O
     """Choose the record by the type of the degree, as SciPy chooses its algorithm."""
     is_whole = not (given and state.numeric(given[0], "a degree").atom.dtype.is_float)
     whole = PRIMITIVES[polynomials.name_of(short, True)]
-    record = PRIMITIVES.get(polynomials.name_of(short, is_whole), whole)
+    record = special_rows().get(polynomials.name_of(short, is_whole), whole)
     return of_primitives(f"scipy.special.eval_{short}", record)(state, *given, **keywords)
 
 
