@@ -13,7 +13,7 @@ from support import ROOT
 LAYERS = [
     "lang lang.",
     # The forms of the IR come before the operations, and the builder, which folds those, after.
-    "lang.ir lang.ir.atoms lang.ir.caching",
+    "lang.ir lang.ir.atoms lang.ir.caching lang.ir.regions",
     "lang.ops.",
     "lang.ir.",
     "lang.ad.syntax",  # a size in a type is an expression as it was written

@@ -14,9 +14,9 @@ import numpy as np
 
 from chad.lang.ir import BOOL, Apply, Copy, DType, Index, Statement
 from chad.lang.ops import elementary
-from chad.lang.ops.special import common
 from chad.lang.ops.formulas import Term, call, scale, where
 from chad.lang.ops.records import Domain, Primitive
+from chad.lang.ops.special import common
 from chad.lang.ops.spellings import Jax, Own, WithJax
 
 

@@ -15,5 +15,18 @@ from chad.lang.ops.special import (
     waves,
 )
 
-_FAMILIES = (bessel, distributions, elliptic, error, gamma, holomorphic, hypergeometric, integrals, noncentral, polynomials, transforms, waves)
+_FAMILIES = (
+    bessel,
+    distributions,
+    elliptic,
+    error,
+    gamma,
+    holomorphic,
+    hypergeometric,
+    integrals,
+    noncentral,
+    polynomials,
+    transforms,
+    waves,
+)
 ROWS = {each.name: each for family in _FAMILIES for each in family.TABLE}

@@ -72,7 +72,8 @@ def name_of(function: Object) -> str:
     if owner is itertools.chain:  # each look-up of its method makes a new one
         return f"itertools.chain.{getattr(function, '__name__', '')}"
     if isinstance(function, np.ufunc):  # which may not say where it is from
-        loading.load_for("numpy" if hasattr(np, function.__name__) else "scipy.special")
+        is_numpys = vars(np).get(function.__name__) is function
+        loading.load_for("numpy" if is_numpys else "scipy.special")
     else:
         loading.load_for(str(getattr(function, "__module__", "")))
     absent = frozenset(each for each in _homes(len(FUNCTIONS)) if each not in sys.modules)

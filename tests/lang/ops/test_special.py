@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from support import define
 
 import chad
-from chad.lang.ops.special.table import ROWS
 from chad.lang.ops.records import Lacking
+from chad.lang.ops.special.table import ROWS
 
 # The first pattern that matches gives a row's operands. Any other row takes the last of `USUAL`.
 USUAL = (2.3, 1.7, 3.1, 0.4)
