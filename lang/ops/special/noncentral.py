@@ -107,10 +107,8 @@ TABLE = [
         types="ddd->d",
     ),
     row("ncfdtr", "dfn dfd nc f", *_FISHER),
+    # SciPy finds its other inverses only to five digits, too few to have a slope.
     inverse("ncfdtri", "dfn dfd nc p", "dfn dfd nc f", _FISHER),
-    inverse("ncfdtridfn", "p dfd nc f", "dfn dfd nc f", _FISHER, partial(call, "ncfdtr")),
-    inverse("ncfdtridfd", "dfn p nc f", "dfn dfd nc f", _FISHER, partial(call, "ncfdtr")),
-    inverse("ncfdtrinc", "dfn dfd p f", "dfn dfd nc f", _FISHER, partial(call, "ncfdtr")),
     row("nctdtr", "df nc t", *_STUDENT),
     inverse("nctdtrit", "df nc p", "df nc t", _STUDENT),
     inverse("nctdtrinc", "df p t", "df nc t", _STUDENT, partial(call, "nctdtr")),

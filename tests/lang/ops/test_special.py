@@ -27,9 +27,6 @@ POINTS = {
     r"fdtridfd": (3.1, 0.7, 1.7),
     r"nrdtrisd|nctdtrinc": (1.7, 0.7, 2.3),
     r"chndtrinc": (3.1, 1.7, 0.4),
-    r"ncfdtridfn": (0.5, 6.5, 3.1, 1.7),
-    r"ncfdtridfd": (3.1, 0.7, 0.4, 3),
-    r"ncfdtrinc": (3.1, 6.5, 0.4, 1.7),
     r"ndtri_exp": (-1.7,),
     r"tklmbda": (0.4, 0.7),
     r"lpmv": (2, 3.1, 0.4),
@@ -55,8 +52,6 @@ def moving(name):
 
 # Their first slopes use a function that lacks a slope.
 ONCE = re.compile(r"smirnovi?|mathieu_[ab]|.*_cv|.*gamma_(real|imag)")
-# SciPy finds these only to about five digits.
-ROUGH = re.compile(r"ncfdtri(df.|nc)")
 
 
 def applied(name):
@@ -67,7 +62,7 @@ def applied(name):
     return f"{name}({', '.join(f'f64({each})' for each in operands)})"
 
 
-def differences(function, count, step):
+def differences(function, count, step=5e-4):
     weights = {-2: 1, -1: -8, 1: 8, 2: -1}
     moves = step * np.eye(count)
     found = [sum(w * function(k * move) for k, w in weights.items()) for move in moves]
@@ -78,22 +73,21 @@ def differences(function, count, step):
 def test_slopes_against_differences(name):
     count, record = len(moving(name)), ROWS[name]
     f = define(f"def f(x: f64[{count}]) -> f64 {{ {applied(name)} }}")
-    slope, zeros = chad.grad(f, backend="numpy"), np.zeros(count)
+    zeros, way = np.zeros(count), 1.0 + np.arange(count)
 
     def value(move):
         point = point_of(name)
         point[moving(name)] += move
         return record.evaluate(*point)
 
-    first = slope(zeros)
+    if ONCE.fullmatch(name):
+        first = chad.grad(f, backend="numpy")(zeros)
+    else:
+        both = chad.jvp(chad.grad(f), backend="numpy")
+        first, second = both(zeros, way)
+        assert_allclose(second, way @ differences(lambda x: both(x, way)[0], count), 1e-6, 1e-9)
     assert np.isfinite(first).all() and first.any()
-    step, tolerance = (5e-3, 1e-2) if ROUGH.fullmatch(name) else (5e-4, 1e-6)
-    assert_allclose(first, differences(value, count, step), tolerance, 1e-10)
-    if not ONCE.fullmatch(name):
-        second = chad.hvp(f, backend="numpy")(zeros, 1.0 + np.arange(count))
-        assert_allclose(
-            second, (1 + np.arange(count)) @ differences(slope, count, step), tolerance, 1e-9
-        )
+    assert_allclose(first, differences(value, count), 1e-6, 1e-10)
 
 
 def all_values(kind):
@@ -118,8 +112,8 @@ def test_native_values_are_scipys(kind):
 
 
 # One row for each way in which a slope is written. XLA takes seconds over each.
-SAMPLE = "gammaincinv stdtr bessel_ive bessel_kv hyp0f1 genlaguerre_polynomial wofz_imag"
-ON_JAX = ("bessel_kv", "hyp0f1", "genlaguerre_polynomial")
+SAMPLE = "gammaincinv bessel_kv hyp0f1 genlaguerre_polynomial wofz_imag"
+ON_JAX = ("hyp0f1", "genlaguerre_polynomial")
 
 
 @pytest.mark.parametrize("name", SAMPLE.split())

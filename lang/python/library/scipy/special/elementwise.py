@@ -18,7 +18,7 @@ from chad.lang.python.values.registry import define, written
 from chad.lang.python.values.state import ReaderState
 
 define_primitives(special_rows().values())
-for _name in ("cbrt", "exp2", "expm1", "log1p", "round"):
+for _name in ("cbrt", "exp2", "expm1", "log1p"):
     define(f"scipy.special.{_name}", of_primitives(f"scipy.special.{_name}", PRIMITIVES[_name]))
 
 
@@ -46,6 +46,11 @@ _SPHERICAL = {
     for kind in ("jn", "yn", "in", "kn")
 }
 _JN, _YN, _IN, _KN = _SPHERICAL.values()
+
+
+@ufunc("scipy.special.round")
+def _round(x: Any) -> Any:
+    return np.where(x == 0, np.rint(x), np.rint(x) + 0.0)[()]  # only -0.0 gives -0.0
 
 
 @ufunc("scipy.special.radian")
