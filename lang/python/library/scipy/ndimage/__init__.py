@@ -1,0 +1,1 @@
+"""Models of `scipy.ndimage`. Filters such as `sobel` are read from SciPy, and call these."""
