@@ -302,6 +302,8 @@ class Calls(Part):
     ) -> Object:
         """Read a library's call that makes or takes a stand-in, or else return `MISSING`."""
         state, name, first = self.state, title_of(function), next(iter(arguments), None)
+        if method := lookalikes.method_for(state, first, function):
+            return self.call(method, *arguments[1:], **keywords)
         if maker := lookalikes.maker_for(function):
             return self.call(maker, *arguments, **keywords)
         own = str(getattr(function, "__name__", ""))

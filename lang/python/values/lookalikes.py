@@ -11,6 +11,7 @@ from __future__ import annotations
 import copy
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from types import MethodType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -38,6 +39,8 @@ class StandIn:
     kinds: ClassVar[list[type[StandIn]]] = []
     is_complex: ClassVar[bool] = False  # see Note [Complex numbers]
     priority: ClassVar[int] = 0  # of two operands, the one with the higher priority decides
+    # If not, as for a spline, it is an ordinary operand, and needs no `_plain` and no `_numpy`.
+    is_array: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
         StandIn.kinds.append(cls)
@@ -66,7 +69,9 @@ def is_live_array(value: Object) -> bool:
 def is_special(value: Object) -> bool:
     """Tell whether a library function must do more with this operand than take its numbers."""
     if isinstance(value, Instance):
-        return bool(getattr(value.kind, "__array_ufunc__", None)) or is_stand_in(value)
+        if issubclass(value.kind, StandIn):
+            return value.kind.is_array
+        return bool(getattr(value.kind, "__array_ufunc__", None))
     return is_live_array(value)
 
 
@@ -100,6 +105,17 @@ def stand_in_for(state: ReaderState, live: Object) -> Object:
     found = converted(state, state.host.call(copy.copy, (live,), {}))
     state.host.writes.supersede(live, found)
     return found
+
+
+def method_for(state: ReaderState, live: Object, function: Object) -> Object:
+    """Return a stand-in's method for one of a live object that is not an array, or else None."""
+    name = str(getattr(function, "__name__", ""))
+    if not isinstance(live, Symbolic) and classes.member(type(live), name) is function:
+        for kind in StandIn.kinds:
+            method = classes.member(kind, name)
+            if not kind.is_array and callable(method) and kind.stands_for(type(live)):
+                return MethodType(method, state.call(kind._of, live))  # type: ignore[attr-defined]
+    return None
 
 
 def plain(state: ReaderState, value: Object) -> Object:

@@ -10,7 +10,11 @@ from typing import Any
 import numpy as np
 
 from chad.lang.python.library import intrinsics
-from chad.lang.python.library.scipy.interpolate.interpolator import reals, require_finite, solved_bands
+from chad.lang.python.library.scipy.interpolate.interpolator import (
+    reals,
+    require_finite,
+    solved_bands,
+)
 from chad.lang.python.library.scipy.interpolate.piecewise import PPoly
 from chad.lang.python.library.scipy.ndimage.taps import spread
 

@@ -145,7 +145,9 @@ class RegularGridInterpolator(Interpolator):
             raise ValueError("only a spline takes `nu`")
         cells = [_cell(x, knots) for x, knots in zip(coordinates, self.grid, strict=True)]
         if method == "nearest":
-            return self.values[tuple([np.where(part <= 0.5, low, high) for low, high, part in cells])]
+            return self.values[
+                tuple([np.where(part <= 0.5, low, high) for low, high, part in cells])
+            ]
         taps = [[(low, 1 - part), (high, part)] for low, high, part in cells]
         return blended(reals(self.values), taps)
 
@@ -176,7 +178,10 @@ class RectBivariateSpline(Interpolator):
 
     def _take(self, live: Any) -> None:
         self.tck = (live.tck[0], live.tck[1], live.tck[2])
-        self.degrees = (intrinsics.known(live.degrees[0], "`kx`"), intrinsics.known(live.degrees[1], "`ky`"))
+        self.degrees = (
+            intrinsics.known(live.degrees[0], "`kx`"),
+            intrinsics.known(live.degrees[1], "`ky`"),
+        )
 
     def _real(self) -> Any:
         return deferred(self._real_class._from_tck, (*self.tck, *self.degrees))

@@ -67,7 +67,9 @@ class PPoly(Interpolator):
         self._fill(reals(live.c), live.x, live.extrapolate, live.axis)
 
     def _real(self) -> Any:
-        return deferred(self._real_class.construct_fast, self.c, self.x, self.extrapolate, self.axis)
+        return deferred(
+            self._real_class.construct_fast, self.c, self.x, self.extrapolate, self.axis
+        )
 
     def _like(self, c: Any, extrapolate: Any) -> Any:
         return object.__new__(self._own_class)._fill(c, self.x.copy(), extrapolate, self.axis)

@@ -49,7 +49,9 @@ def _make_interp_spline(
     if check_finite:
         require_finite(x, y)
     if k < 0 or x.ndim != 1 or len(x) != len(y) or intrinsics.holds_anywhere(x[1:] <= x[:-1]):
-        raise ValueError("`x` must rise strictly, with a value for each, and `k` cannot be negative")
+        raise ValueError(
+            "`x` must rise strictly, with a value for each, and `k` cannot be negative"
+        )
     if k == 0 or (k == 1 and t is None):
         if first or last or t is not None:
             raise ValueError("a spline of this degree takes no knots and no conditions at its ends")

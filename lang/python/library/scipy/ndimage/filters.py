@@ -54,7 +54,10 @@ def _evened(weights: Any) -> Any:
     """Return the weights that SciPy uses. If they are nearly even or odd, it reads only half."""
     fixed, count = intrinsics.stop_gradient(weights), len(weights)
     is_late = (np.arange(count) > count // 2) & (count % 2 == 1)
-    even, odd = np.where(is_late, fixed[::-1] - fixed, 0), np.where(is_late, -fixed[::-1] - fixed, 0)
+    even, odd = (
+        np.where(is_late, fixed[::-1] - fixed, 0),
+        np.where(is_late, -fixed[::-1] - fixed, 0),
+    )
     change = np.where(np.all(abs(odd) <= _NEGLIGIBLE), odd, 0)
     return weights + np.where(np.all(abs(even) <= _NEGLIGIBLE), even, change)
 
@@ -135,7 +138,9 @@ def _gaussian_filter1d(
     radius: Any = None,
 ) -> Any:
     a, weights = image(input), _gaussian(sigma, order, truncate, radius)
-    return delivered(_along_axis(a, weights, intrinsics.axis(axis, a.ndim), mode, cval, 0), a, output)
+    return delivered(
+        _along_axis(a, weights, intrinsics.axis(axis, a.ndim), mode, cval, 0), a, output
+    )
 
 
 @written("scipy.ndimage.gaussian_filter")

@@ -136,7 +136,9 @@ def _sampled(a: Any, coordinates: Any, order: Any, mode: Any, cval: Any, prefilt
         if mode == "constant":
             is_inside = is_inside & (x >= 0) & (x <= a.shape[axis] - 1)
         elif intrinsics.holds_anywhere(~(abs(x) < 2.0**52)):
-            raise NotImplementedError("in this mode, SciPy's value at NaN or so far out is arbitrary")
+            raise NotImplementedError(
+                "in this mode, SciPy's value at NaN or so far out is arbitrary"
+            )
         taps.append(_taps(x + margin, grid.shape[axis], order, mode))
     return np.where(is_inside, blended(grid, taps), cval)
 
@@ -202,7 +204,9 @@ def _affine_transform(
     if rows > rank and np.any(matrix[rank] != np.eye(rows)[rank]):
         raise ValueError("the last row of this matrix must be zeros and then a one")
     coordinates = []
-    for axis, start in enumerate(for_each_axis(matrix[:rank, rank] if columns > rank else offset, rank)):
+    for axis, start in enumerate(
+        for_each_axis(matrix[:rank, rank] if columns > rank else offset, rank)
+    ):
         x = float(start)
         for k, index in enumerate(indices):
             x = x + matrix[axis, k] * index

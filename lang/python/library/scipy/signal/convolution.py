@@ -41,7 +41,9 @@ def _kept(a: Any, b: Any, axes: Any, mode: str) -> Any:
     return [(min(n, m) - 1, max(n, m) - min(n, m) + 1) for n, m in sizes]
 
 
-def summed(a: Any, kernel: Any, axes: Any, parts: Any, edge: str = "constant", fill: Any = 0) -> Any:
+def summed(
+    a: Any, kernel: Any, axes: Any, parts: Any, edge: str = "constant", fill: Any = 0
+) -> Any:
     """Return a part of the convolution along some axes, by its definition."""
     for k, (start, count) in enumerate(parts):
         before, after = kernel.shape[k] - 1 - start, start + count - a.shape[axes[k]]

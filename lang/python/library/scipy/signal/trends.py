@@ -22,7 +22,9 @@ def _weights(width: int, degree: int, deriv: int, at_edges: bool) -> Any:
     from scipy import signal
 
     if at_edges:
-        return np.ascontiguousarray(signal.savgol_filter(np.eye(width), width, degree, deriv, axis=0))
+        return np.ascontiguousarray(
+            signal.savgol_filter(np.eye(width), width, degree, deriv, axis=0)
+        )
     return signal.savgol_coeffs(width, degree, deriv)[::-1].copy()
 
 
@@ -46,7 +48,9 @@ def _savgol_filter(
     cval: Any = 0.0,
 ) -> Any:
     x = intrinsics.floats(image(x))
-    settings = [intrinsics.known(each, "this setting") for each in (window_length, polyorder, deriv)]
+    settings = [
+        intrinsics.known(each, "this setting") for each in (window_length, polyorder, deriv)
+    ]
     width, degree, deriv = settings
     if degree >= width:
         raise ValueError("`polyorder` must be less than `window_length`")
