@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.linalg
 from in_step import POINTS, W, assert_in_step, cases_of
 from support import BACKENDS, assert_close
 
@@ -100,6 +101,13 @@ def rearranging(w):
     return _size(np.where(w > 0, first[0], 1j) + np.tile(z[0], (3, 1)) + np.diff(z, prepend=1))
 
 
+def other_makers(w):
+    z = np.r_[w * Z, np.complex128(w[0])] + np.vectorize(lambda x: x * 1j)(w).sum()
+    grid, real = np.meshgrid(z, w)
+    matrices = np.vander(z, 3).T * grid + scipy.linalg.toeplitz(z)[1:] * real
+    return _size(matrices + np.zeros_like(z, float)) + _size(scipy.linalg.block_diag(M * w, w[0]))
+
+
 def writes(w):
     z = np.zeros((2, 3), dtype=complex)
     row = z[0]
@@ -132,7 +140,7 @@ def conversions(w):
     z = w.astype(complex)
     z[0] = 1j
     ones = np.ones_like(w, dtype=np.complex128) + np.full(3, 2j) + np.linspace(0, z[1] * 1j, 3)
-    is_right = np.iscomplexobj(z) and z.dtype == complex and np.result_type(z, 1.0) == complex
+    is_right = np.iscomplexobj(z) and z.dtype == complex and np.result_type(z, 1.0) == z.dtype
     return _size(z * ones) * is_right + w[0] * np.allclose(z[1:], w[1:]) + z.item(1).real
 
 
