@@ -61,7 +61,6 @@ cholesky, logdet, solve = map(_of_the_language, ("cholesky", "logdet", "solve"))
 det_sign = _of_the_language("det_sign")
 solve_lower, solve_upper = map(_of_the_language, ("solve_lower", "solve_upper"))
 stop_gradient = _of_the_language("stop_gradient")
-scale = _of_the_language("scale")  # a product that is 0 if either factor is, even beside NaN
 linked: Any = Builtin("linked", arrays.linked)
 target: Any = Builtin("target", arrays.target_of)
 # `counted(n)` is `tuple(range(n))`. A loop over it is unrolled, so `n` must be a constant.

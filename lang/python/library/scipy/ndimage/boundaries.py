@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from chad.lang.python.library import intrinsics
+from chad.lang.arrays.values import Shape
+from chad.lang.ir import Atom
+from chad.lang.python.library import arrays
+from chad.lang.python.library.axes import chosen_axes, shape_of
+from chad.lang.python.values.objects import Builtin, Object
+from chad.lang.python.values.state import ReaderState
 
 _SYNONYMS = (("grid-mirror", "reflect"), ("grid-wrap", "wrap"), ("grid-constant", "constant"))
 
@@ -48,15 +54,40 @@ def along(vector: Any, axis: int, rank: int) -> Any:
     return vector[(None,) * axis + (slice(None),) + (None,) * (rank - axis - 1)]
 
 
-def slid(a: Any, kernel: Any, axes: Any, counts: Any, multiply: Any = np.multiply) -> Any:
+def _slid(
+    state: ReaderState,
+    a: Object,
+    kernel: Object,
+    axes: Object,
+    counts: Object,
+    product: Any = "multiply",
+    offsets: Object = None,
+) -> Object:
     """Return the sums of `kernel[k] * a[i + k]`, for `counts` values of `i` along the axes.
 
-    The windows are never stored, since each element is computed where it is summed.
+    A vector of `offsets` takes the place of `k` in that index. The loops are emitted directly, so
+    that no window is stored, and each back end sees that the index is a sum of two others.
     """
-    rank = a.ndim + kernel.ndim
-    at = [along(np.arange(a.shape[axis]), axis, rank) for axis in intrinsics.counted(a.ndim)]
-    for k, axis in enumerate(axes):
-        offsets = along(np.arange(kernel.shape[k]), a.ndim + k, rank)
-        at[axis] = along(np.arange(counts[k]), axis, rank) + offsets
-    terms = multiply(kernel, a[tuple(at)])
-    return np.sum(terms, intrinsics.counted(rank)[a.ndim :], terms.dtype)
+    builder, source, weights = (
+        state.builder,
+        arrays.atom_of(state, a),
+        arrays.atom_of(state, kernel),
+    )
+    moving, shape = chosen_axes(state, axes, len(source.shape)), list(source.shape)
+    table = None if offsets is None else arrays.atom_of(state, offsets)
+    for axis, count in zip(moving, shape_of(state, counts), strict=True):
+        shape[axis] = count
+
+    def term(at: Shape, within: Shape) -> Atom:
+        place = list(at)
+        for axis, k in zip(moving, within, strict=True):
+            offset = k if table is None else builder.index(table, [k])
+            place[axis] = builder.apply("add", at[axis], offset)
+        return builder.apply(product, builder.index(weights, within), builder.index(source, place))
+
+    return state.wrap(
+        builder.array(shape, lambda at: builder.total(weights.shape, partial(term, at)))
+    )
+
+
+slid: Any = Builtin("slid", _slid)

@@ -15,22 +15,19 @@ from chad.lang.python.library.scipy.ndimage.arguments import (
     result_dtype,
 )
 from chad.lang.python.library.scipy.ndimage.boundaries import extended, extension, slid
+from chad.lang.python.values.objects import Builtin
 from chad.lang.python.values.registry import written
 
 _NEGLIGIBLE = 2.0**-52  # SciPy compares weights with this, whatever their scale
+_is_constant: Any = Builtin("is_constant", lambda state, value: isinstance(value, int))
 
 
 def _around(a: Any, axis: int, width: Any, mode: Any, cval: Any, origin: Any) -> Any:
     """Extend an axis so that each element has a whole window."""
-    before = width // 2 + intrinsics.integer(origin, "`origin`")
+    before = width // 2 + intrinsics.constant_if_possible(origin)
     if not 0 <= before < width:
         raise ValueError("`origin` must lie within the filter")
     return extended(a.astype(float), axis, before, width - 1 - before, extension(mode), float(cval))
-
-
-def _along_axis(a: Any, weights: Any, axis: int, mode: Any, cval: Any, origin: Any) -> Any:
-    wider = _around(a, axis, len(weights), mode, cval, origin)
-    return slid(wider, weights, (axis,), (a.shape[axis],))
 
 
 @written("scipy.ndimage.correlate1d")
@@ -46,8 +43,9 @@ def _correlate1d(
     a, weights = image(input), np.asarray(weights, float)
     if weights.ndim != 1 or len(weights) == 0:
         raise RuntimeError("the weights must be a vector that is not empty")
-    found = _along_axis(a, _evened(weights), intrinsics.axis(axis, a.ndim), mode, cval, origin)
-    return delivered(found, a, output)
+    axis = intrinsics.axis(axis, a.ndim)
+    wider = _around(a, axis, len(weights), mode, cval, origin)
+    return delivered(slid(wider, _evened(weights), axis, a.shape[axis]), a, output)
 
 
 def _evened(weights: Any) -> Any:
@@ -84,11 +82,12 @@ def _correlate(
     wider = a
     for k, shift in enumerate(for_each_axis(origin, len(axes))):
         wider = _around(wider, axes[k], weights.shape[k], mode, cval, shift)
-    # SciPy skips a weight that is negligible or NaN, even beside a NaN. A zero keeps its slope.
+    # SciPy skips a weight that is negligible or NaN. It becomes a zero that keeps its slope, and
+    # `scale` makes its product 0 even with NaN.
     weights = np.where(np.isnan(weights), 0, weights)
     weights = weights - intrinsics.stop_gradient(np.where(abs(weights) > _NEGLIGIBLE, 0, weights))
     counts = [a.shape[axis] for axis in axes]
-    return delivered(slid(wider, weights, axes, counts, intrinsics.scale), a, output)
+    return delivered(slid(wider, weights, axes, counts, "scale"), a, output)
 
 
 @written("scipy.ndimage.convolve")
@@ -124,6 +123,23 @@ def _gaussian(sigma: Any, order: Any, truncate: Any, radius: Any) -> Any:
     return found
 
 
+def _blurred(a: Any, weights: Any, axis: int, mode: Any, cval: Any) -> Any:
+    """Apply weights whose number may depend on `sigma`.
+
+    If it does, the padding gets a fixed size, since jax compiles again for each size that grows.
+    """
+    size, mode = a.shape[axis], extension(mode)
+    if _is_constant(len(weights)):
+        return slid(_around(a, axis, len(weights), mode, cval, 0), weights, axis, size)
+    offsets = np.arange(len(weights)) - len(weights) // 2 + size
+    if mode in ("constant", "nearest"):
+        offsets = np.clip(offsets, 0, 2 * size)
+    else:
+        offsets = offsets % max(2 * (size - (mode == "mirror")), 1)
+    wider = _around(a, axis, 2 * size + 1, mode, cval, 0)
+    return slid(wider, weights, axis, size, offsets=offsets)
+
+
 @written("scipy.ndimage.gaussian_filter1d")
 def _gaussian_filter1d(
     input: Any,
@@ -138,9 +154,7 @@ def _gaussian_filter1d(
     radius: Any = None,
 ) -> Any:
     a, weights = image(input), _gaussian(sigma, order, truncate, radius)
-    return delivered(
-        _along_axis(a, weights, intrinsics.axis(axis, a.ndim), mode, cval, 0), a, output
-    )
+    return delivered(_blurred(a, weights, intrinsics.axis(axis, a.ndim), mode, cval), a, output)
 
 
 @written("scipy.ndimage.gaussian_filter")
@@ -163,7 +177,7 @@ def _gaussian_filter(
     for axis, width, degree, edge, reach in zip(axes, *settings, strict=True):
         if width > 1e-15:
             weights = _gaussian(width, degree, truncate, reach)
-            found = _along_axis(found, weights, axis, edge, cval, 0).astype(dtype).astype(float)
+            found = _blurred(found, weights, axis, edge, cval).astype(dtype).astype(float)
     return delivered(found, a, output)
 
 
@@ -178,7 +192,7 @@ def _uniform_filter1d(
     origin: Any = 0,
 ) -> Any:
     """Keep a running sum, as SciPy does. So the size costs nothing, and a NaN spoils the rest."""
-    a, size = image(input), intrinsics.integer(size, "`size`")
+    a, size = image(input), intrinsics.constant_if_possible(size)
     axis = intrinsics.axis(axis, a.ndim)
     if size < 1:
         raise RuntimeError("the size of a filter must be at least 1")

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
+
+_MOST_UNROLLED = 16  # more terms than this take seconds to compile
 
 
 def spread(x: Any, count: int) -> Any:
@@ -20,5 +23,12 @@ def blended(grid: Any, taps: Any, chosen: Any = ()) -> Any:
     if len(chosen) == len(taps):
         return grid[chosen]
     own, rest = taps[len(chosen)], grid.ndim - len(taps)
+    if math.prod([len(each) for each in taps[len(chosen) :]]) > _MOST_UNROLLED:
+        indices, weights = np.stack([at for at, _ in own]), np.stack([each for _, each in own])
+        points = np.broadcast_shapes(*[np.shape(each[0][0]) for each in taps])
+        total = np.zeros((*points, *grid.shape[len(taps) :]))
+        for k in range(len(indices)):
+            total += spread(weights[k], rest) * blended(grid, taps, (*chosen, indices[k]))
+        return total
     terms = [spread(weight, rest) * blended(grid, taps, (*chosen, at)) for at, weight in own]
     return sum(terms[1:], terms[0])

@@ -159,7 +159,7 @@ def _sosfiltfilt(
 def _both_ways(run: Any, steady: Any, given: Any, axis: Any, padtype: Any, width: Any) -> Any:
     """Filter a padded signal forwards and then backwards, each time from the steady state."""
     x = _samples(given, axis, steady)
-    count, width = len(x), 0 if padtype is None else intrinsics.integer(width, "`padlen`")
+    count, width = len(x), 0 if padtype is None else intrinsics.constant_if_possible(width)
     if count <= width:
         raise ValueError("the signal must be longer than `padlen`")
     width = max(width, 0)
