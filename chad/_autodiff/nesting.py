@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from chad._autodiff import repeats
 from chad._autodiff.cotangents import Setting
 from chad._autodiff.forward import forward
 from chad._autodiff.reverse import reverse
@@ -31,17 +32,20 @@ def expanded(
             message = "this derivative never ends: an `adjoint` differentiates its own function"
             raise CompileError(message, first.location)
         builder = Builder(function.parameters)
-        function = builder.finish(_Expander(builder, setting).block(function.body))
+        expander = _Expander(builder, setting)
+        function = builder.finish(expander.block(function.body))
+        if expander.has_marked:  # the next derivative makes marks of its own
+            function = without_rules(function, repeats.MARK)
         limits.check_derived(_size(function), before, first.location)
         function = tidy(function)
     return function
 
 
-def without_rules(function: Function) -> Function:
-    """Remove the markers of `adjoint` rules, once no more derivatives will be taken."""
+def without_rules(function: Function, name: str = "") -> Function:
+    """Remove the markers of rules once they are no longer needed: all, or those with this name."""
 
     def change(statement: Statement) -> list[Statement]:
-        if not isinstance(statement.op, ir.Ruled):
+        if not isinstance(statement.op, ir.Ruled) or name not in ("", statement.op.rule.name):
             return [statement]
         pairs = zip(statement.results, statement.op.values, strict=True)
         return [read(result, value, (), statement) for result, value in pairs]
@@ -62,6 +66,7 @@ class _Expander(Replay):
     def __init__(self, builder: Builder, setting: Setting) -> None:
         super().__init__(builder)
         self.setting = setting
+        self.has_marked = False
 
     def derivative(self, op: ir.Derivative) -> list[Atom]:
         if _pending(op.body):
@@ -69,7 +74,9 @@ class _Expander(Replay):
         builder, (outputs, seeds) = self.builder, op.split(op.body.results)
         values: dict[Atom, Atom] = {each: self(each) for each in op.body.free}
         values.update(zip(op.inputs, self.each(op.at), strict=True))
-        body = Block(op.body.statements, tuple(outputs))
+        plain = Block(op.body.statements, tuple(outputs))
+        body = repeats.prepared(plain, op.inputs)
+        self.has_marked |= body is not plain
         steps = Block(tuple(op.body.needed_for(seeds)), tuple(seeds))
         given = iter(Replay(builder, effects=False, values=dict(values)).block(steps))
         if op.forward:

@@ -130,14 +130,19 @@ class _Backward:
         primal.values[self.tapes.earlier[result]] = old
 
     def call(self, statement: Statement, op: ir.Call, seeds: Sequence[Atom | None]) -> None:
-        """Pull back the cotangent of each result that has one, by that result's own rule."""
+        """Pull back the cotangent of each result that has one."""
         builder, known = self.builder, self.primal.each((*statement.results, *op.operands))
-        for seed, rules in zip(seeds, OPERATIONS[op.name].rules, strict=True):
-            if seed and rules:
-                terms = rules.pullback(*(Term(builder, each) for each in (seed, *known)))
-                for operand, term in zip(op.operands, terms, strict=True):
-                    if term:
-                        self.cotangents.add(operand, term.atom)
+        operation, given = OPERATIONS[op.name], [Term(builder, each) for each in known]
+        changes = [seed and Term(builder, seed) for seed in seeds]
+        if operation.pullback:
+            found = [operation.pullback(changes, *given)]
+        else:
+            pairs = zip(changes, operation.rules, strict=True)
+            found = [rules.pullback(d, *given) for d, rules in pairs if d and rules]
+        for terms in found:
+            for operand, term in zip(op.operands, terms, strict=True):
+                if term:
+                    self.cotangents.add(operand, term.atom)
 
     def simple(self, op: ir.Operation, result: Var, seed: Atom) -> None:
         """Pull `seed` back through a statement that has one result and no block."""

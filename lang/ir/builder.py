@@ -15,6 +15,7 @@ from chad.lang.errors import Raises
 from chad.lang.ir import FALSE, I64, ONE, TRUE, ZERO, Atom, Const, DType, Statement, Var, constant
 from chad.lang.ir.folding import fold
 from chad.lang.ir.ranges import Polynomial
+from chad.lang.ir.regions import Differentiand
 from chad.lang.ir.replay import Replay
 from chad.lang.ir.scopes import Scope, ScopeStack
 from chad.lang.ops.formulas import Term
@@ -213,6 +214,18 @@ class Builder(ScopeStack):
         results = tuple(Var(dtype, shape) for dtype, shape in types)
         self._place(Statement(results, op, self.location), op)
         return results
+
+    def transposed(
+        self,
+        linear: Callable[[Sequence[Atom]], Sequence[Atom]],
+        like: Sequence[Atom],
+        seeds: Sequence[Atom],
+    ) -> list[Atom]:
+        """Apply the transpose of a linear map to `seeds`. The map takes floats such as `like`."""
+        function = Differentiand(self, [self.zeros(each.shape, each.dtype) for each in like])
+        with self.inside(function.scope):
+            values = linear(function.inputs)
+        return function.finish(values, False, seeds)[-len(like) :]
 
     def update(
         self, array: Atom, indices: Sequence[Atom], spans: Sequence[bool], value: Atom

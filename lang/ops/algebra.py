@@ -9,8 +9,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from chad.lang.ir import Atom, Var
 from chad.lang.ops import matrices
 from chad.lang.ops.formulas import Term, call, results_of, scale, where
@@ -20,7 +18,7 @@ from chad.lang.ops.spellings import Jax, Own, Written
 # Helpers for the rules
 
 
-def _solved(kind: str, a: Term, change: Term) -> Term:
+def solved(kind: str, a: Term, change: Term) -> Term:
     """Solve for a tangent or a cotangent under the rule of `scale`: zeros give zeros.
 
     A column of zeros gives NaN if the matrix is singular or not finite. Only such a NaN is
@@ -66,7 +64,7 @@ def _lower_half(a: Term) -> Term:
 
 def _both_sides(kind: str, triangle: Term, a: Term) -> Term:
     """Return triangle^-1 a^T triangle^-T."""
-    return _solved(kind, triangle, _transposed(_solved(kind, triangle, a)))
+    return solved(kind, triangle, _transposed(solved(kind, triangle, a)))
 
 
 def _cholesky_pullback(d: Term, factor: Term, a: Term) -> tuple[Term]:
@@ -108,7 +106,7 @@ _TRANSPOSES = {"solve": "solve", "solve_lower": "solve_upper", "solve_upper": "s
 
 
 def _solve_pullback(kind: str, d: Term, x: Term, a: Term, b: Term) -> tuple[Term, Term]:
-    d_b = _solved(_TRANSPOSES[kind], _transposed(a), d)
+    d_b = solved(_TRANSPOSES[kind], _transposed(a), d)
 
     def element(i: Term, j: Term) -> Term:
         if len(x.atom.shape) == 1:
@@ -123,9 +121,9 @@ def _solve_pushforward(
 ) -> Term:
     if d_a is None:
         assert d_b is not None
-        return _solved(kind, a, d_b)
+        return solved(kind, a, d_b)
     moved = _product(_used(kind, d_a), x)
-    return _solved(kind, a, x.shaped(lambda *at: d_b[at] - moved[at] if d_b else -moved[at]))
+    return solved(kind, a, x.shaped(lambda *at: d_b[at] - moved[at] if d_b else -moved[at]))
 
 
 def _solve(
@@ -187,102 +185,7 @@ def _of_determinant(
 
 _LOGDET_RULES = Rules(_logdet_pullback, _logdet_pushforward)
 
-# Eigenvalues of symmetric matrices
-#
-# Both operations read (a + a^T) / 2. The rule for the values holds wherever the loss is smooth,
-# even if some are equal. The rule for the vectors divides by the gaps between the values, and so
-# checks that there are gaps.
-
-
-def _values_pullback(d: Term, vectors: Term) -> tuple[Term]:
-    """Return vectors diag(d) vectors^T."""
-    weighted = vectors.shaped(lambda i, k: scale(d[k], vectors[i, k]))
-    return (_product(weighted, _transposed(vectors)),)
-
-
-def _values_pushforward(d: Term, values: Term, vectors: Term) -> Term:
-    """Return the diagonal of vectors^T d vectors."""
-    moved = _product(d, vectors)
-    return values.shaped(lambda k: values.total(lambda i: scale(vectors[i, k], moved[i, k])))
-
-
-def _over_gaps(a: Term, values: Term) -> Term:
-    """Return a[i, j] / (values[j] - values[i]), with zeros on the diagonal."""
-    size = call("sqrt", values.total(lambda k: values[k] ** 2))
-    # Dividing by a smaller gap would leave less than a third of the digits.
-    least = float(np.finfo(values.dtype).eps) ** (2 / 3) * size
-
-    def is_close(k: Term) -> Term:
-        gap = values[k] - values[call("max", k - 1, 0)]
-        return call("i64", call("logical_and", k > 0, call("less_equal", gap, least)))
-
-    message = "this derivative needs the eigenvectors' slopes, but two eigenvalues are equal"
-    a.builder.require(call("equal", values.total(is_close), 0).atom, message)
-    return a.shaped(lambda i, j: where(call("equal", i, j), 0, a[i, j].over(values[j] - values[i])))
-
-
-def _vectors_pullback(d: Term, values: Term, vectors: Term, a: Term) -> tuple[Term]:
-    rows = _transposed(vectors)
-    return (_symmetric(_product(vectors, _product(_over_gaps(_product(rows, d), values), rows))),)
-
-
-def _vectors_pushforward(d: Term, values: Term, vectors: Term, a: Term) -> Term:
-    rotated = _product(_transposed(vectors), _product(_symmetric(d), vectors))
-    return _product(vectors, _over_gaps(rotated, values))
-
-
-def _of_symmetric(function: Callable[[Any], Any], a: Any) -> Any:
-    if not np.isfinite(a).all():  # LAPACK may give any numbers for these
-        raise ValueError("the matrix is not finite")
-    return function(a / 2 + a.mT / 2)
-
-
-def _numpy_eigvalsh(operation: Any, a: Any, UPLO: str = "L") -> Any:
-    """Model `np.linalg.eigvalsh`, which reads one triangle and computes in float64."""
-    a = np.asarray(a)
-    if UPLO.upper() not in ("L", "U"):
-        raise ValueError("`UPLO` must be 'L' or 'U'")
-    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
-        raise np.linalg.LinAlgError("this function needs a square matrix")
-    lower, at = (a if UPLO.upper() == "L" else a.mT).astype(float), np.arange(a.shape[-1])
-    whole = np.where(at[:, None] >= at, lower, lower.mT)
-    if np.sum(~np.isfinite(whole)) > 0:  # NumPy then raises, gives NaN, or gives any numbers
-        raise NotImplementedError("this matrix has an infinity or a NaN, and so no eigenvalues")
-    return operation(whole).astype((a / 1).dtype)
-
-
-_EIGVALSH = ArrayOperation(
-    "eigvalsh",
-    "a: real[n, n] -> eigenvalues: real[n]",
-    partial(_of_symmetric, np.linalg.eigvalsh),
-    (
-        Rules(
-            lambda d, values, a: _values_pullback(d, results_of("eigh", a)[1]),
-            lambda d, values, a: _values_pushforward(d, values, results_of("eigh", a)[1]),
-        ),
-    ),
-    work=lambda n: 2 * n**3,
-    python={"numpy.linalg.eigvalsh": _numpy_eigvalsh},
-    jax=Jax("numpy.linalg.eigvalsh"),
-)
-_EIGH = ArrayOperation(
-    "eigh",
-    "a: real[n, n] -> eigenvalues: real[n], eigenvectors: real[n, n]",
-    partial(_of_symmetric, np.linalg.eigh),
-    (
-        Rules(
-            lambda d, values, vectors, a: _values_pullback(d, vectors),
-            lambda d, values, vectors, a: _values_pushforward(d, values, vectors),
-        ),
-        Rules(_vectors_pullback, _vectors_pushforward),
-    ),
-    work=lambda n: 5 * n**3,
-    jax=Jax("numpy.linalg.eigh"),
-)
-
 TABLE = [
-    _EIGVALSH,
-    _EIGH,
     _CHOLESKY,
     _solve("solve", matrices.lu_solve, _LU),
     _solve("solve_lower", partial(matrices.solve_triangular, True)),

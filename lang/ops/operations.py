@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import ClassVar
 from weakref import WeakValueDictionary
 
-from chad.lang.ops import algebra
+from chad.lang.ops import algebra, eigenvalues, equations, factors, singular_values
 from chad.lang.ops.records import ArrayOperation
 
 
@@ -18,4 +18,5 @@ class _Table(dict[str, ArrayOperation]):
         return self.temporary[name]
 
 
-OPERATIONS = _Table({operation.name: operation for operation in algebra.TABLE})
+_FILES = (algebra, eigenvalues, equations, factors, singular_values)
+OPERATIONS = _Table({operation.name: operation for each in _FILES for operation in each.TABLE})

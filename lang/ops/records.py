@@ -8,7 +8,7 @@ touches one file. `special.py` and `algebra.py` have examples.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -100,6 +100,25 @@ class Rules:
 
 
 @dataclass(frozen=True)
+class Freedom:
+    """The choice that a decomposition has among its vectors. See Note [Repeated values].
+
+    Each function takes all the results of one call first.
+    """
+
+    vectors: tuple[int, ...]  # the positions of the results that there is a choice of
+    # Also takes the positions of the results that are used. Returns whether values are repeated,
+    # and whether there is any choice at all.
+    tests: Callable[[Sequence[Term], Collection[int]], tuple[Term, Term]]
+    other: Callable[[Sequence[Term]], Sequence[Term]]  # another choice of `vectors`
+    values: int  # the position of the result that may have repeats
+    split: Callable[[Sequence[Term]], Term]  # a tangent of it that moves the repeats apart
+    # Also takes the operands' tangents. Returns the part of the tangents of `vectors` that their
+    # rules leave out, with the differences of `split` in place of the gaps.
+    turn: Callable[[Sequence[Term], Sequence[Term]], Sequence[Term]]
+
+
+@dataclass(frozen=True)
 class Factorisation:
     """Work on the first operand alone, which the numpy and jax back ends share between calls.
 
@@ -139,8 +158,14 @@ class ArrayOperation:
     python: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
 
     is_callback: bool = False  # it runs a user's function, even on empty operands; Note [Callbacks]
+    freedom: Freedom | None = None  # if its rules do not hold at repeated values
 
     # The rest only makes it faster.
+
+    # The pullbacks of `rules` at once. It takes a list of all the cotangents, with None for zero.
+    pullback: Callable[..., Sequence[Term | None]] | None = None
+    # An operation that gives the same results and more, and which a derivative needs anyway.
+    fuller: str = ""
 
     jax: Jax | Own | WithJax | None = None  # like `evaluate`; without it, JAX calls `evaluate` back
     native: Own | None = None  # in `runtime/factors.py`; without it, native code calls `evaluate`
