@@ -267,9 +267,7 @@ def _has_changed(trials: Term, like: Term) -> Term:
     first, second, third = (trials[Term(trials.builder, ir.constant(k))] for k in range(3))
 
     def size(element: Callable[..., Term]) -> Term:
-        return _total(
-            first, lambda *at: where(call("isfinite", x := element(*at)), call("abs", x), 0)
-        )
+        return _total(first, lambda *at: where((x := call("abs", element(*at))) < np.inf, x, 0))
 
     tolerance = float(max(np.finfo(each.dtype).eps for each in (first, like)) ** 0.6)
     scale = size(lambda *at: first[at]) + size(lambda *at: third[at] - first[at])

@@ -123,7 +123,7 @@ def _in_basis(d: Matrix, vectors: Matrix) -> Matrix:
     def is_lost(i: Term) -> Term:
         return call("logical_not", total(size, lambda j: inverse.squared_size(i, j)) < most)
 
-    is_finite = call("isfinite", total(size, lambda i: vectors.squared_size(i, i)))
+    is_finite = total(size, lambda i: vectors.squared_size(i, i)) < np.inf
     message = "these eigenvalues have no slopes, since the matrix lacks independent eigenvectors"
     forbid(call("logical_and", is_finite, holds_for_any(size, is_lost)), message)
     return inverse @ (d @ vectors)

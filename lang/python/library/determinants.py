@@ -22,14 +22,6 @@ from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.state import ReaderState
 
 
-def square_matrices(a: Any, error: Any) -> Any:
-    """Return `a` as floats. Raise `error` unless it is a square matrix or a stack of them."""
-    a = intrinsics.floats(a)
-    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
-        raise error("a determinant needs a square matrix, or a stack of them")
-    return a
-
-
 def on_each(function: Any, a: Any) -> Any:
     """Apply a function that gives a number to each matrix of a stack."""
     if a.ndim == 2:

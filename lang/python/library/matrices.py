@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from chad.lang.python.library import intrinsics
+from chad.lang.python.library.fourier import as_input
 
 
 def square(a: Any) -> Any:
@@ -24,7 +25,7 @@ def square(a: Any) -> Any:
 
 
 def for_scipy(a: Any, check_finite: bool) -> Any:
-    """Return an argument as floats. With `check_finite`, reject NaN and infinities first."""
+    """Return an argument as floats or complex numbers. `check_finite` rejects NaN and infinities."""
     a = np.asarray(a)
     if a.dtype == np.bool_:
         raise NotImplementedError(
@@ -32,7 +33,7 @@ def for_scipy(a: Any, check_finite: bool) -> Any:
         )
     if check_finite and intrinsics.holds_anywhere(~np.isfinite(a)):
         raise ValueError("this array must not contain infinities or NaN")
-    return intrinsics.floats(a)
+    return as_input(a)
 
 
 def in_float64(function: Any, *stacks: Any) -> Any:

@@ -18,7 +18,7 @@ from chad.lang.python.values.registry import define
 from chad.lang.python.values.state import ReaderState
 
 
-def _on_stacks(operation: ArrayOperation, state: ReaderState, /, *stacks: Object) -> Object:
+def on_stacks(operation: ArrayOperation, state: ReaderState, /, *stacks: Object) -> Object:
     """Apply an operation to stacks of its operands, whose leading axes broadcast."""
     builder, function = state.builder, BUILTINS[operation.name]
     assert isinstance(function, Function)
@@ -41,7 +41,7 @@ def _on_stacks(operation: ArrayOperation, state: ReaderState, /, *stacks: Object
 
 
 def _define_model(name: str, model: Callable[..., object], operation: ArrayOperation) -> None:
-    applied = Builtin(operation.name, functools.partial(_on_stacks, operation))
+    applied = Builtin(operation.name, functools.partial(on_stacks, operation))
 
     @functools.wraps(model)  # a call is bound to the model's parameters after the first
     def call(state: ReaderState, /, *arguments: Object, **keywords: Object) -> Object:

@@ -1,4 +1,4 @@
-"""Models of `scipy.linalg`."""
+"""Models of the solves, the determinant and the norm in `scipy.linalg`."""
 
 from __future__ import annotations
 
@@ -8,16 +8,13 @@ from typing import Any, Literal
 import numpy as np
 
 from chad.lang.python.library import intrinsics
-from chad.lang.python.library.determinants import determinant, on_each, square_matrices
-from chad.lang.python.library.matrices import (
-    for_scipy,
-    inverse,
-    lower_factor,
-    mirrored,
-    solved,
-    square,
-)
-from chad.lang.python.values.registry import written
+from chad.lang.python.library.determinants import determinant, on_each
+from chad.lang.python.library.fourier import for_any
+from chad.lang.python.library.matrices import for_scipy, inverse, square
+from chad.lang.python.library.numpy.linalg import stacks
+from chad.lang.python.library.numpy.linalg.embedding import lower_factor, solved, triangular
+from chad.lang.python.library.numpy.linalg.stacks import adjoint, hermitian
+from chad.lang.python.library.stand_ins.complex import is_complex
 
 _Structure = Literal[
     "gen", "general", "pos", "positive definite", "sym", "symmetric", "her", "hermitian",
@@ -33,7 +30,7 @@ def _one_matrix(a: Any, check_finite: bool) -> Any:
     return square(a)
 
 
-def _right_side(b: Any, check_finite: bool) -> Any:
+def right_side(b: Any, check_finite: bool) -> Any:
     """Return the right side of a linear system as a vector or a matrix of floats."""
     b = for_scipy(b, check_finite)
     if b.ndim not in (1, 2):
@@ -43,23 +40,27 @@ def _right_side(b: Any, check_finite: bool) -> Any:
     return b
 
 
-@written("scipy.linalg.inv")
+@for_any("scipy.linalg.inv")
 def _inv(a: Any, *, check_finite: bool = True) -> Any:
-    return intrinsics.each_matrix(inverse, square(for_scipy(a, check_finite)))
+    a = square(for_scipy(a, check_finite))
+    return np.linalg.inv(a) if is_complex(a) else intrinsics.each_matrix(inverse, a)
 
 
-@written("scipy.linalg.solve")
+@for_any("scipy.linalg.solve")
 def _solve(
     a: Any, b: Any, lower: bool = False, *, check_finite: bool = True, assume_a: _Structure = None
 ) -> Any:
-    a, b = _one_matrix(a, check_finite), _right_side(b, check_finite)
+    a, b = _one_matrix(a, check_finite), right_side(b, check_finite)
     if len(a) == 1 and len(b) != 1:
         raise NotImplementedError("this right side does not fit a matrix of one row; divide by it")
-    a = a.astype(intrinsics.common_dtype(a, b))
+    a = stacks.in_precision(a, stacks.precision(a, b))
     if assume_a in (None, "gen", "general"):
         return solved(a, b)
-    if assume_a in ("sym", "symmetric", "her", "hermitian"):
-        return solved(mirrored(a, lower), b)
+    if assume_a in ("sym", "symmetric"):
+        at = np.arange(len(a))
+        return solved(np.where(at[:, None] >= at if lower else at[:, None] <= at, a, a.T), b)
+    if assume_a in ("her", "hermitian"):
+        return solved(hermitian(a, lower), b)
     if assume_a not in ("pos", "positive definite"):
         raise NotImplementedError("this `assume_a` is not supported; leave it out")
     if len(a) == 1:  # SciPy just divides
@@ -67,7 +68,7 @@ def _solve(
     return _by_factor(lower_factor(a, lower), b)
 
 
-@written("scipy.linalg.solve_triangular")
+@for_any("scipy.linalg.solve_triangular")
 def _solve_triangular(
     a: Any,
     b: Any,
@@ -77,30 +78,30 @@ def _solve_triangular(
     *,
     check_finite: bool = True,
 ) -> Any:
-    a, b = _one_matrix(a, check_finite), _right_side(b, check_finite)
+    a, b = _one_matrix(a, check_finite), right_side(b, check_finite)
     if trans not in (0, 1, 2, "N", "T", "C"):
         raise NotImplementedError("`trans` must be 0, 1, 2, 'N', 'T' or 'C'")
     if unit_diagonal:
-        a = np.where(np.eye(len(a), dtype=bool), 1, a)
+        a = np.where(np.eye(len(a), dtype=bool), np.ones((), a.real.dtype), a)
     if intrinsics.holds_anywhere(np.diagonal(a) == 0) and b.size:
         raise np.linalg.LinAlgError("this triangular matrix is singular: its diagonal has a zero")
     if trans not in (0, "N"):
-        a, lower = a.T, not lower
-    return intrinsics.solve_lower(a, b) if lower else intrinsics.solve_upper(a, b)
+        a, lower = a.T if trans in (1, "T") else adjoint(a), not lower
+    return triangular(a, b, lower)
 
 
 def _by_factor(factor: Any, b: Any) -> Any:
     """Solve a system, given the lower Cholesky factor of its matrix."""
-    return intrinsics.solve_upper(factor.T, intrinsics.solve_lower(factor, b))
+    return triangular(adjoint(factor), triangular(factor, b, True), False)
 
 
-@written("scipy.linalg.cholesky")
+@for_any("scipy.linalg.cholesky")
 def _cholesky(a: Any, lower: bool = False, *, check_finite: bool = True) -> Any:
     factor = lower_factor(_one_matrix(a, check_finite), lower)
-    return factor if lower else factor.T
+    return factor if lower else adjoint(factor)
 
 
-@written("scipy.linalg.cho_factor")
+@for_any("scipy.linalg.cho_factor")
 def _cho_factor(a: Any, lower: bool = False, *, check_finite: bool = True) -> Any:
     """Return the factor in one triangle. As in SciPy, the other keeps the elements of `a`."""
     factor = _cholesky(a, lower, check_finite=check_finite)
@@ -108,14 +109,14 @@ def _cho_factor(a: Any, lower: bool = False, *, check_finite: bool = True) -> An
     return np.where(below if lower else below.T, factor, a), lower
 
 
-@written("scipy.linalg.cho_solve")
+@for_any("scipy.linalg.cho_solve")
 def _cho_solve(c_and_lower: Any, b: Any, *, check_finite: bool = True) -> Any:
     c, lower = c_and_lower
-    c, b = _one_matrix(c, check_finite), _right_side(b, check_finite)
-    return _by_factor(c if lower else c.T, b)
+    c, b = _one_matrix(c, check_finite), right_side(b, check_finite)
+    return _by_factor(c if lower else adjoint(c), b)
 
 
-@written("scipy.linalg.norm")
+@for_any("scipy.linalg.norm")
 def _norm(
     a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
 ) -> Any:
@@ -123,6 +124,8 @@ def _norm(
     a = np.asarray(a)
     if check_finite and intrinsics.holds_anywhere(~np.isfinite(a)):
         raise ValueError("this array must not contain infinities or NaN")
+    if is_complex(a) and a.ndim == 1 and axis is None and not keepdims and ord in (None, 2):
+        a = np.concatenate([a.real, a.imag])
     if a.dtype.kind != "f" or axis is not None or keepdims or intrinsics.is_known_empty(a):
         return np.linalg.norm(a, ord, axis, keepdims)
     if a.ndim == 1 and ord in (None, 2):
@@ -134,9 +137,11 @@ def _norm(
     return float(found) if a.ndim == 2 and ord in (1, math.inf) else found
 
 
-@written("scipy.linalg.det")
+@for_any("scipy.linalg.det")
 def _det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    a = square_matrices(a, ValueError)
+    a = stacks.square_matrices(a, ValueError)
     if check_finite and not np.all(np.isfinite(a)):
         raise ValueError("the matrix must not contain infinities or NaN")
+    if is_complex(a):
+        return np.linalg.det(stacks.in_precision(a, float))
     return on_each(determinant, a.astype(float))

@@ -1,0 +1,1 @@
+"""Models of `numpy.linalg`. Those of `scipy.linalg` also use `stacks.py` and `embedding.py`."""
