@@ -44,6 +44,7 @@ class Place:
     selection: notation.Selection | None = None
     most_axes: int | None = None  # that an assigned value may have, if NumPy has a limit here
     is_copied: bool = False  # a read copies the view, since an index is an array with no axes
+    mask: Atom | None = None  # the array of bools that is the whole subscript, if one is
 
     @property
     def shape(self) -> Shape:
@@ -154,7 +155,8 @@ def place(state: ReaderState, array: Array, key: Object) -> Place:
         return Place(view, is_copied=is_copied)
     is_one_mask = len(given) == 1 and all(isinstance(each, _Mask) for each in keys)
     selection = notation.select(state.context, Tensor(ir.Var(I64, view.shape)), subscripts)
-    return Place(view, selection, most_axes=1 if is_one_mask else None)
+    mask = keys[0].atom if len(given) == 1 and isinstance(keys[0], _Mask) else None
+    return Place(view, selection, most_axes=1 if is_one_mask else None, mask=mask)
 
 
 def _all_wrapped(state: ReaderState, indices: Atom, size: Atom) -> Atom:
@@ -242,6 +244,16 @@ def write(state: ReaderState, part: Place, value: Object) -> None:
     def element(at: Shape) -> Atom:
         return builder.index(atom, notation.stretched(atom.shape, at))
 
+    if part.mask is not None and (len(atom.shape) < len(part.shape) or atom.shape[0] is ONE):
+        # Every chosen place gets the same value, so there is no need to list those places.
+        mask, old = part.mask, state.elements(view)
+
+        def chosen(at: Shape) -> Atom:
+            test = builder.index(mask, at[: len(mask.shape)])
+            return builder.apply("where", test, element(at), builder.index(old, at))
+
+        write(state, Place(view), state.wrap(builder.array(view.shape, chosen)))
+        return
     moving = [each for each in view.axes if each.own is not None]
     if part.selection or [(each.own, each.step) for each in moving] != [
         (k, ONE) for k in range(len(view.shape))

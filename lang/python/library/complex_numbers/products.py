@@ -21,14 +21,14 @@ _PRODUCTS = {
 }
 
 
-def _expanded(function: Any, done: Any, pending: Any) -> Any:
+def expanded(function: Any, done: Any, pending: Any) -> Any:
     """Apply a function that is linear in each operand, by multiplying out their parts."""
     if not pending:
         return function(*done)
     first, rest = pending[0], pending[1:]
     if not is_complex(first):
-        return _expanded(function, (*done, first), rest)
-    real, imag = [_expanded(function, (*done, each), rest) for each in (first.real, first.imag)]
+        return expanded(function, (*done, first), rest)
+    real, imag = [expanded(function, (*done, each), rest) for each in (first.real, first.imag)]
     if is_complex(real):
         return complex_of(real.real - imag.imag, real.imag + imag.real)
     return complex_of(real, imag)
@@ -51,7 +51,7 @@ def _product(
     given = [np.asarray(a), np.asarray(b)]
     if conjugated is not None:
         given[conjugated] = np.conj(given[conjugated])
-    return _stored(_expanded(lambda x, y: function(x, y, *rest, **named), (), tuple(given)), out)
+    return _stored(expanded(lambda x, y: function(x, y, *rest, **named), (), tuple(given)), out)
 
 
 def _apply(name: str, conjugated: Object, state: ReaderState, /, *given: Any, **named: Any) -> Any:
@@ -67,7 +67,7 @@ def _einsum(subscripts: Any, *given: Any, out: Any = None, optimize: Any = False
     if not isinstance(subscripts, str):
         raise NotImplementedError("give the subscripts of `einsum` as a string")
     arrays = tuple([np.asarray(each) for each in given])
-    found = _expanded(lambda *real: np.einsum(subscripts, *real, optimize=optimize), (), arrays)
+    found = expanded(lambda *real: np.einsum(subscripts, *real, optimize=optimize), (), arrays)
     if len(arrays) == 1:  # which NumPy may give as a view
         intrinsics.linked(found.real, arrays[0].real)
         intrinsics.linked(found.imag, arrays[0].imag)

@@ -212,3 +212,22 @@ def _affine_transform(
             x = x + matrix[axis, k] * index
         coordinates.append(x)
     return delivered(_sampled(a, coordinates, order, mode, cval, prefilter), a, output)
+
+
+@written("scipy.ndimage.zoom")
+def _zoom(
+    input: Any,
+    zoom: Any,
+    output: Any = None,
+    order: Any = 3,
+    mode: Any = "constant",
+    cval: Any = 0.0,
+    prefilter: Any = True,
+) -> Any:
+    a, coordinates = image(input), []
+    factors = for_each_axis(zoom, a.ndim)
+    for axis, factor in enumerate(factors):
+        count = intrinsics.size(round(a.shape[axis] * factor), "the size of the result")
+        step = (a.shape[axis] - 1) / max(count - 1, 1)
+        coordinates.append(along(np.arange(count), axis, a.ndim) * step)
+    return delivered(_sampled(a, coordinates, order, mode, cval, prefilter), a, output)
