@@ -37,7 +37,8 @@ def _live_part(statement: Statement, live: set[Atom]) -> Statement | None:
     op, results = statement.op, statement.results
     if live.isdisjoint(results) and live.isdisjoint(statement.writes) and not statement.asserts:
         return None
-    live.update([size for result in results if result in live for size in result.shape])
+    made = results if isinstance(op, ir.Call) else live.intersection(results)  # a call makes all
+    live.update([size for result in made for size in result.shape])
     if isinstance(op, ir.Loop):
         return _live_part_of_loop(statement, op, live)
     live.update(ir.operands(op))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from chad._autodiff import repeats
+from chad._autodiff.nesting import without_rules
 from chad._autodiff.cotangents import Setting
 from chad._autodiff.reverse import reverse
 from chad._autodiff.seeds import checked_cotangent, seed_parameter, unused_name
@@ -117,7 +119,8 @@ class Derivation:
         else:
             found = differentiation.answer_as_value()
         result, function = frontend.finish(builder, found)
-        function = remove_dead_code(function) if self.is_gradient else function
+        if self.is_gradient:
+            function = remove_dead_code(without_rules(function, repeats.MARK))
         declared = (*program.parameters, *(each for each, _ in seeds))
         return Program(self.name(program.name), program.location, declared, result, function)
 
@@ -158,7 +161,8 @@ class _OfProgram(Differentiation):
         """
         builder, program = self.context.builder, self.program
         inputs = [each for each in derivatives.float_atoms(self.x) if isinstance(each, ir.Var)]
-        values, backpropagate = reverse(builder, program.function.body, inputs, self.setting)
+        body = repeats.prepared(program.function.body, inputs)
+        values, backpropagate = reverse(builder, body, inputs, self.setting)
         builder.location = program.location
         seeds: list[ir.Atom | None]
         if self.cotangent is None:

@@ -32,10 +32,8 @@ def expanded(
             message = "this derivative never ends: an `adjoint` differentiates its own function"
             raise CompileError(message, first.location)
         builder = Builder(function.parameters)
-        expander = _Expander(builder, setting)
-        function = builder.finish(expander.block(function.body))
-        if expander.has_marked:  # the next derivative makes marks of its own
-            function = without_rules(function, repeats.MARK)
+        function = builder.finish(_Expander(builder, setting).block(function.body))
+        function = without_rules(function, repeats.MARK)
         limits.check_derived(_size(function), before, first.location)
         function = tidy(function)
     return function
@@ -66,7 +64,6 @@ class _Expander(Replay):
     def __init__(self, builder: Builder, setting: Setting) -> None:
         super().__init__(builder)
         self.setting = setting
-        self.has_marked = False
 
     def derivative(self, op: ir.Derivative) -> list[Atom]:
         if _pending(op.body):
@@ -74,9 +71,7 @@ class _Expander(Replay):
         builder, (outputs, seeds) = self.builder, op.split(op.body.results)
         values: dict[Atom, Atom] = {each: self(each) for each in op.body.free}
         values.update(zip(op.inputs, self.each(op.at), strict=True))
-        plain = Block(op.body.statements, tuple(outputs))
-        body = repeats.prepared(plain, op.inputs)
-        self.has_marked |= body is not plain
+        body = repeats.prepared(Block(op.body.statements, tuple(outputs)), op.inputs)
         steps = Block(tuple(op.body.needed_for(seeds)), tuple(seeds))
         given = iter(Replay(builder, effects=False, values=dict(values)).block(steps))
         if op.forward:

@@ -30,7 +30,8 @@ from chad.lang.ir import Atom, Block, Statement, Var, rules
 from chad.lang.ops.operations import OPERATIONS
 from chad.simplify.drafting import drafted, each_statement, stacked
 
-MARK = "repeated values"  # the name of the rules that this file adds
+# The name of the rules that this file adds. They serve one derivative, and are then removed.
+MARK = "repeated values"
 
 
 def prepared(body: Block, inputs: Sequence[Var]) -> Block:

@@ -83,7 +83,8 @@ class _Adapter:
         a = parts[0] + 1j * parts[1] if len(parts) == 2 else parts[0]
         found = function(library, a, *(each for (each,) in options))
         pairs = zip(found if len(self.gives.counts) > 1 else [found], self.gives.counts, strict=True)
-        return [part for x, count in pairs for part in ((x.real, x.imag) if count == 2 else (x,))]
+        # The imaginary part of a real array is read-only, so that is copied.
+        return [y for x, count in pairs for y in ((x.real, x.imag.copy()) if count == 2 else (x,))]
 
     def evaluate(self, *given: Any) -> Any:
         if not all(np.isfinite(each).all() for each in given[: self.takes.counts[0]]):
