@@ -327,9 +327,82 @@ def conditions(draw):
 
 pieces = listed(data, data, scalar, ranges)
 
+
+def of_rank(rank=None):
+    """Return a pool of arrays with this many axes, or with as many as the call's other arrays."""
+    return lambda draw: draw.given(draw.values(draw.new_shape(rank or len(draw.shape))))
+
+
+def shaped(*shapes):
+    """Return a pool of arrays. In a shape, None stands for a length that the call's arrays share."""
+
+    def drawn(draw):
+        shape = tuple((3, *draw.shape)[-1] if k is None else k for k in draw.one_of(*shapes))
+        return draw.given(draw.values(shape))
+
+    return drawn
+
+
+def coordinates(*sizes):
+    """Return a pool of finite numbers for each axis. For others, SciPy may read out of bounds."""
+
+    def drawn(draw):
+        shape = (len(draw.shape), *(len(draw.shape) if k is None else k for k in sizes))
+        digits = 5 if draw.flavour == "smooth" else 0
+        values = [round(draw.random.uniform(-6, 10), digits) / 2 for _ in range(math.prod(shape))]
+        return draw.given(np.reshape(values, shape))
+
+    return drawn
+
+
+def sections(draw):
+    values = draw.values((draw.one_of(1, 2), 6))
+    values[:, 3] = 1
+    return Argument(draw.spelled(values))
+
+
+long_signal = shaped((14,), (17,), (2, 16), (14, 2))
+edge = options(
+    *("reflect", "constant", "nearest", "mirror", "wrap", "grid-wrap", "grid-constant", "edge")
+)
+
 # The parameters for which `_BY_NAME` would be wrong. The first pattern that matches
 # `entry/parameter` or `entry/position` is used.
 _EXCEPTIONS = {
+    r".*distance.[cp]dist/X.?": shaped((2, None), (3, None), (5, None)),
+    r".*distance.*/metric": options(
+        *("euclidean", "sqeuclidean", "cityblock", "cheb", "minkowski", "cosine", "correlation"),
+        *("seuclidean", "mahalanobis", "braycurtis", "canberra"),
+    ),
+    r".*squareform/X": shaped((0,), (1,), (3,), (3,), (4,), (6,), (3, 3), (1, 1)),
+    r".*squareform/force": options("no", "tomatrix", "ToVector"),
+    r"scipy.(ndimage|signal|spatial).*/(checks|prefilter|grid_mode)": flag,
+    r"scipy.(ndimage|signal).*/(cval|fillvalue|delta)": scalar,
+    r"scipy.ndimage.*/input": array,
+    r"scipy.ndimage.*1d/weights|scipy.signal.*/[ab]": shaped((1,), (2,), (3,), (4,)),
+    r"scipy.signal.*2d/in\d": of_rank(2),
+    r"scipy.ndimage.*/weights|scipy.signal.*/in\d": of_rank(),
+    r"scipy.ndimage.*/output": texts("None", "float", "np.float32"),
+    r"scipy.ndimage.*/mode": edge,
+    r"scipy.ndimage.*/(origin|order|size|radius)": options(-1, 0, 1, 1, 2, 3, 5, (1, 0)),
+    r"scipy.ndimage.*/(sigma|truncate|zoom)": options(0.6, 1.3, 2, 1, 0.0, (0.7, 1.2)),
+    r"scipy.ndimage.*/coordinates": coordinates(4),
+    r"scipy.ndimage.*/matrix": coordinates(None),
+    r"scipy.ndimage.*/(shift|offset)": coordinates(),
+    r"scipy.ndimage.*/output_shape": options(None, (3,), (2, 4)),
+    r"scipy.signal.savgol.*/mode": options("interp", "mirror", "constant", "nearest", "wrap"),
+    r"scipy.signal.*/mode": options("full", "same", "valid", "wrap"),
+    r"scipy.signal.(con|cor).*/method": options("auto", "direct", "fft"),
+    r"scipy.signal.*/boundary": options("fill", "wrap", "symm", "edge"),
+    r"scipy.signal.*/sos": sections,
+    r"scipy.signal.*(filtfilt|savgol_filter)/x": long_signal,
+    r"scipy.signal.lfilter/zi": shaped((1,), (2,), (3,), (1, 2), (None, 2)),
+    r"scipy.signal.sosfilt/zi": shaped((1, 2), (2, 2), (1, 3, 2)),
+    r"scipy.signal.*/padtype": options("odd", "even", "constant", None),
+    r"scipy.signal.*/(padlen|window_length|polyorder|deriv)": options(0, 1, 2, 3, 4, 5),
+    r"scipy.signal.detrend/data": data,
+    r"scipy.signal.detrend/type": options("linear", "constant", "c", "cubic"),
+    r"scipy.signal.detrend/bp": options(0, 1, [2], [2, 1], 9),
     r"cmath.*/\d|builtins.complex/\d|numpy.complex\d+/0": scalar,
     r".*\.fft\..*/norm": options(None, "ortho", "forward", "backward", "none"),
     r".*\.fft\..*/s": options(None, (3,), (2, 5), [4, -1], (1, 2, 3), (0, 2)),

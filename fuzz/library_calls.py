@@ -23,6 +23,9 @@ import numpy as np
 import scipy.fft
 import scipy.integrate
 import scipy.linalg
+import scipy.ndimage
+import scipy.signal
+import scipy.spatial
 import scipy.special
 import scipy.stats
 from library_arguments import DTYPES, Argument, Draw, array, data, pool_for

@@ -37,6 +37,7 @@ _CAUGHT = (
 )
 # The models of these make the call in CPython themselves.
 _ASK_CPYTHON = ("builtins.str", "builtins.repr", "builtins.format", "inspect.getattr_static")
+_MIXING = re.compile(r"\.(fft|signal|ndimage|distance)\.")
 _TOLERANCE = {4: 2e-5, 8: 1e-11}  # by the size of a float
 
 
@@ -254,7 +255,7 @@ def _is_left_open(call, kind, detail):
     if kind == "dtype":
         return "[]" in (*call.passed.values(), *(each.text for each in call.positional))
     # Where an elimination or a chain of products overflows depends on the order of its steps.
-    is_algebra = re.search("linalg|fft", call.entry) and "norm" not in call.entry
+    is_algebra = re.search("linalg|fft|signal|distance", call.entry) and "norm" not in call.entry
     return kind == "value" and is_algebra and call.flavour == "extreme"
 
 
@@ -274,7 +275,7 @@ def check_value(call, backend="reference"):
             continue
         with np.errstate(all="ignore"):
             difference = _difference(
-                found, wanted, partial(_nearby, call, function), ".fft." in call.entry
+                found, wanted, partial(_nearby, call, function), bool(_MIXING.search(call.entry))
             )
         if difference:
             if _is_left_open(call, *difference):

@@ -50,7 +50,9 @@ class _Side:
             over_sum = where(both, 0, 1 / where(both, 1, values[i] + values[j]))
             return 0.5 * (self.clusters.over_gaps(values, i, j) + over_sum)
 
-        return between, lambda j: where(self.is_zero(j), 0, 1 / where(self.is_zero(j), 1, values[j]))
+        return between, lambda j: where(
+            self.is_zero(j), 0, 1 / where(self.is_zero(j), 1, values[j])
+        )
 
     def missing_weights(self) -> _Weights:
         def between(i: Term, j: Term) -> Term:
@@ -127,7 +129,10 @@ def _tests(used: Sequence[int], u: Matrix, values: Matrix, vh: Matrix) -> tuple[
 _CHOICE = Choice(
     (0, 2),
     _tests,
-    lambda u, values, vh: [_Side(values, u).other(1), _Side(values, vh.adjoint()).other(2).adjoint()],
+    lambda u, values, vh: [
+        _Side(values, u).other(1),
+        _Side(values, vh.adjoint()).other(2).adjoint(),
+    ],
     1,
     lambda u, values, vh: _Side(values, u).split(),
     lambda *given: _tangents(_Side.missing_weights, *given)[::2],

@@ -34,7 +34,9 @@ def _by_parts(function: Any, names: Any, given: Any, is_correlation: bool) -> An
     )
 
 
-def _apply(name: str, linear: str, state: ReaderState, /, *given: Object, **named: Object) -> Object:
+def _apply(
+    name: str, linear: str, state: ReaderState, /, *given: Object, **named: Object
+) -> Object:
     model, names = MODELS[name], tuple(linear.split())
     assert model.real_signature
     try:

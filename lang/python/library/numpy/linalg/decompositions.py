@@ -82,7 +82,9 @@ def _for_svd(a: Any) -> Any:
 
 
 @for_any("numpy.linalg.svd")
-def _svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+def _svd(
+    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
     if not hermitian:
         a = _for_svd(a)
         return SVDResult(*stacks.svd(a, full_matrices)) if compute_uv else applied("svdvals", a)
@@ -152,7 +154,9 @@ def _pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...
         return stacks.truncated_inverse(a, rcond)[0]
     if rtol is None:
         return stacks.pseudo_inverse(a, max(a.shape[-2:]) * np.finfo(a.real.dtype).eps)[0]
-    return (stacks.pseudo_inverse(a, 1e-15) if rtol is ... else stacks.truncated_inverse(a, rtol))[0]
+    return (stacks.pseudo_inverse(a, 1e-15) if rtol is ... else stacks.truncated_inverse(a, rtol))[
+        0
+    ]
 
 
 @for_any("numpy.linalg.lstsq")

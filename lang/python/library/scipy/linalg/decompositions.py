@@ -251,7 +251,10 @@ def _lstsq(a: Any, b: Any, cond: Any = None, *, check_finite: bool = True) -> An
 
 @for_any("scipy.linalg.qr")
 def _qr(
-    a: Any, *, mode: Literal["full", "qr", "r", "economic", "raw"] = "full", check_finite: bool = True
+    a: Any,
+    *,
+    mode: Literal["full", "qr", "r", "economic", "raw"] = "full",
+    check_finite: bool = True,
 ) -> Any:
     if mode == "raw":
         raise NotImplementedError("the mode 'raw' of `qr` is not supported; use 'economic'")
@@ -269,7 +272,9 @@ def _lu_factor(a: Any, *, check_finite: bool = True) -> Any:
 
 
 @for_any("scipy.linalg.lu")
-def _lu(a: Any, permute_l: bool = False, *, check_finite: bool = True, p_indices: bool = False) -> Any:
+def _lu(
+    a: Any, permute_l: bool = False, *, check_finite: bool = True, p_indices: bool = False
+) -> Any:
     a = _matrices(a, check_finite)
     if not permute_l and (a.shape[-1] == 0 or (len(a) == 1 and (p_indices or is_complex(a)))):
         raise NotImplementedError("SciPy's permutation has another type for so small a matrix")

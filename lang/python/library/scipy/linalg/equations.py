@@ -106,7 +106,9 @@ def _solveh_banded(ab: Any, b: Any, *, lower: bool = False, check_finite: bool =
     if width == 0 or (size == 1 and width == 2):  # SciPy trips over these
         raise NotImplementedError("this banded matrix is too small")
     steps = np.arange(width)[:, None]
-    bands = ab if lower else ab[..., width - 1 - steps, np.minimum(np.arange(size) + steps, size - 1)]
+    bands = (
+        ab if lower else ab[..., width - 1 - steps, np.minimum(np.arange(size) + steps, size - 1)]
+    )
     x = applied("solve_positive_banded", bands, b)
     return _solution(x, ab, b, "this matrix is not positive definite")
 
