@@ -18,6 +18,7 @@ from chad.interp.vector.plans import static_parameters
 from chad.lang import ir
 from chad.lang.errors import InputError, Location
 from chad.lang.ir.caching import cached
+from chad.lang.ops.operations import OPERATIONS
 
 # Rough times in seconds: of compiling native code, of one NumPy call, and of one element in it.
 _COMPILING = 0.4
@@ -37,9 +38,24 @@ def refuse_tracer(value: object, location: Location | None = None) -> None:
 
 
 def for_repeated_calls(function: ir.Function | None = None) -> str:
-    """Name the back end for repeated work: native, or numpy if native code cannot load."""
+    """Name the back end for repeated work: native, or numpy if native code cannot load or is slower."""
+    if function is not None and _is_batched_algebra(function.body):
+        return "numpy"
     uses_blas = function is not None and _may_use_blas(function.body)
     return "native" if availability.can_run(uses_blas) else "numpy"
+
+
+def _is_batched_algebra(block: ir.Block) -> bool:
+    """Tell whether native code would call Python for each matrix, where NumPy takes them at once.
+
+    A sequential loop may cost NumPy more than that saves.
+    """
+    statements = list(block.walk())
+    if any(isinstance(each.op, ir.Loop) and each.op.bound for each in statements):
+        return False
+    loops = (each.op.body for each in block.statements if isinstance(each.op, ir.For))
+    calls = (each.op for body in loops for each in body.walk() if isinstance(each.op, ir.Call))
+    return any((it := OPERATIONS[each.name]).likes_batches and not it.native for each in calls)
 
 
 def _may_use_blas(block: ir.Block, depth: int = 0) -> bool:

@@ -19,7 +19,7 @@ import numpy as np
 from chad.lang.ops.formulas import Term
 from chad.lang.ops.matrix_formulas import Matrix, transposed, zeros_like
 from chad.lang.ops.records import ArrayOperation, Freedom, Rules
-from chad.lang.ops.spellings import WithJax
+from chad.lang.ops.spellings import Own, WithJax
 
 _ARRAY = re.compile(r"(\w+): (\w+)(\[.*?\])?")
 
@@ -164,6 +164,7 @@ def records(
     pullback: Callable[..., Matrix] | None = None,
     choice: Choice | None = None,
     fuller: str = "",
+    native: Own | None = None,
     prefixes: Sequence[str] = ("", "complex_"),
     **fields: Any,
 ) -> Iterator[ArrayOperation]:
@@ -191,6 +192,8 @@ def records(
             pullback=own.pull,
             fuller=fuller and prefix + fuller,
             jax=WithJax(partial(own.on_jax, jax)) if jax else None,
+            native=None if prefix else native,
+            likes_batches=True,
             **fields,
         )
 

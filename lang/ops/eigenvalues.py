@@ -15,6 +15,7 @@ from chad.lang.ops.clusters import Clusters, noise, phases, resolution
 from chad.lang.ops.decompositions import Choice, on_each, records, scipy_linalg
 from chad.lang.ops.formulas import Term, call, results_of, scale, where
 from chad.lang.ops.matrix_formulas import Matrix, forbid, grid, holds_for_any, total
+from chad.lang.ops.spellings import Own
 
 # Hermitian matrices
 #
@@ -179,6 +180,7 @@ TABLE = [
         lambda d, values, a: _eigh_pushforward(d, *_with_vectors(a))[:1],
         jax=lambda jax, a: jax.numpy.linalg.eigvalsh(a),
         fuller="eigh",
+        native=Own("eigvalsh"),
     ),
     *records(
         "eigh",
@@ -186,6 +188,7 @@ TABLE = [
         lambda np, a: np.linalg.eigh(_hermitian(a)),
         _eigh_pushforward,
         jax=lambda jax, a: jax.numpy.linalg.eigh(a),
+        native=Own("eigh"),
         pullback=_eigh_pullback,
         choice=_EIGH_CHOICE,
     ),

@@ -166,6 +166,7 @@ class ArrayOperation:
     pullback: Callable[..., Sequence[Term | None]] | None = None
     # An operation that gives the same results and more, and which a derivative needs anyway.
     fuller: str = ""
+    likes_batches: bool = False  # on a small member, most of the time of `evaluate` is overhead
 
     jax: Jax | Own | WithJax | None = None  # like `evaluate`; without it, JAX calls `evaluate` back
     native: Own | None = None  # in `runtime/factors.py`; without it, native code calls `evaluate`

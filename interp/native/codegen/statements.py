@@ -224,13 +224,15 @@ class Statements(Frame):
             self._by_python(op, views)
         return [each if each.shape else each.load() for each in views]
 
-    def _by_lapack(self, routine: str, operands: Sequence[Atom], x: View) -> None:
+    def _by_lapack(self, routine: str, operands: Sequence[Atom], x: View, *more: View) -> None:
         matrix = self.view(operands[0])
-        if x.shape:
-            self.copy(x, self.view(operands[-1]))
         self.kernel.libraries |= {"blas", f"factors.{x.element}"}
         size, columns = matrix.shape[0], (*x.shape[1:], self.code.number(1))[0]
-        arguments = (matrix.start, size, x.start, columns)
+        arguments = [matrix.start, size, *(each.start for each in (x, *more))]
+        if routine not in factors.EIGENVALUES:
+            arguments.append(columns)
+            if x.shape:
+                self.copy(x, self.view(operands[-1]))
         self.out_of_memory_if(factors.evaluate(routine, x.element, self.workspace, *arguments))
         self.spend(size * size * columns)
 

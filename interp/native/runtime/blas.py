@@ -7,7 +7,7 @@ from chad.interp.native.runtime.calls import capsule_address
 from chad.lang.errors import CompileError
 
 LARGEST_SIZE = 2**31 - 1
-_ROUTINES = {"cython_blas": ("gemm", "trsm"), "cython_lapack": ("potrf", "getrf")}
+_ROUTINES = {"cython_blas": ("gemm", "trsm"), "cython_lapack": ("potrf", "getrf", "syevd")}
 
 
 def require_usable() -> None:

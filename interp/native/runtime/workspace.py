@@ -61,6 +61,7 @@ class Workspace(Record):
         "share",
         "blocks",  # the list of all its blocks
         "bytes",
+        "factors",  # the block with the call's latest LU factorisation, or null; see `factors.py`
         "spare",  # the head of the first free list; there is one for each size
     )
     WORDS = len(FIELDS) + _SIZES
@@ -87,6 +88,12 @@ def give_back(workspace: Value, block: Value) -> None:
     """Emit the return of a block to its free list."""
     attributes = "nounwind willreturn memory(argmem: readwrite, inaccessiblemem: readwrite)"
     workspace.code.call("chad.give_back", "void", workspace, block, attributes=attributes)
+
+
+def forget_factors(workspace: Workspace) -> None:
+    with workspace.pointer.code.when(workspace["factors"].differs(0)):
+        give_back(workspace.pointer, workspace.link("factors"))
+        workspace["factors"] = 0
 
 
 def write(module: Module) -> None:
@@ -138,6 +145,7 @@ def _tidy(module: Module) -> None:
     """
     code = Routine(module, "chad.tidy", "void", [POINTER])
     workspace = Workspace(code.parameters[0])
+    forget_factors(workspace)
     with code.when(workspace["failure"].differs(0) | (workspace["bytes"] > _KEPT_BYTES)):
         with code.repeat() as go_on_if:
             header = _Header.of(workspace.link("blocks"))

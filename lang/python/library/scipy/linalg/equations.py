@@ -14,8 +14,11 @@ from chad.lang.python.library.numpy.linalg.stacks import adjoint, applied, decom
 from chad.lang.python.library.matrices import for_scipy
 from chad.lang.python.library.stand_ins.complex import is_complex
 from chad.lang.python.values.registry import written
+from chad.lang.python.values.objects import Builtin
 
 # Functions of matrices
+
+_is_in_loop: Any = Builtin("is_in_loop", lambda state: bool(state.store.loops))
 
 
 def _operand(A: Any) -> Any:
@@ -31,11 +34,21 @@ def _expm(A: Any) -> Any:
     return extracted(applied("expm", embedded(A)), A) if is_complex(A) else applied("expm", A)
 
 
+def _real_if_possible(name: Any, A: Any) -> Any:
+    """Apply a function that gives a complex matrix for some real ones."""
+    found = applied(name, stacks.as_complex(A))
+    if is_complex(A):
+        return found
+    if intrinsics.holds_anywhere(found.imag != 0):
+        if _is_in_loop():  # which would have to be unrolled, for the type to differ between steps
+            raise NotImplementedError("in a loop, a complex result needs `A.astype(complex)`")
+        return found
+    return found.real
+
+
 @for_any("scipy.linalg.sqrtm")
 def _sqrtm(A: Any) -> Any:
-    A = _operand(A)
-    root = applied("sqrtm", stacks.as_complex(A))
-    return root if is_complex(A) or intrinsics.holds_anywhere(root.imag != 0) else root.real
+    return _real_if_possible("sqrtm", _operand(A))
 
 
 @for_any("scipy.linalg.logm")
@@ -43,8 +56,7 @@ def _logm(A: Any) -> Any:
     A = _operand(A)
     if A.size == 0 or A.real.dtype != np.float64:  # the dtype then depends on SciPy's route
         raise NotImplementedError("`logm` takes a matrix of 64-bit floats, which must not be empty")
-    found = applied("logm", stacks.as_complex(A))
-    return found if is_complex(A) or intrinsics.holds_anywhere(found.imag != 0) else found.real
+    return _real_if_possible("logm", A)
 
 
 # Banded and Toeplitz matrices
