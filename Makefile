@@ -30,6 +30,7 @@ fuzz: $(READY)
 	$(BIN)/python fuzz/python_programs.py
 	$(BIN)/python fuzz/python_planted.py
 	$(BIN)/python fuzz/library.py
+	$(BIN)/python fuzz/library.py --complex --count 30
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -46,6 +47,7 @@ bench: $(READY)
 	$(BIN)/python bench/against_peers.py
 	$(BIN)/python bench/native.py
 	$(BIN)/python bench/from_python.py
+	$(BIN)/python bench/mathematics.py
 	$(BIN)/python bench/starting.py
 	$(BIN)/python bench/fitting.py
 	$(BIN)/python bench/gradbench.py

@@ -11,22 +11,7 @@ from chad.lang.python.library import intrinsics
 from chad.lang.python.library.stand_ins.complex import complex_of, is_complex
 from chad.lang.python.values import complexes, lists
 from chad.lang.python.values.objects import Builtin, Object
-from chad.lang.python.values.registry import COMPLEX_MODELS, FUNCTIONS, written
 from chad.lang.python.values.state import ReaderState
-
-
-def for_any(names: str) -> Any:
-    """Return a decorator that adds a written model, which takes real and complex operands."""
-
-    def register(function: Any) -> Any:
-        written(names)(function)
-        for name in names.split():
-            model = FUNCTIONS[name]
-            assert isinstance(model, Builtin)
-            COMPLEX_MODELS[name] = model
-        return function
-
-    return register
 
 
 def _operation(state: ReaderState, name: Any, /, *operands: Object) -> Object:
@@ -132,6 +117,8 @@ def to_real(x: Any, sizes: Any, axes: Any, norm: Any, is_inverse: bool = True) -
     if len(axes) > 1:
         x = transformed(x, sizes[:-1], axes[:-1], norm, True)
     length = 2 * (x.shape[axis] - 1) if sizes[-1] is None else sizes[-1]
+    if sizes[-1] is None and length < 1:  # which NumPy rejects, and SciPy only sometimes
+        raise NotImplementedError("give the length of the result, since the input has one point")
     if intrinsics.integer(length, "a length") < 1:
         raise ValueError("a transform needs at least one point")
     pairs = _pairs(x).reshape(*_around(x.shape, axis), 2)
