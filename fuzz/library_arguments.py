@@ -141,6 +141,23 @@ def matrix(draw):
     return draw.given(values)
 
 
+def tall_or_wide(draw):
+    return draw.given(draw.values(((*draw.shape, 3)[0], draw.one_of(1, 2, 4))))
+
+
+def bands(draw):
+    """Draw three bands of a matrix, of which one is large."""
+    values = draw.values((3, (*draw.shape, 3)[0]))
+    values[draw.one_of(0, 1, 2)] += values.dtype.type(12)
+    return draw.given(values)
+
+
+def first_column(draw):
+    values = draw.values(((*draw.shape, 3)[0],))
+    values[:1] += values.dtype.type(12)
+    return draw.given(values)
+
+
 def right_side(draw):
     size = (*draw.shape, 3)[0]
     shape = draw.one_of((size,), (size,), (size, 2), (size, size), (2, size, 1), draw.new_shape())
@@ -443,6 +460,28 @@ _EXCEPTIONS = {
     r"scipy.special.*/where": options(True),  # with a mask, SciPy 1.17 writes out of bounds
     r"scipy.stats.*pmf/0": lambda draw: integers(draw, draw.one_of(-1, 0, 0)),
     r"scipy.stats.*/\d": data,
+    r".*linalg.(svd(vals)?|qr|lu|pinv|lstsq|matrix_rank)/0": either(matrix, matrix, tall_or_wide),
+    r".*linalg.(lstsq|solve_toeplitz)/1|.*solve_banded/2": right_side,
+    r".*linalg.(eigh|eigvalsh)/b|.*(sylvester|lyapunov)/[12]": matrix,
+    r".*linalg.*/(rcond|cond|atol|rtol|tol)": options(None, 1e-3, 0.3, -1.0),
+    r".*linalg.*/(full_matrices|compute_uv|hermitian|eigvals_only|permute_l|p_indices)": flag,
+    r".*linalg.*/(return_rank|right)": flag,
+    r".*linalg.*/(subset_by_index|select_range)": options(None, (0, 0), [0, 1], (1, 2), (1, 0)),
+    r".*linalg.*/subset_by_value": options(None, (0.25, 12.25), (-math.inf, 11.25), (1, 0)),
+    r".*linalg.*/driver": options(None, "ev", "evd", "evr", "evx", "gv", "gvd", "gvx", "?"),
+    r".*linalg.*/type": options(1, 2, 3, 4),
+    r".*linalg.*/select": options("a", "i", "v"),
+    r".*linalg.qr/mode": options("reduced", "complete", "r", "economic", "full", "?"),
+    r".*linalg.cond/p": _POOLS["ord"],
+    r".*lyapunov/method": options(None, "direct", "bilinear", "?"),
+    r".*_tridiagonal/0": lambda draw: draw.given(draw.values((3,))),
+    r".*_tridiagonal/1": lambda draw: draw.given(draw.values((draw.one_of(2, 2, 2, 3),))),
+    r".*solve_banded/0": options((1, 1), (1, 1), (2, 0), (0, 2), (1, 0)),
+    r".*solve_banded/1|.*solveh_banded/0": bands,
+    r".*solve_toeplitz/0": either(first_column, joined("({}, {})", first_column, first_column)),
+    r".*lu_solve/0": lambda draw: Argument(
+        f"({matrix(draw).text}, np.full({(*draw.shape, 3)[0]}, {(*draw.shape, 3)[0] - 1}))", False
+    ),
     r".*linalg.(?!norm|multi_dot|cho_solve).*/0": matrix,
     r".*linalg.*solve.*/1": right_side,
 }

@@ -38,7 +38,7 @@ def refuse_tracer(value: object, location: Location | None = None) -> None:
 
 
 def for_repeated_calls(function: ir.Function | None = None) -> str:
-    """Name the back end for repeated work: native, or numpy if native code cannot load or is slower."""
+    """Name the back end for repeated work: native, unless that cannot load or would be slower."""
     if function is not None and _is_batched_algebra(function.body):
         return "numpy"
     uses_blas = function is not None and _may_use_blas(function.body)

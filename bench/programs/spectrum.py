@@ -1,7 +1,7 @@
 """A loss on the eigenvalues and the eigenvectors of a symmetric matrix.
 
-It tunes the couplings of a network of oscillators, so that the lowest frequencies meet their targets
-while their modes stay away from some of the sites.
+It tunes the couplings of a network of oscillators, so that the lowest frequencies meet their
+targets while the occupied modes stay away from the exposed sites.
 """
 
 import jax.numpy as jnp

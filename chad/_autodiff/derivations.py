@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from chad._autodiff import repeats
-from chad._autodiff.nesting import without_rules
 from chad._autodiff.cotangents import Setting
+from chad._autodiff.nesting import without_rules
 from chad._autodiff.reverse import reverse
 from chad._autodiff.seeds import checked_cotangent, seed_parameter, unused_name
 from chad.lang import ir, parameters

@@ -84,7 +84,9 @@ class Slice:
         writer.check()
         if is_forward:
             missing = writer.missing(given[:count], partial(writer.pushed, given[count:]), matrix)
-            found = [(Matrix.of(a) + Matrix.of(b)).real for a, b in zip(given, missing, strict=False)]
+            found = [
+                (Matrix.of(a) + Matrix.of(b)).real for a, b in zip(given, missing, strict=False)
+            ]
         else:
             found = given + writer.missing(matrix, partial(writer.pulled, given, matrix), matrix)
         return builder.finish(each.atom for each in found)
@@ -219,10 +221,10 @@ class _Writer:
         refusal = rules.given(_refusal(probe.atom.dtype))
         zero = ir.constant(0, probe.atom.dtype)
         rule = ir.Rule("distinct values", refusal, refusal)
-        (hook,) = terms(builder, ruled(builder, [zero], [probe.atom], [self.is_repeated.atom], rule))
-        return [
-            x.shaped(lambda *at, x=x: x[at] + call(x.atom.dtype.value, hook)) for x in found
-        ]
+        (hook,) = terms(
+            builder, ruled(builder, [zero], [probe.atom], [self.is_repeated.atom], rule)
+        )
+        return [x.shaped(lambda *at, x=x: x[at] + call(x.atom.dtype.value, hook)) for x in found]
 
     def _as_values_split(
         self, results: list[Term], seeds: Sequence[Term], is_forward: bool

@@ -82,7 +82,9 @@ class _Adapter:
         parts, *options = self.takes.grouped(given)
         a = parts[0] + 1j * parts[1] if len(parts) == 2 else parts[0]
         found = function(library, a, *(each for (each,) in options))
-        pairs = zip(found if len(self.gives.counts) > 1 else [found], self.gives.counts, strict=True)
+        pairs = zip(
+            found if len(self.gives.counts) > 1 else [found], self.gives.counts, strict=True
+        )
         # The imaginary part of a real array is read-only, so that is copied.
         return [y for x, count in pairs for y in ((x.real, x.imag.copy()) if count == 2 else (x,))]
 

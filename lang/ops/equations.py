@@ -175,7 +175,9 @@ def _tridiagonal_product(x: Term, below: Term, middle: Term, over: Term) -> Term
 
 def _tridiagonal_on_jax(jax: Any, below: Any, middle: Any, over: Any, b: Any) -> Any:
     below, middle, over, b = map(jax.numpy.asarray, (below, middle, over, b))
-    return jax.lax.linalg.tridiagonal_solve(below.at[..., 0].set(0), middle, over.at[..., -1].set(0), b)
+    return jax.lax.linalg.tridiagonal_solve(
+        below.at[..., 0].set(0), middle, over.at[..., -1].set(0), b
+    )
 
 
 def _toeplitz_product(x: Term, column: Term, row: Term) -> Term:

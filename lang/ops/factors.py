@@ -75,7 +75,9 @@ def _lu_of_one(a: Any) -> Any:
     return both, swaps, np.array(order)
 
 
-def _lu_pushforward(d: Matrix, both: Matrix, swaps: Matrix, order: Matrix, a: Matrix) -> list[Matrix]:
+def _lu_pushforward(
+    d: Matrix, both: Matrix, swaps: Matrix, order: Matrix, a: Matrix
+) -> list[Matrix]:
     """With both factors extended by an identity, split lower^-1 d upper^-1 into its triangles."""
     rows, columns, count = both.rows, both.columns, swaps.rows
     lower = both.kept(lambda i, j: j < i).fitted(rows, rows) + both.identity(rows)

@@ -173,7 +173,9 @@ class Matrix:
             return right.each(lambda x: solved(kind, self.real, x))
         whole = beside(Matrix.of(self.real), -Matrix.of(self.imaginary))
         whole = above(whole, beside(Matrix.of(self.imaginary), Matrix.of(self.real)))
-        both = solved("solve", whole.real, above(*map(Matrix.of, (right.real, right.imaginary))).real)
+        both = solved(
+            "solve", whole.real, above(*map(Matrix.of, (right.real, right.imaginary))).real
+        )
         size = call("max", self.rows, 0)
         return Matrix.of(
             right.real.shaped(lambda i, j: both[i, j]),

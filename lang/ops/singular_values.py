@@ -50,7 +50,9 @@ class _Side:
             over_sum = where(both, 0, 1 / where(both, 1, values[i] + values[j]))
             return 0.5 * (self.clusters.over_gaps(values, i, j) + over_sum)
 
-        return between, lambda j: where(self.is_zero(j), 0, 1 / where(self.is_zero(j), 1, values[j]))
+        return between, lambda j: where(
+            self.is_zero(j), 0, 1 / where(self.is_zero(j), 1, values[j])
+        )
 
     def missing_weights(self) -> _Weights:
         def between(i: Term, j: Term) -> Term:
@@ -127,7 +129,10 @@ def _tests(used: Sequence[int], u: Matrix, values: Matrix, vh: Matrix) -> tuple[
 _CHOICE = Choice(
     (0, 2),
     _tests,
-    lambda u, values, vh: [_Side(values, u).other(1), _Side(values, vh.adjoint()).other(2).adjoint()],
+    lambda u, values, vh: [
+        _Side(values, u).other(1),
+        _Side(values, vh.adjoint()).other(2).adjoint(),
+    ],
     1,
     lambda u, values, vh: _Side(values, u).split(),
     lambda *given: _tangents(_Side.missing_weights, *given)[::2],
@@ -142,7 +147,7 @@ def _pinv(library: Any, a: Any, cutoff: Any) -> Any:
 
 
 def _pinv_pushforward(d: Matrix, inverse: Matrix, values: Matrix, a: Matrix) -> list[Matrix]:
-    """Assume that the rank stays the same. If it is full, rounding must not spoil the zero terms."""
+    """Assume that the rank stays the same. If it is full, the terms that vanish are left out."""
     traced = (inverse.transpose() * a).real
     rank = traced.total(lambda i: traced[i].total(lambda j: traced[i, j]))
     back, turned = inverse.adjoint(), d.adjoint()

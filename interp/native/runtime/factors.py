@@ -1,8 +1,8 @@
 """Linear algebra on one large matrix, by LAPACK, which sees every matrix as its transpose.
 
 Each routine is `(workspace, a, n, x, columns)`, and gives whether it ran out of memory. `x` comes
-in as the right-hand side, or for `cholesky` as a copy of `a`, and goes out as the result. Only those
-for eigenvalues differ.
+in as the right-hand side, or for `cholesky` as a copy of `a`, and goes out as the result.
+Only those for eigenvalues differ.
 """
 
 from __future__ import annotations
@@ -95,7 +95,7 @@ def _each_element(code: Routine, n: Value) -> Iterator[tuple[Value, Value]]:
 
 
 def _is_kept(kept: Value, a: Value, n: Value, element: str, transposed: bool) -> Value:
-    """Tell whether the kept matrix is `a`, or its transpose. Most others differ in the first row."""
+    """Tell whether the kept matrix is `a`, or its transpose. Most others differ at once."""
     code = a.code
     same, row = code.cell(code.number(1, I1)), code.cell(0)
     with code.repeat() as go_on_if:
@@ -196,7 +196,9 @@ def _eigenvalues(module: Module, element: str, kind: str) -> None:
     found, status = matrix.at(n * n), code.reserve(I32)
 
     def converted(value: Value, to: str) -> Value:
-        return value if value.element == to else value.cast("fpext" if to == DOUBLE else "fptrunc", to)
+        return (
+            value if value.element == to else value.cast("fpext" if to == DOUBLE else "fptrunc", to)
+        )
 
     is_finite = code.cell(code.number(1, I1))
     with _each_element(code, n) as (at, mirror):

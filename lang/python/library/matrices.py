@@ -25,7 +25,7 @@ def square(a: Any) -> Any:
 
 
 def for_scipy(a: Any, check_finite: bool) -> Any:
-    """Return an argument as floats or complex numbers. `check_finite` rejects NaN and infinities."""
+    """Return an argument as floats or complex numbers. With `check_finite`, they must be finite."""
     a = np.asarray(a)
     if a.dtype == np.bool_:
         raise NotImplementedError(

@@ -131,9 +131,8 @@ class Expressions(Part):
     def _item(self, node: ast.Subscript, frame: Frame) -> Object:
         owner, key = self.evaluate(node.value, frame), self.evaluate(node.slice, frame)
         read = partial(containers.get, self.state, owner, key)
-        found = self.settled(
-            self.state.host.or_else(read, operator.getitem, owner, key), "this item"
-        )
+        found = self.store.readable(self.state.host.or_else(read, operator.getitem, owner, key))
+        found = self.settled(found, "this item")
         keys = key if type(key) is tuple else (key,)
         if isinstance(owner, Array) and not frame.is_model and any(it is ... for it in keys):
             if result_types.is_real(

@@ -96,16 +96,3 @@ def test_one_factorisation_serves_a_solve_its_gradient_and_the_determinant():
 def test_refused(body, message):
     with pytest.raises(chad.CompileError, match=message):
         chad.parse(f"def f(a: f64[2, 3], b: f64[3]) {{ {body} }}")
-
-
-def log_determinant(a):
-    return np.sum(np.log(np.linalg.eigvalsh(a)))
-
-
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_equal_eigenvalues_allow_a_first_derivative_and_fail_a_second(backend):
-    a, along = 2 * np.eye(3), np.tril(normal(3, 3))
-    assert_close(chad.grad(log_determinant, backend=backend)(a), np.eye(3) / 2)
-    assert_close(chad.jvp(log_determinant, backend=backend)(a, along)[1], np.trace(along) / 2)
-    with pytest.raises(chad.RunError, match="two eigenvalues are equal"):
-        chad.hvp(log_determinant, backend=backend)(a, along)

@@ -10,6 +10,7 @@ import pytest
 from support import BACKENDS, assert_close, check_gradient, check_printed, define, normal
 
 import chad
+from chad.lang.ops import eigenvalues, equations, factors, singular_values
 from chad.lang.ops.operations import OPERATIONS
 
 SIZE = 3
@@ -43,7 +44,13 @@ def operands(operation, count=2):
     return [one(each.sizes) for each in operation.takes]
 
 
-@pytest.mark.parametrize("name", OPERATIONS)
+# These would take minutes here, and most need operands or losses of their own. The tests of the
+# library's table and `test_linear_algebra.py` cover them.
+_FILES = (eigenvalues, equations, factors, singular_values)
+ELSEWHERE = {each.name for file in _FILES for each in file.TABLE} - {"eigvalsh"}
+
+
+@pytest.mark.parametrize("name", [each for each in OPERATIONS if each not in ELSEWHERE])
 @pytest.mark.usefixtures("compiled_once")
 def test_back_ends_agree_to_second_order(name):
     f, given = smooth_total(OPERATIONS[name]), operands(OPERATIONS[name])

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import scipy.linalg
 
 REFUSED = []
 MANY = 10_000  # too many steps to unroll, so CPython cannot decide anything in them
@@ -16,9 +17,9 @@ def refused(words):
     return register
 
 
-@refused("reaches `numpy.linalg.eigh`.*custom_vjp")
+@refused("reaches `scipy.linalg.schur`.*custom_vjp")
 def unknown_function(x):
-    return np.linalg.eigh(np.outer(x, x))[0][0]  # here
+    return scipy.linalg.schur(np.outer(x, x))[0][0]  # here
 
 
 @refused("`cumsun`.*did you mean `cumsum`")

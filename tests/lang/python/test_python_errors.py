@@ -6,6 +6,7 @@ import pickle
 import jax
 import numpy as np
 import pytest
+import scipy.linalg
 from support import BACKENDS
 
 import chad
@@ -114,11 +115,11 @@ def test_a_refusal_inside_a_call_shows_the_calls_that_lead_there(folder, tmp_pat
     assert [each in headline for each in advice] == [folder == "site-packages"] * 3
 
 
-def test_a_refusal_inside_numpy_is_reported_at_the_call_with_its_full_name():
+def test_a_refusal_inside_scipy_is_reported_at_the_call_with_its_full_name():
     def lowest(x):
-        return np.linalg.eig(np.outer(x, x))[0][0]
+        return scipy.linalg.schur(np.outer(x, x))[0][0, 0]
 
-    with pytest.raises(chad.CompileError, match=r"reaches `numpy\.linalg\.eig`") as raised:
+    with pytest.raises(chad.CompileError, match=r"reaches `scipy\.linalg\.schur`") as raised:
         chad.grad(lambda x: 2 * lowest(x))(X)
     place, ((called_at, name),) = raised.value.location, raised.value.calls
     assert (place.source.name, place.line) == (__file__, lowest.__code__.co_firstlineno + 1)

@@ -9,11 +9,11 @@ import numpy as np
 
 from chad.lang.python.library import intrinsics
 from chad.lang.python.library.determinants import determinant, on_each
+from chad.lang.python.library.fourier import as_input
 from chad.lang.python.library.matrices import in_float64, inverse, lower_factor, solved, square
-from chad.lang.python.library.fourier import as_input, for_any
 from chad.lang.python.library.numpy.linalg import embedding, stacks
 from chad.lang.python.library.stand_ins.complex import complex_of
-from chad.lang.python.values.registry import for_complex, written
+from chad.lang.python.values.registry import for_any, for_complex, written
 
 
 @for_any("numpy.linalg.solve")

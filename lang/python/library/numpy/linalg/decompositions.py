@@ -7,10 +7,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from chad.lang.python.library import intrinsics
-from chad.lang.python.library.fourier import as_input, for_any
+from chad.lang.python.library.fourier import as_input
 from chad.lang.python.library.numpy.linalg import stacks
 from chad.lang.python.library.numpy.linalg.stacks import applied, decomposable, square_matrices
 from chad.lang.python.library.stand_ins.complex import is_complex
+from chad.lang.python.values.registry import for_any
 
 
 class EighResult(NamedTuple):
@@ -82,7 +83,9 @@ def _for_svd(a: Any) -> Any:
 
 
 @for_any("numpy.linalg.svd")
-def _svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+def _svd(
+    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
     if not hermitian:
         a = _for_svd(a)
         return SVDResult(*stacks.svd(a, full_matrices)) if compute_uv else applied("svdvals", a)
@@ -152,7 +155,9 @@ def _pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...
         return stacks.truncated_inverse(a, rcond)[0]
     if rtol is None:
         return stacks.pseudo_inverse(a, max(a.shape[-2:]) * np.finfo(a.real.dtype).eps)[0]
-    return (stacks.pseudo_inverse(a, 1e-15) if rtol is ... else stacks.truncated_inverse(a, rtol))[0]
+    return (stacks.pseudo_inverse(a, 1e-15) if rtol is ... else stacks.truncated_inverse(a, rtol))[
+        0
+    ]
 
 
 @for_any("numpy.linalg.lstsq")

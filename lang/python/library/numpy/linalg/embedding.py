@@ -29,7 +29,10 @@ def embedded(a: Any) -> Any:
 def extracted(x: Any, like: Any) -> Any:
     """Undo `embedded`. The last two axes of the result are those of `like`."""
     blocks = x.reshape(*x.shape[:-2], like.shape[-2], 2, like.shape[-1], 2)
-    real, imag = blocks[..., 0, :, 0] + blocks[..., 1, :, 1], blocks[..., 1, :, 0] - blocks[..., 0, :, 1]
+    real, imag = (
+        blocks[..., 0, :, 0] + blocks[..., 1, :, 1],
+        blocks[..., 1, :, 0] - blocks[..., 0, :, 1],
+    )
     return complex_of(real / 2, imag / 2)
 
 

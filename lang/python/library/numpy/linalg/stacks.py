@@ -28,7 +28,9 @@ def _applied(state: ReaderState, name: Any, a: Object, /, *others: Object) -> Ob
     found = on_stacks(operation, state, *given, *others)
     found = found if isinstance(found, tuple) else (found,)
     atoms = [state.numeric(each).atom for each in found]
-    if (operation.freedom or operation.fuller) and len(atoms[0].shape) > len(operation.gives[0].sizes):
+    if (operation.freedom or operation.fuller) and len(atoms[0].shape) > len(
+        operation.gives[0].sizes
+    ):
         # No loop fuses with the stack's through this, so a slice can start at the whole stack.
         found = tuple(map(state.wrap, rules.with_slopes_of(state.builder, atoms, floats(atoms))))
     results: list[Object] = []
@@ -88,7 +90,11 @@ def hermitian(a: Any, lower: Any) -> Any:
     """Return the matrix that has this triangle of `a`, as LAPACK sees it."""
     at = np.arange(a.shape[-1])
     whole = np.where(at[:, None] >= at if lower else at[:, None] <= at, a, adjoint(a))
-    return complex_of(whole.real, np.where(at[:, None] == at, 0, whole.imag)) if is_complex(a) else whole
+    return (
+        complex_of(whole.real, np.where(at[:, None] == at, 0, whole.imag))
+        if is_complex(a)
+        else whole
+    )
 
 
 def decomposable(a: Any) -> Any:
@@ -153,7 +159,7 @@ def truncated_inverse(a: Any, relative: Any, absolute: Any = 0.0) -> Any:
 
 
 def least_squares(a: Any, b: Any, relative: Any, is_default: Any) -> Any:
-    """Return the solution for one matrix, its squared residuals, the rank and the singular values."""
+    """Return one system's solution, its squared residuals, the rank and the singular values."""
     eps = np.finfo(a.real.dtype).eps
     if is_default:
         inverse, rank, values = pseudo_inverse(a, relative)

@@ -9,12 +9,12 @@ import numpy as np
 
 from chad.lang.python.library import intrinsics
 from chad.lang.python.library.determinants import determinant, on_each
-from chad.lang.python.library.fourier import for_any
 from chad.lang.python.library.matrices import for_scipy, inverse, square
 from chad.lang.python.library.numpy.linalg import stacks
 from chad.lang.python.library.numpy.linalg.embedding import lower_factor, solved, triangular
 from chad.lang.python.library.numpy.linalg.stacks import adjoint, hermitian
 from chad.lang.python.library.stand_ins.complex import is_complex
+from chad.lang.python.values.registry import for_any
 
 _Structure = Literal[
     "gen", "general", "pos", "positive definite", "sym", "symmetric", "her", "hermitian",

@@ -7,13 +7,15 @@ from typing import Any, Literal
 import numpy as np
 
 from chad.lang.python.library import intrinsics
-from chad.lang.python.library.fourier import for_any
+from chad.lang.python.library.matrices import for_scipy
 from chad.lang.python.library.numpy.linalg import embedding, stacks
 from chad.lang.python.library.numpy.linalg.stacks import adjoint, applied, decomposable
 from chad.lang.python.library.scipy.linalg.basics import right_side
-from chad.lang.python.library.matrices import for_scipy
 from chad.lang.python.library.stand_ins.complex import is_complex
-from chad.lang.python.values.registry import written
+from chad.lang.python.values.decisions import Follow
+from chad.lang.python.values.objects import Builtin, Object, Poison
+from chad.lang.python.values.registry import for_any, written
+from chad.lang.python.values.state import ReaderState
 
 _Driver = Literal["ev", "evd", "evr", "evx", "gv", "gvd", "gvx", None]
 
@@ -24,6 +26,11 @@ def _matrices(a: Any, check_finite: bool) -> Any:
 
 def _square(a: Any, check_finite: bool) -> Any:
     return stacks.square_matrices(for_scipy(a, check_finite), ValueError)
+
+
+def _several(a: Any, *results: Any) -> Any:
+    """For a stack of matrices SciPy gives a list, and not a tuple."""
+    return list(results) if np.ndim(a) > 2 else results
 
 
 # Eigenvalues
@@ -101,11 +108,11 @@ def _eigh(
     if eigvals_only:
         return _spectrum(a, None, *parts)[0]
     values, vectors = _spectrum(a, _routine(driver, lower, a.shape[-1], *parts), *parts)
-    if b is None:
-        return values, vectors
-    if type == 3:
-        return values, factor @ vectors
-    return values, embedding.triangular(adjoint(factor), vectors, False)
+    if b is not None and type == 3:
+        vectors = factor @ vectors
+    elif b is not None:
+        vectors = embedding.triangular(adjoint(factor), vectors, False)
+    return _several(a, values, vectors)
 
 
 @for_any("scipy.linalg.eigvalsh")
@@ -171,8 +178,8 @@ def _eig(a: Any, *, right: bool = True, check_finite: bool = True) -> Any:
     if not right:
         return values
     if is_complex(np.asarray(a)) or intrinsics.holds_anywhere(values.imag != 0):
-        return values, vectors
-    return values, vectors.real
+        return _several(a, values, vectors)
+    return _several(a, values, vectors.real)
 
 
 # Singular values
@@ -183,7 +190,7 @@ def _svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, *, check_finite: bool = True
 ) -> Any:
     a = _matrices(a, check_finite)
-    return stacks.svd(a, full_matrices) if compute_uv else applied("svdvals", a)
+    return _several(a, *stacks.svd(a, full_matrices)) if compute_uv else applied("svdvals", a)
 
 
 @for_any("scipy.linalg.svdvals")
@@ -200,7 +207,7 @@ def _pseudo_inverse(a: Any, atol: Any, rtol: Any, return_rank: bool) -> Any:
         inverse, rank, _ = stacks.pseudo_inverse(a, relative)
     else:
         inverse, rank, _ = stacks.truncated_inverse(a, relative, absolute)
-    return (inverse, rank) if return_rank else inverse
+    return _several(a, inverse, rank) if return_rank else inverse
 
 
 @for_any("scipy.linalg.pinv")
@@ -229,6 +236,17 @@ def _pinvh(
     return (found[0], int(found[1])) if return_rank and a.ndim == 2 else found
 
 
+def _when_read(state: ReaderState, compute: Object) -> Object:
+    """Put off a value whose kind depends on the data, since finding that takes a second run."""
+    decision = Follow((state.builder.location, state.call_chain))
+    if decision in state.decisions:
+        return state.call(compute)
+    return Poison("assign the residuals of `lstsq` to a name before using them", decision)
+
+
+_if_used: Any = Builtin("if_used", _when_read)
+
+
 @for_any("scipy.linalg.lstsq")
 def _lstsq(a: Any, b: Any, cond: Any = None, *, check_finite: bool = True) -> Any:
     a, b = _matrices(a, check_finite), decomposable(right_side(b, check_finite))
@@ -243,7 +261,7 @@ def _lstsq(a: Any, b: Any, cond: Any = None, *, check_finite: bool = True) -> An
     are_given = rank == a.shape[1] and len(a) > a.shape[1]
     if b.ndim == 2:
         return x, residuals[: len(residuals) * int(are_given)], int(rank), values
-    return x, residuals if are_given else np.zeros(0, kind), int(rank), values
+    return x, _if_used(lambda: residuals if are_given else np.zeros(0, kind)), int(rank), values
 
 
 # Factors
@@ -251,7 +269,10 @@ def _lstsq(a: Any, b: Any, cond: Any = None, *, check_finite: bool = True) -> An
 
 @for_any("scipy.linalg.qr")
 def _qr(
-    a: Any, *, mode: Literal["full", "qr", "r", "economic", "raw"] = "full", check_finite: bool = True
+    a: Any,
+    *,
+    mode: Literal["full", "qr", "r", "economic", "raw"] = "full",
+    check_finite: bool = True,
 ) -> Any:
     if mode == "raw":
         raise NotImplementedError("the mode 'raw' of `qr` is not supported; use 'economic'")
@@ -259,17 +280,19 @@ def _qr(
     if mode == "r" and a.ndim > 2:  # the versions of SciPy differ
         raise NotImplementedError("the mode 'r' takes one matrix; for a stack, use `np.linalg.qr`")
     q, r = stacks.qr(a, mode in ("full", "qr"))
-    return (stacks.with_all_rows(r, a),) if mode == "r" else (q, r)
+    return (stacks.with_all_rows(r, a),) if mode == "r" else _several(a, q, r)
 
 
 @for_any("scipy.linalg.lu_factor")
 def _lu_factor(a: Any, *, check_finite: bool = True) -> Any:
     both, swaps, _ = applied("lu", _matrices(a, check_finite))
-    return both, swaps.astype(np.int32)
+    return _several(a, both, swaps.astype(np.int32))
 
 
 @for_any("scipy.linalg.lu")
-def _lu(a: Any, permute_l: bool = False, *, check_finite: bool = True, p_indices: bool = False) -> Any:
+def _lu(
+    a: Any, permute_l: bool = False, *, check_finite: bool = True, p_indices: bool = False
+) -> Any:
     a = _matrices(a, check_finite)
     if not permute_l and (a.shape[-1] == 0 or (len(a) == 1 and (p_indices or is_complex(a)))):
         raise NotImplementedError("SciPy's permutation has another type for so small a matrix")

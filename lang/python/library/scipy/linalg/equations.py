@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from chad.lang.python.library import intrinsics
-from chad.lang.python.library.fourier import for_any
+from chad.lang.python.library.matrices import for_scipy
 from chad.lang.python.library.numpy.linalg import embedding, stacks
 from chad.lang.python.library.numpy.linalg.embedding import embedded, extracted
 from chad.lang.python.library.numpy.linalg.stacks import adjoint, applied, decomposable, is_spoiled
-from chad.lang.python.library.matrices import for_scipy
 from chad.lang.python.library.stand_ins.complex import is_complex
-from chad.lang.python.values.registry import written
 from chad.lang.python.values.objects import Builtin
+from chad.lang.python.values.registry import for_any, written
 
 # Functions of matrices
 
@@ -82,7 +81,7 @@ def _solution(x: Any, matrix: Any, b: Any, problem: str) -> Any:
 
 
 def _embedded_bands(ab: Any) -> Any:
-    """Return the bands of the real embedding, which has one more on each side than twice as many."""
+    """Return the bands of the real embedding. Each side has twice as many, and one more."""
     ab = stacks.as_complex(ab)
     width, size = ab.shape[-2:]
     found = np.zeros((*ab.shape[:-2], 2 * width + 1, 2 * size), ab.real.dtype)
@@ -118,7 +117,9 @@ def _solveh_banded(ab: Any, b: Any, *, lower: bool = False, check_finite: bool =
     if width == 0 or (size == 1 and width == 2):  # SciPy trips over these
         raise NotImplementedError("this banded matrix is too small")
     steps = np.arange(width)[:, None]
-    bands = ab if lower else ab[..., width - 1 - steps, np.minimum(np.arange(size) + steps, size - 1)]
+    bands = (
+        ab if lower else ab[..., width - 1 - steps, np.minimum(np.arange(size) + steps, size - 1)]
+    )
     x = applied("solve_positive_banded", bands, b)
     return _solution(x, ab, b, "this matrix is not positive definite")
 
