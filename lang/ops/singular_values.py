@@ -147,7 +147,7 @@ def _pinv(library: Any, a: Any, cutoff: Any) -> Any:
 
 
 def _pinv_pushforward(d: Matrix, inverse: Matrix, values: Matrix, a: Matrix) -> list[Matrix]:
-    """Assume that the rank stays the same. If it is full, rounding must not spoil the zero terms."""
+    """Assume that the rank stays the same. If it is full, the terms that vanish are left out."""
     traced = (inverse.transpose() * a).real
     rank = traced.total(lambda i: traced[i].total(lambda j: traced[i, j]))
     back, turned = inverse.adjoint(), d.adjoint()

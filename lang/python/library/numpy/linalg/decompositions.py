@@ -7,10 +7,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from chad.lang.python.library import intrinsics
-from chad.lang.python.library.fourier import as_input, for_any
+from chad.lang.python.library.fourier import as_input
 from chad.lang.python.library.numpy.linalg import stacks
 from chad.lang.python.library.numpy.linalg.stacks import applied, decomposable, square_matrices
 from chad.lang.python.library.stand_ins.complex import is_complex
+from chad.lang.python.values.registry import for_any
 
 
 class EighResult(NamedTuple):

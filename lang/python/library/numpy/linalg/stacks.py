@@ -159,7 +159,7 @@ def truncated_inverse(a: Any, relative: Any, absolute: Any = 0.0) -> Any:
 
 
 def least_squares(a: Any, b: Any, relative: Any, is_default: Any) -> Any:
-    """Return the solution for one matrix, its squared residuals, the rank and the singular values."""
+    """Return one system's solution, its squared residuals, the rank and the singular values."""
     eps = np.finfo(a.real.dtype).eps
     if is_default:
         inverse, rank, values = pseudo_inverse(a, relative)
