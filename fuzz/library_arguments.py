@@ -347,11 +347,11 @@ pieces = listed(data, data, scalar, ranges)
 
 def of_rank(rank=None):
     """Return a pool of arrays with this many axes, or with as many as the call's other arrays."""
-    return lambda draw: draw.given(draw.values(draw.new_shape(rank or len(draw.shape))))
+    return lambda draw: draw.given(draw.values(draw.new_shape(rank or len(draw.shape) or 1)))
 
 
 def shaped(*shapes):
-    """Return a pool of arrays. In a shape, None stands for a length that the call's arrays share."""
+    """Return a pool of arrays. None in a shape is a length that the arrays of a call share."""
 
     def drawn(draw):
         shape = tuple((3, *draw.shape)[-1] if k is None else k for k in draw.one_of(*shapes))
@@ -399,6 +399,7 @@ _EXCEPTIONS = {
     r"scipy.ndimage.*1d/weights|scipy.signal.*/[ab]": shaped((1,), (2,), (3,), (4,)),
     r"scipy.signal.*2d/in\d": of_rank(2),
     r"scipy.ndimage.*/weights|scipy.signal.*/in\d": of_rank(),
+    r"scipy.ndimage.*/axes": options(None, (0,), (-1,), (0, 1), (1, 0), (0, 0), (4,)),
     r"scipy.ndimage.*/output": texts("None", "float", "np.float32"),
     r"scipy.ndimage.*/mode": edge,
     r"scipy.ndimage.*/(origin|order|size|radius)": options(-1, 0, 1, 1, 2, 3, 5, (1, 0)),

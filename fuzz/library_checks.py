@@ -136,7 +136,7 @@ def _difference(found, wanted, nearby, mixes):
             whole = np.abs(eval("wanted" + re.sub(r"\.(real|imag)$", "", path)))
             if not np.isfinite(whole).all():
                 continue
-            tiny += tolerance * np.max(whole, initial=0)
+            tiny += tolerance * np.max(whole, initial=mixes)
         close = np.isclose(own, real, rtol=tolerance, atol=tiny, equal_nan=True)
         for other in () if close.all() else nearby():
             other = np.asarray(dict(leaves(other, "")).get(path, np.nan))

@@ -195,6 +195,8 @@ def _as_result(state: ReaderState, value: Object) -> Object:
     if lookalikes.is_stand_in(value) or lookalikes.is_live_array(value):
         value = lookalikes.converted(state, value)
         if isinstance(value, Instance) and issubclass(value.kind, lookalikes.StandIn):
+            if not value.kind.is_array:
+                state.fail(f"a result cannot be a `{value.kind.__name__}`; return its arrays")
             if value.kind.real_class() is np.ndarray:  # whose stand-in has a wider dtype
                 dtype = state.store.entries(value)["dtype"]
                 state.fail(f"a result cannot have the dtype {dtype}; convert it with `.astype`")

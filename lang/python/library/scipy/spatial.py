@@ -108,7 +108,7 @@ def _pairs(count: Any) -> Any:
 def _name_of(metric: str, keywords: Any) -> Any:
     for names, allowed in _METRICS:
         if metric.lower() in names:
-            if any([each not in allowed for each in keywords]):
+            if any(each not in allowed for each in keywords):
                 raise NotImplementedError("this metric is not supported with these keywords")
             return names[0]
     raise NotImplementedError("this metric is not supported; give a function that computes it")

@@ -2,5 +2,5 @@
 
 CPython makes and calls an interpolator for as long as nothing differentiated is involved. A live
 one is replaced only for the call of a method, which reads its arrays as they are then. `interp1d`
-is read from SciPy's own Python, which uses these for its splines.
+is mostly read from SciPy's own Python, which uses these for its splines.
 """

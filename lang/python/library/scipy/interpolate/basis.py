@@ -16,7 +16,7 @@ from chad.lang.python.library.scipy.ndimage.taps import spread
 
 
 def taps_at(x: Any, t: Any, k: int, nu: Any = 0) -> Any:
-    """Return the index of each B-spline that is not zero at `x`, and its derivative of order `nu`."""
+    """Return the index and the derivative `nu` of each B-spline that is not zero at `x`."""
     nu = intrinsics.known(nu, "the order of a derivative")
     if nu < 0:
         raise ValueError("the order of a derivative cannot be negative")

@@ -120,7 +120,7 @@ class CubicSpline(CubicHermiteSpline):
             slopes = _periodic_slopes(widths, chords)
             extrapolate = "periodic" if extrapolate is None else extrapolate
         else:
-            are_free = all([isinstance(each, str) and each == "not-a-knot" for each in ends])
+            are_free = all(isinstance(each, str) and each == "not-a-knot" for each in ends)
             first, last = [_end(widths, chords, ends[k], k == 1, are_free) for k in (0, 1)]
             slopes = _smooth_slopes(widths, chords, first, last)
         self._through(x, y, slopes, extrapolate, axis)

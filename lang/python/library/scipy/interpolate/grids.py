@@ -46,7 +46,7 @@ def _coordinates(xi: Any, rank: int) -> Any:
 
 
 def _cell(x: Any, knots: Any) -> Any:
-    """Return the knots below and above each point, and how far it is along from one to the other."""
+    """Return the knots below and above each point, and its share of the way between them."""
     low = interval_of(x, knots, 0, len(knots) - 2)
     high = np.minimum(low + 1, len(knots) - 1)
     return low, high, (x - knots[low]) / np.where(high == low, math.inf, knots[high] - knots[low])
@@ -166,7 +166,7 @@ class RectBivariateSpline(Interpolator):
             raise NotImplementedError("this spline needs `s=0`, and degrees from 1 to 5")
         if z.shape != (len(grid[0]), len(grid[1])):
             raise ValueError("`z` must have a row for each `x`, and a column for each `y`")
-        if not all([np.all(each[1:] > each[:-1]) for each in grid]):
+        if not all(np.all(each[1:] > each[:-1]) for each in grid):
             raise ValueError("`x` and `y` must be strictly increasing")
         knots, c = _through_grid(grid, z, self.degrees)
         self.tck = (*knots, c.ravel())

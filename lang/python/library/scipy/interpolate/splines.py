@@ -73,7 +73,7 @@ def _derivatives(condition: Any, shape: Any, k: int) -> Any:
         if condition not in ("clamped", "natural"):
             raise ValueError("an end must be 'clamped', 'natural', or pairs (order, value)")
         condition = [(1 if condition == "clamped" else 2, np.zeros(shape))]
-    if not all([0 <= order <= k for order, _ in condition]):
+    if not all(0 <= order <= k for order, _ in condition):
         raise ValueError("the order of a derivative at an end must be from 0 to the degree")
     return [(order, reals(value)) for order, value in condition]
 
@@ -86,6 +86,22 @@ def _knots(given: Any, k: int) -> Any:
         raise ValueError("the knots must rise")
     require_finite(t)
     return t
+
+
+def _interp1d(x: Any, y: Any, kind: Any = "linear", *rest: Any, **named: Any) -> Any:
+    """Read SciPy's own class, but not its tests for NaN, which choose a method to call later."""
+    found = object.__new__(interpolate.interp1d)
+    if kind not in ("quadratic", "cubic"):
+        found.__init__(x, y, kind, *rest, **named)
+        return found
+    found.__init__(x, y, "linear", *rest, **named)
+    if intrinsics.holds_anywhere(np.isnan(found.x)):
+        raise NotImplementedError("the points of a spline cannot be NaN")
+    has_nan, k = intrinsics.holds_anywhere(np.isnan(found.y)), 2 + (kind == "cubic")
+    spline = _make_interp_spline(found.x, np.where(has_nan, 0, found._y), k, check_finite=False)
+    spline.c = np.where(has_nan, math.nan, spline.c)
+    found._kind, found._spline, found._call = "spline", spline, interpolate.interp1d._call_spline
+    return found
 
 
 def _splev(x: Any, tck: Any, der: Any = 0, ext: Any = 0) -> Any:
@@ -125,6 +141,7 @@ def _splrep(
 class BSpline(Interpolator):
     makers: ClassVar = {
         "scipy.interpolate.make_interp_spline": _make_interp_spline,
+        "scipy.interpolate.interp1d": _interp1d,
         "scipy.interpolate.splev": _splev,
         "scipy.interpolate.splrep": _splrep,
     }

@@ -36,7 +36,7 @@ def _kept(a: Any, b: Any, axes: Any, mode: str) -> Any:
         return [(0, n + m - 1) for n, m in sizes]
     if mode == "same":
         return [((m - 1) // 2, n) for n, m in sizes]
-    if any([n < m for n, m in sizes]) and any([n > m for n, m in sizes]):
+    if any(n < m for n, m in sizes) and any(n > m for n, m in sizes):
         raise ValueError("in the mode 'valid', one array must be at least as large on every axis")
     return [(min(n, m) - 1, max(n, m) - min(n, m) + 1) for n, m in sizes]
 
@@ -107,10 +107,7 @@ def _fftconvolve(in1: Any, in2: Any, mode: _Overlap = "full", axes: Any = None) 
         raise ValueError("`axes` cannot be empty")
     # Along any other axis the arrays broadcast.
     axes = [k for k in given if not (_is_flat(a, k) or _is_flat(b, k))]
-    if axes:
-        found = _by_transform(a / 1, b / 1, axes, _kept(a, b, axes, mode))
-    else:
-        found = a * b
+    found = _by_transform(a / 1, b / 1, axes, _kept(a, b, axes, mode)) if axes else a * b
     for axis in every:
         if mode == "same" and axis not in axes and _is_flat(a, axis):
             found = np.take(found, [(found.shape[axis] - 1) // 2], axis)
