@@ -372,6 +372,12 @@ def coordinates(*sizes):
     return drawn
 
 
+def image(draw):
+    """Draw an array that seldom has three axes, for which a spline is slow to compile."""
+    draw.shape = draw.new_shape(draw.one_of(1, 1, 1, 1, 1, 2, 2, None))
+    return array(draw)
+
+
 def sections(draw):
     values = draw.values((draw.one_of(1, 2), 6))
     values[:, 3] = 1
@@ -395,7 +401,7 @@ _EXCEPTIONS = {
     r".*squareform/force": options("no", "tomatrix", "ToVector"),
     r"scipy.(ndimage|signal|spatial).*/(checks|prefilter|grid_mode)": flag,
     r"scipy.(ndimage|signal).*/(cval|fillvalue|delta)": scalar,
-    r"scipy.ndimage.*/input": array,
+    r"scipy.ndimage.*/input": image,
     r"scipy.ndimage.*1d/weights|scipy.signal.*/[ab]": shaped((1,), (2,), (3,), (4,)),
     r"scipy.signal.*2d/in\d": of_rank(2),
     r"scipy.ndimage.*/weights|scipy.signal.*/in\d": of_rank(),

@@ -80,7 +80,7 @@ def test_a_live_interpolator_is_read_at_each_call():
 
 def test_second_order_and_printing():
     def height(x, y, at):
-        return interpolate.CubicSpline(x, y)(at)
+        return interpolate.CubicSpline(x, y + at)(at)
 
     bend = chad.hessian(height, 2, backend="numpy")
     assert_close(bend(KNOTS, VALUES, 0.3), SPLINE(0.3, 2))

@@ -181,8 +181,8 @@ class BSpline(Interpolator):
 
     def _changed(self, nu: Any, extrapolate: Any) -> Any:
         spare = np.zeros((max(len(self.t) - len(self.c), 0), *self.c.shape[1:]))
-        tck = basis.differentiated(self.t, np.concatenate((self.c, spare)), self.k, nu)
-        return _spline(*tck, extrapolate, self.axis)
+        t, c, k = basis.differentiated(self.t, np.concatenate((self.c, spare)), self.k, nu)
+        return _spline(t, c, k, extrapolate, self.axis)
 
     def derivative(self, nu: Any = 1) -> Any:
         return self._changed(nu, self.extrapolate)
