@@ -24,7 +24,7 @@ def taps_at(x: Any, t: Any, k: int, nu: Any = 0) -> Any:
     below, above = [t[at - j] for j in steps], [t[at + 1 + j] for j in steps]
     values = [np.full(np.shape(x), float(nu <= k))]
     for degree in intrinsics.counted(k + 1)[1:]:  # de Boor's recurrence
-        higher, rising = [], 0.0
+        higher, rising = [], np.zeros_like(values[0])
         for j, each in enumerate(values):
             low, high = below[degree - 1 - j], above[j]
             share = each / np.where(high == low, math.inf, high - low)
