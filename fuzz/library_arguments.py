@@ -5,6 +5,7 @@ function that takes a `Draw` and returns an `Argument`. The pools need not give 
 caller draws again until the real function accepts one.
 """
 
+import copy
 import math
 import re
 from dataclasses import dataclass
@@ -139,6 +140,17 @@ def matrix(draw):
     if draw.chance(0.7):
         values = values + (12 * np.eye(size)).astype(values.dtype)
     return draw.given(values)
+
+
+def moderate(pool):
+    """Return a pool without extreme numbers, on which some of LAPACK's routines never end."""
+
+    def drawn(draw):
+        tame = copy.copy(draw)
+        tame.flavour = draw.flavour.replace("extreme", "round")
+        return pool(tame)
+
+    return drawn
 
 
 def tall_or_wide(draw):
@@ -460,7 +472,9 @@ _EXCEPTIONS = {
     r"scipy.special.*/where": options(True),  # with a mask, SciPy 1.17 writes out of bounds
     r"scipy.stats.*pmf/0": lambda draw: integers(draw, draw.one_of(-1, 0, 0)),
     r"scipy.stats.*/\d": data,
-    r".*linalg.(svd(vals)?|qr|lu|pinv|lstsq|matrix_rank)/0": either(matrix, matrix, tall_or_wide),
+    r".*linalg.(svd|pinv|lstsq)/0": moderate(either(matrix, matrix, tall_or_wide)),
+    r".*linalg.(logm|sqrtm)/0": moderate(matrix),
+    r".*linalg.(svdvals|qr|lu|matrix_rank)/0": either(matrix, matrix, tall_or_wide),
     r".*linalg.(lstsq|solve_toeplitz)/1|.*solve_banded/2": right_side,
     r".*linalg.(eigh|eigvalsh)/b|.*(sylvester|lyapunov)/[12]": matrix,
     r".*linalg.*/(rcond|cond|atol|rtol|tol)": options(None, 1e-3, 0.3, -1.0),

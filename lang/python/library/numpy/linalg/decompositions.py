@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -137,9 +137,11 @@ def _matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any 
 
 
 @for_any("numpy.linalg.qr")
-def _qr(a: Any, mode: Literal["reduced", "complete", "r", "raw"] = "reduced") -> Any:
-    if mode == "raw":
-        raise NotImplementedError("the mode 'raw' of `qr` is not supported; use 'reduced'")
+def _qr(a: Any, mode: str = "reduced") -> Any:
+    if mode in ("raw", "full", "f", "economic", "e"):
+        raise NotImplementedError("this mode of `qr` is not supported; use 'reduced'")
+    if mode not in ("reduced", "complete", "r"):
+        raise ValueError("`qr` has no such mode")
     q, r = stacks.qr(decomposable(stacks.matrices(a)), mode == "complete")
     return r if mode == "r" else QRResult(q, r)
 
