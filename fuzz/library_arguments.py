@@ -349,12 +349,23 @@ def inline(pool):
     return lambda draw: Argument(pool(draw).text)
 
 
+def modest(draw):
+    """Draw an operand of a special function. Some of SciPy's never end for huge ones, or for f32."""
+    shape = draw.related_shape()
+    if draw.chance(0.4):
+        return draw.given(np.full(shape, draw.one_of(1, 2, 3, 5)))
+    chances = [round(draw.random.uniform(0.05, 0.95), 5) for _ in range(math.prod(shape))]
+    return draw.given(np.reshape(chances, shape) * draw.one_of(1, 1, 1, 5, -1))
+
+
 def conditions(draw):
     masks = [draw.values(draw.shape, "?") for _ in range(draw.one_of(1, 2, 2))]
     return Argument(f"[{', '.join(draw.spelled(each, as_array=True) for each in masks)}]", False)
 
 
 pieces = listed(data, data, scalar, ranges)
+
+_ANY_OPERANDS = "erfc?|ndtr|gamma|gammaln|digamma|betaln|i[01]|.*(log|exp)it|xlog.*|.*softmax"
 
 # The parameters for which `_BY_NAME` would be wrong. The first pattern that matches
 # `entry/parameter` or `entry/position` is used.
@@ -469,9 +480,11 @@ _EXCEPTIONS = {
     r"numpy.(insert|delete)/1": either(places, small),
     r"numpy.insert/2": either(scalar, vector, data),
     r"numpy.apply_along_axis/0": either(unary, texts("np.cumsum", "lambda v: np.outer(v, v)")),
+    r"scipy.special.spherical_.*/derivative": flag,
+    r"scipy.special.lambertw/(k|tol)": options(0, 1e-8),
+    r"scipy.special.(zeta/out|factorial/exact)": options(None),
+    rf"scipy.special.(?!({_ANY_OPERANDS})/).*/(x\d?|[znq])": modest,
     r"scipy.special.*/where": options(True),  # with a mask, SciPy 1.17 writes out of bounds
-    r"scipy.stats.*pmf/0": lambda draw: integers(draw, draw.one_of(-1, 0, 0)),
-    r"scipy.stats.*/\d": data,
     r".*linalg.(svd|pinv|lstsq)/0": moderate(either(matrix, matrix, tall_or_wide)),
     r".*linalg.(logm|sqrtm)/0": moderate(matrix),
     r".*linalg.(svdvals|qr|lu|matrix_rank)/0": either(matrix, matrix, tall_or_wide),
@@ -496,6 +509,10 @@ _EXCEPTIONS = {
     r".*lu_solve/0": lambda draw: Argument(
         f"({matrix(draw).text}, np.full({(*draw.shape, 3)[0]}, {(*draw.shape, 3)[0] - 1}))", False
     ),
+    r"scipy.stats.*/(0|pk|qk|y|weights)": data,
+    r"scipy.stats.*/(bias|fisher)": options(True, False),
+    r"scipy.stats.entropy/base": options(None, 2, 0.5, 0),
+    r"scipy.stats.pearsonr/alternative": options("two-sided", "less", "greater"),
     r".*linalg.(?!norm|multi_dot|cho_solve).*/0": matrix,
     r".*linalg.*solve.*/1": right_side,
 }

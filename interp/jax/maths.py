@@ -1,6 +1,6 @@
 """Apply the scalar primitives in JAX, with our own versions of those that it has less exactly.
 
-None calls back to the host, so all of them can run on a GPU and be split between devices.
+Those can run on a GPU and be split between devices. The rarer special functions call SciPy back.
 """
 
 from __future__ import annotations
@@ -19,10 +19,11 @@ import numpy as np
 import scipy.special
 from numpy.polynomial import Polynomial
 
+from chad.interp.jax.callbacks import call_back
 from chad.interp.jax.rewrites import hidden
 from chad.lang.ops.primitives import PRIMITIVES
-from chad.lang.ops.special import reflected_zeta
-from chad.lang.ops.spellings import Formula, Jax, Own, WithJax
+from chad.lang.ops.special.common import reflected_zeta
+from chad.lang.ops.spellings import Formula, Jax, OnHost, Own, WithJax
 
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _FACTORIALS = scipy.special.gamma(np.arange(1.0, 172))  # all that a float can hold
@@ -40,14 +41,33 @@ def _function(primitive: str) -> Callable[..., Any]:
             return _OWN[spelling.name]
         case Formula():
             return partial(spelling.function, call)
+        case OnHost():
+            return partial(_on_host, PRIMITIVES[primitive].evaluate, spelling)
     return from_jax(spelling)
+
+
+def _on_host(evaluate: Callable[..., Any], spelling: OnHost, *operands: Any) -> Any:
+    shape, dtype = np.broadcast_shapes(*map(np.shape, operands)), operands[-1].dtype
+
+    def quietly(*arrays: Any) -> list[Any]:
+        with np.errstate(all="ignore"):
+            return [np.asarray(evaluate(*arrays))]
+
+    def called_back() -> Any:
+        return call_back(quietly, [jax.ShapeDtypeStruct(shape, dtype)], *operands)[0]
+
+    if spelling.unless is None:
+        return called_back()
+    found, is_exact = spelling.unless(jax, *(jnp.asarray(each, np.float64) for each in operands))
+    return jax.lax.cond(jnp.all(is_exact), lambda: found.astype(dtype), called_back)
 
 
 def from_jax(spelling: Jax | WithJax) -> Callable[..., Any]:
     """Return the function that a record names in JAX, or writes with it."""
     if isinstance(spelling, WithJax):
-        return partial(spelling.function, jax)
-    function = pkgutil.resolve_name(f"jax.{spelling.path}")
+        function: Callable[..., Any] = partial(spelling.function, jax)
+    else:
+        function = pkgutil.resolve_name(f"jax.{spelling.path}")
     return _in_f64(function) if spelling.in_f64 else function
 
 

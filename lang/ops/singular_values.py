@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from chad.lang.ops.clusters import Clusters, least_gap, noise, phases
-from chad.lang.ops.decompositions import Choice, records
+from chad.lang.ops.decompositions import Choice, records, scipy_linalg
 from chad.lang.ops.formulas import Term, call, results_of, where
 from chad.lang.ops.matrix_formulas import Matrix, as_float, grid, holds_for_any
 
@@ -184,6 +184,7 @@ TABLE = [
         _THIN,
         _pushforward,
         jax=_THIN,
+        narrow=lambda a: scipy_linalg().svd(a, full_matrices=False),
         choice=_CHOICE,
         sizes=SHORTER,
     ),
@@ -193,6 +194,7 @@ TABLE = [
         _svd,
         _pushforward,
         jax=_svd,
+        narrow=lambda a: scipy_linalg().svd(a),
         choice=_CHOICE,
         sizes=SHORTER,
     ),

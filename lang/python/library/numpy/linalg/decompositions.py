@@ -88,7 +88,11 @@ def _svd(
 ) -> Any:
     if not hermitian:
         a = _for_svd(a)
-        return SVDResult(*stacks.svd(a, full_matrices)) if compute_uv else applied("svdvals", a)
+        if not compute_uv:
+            return applied("svdvals", a)
+        if full_matrices:
+            return SVDResult(*applied("svd_full", stacks.with_complete_bases(a)))
+        return SVDResult(*applied("svd", a))
     if not compute_uv:
         return np.sort(np.abs(np.linalg.eigvalsh(a)))[..., ::-1]
     values, vectors = np.linalg.eigh(a)

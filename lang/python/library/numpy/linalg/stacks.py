@@ -108,12 +108,6 @@ def routine_number(name: Any, lower: Any) -> Any:
     return ROUTINES.index(name) - (0 if lower else len(ROUTINES))
 
 
-def svd(a: Any, full_matrices: Any) -> Any:
-    if full_matrices:
-        return applied("svd_full", with_complete_bases(a))
-    return applied("svd", a)
-
-
 def with_complete_bases(a: Any) -> Any:
     rows, columns = a.shape[-2:]
     if rows != columns and rows * columns == 0:

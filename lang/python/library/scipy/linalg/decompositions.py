@@ -33,6 +33,11 @@ def _several(a: Any, *results: Any) -> Any:
     return list(results) if np.ndim(a) > 2 else results
 
 
+def _decomposed(name: Any, a: Any) -> Any:
+    """Unlike NumPy, SciPy works in 32 bits if it gets them, which can change signs and order."""
+    return applied(name + "_narrow" if a.real.dtype == np.float32 else name, a)
+
+
 # Eigenvalues
 
 
@@ -169,12 +174,12 @@ def _eigvalsh_tridiagonal(
 
 @for_any("scipy.linalg.eigvals")
 def _eigvals(a: Any, *, check_finite: bool = True) -> Any:
-    return applied("eig", decomposable(_square(a, check_finite)))[0]
+    return _decomposed("eig", decomposable(_square(a, check_finite)))[0]
 
 
 @for_any("scipy.linalg.eig")
 def _eig(a: Any, *, right: bool = True, check_finite: bool = True) -> Any:
-    values, vectors = applied("eig", decomposable(_square(a, check_finite)))
+    values, vectors = _decomposed("eig", decomposable(_square(a, check_finite)))
     if not right:
         return values
     if is_complex(np.asarray(a)) or intrinsics.holds_anywhere(values.imag != 0):
@@ -190,7 +195,11 @@ def _svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, *, check_finite: bool = True
 ) -> Any:
     a = _matrices(a, check_finite)
-    return _several(a, *stacks.svd(a, full_matrices)) if compute_uv else applied("svdvals", a)
+    if not compute_uv:
+        return applied("svdvals", a)
+    if full_matrices:
+        return _several(a, *_decomposed("svd_full", stacks.with_complete_bases(a)))
+    return _several(a, *_decomposed("svd", a))
 
 
 @for_any("scipy.linalg.svdvals")
@@ -285,6 +294,8 @@ def _qr(
 
 @for_any("scipy.linalg.lu_factor")
 def _lu_factor(a: Any, *, check_finite: bool = True) -> Any:
+    if np.ndim(a) < 2 or (np.size(a) == 0 and np.asarray(a).dtype.kind not in "fc"):
+        raise NotImplementedError("`lu_factor` takes a matrix, which must have floats if empty")
     both, swaps, _ = applied("lu", _matrices(a, check_finite))
     return _several(a, both, swaps.astype(np.int32))
 
