@@ -167,6 +167,7 @@ def records(
     choice: Choice | None = None,
     fuller: str = "",
     native: Own | None = None,
+    narrow: Callable[..., Any] | None = None,
     prefixes: Sequence[str] = ("", "complex_"),
     **fields: Any,
 ) -> Iterator[ArrayOperation]:
@@ -176,7 +177,15 @@ def records(
     matrix, has a slope. `pushforward` takes its tangent, the results and the matrix, and returns a
     tangent for every result. It is transposed unless there is a `pullback`, which takes a cotangent
     or None for every result, and then the results and the matrix.
+
+    NumPy works in f64 even on f32. `narrow` is a function of one matrix that does not, and gives
+    two more records, such as `svd_narrow`.
     """
+    if narrow:
+        on_batch = partial(_on_batch, narrow)
+        yield from records(
+            f"{name}_narrow", signature, on_batch, pushforward, choice=choice, **fields
+        )
     for prefix in prefixes:
         (left, takes), (right, gives) = (_expanded(x, bool(prefix)) for x in signature.split("->"))
         own = _Adapter(takes, gives, function, pushforward, pullback)
@@ -198,6 +207,10 @@ def records(
             likes_batches=True,
             **fields,
         )
+
+
+def _on_batch(function: Callable[..., Any], library: Any, a: Any) -> Any:
+    return on_each(function, 2, a)
 
 
 def on_each(function: Callable[..., Any], rank: int, first: Any, *others: Any) -> Any:

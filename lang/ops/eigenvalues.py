@@ -207,5 +207,6 @@ TABLE = [
         _eig_pushforward,
         jax=lambda jax, a: jax.numpy.linalg.eig(a),
         choice=_EIG_CHOICE,
+        narrow=lambda a: scipy_linalg().eig(a),
     ),
 ]

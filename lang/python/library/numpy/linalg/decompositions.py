@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -88,7 +88,11 @@ def _svd(
 ) -> Any:
     if not hermitian:
         a = _for_svd(a)
-        return SVDResult(*stacks.svd(a, full_matrices)) if compute_uv else applied("svdvals", a)
+        if not compute_uv:
+            return applied("svdvals", a)
+        if full_matrices:
+            return SVDResult(*applied("svd_full", stacks.with_complete_bases(a)))
+        return SVDResult(*applied("svd", a))
     if not compute_uv:
         return np.sort(np.abs(np.linalg.eigvalsh(a)))[..., ::-1]
     values, vectors = np.linalg.eigh(a)
@@ -137,9 +141,11 @@ def _matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any 
 
 
 @for_any("numpy.linalg.qr")
-def _qr(a: Any, mode: Literal["reduced", "complete", "r", "raw"] = "reduced") -> Any:
-    if mode == "raw":
-        raise NotImplementedError("the mode 'raw' of `qr` is not supported; use 'reduced'")
+def _qr(a: Any, mode: str = "reduced") -> Any:
+    if mode in ("raw", "full", "f", "economic", "e"):
+        raise NotImplementedError("this mode of `qr` is not supported; use 'reduced'")
+    if mode not in ("reduced", "complete", "r"):
+        raise ValueError("`qr` has no such mode")
     q, r = stacks.qr(decomposable(stacks.matrices(a)), mode == "complete")
     return r if mode == "r" else QRResult(q, r)
 
