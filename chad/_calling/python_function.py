@@ -336,6 +336,7 @@ class PythonFunction(Function):
             leaves,
             frozenset(),
             call.objects,
+            has_data=call.has_data,
         )
         reading = self._reading_of(replace(call, role=entry.Role(call.leaves_of(chosen))))
         wrt = tuple(reading.parameters[at] for at in chosen)
@@ -348,7 +349,7 @@ def _without_data(call: entry.Call) -> entry.Call:
         np.broadcast_to(np.zeros((), each.dtype), each.shape) if np.ndim(each) else each
         for each in call.leaves
     ]
-    return replace(call, leaves=leaves, objects=())
+    return replace(call, leaves=leaves, objects=(), has_data=False)
 
 
 def _shares(reading: Reading, leaves: Sequence[Any], arguments: Any) -> bool:

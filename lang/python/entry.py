@@ -91,6 +91,7 @@ class Call:
     defaulted: frozenset[str] = frozenset()  # the parameters that the caller has left out
     objects: Sequence[Any] = ()  # the foreign data among the arguments
     role: Role = Role()  # noqa: RUF009 (it is frozen)
+    has_data: bool = True  # if not, its arrays are zeros that only have the right shapes
 
     def leaves_of(self, arguments: Collection[int]) -> frozenset[int]:
         """Return the positions of the leaves of the arguments at these positions."""
@@ -389,6 +390,7 @@ class _Try:
             stages.add_input(variable, Leaf(position, position))
         stages.varying.update(self.variables[each] for each in call.role.varying)
         stages.unknown.update(self.variables[each] for each in call.role.traced or ())
+        self.state.host.checks.has_data = call.has_data
         self.state.host.imports.note_constant(call.function)
         for name, value in zip(call.names, values, strict=False):
             if name in call.defaulted:  # a change to a default would last until the next call

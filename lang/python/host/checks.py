@@ -35,6 +35,7 @@ class FailedCheckError(Exception):
 class Checks:
     def __init__(self, host: Host) -> None:
         self._host, self._state, self._stages = host, host.state, host.stages
+        self.has_data = True  # a function that is read only to be printed may have none
         self._seen, self._made = 0, set[ir.Statement]()
         if any(isinstance(each, DecideCheck) for each in self._state.decisions):
             host.builder.before_check = self._decide
@@ -89,7 +90,7 @@ class Checks:
     def value_now(self, test: Atom) -> bool | None:
         """Return a condition's value in this call, or None. Later calls do not check it."""
         host, stages = self._host, self._stages
-        if self._state.store.has_stand_ins or not stages.can_give([test]):
+        if self._state.store.has_stand_ins or not (self.has_data and stages.can_give([test])):
             return None
         found = stages.program_for([test])
         value = applied(getitem, host.stage(found[0]), 0) if found else stages.expression(test)
