@@ -5,6 +5,7 @@ function that takes a `Draw` and returns an `Argument`. The pools need not give 
 caller draws again until the real function accepts one.
 """
 
+import copy
 import math
 import re
 from dataclasses import dataclass
@@ -138,6 +139,34 @@ def matrix(draw):
     values = draw.values((*draw.one_of((), (), (), (), (1,), (2,), (2, 1)), size, size))
     if draw.chance(0.7):
         values = values + (12 * np.eye(size)).astype(values.dtype)
+    return draw.given(values)
+
+
+def moderate(pool):
+    """Return a pool without extreme numbers, on which some of LAPACK's routines never end."""
+
+    def drawn(draw):
+        tame = copy.copy(draw)
+        tame.flavour = draw.flavour.replace("extreme", "round")
+        return pool(tame)
+
+    return drawn
+
+
+def tall_or_wide(draw):
+    return draw.given(draw.values(((*draw.shape, 3)[0], draw.one_of(1, 2, 4))))
+
+
+def bands(draw):
+    """Draw three bands of a matrix, of which one is large."""
+    values = draw.values((3, (*draw.shape, 3)[0]))
+    values[draw.one_of(0, 1, 2)] += values.dtype.type(12)
+    return draw.given(values)
+
+
+def first_column(draw):
+    values = draw.values(((*draw.shape, 3)[0],))
+    values[:1] += values.dtype.type(12)
     return draw.given(values)
 
 
@@ -336,11 +365,90 @@ def conditions(draw):
 
 pieces = listed(data, data, scalar, ranges)
 
+
+def of_rank(rank=None):
+    """Return a pool of arrays with this many axes, or with as many as the call's other arrays."""
+    return lambda draw: draw.given(draw.values(draw.new_shape(rank or len(draw.shape) or 1)))
+
+
+def shaped(*shapes):
+    """Return a pool of arrays. None in a shape is a length that the arrays of a call share."""
+
+    def drawn(draw):
+        shape = tuple((3, *draw.shape)[-1] if k is None else k for k in draw.one_of(*shapes))
+        return draw.given(draw.values(shape))
+
+    return drawn
+
+
+def coordinates(*sizes):
+    """Return a pool of finite numbers for each axis. For others, SciPy may read out of bounds."""
+
+    def drawn(draw):
+        shape = (len(draw.shape), *(len(draw.shape) if k is None else k for k in sizes))
+        digits = 5 if draw.flavour == "smooth" else 0
+        values = [round(draw.random.uniform(-6, 10), digits) / 2 for _ in range(math.prod(shape))]
+        return draw.given(np.reshape(values, shape))
+
+    return drawn
+
+
+def image(draw):
+    """Draw an array that seldom has three axes, for which a spline is slow to compile."""
+    draw.shape = draw.new_shape(draw.one_of(1, 1, 1, 1, 1, 2, 2, None))
+    return array(draw)
+
+
+def sections(draw):
+    values = draw.values((draw.one_of(1, 2), 6))
+    values[:, 3] = 1
+    return Argument(draw.spelled(values))
+
+
+long_signal = shaped((14,), (17,), (2, 16), (14, 2))
+edge = options(
+    *("reflect", "constant", "nearest", "mirror", "wrap", "grid-wrap", "grid-constant", "edge")
+)
 _ANY_OPERANDS = "erfc?|ndtr|gamma|gammaln|digamma|betaln|i[01]|.*(log|exp)it|xlog.*|.*softmax"
 
 # The parameters for which `_BY_NAME` would be wrong. The first pattern that matches
 # `entry/parameter` or `entry/position` is used.
 _EXCEPTIONS = {
+    r".*distance.[cp]dist/X.?": shaped((2, None), (3, None), (5, None)),
+    r".*distance.*/metric": options(
+        *("euclidean", "sqeuclidean", "cityblock", "cheb", "minkowski", "cosine", "correlation"),
+        *("seuclidean", "mahalanobis", "braycurtis", "canberra"),
+    ),
+    r".*squareform/X": shaped((0,), (1,), (3,), (3,), (4,), (6,), (3, 3), (1, 1)),
+    r".*squareform/force": options("no", "tomatrix", "ToVector"),
+    r"scipy.(ndimage|signal|spatial).*/(checks|prefilter|grid_mode)": flag,
+    r"scipy.(ndimage|signal).*/(cval|fillvalue|delta)": scalar,
+    r"scipy.ndimage.*/input": image,
+    r"scipy.ndimage.*1d/weights|scipy.signal.*/[ab]": shaped((1,), (2,), (3,), (4,)),
+    r"scipy.signal.*2d/in\d": of_rank(2),
+    r"scipy.ndimage.*/weights|scipy.signal.*/in\d": of_rank(),
+    r"scipy.ndimage.*/axes": options(None, (0,), (-1,), (0, 1), (1, 0), (0, 0), (4,)),
+    r"scipy.ndimage.*/output": texts("None", "float", "np.float32"),
+    r"scipy.ndimage.*/mode": edge,
+    r"scipy.ndimage.*/(origin|order|size|radius)": options(-1, 0, 1, 1, 2, 3, 5, (1, 0)),
+    r"scipy.ndimage.*/(sigma|truncate|zoom)": options(0.6, 1.3, 2, 1, 0.0, (0.7, 1.2)),
+    r"scipy.ndimage.*/coordinates": coordinates(4),
+    r"scipy.ndimage.*/matrix": coordinates(None),
+    r"scipy.ndimage.*/(shift|offset)": coordinates(),
+    r"scipy.ndimage.*/output_shape": options(None, (3,), (2, 4)),
+    r"scipy.signal.savgol.*/mode": options("interp", "mirror", "constant", "nearest", "wrap"),
+    r"scipy.signal.*/mode": options("full", "same", "valid", "wrap"),
+    r"scipy.signal.(con|cor).*/method": options("auto", "direct", "fft"),
+    r"scipy.signal.*/boundary": options("fill", "wrap", "symm", "edge"),
+    r"scipy.signal.*/sos": sections,
+    r"scipy.signal.*(filtfilt|savgol_filter)/x": long_signal,
+    r"scipy.signal.lfilter/zi": shaped((1,), (2,), (3,), (1, 2), (None, 2)),
+    r"scipy.signal.sosfilt/zi": shaped((1, 2), (2, 2), (1, 3, 2)),
+    r"scipy.signal.*/padtype": options("odd", "even", "constant", None),
+    r"scipy.signal.*/(padlen|window_length|polyorder|deriv)": options(0, 1, 2, 3, 4, 5),
+    r"scipy.signal.detrend/data": data,
+    r"scipy.signal.detrend/type": options("linear", "constant", "c", "cubic"),
+    r"scipy.signal.detrend/bp": options(0, 1, [2], [2, 1], 9),
     r"cmath.*/\d|builtins.complex/\d|numpy.complex\d+/0": scalar,
     r".*\.fft\..*/norm": options(None, "ortho", "forward", "backward", "none"),
     r".*\.fft\..*/s": options(None, (3,), (2, 5), [4, -1], (1, 2, 3), (0, 2)),
@@ -459,6 +567,30 @@ _EXCEPTIONS = {
     r"scipy.special.(zeta/out|factorial/exact)": options(None),
     rf"scipy.special.(?!({_ANY_OPERANDS})/).*/(x\d?|[znq])": modest,
     r"scipy.special.*/where": options(True),  # with a mask, SciPy 1.17 writes out of bounds
+    r".*linalg.(svd|pinv|lstsq)/0": moderate(either(matrix, matrix, tall_or_wide)),
+    r".*linalg.(logm|sqrtm)/0": moderate(matrix),
+    r".*linalg.(svdvals|qr|lu|matrix_rank)/0": either(matrix, matrix, tall_or_wide),
+    r".*linalg.(lstsq|solve_toeplitz)/1|.*solve_banded/2": right_side,
+    r".*linalg.(eigh|eigvalsh)/b|.*(sylvester|lyapunov)/[12]": matrix,
+    r".*linalg.*/(rcond|cond|atol|rtol|tol)": options(None, 1e-3, 0.3, -1.0),
+    r".*linalg.*/(full_matrices|compute_uv|hermitian|eigvals_only|permute_l|p_indices)": flag,
+    r".*linalg.*/(return_rank|right)": flag,
+    r".*linalg.*/(subset_by_index|select_range)": options(None, (0, 0), [0, 1], (1, 2), (1, 0)),
+    r".*linalg.*/subset_by_value": options(None, (0.25, 12.25), (-math.inf, 11.25), (1, 0)),
+    r".*linalg.*/driver": options(None, "ev", "evd", "evr", "evx", "gv", "gvd", "gvx", "?"),
+    r".*linalg.*/type": options(1, 2, 3, 4),
+    r".*linalg.*/select": options("a", "i", "v"),
+    r".*linalg.qr/mode": options("reduced", "complete", "r", "economic", "full", "?"),
+    r".*linalg.cond/p": _POOLS["ord"],
+    r".*lyapunov/method": options(None, "direct", "bilinear", "?"),
+    r".*_tridiagonal/0": lambda draw: draw.given(draw.values((3,))),
+    r".*_tridiagonal/1": lambda draw: draw.given(draw.values((draw.one_of(2, 2, 2, 3),))),
+    r".*solve_banded/0": options((1, 1), (1, 1), (2, 0), (0, 2), (1, 0)),
+    r".*solve_banded/1|.*solveh_banded/0": bands,
+    r".*solve_toeplitz/0": either(first_column, joined("({}, {})", first_column, first_column)),
+    r".*lu_solve/0": lambda draw: Argument(
+        f"({matrix(draw).text}, np.full({(*draw.shape, 3)[0]}, {(*draw.shape, 3)[0] - 1}))", False
+    ),
     r"scipy.stats.*/(0|pk|qk|y|weights)": data,
     r"scipy.stats.*/(bias|fisher)": options(True, False),
     r"scipy.stats.entropy/base": options(None, 2, 0.5, 0),

@@ -5,7 +5,7 @@ object as it is, and `source_of` says which step gives its like in a later call.
 
 Note [Missing slopes]
 A pure function of NumPy or SciPy that chad cannot differentiate may still take differentiated
-values, as in `if np.linalg.cond(a) > 1e8`. CPython runs it on their plain values. The floats that
+values, as in `if kendalltau(a, b)[0] > 0`. CPython runs it on their plain values. The floats that
 come of that have lost their slopes, so the function is refused if its result has a slope by one.
 """
 
