@@ -199,7 +199,7 @@ def records(
             own.evaluate,
             rules,
             work=lambda n, m=None: 5 * (m or n) * n * min(m or n, n),
-            freedom=choice and own.freedom(choice),
+            freedom=own.freedom(choice) if choice else None,
             pullback=own.pull,
             fuller=fuller and prefix + fuller,
             jax=WithJax(partial(own.on_jax, jax)) if jax else None,

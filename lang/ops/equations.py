@@ -14,7 +14,9 @@ from chad.lang.ops.matrix_formulas import (
     Matrix,
     above,
     beside,
+    forbid,
     grid,
+    holds_for_any,
     or_zero,
     total,
     transposed,
@@ -28,6 +30,11 @@ from chad.lang.ops.spellings import WithJax
 
 def _frechet(name: str, a: Matrix, d: Matrix) -> Matrix:
     """Return the slope of a function along `d`, which is a corner of f([[a, d], [0, a]])."""
+
+    if not name.endswith("expm"):  # SciPy would give huge numbers, and not infinities
+        both = Matrix.of(*results_of("complex_lu", *a.parts)[:2])
+        is_singular = holds_for_any(a.rows, lambda i: call("equal", both.squared_size(i, i), 0))
+        forbid(is_singular, "the square root and the logarithm of a singular matrix have no slopes")
 
     def size_of(x: Matrix) -> Term:
         first, *rest = (

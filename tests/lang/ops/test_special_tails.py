@@ -131,10 +131,7 @@ def total(operands, function):
 
 def our_slopes(function, points):
     operands, count = tuple(points.T.copy()), points.shape[1]
-    found, second = (
-        chad.grad(total, backend="numpy")(operands, function),
-        chad.hvp(total, backend="numpy"),
-    )
+    found, second = chad.grad(total, backend="numpy")(operands, function), chad.hvp(total, backend="numpy")
     for direction in np.eye(count):
         found += second(operands, function, tuple(np.outer(direction, np.ones(len(points)))))
     return np.stack(found, 1)

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import scipy.integrate
 import scipy.interpolate
+import scipy.linalg
 import scipy.spatial
 import scipy.stats
 from in_step import W, assert_in_step, cases_of
@@ -305,10 +306,8 @@ def test_fit_draws_at_each_step():
 
 def test_jax_cannot_pass_its_own_values_to_cpython():
     jax = pytest.importorskip("jax")
-    wrapped = chad.to_jax(lambda w, data: w[0] * np.polyfit(data, DATA, 1)[0])
+    wrapped = chad.to_jax(lambda w, data: w[0] * scipy.linalg.hessenberg(np.diag(data))[2, 2])
     data = np.arange(6.0)
-    assert_close(
-        jax.grad(lambda w: wrapped(w, data))(W), [np.polyfit(data, DATA, 1)[0], 0, 0], 1e-6
-    )
-    with pytest.raises(chad.CompileError, match=r"numpy\.polyfit"):
+    assert_close(jax.grad(lambda w: wrapped(w, data))(W), [2, 0, 0], 1e-6)
+    with pytest.raises(chad.CompileError, match=r"scipy\.linalg\.hessenberg"):
         jax.jit(wrapped)(W, data)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 from numpy import linalg
-from support import assert_close, central_difference, check_printed, graph_of, normal
+from support import assert_close, central_difference, define, graph_of, normal
 
 import chad
 from chad.interp.vector.graph import walk
@@ -93,7 +93,9 @@ def test_a_smooth_loss_has_its_slope_at_repeated_values(f, a, backend):
 def test_repeated_values_in_forward_mode_in_float32_and_as_printed():
     check(exponential, TWINS, "reference", forward=True)
     check(exponential, TWINS.astype(np.float32), tolerance=1e-4)
-    check_printed(exponential, TWINS)
+    slope = chad.grad(exponential, backend="numpy")
+    wanted = slope(TWINS)
+    assert_close(define(slope.source)(TWINS)["grad"]["a"], wanted)
 
 
 def with_own_weights(a):
@@ -141,6 +143,7 @@ def test_least_squares_of_a_fixed_low_rank():
     [
         (lambda a: score(linalg.qr(a)[1]), "columns are not independent"),
         (lambda a: score(scipy.linalg.eigvals(a)), "lacks independent eigenvectors"),
+        (lambda a: score(scipy.linalg.sqrtm(0 * a)), "singular matrix"),
     ],
 )
 def test_a_decomposition_without_a_slope_fails(f, message):

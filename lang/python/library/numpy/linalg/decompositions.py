@@ -79,7 +79,8 @@ def _for_svd(a: Any) -> Any:
     a = stacks.matrices(a)
     if intrinsics.holds_anywhere(np.isnan(a)):
         raise np.linalg.LinAlgError("the SVD of a matrix with a NaN does not converge")
-    return decomposable(a)
+    decomposable(np.where(np.isnan(a), 0, a))
+    return a
 
 
 @for_any("numpy.linalg.svd")

@@ -20,8 +20,12 @@ from chad.lang.python.values.state import ReaderState
 _Driver = Literal["ev", "evd", "evr", "evx", "gv", "gvd", "gvx", None]
 
 
+def _finite(a: Any, is_checked: bool) -> Any:
+    return a if is_checked else decomposable(a)
+
+
 def _matrices(a: Any, check_finite: bool) -> Any:
-    return decomposable(stacks.matrices(for_scipy(a, check_finite), ValueError))
+    return _finite(stacks.matrices(for_scipy(a, check_finite), ValueError), check_finite)
 
 
 def _square(a: Any, check_finite: bool) -> Any:
@@ -91,7 +95,7 @@ def _eigh(
     subset_by_value: Any = None,
     driver: _Driver = None,
 ) -> Any:
-    a = decomposable(stacks.hermitian(_square(a, check_finite), lower))
+    a = _finite(stacks.hermitian(_square(a, check_finite), lower), check_finite)
     is_part = subset_by_index is not None or subset_by_value is not None
     if subset_by_index is not None and subset_by_value is not None:
         raise ValueError("a part of the spectrum is chosen by index or by value, and not both")
@@ -103,7 +107,7 @@ def _eigh(
         b = _square(b, check_finite)
         if b.shape[-1] != a.shape[-1] or type not in (1, 2, 3):
             raise ValueError("`b` must have the shape of `a`, and `type` must be 1, 2 or 3")
-        b = stacks.in_precision(decomposable(b), stacks.precision(a, b))
+        b = stacks.in_precision(_finite(b, check_finite), stacks.precision(a, b))
         factor = embedding.lower_factor(b, lower)
         if type == 1:
             a = embedding.triangular(factor, adjoint(embedding.triangular(factor, a, True)), True)
@@ -157,7 +161,7 @@ def _eigh_tridiagonal(
         raise ValueError("`select_range` must have two elements")
     if select == "i" and np.asarray(select_range).dtype.kind != "i":
         raise ValueError("`select_range` must have integers")
-    a = decomposable(np.diag(d) + np.diag(e, 1) + np.diag(e, -1))
+    a = _finite(np.diag(d) + np.diag(e, 1) + np.diag(e, -1), check_finite)
     parts = (select_range if select == "i" else None, select_range if select == "v" else None)
     if eigvals_only:
         return _spectrum(a, None, *parts)[0]
@@ -174,12 +178,12 @@ def _eigvalsh_tridiagonal(
 
 @for_any("scipy.linalg.eigvals")
 def _eigvals(a: Any, *, check_finite: bool = True) -> Any:
-    return _decomposed("eig", decomposable(_square(a, check_finite)))[0]
+    return _decomposed("eig", _finite(_square(a, check_finite), check_finite))[0]
 
 
 @for_any("scipy.linalg.eig")
 def _eig(a: Any, *, right: bool = True, check_finite: bool = True) -> Any:
-    values, vectors = _decomposed("eig", decomposable(_square(a, check_finite)))
+    values, vectors = _decomposed("eig", _finite(_square(a, check_finite), check_finite))
     if not right:
         return values
     if is_complex(np.asarray(a)) or intrinsics.holds_anywhere(values.imag != 0):
@@ -240,7 +244,7 @@ def _pinvh(
     return_rank: bool = False,
     check_finite: bool = True,
 ) -> Any:
-    a = decomposable(stacks.hermitian(_square(a, check_finite), lower))
+    a = _finite(stacks.hermitian(_square(a, check_finite), lower), check_finite)
     found = _pseudo_inverse(a, atol, rtol, return_rank)
     return (found[0], int(found[1])) if return_rank and a.ndim == 2 else found
 
@@ -258,7 +262,7 @@ _if_used: Any = Builtin("if_used", _when_read)
 
 @for_any("scipy.linalg.lstsq")
 def _lstsq(a: Any, b: Any, cond: Any = None, *, check_finite: bool = True) -> Any:
-    a, b = _matrices(a, check_finite), decomposable(right_side(b, check_finite))
+    a, b = _matrices(a, check_finite), _finite(right_side(b, check_finite), check_finite)
     if a.ndim > 2 or a.size == 0:
         raise NotImplementedError("`lstsq` takes one matrix, which must not be empty")
     if len(a) != len(b):
