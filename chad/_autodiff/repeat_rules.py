@@ -6,8 +6,8 @@ See Note [Repeated values] in `repeats.py`.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,8 +33,7 @@ _TWICE = (
 )
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     """One call of a decomposition, or a stack of them with `depth` more axes."""
 
     name: str
@@ -58,8 +57,7 @@ class Source:
         return self.results[self.freedom.values]
 
 
-@dataclass(frozen=True)
-class Slice:
+class Slice(NamedTuple):
     """The steps from a decomposition to some values, and the floats with slopes that they read."""
 
     source: Source

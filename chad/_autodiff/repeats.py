@@ -124,8 +124,7 @@ class _Marker:
             summed=(*op.summed, *[False] * len(added)),
         )
         return Statement((*statement.results, *added.values()), loop, statement.location), [
-            replace(
-                each,
+            each._replace(
                 operands=tuple(outside[operand] for operand in each.operands),
                 results=tuple(outside[result] for result in each.results),
                 depth=each.depth + 1,

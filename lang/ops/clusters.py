@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,8 +39,7 @@ def phases(like: Term, size: Term, seeds: Term | None = None) -> Matrix:
     )
 
 
-@dataclass(frozen=True)
-class Clusters:
+class Clusters(NamedTuple):
     """Has an integer for each value, which the members of a cluster share."""
 
     labels: Term

@@ -9,10 +9,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,8 +23,7 @@ from chad.lang.ops.spellings import Own, WithJax
 _ARRAY = re.compile(r"(\w+): (\w+)(\[.*?\])?")
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     """A `Freedom` in terms of `Matrix`. Each function takes all the results last."""
 
     vectors: tuple[int, ...]
@@ -36,8 +34,7 @@ class Choice:
     turn: Callable[..., Sequence[Matrix]]
 
 
-@dataclass(frozen=True)
-class _Layout:
+class _Layout(NamedTuple):
     """How many real arrays stand for each operand, or for each result."""
 
     counts: tuple[int, ...]
@@ -68,8 +65,7 @@ def _expanded(half: str, is_complex: bool) -> tuple[str, _Layout]:
     return ", ".join(map(", ".join, groups)), _Layout(tuple(map(len, groups)))
 
 
-@dataclass(frozen=True)
-class _Adapter:
+class _Adapter(NamedTuple):
     """Presents functions of complex arrays, and of `Matrix`, as functions of real arrays."""
 
     takes: _Layout

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -24,6 +25,14 @@ from chad.lang.ops.matrix_formulas import (
 )
 from chad.lang.ops.records import ArrayOperation, Rules
 from chad.lang.ops.spellings import WithJax
+
+
+def _quietly(name: str, *operands: Any) -> Any:
+    """Call a function of `scipy.linalg` that may warn, since an operation has no effects."""
+    function = getattr(scipy_linalg(), name)
+    with warnings.catch_warnings(action="ignore"):
+        return function(*operands)
+
 
 # Functions of matrices
 
@@ -62,7 +71,7 @@ def _frechet(name: str, a: Matrix, d: Matrix) -> Matrix:
 def _function(name: str, prefix: str, **fields: Any) -> Iterator[ArrayOperation]:
     def of_one(a: Any) -> Any:
         # SciPy's route for real numbers is quicker, and keeps a real result exactly real.
-        return getattr(scipy_linalg(), name)(a if a.imag.any() else a.real)
+        return _quietly(name, a if a.imag.any() else a.real)
 
     return records(
         name,
@@ -206,7 +215,7 @@ def _sylvester_product(x: Term, a: Term, b: Term) -> Term:
 def _solve_sylvester(a: Any, b: Any, q: Any) -> Any:
     """Reduce the matrix only once if this is Lyapunov's equation."""
     if np.array_equal(a, b.T):
-        return scipy_linalg().solve_continuous_lyapunov(a, q)
+        return _quietly("solve_continuous_lyapunov", a, q)
     return scipy_linalg().solve_sylvester(a, b, q)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from chad.lang.ir import Atom
@@ -59,11 +58,11 @@ def forbid(failure: Term, message: str) -> None:
     failure.builder.require(call("logical_not", failure).atom, message)
 
 
-@dataclass(frozen=True)
 class Matrix:
     """A real matrix, or the real and the imaginary part of a complex one. It may be a vector."""
 
-    parts: tuple[Term, ...]
+    def __init__(self, parts: tuple[Term, ...]) -> None:
+        self.parts = parts
 
     @staticmethod
     def of(*parts: Term) -> Matrix:

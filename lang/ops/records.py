@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from chad.lang.errors import CompileError
 from chad.lang.ir import I64, DType, constant
@@ -123,8 +123,7 @@ class Rules:
     pushforward: Callable[..., Term]
 
 
-@dataclass(frozen=True)
-class Freedom:
+class Freedom(NamedTuple):
     """The choice that a decomposition has among its vectors. See Note [Repeated values].
 
     Each function takes all the results of one call first.
