@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -14,7 +15,9 @@ from chad.lang.ops.matrix_formulas import (
     Matrix,
     above,
     beside,
+    forbid,
     grid,
+    holds_for_any,
     or_zero,
     total,
     transposed,
@@ -23,11 +26,24 @@ from chad.lang.ops.matrix_formulas import (
 from chad.lang.ops.records import ArrayOperation, Rules
 from chad.lang.ops.spellings import WithJax
 
+
+def _quietly(name: str, *operands: Any) -> Any:
+    """Call a function of `scipy.linalg` that may warn, since an operation has no effects."""
+    function = getattr(scipy_linalg(), name)
+    with warnings.catch_warnings(action="ignore"):
+        return function(*operands)
+
+
 # Functions of matrices
 
 
 def _frechet(name: str, a: Matrix, d: Matrix) -> Matrix:
     """Return the slope of a function along `d`, which is a corner of f([[a, d], [0, a]])."""
+
+    if not name.endswith("expm"):  # SciPy would give huge numbers, and not infinities
+        both = Matrix.of(*results_of("complex_lu", *a.parts)[:2])
+        is_singular = holds_for_any(a.rows, lambda i: call("equal", both.squared_size(i, i), 0))
+        forbid(is_singular, "the square root and the logarithm of a singular matrix have no slopes")
 
     def size_of(x: Matrix) -> Term:
         first, *rest = (
@@ -55,7 +71,7 @@ def _frechet(name: str, a: Matrix, d: Matrix) -> Matrix:
 def _function(name: str, prefix: str, **fields: Any) -> Iterator[ArrayOperation]:
     def of_one(a: Any) -> Any:
         # SciPy's route for real numbers is quicker, and keeps a real result exactly real.
-        return getattr(scipy_linalg(), name)(a if a.imag.any() else a.real)
+        return _quietly(name, a if a.imag.any() else a.real)
 
     return records(
         name,
@@ -199,7 +215,7 @@ def _sylvester_product(x: Term, a: Term, b: Term) -> Term:
 def _solve_sylvester(a: Any, b: Any, q: Any) -> Any:
     """Reduce the matrix only once if this is Lyapunov's equation."""
     if np.array_equal(a, b.T):
-        return scipy_linalg().solve_continuous_lyapunov(a, q)
+        return _quietly("solve_continuous_lyapunov", a, q)
     return scipy_linalg().solve_sylvester(a, b, q)
 
 
