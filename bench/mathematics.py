@@ -8,6 +8,7 @@ import timing
 from programs import phase_retrieval, sparse_solve, spectrum, student_t
 
 import chad
+from chad.lang.ops.superlu import FACTORS
 
 WITH_JAX = {
     "Phase retrieval, 256 by 256": phase_retrieval,
@@ -44,8 +45,13 @@ def against_jax(rounds):
 def against_an_adjoint(rounds):
     timing.print_head("Value and gradient", "chad, ms", "By hand, ms", "Ratio")
     loss, by_hand, arguments = sparse_solve.case()
-    calls = (partial(each, *arguments) for each in (chad.value_and_grad(loss), by_hand))
-    return _compared("`spsolve` with 10,000 unknowns", *calls, rounds)
+    gradient = chad.value_and_grad(loss)
+
+    def afresh():
+        FACTORS.clear()  # an optimiser never gives the same matrix twice
+        return gradient(*arguments)
+
+    return _compared("`spsolve` with 10,000 unknowns", afresh, partial(by_hand, *arguments), rounds)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,4 @@
-"""Heat conduction on a grid of 100 by 100 cells, with a slope by the conductivity of each.
-
-chad remembers the latest factors by the contents of their matrix. So a fair timing gives each call
-other conductivities, as an optimiser would.
-"""
+"""Heat conduction on a grid of 100 by 100 cells, with a slope by the conductivity of each."""
 
 import numpy as np
 from scipy import sparse

@@ -176,9 +176,6 @@ class ArrayOperation:
     # For each size that only results have, a function that computes it from the operands.
     sizes: Mapping[str, Callable[..., Term]] = field(default_factory=dict)
     if_empty: float = 0  # what fills the results if an operand has no elements
-    # The Python functions that it models, by dotted name. Each model is a written function (Note
-    # [Written functions]). Its first argument is this operation, which takes stacks of operands.
-    python: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
 
     is_callback: bool = False  # it runs a user's function, even on empty operands; Note [Callbacks]
     freedom: Freedom | None = None  # if its rules do not hold at repeated values

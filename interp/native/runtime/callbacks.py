@@ -63,7 +63,7 @@ def _evaluate(operation: ArrayOperation, given: Sequence[_Place], wanted: Sequen
 
 def _viewed(start: int, kind: ResultType) -> Any:
     size = math.prod(kind.shape) * kind.dtype.itemsize
-    memory = (ctypes.c_char * size).from_address(start) if size else bytearray()
+    memory: Any = (ctypes.c_char * size).from_address(start) if size else bytearray()
     return np.frombuffer(memory, kind.dtype).reshape(kind.shape)
 
 

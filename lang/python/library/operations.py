@@ -1,20 +1,15 @@
-"""Add the models that the records in `lang/ops/` name in their `python` fields."""
+"""Make the records in `lang/ops/` available to Python: the primitives, and those on arrays."""
 
 from __future__ import annotations
-
-import functools
-from collections.abc import Callable
 
 from chad.lang.arrays import notation
 from chad.lang.arrays.library import BUILTINS
 from chad.lang.arrays.values import Function, Shape, Tensor, Value, atoms
-from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import PRIMITIVES
 from chad.lang.ops.records import ArrayOperation
 from chad.lang.python.library.arrays import atom_of
 from chad.lang.python.library.ufuncs import define_primitives
-from chad.lang.python.values.objects import Builtin, Object
-from chad.lang.python.values.registry import define
+from chad.lang.python.values.objects import Object
 from chad.lang.python.values.state import ReaderState
 
 
@@ -40,17 +35,4 @@ def on_stacks(operation: ArrayOperation, state: ReaderState, /, *stacks: Object)
     return results if len(results) > 1 else results[0]
 
 
-def _define_model(name: str, model: Callable[..., object], operation: ArrayOperation) -> None:
-    applied = Builtin(operation.name, functools.partial(on_stacks, operation))
-
-    @functools.wraps(model)  # a call is bound to the model's parameters after the first
-    def call(state: ReaderState, /, *arguments: Object, **keywords: Object) -> Object:
-        return state.call(model, applied, *arguments, **keywords)
-
-    define(name, call)
-
-
 define_primitives(PRIMITIVES.values())
-for _operation in OPERATIONS.values():
-    for _name, _model in _operation.python.items():
-        _define_model(_name, _model, _operation)

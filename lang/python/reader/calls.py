@@ -188,8 +188,8 @@ class Calls(Part):
             named = {**containers.entries_of(state, named), **keywords}
             return self.call(inner, *first, *arguments, **named)
         if not isinstance(function, Symbolic):
-            if (found := self._without_reading(function, arguments, keywords)) is not MISSING:
-                return found
+            if (result := self._without_reading(function, arguments, keywords)) is not MISSING:
+                return result
         read = self._way_to_read(function, arguments, keywords)
         if read is None and (isinstance(function, Symbolic) or not callable(function)):
             state.dead_end(f"{state.describe(function)} cannot be called", TypeError)

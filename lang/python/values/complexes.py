@@ -80,4 +80,5 @@ def parts(state: ReaderState, value: Object) -> tuple[Object, Object]:
 def class_of(state: ReaderState, value: Object) -> type:
     """Return the class that a complex value has in CPython."""
     kind = state.type_of(parts(state, value)[0])
-    return {float: complex, np.float32: np.complex64, np.float64: np.complex128}.get(kind, kind)
+    wider: dict[type, type] = {float: complex, np.float32: np.complex64, np.float64: np.complex128}
+    return wider.get(kind, kind)

@@ -24,8 +24,8 @@ from chad.lang.python.values.objects import Builtin, Number, Object
 from chad.lang.python.values.state import ReaderState
 
 # The methods that are NumPy's function of the same name, and those that apply to each part.
-_FUNCTIONS = ("sum", "mean", "prod", "cumsum", "cumprod", "dot", "var", "std", "any", "all")
-_FUNCTIONS += ("trace", "round", "repeat", "take", "nonzero")
+_REDUCTIONS = ("sum", "mean", "prod", "cumsum", "cumprod", "var", "std", "any", "all", "trace")
+_FUNCTIONS = (*_REDUCTIONS, "dot", "round", "repeat", "take", "nonzero")
 _OF_PARTS = ("reshape", "transpose", "ravel", "flatten", "squeeze", "swapaxes", "diagonal", "copy")
 
 
@@ -152,7 +152,7 @@ class Complex(complexes.Pair, InPlace):
         real, imag = self.real, self.imag
         if function is operator.add or function is operator.sub:  # which a loop need not read
             a, b = parts(other)
-            change = operator.iadd if function is operator.add else operator.isub
+            change: Any = operator.iadd if function is operator.add else operator.isub
             a, b = np.copy(a), np.copy(b)
             change(real, a)
             change(imag, b)
@@ -199,7 +199,8 @@ class Complex(complexes.Pair, InPlace):
         return complex_of(self.real.item(*at), self.imag.item(*at))
 
     def tolist(self) -> Any:
-        return [each.tolist() for each in self] if self.ndim else self.item()
+        rows: Any = self  # the reader iterates over it by index
+        return [each.tolist() for each in rows] if self.ndim else self.item()
 
     # Other attributes
 
