@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from against_scipy import check
-from scipy import interpolate
+from scipy import interpolate, sparse
 from scipy.sparse.linalg import spsolve
 from support import assert_close, define, normal
 
@@ -105,3 +105,12 @@ def test_second_order_and_printing():
 def test_errors_and_refusals(function, error, words):
     with pytest.raises(error, match=words):
         chad.jvp(function, backend="reference")(VALUES, VALUES)
+
+
+def test_a_live_sparse_matrix_is_not_mistaken_for_an_interpolator():
+    matrix = sparse.eye(4, format="csr") * 3
+
+    def loss(y):
+        return interpolate.CubicSpline(np.arange(4.0), matrix @ y)(1.0)
+
+    np.testing.assert_allclose(chad.grad(loss)(np.ones(4)), [0, 3, 0, 0], atol=1e-12)

@@ -16,7 +16,7 @@ class Interpolator(StandIn):
     """A subclass has the name of the real class. Its `_take(live)` copies a live one's fields."""
 
     is_array = False
-    _real_class: ClassVar[Any]
+    _real_class: ClassVar[Any] = None  # this base class stands for nothing
     _own_class: ClassVar[Any]  # `type` gives the real one
     _take: Any
 
