@@ -15,7 +15,15 @@ from chad.lang import ir, nested
 from chad.lang.ir import Atom
 from chad.lang.python.capture.source import FunctionNode
 from chad.lang.python.host.steps import Applied, Expression, Role, applied, evaluated
-from chad.lang.python.values import complexes, doubts, lists, lookalikes, lookups, result_types
+from chad.lang.python.values import (
+    complexes,
+    doubts,
+    instance_attributes,
+    lists,
+    lookalikes,
+    lookups,
+    result_types,
+)
 from chad.lang.python.values.classes import MISSING, wrapped_base
 from chad.lang.python.values.objects import (
     UNBOUND,
@@ -226,7 +234,10 @@ class Export:
                 cells.append(self.variable(cell, closure))
         defaults = tuple((name, self.expression(each)) for name, each in closure.defaults.items())
         self.objects.append(_without_variables(code, home))
-        return Applied(_function, (_without_variables(code, home), *cells), defaults)
+        made = Applied(_function, (_without_variables(code, home), *cells), defaults)
+        assigned = instance_attributes.of_function(self.state, closure).items()
+        named = tuple((name, self.expression(each)) for name, each in assigned)
+        return Applied(_with_attributes, (made,), named) if named else made
 
     def variable(self, cell: Cell, reader: Closure) -> Expression:
         """Return the expression for a cell of a real closure."""
@@ -362,6 +373,11 @@ def _assigns_outside(node: FunctionNode) -> bool:
 def _without_variables(code: CodeType, home: FunctionType) -> FunctionType:
     """Return a function that shows which globals a nested function can reach."""
     return FunctionType(code, home.__globals__, closure=tuple(CellType() for _ in code.co_freevars))
+
+
+def _with_attributes(function: FunctionType, /, **assigned: Any) -> FunctionType:
+    vars(function).update(assigned)
+    return function
 
 
 def _function(model: FunctionType, /, *cells: CellType | None, **defaults: Any) -> FunctionType:

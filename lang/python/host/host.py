@@ -334,6 +334,16 @@ class Host:
     def are_differentiated(self, values: Sequence[Object]) -> bool:
         return self.stages.are_differentiated(Contents.of(self, values, is_lenient=True).atoms)
 
+    @property
+    def is_differentiating(self) -> bool:
+        return bool(self.stages.points or self.stages.varying)
+
+    def may_vary(self, atom: Atom) -> bool:
+        """Tell whether a float is differentiated, or could become so in a later step of a loop."""
+        if not self.is_differentiating:
+            return False
+        return self.stages.are_differentiated([atom]) or self.stages.reads_a_state(atom)
+
     def can_run(self, values: Sequence[Object], may_withhold: bool = False) -> bool:
         """Tell whether code in CPython can be given these, and reach nothing differentiated."""
         is_barred = self.state.store.has_stand_ins or self.state.outside.is_sealed
@@ -353,7 +363,7 @@ class Host:
 
         Without a derivative that would be all of the function, which is to be compiled.
         """
-        if self.run.is_repeating or not (self.stages.points or self.stages.varying):
+        if self.run.is_repeating or not self.is_differentiating:
             return
         for each in self.activations:
             if each.may_run_whole and each.effects == self.run.effects:

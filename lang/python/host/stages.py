@@ -81,6 +81,11 @@ class Stages:
     def are_differentiated(self, atoms: Sequence[Atom]) -> bool:
         return self.depends_on(atoms, [*self.points, *self.varying])
 
+    def reads_a_state(self, atom: Atom) -> bool:
+        """Tell whether an atom depends on a float that an open loop or function binds."""
+        bound = self._needed([atom])[1] - self.sources.keys() - self.points.keys()
+        return any(each.dtype.is_float for each in bound)
+
     def can_give(self, atoms: Sequence[Atom]) -> bool:
         """Tell whether a prologue can compute these. It cannot if they change in a loop."""
         if all(self._inlined(each) is not None for each in atoms):

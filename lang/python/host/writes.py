@@ -120,6 +120,8 @@ class Writes:
         """Return the live object that has taken the place of a container, or else the value."""
         if self._superseded and id(value) in self._superseded:
             return self.resolved(self._superseded[id(value)][1])
+        if isinstance(value, Closure):
+            return self._escaped.get(value.attributes, value)
         if not (self._escaped and isinstance(value, Box)):
             return value
         found = self._escaped.get(value.cell, value)
@@ -154,6 +156,8 @@ class Writes:
             self._escaped[value.cell] = entry.value
             self._set_for_good(value.cell, Poison(_ESCAPED))
         elif frame := value.parent:
+            if value.attributes.content:  # which CPython may now change
+                self._escaped[value.attributes] = entry.value
             cells = (frame.find(each) for each in entry.value.__code__.co_freevars)
             self._captured.append((entry.value, {it: it.content for it in cells if it}))
         return entry.value

@@ -14,6 +14,7 @@ from typing import Any
 
 from chad.lang.custom import CustomFunction
 from chad.lang.python.library import changes
+from chad.lang.python.values import instance_attributes
 from chad.lang.python.values.objects import Instance
 from chad.lang.python.values.scopes import Closure
 from chad.lang.python.values.state import ReaderState
@@ -44,7 +45,7 @@ class Maker:
 def prepared(state: ReaderState, tree: Tree, within: tuple[Closure, ...] = ()) -> Tree:
     """Return the tree with a `Maker` for each `Closure`, whose items are what that needs.
 
-    A function that calls itself, or that assigns to a variable outside it, stays as it is.
+    A function stays as it is if it calls itself, assigns to an outer variable or has attributes.
     """
     held = tree.value
     if within and isinstance(held, Instance) and issubclass(held.kind, CustomFunction):
@@ -53,6 +54,8 @@ def prepared(state: ReaderState, tree: Tree, within: tuple[Closure, ...] = ()) -
     if not isinstance(held, Closure):
         return replace(tree, items=tuple(prepared(state, each, within) for each in tree.items))
     if held in within or any(isinstance(each, ast.Nonlocal) for each in ast.walk(held.node)):
+        return tree
+    if instance_attributes.of_function(state, held):
         return tree
     code, frame = held.code(), held.parent
     cells = {name: cell for name in code.co_freevars if frame and (cell := frame.find(name))}

@@ -99,6 +99,11 @@ def get(state: ReaderState, owner: Object, name: str) -> Object:
     ):
         return bound(name, METHODS[list, name], owner)
     kind = state.type_of(owner)
+    if isinstance(owner, Closure) and not hasattr(kind, name):
+        if (live := state.host.writes.resolved(owner)) is not owner:
+            return get(state, live, name)
+        if name in (assigned := instance_attributes.of_function(state, owner)):
+            return assigned[name]
     if isinstance(owner, Symbolic) and not isinstance(owner, Instance):
         return _of_built_in(state, owner, name)
     if type(owner) in (int, float, bool) or (
@@ -134,7 +139,8 @@ def has(state: ReaderState, owner: Object, name: str) -> bool:
     if complexes.is_pair(owner):
         return _is_built_in_attribute(class_of(state, owner), name)
     is_method = isinstance(owner, Builtin) and isinstance(owner.method, FunctionType)
-    if isinstance(owner, Symbolic) and not (isinstance(owner, Instance) or is_method):
+    is_open = isinstance(owner, Closure) and not hasattr(FunctionType, name)
+    if isinstance(owner, Symbolic) and not (isinstance(owner, Instance) or is_method or is_open):
         found = _is_built_in_attribute(class_of(state, owner), name)
         if hasattr(np.ndarray, name) != found:
             result_types.need_array(state, owner)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -28,6 +29,7 @@ from chad.lang.python.values.objects import (
     Object,
     Symbolic,
 )
+from chad.lang.python.values.scopes import Closure
 from chad.lang.python.values.state import ReaderState
 
 _PLAIN_SETTERS = [each.__setattr__ for each in (object, SimpleNamespace, ModuleType, BaseException)]
@@ -186,6 +188,13 @@ def _through(descriptor: object, owner: object) -> object:
         return MISSING
 
 
+def of_function(state: ReaderState, function: Closure) -> Mapping[str, Object]:
+    """Return the attributes that have been assigned to a function that the reader made."""
+    found = state.store.read(function.attributes)
+    assert isinstance(found, dict)
+    return found
+
+
 def put(
     state: ReaderState, owner: Object, name: str, value: Object, directly: bool = False
 ) -> None:
@@ -193,11 +202,15 @@ def put(
     kind = state.type_of(owner)
     if isinstance(owner, Array) and not owner.lists and name == "shape":
         state.host.writes.supersede(owner, state.call(np.reshape, owner, value))
-        return
+        return None
     if isinstance(owner, Symbolic | int | float) and not (
         kind.__dictoffset__ or hasattr(kind, name)
     ):
         state.dead_end(f"{state.describe(owner)} has no attribute `{name}`", AttributeError)
+    if isinstance(owner, Closure) and not hasattr(kind, name):
+        if (live := state.host.writes.resolved(owner)) is not owner:
+            return put(state, live, name, value)
+        return state.store.write(owner.attributes, {**of_function(state, owner), name: value})
     is_new_tuple = isinstance(owner, tuple) and not state.host.imports.is_constant(owner)
     if is_new_tuple or (isinstance(owner, Symbolic) and not isinstance(owner, Instance)):
         state.fail(f"`.{name}` of {state.describe(owner)} cannot be assigned to; make a new one")
@@ -208,10 +221,10 @@ def put(
             state.dead_end(problem, dataclasses.FrozenInstanceError)
     elif not directly and (method := state.special_method(owner, "__setattr__")):
         state.call(method, owner, name, value)
-        return
+        return None
     elif setter not in _PLAIN_SETTERS:
         state.host.run_or_refuse(setattr, (owner, name, value), {}, may_withhold=True)
-        return
+        return None
     if _is_data_descriptor(member := state.member(kind, name)):
         _put_through(state, member, owner, name, value)
     elif not (kind.__dictoffset__ or inspect.ismemberdescriptor(member)):

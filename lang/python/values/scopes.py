@@ -65,6 +65,7 @@ class Closure(Symbolic):
     file: File
     parent: Frame | None
     defaults: dict[str, Object]
+    attributes: Cell = field(default_factory=lambda: Cell({}))  # as in `event.terminal = True`
 
     def code(self) -> CodeType:
         """Compile a nested function for CPython. The variables around it become free ones."""
