@@ -197,8 +197,8 @@ def _as_result(state: ReaderState, value: Object) -> Object:
         if isinstance(value, Instance) and issubclass(value.kind, lookalikes.StandIn):
             if not value.kind.is_array:
                 state.fail(f"a result cannot be a `{value.kind.__name__}`; return its arrays")
-            if value.kind.real_class() is np.ndarray:  # whose stand-in has a wider dtype
-                dtype = state.store.entries(value)["dtype"]
+            dtype = state.store.entries(value).get("dtype")
+            if dtype is not None and value.kind.real_class() is np.ndarray:  # a small one
                 state.fail(f"a result cannot have the dtype {dtype}; convert it with `.astype`")
         return lookalikes.plain(state, value)
     if type(value) in (list, dict) and state.host.holds(value):

@@ -42,8 +42,8 @@ def _sides(field: Any, start: Any, end: Any, y: Any, new: Any) -> Any:
     return along(low), along(high)
 
 
-def _thrown(field: Any, left: Any, right: Any, rates: Any, span: Any) -> Any:
-    """Return the gap that changes its sign, how fast it does, and whether that decides the time."""
+def _thrown(field: Any, left: Any, rates: Any, span: Any) -> Any:
+    """Return the gap that is closing, how fast it does, and whether that decides the time."""
 
     def change(tangents: Any) -> Any:
         def gaps(t: Any, y: Any, *varied: Any) -> Any:
@@ -53,8 +53,7 @@ def _thrown(field: Any, left: Any, right: Any, rates: Any, span: Any) -> Any:
 
     at_rest = [0 * each for each in fields.arbitrary_changes(field.varied)]
     speeds, later = [change((1.0, each, *at_rest)) for each in rates]
-    old, new = _gaps(field, *left), _gaps(field, *right)
-    is_thrown = (np.sign(old) != np.sign(new)) & (np.abs(new - old) < _NEAR * span * np.abs(speeds))
+    is_thrown = np.abs(_gaps(field, *left)) < _NEAR * span * np.abs(speeds)
     which = np.argmax(is_thrown)
     # Switches that are thrown together must also move together.
     moves = (0.0, fields.arbitrary_change(left[1], 0), *fields.arbitrary_changes(field.varied))
@@ -82,7 +81,7 @@ def with_jump(problem: Any, span: Any, start: Any, end: Any, y: Any, new: Any) -
     if field.run("signature", start, y)[0] != field.run("signature", end, new)[0]:
         left, right = _sides(field, start, end, y, new)
         old, rate = [intrinsics.stop_gradient(field(*each)) for each in (left, right)]
-        which, speed, is_clear = _thrown(field, left, right, (old, rate), span)
+        which, speed, is_clear = _thrown(field, left, (old, rate), span)
         if is_clear:
             gain = _gain(field, left, right, (old, rate), which, speed)
         else:

@@ -5,9 +5,12 @@ This is NumPy code that chad compiles.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from scipy.optimize import OptimizeResult
+
+from chad.lang.python.values.lookalikes import StandIn
 
 _FINISHED = "The solver successfully reached the end of the integration interval."
 _STOPPED = "A termination event occurred."
@@ -22,7 +25,7 @@ def _refuse_grid() -> Any:
     )
 
 
-class Ends:
+class Ends(StandIn):
     """An array along the solver's grid, of which only the first and the last point are known.
 
     The grid is its last axis, or its first if it `is_turned`.
@@ -57,17 +60,19 @@ class Ends:
     def __iter__(self) -> Any:
         return iter([self[at] for at in range(len(self))])
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        return _refuse_grid()
+    @classmethod
+    def real_class(cls) -> type:
+        return np.ndarray
 
     def __getattr__(self, name: Any) -> Any:
         if hasattr(np.ndarray, name):
             _refuse_grid()
         raise AttributeError("an array has no such attribute")
 
-    def _operate(self, other: Any = None) -> Any:
+    def _operate(self, *others: Any) -> Any:
         return _refuse_grid()
 
+    _plain = _real = _numpy = _operate
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = __abs__ = _operate
     __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __matmul__ = __rmatmul__ = _operate
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _operate
@@ -95,8 +100,17 @@ class DenseOutput:
         return _refuse_grid()
 
 
-class Solution:
+class Solution(StandIn):
     """Stands for the result of `solve_ivp`."""
+
+    is_array = False
+
+    @classmethod
+    def real_class(cls) -> type:
+        return cast(type, OptimizeResult)
+
+    def _real(self) -> Any:
+        raise NotImplementedError("pass the arrays of this solution, such as `found.y`")
 
     def __init__(self, t: Any, y: Any, status: Any) -> None:
         self.t, self.y, self.status, self.success = t, y, status, status >= 0

@@ -5,6 +5,7 @@ Options that only help SciPy to be quick, such as `jac`, are accepted and not ne
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from chad.lang.python.library.scipy.integrate.initial_values.grid import Problem
 from chad.lang.python.library.scipy.integrate.initial_values.trajectory import Trajectory
 from chad.lang.python.library.stand_ins.complex import complex_of
 from chad.lang.python.values.objects import Builtin, Object
-from chad.lang.python.values.registry import for_any, written
+from chad.lang.python.values.registry import FUNCTIONS, for_any, written
 from chad.lang.python.values.state import ReaderState
 
 # Whether each method is for stiff systems. LSODA finds that out as it goes.
@@ -214,3 +215,23 @@ def _odeint(
     rows = path.rows(np.where(is_reached, times, times[0]))
     rows = rows * np.where(is_reached, 1.0, np.nan)[:, None]
     return (rows, results.Report(path.status < 0)) if full_output else rows
+
+
+def _unless_left_to_scipy(
+    model: Builtin, state: ReaderState, /, *arguments: Object, **keywords: Object
+) -> Object:
+    """Refuse a solve that nothing differentiated reaches, so that CPython makes it.
+
+    Without a derivative that would be any solve. Then only one that gives its grid is refused.
+    """
+    host, values = state.host, [*arguments, *keywords.values()]
+    if host.is_at_top and host.can_run(values):
+        has_times = len(arguments) > 4 or not {"t_eval", "dense_output"}.isdisjoint(keywords)
+        if host.is_differentiating or not (has_times or model.name.endswith("odeint")):
+            if host.can_run_whole(values):
+                state.fail("this solve is left to SciPy")
+    return model.call(state, *arguments, **keywords)
+
+
+for _name in ("scipy.integrate.solve_ivp", "scipy.integrate.odeint"):
+    FUNCTIONS[_name] = Builtin(_name, partial(_unless_left_to_scipy, FUNCTIONS[_name]))
