@@ -32,8 +32,9 @@ if _TYPE_CHECKING:
     from chad._calling.trap import trap_nan
     from chad._calling.variants import Left, Right, Some
     from chad._fitting.adam import Adam
-    from chad._fitting.fit import Fit, fit
+    from chad._fitting.fit import fit
     from chad._fitting.gradcheck import GradientCheck, gradcheck
+    from chad._fitting.result import Fit
     from chad.lang.custom import custom_jvp, custom_vjp, stop_gradient
     from chad.lang.errors import CompileError, Error, InputError, RunError
 
@@ -42,7 +43,8 @@ _HOMES = {
     "_fitting.adam": "Adam",
     "_api": "Module compile function grad hessian hvp jacobian jvp load parse to_jax to_torch"
     " value_and_grad vjp",
-    "_fitting.fit": "Fit fit",
+    "_fitting.fit": "fit",
+    "_fitting.result": "Fit",
     "_calling.function": "Function",
     "_fitting.gradcheck": "GradientCheck gradcheck",
     "_calling.trap": "trap_nan",

@@ -36,19 +36,21 @@ def moved(
     step: Atom,
     settings: Sequence[Atom],
     goes: Atom = ir.TRUE,
+    bounds: Sequence[Atom] = (),
 ) -> list[Atom]:
     """Emit one step of Adam, from a parameter, its two moments and its gradient.
 
     Return the next parameter and moments. `step` counts from 1, and `settings` are
-    `Adam._settings`. If `goes` is false, nothing changes.
+    `Adam._settings`. If `goes` is false, nothing changes. `bounds` are the lower and the upper.
     """
     builder, dtype = context.builder, leaves[0].dtype
     count, lr, beta1, beta2, epsilon = (Term(builder, each) for each in (step, *settings))
+    going = Term(builder, goes)
     wide = (
         lr / (1 - beta1**count),
         1 / call("sqrt", 1 - beta2**count),
-        1 - beta1,
-        1 - beta2,
+        where(going, 1 - beta1, 0),
+        where(going, 1 - beta2, 0),
         epsilon,
     )
     rate, unbias, first, second, epsilon = (call(dtype.value, each) for each in wide)
@@ -62,7 +64,9 @@ def moved(
         x, mean, square, slope = (Term(builder, builder.index(each, at)) for each in leaves)
         mean, square = towards(mean, slope, first), towards(square, slope * slope, second)
         following = x - rate * mean / (call("sqrt", square) * unbias + epsilon)
-        return tensors([where(Term(builder, goes), following, x).atom, mean.atom, square.atom])
+        for limit, bound in zip(("max", "min"), bounds, strict=False):
+            following = call(limit, following, Term(builder, builder.index(bound, at)))
+        return tensors([where(going, following, x).atom, mean.atom, square.atom])
 
     return atoms(notation.build(context, leaves[0].shape, element))
 

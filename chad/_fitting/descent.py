@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,12 @@ import numpy as np
 from chad._calling.bound import Bound
 from chad._calling.flat import Flat, Positions
 from chad._fitting.adam import Adam, moved
-from chad._fitting.objective import Objective
+from chad._fitting.evaluation import Evaluation
+from chad._fitting.objective import NotFiniteError, Objective
+from chad._fitting.programs import joined
+from chad._fitting.search import NEAR_MINIMUM, Search
 from chad.lang import ir
-from chad.lang.errors import RunError
+from chad.lang.errors import InputError, RunError
 from chad.lang.ir import F64, I64, ONE, ZERO, Atom, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.regions import Steps
@@ -25,13 +29,14 @@ _CALL_SECONDS = 0.1  # Ctrl-C loses the steps of one call
 _UNTIMED_STEPS = 32
 _ROWS_DRAWN = 1 << 16
 _SHORTEST_MEMORY = 10  # steps, of the mean by which minibatches are judged
+_SMALL_GRADIENT = 1e-6  # by default, Adam first looks for a minimum at this norm
 _GOING, _CONVERGED, _NOT_FINITE = range(3)
 
 
 class _Progress(NamedTuple):
     """The numbers that go from step to step, all in f64."""
 
-    steps: Any
+    steps: Any  # also those of the runs that this one resumes
     outcome: Any
     score: Any  # the loss, or its running mean
     best_score: Any
@@ -39,15 +44,18 @@ class _Progress(NamedTuple):
     best_norm: Any
 
 
-def _program(gradient: Flat, active: Positions, over: Positions) -> ir.Function:
-    """Build a program that takes many steps of Adam in one call. `descend` shows its arguments."""
+def _program(gradient: Flat, active: Positions, over: Positions, is_bounded: bool) -> ir.Function:
+    """Build a program that takes many steps of Adam in one call. `Descent` shows its arguments."""
     leaves = gradient.function.parameters
     moving = [Var(leaves[at].dtype, leaves[at].shape) for _ in range(4) for at in active]
     starts = [*moving, *(Var(F64) for _ in _Progress._fields)]
     whole = [Var(leaves[at].dtype, (Var(I64), *leaves[at].shape[1:])) for at in over]
+    bounds = [
+        Var(leaves[at].dtype, leaves[at].shape) for at in active for _ in range(2 * is_bounded)
+    ]
     rows, offset, count = Var(I64, (Var(I64),)), Var(I64), Var(I64)
-    numbers = tolerance, memory, *settings = [Var(F64) for _ in range(6)]
-    context = gradient.context([*leaves, *starts, *whole, rows, offset, count, *numbers])
+    numbers = tolerance, memory, last, *settings = [Var(F64) for _ in range(7)]
+    context = gradient.context([*leaves, *starts, *whole, *bounds, rows, offset, count, *numbers])
     builder, size = context.builder, len(active)
     record = builder.zeros((ir.constant(_MOST_STEPS),), F64)
     loop = Steps(builder, None)
@@ -64,6 +72,9 @@ def _program(gradient: Flat, active: Positions, over: Positions) -> ir.Function:
                 builder, data, Term(builder, rows), start, leaves[at].shape[0]
             )
         loss, *slopes = gradient.replayed(context, given)
+        limits = [bounds[2 * k : 2 * k + 2] for k in range(size)]
+        if is_bounded:
+            slopes = [_unblocked(builder, *each) for each in zip(x, slopes, limits, strict=True)]
         value, norm = call("f64", Term(builder, loss)), _norm(builder, slopes)
         finite = call("abs", value) + norm < math.inf
         converged = call("less_equal", norm, Term(builder, tolerance))
@@ -72,13 +83,17 @@ def _program(gradient: Flat, active: Positions, over: Positions) -> ir.Function:
             where(converged, Term(builder, ir.constant(_CONVERGED, F64)), _GOING),
             _NOT_FINITE,
         )
-        goes, steps = call("equal", outcome, _GOING), old.steps + 1
+        goes = call("logical_and", call("equal", outcome, _GOING), old.steps < Term(builder, last))
+        steps = old.steps + 1
         share = call("max", 1 / steps, 1 / Term(builder, memory))
         score = share * value + (1 - share) * old.score
         better = call("logical_and", finite, call("logical_or", score < old.best_score, converged))
         kept = builder.branch(better.atom, lambda holds: x if holds else best)
         columns = zip(x, means, squares, slopes, strict=True)
-        updated = [moved(context, each, steps.atom, settings, goes.atom) for each in columns]
+        updated = [
+            moved(context, each, steps.atom, settings, goes.atom, limit)
+            for each, limit in zip(columns, limits, strict=True)
+        ]
         bests = [where(better, *pair) for pair in zip((score, value, norm), old[3:], strict=True)]
         following = builder.apply("add", taken, ONE)
         results = [
@@ -87,7 +102,7 @@ def _program(gradient: Flat, active: Positions, over: Positions) -> ir.Function:
             builder.update(losses, [taken], [False], value.atom),
             *(each[k] for k in range(3) for each in updated),
             *kept,
-            *(each.atom for each in (steps, outcome, score, *bests)),
+            *(each.atom for each in (where(goes, steps, old.steps), outcome, score, *bests)),
         ]
     return builder.finish(loop.finish(results)[1:])
 
@@ -96,6 +111,16 @@ def _batch(builder: Builder, data: Atom, rows: Term, start: Term, size: Atom) ->
     return builder.array(
         (size,), lambda at: builder.index(data, [rows[start + Term(builder, at[0])].atom])
     )
+
+
+def _unblocked(builder: Builder, x: Atom, slope: Atom, bounds: Sequence[Atom]) -> Atom:
+    """Emit a gradient without the parts that point through a bound."""
+
+    def element(at: tuple[Atom, ...]) -> Atom:
+        own, part, lower, upper = (Term(builder, builder.index(a, at)) for a in (x, slope, *bounds))
+        return where(call("equal", own, where(part > 0, lower, upper)), 0, part).atom
+
+    return builder.array(x.shape, element)
 
 
 def _norm(builder: Builder, slopes: Sequence[Atom]) -> Term:
@@ -129,54 +154,128 @@ class _Rows:
             self.drawn, self._spare, self.offset = stream[: self._room], stream[self._room :], 0
         return (len(self.drawn) - self.offset) // self.batch
 
+    def skip(self, batches: int) -> None:
+        while batches and self.batch:
+            taken = min(batches, self.batches_left())
+            self.offset, batches = self.offset + taken * self.batch, batches - taken
+
 
 def _compiled(objective: Objective, sample: Bound) -> Callable[..., Any]:
-    active, over = objective.active, objective.over
-    gradient = sample.flat.with_gradient(active)
-    program = gradient.derived("adam", over, lambda: _program(gradient, active, over))
+    options = objective.active, objective.over, objective.is_bounded
+    gradient = objective.loss_of(sample).with_gradient(objective.active)
+    program = gradient.derived("adam", options, lambda: _program(gradient, *options))
     return program.compiled(objective.backend)
 
 
-def descend(objective: Objective, adam: Adam, steps: int, seed: int) -> None:
-    """Run Adam. However the run ends, `objective` has been told of the best parameters."""
-    sample, over, size = objective.sample, bool(objective.batch), len(objective.active)
-    x, whole = objective.start, [objective.data[at] for at in objective.over]
-    leaves = [
-        sample.leaves[at] if at in objective.over else it for at, it in enumerate(objective.data)
-    ]
-    # Processes that run one program must cut it into the same calls, which clocks would not.
-    timed = not any(
-        getattr(each, "sharding", None) and not each.sharding.is_fully_addressable
-        for each in leaves + whole
-    )
-    rows = _Rows(objective.rows, objective.batch, seed)
-    zeros = [np.zeros(each.shape, each.dtype) for each in x]
-    arrays, progress = [*x, *zeros, *zeros, *x], _Progress(0.0, 0.0, 0.0, math.inf, 0.0, 0.0)
-    memory = max(objective.rows / objective.batch, _SHORTEST_MEMORY) if over else 1
-    # No gradient of a batch says that the whole has converged.
-    tolerance = -1.0 if over else float(objective.tolerance or 0)
-    wanted, count = steps + (not over), 1  # the last pass only tries the last parameters
-    try:
-        while progress.steps < wanted and progress.outcome == _GOING:
-            count = min(count, wanted - int(progress.steps), rows.batches_left(), _MOST_STEPS)
+class Descent:
+    """One run of Adam. `saved` is the `state` of the run that it resumes, if there is one."""
+
+    def __init__(
+        self, objective: Objective, lr: float | None, seed: int, saved: dict[str, Any] | None
+    ) -> None:
+        self._objective, self._size = objective, len(objective.active)
+        self._evaluate = Evaluation(objective).with_gradient
+        self._search = Search(objective, 0, self._evaluate)
+        self._rows = _Rows(objective.rows, objective.batch, seed)
+        self._candidates: list[Sequence[Any]] = []  # points whose loss is still to be found
+        self.verdict = ""
+        x, zeros = objective.start, [np.zeros(each.shape, each.dtype) for each in objective.start]
+        # The parameters, their two moments, and the best parameters
+        self._arrays = [*x, *zeros, *zeros, *x]
+        self._progress = _Progress(0.0, _GOING, 0.0, math.inf, 0.0, 0.0)
+        if saved:
+            earlier = self._resume(saved)
+            lr = earlier if lr is None else lr
+        self._adam = Adam() if lr is None else Adam(lr)
+
+    def _resume(self, saved: dict[str, Any]) -> float:
+        objective = self._objective
+        try:
+            steps, lr, score = (float(saved[key]) for key in ("steps", "lr", "score"))
+            last, mean, square = vectors = [
+                np.array(saved[key], float) for key in ("last", "mean", "square")
+            ]
+            if any(each.shape != (objective.size,) for each in vectors) or not 0 <= steps < 2**53:
+                raise ValueError
+        except (KeyError, TypeError, ValueError):
+            problem = "the saved state of Adam is damaged, or is for other parameters"
+            raise InputError(problem, objective.whole.location) from None
+        vectors = [np.clip(last, objective.lower, objective.upper), mean, square]
+        self._arrays[: 3 * self._size] = [a for each in vectors for a in objective.point(each)]
+        self._progress = self._progress._replace(steps=float(int(steps)), score=score)
+        self._rows.skip(int(steps))
+        self._candidates.append(objective.start)
+        return lr
+
+    def state(self) -> dict[str, Any] | None:
+        """Give what another run needs to go on from the last step, which may not be the best."""
+        size, progress = self._size, self._progress
+        if progress.outcome == _NOT_FINITE:
+            return None
+        last, mean, square = (joined(self._arrays[k * size : (k + 1) * size]) for k in range(3))
+        numbers = {"steps": int(progress.steps), "lr": self._adam.lr, "score": progress.score}
+        return {**numbers, "last": last, "mean": mean, "square": square}
+
+    def run(self, steps: int) -> None:
+        """However the run ends, the objective has been told of the best parameters."""
+        objective, size = self._objective, self._size
+        try:
+            self._take(steps)
+        finally:
+            arrays, progress = self._arrays, self._progress
+            if objective.batch:  # the losses of batches can only suggest
+                self._candidates += [arrays[3 * size :], arrays[:size]]
+            elif progress.best_score < math.inf:
+                objective.keep(arrays[3 * size :], progress.best_value, progress.best_norm)
+                if not progress.best_norm:  # its squares may only have been too small for a float
+                    self._candidates.append(arrays[3 * size :])
+            for each in self._candidates if len(objective.curve.points()) or not steps else ():
+                with suppress(NotFiniteError, RunError, KeyboardInterrupt):
+                    if not (point := self._evaluate(joined(each))).value > objective.value:
+                        objective.keep(each, point.value, point.norm)
+        if progress.outcome == _NOT_FINITE:
+            rows = self._rows
+            objective.not_finite(arrays[:size], rows.drawn[rows.offset - rows.batch : rows.offset])
+        self.verdict = self.verdict or self._judged(objective.best)
+
+    def _judged(self, leaves: Sequence[Any]) -> str:
+        if self._objective.tolerance is not None:
+            return ""
+        with np.errstate(all="ignore"):
+            point = self._search.tried(joined(leaves))
+            return NEAR_MINIMUM if point and self._search.is_near(point) else ""
+
+    def _take(self, steps: int) -> None:
+        objective, size, rows = self._objective, self._size, self._rows
+        sample, over = objective.sample, bool(objective.batch)
+        whole = [objective.data[at] for at in objective.over]
+        leaves = [
+            sample.leaves[at] if at in objective.over else each
+            for at, each in enumerate(objective.data)
+        ]
+        sides = map(objective.point, (objective.lower, objective.upper) * objective.is_bounded)
+        bounds = [each for pair in zip(*sides, strict=True) for each in pair]
+        # Processes that run one program must cut it into the same calls, which clocks would not.
+        timed = not any(
+            getattr(each, "sharding", None) and not each.sharding.is_fully_addressable
+            for each in leaves + whole
+        )
+        memory = max(objective.rows / objective.batch, _SHORTEST_MEMORY) if over else 1
+        tolerance = _SMALL_GRADIENT if objective.tolerance is None else float(objective.tolerance)
+        tolerance = -1.0 if over else tolerance  # no batch says that the whole has converged
+        first, count = self._progress.steps, 1
+        left = steps + (not over)  # the last pass only tries the last parameters
+        while left and self._progress.outcome == _GOING:
+            count = min(count, left, rows.batches_left(), _MOST_STEPS)
             if objective.is_rebound:
                 chosen = rows.drawn[rows.offset : rows.offset + rows.batch] if over else None
-                sample, count = objective.bound_at(arrays[:size], chosen), 1
+                sample, count = objective.bound_at(self._arrays[:size], chosen), 1
                 leaves = sample.leaves
             run, began = _compiled(objective, sample), time.perf_counter()
+            arrays = [*leaves, *self._arrays, *map(float, self._progress), *whole, *bounds]
+            numbers = tolerance, float(memory), first + steps, *self._adam._settings
             try:
-                taken, losses, *found = run(
-                    *leaves,
-                    *arrays,
-                    *progress,
-                    *whole,
-                    rows.drawn,
-                    rows.offset,
-                    count,
-                    tolerance,
-                    float(memory),
-                    *adam._settings,
-                )
+                taken, losses, *found = run(*arrays, rows.drawn, rows.offset, count, *numbers)
             except RunError:
                 if count == 1:
                     raise
@@ -184,21 +283,16 @@ def descend(objective: Objective, adam: Adam, steps: int, seed: int) -> None:
                 continue
             growth = min(4, _CALL_SECONDS / (time.perf_counter() - began))
             count = math.ceil(count * growth) if timed else _UNTIMED_STEPS
-            arrays, progress = found[: 4 * size], _Progress(*map(float, found[4 * size :]))
-            if not over and progress.outcome != _NOT_FINITE:
-                # The first call takes one step, so the default comes from the starting point.
-                tolerance = float(objective.settle_tolerance(*progress[-2:]))
-                if progress.best_norm <= tolerance:
-                    progress = progress._replace(outcome=_CONVERGED)
+            progress = _Progress(*map(float, found[4 * size :]))
+            self._arrays, self._progress = found[: 4 * size], progress
             rows.offset += int(taken) * rows.batch
-            objective.steps = int(progress.steps) - (not over or progress.outcome != _GOING)
-            objective.record(np.asarray(losses)[: int(taken)])
-    finally:
-        if over:  # the losses of batches can only suggest
-            objective.candidates = [arrays[3 * size :], arrays[:size]]
-        elif progress.best_score < math.inf:
-            objective.offer(arrays[3 * size :], progress.best_value, progress.best_norm)
-            if not progress.best_norm:  # its squares may only have been too small for a float
-                objective.candidates = [arrays[3 * size :]]
-    if progress.outcome == _NOT_FINITE:
-        objective.not_finite(arrays[:size], rows.drawn[rows.offset - rows.batch : rows.offset])
+            objective.steps = int(progress.steps - first)
+            left, losses = left - int(taken), np.asarray(losses)[: int(taken)]
+            if progress.outcome == _CONVERGED and objective.tolerance is None:
+                self.verdict = self._judged(self._arrays[:size])
+                if not self.verdict and objective.steps < steps:  # the loss is on a small scale
+                    tolerance = progress.best_norm / 100 or -1.0
+                    self._progress = progress._replace(outcome=_GOING)
+                    left, losses = left + 1, losses[:-1]  # the last pass is made again
+            if len(losses):
+                objective.record(losses)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any, Unpack
 
 import click
-import numpy as np
 
 from chad import _api
 from chad._calling.bound import bind
@@ -19,29 +19,21 @@ from chad._calling.compiling import configured
 from chad._calling.options import Options, check_choice
 from chad._calling.trap import trap_nan as trapping
 from chad._fitting import OPTIMIZERS
-from chad._fitting.adam import Adam, check_number
-from chad._fitting.descent import descend
+from chad._fitting.adam import check_number
+from chad._fitting.bounds import set_bounds
+from chad._fitting.descent import Descent
+from chad._fitting.evaluation import Evaluation
 from chad._fitting.objective import NotFiniteError, Objective
-from chad.lang.errors import Error, RunError
+from chad._fitting.programs import joined, lengths_of
+from chad._fitting.result import Details, Fit
+from chad._fitting.search import MOST_FOR_HESSIAN, Search
+from chad._fitting.uncertainty import estimate
+from chad.interp.blas_threads import ONE_THREAD
+from chad.lang.errors import Error, InputError, RunError
 from chad.lang.parameters import Wrt
 
-
-@dataclass(frozen=True)
-class Fit:
-    """The best parameters of a run, with their loss on all the data and the norm of its gradient.
-
-    `params` is like the gradient for `wrt`: one argument, or a tuple of them. `curve` has rows of
-    a step and its loss, for at most 2,048 steps. `stopped` is what ended the run early, if
-    anything did: a `chad.RunError`, or a `KeyboardInterrupt`.
-    """
-
-    value: float
-    params: Any
-    steps: int
-    gradient_norm: float
-    converged: bool
-    curve: Any = field(repr=False)
-    stopped: BaseException | None = None
+_MOST_FOR_JACOBIAN = 500  # parameters
+_MOST_ELEMENTS = 1 << 25  # of a Jacobian
 
 
 def fit(
@@ -49,31 +41,47 @@ def fit(
     /,
     *arguments: Any,
     wrt: Wrt = 0,
-    optimizer: str = "adam",
+    bounds: Any = None,
+    likelihood: bool = False,
+    optimizer: str = "auto",
     steps: int = 1000,
     lr: float | None = None,
     tolerance: float | None = None,
     batch: int | None = None,
     over: Wrt = (),
     seed: int = 0,
+    resume: Fit | None = None,
     trap_nan: bool = False,
     progress: bool | None = None,
     **options: Unpack[Options],
 ) -> Fit:
     """Minimise `f(*arguments)` over the parameters in `wrt`, starting from their given values.
 
-    optimizer: "adam", at the rate `lr` (0.01), or "lbfgs".
-    tolerance: it has converged when the gradient's norm is this small. By default that is 1e-6,
-        or less for a loss on a tiny scale, or when L-BFGS is at a minimum as far as floats show.
+    `f` gives a loss, or an array of residuals, whose sum of squares is then the loss.
+
+    bounds: a pair of the lower and the upper bounds, each a number or shaped like the parameters.
+    likelihood: the loss is a negative log-likelihood, so the result has standard errors.
+    optimizer: "least_squares", "newton", "lbfgs", or "adam" at the rate `lr` (0.01). By default
+        it is Adam if `lr` or `batch` is given, and else whichever of SciPy's suits the problem.
+    tolerance: it has converged when the gradient's norm is this small. By default it has when it
+        is at a minimum, whatever the scales of the loss and the parameters.
     batch, over, seed: each step of Adam sees `batch` random rows of the parameters in `over`.
+    resume: an earlier result of Adam, whose last step to go on from.
     trap_nan: say which line made a NaN.
     progress: whether to show a bar on standard error. By default, if that is a terminal.
 
     The other options are those of `grad`. Ctrl-C, a NaN or a failed check ends the run with a
     warning, and the result has the best parameters so far.
     """
-    settings = Settings(optimizer, steps, lr, tolerance, batch, over, seed, trap_nan, progress)
-    result = run(f, arguments, {}, wrt, settings, options)
+    if resume is not None and not getattr(resume, "adam", None):
+        raise Error("`resume` takes a result of Adam; for another, start from its `params`")
+    if resume and optimizer not in ("auto", "adam"):
+        raise Error(f"`resume` is for Adam; for {optimizer}, start from the result's `params`")
+    optimizer = "adam" if resume else optimizer
+    settings = Settings(
+        optimizer, steps, lr, tolerance, batch, over, seed, trap_nan, likelihood, progress
+    )
+    result = run(f, arguments, {}, wrt, settings, options, bounds, resume and resume.adam)
     if result.stopped:
         warnings.warn(why_stopped(result), stacklevel=2)
     return result
@@ -94,6 +102,7 @@ class Settings:
     over: Wrt
     seed: int
     trap_nan: bool
+    likelihood: bool
     progress: bool | None = None
 
     def __post_init__(self) -> None:
@@ -108,8 +117,13 @@ class Settings:
         check_number("tolerance", self.tolerance or 0, 0)
         if (self.batch is None) != (self.over in ((), [])):
             raise Error("`batch` and `over` go together")
-        if self.optimizer == "lbfgs" and (self.batch or self.lr is not None):
-            raise Error("`batch` and `lr` are for Adam; L-BFGS needs all the data, and no rate")
+        if self.optimizer not in ("auto", "adam") and (self.batch or self.lr is not None):
+            problem = f"{self.optimizer} needs all the data, and no rate"
+            raise Error(f"`batch` and `lr` are for Adam; {problem}")
+
+    @property
+    def is_adam(self) -> bool:
+        return self.optimizer == "adam" or self.batch is not None or self.lr is not None
 
 
 def run(
@@ -119,45 +133,107 @@ def run(
     wrt: Wrt,
     settings: Settings,
     options: Options,
+    bounds: Any = None,
+    saved: dict[str, Any] | None = None,
 ) -> Fit:
-    function = configured(f, options)
+    """`saved` is the state that Adam goes on from."""
+    function, is_several = configured(f, options), isinstance(wrt, tuple | list)
     whole = bind(function, arguments, named, wrt)
     stopped: BaseException | None = None
-    at_limit = False
     with _watching(settings) as watch:
-        objective = Objective(function, whole, whole.names(wrt), settings.tolerance, watch)
-        objective.require_float(options.get("has_aux", False))
+        has_aux = options.get("has_aux", False)
+        objective = Objective(function, whole, whole.names(wrt), has_aux, settings.tolerance, watch)
+        if bounds is not None:
+            set_bounds(objective, bounds, is_several)
         if settings.batch:
             objective.in_batches(settings.batch, settings.over)
+        is_small, evaluation = _is_small(objective), Evaluation(objective)
+        optimizer = _chosen(objective, settings, is_small)
+        runner: Descent | Search
         try:
-            if settings.optimizer == "adam":
-                adam = Adam() if settings.lr is None else Adam(settings.lr)
-                descend(objective, adam, settings.steps, settings.seed)
+            if optimizer == "adam":
+                (runner := Descent(objective, settings.lr, settings.seed, saved)).run(
+                    settings.steps
+                )
             else:
-                from chad._fitting.lbfgs import minimise  # SciPy is slow to import
-
-                at_limit = minimise(objective, settings.steps)
+                runner = Search(objective, settings.steps, _evaluator(evaluation, optimizer))
+                _search(runner, optimizer)
         except NotFiniteError as error:
-            stopped = _not_finite(function, objective, error.args[0], settings.trap_nan, options)
+            stopped = _not_finite(function, objective, error.leaves, settings.trap_nan, options)
         except (KeyboardInterrupt, RunError) as error:
             if not len(objective.curve.points()):  # then there is nothing to keep
                 raise
             stopped = error
-    for point in objective.candidates:
-        with suppress(RunError, KeyboardInterrupt):
-            objective.evaluate(point)
-    leaves = objective.leaves_at([np.asarray(each) for each in objective.best])
-    params = tuple(whole.value(name, leaves) for name in objective.names)
-    converged = objective.is_within_tolerance() or (at_limit and settings.tolerance is None)
+    verdict = runner.verdict
+    if objective.is_within_tolerance():
+        verdict = "the gradient is within the tolerance"
+    best = getattr(runner, "best", None)
+    has_errors = objective.residuals or settings.likelihood
+    errors = partial(estimate, objective, evaluation, best) if has_errors else None
+    params = objective.nested(joined(objective.best))
     return Fit(
         objective.value,
-        params if isinstance(wrt, tuple | list) else params[0],
+        params if is_several else params[0],
         objective.steps,
         objective.norm,
-        converged and not stopped,
+        bool(verdict) and not stopped,
         objective.curve.points(),
         stopped,
+        optimizer,
+        _reason(verdict, stopped, objective.steps >= settings.steps),
+        runner.state() if isinstance(runner, Descent) else None,
+        _details=Details(objective, is_several, errors, is_small, best and best.residuals),
     )
+
+
+def _is_small(objective: Objective) -> bool:
+    """Tell whether a dense matrix of derivatives is affordable."""
+    if objective.size > _MOST_FOR_JACOBIAN or not objective.residuals:
+        return objective.size <= _MOST_FOR_JACOBIAN
+    rows = sum(lengths_of(objective.whole.flat, objective.whole.leaves, objective.residuals))
+    return rows * objective.size <= _MOST_ELEMENTS
+
+
+def _chosen(objective: Objective, settings: Settings, is_small: bool) -> str:
+    name, location = f"`{objective.whole.flat}`", objective.whole.location
+    if settings.likelihood and objective.residuals:
+        problem = f"{name} gives an array, which is taken for residuals, and not for a likelihood"
+        raise InputError(f"{problem}; return the sum of the negative log-likelihoods", location)
+    if settings.optimizer == "least_squares" and not objective.residuals:
+        raise InputError(f"{name} gives a loss, and least squares needs residuals", location)
+    if settings.is_adam or not objective.size:
+        return "adam"
+    if settings.optimizer != "auto":
+        return settings.optimizer
+    if objective.residuals:
+        return "least_squares" if is_small else "lbfgs"
+    is_precise = objective.rounding <= sys.float_info.epsilon
+    return "newton" if is_precise and objective.size <= MOST_FOR_HESSIAN else "lbfgs"
+
+
+def _evaluator(evaluation: Evaluation, optimizer: str) -> Callable[[Any], Any]:
+    dense = {"least_squares": evaluation.with_jacobian, "newton": evaluation.with_hessian}
+    return dense.get(optimizer, evaluation.with_gradient)
+
+
+def _search(search: Search, optimizer: str) -> None:
+    from chad._fitting import lbfgs, trust_regions  # SciPy is slow to import
+
+    if optimizer == "least_squares":
+        search.run([trust_regions.least_squares])
+    elif optimizer == "newton":  # L-BFGS gets further along a kink
+        search.run([trust_regions.newton, lbfgs.descend])
+    else:  # its vector operations gain nothing from threads, which would then spin beside ours
+        with nullcontext() if search.objective.backend == "numpy" else ONE_THREAD:
+            search.run([lbfgs.descend])
+
+
+def _reason(verdict: str, stopped: BaseException | None, is_at_limit: bool) -> str:
+    if stopped:
+        return stopped.message if isinstance(stopped, Error) else "it was interrupted"
+    if verdict or is_at_limit:
+        return verdict or "it has taken all the steps that `steps` allows"
+    return "no step lowers the loss, as at a kink, on a plateau or with too small a tolerance"
 
 
 def _not_finite(
@@ -170,7 +246,10 @@ def _not_finite(
     try:
         if trap:
             arguments, named = objective.whole.call(leaves)
-            trapping(_api.value_and_grad(f, tuple(objective.names), **options))(*arguments, **named)
+            derive: Any = _api.jacobian if objective.residuals else _api.value_and_grad
+            if objective.residuals:
+                trapping(f)(*arguments, **named)
+            trapping(derive(f, tuple(objective.names), **options))(*arguments, **named)
     except RunError as error:
         return error
     advice = "" if trap else "; trap-nan finds the line that makes a NaN"

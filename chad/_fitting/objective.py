@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,10 +12,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from chad._calling.bound import Bound, bind
+from chad._calling.flat import Flat
 from chad._calling.function import Function
 from chad._calling.pipeline import placed
+from chad._fitting.programs import joined, residuals_of, sum_of_squares
 from chad.lang import nested
-from chad.lang.arrays.types import differentiated_part, needs_cotangent
 from chad.lang.errors import InputError
 from chad.lang.foreign import has_array
 from chad.lang.parameters import Wrt
@@ -22,12 +25,14 @@ from chad.lang.python.capture.argument_types import Numeric
 from chad.lang.python.host.steps import Role, Step
 
 _POINTS_KEPT = 2048
-_TOLERANCE = 1e-6
-_TINY_LOSS = 1e-3  # below this scale, the default tolerance is relative
 
 
 class NotFiniteError(Exception):
-    """The loss or its gradient was NaN or infinite. `args` has the leaves of that call."""
+    """The loss or its gradient was NaN or infinite, in the call with these leaves."""
+
+    def __init__(self, leaves: list[Any], is_too_high: bool = False) -> None:
+        self.leaves = leaves
+        self.is_too_high = is_too_high  # a loss of infinity says only that a step went too far
 
 
 class Curve:
@@ -71,13 +76,14 @@ def _rows_of(rows: Any, data: Any) -> Any:
 
 
 class Objective:
-    """A point is a list with an array for each of the `active` leaves."""
+    """A point is a list with an array for each of the `active` leaves. A vector joins those."""
 
     def __init__(
         self,
         f: Function,
         whole: Bound,
         names: Sequence[str],
+        has_aux: bool,
         tolerance: float | None,
         watch: Callable[[int, float], object],
     ) -> None:
@@ -85,6 +91,15 @@ class Objective:
         self.active = whole.differentiated(names)
         self.backend = whole.flat.backend_for(whole.leaves)
         self.start = [np.array(whole.leaves[at]) for at in self.active]
+        self._starts = [0, *itertools.accumulate(each.size for each in self.start)]
+        self.size = self._starts[-1]
+        self.lower, self.upper = (np.broadcast_to(a, self.size) for a in (-math.inf, math.inf))
+        self.is_bounded = False
+        self.residuals = residuals_of(whole, has_aux)
+        results = whole.flat.function.body.results[: len(self.residuals) or 1]
+        self.loss_rounding = max(float(np.finfo(each.dtype.numpy).eps) for each in results)
+        of_leaves = (float(np.finfo(each.dtype).eps) for each in self.start)
+        self.hessian_accuracy = self.rounding = max(self.loss_rounding, *of_leaves)
         self.data = whole.leaves  # where the back end runs
         if self.backend == "jax":
             self.data = placed(whole.leaves, whole.split, whole.flat.recipe.options)
@@ -93,9 +108,8 @@ class Objective:
         self.is_rebound = any(each.role is not Role.PURE for each in self._prologue)
         self.sample, self.over, self.rows, self.batch = whole, tuple[int, ...](), 0, 0
         self.best, self.value, self.norm, self.steps = self.start, math.nan, math.nan, 0
-        self.candidates: list[Sequence[Any]] = []  # points whose loss is still to be found
         self.curve = Curve()
-        self.tolerance = tolerance  # by default, the first loss and gradient settle it
+        self.tolerance = tolerance  # of the gradient's norm, if the user has given one
 
     @property
     def _prologue(self) -> Sequence[Step]:
@@ -114,25 +128,38 @@ class Objective:
             self._function, given, {name: values[name] for name in named}, tuple(self.names)
         )
 
-    def settle_tolerance(self, value: float, norm: float) -> float:
-        """Give the tolerance. The default is absolute, unless the whole loss is on a tiny scale.
+    def loss_of(self, bound: Bound) -> Flat:
+        """Return a program whose first result is the loss."""
+        return sum_of_squares(bound.flat, self.residuals) if self.residuals else bound.flat
 
-        The loss and its gradient are also tiny near a perfect fit, but `norm**2 / value`, which
-        measures the curvature there, is not.
-        """
-        if self.tolerance is None:
-            is_tiny = value and max(abs(value), norm * (norm / abs(value))) < _TINY_LOSS
-            self.tolerance = _TOLERANCE * (max(abs(value), norm) if is_tiny else 1)
-        return self.tolerance
+    def point(self, vector: Any, dtype: Any = None) -> list[Any]:
+        parts = zip(itertools.pairwise(self._starts), self.start, strict=True)
+        with np.errstate(over="ignore"):
+            return [
+                vector[a:b].reshape(like.shape).astype(dtype or like.dtype)
+                for (a, b), like in parts
+            ]
+
+    def nested(self, vector: Any, dtype: Any = None) -> tuple[Any, ...]:
+        """Return the arguments that are being fitted, with these numbers in them."""
+        leaves = self.leaves_at(self.point(vector, dtype))
+        return tuple(self.whole.value(name, leaves) for name in self.names)
+
+    def entry_name(self, index: int) -> str:
+        leaf = bisect.bisect(self._starts, index) - 1
+        return self.whole.entry_name(self.active[leaf], index - self._starts[leaf])
+
+    def free_norm(self, vector: Any, gradient: Any) -> float:
+        """Give the norm of a gradient, apart from the parts that point through a bound."""
+        if self.is_bounded:
+            gradient = np.where(
+                vector == np.where(gradient > 0, self.lower, self.upper), 0, gradient
+            )
+        return _norm(gradient)
 
     def is_within_tolerance(self) -> bool:
         """Tell whether the gradient is small enough at the best point."""
         return self.tolerance is not None and self.norm <= self.tolerance
-
-    def require_float(self, has_aux: bool) -> None:
-        if needs_cotangent(result := differentiated_part(self.whole.flat.program.result, has_aux)):
-            problem = f"`{self.whole.flat}` gives {result}, and only a float can be minimised"
-            raise InputError(problem, self.whole.location)
 
     def in_batches(self, batch: int, over: Wrt) -> None:
         whole, lengths = self.whole, dict[int, str]()
@@ -169,23 +196,23 @@ class Objective:
             leaves[at] = leaves[at][rows]
         return leaves
 
-    def evaluate(self, point: Sequence[Any]) -> tuple[float, float, list[Any]]:
-        """Return the loss on all rows, the norm of its gradient, and that gradient."""
+    def call_at(self, point: Sequence[Any]) -> tuple[Bound, list[Any]]:
+        """Return the call at a point on all rows, and its leaves where the back end runs."""
         bound = self.bound_at(point) if self.is_rebound else self.whole
-        run = bound.flat.with_gradient(self.active).compiled(self.backend)
-        given = dict(zip(self.active, point, strict=True))
-        data = bound.leaves if self.is_rebound else self.data
-        results = run(*(given.get(at, each) for at, each in enumerate(data)))
-        value, *slopes = map(np.asarray, results)
-        norm = math.hypot(*map(_norm, slopes))
-        if math.isfinite(float(value) + norm):
-            self.offer(point, float(value), norm)
-        return float(value), norm, slopes
+        leaves = list(bound.leaves if self.is_rebound else self.data)
+        for at, each in zip(self.active, point, strict=True):
+            leaves[at] = each
+        return bound, leaves
 
-    def offer(self, point: Sequence[Any], value: float, norm: float) -> None:
-        self.settle_tolerance(value, norm)
-        if not value > self.value:
-            self.best, self.value, self.norm = list(point), value, norm
+    def evaluate(self, point: Sequence[Any]) -> tuple[float, Any]:
+        """Return the loss on all rows, and its gradient as a vector."""
+        bound, leaves = self.call_at(point)
+        run = self.loss_of(bound).with_gradient(self.active).compiled(self.backend)
+        value, *slopes = map(np.asarray, run(*leaves))
+        return float(value), joined(slopes)
+
+    def keep(self, point: Sequence[Any], value: float, norm: float) -> None:
+        self.best, self.value, self.norm = [*map(np.asarray, point)], value, norm
 
     def record(self, losses: Any) -> None:
         self.curve.extend(losses)
