@@ -50,6 +50,7 @@ bench: $(READY)
 	$(BIN)/python bench/mathematics.py
 	$(BIN)/python bench/starting.py
 	$(BIN)/python bench/fitting.py
+	$(BIN)/python bench/equations.py
 	$(BIN)/python bench/gradbench.py
 	$(BIN)/python bench/accumulators.py
 	$(BIN)/python bench/loops.py

@@ -127,7 +127,8 @@ class Export:
             case Instance() if complexes.is_pair(value):
                 return self._complex(*complexes.parts(self.state, value))
             case Instance() if lookalikes.is_stand_in(value):
-                return self.expression(lookalikes.call_method(self.state, value, "_real"))
+                if hasattr(value.kind, "_real"):
+                    return self.expression(lookalikes.call_method(self.state, value, "_real"))
             case ListBox() | DictBox() | Instance() | Closure() if value not in self._open:
                 self._open.add(value)
                 made = self._closure(value) if isinstance(value, Closure) else self._box(value)
@@ -289,6 +290,8 @@ class _Survey(Export):
         except UnavailableError:
             if not self._is_lenient:
                 raise
+            if isinstance(value, Instance) and lookalikes.is_stand_in(value):
+                self._box(value)  # which lists its parts
             return None
 
     def kept(self, value: Box | Closure, made: Applied) -> Expression:

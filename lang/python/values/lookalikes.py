@@ -30,7 +30,7 @@ class StandIn:
 
     `_of(live)`      a static method that makes the stand-in for a live object
     `_plain()`       the array that `np.asarray` gives, or the nearest that a program can hold
-    `_real()`        a `deferred` call that gives the real object
+    `_real()`        a `deferred` call that gives the real object, if CPython can have one
     `_numpy(function, name, arguments, keywords)`   the result of a library function
     """
 

@@ -72,7 +72,7 @@ class Ends(StandIn):
     def _operate(self, *others: Any) -> Any:
         return _refuse_grid()
 
-    _plain = _real = _numpy = _operate
+    _plain = _numpy = _operate
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = __abs__ = _operate
     __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __matmul__ = __rmatmul__ = _operate
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _operate
@@ -108,9 +108,6 @@ class Solution(StandIn):
     @classmethod
     def real_class(cls) -> type:
         return cast(type, OptimizeResult)
-
-    def _real(self) -> Any:
-        raise NotImplementedError("pass the arrays of this solution, such as `found.y`")
 
     def __init__(self, t: Any, y: Any, status: Any) -> None:
         self.t, self.y, self.status, self.success = t, y, status, status >= 0
