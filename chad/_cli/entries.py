@@ -58,6 +58,7 @@ class Entry(ABC):
         self.function, self.choices, self._say = function, choices, say
         self.location = function._location
         self.values: dict[str, Any] = {}
+        self.adam: dict[str, Any] = {}  # its state, if the values come from a saved fit
 
     @abstractmethod
     def declared(self) -> dict[str, types.Type | None]:
@@ -81,7 +82,7 @@ class Entry(ABC):
         declared = self.declared()
         for path in inputs:
             wanted = {name: each for name, each in declared.items() if name not in given}
-            self.values |= files.read_named(path, wanted)
+            self.values |= files.read_named(path, wanted, self.adam)
         for name, text in given.items():
             self.values[name] = self.value_of(name, text, declared.get(name))
 

@@ -6,7 +6,7 @@ import importlib.util
 import io
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import numpy as np
@@ -15,9 +15,14 @@ from chad._cli import common
 from chad._data import files, saving
 from chad._fitting import OPTIMIZERS
 from chad.lang import nested
+from chad.lang.arrays.types import needs_cotangent
 from chad.lang.errors import Error
 
+if TYPE_CHECKING:
+    from chad._fitting.result import Fit
+
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+_MOST_MARKS = 10_000  # that a vector picture draws one by one
 _SEED = click.option(
     "--seed",
     type=click.IntRange(min=0),
@@ -38,17 +43,27 @@ def _picture(context: click.Context, option: click.Parameter, path: Path | None)
 @click.command(short_help="Minimise a function, and print its best parameters.")
 @common.program
 @click.option(
+    "--bounds",
+    metavar="JSON|@FILE",
+    help='[LOWER, UPPER], each a number or an object by parameter, as in [0, {"w": [1, 5]}].',
+)
+@click.option(
+    "--likelihood", is_flag=True, help="The loss is a negative log-likelihood, so give errors."
+)
+@click.option(
     "--optimizer",
     type=click.Choice(OPTIMIZERS),
-    default="adam",
+    default="auto",
     show_default=True,
-    help="What takes the steps.",
+    help="What takes the steps. With --lr or --batch, auto is Adam.",
 )
 @click.option(
     "--steps", type=click.IntRange(min=0), default=1000, show_default=True, help="The most steps."
 )
 @click.option("--lr", type=float, help="Adam's learning rate.  [default: 0.01]")
-@click.option("--tolerance", type=float, help="Stop at this gradient norm.  [default: 1e-6]")
+@click.option(
+    "--tolerance", type=float, help="Stop at this gradient norm.  [default: at a minimum]"
+)
 @click.option(
     "--batch", type=click.IntRange(min=1), metavar="N", help="The rows in each step of Adam."
 )
@@ -60,13 +75,18 @@ def _picture(context: click.Context, option: click.Parameter, path: Path | None)
 )
 @_SEED
 @click.option(
-    "--plot", type=common.PATH, metavar="OUT.png", callback=_picture, help="Draw the loss."
+    "--plot",
+    type=common.PATH,
+    metavar="OUT.png",
+    callback=_picture,
+    help="Draw the loss and any residuals.",
 )
 @common.running
 @common.output
 def fit(
     wrt: str | None,
     over: tuple[str, ...],
+    bounds: str | None,
     explain: bool,
     plot: Path | None,
     output: Path | None,
@@ -74,6 +94,7 @@ def fit(
 ) -> None:
     """Minimise FILE over the parameters in --wrt, and print the best ones as JSON.
 
+    FILE gives a loss, or an array of residuals for least squares. A report goes to standard error.
     --input reads the result back. Ctrl-C or a NaN stops the run, and still gives the best so far.
 
     \b
@@ -96,27 +117,54 @@ def fit(
     if wrt is None and len(names) > 1:
         common.say([f"note: fitting {', '.join(names)}; --wrt chooses"])
     arguments, named = entry.call()
+    limits = None if bounds is None else _bounds(entry.value_of("--bounds", bounds, None), names)
     if explain:
-        common.say(entry.gradient(names, False)._explanation(arguments, named))
-    result = run(entry.function, arguments, named, names, settings, {})
-    printed = {name: getattr(result, name) for name in files.FIT_KEYS}
-    common.write_result(printed | {"params": dict(zip(names, result.params, strict=True))}, output)
+        is_loss = not needs_cotangent(entry.result_type())
+        explained = entry.gradient(names, False) if is_loss else entry.function
+        common.say(explained._explanation(arguments, named))
+    result = run(entry.function, arguments, named, names, settings, {}, limits, entry.adam)
+    common.write_result(_saved(result, names), output)
+    click.echo(result, err=True)
     if plot:
-        saving.save(plot, _drawn(result.curve, plot.suffix[1:].lower()))
+        saving.save(plot, _drawn(result, plot.suffix[1:].lower()))
     if result.stopped:
         click.echo(why_stopped(result), err=True)
         raise click.exceptions.Exit(1 if isinstance(result.stopped, Error) else common.INTERRUPTED)
 
 
-def _drawn(curve: Any, form: str) -> bytes:
+def _bounds(pair: Any, names: tuple[str, ...]) -> Any:
+    """Let the bounds of a single parameter be shaped like it, with no object around them."""
+    if len(names) > 1 or not isinstance(pair, list | np.ndarray):
+        return pair
+    is_named = (isinstance(side, dict) and side.keys() == {*names} for side in pair)
+    return [side if next(is_named) else {names[0]: side} for side in pair]
+
+
+def _saved(result: Fit, names: tuple[str, ...]) -> dict[str, Any]:
+    saved = {name: getattr(result, name) for name in files.FIT_KEYS}
+    saved["params"] = dict(zip(names, result.params, strict=True))
+    if result._details.shows_errors:
+        saved["stderr"] = dict(zip(names, result.stderr, strict=True))
+        saved["covariance"] = result.covariance
+        saved["names"] = np.array(result.names)
+        saved["undetermined"] = np.array(result.undetermined, str)
+    return saved | ({"adam": result.adam} if result.adam else {})
+
+
+def _drawn(result: Fit, form: str) -> bytes:
     from matplotlib.figure import Figure
 
-    figure, buffer = Figure(figsize=(6, 4), layout="constrained"), io.BytesIO()
-    steps, losses = curve.T
-    axes = figure.add_subplot(xlabel="step", ylabel="loss")
+    panels, buffer = 1 + (result.residuals is not None), io.BytesIO()
+    figure = Figure(figsize=(6 * panels, 4), layout="constrained")
+    steps, losses = result.curve.T
+    axes = figure.add_subplot(1, panels, 1, xlabel="step", ylabel="loss")
     axes.plot(steps, losses)
     if len(losses) and losses.max() > 20 * losses.min() > 0:
         axes.set_yscale("log")
+    if panels > 1:
+        axes = figure.add_subplot(1, 2, 2, xlabel="position", ylabel="residual")
+        axes.axhline(0, color="grey", linewidth=0.8)
+        axes.plot(result.residuals, ".", rasterized=len(result.residuals) > _MOST_MARKS)
     figure.savefig(buffer, format=form, dpi=150)
     return buffer.getvalue()
 

@@ -80,17 +80,23 @@ def _text(path: Path) -> Source:
     return Source(str(path), text.removesuffix("\x1a"))  # DOS ends with Ctrl-Z
 
 
-def read_named(path: Path, wanted: Mapping[str, types.Type | None]) -> dict[str, Any]:
+def read_named(
+    path: Path, wanted: Mapping[str, types.Type | None], adam: dict[str, Any] | None = None
+) -> dict[str, Any]:
     """Read the values for these names from a JSON object or an .npz file, and ignore others.
 
-    Of a saved fit only the parameters are read, so that its `steps` is never taken for one.
+    Of a saved fit only the parameters are read, so that its `steps` is never taken for one. If it
+    has the state of Adam, that is put into `adam`.
     """
     if path.suffix.lower() == ".npz":
         with open_archive(path) as archive:
             if any(key.count(".") >= limits.DATA_NESTING for key in archive.members):
                 raise _too_deep(Source(str(path)))
             paths = _tree_of(list(archive.members))
-            paths = paths["params"] if _is_fit(paths) else paths
+            if _is_fit(paths):
+                if adam is not None and isinstance(state := paths.get("adam"), dict):
+                    adam |= {key: _nested(archive, each, None) for key, each in state.items()}
+                paths = paths["params"]
             return {
                 name: _nested(archive, paths[name], wanted[name])
                 for name in wanted
@@ -100,7 +106,10 @@ def read_named(path: Path, wanted: Mapping[str, types.Type | None]) -> dict[str,
     values = parse_json(source)
     if not isinstance(values, dict):
         raise InputError("expected a JSON object with a key for each parameter", Location(source))
-    values = values["params"] if _is_fit(values) else values
+    if _is_fit(values):
+        if adam is not None and isinstance(values.get("adam"), dict):
+            adam |= values["adam"]
+        values = values["params"]
     return {name: values[name] for name in wanted if name in values}
 
 

@@ -71,6 +71,8 @@ def of_residuals(point: Point, bounds: tuple[Any, Any], rounding: float) -> Mode
     flat = sizes <= rounding**0.75
     parts = np.where(flat, 0, residuals @ left)
     gain = float(parts @ parts - point.gradient @ step)
+    if point.value and not scale.any():  # only second derivatives can tell
+        gain = math.inf
     step[free] = -math.sqrt(2) * (parts / np.where(flat, 1, sizes)) @ axes / units
     return Model(step, gain, free, scale, sizes**2, axes.T, flat)
 
@@ -84,7 +86,10 @@ def of_hessian(point: Point, hessian: Any, bounds: tuple[Any, Any], accuracy: fl
     slopes, least = point.gradient[free] / units @ axes, accuracy * len(units)
     lengths = slopes / np.maximum(np.abs(curvatures), least)
     gain = float(slopes @ lengths / 2 - point.gradient @ step)
-    if (curvatures < -math.sqrt(least)).any() or point.gradient[free & (scale == 0)].any():
+    if (falling := curvatures < -math.sqrt(least)).any():  # no slope leads off a saddle
+        far = np.maximum(np.abs(lengths), math.sqrt(abs(point.value)) or 1)
+        lengths = np.where(falling, np.copysign(far, lengths), lengths)
+    if falling.any() or point.gradient[free & (scale == 0)].any():
         gain = math.inf
     step[free] = -axes @ lengths / units
     return Model(step, gain, free, scale, curvatures, axes, curvatures <= 16 * least)
@@ -97,7 +102,6 @@ class Differences:
     point: Point
     tried: Callable[[Any], Point | None]  # stays within the bounds, and gives None for a failure
     bounds: tuple[Any, Any]
-    sizes: Any  # of the parameters
     rounding: float
 
     def _change(self, step: Any) -> tuple[Any, Any]:
@@ -109,12 +113,12 @@ class Differences:
 
     def hessian(self) -> Any:
         """Return the Hessian, or None if the loss is not defined all around."""
-        size, (lower, upper) = len(self.sizes), self.bounds
+        size, (lower, upper) = len(self.point.vector), self.bounds
         found = np.zeros((size, size))
         for at in np.flatnonzero(lower < upper):
             step = np.zeros(size)
-            step[at] = self.rounding ** (1 / 3) * (self.sizes[at] or 1.0)
-            for attempt in range(5):  # a parameter may be near 0 only by chance
+            step[at] = self.rounding ** (1 / 3) * (abs(self.point.vector[at]) or 1.0)
+            for attempt in range(10):  # a parameter may be near 0 only by chance
                 try:
                     moved, change = self._change(step * 100.0**attempt)
                 except FloatingPointError:
@@ -127,7 +131,8 @@ class Differences:
         return np.nan_to_num(found + found.T, posinf=0, neginf=0) / 2
 
     def _product(self, direction: Any) -> Any:
-        reach = np.maximum(self.sizes, 1e-3 * self.sizes.max() or 1.0)
+        sizes = np.abs(self.point.vector)
+        reach = np.maximum(sizes, 1e-3 * sizes.max() or 1.0)
         length = self.rounding ** (1 / 3) / np.max(np.abs(direction) / reach)
         return self._change(length * direction)[1] / (2 * length)
 

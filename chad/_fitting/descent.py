@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -30,6 +31,7 @@ _UNTIMED_STEPS = 32
 _ROWS_DRAWN = 1 << 16
 _SHORTEST_MEMORY = 10  # steps, of the mean by which minibatches are judged
 _SMALL_GRADIENT = 1e-6  # by default, Adam first looks for a minimum at this norm
+_NEAR = 1e-5  # of the way from the start
 _GOING, _CONVERGED, _NOT_FINITE = range(3)
 
 
@@ -167,8 +169,15 @@ def _compiled(objective: Objective, sample: Bound) -> Callable[..., Any]:
     return program.compiled(objective.backend)
 
 
+def _checksum(point: Sequence[Any]) -> int:
+    return zlib.crc32(joined(point).astype("<f8").tobytes())
+
+
 class Descent:
-    """One run of Adam. `saved` is the `state` of the run that it resumes, if there is one."""
+    """One run of Adam. `saved` is the `state` of the run that it resumes, if there is one.
+
+    If that has a checksum, it is used only when this run starts from that one's best parameters.
+    """
 
     def __init__(
         self, objective: Objective, lr: float | None, seed: int, saved: dict[str, Any] | None
@@ -183,7 +192,7 @@ class Descent:
         # The parameters, their two moments, and the best parameters
         self._arrays = [*x, *zeros, *zeros, *x]
         self._progress = _Progress(0.0, _GOING, 0.0, math.inf, 0.0, 0.0)
-        if saved:
+        if saved and np.array_equal(saved.get("checksum", own := _checksum(x)), own):
             earlier = self._resume(saved)
             lr = earlier if lr is None else lr
         self._adam = Adam() if lr is None else Adam(lr)
@@ -214,6 +223,7 @@ class Descent:
             return None
         last, mean, square = (joined(self._arrays[k * size : (k + 1) * size]) for k in range(3))
         numbers = {"steps": int(progress.steps), "lr": self._adam.lr, "score": progress.score}
+        numbers["checksum"] = _checksum(self._objective.best)
         return {**numbers, "last": last, "mean": mean, "square": square}
 
     def run(self, steps: int) -> None:
@@ -243,7 +253,7 @@ class Descent:
             return ""
         with np.errstate(all="ignore"):
             point = self._search.tried(joined(leaves))
-            return NEAR_MINIMUM if point and self._search.is_near(point) else ""
+            return NEAR_MINIMUM if point and self._search.is_near(point, _NEAR) else ""
 
     def _take(self, steps: int) -> None:
         objective, size, rows = self._objective, self._size, self._rows

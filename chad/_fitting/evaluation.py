@@ -86,6 +86,7 @@ class Evaluation:
                 return None
 
         with np.errstate(all="ignore"):
-            sizes = np.abs(point.vector)
-            hessian = Differences(point, tried, bounds, sizes, objective.rounding).hessian()
-        return replace(point, hessian=np.zeros((len(sizes),) * 2) if hessian is None else hessian)
+            hessian = Differences(point, tried, bounds, objective.rounding).hessian()
+        return replace(
+            point, hessian=np.zeros((objective.size,) * 2) if hessian is None else hessian
+        )

@@ -81,7 +81,9 @@ def fit(
     settings = Settings(
         optimizer, steps, lr, tolerance, batch, over, seed, trap_nan, likelihood, progress
     )
-    result = run(f, arguments, {}, wrt, settings, options, bounds, resume and resume.adam)
+    saved = dict(resume.adam or {}) if resume else {}
+    saved.pop("checksum", None)  # it goes on wherever the arguments start
+    result = run(f, arguments, {}, wrt, settings, options, bounds, saved)
     if result.stopped:
         warnings.warn(why_stopped(result), stacklevel=2)
     return result
@@ -150,13 +152,14 @@ def run(
         is_small, evaluation = _is_small(objective), Evaluation(objective)
         optimizer = _chosen(objective, settings, is_small)
         runner: Descent | Search
+        if optimizer == "adam":
+            runner = Descent(objective, settings.lr, settings.seed, saved)
+        else:
+            runner = Search(objective, settings.steps, _evaluator(evaluation, optimizer))
         try:
-            if optimizer == "adam":
-                (runner := Descent(objective, settings.lr, settings.seed, saved)).run(
-                    settings.steps
-                )
+            if isinstance(runner, Descent):
+                runner.run(settings.steps)
             else:
-                runner = Search(objective, settings.steps, _evaluator(evaluation, optimizer))
                 _search(runner, optimizer)
         except NotFiniteError as error:
             stopped = _not_finite(function, objective, error.leaves, settings.trap_nan, options)
@@ -201,7 +204,9 @@ def _chosen(objective: Objective, settings: Settings, is_small: bool) -> str:
         raise InputError(f"{problem}; return the sum of the negative log-likelihoods", location)
     if settings.optimizer == "least_squares" and not objective.residuals:
         raise InputError(f"{name} gives a loss, and least squares needs residuals", location)
-    if settings.is_adam or not objective.size:
+    if not objective.size:
+        raise InputError("the arrays to fit are all empty", location)
+    if settings.is_adam:
         return "adam"
     if settings.optimizer != "auto":
         return settings.optimizer

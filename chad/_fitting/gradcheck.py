@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 import numpy as np
 
+from chad._autodiff.activity import activity
 from chad._calling.arguments import flatten
 from chad._calling.bound import Bound, bind
 from chad._calling.compiling import configured
@@ -21,7 +22,8 @@ from chad.lang import ir
 from chad.lang.ad import syntax
 from chad.lang.arrays import types
 from chad.lang.arrays.types import cotangent_type, differentiated_part, needs_cotangent
-from chad.lang.errors import InputError, RunError, counted, printable
+from chad.lang.errors import InputError, Location, RunError, counted, printable
+from chad.lang.ir.variation import dependences, reachable
 from chad.lang.parameters import Wrt
 
 _MOST_ENTRIES = 256  # of one array, to be tried one by one
@@ -33,6 +35,10 @@ _MEANINGS = {
     "kink": "the function has no derivative here, and the gradient is right on both sides",
     "too noisy": "the differences are rough here, and the gradient is within their error",
 }
+_ADAPTIVE = (
+    "the steps of this loop depend on differentiated values, so the gradient follows its choice of"
+    " steps too; if it adapts a step size, pass that through `stop_gradient`"
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,7 @@ class GradientCheck:
     gradient: float
     difference: float
     _summary: str = field(repr=False)
+    _hint: str = field(default="", repr=False)
 
     def __bool__(self) -> bool:
         return self.verdict != "fault"
@@ -62,7 +69,7 @@ class GradientCheck:
         meaning = (
             [f"{self.verdict}: {_MEANINGS[self.verdict]}"] if self.verdict in _MEANINGS else []
         )
-        return "\n".join(lines + meaning)
+        return "\n".join(lines + meaning + [self._hint] * bool(self._hint))
 
 
 def gradcheck(
@@ -118,7 +125,24 @@ def check(
     tried += f" and {counted(directions, 'direction')}" if directions else ""
     verdicts = Counter(each[0].verdict for each in found)
     counts = ", ".join(f"{name} {verdicts[name]}" for name in _SEVERITY if verdicts[name])
-    return GradientCheck(worst.verdict, entry, *worst[1:], f"{tried} at {tolerance:g} ({counts})")
+    loop = None if worst.verdict == "agrees" else _adaptive_loop(bound.flat.function, position)
+    summary, hint = f"{tried} at {tolerance:g} ({counts})", f"{loop}: {_ADAPTIVE}" if loop else ""
+    return GradientCheck(worst.verdict, entry, *worst[1:], summary, printable(hint))
+
+
+def _adaptive_loop(function: ir.Function, position: int) -> Location | None:
+    """Find a loop that a leaf's slope goes through, and whose steps that leaf also decides."""
+    inputs, edges = [function.parameters[position]], defaultdict[ir.Atom, list[ir.Atom]](list)
+    for statement in function.body.walk():
+        for source, target in dependences(statement):
+            edges[source].append(target)
+    reached, active = reachable(inputs, edges), activity(function.body, inputs)
+    for statement in function.body.walk():
+        if isinstance(op := statement.op, ir.Loop) and not active.isdisjoint(statement.results):
+            flags = [each for each in op.states if each.dtype is ir.BOOL and not each.shape]
+            if not reached.isdisjoint([op.bound, *flags]):
+                return statement.location
+    return None
 
 
 class _Checker:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.optimize
 
-from chad._fitting.search import Search
+from chad._fitting.search import NEAR_MINIMUM, Search
 
 _TRIES_PER_STEP = 40
 
@@ -18,6 +18,7 @@ def descend(search: Search) -> None:
     start, objective = search.best, search.objective
     # Some of SciPy's thresholds are absolute, so it sees a loss whose slope is about 1.
     scale, latest = 2.0 ** (math.frexp(start.norm)[1] - 1), start.value
+    vanished = objective.loss_rounding**2 * abs(start.value)
     too_high = (start.value + abs(start.value)) / scale + 1
 
     def evaluate(vector: Any) -> tuple[float, Any]:
@@ -28,9 +29,12 @@ def descend(search: Search) -> None:
         return point.value / scale, point.gradient / scale
 
     def after_step(intermediate_result: Any) -> None:
-        nonlocal latest
+        nonlocal latest, vanished
         before, latest = latest, intermediate_result.fun * scale
         search.count(latest)
+        if abs(latest) < vanished:  # a loss that goes to 0 gains more than rounding at every step
+            vanished *= objective.loss_rounding
+            search.verdict = NEAR_MINIMUM * search.is_near(search.best)
         if search.is_done() or before - latest <= objective.loss_rounding * abs(latest):
             raise StopIteration
 

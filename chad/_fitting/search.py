@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ AT_MINIMUM = "it is at a minimum, as far as rounding shows"
 AT_NOISE = "what is left to gain is within the noise of the function"
 NEAR_MINIMUM = "it is very near a minimum"
 
-_SHORTER_STEPS = 4.0 ** -np.arange(5)  # the parts of Newton's step that are tried
+_SHORTER_STEPS = 5  # parts of Newton's step are tried, each a quarter of the last
 _ROUNDINGS = 16  # a gain is hidden if this many roundings could make it
 _LOUDEST = 0.01  # noise, as a share of the loss or of the parameters
 
@@ -48,6 +48,8 @@ class Search:
         self.fault: Exception | None = None  # of the latest trial point that failed
         self.verdict = ""  # why it has converged, if it has
         self.best: Point
+        self._raised: Exception | None = None
+        self._extent = np.abs(self._start)  # the largest size that each parameter has had
         self._model: tuple[Point, Model] | None = None
 
     def run(self, descents: Sequence[Callable[[Search], None]]) -> None:
@@ -61,7 +63,7 @@ class Search:
                 while not self.is_done() and self._round(descend):
                     pass
             if objective.is_bounded and objective.steps:
-                self._land_on_bounds()
+                self.land_on_bounds()
             if not self.verdict and objective.steps >= self.steps:
                 self.verdict = NEAR_MINIMUM * self.is_near(self.best)
         if self.fault and not self.is_done():
@@ -77,18 +79,21 @@ class Search:
         """Let SciPy go as far as it can, and tell whether it is worth starting it again."""
         before, self.fault = self.best, None
         with contextlib.suppress(Ended):
-            descend(self)
+            if before.norm:
+                descend(self)
         if self.is_done():
             return False
         stuck = self.best
         gained = before.value - stuck.value > self._hidden(stuck)
         if gained and (stuck.hessian is not None or stuck.jacobian is not None):
             return True  # with new scales
-        if not stuck.norm and stuck.hessian is None:
+        if not stuck.norm and stuck.hessian is None and len(stuck.vector) > MOST_FOR_HESSIAN:
             self._conclude(AT_MINIMUM)
-        if not stuck.norm or (model := self.second_order(stuck)) is None:
             return False
-        for part in _SHORTER_STEPS:
+        if (model := self.second_order(stuck)) is None:
+            return False
+        # The length of a step off a saddle is only a guess.
+        for part in 4.0 ** -np.arange(_SHORTER_STEPS * (1 if model.gain < math.inf else 3)):
             trial = self.tried(stuck.vector + part * model.step)
             if trial and self._is_better(trial, self.objective.loss_rounding * abs(stuck.value)):
                 self._keep(trial)
@@ -102,6 +107,15 @@ class Search:
             if abs(trial.gradient @ step - promised) < -promised / 2:  # so it is no kink
                 self._conclude(AT_NOISE)
         return False
+
+    @contextlib.contextmanager
+    def despite_overflow(self) -> Iterator[None]:
+        """End a descent if SciPy refuses numbers that overflow. The function's errors pass."""
+        try:
+            yield
+        except (ValueError, OverflowError, UnboundLocalError) as error:
+            if error is self._raised:
+                raise
 
     def _conclude(self, verdict: str) -> None:
         if self.objective.tolerance is None:
@@ -121,10 +135,13 @@ class Search:
                 self.fault = fault
         except RunError as fault:
             self.fault = fault
+        except Exception as error:
+            self._raised = error
+            raise
         return None
 
     def _keep(self, point: Point) -> None:
-        self.best = point
+        self.best, self._extent = point, np.maximum(self._extent, np.abs(point.vector))
         self.objective.keep(self.objective.point(point.vector), point.value, point.norm)
 
     def _is_better(self, point: Point, margin: float = 0) -> bool:
@@ -140,6 +157,8 @@ class Search:
 
     def visit(self, vector: Any) -> Point | None:
         """Evaluate a trial point of a trust region. Raise `Ended` if no more are needed."""
+        if not np.isfinite(vector).all():
+            raise Ended
         before = self.best
         point = self.tried(vector)
         if point and self.offer(point):
@@ -170,28 +189,27 @@ class Search:
         if point.hessian is not None:
             return self.model(point)
         rounding = self.objective.rounding
-        differences = Differences(point, self.tried, self.bounds, self._sizes(point), rounding)
+        differences = Differences(point, self.tried, self.bounds, rounding)
         if len(point.vector) > MOST_FOR_HESSIAN:
             return differences.by_conjugate_gradients(enough)
         if (hessian := differences.hessian()) is None:
             return None
         return curvature.of_hessian(point, hessian, self.bounds, rounding ** (2 / 3))
 
-    def _sizes(self, point: Point) -> Any:
-        # A parameter that goes to 0 has only its start to be compared with.
-        return np.maximum(np.abs(point.vector), 1e-3 * np.abs(self._start))
-
     def _hidden(self, point: Point, share: float = 0, roundings: float = _ROUNDINGS) -> float:
         """Give the gain that is lost in a share of the loss, or in rounding the parameters."""
         share = share or math.sqrt(self.objective.loss_rounding)  # the loss's terms may cancel
-        blur = roundings * self.objective.rounding * self._sizes(point)
+        blur = roundings * self.objective.rounding * np.abs(point.vector)
         return float(share * abs(point.value) + np.abs(point.gradient) @ blur)
 
     def _judge(self) -> None:
         best, share = self.best, _ROUNDINGS * self.objective.loss_rounding
         if best.hessian is None and best.jacobian is None:
             return
-        if self.model(best).gain <= self._hidden(best, share, 2):
+        model = self.model(best)
+        # Rounding hides nothing where the loss and the parameters all go to 0.
+        has_vanished = (np.abs(model.step) <= self.objective.rounding**2 * self._extent).all()
+        if model.gain <= self._hidden(best, share, 2) or (has_vanished and model.gain < math.inf):
             self._conclude(AT_MINIMUM)
 
     def _is_noise(self, before: Point, after: Point) -> bool:
@@ -215,14 +233,17 @@ class Search:
 
     def _is_slight(self, model: Model, point: Point, noise: float) -> bool:
         """Tell whether noise is too small to be a jump or a wrong slope."""
-        size = np.hypot.reduce(model.scale * self._sizes(point))
+        size = np.hypot.reduce(model.scale * point.vector)
         return bool(noise <= _LOUDEST * abs(point.value) or noise <= (_LOUDEST * size) ** 2 / 100)
 
-    def is_near(self, point: Point) -> bool:
-        """Judge a point that was not pushed as far as rounding allows, as those of Adam are not."""
+    def is_near(self, point: Point, share: float = 1e-10) -> bool:
+        """Judge a point that was not pushed as far as rounding allows, as those of Adam are not.
+
+        It is near if Newton's step is within a share of the way that it has come.
+        """
         if self.objective.tolerance is not None:
             return False
-        near = 1e-8 * np.abs(point.vector) + 1e-5 * np.abs(point.vector - self._start)
+        near = 1e-8 * np.abs(point.vector) + share * np.abs(point.vector - self._start)
         enough = self._hidden(point) + np.abs(point.gradient) @ near
         if point.jacobian is not None:
             model: Model | None = self.model(point)
@@ -235,13 +256,23 @@ class Search:
         is_short = np.abs(model.scale * model.step).max() <= (model.scale * near).max()
         return bool(is_short or model.gain <= self._hidden(point))
 
-    def _land_on_bounds(self) -> None:
+    def is_blocked(self, point: Point) -> Any:
+        """Mark the parameters that lie on a bound which their slope points through."""
+        return point.vector == np.where(point.gradient > 0, *self.bounds)
+
+    def is_landing(self) -> bool:
+        """Tell whether so little is left to gain that the bounds which hold should be the last."""
+        return self.objective.is_bounded and self.model(self.best).gain < self.best.value / 100
+
+    def land_on_bounds(self) -> bool:
         """Put on their bounds the parameters that a trust region has only brought near them."""
         best = self.best
         if best.hessian is None and best.jacobian is None:
-            return
+            return False
         nearest = np.where(best.gradient > 0, *self.bounds)
         vector = np.where(self.model(best).free, best.vector, nearest)
-        if (vector != best.vector).any() and (point := self.tried(vector)):
-            if point.value <= best.value + self._hidden(best):
-                self._keep(point)
+        point = self.tried(vector) if (vector != best.vector).any() else None
+        if point and point.value <= best.value + self._hidden(best):
+            self._keep(point)
+            self._judge()
+        return self.best is not best

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import math
 import sys
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from chad._fitting.curvature import Point
 from chad._fitting.search import Ended, Search
 
 _ANCHOR = 1e-4  # the weight that keeps least squares from drifting where the data say nothing
+_LEVEL = 1e-8  # a slope below this share of the largest counts as none
 _DRIFT = 4  # Newton's method starts again when the scales have changed by this factor
 
 
@@ -29,7 +31,9 @@ def least_squares(search: Search) -> None:
     """Run the reflective method. It is given the rotated problem, which has few rows."""
     latest = start = search.best
     lower, upper = search.bounds
-    moving, length = lower < upper, _power_of_two(math.sqrt(start.value))
+    # The method nears a bound slowly, so towards the end the parameters are put on theirs.
+    moving = (lower < upper) & ~(search.is_landing() & search.is_blocked(start))
+    length, may_land = _power_of_two(math.sqrt(start.value)), True
     units = length / search.model(start).scale
     units = _power_of_two(np.where(np.isfinite(units), units, np.abs(start.vector)))[moving]
     # SciPy's first radius is the length of the starting point.
@@ -37,12 +41,16 @@ def least_squares(search: Search) -> None:
     first, size = start.vector[moving] / units + shift, len(start.vector)
 
     def residuals(x: Any) -> Any:
-        nonlocal latest
+        nonlocal latest, may_land
         vector = start.vector.copy()
         vector[moving] = (x - shift) * units
         point = start if latest is start and np.array_equal(x, first) else search.visit(vector)
         if point is None:
             return np.full(2 * size + 1, np.inf)
+        if may_land and search.is_landing() and not search.model(search.best).free[moving].all():
+            if search.land_on_bounds():
+                raise Ended
+            may_land = False
         latest = point
         return np.concatenate([point.triangle[:, -1] / length, np.zeros(size)])
 
@@ -55,7 +63,7 @@ def least_squares(search: Search) -> None:
 
     bounds = [each[moving] / units + shift for each in (lower, upper)]
     never = {"ftol": None, "gtol": None, "xtol": sys.float_info.epsilon, "max_nfev": sys.maxsize}
-    with contextlib.suppress(ValueError):  # its own arithmetic can overflow
+    with search.despite_overflow():
         scipy.optimize.least_squares(residuals, first, jacobian, bounds, x_scale="jac", **never)
 
 
@@ -70,19 +78,22 @@ class _Folding:
         self._start, self._way = start, np.where(start - lower <= upper - start, 1, -1)
         room = np.minimum(start - lower, upper - start)
         self._is_bounded = np.isfinite(room)
-        self._root = np.sqrt(room)
         self._rate = np.where(lower < upper, np.maximum((upper - lower) ** -0.5, 1e-150), 1)
-        self._angle = np.arcsin(self._root * self._rate)
+        self._angle = np.arcsin(np.sqrt(room) * self._rate)
         self._way *= lower < upper
 
-    def __call__(self, x: Any) -> tuple[Any, Any, Any]:
-        """Return the parameters, and their first and second derivatives."""
+    def vector(self, x: Any) -> Any:
         rate, turn = self._rate, self._rate * x
         moved = np.sin(turn) / rate * np.sin(2 * self._angle + turn) / rate
-        twice = 2 * (self._angle + turn)
-        folded = self._way * np.array([moved, np.sin(twice) / rate, 2 * np.cos(twice)])
-        moved, first, second = np.where(self._is_bounded, folded, [x, 0 * x + 1, 0 * x])
-        return self._start + moved, first, second
+        return self._start + np.where(self._is_bounded, self._way * moved, x)
+
+    def derivatives(self, point: Point, x: Any) -> tuple[Any, Any]:
+        """Return a point's gradient and Hessian in these coordinates, of which `x` are its own."""
+        twice = 2 * (self._angle + self._rate * x)
+        first = np.where(self._is_bounded, self._way * np.sin(twice) / self._rate, 1)
+        second = np.where(self._is_bounded, self._way * 2 * np.cos(twice), 0)
+        hessian = point.hessian * first * first[:, None] + np.diag(point.gradient * second)
+        return point.gradient * first, hessian
 
 
 def newton(search: Search) -> None:
@@ -92,53 +103,62 @@ def newton(search: Search) -> None:
         pass
 
 
+def _turned_up(hessian: Any, gradient: Any) -> Any:
+    """Make every curvature positive.
+
+    Far from a minimum, a step along negative curvature is long, and often leaves its basin. One
+    along an axis with neither curvature nor slope would only drift.
+    """
+    curvatures, axes = np.linalg.eigh(hessian)
+    least = len(gradient) * sys.float_info.epsilon * max(curvatures[-1], 1)
+    slopes, sizes = np.abs(gradient @ axes), np.abs(curvatures)
+    sizes = np.where(sizes > least, sizes, np.where(slopes > _LEVEL * slopes.max(), least, 1))
+    return hessian + (axes * (sizes - curvatures)) @ axes.T
+
+
 def _newton_at_one_scale(search: Search, radius: float) -> float:
     """Run it while the scales hold. Return the radius to go on with, or 0 if it is stuck."""
-    start, zero = search.best, np.zeros(search.objective.size)
+    start = search.best
     folding = _Folding(start.vector, *search.bounds)
-
-    def derivatives(point: Point, first: Any, second: Any) -> tuple[Any, Any]:
-        hessian = point.hessian * first * first[:, None] + np.diag(point.gradient * second)
-        return point.gradient * first, hessian
-
-    gradient, hessian = derivatives(start, *folding(zero)[1:])
+    latest = best = np.zeros(len(start.vector))
+    gradient, hessian = folding.derivatives(start, best)
     own = np.sqrt(np.abs(np.diagonal(hessian)))
-    sizes = np.where(start.vector != 0, np.abs(start.vector), 1)
-    scale = np.where(own > 0, own, np.sqrt(np.abs(gradient) / sizes))
-    scale = np.where(scale > 0, scale, (math.sqrt(abs(start.value)) or 1) / sizes)
-    length = np.hypot.reduce(gradient / scale)
-    radius = radius or length or math.sqrt(abs(start.value)) or 1
-    units, again = radius / scale, 0.0
-    known = {zero.tobytes(): (start, gradient, hessian)}
-    best = zero
+    # A parameter with no curvature is measured by its slope, or else by the loss.
+    sizes, height = np.where(start.vector, np.abs(start.vector), 1), abs(start.value) ** 0.5 or 1
+    scale = np.where(
+        own, own, np.where(gradient, np.sqrt(np.abs(gradient) / sizes), height / sizes)
+    )
+    if not gradient.any():
+        return 0
+    radius = radius or np.hypot.reduce(gradient / scale)
+    units, following = radius / scale, 0.0
 
-    def at(x: Any) -> tuple[float, Any, Any]:
-        nonlocal best, again
-        if (key := x.tobytes()) not in known:
-            vector, first, second = folding(x * units)
-            point = search.visit(vector)
-            known.clear()
-            known[key] = point and (point, *derivatives(point, first, second))
-            if point is search.best:
-                now = np.sqrt(np.abs(np.diagonal(known[key][2])))
-                if ((now > _DRIFT * own) | (own > _DRIFT * now)).any():
-                    again = 2 * float(np.hypot.reduce((x - best) * units * now))
-                    raise Ended
-                best = x.copy()
-        if not known[key]:
-            return math.inf, zero, np.eye(len(x))
-        point, gradient, hessian = known[key]
-        value = (point.value - start.value) / radius / radius
-        return value, gradient / scale / radius, hessian / scale / scale[:, None]
+    def scaled(point: Point, gradient: Any, hessian: Any) -> tuple[float, Any, Any]:
+        value, gradient = (point.value - start.value) / radius / radius, gradient / scale / radius
+        return value, gradient, _turned_up(hessian / scale / scale[:, None], gradient)
 
-    options = {"gtol": 0, "maxiter": sys.maxsize, "max_trust_radius": math.inf}
-    with contextlib.suppress(Ended, ValueError):  # its own arithmetic can overflow
-        scipy.optimize.minimize(
-            lambda x: at(x)[0],
-            zero,
-            method="trust-exact",
-            jac=lambda x: at(x)[1],
-            hess=lambda x: at(x)[2],
-            options=options,
-        )
-    return again
+    def evaluate(x: Any) -> tuple[float, Any, Any]:
+        nonlocal best, following
+        if (point := search.visit(folding.vector(x * units))) is None:
+            return math.inf, np.zeros(len(x)), np.eye(len(x))
+        gradient, hessian = folding.derivatives(point, x * units)
+        if point is search.best:
+            now = np.sqrt(np.abs(np.diagonal(hessian)))
+            if ((now > _DRIFT * own) | (own > _DRIFT * now)).any():
+                following = 2 * float(np.hypot.reduce((x - best) * units * now))
+                raise Ended
+            best = x.copy()
+        return scaled(point, gradient, hessian)
+
+    def part(index: int, x: Any) -> Any:
+        nonlocal latest, found
+        if not np.array_equal(x, latest):
+            latest, found = x.copy(), evaluate(x)
+        return found[index]
+
+    value, slopes, curvatures = (partial(part, index) for index in range(3))
+    options = {"gtol": 0, "maxiter": sys.maxsize, "max_trust_radius": 1e100}
+    with contextlib.suppress(Ended), search.despite_overflow():
+        found = scaled(start, gradient, hessian)
+        scipy.optimize.minimize(value, best, (), "trust-exact", slopes, curvatures, options=options)
+    return following
