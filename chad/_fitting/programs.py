@@ -57,14 +57,14 @@ def sum_of_squares(flat: Flat, results: Positions) -> Flat:
 
 def _padded(builder: Builder, array: Atom, length: Atom) -> Atom:
     """Emit the elements of an array as a vector of the given length."""
-    vector = builder.reshape(array, (count := builder.count(array.shape),))
-    zero = ir.constant(0, array.dtype)
+    count, zero = builder.count(array.shape), ir.constant(0, array.dtype)
+    vector = builder.reshape(array, (count,)) if array.shape else builder.stack([array])
 
     def element(at: tuple[Atom, ...]) -> Atom:
-        inside = builder.apply("less", at[0], count)
-        return builder.branch(inside, lambda holds: [builder.index(vector, at) if holds else zero])[
-            0
-        ]
+        def side(is_inside: bool) -> list[Atom]:
+            return [builder.index(vector, at) if is_inside else zero]
+
+        return builder.branch(builder.apply("less", at[0], count), side)[0]
 
     return builder.array((length,), element)
 

@@ -63,7 +63,7 @@ class Search:
                 while not self.is_done() and self._round(descend):
                     pass
             if objective.is_bounded and objective.steps:
-                self.land_on_bounds()
+                self._land_on_bounds()
             if not self.verdict and objective.steps >= self.steps:
                 self.verdict = NEAR_MINIMUM * self.is_near(self.best)
         if self.fault and not self.is_done():
@@ -256,23 +256,14 @@ class Search:
         is_short = np.abs(model.scale * model.step).max() <= (model.scale * near).max()
         return bool(is_short or model.gain <= self._hidden(point))
 
-    def is_blocked(self, point: Point) -> Any:
-        """Mark the parameters that lie on a bound which their slope points through."""
-        return point.vector == np.where(point.gradient > 0, *self.bounds)
-
-    def is_landing(self) -> bool:
-        """Tell whether so little is left to gain that the bounds which hold should be the last."""
-        return self.objective.is_bounded and self.model(self.best).gain < self.best.value / 100
-
-    def land_on_bounds(self) -> bool:
+    def _land_on_bounds(self) -> None:
         """Put on their bounds the parameters that a trust region has only brought near them."""
         best = self.best
         if best.hessian is None and best.jacobian is None:
-            return False
+            return
         nearest = np.where(best.gradient > 0, *self.bounds)
         vector = np.where(self.model(best).free, best.vector, nearest)
         point = self.tried(vector) if (vector != best.vector).any() else None
         if point and point.value <= best.value + self._hidden(best):
             self._keep(point)
             self._judge()
-        return self.best is not best

@@ -31,9 +31,7 @@ def least_squares(search: Search) -> None:
     """Run the reflective method. It is given the rotated problem, which has few rows."""
     latest = start = search.best
     lower, upper = search.bounds
-    # The method nears a bound slowly, so towards the end the parameters are put on theirs.
-    moving = (lower < upper) & ~(search.is_landing() & search.is_blocked(start))
-    length, may_land = _power_of_two(math.sqrt(start.value)), True
+    moving, length = lower < upper, _power_of_two(math.sqrt(start.value))
     units = length / search.model(start).scale
     units = _power_of_two(np.where(np.isfinite(units), units, np.abs(start.vector)))[moving]
     # SciPy's first radius is the length of the starting point.
@@ -41,16 +39,12 @@ def least_squares(search: Search) -> None:
     first, size = start.vector[moving] / units + shift, len(start.vector)
 
     def residuals(x: Any) -> Any:
-        nonlocal latest, may_land
+        nonlocal latest
         vector = start.vector.copy()
         vector[moving] = (x - shift) * units
         point = start if latest is start and np.array_equal(x, first) else search.visit(vector)
         if point is None:
             return np.full(2 * size + 1, np.inf)
-        if may_land and search.is_landing() and not search.model(search.best).free[moving].all():
-            if search.land_on_bounds():
-                raise Ended
-            may_land = False
         latest = point
         return np.concatenate([point.triangle[:, -1] / length, np.zeros(size)])
 
