@@ -35,7 +35,7 @@ def fits(rounds):
         start, measured = equations.case(model)
         ours = partial(chad.fit, model, start, measured)
         theirs = partial(least_squares, model, start, args=(measured,))
-        np.testing.assert_allclose(ours().loss, 2 * theirs().cost, rtol=1e-4)
+        np.testing.assert_allclose(ours().value, 2 * theirs().cost, rtol=1e-4)
         yield from _compared(model.__name__, ours, theirs, rounds)
 
 
@@ -69,7 +69,8 @@ def _with_diffrax(model, solver):
             getattr(diffrax, solver)(),
             *(0.0, times[-1], None, jnp.array(start), p if is_stiff else p[:3]),
             saveat=diffrax.SaveAt(ts=times),
-            stepsize_controller=diffrax.PIDController(rtol, atol),
+            stepsize_controller=diffrax.PIDController(rtol, atol, *(0.3, 0.4) * is_stiff),
+            max_steps=1 << 16 if is_stiff else 1 << 12,
         ).ys
         seen = found.T[::2].ravel() if is_stiff else found[:, 2]
         return jnp.sum((jnp.log(seen) - measured) ** 2)

@@ -1,4 +1,4 @@
-"""An epidemic, and a stiff model of a drug that binds to its target. Both are fitted in logarithms."""
+"""An epidemic, and a stiff model of a drug that binds to its target."""
 
 import numpy as np
 from scipy.integrate import solve_ivp

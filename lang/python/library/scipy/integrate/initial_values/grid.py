@@ -133,6 +133,6 @@ def _search(problem: Any, capacity: Any) -> Any:
 def grid_of(problem: Any) -> Any:
     """Return the times of the grid, the index of its first stiff step, and SciPy's status."""
     times, count, first_stiff, status = _search(problem, _CAPACITY)
-    if count >= _CAPACITY:
-        times = _search(problem, count + 1)[0]
-    return intrinsics.stop_gradient(times[: count + 1]), first_stiff, status
+    places = np.arange(count + 1)
+    found = times[places] if count < _CAPACITY else _search(problem, count + 1)[0][places]
+    return intrinsics.stop_gradient(found), first_stiff, status
