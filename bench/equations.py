@@ -61,6 +61,8 @@ def _with_diffrax(model, solver):
         (equations.binding, equations.HOURS) if is_stiff else (equations.infection, equations.DAYS)
     )
 
+    control = {"pcoeff": 0.3, "icoeff": 0.4} if is_stiff else {}  # as its manual advises
+
     def loss(logs, measured, rtol, atol):
         p = jnp.exp(logs)
         start = [100.0, 2 * p[3], 0] if is_stiff else [1e6 - p[3], 0, p[3], 0]
@@ -69,7 +71,7 @@ def _with_diffrax(model, solver):
             getattr(diffrax, solver)(),
             *(0.0, times[-1], None, jnp.array(start), p if is_stiff else p[:3]),
             saveat=diffrax.SaveAt(ts=times),
-            stepsize_controller=diffrax.PIDController(rtol, atol, *(0.3, 0.4) * is_stiff),
+            stepsize_controller=diffrax.PIDController(rtol, atol, **control),
             max_steps=1 << 16 if is_stiff else 1 << 12,
         ).ys
         seen = found.T[::2].ravel() if is_stiff else found[:, 2]
