@@ -37,11 +37,6 @@ def generates(x):  # here
     yield x[0]
 
 
-@refused("complex")
-def imaginary(x):
-    return abs(x[0] * 1j)  # here
-
-
 @refused("set")
 def sets(x):
     return sum({x[0], x[1]})  # here

@@ -309,7 +309,7 @@ def _total(extra):
 
 
 def has_a_side_that_is_never_taken(w):
-    return np.sum(w**2) if w[0] < 100 else abs(np.exp(1j * w).sum())
+    return np.sum(w**2) if w[0] < 100 else np.frombuffer(w.tobytes()).sum()
 
 
 # Recursion and growth
@@ -412,5 +412,5 @@ def test_a_lock_is_released_after_a_refusal():
 
 
 def test_a_refused_side_is_reported_when_it_is_taken():
-    with pytest.raises(chad.CompileError, match="complex"):
+    with pytest.raises(chad.CompileError, match="tobytes"):
         chad.grad(has_a_side_that_is_never_taken)(W * 1000)

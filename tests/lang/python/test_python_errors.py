@@ -88,7 +88,7 @@ def energy(x):
 
 
 def _phase(x):
-    return abs(x[0] * 1j)
+    return [1.0, 2.0][x[0]]
 """
 
 
@@ -102,7 +102,7 @@ def test_a_refusal_inside_a_call_shows_the_calls_that_lead_there(folder, tmp_pat
     def loss(x):
         return waves.energy(x)
 
-    with pytest.raises(chad.CompileError, match="complex") as raised:
+    with pytest.raises(chad.CompileError, match="integer") as raised:
         chad.grad(loss)(X)
     headline, *_, title, first, second = str(raised.value).splitlines()
     assert headline.startswith(f"{file}:6:16: error: ")

@@ -50,7 +50,7 @@ _JN, _YN, _IN, _KN = _SPHERICAL.values()
 
 @ufunc("scipy.special.round")
 def _round(x: Any) -> Any:
-    return np.where(x == 0, np.rint(x), np.rint(x) + 0.0)[()]  # only -0.0 gives -0.0
+    return np.where((x != 0) & (np.rint(x) == 0), 0, np.rint(x))[()]  # only -0.0 gives -0.0
 
 
 @ufunc("scipy.special.radian")
