@@ -21,6 +21,6 @@ HERE = Path(__file__).parent
 x = np.loadtxt(HERE / "iris.csv", delimiter=",", skiprows=1)
 start = np.zeros(3), x[::50], np.zeros((3, 4))
 found = chad.fit(
-    chad.load(HERE / "mixture.ad").loss, *start, x, wrt=(0, 1, 2), steps=200, shard="x"
+    chad.load(HERE / "mixture.ad").loss, *start, x, wrt=(0, 1, 2), lr=0.01, steps=200, shard="x"
 )
 print(f"negative log-likelihood {found.value:.6f} on {jax.device_count()} devices")

@@ -7,15 +7,17 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from numbers import Integral
-from typing import Any, Unpack
+from types import FunctionType
+from typing import Any, Unpack, cast
 
 import click
 
 from chad import _api
 from chad._calling.bound import bind
 from chad._calling.compiling import configured
+from chad._calling.function import Function
 from chad._calling.options import Options, check_choice
 from chad._calling.trap import trap_nan as trapping
 from chad._fitting import OPTIMIZERS
@@ -33,6 +35,7 @@ from chad.lang.errors import Error, InputError, RunError
 from chad.lang.parameters import Wrt
 
 _MOST_FOR_JACOBIAN = 500  # parameters
+_FUNCTIONS_KEPT = 4
 _MOST_ELEMENTS = 1 << 25  # of a Jacobian
 
 
@@ -139,7 +142,7 @@ def run(
     saved: dict[str, Any] | None = None,
 ) -> Fit:
     """`saved` is the state that Adam goes on from."""
-    function, is_several = configured(f, options), isinstance(wrt, tuple | list)
+    function, is_several = _compiled(f, options), isinstance(wrt, tuple | list)
     whole = bind(function, arguments, named, wrt)
     stopped: BaseException | None = None
     with _watching(settings) as watch:
@@ -187,6 +190,19 @@ def run(
         runner.state() if isinstance(runner, Descent) else None,
         _details=Details(objective, is_several, errors, is_small, best and best.residuals),
     )
+
+
+def _compiled(f: Callable[..., Any], options: Options) -> Function:
+    """Reuse the compiled function of a recent fit, since the disk cache is slow beside a fit."""
+    is_plain = all(isinstance(each, str | int | None) for each in options.values())
+    if is_plain and isinstance(f, FunctionType | Function):
+        return _recent(f, **options)
+    return configured(f, options)
+
+
+@lru_cache(_FUNCTIONS_KEPT, typed=True)
+def _recent(f: Callable[..., Any], /, **options: Any) -> Function:
+    return configured(f, cast(Options, options))
 
 
 def _is_small(objective: Objective) -> bool:

@@ -141,9 +141,12 @@ class Jacobian:
 
 def lengths_of(flat: Flat, leaves: Sequence[Any], results: Positions) -> list[int]:
     """Count the elements of some results. The counts are 0 if only a call can tell them."""
-    with contextlib.suppress(InputError):
-        shapes = flat.result_shapes([np.shape(each) for each in leaves], {})
-        return [math.prod(shapes[at]) for at in results]
+    body = flat.function.body
+    sizes = body.needed_for(size for at in results for size in body.results[at].shape)
+    if not any(each.loops for each in sizes):
+        with contextlib.suppress(InputError):
+            shapes = flat.result_shapes([np.shape(each) for each in leaves], {})
+            return [math.prod(shapes[at]) for at in results]
     return [0] * len(results)
 
 

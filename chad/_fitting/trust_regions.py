@@ -103,6 +103,7 @@ def _turned_up(hessian: Any, gradient: Any) -> Any:
     Far from a minimum, a step along negative curvature is long, and often leaves its basin. One
     along an axis with neither curvature nor slope would only drift.
     """
+    hessian = hessian + np.diag(~hessian.any(0) & (gradient == 0))  # of unused parameters
     curvatures, axes = np.linalg.eigh(hessian)
     least = len(gradient) * sys.float_info.epsilon * max(curvatures[-1], 1)
     slopes, sizes = np.abs(gradient @ axes), np.abs(curvatures)

@@ -99,7 +99,7 @@ def test_short_native_calls_on_several_threads_keep_their_own_memory():
 def test_fits_that_overlap_give_blas_its_threads_back(monkeypatch):
     first_in, second_in, first_out = (threading.Event() for _ in range(3))
 
-    def search(self):
+    def search(self, descents):
         is_second = first_in.is_set()
         (second_in if is_second else first_in).set()
         assert (first_out if is_second else second_in).wait(60)
@@ -107,7 +107,7 @@ def test_fits_that_overlap_give_blas_its_threads_back(monkeypatch):
     def fit():
         chad.fit(define("def f(x: f64) { x * x }"), 1.0, optimizer="lbfgs")
 
-    monkeypatch.setattr("chad._fitting.lbfgs._Search.run", search)
+    monkeypatch.setattr("chad._fitting.search.Search.run", search)
     with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
         before = threadpoolctl.threadpool_info()
         pool.submit(fit).add_done_callback(lambda _: first_out.set())

@@ -141,3 +141,25 @@ def test_trap_nan_lets_a_discarded_nan_pass(tmp_path):
 def test_trap_nan_in_python():
     with pytest.raises(chad.RunError, match=r"test_checking.py:.*log\(-3.0\)"):
         chad.trap_nan(chad.value_and_grad(lambda x: np.sum(np.log(x))))(np.array([1.0, -3.0]))
+
+
+def test_a_loop_that_chooses_its_steps_is_pointed_out():
+    def stepped(rate):
+        t, y = 0.0, 1.0
+        while t < 1:
+            step = 0.05 * (1 + 0.9 * np.sin(1e12 * rate * y))
+            t, y = t + step, y - step * rate * y
+        return y * np.exp(rate * (t - 1))
+
+    def fixed(rate):
+        y = 1.0
+        for _ in range(20):
+            y = y - 0.05 * rate * chad.stop_gradient(y)
+        return y
+
+    report = str(chad.gradcheck(stepped, 1.0, backend="numpy"))
+    assert f":{stepped.__code__.co_firstlineno + 2}:" in report
+    assert "steps of this loop depend on differentiated values" in report
+    assert "through `stop_gradient`" in report
+    report = str(chad.gradcheck(fixed, 1.0, backend="numpy"))
+    assert "mismatch" in report and "this loop" not in report

@@ -4,10 +4,12 @@ import gc
 import json
 import math
 import os
+import pickle
 import signal
 import subprocess
 import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -108,7 +110,7 @@ def test_wrong_options(options, words):
 )
 def test_a_fault_keeps_the_best_so_far(body, words):
     with pytest.warns(UserWarning, match=words):
-        found = chad.fit(define(f"def f(x: f64) {{ {body} }}"), 1.005)
+        found = chad.fit(define(f"def f(x: f64) {{ {body} }}"), 1.005, optimizer="adam")
     assert_close((found.params, found.value), (0.005, 0.005), 1e-5)
     assert isinstance(found.stopped, chad.RunError)
 
@@ -168,6 +170,39 @@ def test_the_command_resumes_from_its_result(name, line, tmp_path):
     assert_close(last["params"], {"p": ANSWER}, 1e-5)
 
 
+@pytest.mark.parametrize("name", ["fit.json", "fit.npz"])
+@pytest.mark.parametrize("options", [[], ["--batch=7", "--over=x,y"]], ids=["all rows", "batches"])
+def test_a_saved_run_of_adam_goes_on_where_it_stopped(name, options, line, tmp_path):
+    def state(*more):
+        return json.loads(command("fit", *given, *more).stdout)["adam"]
+
+    given, saved = [*line, *options, "--backend=numpy"], tmp_path / name
+    command("fit", *given, "--lr=0.3", "--steps=13", "-o", saved)
+    resumed = state("--input", saved, "--optimizer=adam", "--steps=17")
+    assert resumed == state("--lr=0.3", "--steps=30")
+    assert state("--input", saved, "--lr=0.3", "--steps=2", f"p={json.dumps(START)}")["steps"] == 2
+
+
+def test_adam_resumes_in_python():
+    first = pickle.loads(pickle.dumps(chad.fit(LOSS, START, X, Y, lr=0.1, steps=5)))
+    second = chad.fit(LOSS, first.params, X, Y, resume=first, steps=6)
+    assert_close(second.params, chad.fit(LOSS, START, X, Y, lr=0.1, steps=11).params, 0)
+    with pytest.raises(chad.InputError, match="other parameters"):
+        chad.fit(lambda x: x * x, 1.0, resume=first)
+
+
+@pytest.mark.parametrize("name", ["fit.json", "fit.npz"])
+def test_a_fit_that_version_0_1_0_saved_still_opens(name):
+    folder = Path(__file__).parent / "saved_by_0.1.0"
+    given = ["fit", folder / "line.ad", "--input", folder / name, "--backend=numpy"]
+    found, saved = (
+        json.loads(command(*given, "--steps=0").stdout),
+        (folder / "fit.json").read_text(),
+    )
+    assert_close(found, json.loads(saved) | {"steps": 0}, 1e-15)
+    assert json.loads(command(*given, "--lr=0.01", "--steps=3").stdout)["value"] < found["value"]
+
+
 def test_a_saved_fit_keeps_awkward_parameters(tmp_path):
     types = "steps: (f64, ()), value: {a: Maybe<f64>, b: Maybe<f64>, c: (f64, i64)[k]}"
     (file := tmp_path / "f.ad").write_text(f"def f({types}) {{ steps.0 ** 2 }}")
@@ -181,7 +216,7 @@ def test_a_saved_fit_keeps_awkward_parameters(tmp_path):
 
 def test_the_command_says_which_line_made_a_nan(tmp_path):
     (file := tmp_path / "f.ad").write_text("def f(x: f64) {\n  sqrt(x)\n}")
-    done = command("fit", file, "x=0.1", "--trap-nan", "-o", tmp_path / "best.json")
+    done = command("fit", file, "x=0.1", "--lr=0.01", "--trap-nan", "-o", tmp_path / "best.json")
     assert (done.exit_code, "f.ad:2:3: error: NaN: sqrt(-" in done.stderr) == (1, True), done.stderr
     assert 0 < json.loads((tmp_path / "best.json").read_text())["params"]["x"] < 0.02
 

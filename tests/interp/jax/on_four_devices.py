@@ -60,7 +60,9 @@ def test_fewer_rows_than_fill_the_devices(n):
     assert_close(slope(2.0, x := normal(n)), (np.sum(x * np.cos(2 * x)), 2 * np.cos(2 * x)))
 
 
-@pytest.mark.parametrize("options", [{}, {"optimizer": "lbfgs"}, {"batch": 50, "over": (1, 2)}])
+@pytest.mark.parametrize(
+    "options", [{}, {"lr": 0.01}, {"optimizer": "lbfgs"}, {"batch": 50, "over": (1, 2)}]
+)
 def test_a_sharded_fit(options):
     f, arguments, _, shard = classifier(203)
     found, wanted = (

@@ -66,9 +66,11 @@ def test_a_fit_keeps_its_state_on_the_device_for_many_steps(monkeypatch):
     monkeypatch.setattr(
         backend, "_call", lambda f, given, *flag: calls.append(given) or call(f, given, *flag)
     )
-    found = chad.fit(MIXTURE, *ARGUMENTS, wrt=1, steps=300, tolerance=0, backend="jax")
+    found = chad.fit(MIXTURE, *ARGUMENTS, wrt=1, lr=0.01, steps=300, tolerance=0, backend="jax")
     assert_close(
-        found.params, chad.fit(MIXTURE, *ARGUMENTS, wrt=1, steps=300, tolerance=0).params, 1e-6
+        found.params,
+        chad.fit(MIXTURE, *ARGUMENTS, wrt=1, lr=0.01, steps=300, tolerance=0).params,
+        1e-6,
     )
     assert len(calls) < 100
     assert all(isinstance(each, jax.Array) for each in calls[-1] if each.size > 1)
@@ -184,5 +186,7 @@ def test_two_processes():
         for each in processes:
             each.kill()
     x = np.loadtxt(ROOT / "examples/iris.csv", delimiter=",", skiprows=1)
-    alone = chad.fit(MIXTURE, np.zeros(3), x[::50], np.zeros((3, 4)), x, wrt=(0, 1, 2), steps=200)
+    alone = chad.fit(
+        MIXTURE, np.zeros(3), x[::50], np.zeros((3, 4)), x, wrt=(0, 1, 2), lr=0.01, steps=200
+    )
     assert all(f"{alone.value:.6f} on 4 devices" in each for each in outputs), outputs
