@@ -88,11 +88,17 @@ class Bound:
             for at, each in enumerate(self.leaves)
         ]
         marked[position].flat[index] = np.nan
-        for path, part in nested.paths(nested.take_apart(self.value(name, marked))):
+        tree = nested.fold(nested.take_apart(self.value(name, marked)), lambda leaf: leaf, _named)
+        for path, part in nested.paths(tree):
             if np.asarray(part).dtype.kind == "f" and len(found := np.argwhere(np.isnan(part))):
                 steps = [f".{each}" if isinstance(each, str) else f"[{each}]" for each in path]
                 return "".join([name, *steps, str(found[0].tolist()) if np.ndim(part) else ""])
         return name
+
+
+def _named(node: nested.Structure[type, Any], items: list[Any]) -> Any:
+    """Label the items of a named tuple by its fields."""
+    return nested.Structure(node.kind, tuple(items), getattr(node.kind, "_fields", node.labels))
 
 
 def bind(

@@ -27,7 +27,7 @@ def set_bounds(objective: Objective, bounds: Any, is_several: bool) -> None:
         try:
             tree = by_name if isinstance(given, dict) else places
             _assign(vector, tree if is_several else places[0], given)
-        except (TypeError, ValueError) as fault:
+        except (OverflowError, TypeError, ValueError) as fault:
             problem = f"the {side} bound must be a number, or be shaped like the parameters"
             raise InputError(f"{problem}: {fault}", location) from None
         # Each bound is rounded to its parameter's type, so that a parameter can lie on it.

@@ -32,7 +32,7 @@ class Point:
     @cached_property
     def triangle(self) -> Any:
         """The Jacobian beside the residuals, rotated into a square with the same products."""
-        found = np.linalg.qr(np.column_stack([self.jacobian, self.residuals]), "r")
+        found: Any = np.linalg.qr(np.column_stack([self.jacobian, self.residuals]), "r")
         square = np.zeros((found.shape[1],) * 2)
         square[: len(found)] = found
         return square

@@ -206,7 +206,7 @@ class Descent:
             ]
             if any(each.shape != (objective.size,) for each in vectors) or not 0 <= steps < 2**53:
                 raise ValueError
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, OverflowError, TypeError, ValueError):
             problem = "the saved state of Adam is damaged, or is for other parameters"
             raise InputError(problem, objective.whole.location) from None
         vectors = [np.clip(last, objective.lower, objective.upper), mean, square]

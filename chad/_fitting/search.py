@@ -62,8 +62,8 @@ class Search:
             for descend in descents:
                 while not self.is_done() and self._round(descend):
                     pass
-            if objective.is_bounded and objective.steps:
-                self._land_on_bounds()
+            if objective.steps:
+                self._polish()
             if not self.verdict and objective.steps >= self.steps:
                 self.verdict = NEAR_MINIMUM * self.is_near(self.best)
         if self.fault and not self.is_done():
@@ -256,13 +256,16 @@ class Search:
         is_short = np.abs(model.scale * model.step).max() <= (model.scale * near).max()
         return bool(is_short or model.gain <= self._hidden(point))
 
-    def _land_on_bounds(self) -> None:
-        """Put on their bounds the parameters that a trust region has only brought near them."""
+    def _polish(self) -> None:
+        """Take a last step of Newton's method, and land on the bounds that are only neared."""
         best = self.best
         if best.hessian is None and best.jacobian is None:
             return
+        model = self.model(best)
+        # The slopes still show the way when the loss has too large a constant part to show it.
+        is_sharp = self.verdict == AT_MINIMUM and best.hessian is not None and not model.flat.any()
         nearest = np.where(best.gradient > 0, *self.bounds)
-        vector = np.where(self.model(best).free, best.vector, nearest)
+        vector = np.where(model.free, best.vector + (model.step if is_sharp else 0), nearest)
         point = self.tried(vector) if (vector != best.vector).any() else None
         if point and point.value <= best.value + self._hidden(best):
             self._keep(point)

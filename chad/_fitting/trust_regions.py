@@ -103,7 +103,6 @@ def _turned_up(hessian: Any, gradient: Any) -> Any:
     Far from a minimum, a step along negative curvature is long, and often leaves its basin. One
     along an axis with neither curvature nor slope would only drift.
     """
-    hessian = hessian + np.diag(~hessian.any(0) & (gradient == 0))  # of unused parameters
     curvatures, axes = np.linalg.eigh(hessian)
     least = len(gradient) * sys.float_info.epsilon * max(curvatures[-1], 1)
     slopes, sizes = np.abs(gradient @ axes), np.abs(curvatures)
@@ -126,7 +125,8 @@ def _newton_at_one_scale(search: Search, radius: float) -> float:
     if not gradient.any():
         return 0
     radius = radius or np.hypot.reduce(gradient / scale)
-    units, following = radius / scale, 0.0
+    is_used = hessian.any(0) | (gradient != 0)  # SciPy would move the others too
+    units, following = is_used * radius / scale, 0.0
 
     def scaled(point: Point, gradient: Any, hessian: Any) -> tuple[float, Any, Any]:
         value, gradient = (point.value - start.value) / radius / radius, gradient / scale / radius
@@ -145,15 +145,17 @@ def _newton_at_one_scale(search: Search, radius: float) -> float:
             best = x.copy()
         return scaled(point, gradient, hessian)
 
+    found: Any = None  # at `latest`
+
     def part(index: int, x: Any) -> Any:
         nonlocal latest, found
         if not np.array_equal(x, latest):
             latest, found = x.copy(), evaluate(x)
+        found = found or scaled(start, gradient, hessian)
         return found[index]
 
     value, slopes, curvatures = (partial(part, index) for index in range(3))
     options = {"gtol": 0, "maxiter": sys.maxsize, "max_trust_radius": 1e100}
     with contextlib.suppress(Ended), search.despite_overflow():
-        found = scaled(start, gradient, hessian)
         scipy.optimize.minimize(value, best, (), "trust-exact", slopes, curvatures, options=options)
     return following

@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -97,6 +98,13 @@ def test_a_start_on_the_bounds_and_a_fixed_parameter(f):
     found = fit(f, START, X, Y, bounds=({"level": 0}, {"level": 0}))
     wanted = scipy.optimize.curve_fit(lambda x, a, b: curve(x, a, b, 0), X, Y)[0]
     assert_close(values(found.params), [*wanted, 0], 1e-5)
+
+
+def test_the_fields_of_a_named_tuple_are_its_names():
+    start = namedtuple("Line", "slope level")(0.0, 0.0)
+    found = fit(lambda p: p.slope * X + p.level - Y, start, bounds=({"slope": 0}, 9))
+    assert found.names == ["p.slope", "p.level"]
+    assert_close(found.params, (0, Y.mean()), 1e-7)
 
 
 def test_bounds_are_nested_like_the_parameters():
