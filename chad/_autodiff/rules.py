@@ -19,7 +19,7 @@ from chad.lang.ir.replay import Replay
 
 
 def applied(
-    code: rules.Code, statement: ir.Statement, primal: Replay, seeds: Sequence[Atom]
+    code: rules.Code, statement: ir.Statement, primal: Primal, seeds: Sequence[Atom]
 ) -> list[Atom]:
     """Emit one direction of a statement's rule, and return what it makes of the seeds."""
     op, builder = statement.op, primal.builder
@@ -28,7 +28,9 @@ def applied(
     results = primal.each(statement.results)
     if op.rule.restated:  # to the rule, these stand for a call of its own function
         results = ruled(builder, results, arguments, captured, op.rule)
-    return rules.inlined(builder, code(), [*captured, *arguments, *results, *seeds])
+    moving = [each in primal.active for each in op.arguments]
+    function = code(moving) if op.rule.is_selective else code()
+    return rules.inlined(builder, function, [*captured, *arguments, *results, *seeds])
 
 
 class Primal(Replay):

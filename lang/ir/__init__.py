@@ -228,13 +228,15 @@ class Rule:
     """
 
     name: str
-    function: Callable[[], Function]
+    function: Callable[..., Function]
     # This takes the arguments' tangents last, and gives the values'. Without it, `function` is
     # transposed.
-    pushforward: Callable[[], Function] | None = None
+    pushforward: Callable[..., Function] | None = None
     restated: Function | None = None  # takes no seeds; see Note [Restated values]
     mode: str = ""  # "forward" or "reverse", if the other one is refused or is slow
     on_capture: str = ""  # refuses a slope in what has been captured, if the usual words do not fit
+    # If true, its code is made for a list that says which of the arguments need a derivative.
+    is_selective: bool = False
 
 
 @record

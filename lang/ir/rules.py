@@ -18,7 +18,7 @@ from chad.lang.ir.linearity import dependence
 from chad.lang.ir.regions import Differentiand, ruled
 from chad.lang.ir.replay import Replay
 
-Code = Callable[[], ir.Function]
+Code = Callable[..., ir.Function]
 
 
 def given(function: ir.Function) -> Code:

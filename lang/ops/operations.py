@@ -5,7 +5,16 @@ from __future__ import annotations
 from typing import ClassVar
 from weakref import WeakValueDictionary
 
-from chad.lang.ops import algebra, eigenvalues, equations, factors, fourier, singular_values, sparse
+from chad.lang.ops import (
+    algebra,
+    eigenvalues,
+    equations,
+    factors,
+    fourier,
+    singular_values,
+    solver_warnings,
+    sparse,
+)
 from chad.lang.ops.records import ArrayOperation
 
 
@@ -18,5 +27,14 @@ class _Table(dict[str, ArrayOperation]):
         return self.temporary[name]
 
 
-_FILES = (algebra, eigenvalues, equations, factors, fourier, singular_values, sparse)
+_FILES = (
+    algebra,
+    eigenvalues,
+    equations,
+    factors,
+    fourier,
+    singular_values,
+    solver_warnings,
+    sparse,
+)
 OPERATIONS = _Table({operation.name: operation for each in _FILES for operation in each.TABLE})
