@@ -16,6 +16,7 @@ from functools import partial
 from itertools import compress
 
 from chad.lang import ir
+from chad.lang.errors import Location
 from chad.lang.ir import Atom, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.regions import Differentiand
@@ -113,9 +114,11 @@ def unit(builder: Builder, like: Atom, position: Atom) -> Atom:
     )
 
 
-def selective(name: str, code: Callable[..., ir.Function], *given: object) -> ir.Rule:
-    """Return the rule that `code(*given, forward, moving)` makes."""
-    pullback, pushforward = (partial(code, *given, forward) for forward in (False, True))
+def selective(
+    name: str, location: Location, code: Callable[..., ir.Function], *given: object
+) -> ir.Rule:
+    """Return the rule that `code(location, *given, forward, moving)` makes."""
+    pullback, pushforward = (partial(code, location, *given, it) for it in (False, True))
     return ir.Rule(name, pullback, pushforward, is_selective=True)
 
 

@@ -66,6 +66,7 @@ class Journal:
         self.reaches: dict[Hashable, Reach] = {}
         self.whole_calls: set[Decision] = set()  # of the reading whose prologue has filled it
         self.earlier: dict[Hashable, list[Any]] = {}  # the constants of other readings, by site
+        self.made: dict[Hashable, Any] = {}  # functions of steps, which each reading must share
         self.epoch = 0  # of the world as it is now
 
     def __enter__(self) -> Journal:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 Rule = tuple[tuple[float, ...], ...]
@@ -35,3 +36,17 @@ OF_15 = _rule(
     (0.1294849661688696933, 0.2797053914892766679, 0.3818300505051189450, 0.4179591836734693878),
 )
 # fmt: on
+
+
+def _with_ends(rule: Rule) -> Rule:
+    """Add idle nodes at -1 and 1, and the weights of the divided difference over all the nodes.
+
+    That is nearly 0 for a smooth function, and unlike the rule it sees a jump beside an end.
+    """
+    nodes = (-1.0, *rule[0], 1.0)
+    weights = [1 / math.prod(x - other for other in nodes if other != x) for x in nodes]
+    size = sum(map(abs, weights))
+    return nodes, *((0.0, *each, 0.0) for each in rule[1:]), tuple(2 * it / size for it in weights)
+
+
+WITH_ENDS = _with_ends(OF_21)

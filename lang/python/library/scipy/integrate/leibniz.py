@@ -13,20 +13,19 @@ from itertools import compress
 from typing import NamedTuple
 
 from chad.lang import ir
+from chad.lang.errors import Location
 from chad.lang.ir import F64, Atom, routines, rules
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.linearity import dependence
 from chad.lang.ir.regions import Steps, ruled
 from chad.lang.ir.routines import Routine
 from chad.lang.ops.formulas import Term, call, scale, where
-from chad.lang.ops.primitives import COMPARISONS
 from chad.lang.python.library.scipy.callables import Traced, floats_of, intrinsic
-from chad.lang.python.library.scipy.integrate.kronrod import OF_21
+from chad.lang.python.library.scipy.integrate.kronrod import OF_21, WITH_ENDS
 from chad.lang.python.values.objects import Object
 from chad.lang.python.values.state import ReaderState
 
-_STEPPED = {*COMPARISONS, "sign", "copysign", "floor", "ceil", "round", "trunc", "i64", "i32"}
-_STEPPED |= {"floor_divide", "remainder"}
+_STEPPED = ("sign", "copysign", "floor", "ceil", "round", "trunc", "floor_divide", "remainder")
 _JUMP = (
     "the integrand, or a slope of it, jumps at a place that may move with a differentiated value;"
     " give `quad` that place in `points`"
@@ -46,7 +45,7 @@ class Mesh(NamedTuple):
     origin: Atom  # the finite limit, or 0
     direction: Atom  # 1 or -1 from the origin to infinity, and 0 for a finite range
     tolerance: Atom  # which is relative
-    floor: Atom  # an absolute error that is always accepted
+    floor: Atom  # an absolute error that passes, since a slope of 0 may be all rounding errors
     factor: Atom  # NaN if the value has failed, and else 1
 
 
@@ -64,12 +63,12 @@ def integral(
 def _marked(
     builder: Builder, f: Routine, values: Sequence[Atom], ends: Atom, mesh: Mesh
 ) -> list[Atom]:
-    rule = routines.selective("quad", _rule, f)
+    rule = routines.selective("quad", builder.location, _rule, f)
     captured = [*f.others, builder.length(ends.shape[0]), mesh.lows.shape[0], *mesh]
     return ruled(builder, values, [*f.floats, ends], captured, rule)
 
 
-def _rule(f: Routine, forward: bool, moving: Sequence[bool]) -> ir.Function:
+def _rule(location: Location, f: Routine, forward: bool, moving: Sequence[bool]) -> ir.Function:
     count, room, pieces, sides = (ir.Var(ir.I64) for _ in range(4))
     lows, highs, ends = (ir.Var(F64, (size,)) for size in (room, room, count))
     rest = [ir.Var(F64) for _ in Mesh._fields[4:]]
@@ -78,16 +77,20 @@ def _rule(f: Routine, forward: bool, moving: Sequence[bool]) -> ir.Function:
     seeds = rules.like(arguments if forward else values)
     captured = [*f.others, count, room, lows, highs, pieces, sides, *rest]
     builder = Builder([*captured, *arguments, *values, *seeds])
+    builder.location = location
     chosen, limits = list(compress(f.floats, moving)), Term(builder, ends)
+    given = list(compress(seeds[:-1], moving)) if forward else seeds
 
     def slopes(x: Atom) -> list[Atom]:
-        given = list(compress(seeds[:-1], moving)) if forward else seeds
         found = routines.derived(builder, forward, f.of_floats(builder, x, chosen), chosen, given)
         return [builder.cast(each, F64) for each in found]
 
     found = [builder.zeros(each.shape, F64) for each in values if forward]
     if chosen:
         inner = Routine.of(builder, f.point, slopes)
+        sizes = (_total(abs, Term(builder, builder.cast(each, F64))) for each in given)
+        floor = sum(sizes, Term(builder, ir.constant(0, F64))) * Term(builder, mesh.floor)
+        mesh = mesh._replace(floor=rules.sealed(builder, [floor.atom])[0])
         totals = _Quadrature(inner, limits, mesh, f if _may_jump(f, chosen) else None).totals()
         found = _marked(builder, inner, totals, ends, mesh)
     terms = [Term(builder, each) for each in found]
@@ -117,7 +120,7 @@ def _rule(f: Routine, forward: bool, moving: Sequence[bool]) -> ir.Function:
 
 
 def _falls(f: Routine, ends: Term, mesh: Mesh) -> list[Term]:
-    """Emit, for each result, by how much the integrand falls at each end. Outside it counts as 0."""
+    """Emit, for each result, how far the integrand falls at each end. Outside it counts as 0."""
     builder, zero = ends.builder, Term(ends.builder, ir.ZERO)
     loop = builder.begin_loop(ends.length.atom)
     with builder.inside(loop.scope):
@@ -141,12 +144,22 @@ def _falls(f: Routine, ends: Term, mesh: Mesh) -> list[Term]:
 
 def _may_jump(f: Routine, chosen: Sequence[Atom]) -> bool:
     """Tell whether the integrand makes a decision by both its variable and a moving float."""
-    body = ir.Block(tuple(f.body.needed_for(f.body.results)), f.body.results)
-    both = dependence(body, [f.point])[0] & dependence(body, chosen)[0]
+    plain = ir.Block(tuple(map(_without_solver, f.body.statements)), f.body.results)
+    body = ir.Block(tuple(plain.needed_for(plain.results)), plain.results)
+    both = dependence(f.body, [f.point])[0] & dependence(f.body, chosen)[0]
     return any(
-        isinstance(each.op, ir.Apply) and each.op.primitive in _STEPPED and each.results[0] in both
-        for each in body.walk()
+        not result.dtype.is_float or (isinstance(it.op, ir.Apply) and it.op.primitive in _STEPPED)
+        for it in body.walk()
+        for result in both.intersection(it.results)
     )
+
+
+def _without_solver(statement: ir.Statement) -> ir.Statement:
+    """Cut an inner solver's answer off from its steps, whose decisions make no jumps."""
+    if not (isinstance(op := statement.op, ir.Ruled) and op.rule.is_selective):
+        return statement
+    flags = tuple(each for each in op.captured if each.dtype is ir.BOOL)
+    return ir.Statement(statement.results, ir.Ruled((), op.arguments, flags, op.rule))
 
 
 def _each(function: Callable[..., Term], *arrays: Term) -> Term:
@@ -201,6 +214,8 @@ class _Quadrature:
             jumps, *sums = self._round(rounds > 0, earlier)
             errors, sizes = sums[count:-count], sums[-count:]
             is_rough = self._exceeds(errors, sizes, 10 * self.tolerance)
+            if self.watched:  # jumps are looked for after the first round
+                is_rough |= rounds < 1
             return [is_rough & (rounds + 1 < _MOST_ROUNDS), rounds + 1, jumps, *sums]
 
         _, _, jumps, *sums = _repeated([true, self.first, self.zero, *self.zeros * 3], one_round)
@@ -283,8 +298,9 @@ class _Quadrature:
     def _stretch(self, start: Term, width: Term, side: Term) -> list[Term]:
         """Return the integrals over a stretch, their errors and their sizes."""
         builder, origin, direction = self.builder, self.mesh["origin"], self.mesh["direction"]
-        nodes, fine, coarse = (
-            Term(builder, builder.stack([ir.constant(it, F64) for it in each])) for each in OF_21
+        rule = WITH_ENDS if self.watched else (*OF_21, OF_21[0])
+        nodes, fine, coarse, null = (
+            Term(builder, builder.stack([ir.constant(it, F64) for it in each])) for each in rule
         )
         loop = builder.begin_loop(nodes.length.atom)
         with builder.inside(loop.scope):
@@ -296,15 +312,14 @@ class _Quadrature:
             found = [_each(lambda a: scale(a, weight), Term(builder, it)).atom for it in found]
         tables = [Term(builder, it) for it in builder.end_loop(loop, found, [False] * len(found))]
 
-        def summed(term: Callable[[Term, Term], Term]) -> list[Term]:
-            return [
-                like.shaped(lambda *at, table=table: nodes.total(lambda k: term(k, table[k, *at])))
-                for like, table in zip(self.zeros, tables, strict=True)
-            ]
+        def summed(weights: Term, table: Term, of: Callable[[Term], Term] = lambda it: it) -> Term:
+            return table[self.first].shaped(
+                lambda *at: nodes.total(lambda k: scale(weights[k], of(table[k, *at])))
+            )
 
-        gaps = summed(lambda k, value: (fine[k] - coarse[k]) * value)
-        return [
-            *summed(lambda k, value: fine[k] * value),
-            *(_each(abs, each) for each in gaps),
-            *summed(lambda k, value: fine[k] * abs(value)),
-        ]
+        own, gaps = len(self.f.body.results), _each(Term.__sub__, fine, coarse)
+        errors = [_each(abs, summed(gaps, each)) for each in tables[:own]]
+        for each in tables[own:]:  # at an end of the range it may be infinite or NaN
+            errors.append(_each(lambda a: where(abs(a) < math.inf, abs(a), 0), summed(null, each)))
+        sizes = [summed(fine, each, abs) for each in tables]
+        return [*(summed(fine, each) for each in tables), *errors, *sizes]

@@ -13,6 +13,7 @@ from chad.lang.python.library.scipy.callables import packed, slopeless, solver, 
 from chad.lang.python.library.scipy.integrate.adaptive import EPSILON, integrated
 from chad.lang.python.library.scipy.integrate.kronrod import OF_15, OF_21
 from chad.lang.python.library.scipy.integrate.leibniz import integral
+from chad.lang.python.values.objects import Builtin, Poison
 
 _TOLERANCE = 1.49e-8
 # The shorter rule, with idle nodes in the middle, since the limits may choose it at run time.
@@ -67,18 +68,15 @@ def _quad(
     if failure:
         warn(failure, IntegrationWarning)
     shape = count, 1 + is_whole_line, origin, direction
-    accuracy = float(epsrel), float(epsabs), math.nan if failure else 1.0
+    accuracy = float(epsrel), 1e-10 * abs(value), math.nan if failure else 1.0
     value = integral(f, value, ends, (lows, highs, *shape, *accuracy))
     return float(sign * value), slopeless(
         float(error), value, "the estimate of an integral's error"
     )
 
 
-class _NoError:
-    """Stands for the estimate of a multiple integral's error, which is not supported."""
-
-    def __float__(self) -> float:
-        raise NotImplementedError("the error of a multiple integral is not supported")
+_NO_ERROR = Poison("the estimate of a multiple integral's error is not supported")
+_without_error: Any = Builtin("without_error", lambda state, value: (value, _NO_ERROR))
 
 
 def _limit(limit: Any, *outer: Any) -> Any:
@@ -100,4 +98,4 @@ def _dblquad(
         limits = _limit(gfun, x), _limit(hfun, x)
         return _quad(func, *limits, (x, *args), epsabs=epsabs, epsrel=epsrel)[0]
 
-    return _quad(inner, a, b, epsabs=epsabs, epsrel=epsrel)[0], _NoError()
+    return _without_error(_quad(inner, a, b, epsabs=epsabs, epsrel=epsrel)[0])

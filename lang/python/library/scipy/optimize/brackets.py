@@ -30,7 +30,7 @@ def separate_roots(f: Any, x: Any, has_converged: Any, tolerance: Any) -> Any:
 def _brent(
     f: Any, ends: Any, values: Any, xtol: Any, rtol: Any, most: Any, is_hyperbolic: bool
 ) -> Any:
-    """Take Brent's steps. `x` is the best point, `old` came before, and `far` has the other sign."""
+    """Take Brent's steps. `x` is the best point, `old` the last, and `far` has the other sign."""
     (old, x), (f_old, f_x) = ends, values
     far, f_far, step, old_step = old, f_old, x - old, x - old
     steps, has_converged = 0, False

@@ -10,9 +10,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import compress
 
 from chad.lang import ir
+from chad.lang.errors import Location
 from chad.lang.ir import Atom, Var, routines, rules
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.regions import ruled
@@ -39,7 +41,7 @@ def implicit(
     Unless `is_coupled`, each element has an equation of its own. If it is, the root is a vector.
     """
     builder, routine = state.builder, f.routine
-    rule = routines.selective("root", _rule, routine, is_coupled)
+    rule = routines.selective("root", builder.location, _rule, routine, is_coupled)
     captured = [*routine.others, *rules.sealed(builder, [floats_of(state, reach)])]
     return state.wrap(ruled(builder, [floats_of(state, root)], routine.floats, captured, rule)[0])
 
@@ -61,19 +63,34 @@ def _gradient(builder: Builder, f: Routine, at: Sequence[Atom]) -> list[Atom]:
     return routines.derived(builder, False, f.of_point(builder), at, [ir.constant(1, ir.F64)])
 
 
-def _rule(f: Routine, is_coupled: bool, forward: bool, moving: Sequence[bool]) -> ir.Function:
+def _rule(
+    location: Location, f: Routine, is_coupled: bool, forward: bool, moving: Sequence[bool]
+) -> ir.Function:
     floats, (reach, root) = f.floats, rules.like([f.point, f.point])
     seeds = rules.like(floats if forward else [root])
     builder = Builder([*f.others, reach, *floats, root, *seeds])
+    builder.location = location
     x, limit = Term(builder, root), Term(builder, reach)
     solve = _coupled(f, x, limit, forward) if is_coupled else _separate(f, x, limit)
     chosen: list[Var] = list(compress(floats, moving))
     emit = f.of_floats(builder, root, chosen)
+    # A root at a jump moves with floats by which `f` has no slope, so a NaN is given to them all.
     if forward:
         (change,) = routines.derived(builder, True, emit, chosen, list(compress(seeds, moving)))
-        return builder.finish([solve(Term(builder, change)).atom])
-    found = routines.derived(builder, False, emit, chosen, [solve(Term(builder, seeds[0])).atom])
+        moved = solve(Term(builder, change))
+        probe = solve(Term(builder, builder.fill(root.shape, ir.constant(1, ir.F64))))
+        return builder.finish([x.shaped(lambda *k: _spoilt(moved[k], probe[k])).atom])
+    weights = solve(Term(builder, seeds[0]))
+    total = Term(builder, builder.total(root.shape, partial(builder.index, weights.atom)))
+    found = routines.derived(builder, False, emit, chosen, [weights.atom])
+    terms = (Term(builder, each) for each in found)
+    found = [it.shaped(lambda *k, it=it: _spoilt(it[k], total)).atom for it in terms]
     return builder.finish(routines.spread(builder, floats, moving, found))
+
+
+def _spoilt(value: Term, witness: Term) -> Term:
+    """Return the value, or NaN if the witness is."""
+    return where(call("isnan", witness), math.nan, value)
 
 
 def _separate(f: Routine, x: Term, reach: Term) -> _Solve:

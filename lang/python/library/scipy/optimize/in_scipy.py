@@ -1,13 +1,13 @@
 """Have SciPy itself solve a problem, on callbacks that are compiled as programs of their own.
 
 Where it can be, that is a step of the prologue, so the program can be printed and cached. Inside a
-compiled loop or branch it is a callback (Note [Callbacks]). The *drivers* at the end run in CPython.
+compiled loop or branch it is a callback (Note [Callbacks]). The *drivers* below run in CPython.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,13 +15,15 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from chad.lang import ir
+from chad.lang import ir, nested
 from chad.lang.arrays import coercion
 from chad.lang.ir import Atom, Var
+from chad.lang.ir.fingerprint import fingerprint
 from chad.lang.ir.routines import Routine
 from chad.lang.python.host.steps import Role
 from chad.lang.python.library import called_back, changes, live_values
 from chad.lang.python.library.scipy.callables import Traced, intrinsic
+from chad.lang.python.values import lookups
 from chad.lang.python.values.objects import Object
 from chad.lang.python.values.state import ReaderState
 from chad.lang.python.values.trees import Tree
@@ -90,6 +92,10 @@ def solved(
     wanted += [Var(ir.F64, state.numeric(each, title).atom.shape) for each in likes]
     found: Sequence[Atom]
     if host.is_at_top and not state.store.has_stand_ins and host.stages.can_give(operands):
+        # A step is known by the identity of its function, so each reading must have the same one.
+        texts = [fingerprint(each).text for each in programs.values()]
+        key = (driver, state.call_chain, *settings, *texts, *map(_outline, nested.nodes(form)))
+        solve = host.run.journal.made.setdefault(key, solve)
         given = host.call(solve, [*map(state.wrap, operands)], {}, title, Role.PURE)
         assert isinstance(given, tuple)
         found = [
@@ -101,6 +107,11 @@ def solved(
         problem = f"this result of `{title}` has no slope"
         found = called_back.emit(builder, title, evaluate, operands, wanted, problem)
     return tuple(map(state.wrap, found))
+
+
+def _outline(node: Tree) -> Hashable:
+    own = lookups.key_of(node.value) if node.kind == "static" else None
+    return node.outline, own, node.leaf and (node.leaf.atom.dtype, node.leaf.weak)
 
 
 def _resized(state: ReaderState, atom: Atom, like: Atom) -> Atom:

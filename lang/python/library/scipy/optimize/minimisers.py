@@ -155,9 +155,11 @@ def _count_of_parameters(state: ReaderState, f: Object) -> Object:
 
 
 def _whitened(residuals: Any, sigma: Any) -> Any:
+    if sigma is None:
+        return residuals
     if np.ndim(sigma) == 2:
         return intrinsics.solve_lower(np.linalg.cholesky(sigma), residuals)
-    return residuals if sigma is None else residuals / np.asarray(sigma)
+    return residuals / np.asarray(sigma)
 
 
 @solver("scipy.optimize.curve_fit")
