@@ -3,6 +3,9 @@
 It halves the piece that has the largest error. Where the errors gather at a singularity, it also
 extrapolates the sums by Wynn's epsilon algorithm. The thresholds are QUADPACK's, so that the value,
 the estimate of its error and any failure are those of `scipy.integrate.quad`.
+
+Each loop reads the variables that it leaves for later, even where it need not. The reader would
+otherwise start again from the top of the user's function to carry them.
 """
 
 from __future__ import annotations
@@ -45,7 +48,7 @@ def _extrapolated(table: Any, count: Any, recent: Any, calls: Any) -> Any:
     while column < columns and goes_on:
         at = newest - 2 * column
         north, middle, south, west = table[at - 2], table[at - 1], table[at + 2], table[at]
-        is_exact = bool(_are_equal(south, middle) and _are_equal(middle, north))
+        is_exact |= bool(_are_equal(south, middle) & _are_equal(middle, north))
         inverse = 1 / (middle - west) + 1 / (south - middle) - 1 / (middle - north)
         is_close = (
             _are_equal(middle, west) or _are_equal(south, middle) or _are_equal(middle, north)
@@ -55,11 +58,11 @@ def _extrapolated(table: Any, count: Any, recent: Any, calls: Any) -> Any:
         if is_exact:
             best, error, goes_on = south, moves, False
         elif is_close or not abs(inverse * middle) > 1e-4:
-            length, goes_on = 2 * column + 1, False
+            length, goes_on = min(length, 2 * column + 1), False
         else:
             table[at] = east = middle + 1 / inverse
-            if moves + abs(east - south) <= error:
-                best, error = east, moves + abs(east - south)
+            moves = moves + abs(east - south)
+            best, error = (east, moves) if moves <= error else (best, error)
         column += 1
     if not is_exact:
         length = min(length, _LONGEST_TABLE - 1)
@@ -118,7 +121,7 @@ def _refined(
     best, best_error, correction = area, np.float64(_HUGE), np.float64(0)
     target, may_extrapolate = np.maximum(epsabs, epsrel * abs(area)), True
     stalls, late_stalls, rises, misses = 0, 0, 0, 0
-    failure, is_met, goes_on = 0, False, True
+    failure, goes_on = 0, True
     while goes_on:
         worst = np.argmax(np.where(only_large & (levels >= deepest), -1.0, errors))
         low, high, old_area, old_error = lows[worst], highs[worst], areas[worst], errors[worst]
@@ -136,12 +139,11 @@ def _refined(
         late_stalls += is_telling and is_same and only_large
         rises += is_telling and count > 10 and new_error > old_error
         wanted = np.maximum(epsabs, epsrel * abs(area))
-        failure = _ROUNDING if stalls >= 10 or rises >= 20 else 0
+        failure = _ROUNDING if stalls >= 10 or rises >= 20 else failure
         failure = _TOO_MANY if count == len(lows) else failure
         if np.maximum(abs(low), abs(high)) <= (1 + 100 * EPSILON) * (abs(middle) + 1000 * _TINY):
             failure = _BAD_POINT
-        is_met = bool(total_error <= wanted)
-        goes_on = not (is_met or failure)
+        goes_on = not (total_error <= wanted or failure)
         if goes_on and may_extrapolate:
             large_error = large_error - old_error + (new_error if level < deepest else 0.0)
             only_large = only_large or bool(levels[np.argmax(errors)] >= deepest)
@@ -152,15 +154,17 @@ def _refined(
                     limit, error, length = _extrapolated(table, length, recent, calls)
                     calls, misses = calls + 1, misses + 1
                     failure = _STALLED if misses > 5 and best_error < 1e-3 * total_error else 0
-                    if error < best_error:
-                        best, best_error, correction, misses = limit, error, large_error, 0
+                    is_better = error < best_error
+                    best, correction = (limit, large_error) if is_better else (best, correction)
+                    if is_better:
+                        best_error, misses = error, 0
                         target = np.maximum(epsabs, epsrel * abs(limit))
                     goes_on = not (failure or best_error <= target)
                     may_extrapolate = length > 1
                 elif not has_points:
                     target = wanted
                 deepest, large_error, only_large = deepest + 1, total_error, False
-    uses_sum = is_met or bool(best_error == _HUGE)
+    uses_sum = bool(total_error <= np.maximum(epsabs, epsrel * abs(area)) or best_error == _HUGE)
     if not uses_sum and (failure or late_stalls >= 5):
         best_error = best_error + (correction if late_stalls >= 5 else 0.0)
         failure = failure or _ROUNDING

@@ -41,7 +41,7 @@ def _brent(
         if abs(f_far) < abs(f_x):
             old, x, far, f_old, f_x, f_far = x, far, x, f_x, f_far, f_x
         least, half = (xtol + rtol * abs(x)) / 2, (far - x) / 2
-        has_converged = bool(f_x == 0 or abs(half) < least)
+        has_converged |= bool(f_x == 0 or abs(half) < least)
         if not has_converged:
             near_slope, far_slope = (f_old - f_x) / (old - x), (f_far - f_x) / (far - x)
             if old == far:
@@ -68,7 +68,7 @@ def _bisect(f: Any, ends: Any, values: Any, xtol: Any, rtol: Any, most: Any) -> 
         x = start + width
         f_x = f(x)
         start = x if (f_x < 0) == (values[0] < 0) else start
-        has_converged = bool(f_x == 0 or abs(width) < xtol + rtol * abs(x))
+        has_converged |= bool(f_x == 0 or abs(width) < xtol + rtol * abs(x))
     return x if has_converged or np.isnan(f_x) else start, f_x, has_converged, steps, 2 + steps
 
 

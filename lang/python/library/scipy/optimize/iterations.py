@@ -39,10 +39,10 @@ def _by_tangents(f: Any, slope: Any, bend: Any, x: Any, tol: Any, rtol: Any, mos
     steps, calls, has_converged, is_flat = 0, 0, False, False
     while steps < most and not (has_converged or is_flat):
         value, calls = f(x), calls + 1
-        has_converged = bool(value == 0)
+        has_converged |= bool(value == 0)
         if not has_converged:
             rise, steps, calls = slope(x), steps + 1, calls + 1
-            is_flat = bool(rise == 0)
+            is_flat |= bool(rise == 0)
             if not is_flat:
                 step = value / rise
                 if bend is not None:
@@ -63,14 +63,14 @@ def _by_secants(f: Any, old: Any, x1: Any, tol: Any, rtol: Any, most: Any) -> An
         old, x, f_old, f_x = x, old, f_x, f_old
     steps, calls, has_converged, is_flat = 0, 2, False, False
     while steps < most and not (has_converged or is_flat):
-        steps, is_flat = steps + 1, bool(f_x == f_old)
+        steps, is_flat = steps + 1, is_flat | bool(f_x == f_old)
         if is_flat:
             new = (x + old) / 2
         elif abs(f_x) > abs(f_old):
             new = (old - f_old / f_x * x) / (1 - f_old / f_x)
         else:
             new = (x - f_x / f_old * old) / (1 - f_x / f_old)
-        has_converged = not is_flat and _is_close(new, x, tol, rtol)
+        has_converged |= not is_flat and _is_close(new, x, tol, rtol)
         old, x, f_old = x, new, f_x
         if not (has_converged or is_flat):
             f_x, calls = f(x), calls + 1
@@ -277,7 +277,7 @@ def _fixed_point(
             later = f(new)
             bend = later - 2 * new + x
             new = np.where(bend != 0, x - (new - x) ** 2 / bend, later)
-        has_converged = bool(np.all(np.abs(np.where(x != 0, (new - x) / x, new)) < xtol))
+        has_converged |= bool(np.all(np.abs(np.where(x != 0, (new - x) / x, new)) < xtol))
         x = new
     if not has_converged:
         raise RuntimeError("Failed to converge.")
