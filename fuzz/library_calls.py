@@ -59,9 +59,10 @@ _FORMS = {
     "form:vectorize": "np.vectorize({pyfunc}, {otypes}, None, {excluded})({a}, q={b})",
 }
 
-# chad's own derivatives take functions, and are compared with differences by tests of their own.
+# chad's own derivatives and SciPy's solvers take functions, and have tests of their own.
+_TAKE_FUNCTIONS = re.compile(r"chad\.|scipy\.optimize\.|scipy\.integrate\.(dbl)?quad")
 ENTRIES = [
-    *(name for name in MODELS if not name.startswith("chad.") and _exists(name)),
+    *(name for name in MODELS if not _TAKE_FUNCTIONS.match(name) and _exists(name)),
     *_FORMS,
     *(f"property:{name}" for name in PROPERTIES),
 ]

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 
 from chad.lang.errors import NOWHERE
-from chad.lang.ir import Atom, Block, Operation, Statement, Var, blocks, bound_by
+from chad.lang.ir import Atom, Block, Call, Operation, Statement, Var, blocks, bound_by
 from chad.lang.ir.ranges import Fact, Ranges
 
 
@@ -131,7 +131,7 @@ def _is_bookkeeping(statement: Statement) -> bool:
     for each in (*statement.results, *statement.free):
         if each.dtype.is_float or each.shape:
             return False
-    return not blocks(statement.op)
+    return not (blocks(statement.op) or isinstance(statement.op, Call))
 
 
 def _alike(a: object, b: object, renamed: dict[Var, Var]) -> bool:

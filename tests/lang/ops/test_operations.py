@@ -18,7 +18,7 @@ from support import (
 )
 
 import chad
-from chad.lang.ops import eigenvalues, equations, factors, singular_values
+from chad.lang.ops import eigenvalues, equations, factors, singular_values, solver_warnings
 from chad.lang.ops.operations import OPERATIONS
 
 SIZE = 3
@@ -58,8 +58,8 @@ def operands(operation, count=2):
 
 
 # These would take minutes here, and most need operands or losses of their own. The tests of the
-# library's table and `test_linear_algebra.py` cover them.
-_FILES = (eigenvalues, equations, factors, singular_values)
+# library's table and `test_linear_algebra.py` cover them, and `test_roots.py` the warnings.
+_FILES = (eigenvalues, equations, factors, singular_values, solver_warnings)
 ELSEWHERE = {each.name for file in _FILES for each in file.TABLE} - {"eigvalsh"}
 
 

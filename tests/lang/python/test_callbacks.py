@@ -150,6 +150,18 @@ def test_it_is_not_called_where_the_program_does_not_call_it(backend):
     assert seen == {0.5, 1.5}
 
 
+@pytest.mark.parametrize("backend", ["reference", "numpy"])
+def test_a_call_on_integers_stays_in_its_branch(backend):
+    seen = set()
+    watched = chad.custom_jvp(hidden(lambda k: seen.add(int(k)) or k), result_like=0)
+
+    def total(x):
+        return sum(x[watched(k)] if x[k] < 2 else 0.0 for k in range(len(x)))
+
+    assert_close(chad.grad(total, backend=backend)(X), [1, 1, 0])
+    assert seen == {0, 1}
+
+
 @each_backend
 @pytest.mark.parametrize(
     ("function", "kind", "message"),

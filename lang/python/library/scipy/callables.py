@@ -11,7 +11,7 @@ from chad.lang import ir
 from chad.lang.ir import Atom, rules
 from chad.lang.ir.regions import ruled
 from chad.lang.ir.routines import Routine
-from chad.lang.python.values.objects import Builtin, Object
+from chad.lang.python.values.objects import Builtin, Object, number
 from chad.lang.python.values.registry import FUNCTIONS, MODELS, written
 from chad.lang.python.values.state import ReaderState
 from chad.lang.python.values.store import Region
@@ -76,6 +76,15 @@ def traced(state: ReaderState, function: Object, like: Object) -> Object:
 
 def _called(routine: Routine, state: ReaderState, point: Object) -> Object:
     return state.wrap(routine.at(state.builder, floats_of(state, point), checks=True)[0])
+
+
+@intrinsic
+def shape_of(state: ReaderState, function: Traced) -> Object:
+    """Return the shape of a callback's values, which may not depend on its point."""
+    shape = function.routine.body.results[0].shape
+    if not all(map(state.builder.visible, shape)):
+        state.fail("a function that is given to a solver must always give as many numbers")
+    return tuple(number(state.builder.length(each)) for each in shape)
 
 
 @intrinsic

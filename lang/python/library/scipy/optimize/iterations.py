@@ -8,12 +8,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from chad.lang.ops.solver_warnings import FLAT_SECANT, SOME_FAILED, SOME_FLAT, ZERO_SLOPE
-from chad.lang.python.library import intrinsics
-from chad.lang.python.library.scipy.callables import packed, solver, traced, warn
+from chad.lang.python.library.scipy.callables import packed, shape_of, solver, traced, warn
 from chad.lang.python.library.scipy.optimize.brackets import METHODS, bracketed, separate_roots
 from chad.lang.python.library.scipy.optimize.implicit import implicit
 from chad.lang.python.library.scipy.optimize.results import CONVERGED, NOT_CONVERGED, RootResult
-from chad.lang.python.library.scipy.optimize.systems import reach_of
+from chad.lang.python.library.scipy.optimize.systems import reach_of, start_of
 
 _TOLERANCE, _EPSILON = 1.48e-8, 2.0**-52
 
@@ -22,13 +21,6 @@ class Roots(NamedTuple):
     root: Any
     converged: Any
     zero_der: Any
-
-
-def _start(x0: Any) -> Any:
-    x = intrinsics.floats(x0)
-    if x.dtype != np.float64:
-        raise NotImplementedError("the starting point must be float64; convert it")
-    return x
 
 
 def _is_close(new: Any, old: Any, tol: Any, rtol: Any) -> bool:
@@ -119,7 +111,10 @@ def _read(function: Any, args: Any, x: Any) -> Any:
     """Read an optional callback, whose values are like `x`."""
     if function is None:
         return None
-    return traced(lambda v: np.reshape(function(v, *args), np.shape(v)), x)
+    f = traced(lambda v: function(v, *args), x)
+    if shape_of(f) != np.shape(x):
+        raise NotImplementedError("`x0` must have the shape of the function's values")
+    return f
 
 
 def _one_root(
@@ -136,7 +131,7 @@ def _one_root(
     """Return the result, and the code of a warning or 0."""
     if tol <= 0 or operator.index(maxiter) < 1:
         raise ValueError("`tol` or `maxiter` is too small")
-    x = _start(x0)
+    x = start_of(x0)
     f, slope, bend = [_read(each, args, x) for each in (func, fprime, fprime2)]
     if slope is None:
         method, found = "secant", _by_secants(f, x, x1, tol, rtol, maxiter)
@@ -154,7 +149,7 @@ def _many_roots(
 ) -> Roots:
     if tol <= 0 or operator.index(maxiter) < 1:
         raise ValueError("`tol` or `maxiter` is too small")
-    x = _start(x0)
+    x = start_of(x0)
     f, slope, bend = [_read(each, args, x) for each in (func, fprime, fprime2)]
     if slope is None:
         x, failed, moves, differs = _all_by_secants(f, x, tol, maxiter)
@@ -250,8 +245,7 @@ def _root_scalar(
         found, code = _one_root(f, x0, *slopes, args, x1, **settings)
         if code:
             warn(code, RuntimeWarning)
-    if is_joint:
-        del found.function_calls
+    found._shares_calls = is_joint
     return found
 
 
@@ -264,12 +258,10 @@ def _fixed_point(
     maxiter: Any = 500,
     method: Literal["del2", "iteration"] = "del2",
 ) -> Any:
-    x = _start(x0)
+    x = start_of(x0)
     if not np.all(np.isfinite(x)):
         raise ValueError("array must not contain infs or NaNs")
-    shape, f = np.shape(x), traced(lambda v: func(v, *args), x)
-    if np.shape(f(x)) != shape:
-        raise NotImplementedError("`x0` must have the shape of the function's values")
+    shape, f = np.shape(x), _read(func, args, x)
     steps, has_converged = 0, False
     while steps < maxiter and not has_converged:
         steps, new = steps + 1, f(x)

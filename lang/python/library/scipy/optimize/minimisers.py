@@ -9,11 +9,24 @@ import numpy as np
 
 from chad.lang.python.library import intrinsics
 from chad.lang.python.library.derivatives import declared_parameters
-from chad.lang.python.library.scipy.callables import intrinsic, packed, slopeless, solver, traced
+from chad.lang.python.library.scipy.callables import (
+    intrinsic,
+    packed,
+    shape_of,
+    slopeless,
+    solver,
+    traced,
+)
 from chad.lang.python.library.scipy.optimize import in_scipy
 from chad.lang.python.library.scipy.optimize.implicit import gradient, hessian, implicit
 from chad.lang.python.library.scipy.optimize.results import Result
-from chad.lang.python.library.scipy.optimize.systems import plain, reach_of, read, with_slopes
+from chad.lang.python.library.scipy.optimize.systems import (
+    plain,
+    reach_of,
+    read,
+    start_of,
+    with_slopes,
+)
 from chad.lang.python.values.objects import Object
 from chad.lang.python.values.state import ReaderState
 
@@ -36,6 +49,8 @@ def _minimum(objective: Any, x: Any, has_converged: Any, lower: Any, upper: Any)
 
 def _limits(bounds: Any, x: Any) -> Any:
     """Return the lower and the upper bounds as vectors, given a `Bounds` or a pair."""
+    if hasattr(bounds, "lb") and np.any(bounds.keep_feasible):
+        raise NotImplementedError("`keep_feasible` is not supported")
     pair = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
     return [np.broadcast_to(np.asarray(each, float), x.shape) for each in pair]
 
@@ -54,7 +69,7 @@ def _minimize(
     tol: Any = None,
     options: Any = None,
 ) -> Any:
-    start, args, lower, upper = np.atleast_1d(x0), packed(args), None, None
+    start, args, lower, upper = np.atleast_1d(start_of(x0)), packed(args), None, None
     if constraints is not None and not (isinstance(constraints, (list, tuple)) and not constraints):
         raise NotImplementedError("a minimum with `constraints` has no rule; only bounds have one")
     if start.ndim != 1:
@@ -127,18 +142,19 @@ def _fitted(residuals: Any, x: Any, has_converged: Any, options: Any) -> Any:
 
 @solver("scipy.optimize.least_squares")
 def _least_squares(fun: Any, x0: Any, **options: Any) -> Any:
-    start, args = np.atleast_1d(x0), options.pop("args", ())
+    start, args = np.atleast_1d(start_of(x0)), options.pop("args", ())
     named = plain(options.pop("kwargs", None))
+    if "callback" in options or "workers" in options:
+        raise NotImplementedError("`callback` and `workers` are not supported; leave them out")
     if start.ndim != 1:
         raise ValueError("`x0` must have at most 1 dimension.")
     if "bounds" in options:
         options["bounds"] = tuple(_limits(options["bounds"], start))
-    f, slopes = read(lambda v: np.atleast_1d(fun(v, *args, **named)), start, ()), "2-point"
-    if intrinsics.is_function(jac := options.pop("jac", slopes)):
-        slopes = read(lambda v: jac(v, *args, **named), start, ())
-    else:
-        slopes = jac
-    likes = start, np.zeros((len(f(start)), len(start))), start, 0.0, start
+    f = traced(lambda v: np.atleast_1d(fun(v, *args, **named)), start)
+    jac = slopes = options.pop("jac", "2-point")
+    if intrinsics.is_function(jac):
+        slopes = traced(lambda v: jac(v, *args, **named), start)
+    likes = start, np.zeros((shape_of(f)[0], len(start))), start, 0.0, start
     counts, x, jacobian, slope, optimality, held = in_scipy.solved(
         in_scipy.least_squares, likes, fun=f, x0=start, jac=slopes, options=options
     )

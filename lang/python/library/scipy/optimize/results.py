@@ -1,54 +1,76 @@
-"""The objects that stand for SciPy's `OptimizeResult` and `RootResults` in compiled code."""
+"""The stand-ins (Note [Stand-ins]) for SciPy's `OptimizeResult` and `RootResults`."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from scipy.optimize import OptimizeResult, RootResults
+
 from chad.lang.python.library.scipy.optimize.in_scipy import ABSENT, COUNTS, text_at
 from chad.lang.python.library.stand_ins.arithmetic import deferred
+from chad.lang.python.values.lookalikes import StandIn
+
+CONVERGED, NOT_CONVERGED, NOT_A_NUMBER = range(3)
 
 
-class Result:
+class Result(StandIn):
     """It has the given fields, and the `COUNTS` that the solver has reported."""
 
+    is_array = False
+
     def __init__(self, counts: Any, **fields: Any) -> None:
-        self._counts = counts
-        for name, value in fields.items():
-            setattr(self, name, value)
+        self._counts, self._fields = counts, fields
 
-    @property
-    def success(self) -> Any:
-        return bool(self._counts[0] != 0)
+    @classmethod
+    def real_class(cls) -> Any:
+        return OptimizeResult
 
-    @property
-    def message(self) -> Any:
-        return deferred(text_at, self._counts[1])
+    def _real(self) -> Any:
+        return deferred(_real_result, self._counts, self._fields)
 
     def __getattr__(self, name: str) -> Any:
+        if name in self._fields:
+            return self._fields[name]
         if name not in COUNTS:
             raise NotImplementedError(f"`{name}` of a solver's result is not supported")
         count = int(self._counts[COUNTS.index(name)])
+        if name == "message":
+            return deferred(text_at, count)
         if count == ABSENT:
             raise AttributeError(f"this method's result has no `{name}`")
-        return count
+        return count != 0 if name == "success" else count
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)
 
 
-CONVERGED, NOT_CONVERGED, NOT_A_NUMBER = range(3)
+def _real_result(counts: Any, fields: Any) -> Any:
+    known = {name: int(it) for name, it in zip(COUNTS, counts, strict=True) if it != ABSENT}
+    known = {**known, "success": bool(known["success"]), "message": text_at(known["message"])}
+    return OptimizeResult(known | fields)
 
 
-def _flag_at(position: int) -> str:
-    return ("converged", "convergence error", "The function value is NaN.")[position]
+class RootResult(StandIn):
+    is_array = False
 
-
-class RootResult:
     def __init__(self, root: Any, outcome: Any, steps: Any, calls: Any, method: str) -> None:
         self.root, self.converged, self.method = root, bool(outcome == CONVERGED), method
-        self._outcome, self.iterations = outcome, int(steps)
-        if calls is not None:
-            self.function_calls = int(calls)
+        self._outcome, self.iterations, self._calls = outcome, int(steps), int(calls)
+        self._shares_calls = False  # between the function and its slopes, which SciPy counts once
+
+    @classmethod
+    def real_class(cls) -> Any:
+        return RootResults
+
+    def _real(self) -> Any:
+        counts = self.iterations, None if self._shares_calls else self._calls
+        return deferred(_real_root, self.root, *counts, self._outcome, self.method)
+
+    @property
+    def function_calls(self) -> Any:
+        if self._shares_calls:
+            raise NotImplementedError("`function_calls` is not supported with `fprime=True`")
+        return self._calls
 
     @property
     def flag(self) -> Any:
@@ -59,3 +81,13 @@ class RootResult:
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)
+
+
+def _flag_at(outcome: int) -> str:
+    return ("converged", "convergence error", "The function value is NaN.")[outcome]
+
+
+def _real_root(root: Any, steps: int, calls: Any, outcome: int, method: str) -> Any:
+    found = RootResults(root, steps, calls, _flag_at(outcome), method)
+    found.converged = bool(outcome == CONVERGED)
+    return found

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from chad.lang.python.library import intrinsics
-from chad.lang.python.library.scipy.callables import packed, solver, traced
+from chad.lang.python.library.scipy.callables import packed, shape_of, solver, traced
 from chad.lang.python.library.scipy.optimize import in_scipy
 from chad.lang.python.library.scipy.optimize.implicit import implicit
 from chad.lang.python.library.scipy.optimize.results import Result
+
+
+def start_of(x0: Any) -> Any:
+    x = intrinsics.floats(x0)
+    if x.dtype != np.float64:
+        raise NotImplementedError("a solver's starting point must be float64; convert it")
+    return x
 
 
 def reach_of(x: Any, has_converged: Any) -> Any:
@@ -39,7 +47,7 @@ def plain(options: Any) -> Any:
 
 def _equations(f: Any, x: Any) -> Any:
     """Return the residuals as a function of a vector."""
-    if np.size(f(x)) != np.size(x):
+    if math.prod(shape_of(f)) != np.size(x):
         raise NotImplementedError("there must be as many equations as unknowns")
     return traced(lambda v: np.reshape(f(v.reshape(x.shape)), v.shape), x.ravel())
 
@@ -59,9 +67,9 @@ def _fsolve(
     factor: Any = 100,
     diag: Any = None,
 ) -> Any:
-    start, args = np.ravel(x0), packed(args)
+    start, args = np.ravel(start_of(x0)), packed(args)
     f = read(func, start, args)
-    if np.size(f(start)) != len(start):
+    if math.prod(shape_of(f)) != len(start):
         raise TypeError("fsolve: the function must give as many numbers as it takes")
     counts, x = in_scipy.solved(
         in_scipy.fsolve,
@@ -97,7 +105,8 @@ def _root(
     *,
     options: Any = None,
 ) -> Any:
-    start = np.ravel(x0) if method.lower() in ("hybr", "lm") else np.asarray(x0)
+    start = start_of(x0)
+    start = np.ravel(start) if method.lower() in ("hybr", "lm") else np.asarray(start)
     f, jac = with_slopes(fun, jac, start, packed(args))
     residual = _equations(f, start)
     given = {"method": method, "jac": jac, "tol": tol, "options": plain(options)}
