@@ -23,7 +23,6 @@ from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.ownership import Ownership
 from chad.lang.ir.regions import Steps
-from chad.lang.ir.replay import Replay
 from chad.lang.ops.formulas import Term
 from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import PRIMITIVES
@@ -65,7 +64,7 @@ def reverse(
 class _Backward:
     """Emits the backward sweep. Each method pulls cotangents back through one form."""
 
-    def __init__(self, primal: Replay, tapes: Tapes, cotangents: Cotangents) -> None:
+    def __init__(self, primal: Primal, tapes: Tapes, cotangents: Cotangents) -> None:
         self.builder = primal.builder
         self.primal = primal
         self.tapes = tapes

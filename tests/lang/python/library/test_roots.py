@@ -174,7 +174,7 @@ NO_SLOPE = {
     "no root": lambda p: optimize.root(lambda x: x**2 + p[0], 1.0).x[0],
     "too few steps": lambda p: optimize.brentq(Cubic(p), 0, 4, maxiter=3, disp=False),
     "a jump": lambda p: optimize.brentq(lambda x: x / 9 + np.sign(x - p[0]), 0, 3),
-    "a double root": lambda p: optimize.newton(lambda x: x * x + 1.3 - p[0], 1, lambda x: 2 * x),
+    "a double root": lambda p: optimize.newton(lambda x: x * x + (1.3 - p[0]), 1, lambda x: 2 * x),
     "a valley": lambda p: optimize.minimize(lambda x: (x[0] * x[1] - p[0]) ** 2, [1, 2]).x[0],
     "a kink": lambda p: optimize.minimize_scalar(lambda x: 5 * abs(x - p[0]) + x * x).x,
 }

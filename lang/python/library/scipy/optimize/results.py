@@ -46,8 +46,8 @@ class Result(StandIn):
 
 def _real_result(counts: Any, fields: Any) -> Any:
     known = {name: int(it) for name, it in zip(COUNTS, counts, strict=True) if it != ABSENT}
-    known = {**known, "success": bool(known["success"]), "message": text_at(known["message"])}
-    return OptimizeResult(known | fields)
+    outcome = {"success": bool(known["success"]), "message": text_at(known["message"])}
+    return OptimizeResult({**known, **outcome, **fields})
 
 
 class RootResult(StandIn):
