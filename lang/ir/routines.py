@@ -42,7 +42,7 @@ class Routine:
         with builder.inside(scope):
             results = emit(point)
         varying, rest, replay = {point}, [], Replay(builder)
-        for each in scope.statements:
+        for each in _live(scope.block(results)):
             if isinstance(each.op, ir.Open) or not varying.isdisjoint(each.free):
                 varying.update(each.results)
                 rest.append(each)
@@ -87,6 +87,16 @@ class Routine:
         found = Replay(builder, checks, dict(zip(old, new, strict=True))).block(self.body)
         builder.location = location
         return found
+
+
+def _live(block: ir.Block) -> list[ir.Statement]:
+    """Return what the results and the checks need. The reader leaves abandoned tries behind."""
+    live, kept = ir.variables(block.results), []
+    for each in reversed(block.statements):
+        if each.asserts or not (live.isdisjoint(each.results) and live.isdisjoint(each.writes)):
+            live |= each.free
+            kept.append(each)
+    return kept[::-1]
 
 
 def derived(
