@@ -65,6 +65,8 @@ def traced(state: ReaderState, function: Object, like: Object) -> Object:
             state.fail(
                 "a function that is given to a solver cannot print or change what is outside"
             )
+        if store.has_stand_ins:  # which cannot be emitted again; see Note [Surveys]
+            found = state.builder.fill(found.shape, ir.Var(ir.F64))
         return [found]
 
     try:
