@@ -33,8 +33,11 @@ _OF_NEWTON = (
 WARNINGS = (
     *(("scipy.integrate.IntegrationWarning", each) for each in _OF_QUAD),
     *(("builtins.RuntimeWarning", each) for each in _OF_NEWTON),
+    ("scipy.integrate.ODEintWarning", "The integration has failed: its steps became too small."),
 )
-ZERO_SLOPE, FLAT_SECANT, SOME_FLAT, SOME_FAILED = range(len(_OF_QUAD) + 1, len(WARNINGS) + 1)
+ZERO_SLOPE, FLAT_SECANT, SOME_FLAT, SOME_FAILED, STEPS_TOO_SMALL = range(
+    len(_OF_QUAD) + 1, len(WARNINGS) + 1
+)
 
 
 def _warn(live: Any, code: Any) -> Any:

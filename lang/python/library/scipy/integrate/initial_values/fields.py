@@ -14,6 +14,7 @@ from chad.lang.ir import Atom, Var, rules
 from chad.lang.ir.regions import Differentiand
 from chad.lang.ir.scopes import Scope
 from chad.lang.python.library.arrays import atom_of
+from chad.lang.python.library.scipy.callables import intrinsic
 from chad.lang.python.library.scipy.integrate.initial_values.switches import Switches
 from chad.lang.python.values.objects import Builtin, Object
 from chad.lang.python.values.state import ReaderState
@@ -70,7 +71,8 @@ def _read(state: ReaderState, function: Object, example: Object) -> ir.Function:
     return ir.Function(own, scope.block([result]))
 
 
-def _field_of(state: ReaderState, function: Object, example: Object) -> Object:
+@intrinsic
+def field_of(state: ReaderState, function: Object, example: Object) -> Object:
     code, builder = _read(state, function, example), state.builder
     captured = ir.in_order(code.body.free - {*code.parameters})
     varied = [each for each in captured if each.dtype.is_float and state.host.may_vary(each)]
@@ -87,7 +89,8 @@ def _field_of(state: ReaderState, function: Object, example: Object) -> Object:
     return state.call(Field, state.new_dict(codes), *values)
 
 
-def _pushed(state: ReaderState, function: Object, points: Any, tangents: Any) -> Object:
+@intrinsic
+def pushed(state: ReaderState, function: Object, points: Any, tangents: Any) -> Object:
     """Apply forward mode to a function that takes floats, and gives a tuple of them."""
     builder, subscripts = state.builder, state.store.subscripts
     inner, earlier = Differentiand(builder, [atom_of(state, it) for it in points]), len(subscripts)
@@ -103,14 +106,14 @@ def _pushed(state: ReaderState, function: Object, points: Any, tangents: Any) ->
     return found[: len(values)], found[len(values) :]
 
 
-def _may_vary(state: ReaderState, value: Object) -> Object:
+@intrinsic
+def may_vary(state: ReaderState, value: Object) -> Object:
     return state.host.may_vary(atom_of(state, value))
 
 
-field_of: Any = Builtin("field_of", _field_of)
-pushed: Any = Builtin("pushed", _pushed)
-may_vary: Any = Builtin("may_vary", _may_vary)
-is_differentiating: Any = Builtin("is_differentiating", lambda state: state.host.is_differentiating)
+@intrinsic
+def is_differentiating(state: ReaderState) -> Object:
+    return state.host.is_differentiating
 
 
 def arbitrary_change(value: Any, position: Any) -> Any:

@@ -12,15 +12,17 @@ import numpy as np
 from scipy import integrate
 
 from chad.lang.ir import rules
+from chad.lang.ops.solver_warnings import STEPS_TOO_SMALL
 from chad.lang.python.library import intrinsics
 from chad.lang.python.library.arrays import atom_of
+from chad.lang.python.library.scipy.callables import intrinsic, warn
 from chad.lang.python.library.scipy.integrate.initial_values import fields, results
 from chad.lang.python.library.scipy.integrate.initial_values.events import Event, until_stopped
 from chad.lang.python.library.scipy.integrate.initial_values.grid import Problem
 from chad.lang.python.library.scipy.integrate.initial_values.trajectory import Trajectory
 from chad.lang.python.library.stand_ins.complex import complex_of
 from chad.lang.python.values.objects import Builtin, Object
-from chad.lang.python.values.registry import FUNCTIONS, for_any, written
+from chad.lang.python.values.registry import FUNCTIONS, MODELS, for_any, written
 from chad.lang.python.values.state import ReaderState
 
 # Whether each method is for stiff systems. LSODA finds that out as it goes.
@@ -68,12 +70,10 @@ def _tolerance(given: Any, count: Any, is_complex: Any) -> Any:
     return np.repeat(found, 2) if is_complex and found.ndim else found
 
 
-def _with_slopes(state: ReaderState, value: Object, model: Object) -> Object:
+@intrinsic
+def _slopes_from(state: ReaderState, value: Object, model: Object) -> Object:
     atoms = ([atom_of(state, each)] for each in (value, model))
     return state.wrap(rules.with_slopes_of(state.builder, *atoms)[0])
-
-
-_slopes_from: Any = Builtin("slopes_from", _with_slopes)
 
 
 def _without_slopes_if(has_failed: Any, value: Any, path: Any) -> Any:
@@ -139,8 +139,8 @@ def _solve_ivp(
 
     y = np.array(packed(y0), float)
     problem = Problem(fields.field_of(rates, y), start, end, y, is_stiff)
-    tolerances = [_tolerance(each, count, is_complex) for each in (rtol, atol)]
-    problem.set_limits(*tolerances, 0.0 if first_step is None else first_step, max_step)
+    rtol, atol = [_tolerance(each, count, is_complex) for each in (rtol, atol)]
+    problem.set_limits(rtol, atol, 0.0 if first_step is None else first_step, max_step)
     if t_eval is not None:
         t_eval = np.asarray(t_eval)
         _check_times(t_eval, start, end)
@@ -208,9 +208,10 @@ def _odeint(
 
     problem = Problem(fields.field_of(rates, y), times[0], times[-1], y, None)
     given = [_ODEINT_TOLERANCE if each is None else each for each in (rtol, atol)]
-    tolerances = [_tolerance(each, len(y), False) for each in given]
-    problem.set_limits(*tolerances, abs(h0), hmax if hmax > 0 else np.inf)
+    rtol, atol = [_tolerance(each, len(y), False) for each in given]
+    problem.set_limits(rtol, atol, abs(h0), hmax if hmax > 0 else np.inf)
     path = Trajectory(problem)
+    warn(STEPS_TOO_SMALL if path.status < 0 else 0, integrate.ODEintWarning)
     is_reached = path.direction * (times - path.times[-1]) <= 0
     rows = path.rows(np.where(is_reached, times, times[0]))
     rows = rows * np.where(is_reached, 1.0, np.nan)[:, None]
@@ -218,7 +219,7 @@ def _odeint(
 
 
 def _unless_left_to_scipy(
-    model: Builtin, state: ReaderState, /, *arguments: Object, **keywords: Object
+    name: str, state: ReaderState, /, *arguments: Object, **keywords: Object
 ) -> Object:
     """Refuse a solve that nothing differentiated reaches, so that CPython makes it.
 
@@ -227,11 +228,11 @@ def _unless_left_to_scipy(
     host, values = state.host, [*arguments, *keywords.values()]
     if host.is_at_top and host.can_run(values):
         has_times = len(arguments) > 4 or not {"t_eval", "dense_output"}.isdisjoint(keywords)
-        if host.is_differentiating or not (has_times or model.name.endswith("odeint")):
+        if host.is_differentiating or not (has_times or name.endswith("odeint")):
             if host.can_run_whole(values):
                 state.fail("this solve is left to SciPy")
-    return model.call(state, *arguments, **keywords)
+    return MODELS[name].call(state, *arguments, **keywords)
 
 
 for _name in ("scipy.integrate.solve_ivp", "scipy.integrate.odeint"):
-    FUNCTIONS[_name] = Builtin(_name, partial(_unless_left_to_scipy, FUNCTIONS[_name]))
+    FUNCTIONS[_name] = Builtin(_name, partial(_unless_left_to_scipy, _name))
