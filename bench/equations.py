@@ -61,8 +61,6 @@ def _with_diffrax(model, solver):
         (equations.binding, equations.HOURS) if is_stiff else (equations.infection, equations.DAYS)
     )
 
-    control = {"pcoeff": 0.3, "icoeff": 0.4} if is_stiff else {}  # as its manual advises
-
     def loss(logs, measured, rtol, atol):
         p = jnp.exp(logs)
         start = [100.0, 2 * p[3], 0] if is_stiff else [1e6 - p[3], 0, p[3], 0]
@@ -71,7 +69,7 @@ def _with_diffrax(model, solver):
             getattr(diffrax, solver)(),
             *(0.0, times[-1], None, jnp.array(start), p if is_stiff else p[:3]),
             saveat=diffrax.SaveAt(ts=times),
-            stepsize_controller=diffrax.PIDController(rtol, atol, **control),
+            stepsize_controller=diffrax.PIDController(rtol, atol),
             max_steps=1 << 16 if is_stiff else 1 << 12,
         ).ys
         seen = found.T[::2].ravel() if is_stiff else found[:, 2]
@@ -87,7 +85,7 @@ def gradients(rounds):
         print("\nInstall diffrax to compare the gradients.")
         return
     timing.print_head("A gradient", "chad, ms", "diffrax, ms", "Ratio", "Errors")
-    for model, solver in zip((MODELS[0], *MODELS), ("Tsit5", "Dopri8", "Kvaerno5"), strict=True):
+    for model, solver in zip((MODELS[0], *MODELS), ("Tsit5", "Dopri8", "Kvaerno3"), strict=True):
         given, (rtol, atol) = equations.case(model), model.__defaults__
         slope = chad.grad(lambda *arguments, model=model: np.sum(model(*arguments) ** 2))
         exact = slope(*given, 1e-13, 1e-16)

@@ -1,8 +1,10 @@
 """`solve_ivp` and `odeint`, against equations whose solutions are known."""
 
+import warnings
+
 import numpy as np
 import pytest
-from scipy.integrate import DOP853, odeint, solve_ivp
+from scipy.integrate import DOP853, ODEintWarning, odeint, solve_ivp
 
 import chad
 
@@ -165,6 +167,14 @@ def test_a_failure_is_reported_and_gets_no_slope():
     slopes, (times, status, success) = chad.jacobian(solved, has_aux=True)(np.ones(1))
     assert (times.tolist(), status, success) == ([0.0, 0.3], -1, False)
     np.testing.assert_allclose(slopes[:, 0], [np.nan, 1 + 1 / 0.49], 1e-5)
+
+
+def test_odeint_warns_only_when_it_fails():
+    slope = chad.grad(lambda p: odeint(lambda y, t: y * y, p, TIMES)[-1, 0])
+    with warnings.catch_warnings(action="error"):
+        np.testing.assert_allclose(slope(0.25), 4, 1e-6)
+    with pytest.warns(ODEintWarning):
+        assert np.isnan(slope(1.0))
 
 
 def test_a_grid_that_outgrows_its_first_array():
