@@ -110,6 +110,7 @@ class LoopGenerator(Generator):
     def changed(self, scope, name, shape, levels):
         """Return the array after some writes, which may be under loops and branches."""
         kinds = ("write", "twice", "loop", "loop", "if", "if", "while", "swap", "accum")
+        kinds += ("replace", "adds")
         kind, seeing = self.pick(kinds), replace(scope, values=(*scope.values, (name, shape)))
 
         def below(inner=scope):
@@ -127,6 +128,15 @@ class LoopGenerator(Generator):
             return f"(if {self.condition(seeing)} {{ {below()} }} else {{ {other} }})"
         if kind == "while":
             return self.counted_while(scope, name, shape, name, below)
+        if kind == "replace":
+            sides = [self.step(scope.deeper(), name, shape), self.pick([name, name, below()])]
+            self.random.shuffle(sides)
+            return f"(if {self.condition(seeing)} {{ {sides[0]} }} else {{ {sides[1]} }})"
+        if kind == "adds":
+            (reads, reading), (adds, adding) = self.range(scope), self.range(scope)
+            term = f"let t = sum(for {reads} {{ sin({self.place(reading, name, shape)}) }});"
+            added = f"for {adds} {{ {self.place(adding, 'h', shape)} += sin(t); }};"
+            return f"({{ {term} accum h = {name} {{ {added} }} }})"
         i, j = (self.index(scope, shape[0]) for _ in "ij")
         if kind == "swap":
             return f"({{ let t = {name}[{i}]; {name} with [{i}] = {name}[{j}] with [{j}] = t }})"

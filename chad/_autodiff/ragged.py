@@ -2,14 +2,20 @@
 
 They are laid end to end in one flat array. A rehearsal of the loop finds their sizes first. One
 nested in it would have to copy the arrays that the real run overwrites, at every step. So the
-outermost rehearsal finds all the sizes, and the real run reads them from its tables.
+outermost loop is rehearsed to find all the sizes, and the real run reads them from its tables.
+
+Note [Stages]
+A table of sizes can be ragged itself, if a `while` in a loop has a `while` in it. Then it is flat
+too, and an earlier rehearsal finds its length. Each rehearsal is a stage, and reads the tables of
+those before it. Stage 0 is the code as it was written, and the real run comes after the last.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 from chad._autodiff.counting import rehearsal, renamed
 from chad.lang import ir
@@ -17,42 +23,69 @@ from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.ops.formulas import Term
 from chad.lang.text.naming import tape_name
+from chad.simplify.dead_code import slice_of
 from chad.simplify.drafting import drafted, read, zeros
+
+
+class Finding(NamedTuple):
+    """The results of a rehearsal that hold sizes, and the stage that finds them."""
+
+    sizes: list[Var]
+    stage: int
 
 
 @dataclass
 class Recorded:
-    """A list of statements in two versions: with their tapes, and with only the tapes' sizes."""
+    """A list of statements with their tapes, and the same for each stage. See Note [Stages].
+
+    A stage has the rehearsals of those before it, and finds its own sizes by the way.
+    """
 
     statements: list[Statement] = field(default_factory=list)
-    measuring: list[Statement] = field(default_factory=list)
-    # Those of `statements` that only find sizes, with the results that hold them.
-    rehearsals: dict[Statement, list[Var]] = field(default_factory=dict)
+    stages: list[list[Statement]] = field(default_factory=lambda: [[]])
+    rehearsals: dict[Statement, Finding] = field(default_factory=dict)  # among `statements`
+
+    def at(self, stage: int) -> list[Statement]:
+        if stage < len(self.stages):
+            return self.stages[stage]
+        return self.statements if self.rehearsals else self.stages[0]
 
     def extend(self, other: Recorded) -> None:
+        self.stages += [[*self.at(k)] for k in range(len(self.stages), len(other.stages))]
+        for k, statements in enumerate(self.stages):
+            statements += other.at(k)
         self.statements += other.statements
-        self.measuring += other.measuring
         self.rehearsals |= other.rehearsals
 
-    def findings(self, inner: set[Var]) -> list[Var]:
-        """Return the sizes that the rehearsals find, unless their shapes use `inner` variables."""
-        return [
-            size
-            for sizes in self.rehearsals.values()
-            if all(inner.isdisjoint(each.shape) for each in sizes)
-            for size in sizes
-        ]
+    def rehearse(self, ahead: list[Statement], measuring: Statement, sizes: list[Var]) -> None:
+        """Add a stage, in which `measuring` finds these sizes after the statements `ahead`."""
+        first = rehearsal(measuring, sizes)
+        self.rehearsals[first] = Finding(sizes, len(self.stages))
+        self.stages.append([*self.statements, *ahead, measuring])
+        self.statements += [*ahead, first]
 
-    def look_up(self, tables: dict[Var, Var], at: Sequence[Atom]) -> None:
-        """Replace rehearsals by reads of what an outer one found."""
+    def wanted(self, inner: Collection[Var], last: Sequence[Var]) -> list[list[Var]]:
+        """Return what each stage must give to the code around it, and `last` for the real run.
+
+        A rehearsal whose sizes are ragged, by the `inner` variables, stays if it copies nothing.
+        """
+        found: list[list[Var]] = [[] for _ in self.stages]
+        for statement, (sizes, stage) in self.rehearsals.items():
+            is_ragged = any(size in inner for each in sizes for size in each.shape)
+            if not is_ragged or slice_of(statement, sizes).wants:
+                found[stage] += sizes
+        return [*found, list(last)]
+
+    def looking_up(self, stage: int, reads: dict[Var, list[Statement]]) -> list[Statement]:
+        """Return a stage, with `reads` of what is found already in place of its rehearsals."""
         statements = []
-        for statement in self.statements:
-            sizes = self.rehearsals.get(statement)
-            if sizes and sizes[0] in tables:
-                statements += [read(size, tables[size], at, statement) for size in sizes]
+        for statement in self.at(stage) if stage < len(self.stages) else self.statements:
+            finding = self.rehearsals.get(statement)
+            if finding and finding.sizes[0] in reads:
+                statements += (each for size in finding.sizes for each in reads[size])
             else:
                 statements.append(statement)
-        self.statements = statements
+        return statements
 
 
 @dataclass(frozen=True)
@@ -80,52 +113,94 @@ def in_loop(
 
     `plain` is the `Loop` as it was, and `taped` is the same with its rectangular tapes.
     """
-    op, original = taped.op, plain.op
-    assert isinstance(op, ir.Loop) and op.bound and isinstance(original, ir.Loop)
-    inner = {*ir.bound_by(op), *op.body.definitions}
+    op = plain.op
+    assert isinstance(op, ir.Loop) and op.bound
+    inner = {*ir.bound_by(op), *(result for each in inside.statements for result in each.results)}
+    wanted, whole = inside.wanted(inner, ragged), Recorded([], [[plain]])
+    reads: dict[Var, list[Statement]] = {}
+    flats: dict[Var, Flat] = {}
+    blanks: list[Statement] = []
+    for stage, values in enumerate(wanted[:-1]):
+        tables = {v: Var(v.dtype, (op.bound, *v.shape), v.name) for v in values if v not in flats}
+        groups = _grouped(wanted[stage + 1], inner)
+        if not (values or groups):
+            continue
+        counting, counts = drafted(plain, partial(_counts, list(groups)))
+        sizes = [Var(ir.I64, (op.bound,), ir.Name("sizes")) for _ in groups]
+        body = Block((*inside.looking_up(stage, reads), *counting), (*tables, *counts))
+        measuring = _pushing(plain, body, [*tables.values(), *sizes], flats, blanks)
+        arrays = [each.array for each in flats.values()]
+        whole.rehearse(blanks, measuring, [*arrays, *tables.values(), *sizes])
+        reads |= {v: [read(v, table, [op.index], plain)] for v, table in tables.items()}
+        for value, flat in flats.items():
+            steps, part = drafted(plain, partial(flat.fetch, _itself, value=value, step=op.index))
+            reads[value] = [*steps, read(value, part, (), plain)]
+        layout, flats, blanks = _laid_out(groups, sizes, plain)
+        whole.statements += layout
+        whole.stages[-1] += layout
+    body = Block(tuple(inside.looking_up(len(wanted), reads)))
+    whole.statements += [*blanks, _pushing(taped, body, [], flats, blanks)]
+    return whole, flats
+
+
+def _itself(atom: Atom) -> Atom:
+    return atom
+
+
+def _counts(shapes: Sequence[tuple[Atom, ...]], builder: Builder) -> list[Atom]:
+    return [builder.count(shape) for shape in shapes]
+
+
+def _grouped(values: Sequence[Var], inner: set[Var]) -> dict[tuple[Atom, ...], list[Var]]:
+    """Group the values that are ragged by their axes up to the last that varies."""
     groups: dict[tuple[Atom, ...], list[Var]] = {}
-    for value in ragged:
-        axes = 1 + max(k for k, size in enumerate(value.shape) if size in inner)
-        groups.setdefault(value.shape[:axes], []).append(value)
+    for value in values:
+        if varying := [k for k, size in enumerate(value.shape) if size in inner]:
+            groups.setdefault(value.shape[: varying[-1] + 1], []).append(value)
+    return groups
 
-    counting, counts = drafted(plain, lambda new: [new.count(shape) for shape in groups])
-    found = {v: Var(v.dtype, (op.bound, *v.shape), v.name) for v in inside.findings(inner)}
-    sizes = [Var(ir.I64, (op.bound,), ir.Name("sizes")) for _ in groups]
-    body = Block((*inside.measuring, *counting), (*original.body.results, *found, *counts))
-    tables = [*found.values(), *sizes]
-    measuring = Statement((*plain.results, *tables), replace(original, body=body), plain.location)
-    inside.look_up(found, [op.index])
 
-    layout, blanks, flats = list[Statement](), list[Statement](), dict[Var, Flat]()
-    states, written = list[Var](), list[Atom]()
+def _laid_out(
+    groups: dict[tuple[Atom, ...], list[Var]], sizes: Sequence[Var], like: Statement
+) -> tuple[list[Statement], dict[Var, Flat], list[Statement]]:
+    """Return the statements that place each step's part, the tapes, and their blank starts."""
+    layout, flats, blanks = list[Statement](), dict[Var, Flat](), list[Statement]()
     for (shape, values), table in zip(groups.items(), sizes, strict=True):
-        steps, (starts, total) = drafted(plain, partial(_lay_out, table))
+        steps, (starts, total) = drafted(like, partial(_lay_out, table))
         layout += steps
         for value in values:
-            blanks.append(zeros(value.dtype, (total, *value.shape[len(shape) :]), plain))
+            blanks.append(zeros(value.dtype, (total, *value.shape[len(shape) :]), like))
             blanks[-1].results[0].name = tape_name(value.name or ir.Name("saved"))
-            state, last = renamed(blanks[-1].results * 2)
-            flats[value] = Flat(last, starts, len(shape))
-            steps, following = drafted(plain, partial(_push, flats[value], state, value, op.index))
-            inside.statements += steps
-            states.append(state)
-            written.append(following)
+            flats[value] = Flat(*renamed(blanks[-1].results), starts, len(shape))
+    return layout, flats, blanks
 
-    count = len(op.states)
-    loop = replace(
+
+def _pushing(
+    loop: Statement,
+    body: Block,
+    stacked: Sequence[Var],
+    flats: dict[Var, Flat],
+    blanks: Sequence[Statement],
+) -> Statement:
+    """Give a loop another body, whose results it stacks beside its own, and fill `flats` in it."""
+    op = loop.op
+    assert isinstance(op, ir.Loop)
+    statements, written, count = list(body.statements), list[Atom](), len(op.states)
+    arrays = [each.array for each in flats.values()]
+    states = renamed(arrays)
+    for (value, flat), state in zip(flats.items(), states, strict=True):
+        steps, following = drafted(loop, partial(_push, flat, state, value, op.index))
+        statements += steps
+        written.append(following)
+    results = (*op.body.results[:count], *written, *op.body.results[count:], *body.results)
+    filling = replace(
         op,
         states=(*op.states, *states),
         starts=(*op.starts, *(each.results[0] for each in blanks)),
-        body=Block(
-            tuple(inside.statements), (*op.body.results[:count], *written, *op.body.results[count:])
-        ),
+        body=Block(tuple(statements), results),
     )
-    arrays = (each.array for each in flats.values())
-    real = Statement(
-        (*taped.results[:count], *arrays, *taped.results[count:]), loop, plain.location
-    )
-    first = rehearsal(measuring, tables)
-    return Recorded([first, *layout, *blanks, real], [measuring, *layout], {first: tables}), flats
+    given = (*loop.results[:count], *arrays, *loop.results[count:], *stacked)
+    return Statement(given, filling, loop.location)
 
 
 def _lay_out(table: Var, builder: Builder) -> tuple[Atom, Atom]:
@@ -154,26 +229,40 @@ def also_giving(side: Block, extra: dict[Var, Var], branch: Statement) -> Block:
 def in_branch(
     plain: Statement, sides: Sequence[Recorded], saved: Sequence[Sequence[Var]]
 ) -> tuple[Recorded, dict[Atom, Var]]:
-    """Return a rehearsal that finds, ahead of an `If`, the sizes that its sides must agree on.
+    """Return the rehearsals that find, ahead of an `If`, the sizes that its sides must agree on.
 
     The `If` itself is left out. The dict has a variable for each size that one side computes.
     """
     op = plain.op
     assert isinstance(op, ir.If)
-    found: list[dict[Var, Var]] = []
+    wanted = []
     for side, values in zip(sides, saved, strict=True):
         inner = {result for each in side.statements for result in each.results}
-        sizes = ir.in_order(inner.intersection(size for value in values for size in value.shape))
-        wanted = list(dict.fromkeys([*side.findings(inner), *sizes])) if sizes else []
-        found.append(dict(zip(wanted, renamed(wanted), strict=True)))
-    tables = found[0] | found[1]
-    if not tables:
-        return Recorded([], [plain]), {}
-    blocks = []
-    for side, block, own in zip(sides, ir.blocks(op), found, strict=True):
-        blocks.append(also_giving(Block(tuple(side.measuring), block.results), tables, plain))
-        side.look_up(own, ())
-    results = list(tables.values())
-    measuring = Statement((*plain.results, *results), ir.If(op.condition, *blocks), plain.location)
-    first = rehearsal(measuring, results)
-    return Recorded([first], [measuring], {first: results}), dict(tables.items())
+        own = side.wanted(inner, values)
+        for stage in reversed(range(1, len(own))):
+            sizes = inner.intersection(size for value in own[stage] for size in value.shape)
+            own[stage - 1] += ir.in_order(sizes)
+        wanted.append(own[:-1] if any(size in inner for v in values for size in v.shape) else [])
+    whole, outside = Recorded([], [[plain]]), dict[Atom, Var]()
+    reads: dict[Var, list[Statement]] = {}
+    for stage in range(max(map(len, wanted))):
+        tables = {
+            value: Var(value.dtype, tuple(outside.get(k, k) for k in value.shape), value.name)
+            for own in wanted
+            for value in (own[stage] if stage < len(own) else ())
+            if value not in outside
+        }
+        if tables:
+            blocks = (
+                also_giving(Block(tuple(side.looking_up(stage, reads)), old.results), tables, plain)
+                for side, old in zip(sides, ir.blocks(op), strict=True)
+            )
+            branch, results = ir.If(op.condition, *blocks), list(tables.values())
+            whole.rehearse(
+                [], Statement((*plain.results, *results), branch, plain.location), results
+            )
+            outside.update(tables.items())
+            reads |= {value: [read(value, table, (), plain)] for value, table in tables.items()}
+    for side in sides:
+        side.statements = side.looking_up(len(side.stages), reads)
+    return whole, outside

@@ -16,8 +16,10 @@ from chad._autodiff.cells import Cell
 from chad._autodiff.checkpoint import checkpointed
 from chad._autodiff.cotangents import Cotangents, Frame, Setting, cotangent_name
 from chad._autodiff.ragged import Flat
+from chad._autodiff.rebinding import overwriting
 from chad._autodiff.rules import Primal, applied
 from chad._autodiff.tapes import Tape, Tapes, versions_of
+from chad._autodiff.weighing import Scales
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ir.builder import Builder
@@ -43,10 +45,10 @@ def reverse(
     Return its results, and a function that takes their cotangents (None for zero), emits the
     backward sweep, and gives the cotangents of `inputs`.
     """
-    saving_whole: set[Var] = set()
+    body, saving_whole = overwriting(body), set[Var]()
     if setting.checkpoint:
         body, saving_whole = checkpointed(body, activity(body, inputs))
-    tapes = Tapes(Ownership(body), activity(body, inputs), saving_whole)
+    tapes = Tapes(Ownership(body), Scales(body), activity(body, inputs), saving_whole)
     recorded = tapes.record(body)
     forward = Primal(builder, tapes.active, values)
     results = forward.block(recorded)
@@ -83,7 +85,11 @@ class _Backward:
                 self.cotangents.add(result, seed)
         for statement in reversed(block.statements):
             self.builder.location = statement.location
+            copies, values = self.tapes.snapshots.get(statement, {}), self.primal.values
+            versions_before = {each: self.primal(each) for each in copies}
+            values.update(zip(copies, self.primal.each(copies.values()), strict=True))
             self.statement(statement)
+            values.update(versions_before)
 
     def versions(self, block: Block) -> set[Atom]:
         return versions_of(self.tapes.threads.get(block, {}))
@@ -216,6 +222,8 @@ class _Backward:
             if state in saved:
                 fetch(state, saved[state])
         known = versions.union(saved, self.tapes.unread.intersection(block.definitions))
+        boxes = {self.tapes.boxed[each]: each for each in saved if each in self.tapes.boxed}
+        known.update(boxes)
         rerun = {
             statement.op.accumulator
             for statement in block.statements
@@ -234,6 +242,9 @@ class _Backward:
             for result in statement.results:
                 if result in saved and result not in versions:
                     fetch(result, saved[result])
+                elif box := boxes.get(result):
+                    fetch(box, saved[box])
+                    primal.bind(result, self.builder.index(primal(box), [ir.ZERO]))
 
     def loop(self, statement: Statement, op: ir.For, seeds: Sequence[Atom | None]) -> None:
         # y = for i < n { f(i, a, s) }     backwards is

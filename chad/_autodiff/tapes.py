@@ -15,19 +15,28 @@ what it overwrites, and the backward sweep carries the array and undoes the log 
 the earlier versions are gone when a step is restored, whatever is computed from them has to be
 saved, even if it is ragged or in a branch (`ragged.py`). Often that leaves no use for the array
 in the backward sweep, and then the log is dead code.
+
+Note [Light steps]
+A step may do far less work than its array is large (`weighing.py`), and then must not save all of
+it. So what a branch saves has one more axis, of length 1 if that side ran and else 0, which makes
+it ragged. An accumulator has to log its whole start, since an add cannot be undone exactly. So
+there each statement saves what it reads of the array, which leaves that log dead.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 
 from chad._autodiff.cells import Cell, Cells
-from chad._autodiff.counting import counted, rehearsal, renamed, without_asserts
-from chad._autodiff.ragged import Flat, Recorded, also_giving, in_branch, in_loop
+from chad._autodiff.counting import counted, renamed, without_asserts
+from chad._autodiff.ragged import Finding, Flat, Recorded, also_giving, in_branch, in_loop
+from chad._autodiff.weighing import Scales
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
+from chad.lang.ir.builder import Builder
 from chad.lang.ir.ownership import Ownership
 from chad.lang.ops.primitives import COMPARISONS
 from chad.lang.text.naming import default_name, tape_name
@@ -45,6 +54,7 @@ class Tapes:
     """Decides what to save, and extends loops and branches to give that as more results."""
 
     ownership: Ownership
+    scales: Scales
     active: set[Atom]
     saving_whole: Collection[Var]  # the indices of loops that keep no undo log
     saved: dict[Block, dict[Var, Tape]] = field(default_factory=dict)
@@ -54,6 +64,11 @@ class Tapes:
     logs: dict[Atom, Atom] = field(default_factory=dict)
     twins: dict[Var, Var] = field(default_factory=dict)  # see `_while`
     unread: set[Var] = field(default_factory=set)  # results that rehearsals give by the way
+    # For a statement that reads all of a version: the copy that its backward step reads instead.
+    snapshots: dict[Statement, dict[Atom, Var]] = field(default_factory=dict)
+    boxed: dict[Var, Var] = field(default_factory=dict)  # by the array of one row that saves it
+    _unlogged: frozenset[Atom] = frozenset()  # the versions whose readers save what they read
+    _box_lengths: set[Atom] = field(default_factory=set)
     _cells: Cells = field(default_factory=Cells)
     _checked: bool = False  # whether an earlier run has passed the asserts here
 
@@ -68,11 +83,12 @@ class Tapes:
         for statement in block.statements:
             if statement.results and statement.results[0] in self.earlier:
                 whole.statements += self._log(statement)
-            whole.extend(self._statement(statement))
-        for statement, sizes in whole.rehearsals.items():
+            whole.extend(self._reader(statement))
+        for statement, (sizes, _) in whole.rehearsals.items():
             self.unread.update(each for each in statement.results if each not in sizes)
         versions = versions_of(threads)
         gone, lost = versions - {each[0] for each in threads.values()}, list[Var]()
+        gone |= self._unlogged
         for statement in whole.statements if gone else ():
             if not gone.isdisjoint(statement.free):
                 gone |= statement.writes
@@ -96,9 +112,24 @@ class Tapes:
                 return steps
         elif not isinstance(op, ir.Open):
             return []
-        # An add cannot be undone exactly, so an accumulator logs its whole start.
         whole = self.logs[result] = Var(result.dtype, result.shape, result.name)
         return [read(whole, self.earlier[result], (), statement)]
+
+    def _reader(self, statement: Statement) -> Recorded:
+        """Record a statement, with a copy of each unlogged version that it may read all of."""
+        unlogged = self._unlogged
+        copies: dict[Atom, Var] = {
+            each: renamed([each])[0]
+            for each in ir.in_order(statement.free.intersection(unlogged) - statement.wants)
+            if each not in statement.writes and not self.scales.outweighs(each, statement)
+        }
+        self._unlogged = unlogged.difference(copies)
+        recorded = self._statement(statement)
+        self._unlogged = unlogged
+        if copies:
+            self.snapshots.update(dict.fromkeys(recorded.statements, copies))
+            recorded.statements[:0] = (read(v, k, (), statement) for k, v in copies.items())
+        return recorded
 
     def _statement(self, statement: Statement) -> Recorded:
         for result in statement.results:
@@ -113,7 +144,7 @@ class Tapes:
             if isinstance(op, ir.If):
                 return self._branch(statement, op)
         kept = without_asserts(statement) if self._checked else [statement]
-        return Recorded(kept, kept.copy())
+        return Recorded(kept, [kept.copy()])
 
     def _threads(self, op: ir.For | ir.Loop) -> Threads:
         if isinstance(op, ir.For) or op.index in self.saving_whole:
@@ -136,19 +167,36 @@ class Tapes:
             checked, self._checked = self._checked, True
             taped = self._loop(again, again.op, {}).statements
             self._checked = checked
-            return Recorded([counter, *taped, *copies], [counter, *copies])
+            return Recorded([counter, *taped, *copies], [[counter, *copies]])
         assert isinstance(again.op, ir.Loop)
-        taped_again, first = self._loop(again, again.op, threads), rehearsal(counter, [count])
-        return Recorded(
-            [first, *taped_again.statements],
-            [first, *taped_again.measuring] if taped_again.rehearsals else [counter],
-            {first: [count], **taped_again.rehearsals},
-        )
+        whole, taped_again = Recorded([], [[statement]]), self._loop(again, again.op, threads)
+        whole.rehearse([], counter, [count])
+        whole.stages += ([*whole.statements, *each] for each in taped_again.stages[1:])
+        whole.statements += taped_again.statements
+        for each, (sizes, stage) in taped_again.rehearsals.items():
+            whole.rehearsals[each] = Finding(sizes, stage + 1)
+        return whole
+
+    def _accumulated(self, block: Block, thread: list[Atom]) -> tuple[list[Atom], bool]:
+        """Return a thread's versions at any depth, and whether a light step adds to one."""
+        versions, is_light = list(thread), False
+        for version in thread:
+            if isinstance(version, Var) and (statement := block.definitions.get(version)):
+                if isinstance(statement.op, ir.Open):
+                    is_light = is_light or self.scales.outweighs_step(version, statement)
+                for inner in ir.blocks(statement.op):
+                    own = self.ownership.thread(inner, statement.results.index(version))
+                    found, adds = self._accumulated(inner, own)
+                    versions, is_light = versions + found, is_light or adds
+        return versions, is_light
 
     def _loop(self, statement: Statement, op: ir.For | ir.Loop, threads: Threads) -> Recorded:
-        outer, self._cells = self._cells, Cells()
+        outer, self._cells, unlogged = self._cells, Cells(), self._unlogged
+        for thread in threads.values():
+            found, is_light = self._accumulated(op.body, thread)
+            self._unlogged = self._unlogged.union(found if is_light else ())
         inside, lost = self._block(op.body, threads)
-        self._cells = outer
+        self._cells, self._unlogged = outer, unlogged
         body = Block(tuple(inside.statements), op.body.results)
         inner = {*ir.bound_by(op), *body.definitions}
         states = op.states if isinstance(op, ir.Loop) else ()
@@ -176,8 +224,8 @@ class Tapes:
         if isinstance(taping, ir.For):
             taping = replace(taping, summed=(*taping.summed, *[False] * len(extra)))
         taped = Statement((*statement.results, *extra.values()), taping, statement.location)
-        whole = Recorded([taped], [statement])
-        if ragged := [value for value in lost if value not in saved]:
+        whole = Recorded([taped], [[statement]])
+        if states and (ragged := [value for value in lost if value not in saved]):
             whole, flats = in_loop(statement, taped, inside, ragged)
             saved |= flats
         (recorded,) = ir.blocks(whole.statements[-1].op)
@@ -190,7 +238,18 @@ class Tapes:
         cells = self._cells = self._cells if self._cells.depth else Cells()
         cells.depth += 1
         sides, lost = zip(*map(self._block, ir.blocks(op), threads), strict=True)
-        whole, sizes = in_branch(statement, sides, lost)
+        whole, condition = self._boxing(statement, op, sides, lost)
+        rehearsed, sizes = in_branch(
+            replace(statement, op=replace(op, condition=condition)), sides, lost
+        )
+        for length in ir.in_order(ir.variables(self._box_lengths.intersection(sizes))):
+            # This changes nothing, but shows the vectoriser how much room a box needs.
+            bounded = ir.Apply("min", (sizes[length], ir.ONE))
+            sizes[length] = Var(ir.I64)
+            self._box_lengths.add(sizes[length])
+            for statements in (rehearsed.statements, rehearsed.stages[-1]):
+                statements.append(Statement((sizes[length],), bounded, statement.location))
+        whole.extend(rehearsed)
         blocks, stored, extra = list[Block](), dict[Var, Tape](), dict[Var, Var]()
         for side, plain, own in zip(sides, ir.blocks(op), lost, strict=True):
             worthy = self._worth_saving(Block(tuple(side.statements)))
@@ -212,9 +271,39 @@ class Tapes:
                 if isinstance(value, Var) and value in block.definitions
             }
         cells.depth -= 1
-        nest = Statement(results, ir.If(op.condition, *blocks), statement.location)
+        nest = Statement(results, ir.If(condition, *blocks), statement.location)
         whole.statements += [nest] if cells.depth else cells.around(nest)
         return whole
+
+    def _boxing(
+        self, branch: Statement, op: ir.If, sides: Sequence[Recorded], lost: Sequence[list[Var]]
+    ) -> tuple[Recorded, Atom]:
+        """Put boxes in place of the large arrays that a branch must save. See Note [Light steps].
+
+        Return the statements that find the lengths of the boxes, and the condition to branch on.
+        """
+        decided, lengths = Var(ir.BOOL, name=ir.Name("taken")), list[Statement]()
+        for holds, side, plain, own in zip((True, False), sides, ir.blocks(op), lost, strict=True):
+            inner = Block(tuple(side.statements)).definitions
+            steps, length = drafted(branch, partial(_one_if, decided, holds))
+            for at, value in enumerate(own):
+                if value in plain.results or any(size in inner for size in value.shape):
+                    continue
+                if value.shape and self.scales.outweighs_step(value, branch):
+                    own[at] = Var(value.dtype, (length, *value.shape), value.name)
+                    row = ir.For(length, Var(ir.I64), Block((), (value,)), (False,))
+                    box = Statement((own[at],), row, branch.location)
+                    side.statements.insert(side.statements.index(inner[value]) + 1, box)
+                    self.boxed[own[at]] = value
+                    self._box_lengths.add(length)
+                    lengths += [each for each in steps if each not in lengths]
+        if not lengths:
+            return Recorded(), op.condition
+        # The real run follows the rehearsal's choice, lest rounding make it choose otherwise.
+        deciding = read(decided, op.condition, (), branch)
+        whole = Recorded([deciding], [[deciding], [deciding]], {deciding: Finding([decided], 1)})
+        whole.extend(Recorded(lengths, [lengths.copy()]))
+        return whole, decided
 
     def _worth_saving(self, block: Block) -> list[Var]:
         found: dict[Var, None] = {}
@@ -236,6 +325,10 @@ class Tapes:
 
 def versions_of(threads: Threads) -> set[Atom]:
     return {version for thread in threads.values() for version in thread}
+
+
+def _one_if(condition: Atom, holds: bool, builder: Builder) -> Atom:
+    return builder.apply("where", condition, ir.constant(int(holds)), ir.constant(int(not holds)))
 
 
 def _tape_name(value: Var, sequential: bool) -> ir.Name | None:

@@ -1,0 +1,97 @@
+"""Turn a branch that may replace a loop's state into one that overwrites it.
+
+    loop u = a for t < n { if rarely { f(u) } else { u } }
+        =>
+    loop u = a for t < n { if rarely { u with [0:] = f(u) } else { u } }
+
+The state is then updated in place, so only the steps that change it save it. See Note [Undo] in
+`tapes.py`. A loop whose every step does as much work as the state is large stays as it is.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+from chad._autodiff.counting import renamed
+from chad._autodiff.weighing import Scales
+from chad.lang import ir
+from chad.lang.ir import Atom, Block, Statement, Var
+from chad.simplify.drafting import read
+
+# For a side of a branch: the array that each result, by its position, is to be written over.
+Targets = dict[Block, dict[int, Atom]]
+
+
+def overwriting(body: Block) -> Block:
+    """Return a draft in which such branches overwrite, or this very block if it has none."""
+    scales, targets = Scales(body), Targets()
+    for statement in body.walk():
+        if isinstance(op := statement.op, ir.Loop) and _chooses_arrays(op.body):
+            lines = {k: _Line(op.body, state) for k, state in enumerate(op.states) if state.shape}
+            for k, own in lines.items():
+                # Where buffers change places at each step, it is another state that comes here.
+                following = op.body.results[k]
+                if found := [each for each in (own, *lines.values()) if following in each.earlier]:
+                    found[0].mark(op.body, following, scales, targets)
+    return _rewritten(body, targets) if targets else body
+
+
+def _chooses_arrays(block: Block) -> bool:
+    branches = (each for each in block.statements if isinstance(each.op, ir.If))
+    return any(result.shape for each in branches for result in each.results)
+
+
+class _Line:
+    """The arrays that are one state under a later name, on at least one path through a step."""
+
+    def __init__(self, body: Block, state: Var) -> None:
+        self.earlier: dict[Atom, Atom] = {state: state}
+        self._follow(body)
+
+    def _follow(self, block: Block) -> None:
+        for statement in block.statements:
+            op, sources = statement.op, list[tuple[Var, Atom]]()
+            if isinstance(op, ir.Update | ir.Open | ir.Close):
+                sources = [(statement.results[0], ir.operands(op)[0])]
+            elif isinstance(op, ir.Loop):
+                sources += zip(statement.results, op.starts, strict=False)
+            elif isinstance(op, ir.If):
+                for side in ir.blocks(op):
+                    self._follow(side)
+                    entries = (self._entry(side, each) for each in side.results)
+                    sources += zip(statement.results, entries, strict=True)
+            self.earlier.update(pair for pair in sources if pair[1] in self.earlier)
+
+    def _entry(self, block: Block, array: Atom) -> Atom:
+        while array in block.definitions and array in self.earlier:
+            array = self.earlier[array]
+        return array
+
+    def mark(self, block: Block, array: Atom, scales: Scales, targets: Targets) -> None:
+        """Find the sides that replace the state, on its way through a block to `array`."""
+        while isinstance(array, Var) and (statement := block.definitions.get(array)):
+            position, array = statement.results.index(array), self.earlier[array]
+            if isinstance(statement.op, ir.If) and scales.outweighs_step(array, statement):
+                for side in ir.blocks(statement.op):
+                    if (value := side.results[position]) in self.earlier:
+                        self.mark(side, value, scales, targets)
+                    elif value.shape == array.shape:
+                        targets.setdefault(side, {})[position] = array
+
+
+def _rewritten(block: Block, targets: Targets, parent: Statement | None = None) -> Block:
+    inside = block.with_statements(
+        each.map_blocks(partial(_rewritten, targets=targets, parent=each))
+        for each in block.statements
+    )
+    if parent is None or block not in targets:
+        return inside
+    # One new value may be the array that another overwrites, so all are read before any write.
+    reads, writes, results = list[Statement](), list[Statement](), list(block.results)
+    for position, array in targets[block].items():
+        value, written = renamed([parent.results[position]] * 2)
+        reads.append(read(value, results[position], (), parent))
+        update = ir.Update(array, (ir.ZERO,), (True,), value)
+        writes.append(Statement((written,), update, parent.location))
+        results[position] = written
+    return Block((*inside.statements, *reads, *writes), tuple(results))
