@@ -349,6 +349,10 @@ class Vectoriser:
             if primitive in ("min", "max") and len(affine) == 2:
                 extreme = min if primitive == "min" else max
                 self.limits[result.node] = extreme(each.extent()[1] for each in affine)
+            elif primitive == "min" or (primitive == "where" and len(affine) == 2):
+                most = max((each.extent()[1] for each in affine), default=_FIRST_CAPACITY)
+                if most < _FIRST_CAPACITY:  # a larger limit may be far above what the data needs
+                    self.limits[result.node] = most
         return result
 
     def branch(self, statement: Statement, op: ir.If) -> Sequence[Scalar]:
