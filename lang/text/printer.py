@@ -53,6 +53,7 @@ class Printer:
         self._ownership = Ownership(body)
         self._overwritten = {array for _, array in self._ownership.taken}
         self._count_uses(body)
+        self._pin_chosen_sizes(body)
 
     def _count_uses(self, block: Block) -> None:
         self._uses.update(block.results)
@@ -70,6 +71,14 @@ class Printer:
                 self._in_loops.update([op.value, *op.shape[1:]])
             elif isinstance(op, ir.Open):
                 self._starting.add(op.start)
+
+    def _pin_chosen_sizes(self, body: Block) -> None:
+        """Pin each `where` that sizes a branch's result. Its sides would fold it to two numbers."""
+        branches = (each for each in body.walk() if isinstance(each.op, ir.If))
+        sizes = {size for each in branches for result in each.results for size in result.shape}
+        for each in body.walk() if sizes else ():
+            if isinstance(each.op, ir.Apply) and each.op.primitive == "where":
+                self._pinned |= sizes.intersection(each.results)
 
     def _pin_reads(self, block: Block) -> None:
         """Pin the reads that must not be inlined past a write to their array.
