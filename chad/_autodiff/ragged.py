@@ -78,7 +78,7 @@ class Recorded:
 
     def looking_up(self, stage: int, reads: dict[Var, list[Statement]]) -> list[Statement]:
         """Return a stage, with `reads` of what is found already in place of its rehearsals."""
-        statements = []
+        statements = list[Statement]()
         for statement in self.at(stage) if stage < len(self.stages) else self.statements:
             finding = self.rehearsals.get(statement)
             if finding and finding.sizes[0] in reads:
@@ -171,7 +171,7 @@ def _laid_out(
         for value in values:
             blanks.append(zeros(value.dtype, (total, *value.shape[len(shape) :]), like))
             blanks[-1].results[0].name = tape_name(value.name or ir.Name("saved"))
-            flats[value] = Flat(*renamed(blanks[-1].results), starts, len(shape))
+            flats[value] = Flat(renamed(blanks[-1].results)[0], starts, len(shape))
     return layout, flats, blanks
 
 

@@ -16,6 +16,7 @@ from chad._autodiff.counting import renamed
 from chad._autodiff.weighing import Scales
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
+from chad.lang.ir.builder import Builder
 from chad.simplify.drafting import read
 
 # For a side of a branch: the array that each result, by its position, is to be written over.
@@ -27,7 +28,7 @@ def overwriting(body: Block) -> Block:
     scales, targets = Scales(body), Targets()
     for statement in body.walk():
         if isinstance(op := statement.op, ir.Loop) and _chooses_arrays(op.body):
-            lines = {k: _Line(op.body, state) for k, state in enumerate(op.states) if state.shape}
+            lines = {k: _Line(op, state) for k, state in enumerate(op.states) if state.shape}
             for k, own in lines.items():
                 # Where buffers change places at each step, it is another state that comes here.
                 following = op.body.results[k]
@@ -44,9 +45,10 @@ def _chooses_arrays(block: Block) -> bool:
 class _Line:
     """The arrays that are one state under a later name, on at least one path through a step."""
 
-    def __init__(self, body: Block, state: Var) -> None:
+    def __init__(self, loop: ir.Loop, state: Var) -> None:
         self.earlier: dict[Atom, Atom] = {state: state}
-        self._follow(body)
+        self._loop = loop
+        self._follow(loop.body)
 
     def _follow(self, block: Block) -> None:
         for statement in block.statements:
@@ -57,6 +59,8 @@ class _Line:
                 sources += zip(statement.results, op.starts, strict=False)
             elif isinstance(op, ir.If):
                 for side in ir.blocks(op):
+                    if _is_last_step(self._loop, op, side):  # so to keep the state saves nothing
+                        continue
                     self._follow(side)
                     entries = (self._entry(side, each) for each in side.results)
                     sources += zip(statement.results, entries, strict=True)
@@ -77,6 +81,24 @@ class _Line:
                         self.mark(side, value, scales, targets)
                     elif value.shape == array.shape:
                         targets.setdefault(side, {})[position] = array
+
+
+def _is_last_step(loop: ir.Loop, branch: ir.If, side: Block) -> bool:
+    """Tell whether a `while` is sure to end after this side of a branch, as after a `break`."""
+    if loop.bound:
+        return False
+    known: dict[Atom, Atom] = {branch.condition: ir.constant(side is branch.then, ir.BOOL)}
+    for statement in loop.body.statements:
+        op, found = statement.op, list[Atom]()
+        given = [known.get(each, each) for each in ir.operands(op)]
+        if isinstance(op, ir.If) and isinstance(given[0], ir.Const):
+            found += (op.then if given[0].value else op.otherwise).results
+        elif isinstance(op, ir.Apply) and statement.results[0].dtype is ir.BOOL:
+            found.append(Builder().apply(op.primitive, *given))
+        for result, value in zip(statement.results, found, strict=False):
+            if isinstance(value := known.get(value, value), ir.Const):
+                known[result] = value
+    return known.get(loop.body.results[0]) is ir.FALSE
 
 
 def _rewritten(block: Block, targets: Targets, parent: Statement | None = None) -> Block:
