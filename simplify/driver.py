@@ -16,6 +16,7 @@ from chad.simplify.accumulators import dissolve_accumulators, sum_fixed_adds
 from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.fusion import fuse_loops
 from chad.simplify.hoisting import hoist_invariants
+from chad.simplify.independence import free_independent_steps
 from chad.simplify.inlining import inline_elements
 from chad.simplify.states import drop_fixed_states
 
@@ -24,6 +25,7 @@ Trace = Callable[[str, Function], None]
 
 REWRITES: tuple[Rewrite, ...] = (
     drop_fixed_states,
+    free_independent_steps,
     inline_elements,
     dissolve_accumulators,
     hoist_invariants,
