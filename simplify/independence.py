@@ -27,7 +27,7 @@ def free_independent_steps(body: Block) -> Block:
         loop = statement.op
         if not (isinstance(loop, ir.Loop) and (writes := _writes(loop))):
             return [statement]
-        axes = [_own_axis(statement, loop, each, integers()) for each in writes]
+        axes = [_own_axis(loop, each, integers()) for each in writes]
         found = [each for each in axes if each]
         return _as_for(statement, loop, writes, found, integers()) if found == axes else [statement]
 
@@ -47,9 +47,7 @@ def _writes(loop: ir.Loop) -> list[Statement]:
     return found
 
 
-def _own_axis(
-    statement: Statement, loop: ir.Loop, write: Statement, integers: Integers
-) -> tuple[int, int] | None:
+def _own_axis(loop: ir.Loop, write: Statement, integers: Integers) -> tuple[int, int] | None:
     """Return the axis along which the steps write and their direction, if they are independent."""
     update = write.op
     assert isinstance(update, ir.Update)
@@ -58,8 +56,10 @@ def _own_axis(
     if len(moving) != 1 or update.spans[axis := moving[0]]:
         return None
     direction = places[axis].split(loop.index)[0].constant
-    needs = ir.variables(update.value.shape).union(*(each.unknowns for each in places))
-    if direction not in (1, -1) or not needs - {loop.index} <= statement.free:
+    inner = {*loop.states, *loop.body.definitions}
+    is_fixed = inner.isdisjoint(unknown for each in places for unknown in each.unknowns)
+    is_rectangular = ir.variables(update.value.shape).isdisjoint((loop.index, *inner))
+    if not (direction in (1, -1) and is_fixed and is_rectangular):
         return None
 
     def misses_earlier_writes(indices: tuple[Atom, ...]) -> bool:

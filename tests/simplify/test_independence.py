@@ -63,7 +63,7 @@ def from_any_row(w, n):
 
 SEQUENTIAL_LOOPS = {
     from_the_row_before: 1,
-    downwards: 1,
+    downwards: 0,
     with_a_history: 1,
     with_few_steps: 1,
     from_the_step_before: 2,
