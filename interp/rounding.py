@@ -43,13 +43,7 @@ def rounded_products(body: Block) -> set[Atom]:
     }
     if not fusing:
         return set()
-    sources = defaultdict[Atom, list[Atom]](list)
-    for statement in statements:
-        for source, target in dependences(statement):
-            sources[target].append(source)
-    needed = reachable(body.results, sources)  # a test that only an assert reads changes no result
-    jumps = [each for each in statements if _jumps(each) and each.results[0] in needed]
-    delicate = reachable((each.results[0] for each in jumps), sources)
+    delicate = deciding_values(body)
     delicate.update(
         op.arguments[op.primitive == "divide"] for op in applied.values() if _has_edge(op)
     )
@@ -59,6 +53,17 @@ def rounded_products(body: Block) -> set[Atom]:
         if result in delicate or (len(products) == 2 and applied[result].primitive == "subtract")
         for product in products
     }
+
+
+def deciding_values(body: Block) -> set[Atom]:
+    """Return the values that lead to a jump, such as a comparison or `floor`."""
+    statements, sources = list(body.walk()), defaultdict[Atom, list[Atom]](list)
+    for statement in statements:
+        for source, target in dependences(statement):
+            sources[target].append(source)
+    needed = reachable(body.results, sources)  # a test that only an assert reads changes no result
+    jumps = [each for each in statements if _jumps(each) and each.results[0] in needed]
+    return reachable((each.results[0] for each in jumps), sources)
 
 
 def _jumps(statement: Statement) -> bool:

@@ -69,6 +69,7 @@ def run_as_if(f, arguments, hint=None, vector_bytes=None, threads=3):
     run.threads = threads
     run.host = replace(run.host, vector_bytes=vector_bytes or run.host.vector_bytes)
     if hint:
-        run.classify = lambda size: SizeClass.of(hint(size) or size)
+        run.classify.class_of = lambda size: SizeClass.of(hint(size) or size)
+        run.classify.tangled = set()
     with strict_memory():
         return assemble(run(leaves))

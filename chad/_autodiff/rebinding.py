@@ -25,7 +25,7 @@ Targets = dict[Block, dict[int, Atom]]
 
 def overwriting(body: Block) -> Block:
     """Return a draft in which such branches overwrite, or this very block if it has none."""
-    scales, targets = Scales(body), Targets()
+    scales, targets = Scales(body, Builder(), {}), Targets()
     for statement in body.walk():
         if isinstance(op := statement.op, ir.Loop) and _chooses_arrays(op.body):
             lines = {k: _Line(op, state) for k, state in enumerate(op.states) if state.shape}

@@ -48,7 +48,8 @@ def reverse(
     body, saving_whole = overwriting(body), set[Var]()
     if setting.checkpoint:
         body, saving_whole = checkpointed(body, activity(body, inputs))
-    tapes = Tapes(Ownership(body), Scales(body), activity(body, inputs), saving_whole)
+    scales = Scales(body, builder, dict(values or {}))
+    tapes = Tapes(Ownership(body), scales, activity(body, inputs), saving_whole)
     recorded = tapes.record(body)
     forward = Primal(builder, tapes.active, values)
     results = forward.block(recorded)

@@ -150,7 +150,23 @@ class Tapes:
         if isinstance(op, ir.For) or op.index in self.saving_whole:
             return {}
         found = {k: self.ownership.thread(op.body, k) for k, _ in enumerate(op.states)}
-        return {k: versions for k, versions in found.items() if versions and versions[0].shape}
+        return {
+            k: versions
+            for k, versions in found.items()
+            if versions and versions[0].shape and not self._is_rewritten(op.body, versions)
+        }
+
+    def _is_rewritten(self, block: Block, thread: list[Atom]) -> bool:
+        """Tell whether a step writes most of an array, so a log would be no smaller than a copy."""
+        writes = [each for each in block.statements if any(it in thread for it in each.results)]
+        if any(ir.blocks(each.op) for each in writes):
+            return False
+        return any(
+            self.scales.is_most_of(each.op.value, each.op.array)
+            if isinstance(each.op, ir.Update)
+            else not self.scales.outweighs_step(each.results[0], each)
+            for each in writes
+        )
 
     def _while(self, statement: Statement, op: ir.Loop) -> Recorded:
         """Record a `while`. It counts its steps, and runs again as a counted loop with tapes."""
@@ -211,7 +227,7 @@ class Tapes:
             if isinstance(value, Var) and value in body.definitions:
                 if k >= len(states) and not (isinstance(op, ir.For) and op.summed[k]):
                     saved[value] = result
-                elif k < len(states) and value in wanted:
+                elif k < len(states) and (value in wanted or (value.shape and k not in threads)):
                     saved[value] = k
         assert op.bound is not None
         extra = {

@@ -7,12 +7,13 @@ The answer only chooses between two right ways to save it, so it may err to eith
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from math import prod
 
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement
+from chad.lang.ir.builder import Builder
 from chad.lang.ir.caching import cached
 
 _SLACK = 16  # elements that may be saved for each unit of work
@@ -40,8 +41,9 @@ def _product(orders: Iterable[_Order]) -> _Order:
 class Scales:
     """Weighs the arrays of one function against its statements. It does no work until asked."""
 
-    def __init__(self, body: Block) -> None:
-        self._body = body
+    def __init__(self, body: Block, builder: Builder, values: Mapping[Atom, Atom]) -> None:
+        """The builder has made the body's free variables, or else their `values`."""
+        self._body, self._builder, self._values = body, builder, values
 
     def outweighs_step(self, array: Atom, statement: Statement) -> bool:
         """Tell whether the array outweighs a step of the `Loop` around the statement that runs it.
@@ -62,6 +64,11 @@ class Scales:
         size = self._size(array)
         return not any(each.covers(size) for each in self._work(statement))
 
+    def is_most_of(self, part: Atom, array: Atom) -> bool:
+        """Tell whether one array has at least about half the elements of another."""
+        own, whole = self._size(part), self._size(array)
+        return own.covers(whole) and whole.factor <= 2 * own.factor
+
     def _work(self, statement: Statement) -> Iterator[_Order]:
         """Yield an order of magnitude for each part of the work that a statement always does."""
         op = statement.op
@@ -81,10 +88,10 @@ class Scales:
         return _product(self._order(each, self._equals) for each in array.shape)
 
     def _order(self, size: Atom, equals: dict[Atom, Atom]) -> _Order:
-        if isinstance(size, ir.Const):
+        if isinstance(size := self._values.get(size, size), ir.Const):
             return _Order(max(size.value, 1))
-        op = self._arithmetic.get(size)
-        name, arguments = (op.primitive, op.arguments) if op else ("", ())
+        op = self._arithmetic.get(size) or self._builder.operation(size)
+        name, arguments = (op.primitive, op.arguments) if isinstance(op, ir.Apply) else ("", ())
         constants = [each for each in arguments if isinstance(each, ir.Const)]
         if name == "multiply":
             return _product(self._order(each, equals) for each in arguments)

@@ -28,7 +28,7 @@ from chad.interp.blas_threads import ONE_THREAD
 from chad.interp.failures import BUILT_IN_RAISES, Failure
 from chad.interp.native import availability, runtime
 from chad.interp.native.host import Compiled, Loaded, cached, this_host
-from chad.interp.native.passes.size_classes import SizeClass
+from chad.interp.native.passes.size_classes import Classifier, SizeClass
 from chad.interp.native.runtime import calls
 from chad.interp.native.runtime.workers import MOST_THREADS
 from chad.interp.reference import Reference
@@ -57,8 +57,9 @@ class Native:
 
     def __init__(self, function: ir.Function, threads: int) -> None:
         self.function, self.threads = function, min(threads, MOST_THREADS)
-        self.host, self.classify = this_host(), SizeClass.of
-        self._static = static_parameters(function)
+        self.host, self._static = this_host(), static_parameters(function)
+        scalars = [function.parameters[each] for each in self._static]
+        self.classify = Classifier(function, {*function.sizes, *scalars})
         self._pinned = _pinned(function, self._static)
         self._text, self._locations, self._raises, _ = fingerprint(function, BUILT_IN_RAISES)
         self._code = lru_cache(_KERNELS_KEPT)(self._compile)
@@ -111,8 +112,7 @@ class Native:
             return notes.describe_loops(self.function, plan.function, plan.schedule, self.threads)
 
     def _classes(self, leaves: Sequence[Any]) -> dict[ir.Atom, SizeClass]:
-        sizes = given_sizes(self.function, self._static, leaves)
-        return {size: self.classify(value) for size, value in sizes.items()}
+        return self.classify(given_sizes(self.function, self._static, leaves))
 
     def _new_entry(
         self, classes: tuple[tuple[ir.Atom, SizeClass], ...], guards: list[list[int]], careful: bool

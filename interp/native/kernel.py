@@ -28,9 +28,13 @@ from chad.interp.native.codegen.tasks import Tasks
 from chad.interp.native.host import Effort
 from chad.interp.native.passes.ahead import compute_ahead
 from chad.interp.native.passes.blocking import isolate_products
+from chad.interp.native.passes.gathers import as_gathers
+from chad.interp.native.passes.interiors import split_off_edges
 from chad.interp.native.passes.joining import Places, sizes_first, split_into_pieces
 from chad.interp.native.passes.lowering import lowered
 from chad.interp.native.passes.powers import tabulate_powers
+from chad.interp.native.passes.recomputing import recompute_elements
+from chad.interp.native.passes.refolding import refold
 from chad.interp.native.passes.schedule import Schedule
 from chad.interp.native.passes.size_classes import SizeClass
 from chad.interp.native.passes.storage import Storage, repeat_fills
@@ -43,11 +47,13 @@ from chad.interp.sizes import Estimates
 from chad.lang import ir
 from chad.lang.errors import NOWHERE
 from chad.lang.ir import Atom
+from chad.simplify.accumulators import dissolve_accumulators, sum_fixed_adds
 from chad.simplify.dead_code import remove_dead_code
-from chad.simplify.driver import fold
+from chad.simplify.fusion import fuse_loops
 
 # A result of a computed size is allocated early only below this many elements.
 _MOST_EARLY = 1 << 28
+_MOST_ROUNDS = 4
 _MOST_SCALARS = 4000  # in one block, since register allocation takes quadratic time
 
 
@@ -78,13 +84,24 @@ def schedule_function(
     }
     estimates = {size: each.typical for size, each in classes.items()}
     function = lowered(function, known)
-    function, watched = (function, []) if careful else with_plain_products(function)
 
     def after(rewrite: Callable[[ir.Block, Estimates], ir.Block]) -> ir.Function:
         draft = rewrite(function.body, Estimates(function.body, estimates))
-        return function if draft is function.body else fold(ir.Function(function.parameters, draft))
+        return (
+            function if draft is function.body else refold(ir.Function(function.parameters, draft))
+        )
 
+    function = after(as_gathers)
+    for _ in range(_MOST_ROUNDS):
+        start = function
+        function = after(lambda body, _: dissolve_accumulators(sum_fixed_adds(body)))
+        function = after(lambda body, _: fuse_loops(body))
+        function = after(recompute_elements)
+        if function is start:
+            break
+    function, watched = (function, []) if careful else with_plain_products(function)
     function = isolate_products(after(tabulate_powers), estimates)
+    function = split_off_edges(function)
     function = after(split_into_pieces)
     function = after(compute_ahead)
     body = copy_reused_rows(merge_adds(function.body), Estimates(function.body, estimates))

@@ -125,6 +125,18 @@ def _by_one(builder: Builder, name: str, a: Atom, b: Atom) -> Atom | None:
     return a if equals(b, 1) and (name != "floor_divide" or a.dtype.is_integer) else None
 
 
+def _divided(builder: Builder, name: str, a: Atom, b: Atom) -> Atom | None:
+    """An index that wraps around needs no division if it is known which turn it is in."""
+    if a.dtype is I64 and isinstance(a, Var) and isinstance(b, Const) and b.value > 1:
+        ranges = builder.ranges
+        for turn in (0, -1, 1) if ranges.cannot_wrap(a) else ():
+            rest = ranges.polynomial(a) - turn * b.value
+            if ranges.proves(rest, here=True) and ranges.proves(-rest + (b.value - 1), here=True):
+                wrapped = name == "remainder" and builder.apply("add", a, constant(-turn * b.value))
+                return wrapped or constant(turn)
+    return _by_one(builder, name, a, b) if name == "floor_divide" else None
+
+
 def _power(builder: Builder, name: str, a: Atom, b: Atom) -> Atom | None:
     """The square of a complex number's size needs no root, and so is smooth at 0."""
     if equals(b, 2) and (sides := builder.applied(a, "hypot")):
@@ -216,7 +228,8 @@ _RULES: dict[str, Callable[..., Atom | None]] = {
     "product": _product,
     "scale": _scale,
     "divide": _by_one,
-    "floor_divide": _by_one,
+    "floor_divide": _divided,
+    "remainder": _divided,
     "power": _power,
     "exp": _exp,
     "max": _extreme,

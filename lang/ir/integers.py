@@ -24,6 +24,17 @@ class Integers:
         """Return `high - low` if that is a constant."""
         return (self.polynomial(high) - self.polynomial(low)).constant
 
+    def before_wrapping(self, index: Atom, size: Atom) -> Atom:
+        """Return `i` if the index is `i % size`, or Python's `i + size if i < 0 else i`."""
+        match self.applied.get(index):
+            case ir.Apply("remainder", (plain, length)) if length is size:
+                return plain
+            case ir.Apply("where", (test, ahead, plain)):
+                lift = self.polynomial(ahead) - self.polynomial(plain) - self.polynomial(size)
+                if lift.constant == 0 and self.applied.get(test) == ir.Apply("less", (plain, ZERO)):
+                    return plain
+        return index
+
     def start_of_slice(self, start: Atom, length: Atom) -> int | None:
         """Return `k` if a slice starts at 0, or at `where(length > 0, k, 0)` for a constant `k`."""
         if start is ZERO:

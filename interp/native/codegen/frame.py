@@ -60,6 +60,8 @@ class Frame:
         self.held: set[Atom] = set()  # the arrays whose blocks we must give back
         self.destinations: dict[Atom, View] = {}  # memory that is already chosen for an array
         self.placed: set[Atom] = set()  # the arrays that have been made in their `Place`
+        # The lanes that may add to each accumulator, where the others repeat earlier iterations.
+        self.once: dict[Var, Value] = {}
         self.shared: set[Var] = set()  # the accumulators that other threads add to as well
         self._stack_words = 0
         # Adding "raised", which is 0, hides the count from LLVM.
@@ -195,7 +197,7 @@ class Frame:
         if isinstance(place.user.op, ir.Reshape):
             wrong = self.exact_count(shape).differs(self.exact_count(whole.shape))
             self.fail_if(wrong, failure, (part.count, whole.count))
-        else:
+        elif (room := (whole.shape[0] - shape[0] - start).known) is None or room < 0:
             wrong = (start < 0) | (start > whole.shape[0] - shape[0])
             self.fail_if(wrong, failure, (start, whole.shape[0]))
         return part
@@ -243,7 +245,7 @@ class Frame:
             target.store(self.scalar(atom), self.mask)
 
     def copy(self, target: View, source: View) -> View:
-        if target.pointer is source.pointer and target.offset is source.offset:
+        if target.pointer is source.pointer and _is_same(target.offset, source.offset):
             return target
         count = target.count
         if self.lanes == 1 or (target.is_private and source.is_private):
@@ -273,3 +275,7 @@ class Frame:
         with code.count(count, done, unroll=count.known is not None) as at:
             target.flat(at).store(value, self.mask)
         self.spend(count >> 2)
+
+
+def _is_same(a: Value, b: Value) -> bool:
+    return a is b or (a.known is not None and a.known == b.known)

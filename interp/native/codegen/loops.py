@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
-from functools import partial
 
 from chad.interp.native.assembly import DOUBLE, FLOAT, I1, POINTER, Cell, Ramp, Value
 from chad.interp.native.codegen import scalars
 from chad.interp.native.codegen.long_sums import in_stretches, sums_in_f64
 from chad.interp.native.codegen.memory import View
 from chad.interp.native.codegen.statements import Results, Statements
+from chad.interp.native.codegen.states import states_of
 from chad.interp.native.passes.sites import Nest
 from chad.interp.native.runtime import blas, products
 from chad.lang import ir
@@ -74,6 +73,24 @@ class Loops(Statements):
             ):
                 step(index, sums)
             return list(map(scalars.cast, elements, (each.value for each in sums)))
+
+        if lanes.backs_up:
+            (width,) = lanes.widths
+            sums = [code.cell(each.spread(width)) for each in zeros]
+            with (
+                in_stretches(self, statement, sums, start, stop, width) as stretch,
+                self._counting(statement, loop, *stretch, width) as first,
+            ):
+                is_uneven = (stop % width).known != 0
+                index = Ramp(
+                    first.at_most(stop - width) if is_uneven else first, first.like(1), width
+                )
+                is_new = index >= first if is_uneven else None
+                self.once = dict.fromkeys(statement.writes, is_new) if is_new else {}
+                with self.within(width, None, lanes.variance):
+                    step(index, sums, is_new)
+                self.once = {}
+            return list(map(scalars.cast, elements, (each.value.reduced("add") for each in sums)))
 
         stop, running = stop.at_least(start), zeros
         widths = lanes.widths if lanes.masked else (*lanes.widths, 1)
@@ -145,14 +162,14 @@ class Loops(Statements):
     def _steps(self, statement: Statement, loop: ir.Loop) -> Results:
         """Emit a sequential `Loop`."""
         code, count = self.code, len(loop.states)
-        code.packs |= any(each.shape and not ir.variables(each.shape) for each in loop.states)
-        states = [_State(self, statement, loop, position) for position in range(count)]
+        code.packs |= any(each.shape and self.is_small(each.shape) for each in loop.states)
         outputs = [None] * count + [self.allocate(each) for each in statement.results[count:]]
+        states = states_of(self, statement, outputs)
 
         def step(index: Value) -> None:
             self.values[loop.index] = index
             for state, carried in zip(loop.states, states, strict=True):
-                self.bind(state, carried.value())
+                self.bind(state, carried.enter(index))
             with self._yielding(loop.body, statement.results, outputs, index, loop.states):
                 # Read every next state before writing any, since states may swap places.
                 for write in [each.following() for each in states]:
@@ -165,12 +182,12 @@ class Loops(Statements):
                 step(index)
         else:
             with code.repeat() as go_on_if:
-                assert states[0].cell
-                go_on_if(states[0].cell.value)
+                assert isinstance(running := states[0].end(), Value)
+                go_on_if(running)
                 step(code.number(0))
                 self.spend(1 + len(loop.body.statements) // 4)
                 self.look_for_interrupt()
-        return [*(each.value() for each in states), *filter(None, outputs)]
+        return [*(each.end() for each in states), *filter(None, outputs)]
 
     def _multiply(self, nest: Nest) -> None:
         """Emit a call of the runtime's matrix product, in place of a nest of three loops."""
@@ -220,55 +237,3 @@ def _narrowed(vector: Value, width: int) -> Value:
         return vector.reduced("add").spread(width)
     parts = [vector.shuffled(range(at, at + width)) for at in range(0, vector.lanes, width)]
     return sum(parts[1:], parts[0])
-
-
-class _State:
-    """One state of a `Loop`, which is carried from step to step in one of four ways.
-
-    A scalar is kept in a cell. An array that is updated in place stays where it is. Another small
-    array is copied at each step. Another large array has its pointer kept in a cell.
-    """
-
-    def __init__(self, frame: Loops, statement: Statement, loop: ir.Loop, position: int) -> None:
-        self.frame, self.result = frame, loop.body.results[position]
-        self.owns_result = frame.storage.given_back(loop.body, position) is not None
-        self.stays = frame.storage.stays(loop, position)
-        state, start = loop.states[position], loop.starts[position]
-        self.view: View | None = None
-        self.cell: Cell | None = None
-        if not state.shape:
-            self.cell = frame.code.cell(frame.scalar(start).spread(frame.lanes_of(state)))
-        elif self.stays:
-            self.view = frame.own(statement, start, statement.results[position])
-        elif frame.is_small(state.shape):
-            self.view = self._small_copy(frame.view(start), frame.lengths(state.shape))
-        else:
-            self.view = frame.as_block(start, frame.storage.takes(statement, start))
-            self.cell = frame.code.cell(self.view.pointer)
-
-    def _small_copy(self, source: View, shape: tuple[Value, ...]) -> View:
-        return self.frame.copy(self.frame.on_stack(shape, source.element), source)
-
-    def value(self) -> Value | View:
-        if self.cell is None:
-            assert self.view
-            return self.view
-        return replace(self.view, pointer=self.cell.value) if self.view else self.cell.value
-
-    def following(self) -> Callable[[], object]:
-        """Read the next state, and return a function that writes it."""
-        frame, view, cell = self.frame, self.view, self.cell
-        if cell:
-            value = (
-                frame.as_block(self.result, self.owns_result).pointer
-                if view
-                else frame.scalar(self.result)
-            )
-            return partial(cell.set, value)
-        assert view
-        source = (
-            frame.hand_over(self.result)
-            if self.stays
-            else self._small_copy(frame.view(self.result), view.shape)
-        )
-        return partial(frame.copy, view, source)

@@ -114,8 +114,10 @@ def _power(base: Value, exponent: Value) -> Value:
     known, code = exponent.known, base.code
     if known is not None and is_product_power(known) and (base.is_float or known >= 0):
         return _by_products(base, int(known)) if known >= 0 else 1 / _by_products(base, -int(known))
-    if known == 0.5:
-        return abs(base).equals(math.inf).pick(math.inf, abs(base.intrinsic("sqrt")))
+    if known is not None and is_product_power(known - 0.5):
+        root = abs(base).equals(math.inf).pick(math.inf, abs(base.intrinsic("sqrt")))
+        whole = root * _by_products(abs(base), int(abs(known))) if abs(known) > 1 else root
+        return whole if known > 0 else 1 / whole
     if base.is_float:
         return maths.from_c("pow", base, exponent)
     result, square, left = map(code.cell, matched(base.like(1), base, exponent.at_least(0)))

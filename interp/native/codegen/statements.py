@@ -33,6 +33,8 @@ class Statements(Frame):
     def block(self, block: Block, given: Sequence[Atom] = ()) -> Iterator[None]:
         """Emit a block, whose results can be used inside the `with`. It owns the `given` arrays."""
         own, dying = {*given, *block.definitions}, self.storage.deaths(block)
+        for whole in self.kernel.places.unfilled.intersection(block.definitions):
+            self.values.pop(whole, None)  # from an earlier copy of this code
         for position, statement in enumerate(block.statements, 1):
             self.location = statement.location
             if position % _LONGEST_RUN == 0:
@@ -46,7 +48,7 @@ class Statements(Frame):
 
     def direct(self, block: Block, position: int, target: View, shape: Sequence[Atom]) -> None:
         """Let that result be made where it has to end up, if it can be."""
-        root = self.storage.given_back(block, position)
+        root = self.storage.made_for(block, position)
         if not (isinstance(root, Var) and root in block.definitions and root.shape == tuple(shape)):
             return
         self.destinations.pop(root, None)
@@ -137,11 +139,17 @@ class Statements(Frame):
     def _add(self, statement: Statement, op: ir.Add) -> None:
         total = self.view(op.accumulator)
         part = total.part(self.position(statement, total, op.indices))
+
+        def add(place: View, value: Value) -> None:
+            if is_new := self.once.get(op.accumulator):
+                value = is_new.pick(value, -0.0)
+            place.add(value, self.lanes, self.mask)
+
         if not op.value.shape:
-            part.add(self.scalar(op.value), self.lanes, self.mask)
+            add(part, self.scalar(op.value))
             return
         with self.code.count(part.count) as at:
-            part.flat(at).add(self.view(op.value).flat(at).load(self.mask), self.lanes, self.mask)
+            add(part.flat(at), self.view(op.value).flat(at).load(self.mask))
 
     def _update(self, statement: Statement, op: ir.Update) -> View:
         array = self.own(statement, op.array, statement.results[0])
@@ -152,6 +160,9 @@ class Statements(Frame):
         )
         spans = [next(lengths) if span else None for span in op.spans]
         for start, span, size in zip(starts, spans, array.shape, strict=False):
+            room = (size - span - start).known if span else None
+            if room is not None and start.known is not None and min(room, start.known) >= 0:
+                continue
             if span or op.checked:
                 wrong = (start < 0) | (start > size - span) if span else ~start.below(size)
                 self.fail_if(wrong, failure_of(statement), (start, size))
@@ -172,10 +183,11 @@ class Statements(Frame):
             self.put(array.part(starts), op.value)
         elif op.value not in self.placed:
             write([], value)
-        if value and (blank := self.kernel.places.blanks.get(statement)):
-            end = starts[0] + value.shape[0]
+        if blank := self.kernel.places.blanks.get(statement):
+            end = starts[0] + (spans[0] or 1)
             rest = replace(array.part([end]), shape=(array.shape[0] - end, *array.shape[1:]))
-            self.fill(rest, self.scalar(blank))
+            if rest.shape[0].known != 0:
+                self.fill(rest, self.scalar(blank))
         return array
 
     def _reshape(self, statement: Statement, op: ir.Reshape) -> View:
@@ -186,7 +198,7 @@ class Statements(Frame):
         # Checked even if proved, since a count that wraps around would pass the proof.
         wrong = self.exact_count(shape).differs(self.exact_count(source.shape))
         self.fail_if(wrong, failure_of(statement), (source.count, reshaped.count))
-        if source.fixed and self.lanes == 1 and not self.storage.is_passed_on(result):
+        if statement in self.storage.views:
             return reshaped
         return self.copy(self.allocate(result), reshaped)
 

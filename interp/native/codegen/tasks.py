@@ -18,7 +18,6 @@ from chad.interp.native.codegen.loops import Loops
 from chad.interp.native.codegen.memory import View
 from chad.interp.native.codegen.statements import Results
 from chad.interp.native.passes.contention import contended
-from chad.interp.native.passes.schedule import SHARE_CYCLES
 from chad.interp.native.runtime import workers
 from chad.interp.native.runtime.workspace import Workspace, give_back
 from chad.lang import ir
@@ -89,7 +88,8 @@ class Tasks(Loops):
         work = count.cast("sitofp", DOUBLE) * self._step_cycles(statement, loop)
         # Each share clears its own accumulators, and then one thread adds them all up.
         merged = sum((each.count for each in own), count.like(1)).cast("sitofp", DOUBLE)
-        worth = (work / (SHARE_CYCLES + 2 * merged)).at_most((work / merged).intrinsic("sqrt"))
+        least = self.kernel.schedule.least_share(statement)
+        worth = (work / (least + 2 * merged)).at_most((work / merged).intrinsic("sqrt"))
         shares = worth.at_most(workers.MOST_THREADS).cast("fptosi", I64)
         most = Workspace(self.workspace)["threads"].at_most(count // self._unit(statement))
         return shares.at_most(most).at_least(1)

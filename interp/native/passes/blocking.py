@@ -18,12 +18,12 @@ from dataclasses import replace
 from functools import partial
 
 from chad.interp.native.passes import fission
+from chad.interp.native.passes.refolding import refold
 from chad.interp.native.passes.sites import Site, Sites, chain, is_arithmetic
 from chad.interp.sizes import Estimates
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
 from chad.simplify.drafting import each_statement, loop_like, read
-from chad.simplify.driver import fold
 from chad.simplify.inlining import inline_elements
 
 _TILE_ELEMENTS = 1 << 15  # the most elements that a table should have
@@ -37,11 +37,11 @@ def isolate_products(function: ir.Function, given: Mapping[Atom, float]) -> ir.F
     sites = Sites(function.body, sizes)
     if not sites.found:
         return function
-    function = fold(ir.Function(function.parameters, _Blocker(sites, sizes).run(function.body)))
+    function = refold(ir.Function(function.parameters, _Blocker(sites, sizes).run(function.body)))
     for _ in range(_MOST_ROUNDS):  # each round removes one layer of the views that swaps left
         if (draft := inline_elements(function.body, views_only=True)) is function.body:
             break
-        function = fold(ir.Function(function.parameters, draft))
+        function = refold(ir.Function(function.parameters, draft))
     return function
 
 

@@ -19,6 +19,7 @@ from chad.interp.sizes import Estimates
 from chad.lang import ir
 from chad.lang.ir import ZERO, Atom, Block, Statement, Var
 from chad.lang.ir.builder import Builder
+from chad.lang.ir.integers import Integers
 from chad.lang.ops.primitives import is_trivial
 from chad.simplify.drafting import drafted, read, zeros
 
@@ -99,48 +100,68 @@ class Place:
 
 
 class Places:
-    """Finds the arrays, outside all loops, that can be made where they end up.
+    """Finds the arrays that can be made where they end up.
 
     `found` maps each to its `Place`. `unfilled` holds the results of `Fill`s that need not be
-    filled, since two pieces overwrite them from the start. `blanks` maps the update of the second
-    piece to the fill's value, for any elements that are left after it.
+    filled, since pieces overwrite them from the start. `blanks` maps the update of the last piece
+    to the fill's value, for any elements that are left after it.
     """
 
     def __init__(self, body: Block) -> None:
         self.found: dict[Atom, Place] = {}
         self.unfilled: set[Atom] = set()
         self.blanks: dict[Statement, Atom] = {}
-        self._uses = Counter(body.results)
+        self._uses, self._integers = Counter(body.results), Integers(body)
         for statement in body.walk():
             self._uses.update(ir.operands(statement.op))
             self._uses.update(each for block in ir.blocks(statement.op) for each in block.results)
-        self._block(body)
+        self._block(body, is_in_loop=False)
 
-    def _block(self, block: Block) -> None:
+    def _block(self, block: Block, is_in_loop: bool) -> None:
         # The makers of the arrays since the last assert, which may guard a size.
         fresh: dict[Atom, Statement] = {}
+        chains: dict[Atom, list[Statement]] = {}  # a `Fill` and its pieces, by the latest array
         for statement in block.statements:
             op = statement.op
-            for side in ir.blocks(op) if isinstance(op, ir.If) else ():
-                self._block(side)
-            if isinstance(op, ir.Reshape):
+            for inner in ir.blocks(op):
+                self._block(inner, is_in_loop or not isinstance(op, ir.If))
+            # The code of a loop's body may be written twice, with other values for its sizes.
+            if is_in_loop and ir.variables(size for it in statement.results for size in it.shape):
+                pass
+            elif isinstance(op, ir.Reshape) and not is_in_loop:
                 self._add(op.array, Place(statement.results[0], ZERO, statement), fresh)
-            elif isinstance(op, ir.Update) and (first := self._only_for(op.array, fresh)):
-                before = first.op
-                if isinstance(before, ir.Update) and (blank := self._only_for(before.array, fresh)):
-                    starts = (*before.indices, *op.indices) == (ZERO, *before.value.shape[:1])
-                    if (
-                        starts
-                        and before.spans == op.spans == (True,)
-                        and isinstance(blank.op, ir.Fill)
-                    ):
-                        self.unfilled.add(whole := blank.results[0])
-                        self.blanks[statement] = blank.op.value
-                        self._add(before.value, Place(whole, ZERO, first), fresh)
-                        self._add(op.value, Place(whole, op.indices[0], statement), fresh)
+            elif isinstance(op, ir.Fill):
+                chains[statement.results[0]] = [statement]
+            elif isinstance(op, ir.Update) and self._only_for(op.array, fresh):
+                chain = chains.get(op.array)
+                if chain and self._follows(op, chain[-1].op, is_in_loop):
+                    chains[statement.results[0]] = [*chain, statement]
+                    self._join([*chain, statement], fresh)
             if statement.asserts:
                 fresh.clear()
             fresh.update(dict.fromkeys(statement.results, statement))
+
+    def _follows(self, update: ir.Update, before: ir.Operation, is_in_loop: bool) -> bool:
+        """Tell whether an update starts where the one before it has ended."""
+        if len(update.indices) > 1 or (is_in_loop and ir.variables(update.value.shape)):
+            return False
+        if not isinstance(before, ir.Update):
+            return update.indices[0] is ZERO
+        polynomial = self._integers.polynomial
+        end = polynomial(before.indices[0]) + polynomial(rows_of(before))
+        return (polynomial(update.indices[0]) - end).constant == 0
+
+    def _join(self, chain: list[Statement], fresh: dict[Atom, Statement]) -> None:
+        blank, *updates = chain
+        if len(updates) < 2 or blank.results[0] not in fresh:
+            return
+        assert isinstance(blank.op, ir.Fill)
+        self.unfilled.add(whole := blank.results[0])
+        self.blanks.pop(updates[-2], None)
+        self.blanks[updates[-1]] = blank.op.value
+        for each in updates[-2:]:
+            if isinstance(op := each.op, ir.Update) and op.spans[0]:
+                self._add(op.value, Place(whole, op.indices[0], each), fresh)
 
     def _only_for(self, array: Atom, fresh: dict[Atom, Statement]) -> Statement | None:
         """Return the statement that made an array, if the array is fresh and has only one use."""
@@ -150,3 +171,8 @@ class Places:
         maker = self._only_for(array, fresh)
         if maker and isinstance(maker.op, ir.For | ir.Reshape):
             self.found[array] = place
+
+
+def rows_of(update: ir.Update) -> Atom:
+    """Return how many rows an update of the first axis writes."""
+    return update.value.shape[0] if update.spans[0] else ir.ONE

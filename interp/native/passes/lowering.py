@@ -14,6 +14,7 @@ from collections.abc import Mapping, Sequence
 
 from chad.interp.failures import OUT_OF_BOUNDS, failure_of
 from chad.interp.native.passes import routines
+from chad.interp.native.passes.refolding import TrustingBuilder
 from chad.lang import ir
 from chad.lang.ir import ONE, ZERO, Atom, Const, Statement, Var, constant
 from chad.lang.ir.builder import Builder
@@ -33,6 +34,7 @@ _LONGEST_UNROLLED = 4
 _LONGEST_PIECED = 16  # for a loop whose index picks its branches, as that of a `concat` does
 _LARGEST_SCATTERED = 16  # elements of an array that a branch gives as scalars
 _MOST_UNROLLED = 600  # statements, from one loop
+_LARGEST_JAMMED = 60  # statements of a short loop that holds long ones
 _LARGEST_INLINE_MATRIX = 16
 _STEPS = {
     "prod": "multiply",
@@ -62,7 +64,7 @@ def lowered(function: ir.Function, known: Mapping[Atom, Atom]) -> ir.Function:
 def _replayed(
     kind: type[Replay], function: ir.Function, parameters: Sequence[Var], values: dict[Atom, Atom]
 ) -> ir.Function:
-    builder = Builder(parameters)
+    builder = TrustingBuilder(parameters)
     return remove_dead_code(builder.finish(kind(builder, values=values).block(function.body)))
 
 
@@ -71,6 +73,8 @@ class _Lowering(Replay):
         op = statement.op
         match op:
             case ir.For() | ir.Loop() if self._unrolled_weight(statement, set()) <= _MOST_UNROLLED:
+                return self._unroll(op)
+            case ir.For() if self._picks_columns(op):
                 return self._unroll(op)
             case ir.If() if any(map(self._is_small, statement.results)):
                 return self._branch_of_scalars(statement, op)
@@ -205,6 +209,20 @@ class _Lowering(Replay):
             and all(map(is_fixed, op.indices))
         )
         return 0 if picked else 1 + weight  # a list of positions is mostly known by then
+
+    def _picks_columns(self, loop: ir.For) -> bool:
+        """Tell whether a short loop runs over a last axis, around long loops that could be fused.
+
+        The sum of an `(n, 3)` array's rows is such a loop.
+        """
+        bound = self(loop.bound)
+        if not (isinstance(bound, Const) and 1 < bound.value <= _LONGEST_UNROLLED):
+            return False
+        inner = [each for own in loop.body.statements if own.loops for each in own.children()]
+        if len([*loop.body.walk()]) > _LARGEST_JAMMED or any(each.loops for each in inner):
+            return False
+        places = (each.op for each in inner if isinstance(each.op, ir.Index | ir.Add))
+        return any(len(each.indices) > 1 and each.indices[-1] is loop.index for each in places)
 
     def _unroll(self, op: ir.For | ir.Loop) -> list[Atom]:
         builder, location, bound = self.builder, self.builder.location, self(op.bound or ZERO)

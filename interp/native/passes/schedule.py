@@ -9,32 +9,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from chad.interp.native.assembly import BYTES, Host
+from chad.interp.native.assembly import BYTES, DOUBLE, Host
 from chad.interp.native.codegen import scalars
+from chad.interp.native.passes import costs
+from chad.interp.native.passes.costs import CALL, PLAIN, primitive_cycles
 from chad.interp.native.passes.sites import Dependence, Nest
 from chad.interp.native.passes.variance import Kind, Variance
 from chad.interp.sizes import Estimates
 from chad.lang import ir
 from chad.lang.ir import Block, Const, Statement
 from chad.lang.ops.operations import OPERATIONS
-from chad.lang.ops.primitives import PRIMITIVES, is_heavy
-from chad.lang.ops.spellings import CLibrary, CythonSpecial, UfuncLoop, Vector
+from chad.lang.ops.primitives import is_heavy
 
-SHARE_CYCLES = 20_000  # the least work that is worth handing to another thread
-# The cycles of a primitive, on one register of lanes or on one scalar. Others cost `_PLAIN`.
-_CYCLES = {
-    **{name: 14.0 for name, each in PRIMITIVES.items() if isinstance(each.native, Vector)},
-    "divide": 4.5,
-    "sqrt": 8.0,
-    "scale": 1.5,
-    "max": 1.0,
-    "min": 1.0,
-    "negative": 0.0,
-    "stop_gradient": 0.0,
-    "product": 0.1,  # it fuses with an add
-}
-_PLAIN = 0.4
-_CALL = 40.0
+# The least work that is worth handing to another thread. In a loop of steps, that one is awake.
+_SHARE, _REPEATED_SHARE, _REPEATS = 20_000, int(__import__("os").environ.get("RS", 2_500)), 8
 _LATENCY = 4.0  # the cycles before the next term can be added to a sum
 _LOOP_ENTRY = 4.0
 _MASKED = 1.5  # how much longer a step takes under a mask
@@ -42,9 +30,7 @@ _ACROSS_LANES = 3.5
 _LARGEST_WIDE_BODY = 300  # in statements, since each is compiled once for each register of lanes
 _CODE_PRICE = 5e-5  # the share of the running time that one more compiled statement must save
 _ROUTINE_WEIGHT, _LOOP_WEIGHT = 10, 10  # what a maths routine and a loop count as, in statements
-_WHILE_STEPS = 32
 _BLAS_AXIS = 200
-_DIVISIONS = ("floor_divide", "remainder")
 
 
 @dataclass(frozen=True)
@@ -54,6 +40,8 @@ class Lanes:
     widths: tuple[int, ...]
     masked: bool  # the last width takes the rest under a mask; if not, they run one at a time
     variance: Variance
+    # If true there is one width, and the last step ends with the range, so it repeats iterations.
+    backs_up: bool = False
 
 
 class Schedule:
@@ -94,7 +82,11 @@ class Schedule:
 
     def is_hot(self, statement: Statement) -> bool:
         """Tell whether a function call at this statement would show in the total time."""
-        return self._frequencies[statement] * _CALL > self._total / 20
+        return self._frequencies[statement] * CALL > self._total / 20
+
+    def least_share(self, statement: Statement) -> int:
+        """Return the least work that is worth handing to another thread, in cycles."""
+        return _REPEATED_SHARE if self._frequencies[statement] >= _REPEATS else _SHARE
 
     def _count(self, block: Block, times: float) -> None:
         """Estimate how many times each statement runs."""
@@ -112,7 +104,7 @@ class Schedule:
         return loop.index in self._dependence.on(*bounds)
 
     def steps(self, loop: ir.For | ir.Loop) -> float:
-        return self.sizes(loop.bound) if loop.bound else _WHILE_STEPS
+        return costs.steps(loop, self.sizes)
 
     def _choose_in(self, block: Block) -> float:
         """Choose lanes for the loops in a block, and return the block's estimated cycles."""
@@ -139,7 +131,7 @@ class Schedule:
         if nest := Nest.of(statement, self._dependence, self.sizes):
             self.nests[statement] = nest
             return 100 + self.sizes.count(each.bound for each in nest.axes) / (1.5 * register)
-        count, stores = self.steps(loop), _PLAIN * len(statement.results)
+        count, stores = self.steps(loop), PLAIN * len(statement.results)
         step = max(self._choose_in(loop.body) + stores + 0.5, _LATENCY * any(loop.summed))
         if statement not in self._variances:
             self._variances[statement] = Variance(loop)
@@ -183,17 +175,33 @@ class Schedule:
                     Lanes(widths, masked, variance),
                     cycles + price * copies,
                 )
+        for width in self._widths(register, len(inside)) if isinstance(loop.bound, Const) else ():
+            masks = (
+                PLAIN
+                * width
+                / register
+                * (len(statement.writes) + sum(loop.summed))
+                * (count % width > 0)
+            )
+            cycles = _LOOP_ENTRY + _ACROSS_LANES * sum(loop.summed)
+            cycles += -(-count // width) * (at(width) + masks)
+            if width <= count and cycles + price * (1 + width / register) < score:
+                best, score = cycles, cycles + price * (1 + width / register)
+                chosen = Lanes((width,), False, variance, backs_up=True)
         if chosen:
             for each in inside:
                 self.lanes.pop(each, None)
             self.lanes[statement] = chosen
         return best
 
+    def _widths(self, register: int, weight: int) -> list[int]:
+        return [register, *(k * register for k in (2, 4) if k * weight <= 4 * _LARGEST_WIDE_BODY)]
+
     def _options(
         self, loop: ir.For, register: int, weight: int
     ) -> list[tuple[tuple[int, ...], bool]]:
         """List the choices of widths to try, each with whether its last width is masked."""
-        wide = [k * register for k in (2, 4) if k * weight <= 4 * _LARGEST_WIDE_BODY]
+        wide = self._widths(register, weight)[1:]
         if isinstance(loop.bound, Const):
             count = loop.bound.value
             if count < 2:
@@ -233,7 +241,7 @@ class Schedule:
         if isinstance(op, ir.Index | ir.Add | ir.Update):
             adds, array = isinstance(op, ir.Add), ir.operands(op)[0]
             row = 1 if isinstance(op, ir.Index) else self.sizes.count(op.value.shape)
-            cycles = row * (1.0 if adds else _PLAIN) + _PLAIN * op.checked
+            cycles = row * (1.0 if adds else PLAIN) + PLAIN * op.checked
             kind = variance.access(array, op.indices) if variance else Kind.SAME
             if kind is Kind.SAME:
                 return cycles + (_ACROSS_LANES + 0.3 * registers) * (adds and width > 1)
@@ -241,7 +249,7 @@ class Schedule:
         if isinstance(op, ir.Apply):
             kind = variance(*results) if variance else Kind.SAME
             width, registers = (width, registers) if kind is Kind.VARYING else (1, 1)
-            return _primitive_cycles(op, width, registers)
+            return primitive_cycles(op, width, registers)
         arrays = [each for each in (*results, *ir.operands(op)) if each.shape]
         size = max((self.sizes.count(each.shape) for each in arrays), default=0)
         if isinstance(op, ir.Call):
@@ -250,14 +258,14 @@ class Schedule:
             return 0
         if isinstance(op, ir.Sweep):
             return size * max(_LATENCY, registers) if variance else 12 + size / 2
-        return _PLAIN + 0.5 * size * (registers if variance else 0.25)
+        return PLAIN + 0.5 * size * (registers if variance else 0.25)
 
     def _choose_threads(self, block: Block) -> None:
         """Give threads to the outermost `for`s that have enough work."""
         for statement in block.statements:
             op = statement.op
             if isinstance(op, ir.For):
-                if statement in self.nests or self.cycles[statement] < SHARE_CYCLES:
+                if statement in self.nests or self.cycles[statement] < self.least_share(statement):
                     continue
                 # A loop with few iterations leaves the threads to the loops inside it.
                 few = isinstance(op.bound, Const) and op.bound.value < 4
@@ -266,6 +274,9 @@ class Schedule:
                     continue
                 if (lanes or not few) and not _calls_python(op.body):
                     self.threaded.add(statement)
+                    if lanes and lanes.backs_up:  # which would reach into another thread's share
+                        widths = (*lanes.widths, self.host.lanes(DOUBLE))
+                        self.lanes[statement] = Lanes(widths, True, lanes.variance)
                     continue
             for inner in ir.blocks(op):
                 self._choose_threads(inner)
@@ -275,16 +286,3 @@ def _calls_python(block: Block) -> bool:
     """Tell whether the block needs the GIL, which only the caller's own thread may take."""
     calls = (each.op for each in block.walk() if isinstance(each.op, ir.Call))
     return any(OPERATIONS[each.name].native is None for each in calls)
-
-
-def _primitive_cycles(op: ir.Apply, width: int, registers: int) -> float:
-    last, name = op.arguments[-1], op.primitive
-    known = last.value if isinstance(last, Const) else None
-    if name == "power" and (scalars.is_product_power(known) or known == 0.5):
-        return registers * (_CYCLES["sqrt"] if known == 0.5 else 1)
-    is_called = isinstance(PRIMITIVES[name].native, CLibrary | CythonSpecial | UfuncLoop)
-    if is_called or name == "power" or (name in _DIVISIONS and last.dtype.is_float):
-        return _CALL * width
-    if last.dtype is ir.I64 and name in ("multiply", "f64", "f32", *_DIVISIONS):
-        return 0.7 * width  # few processors do these on vectors of i64
-    return registers * _CYCLES.get(name, _PLAIN)

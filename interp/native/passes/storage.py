@@ -47,13 +47,11 @@ class Storage:
     def __init__(self, body: Block) -> None:
         self.owned = Ownership(body)
         self._roots: dict[Atom, Atom] = {}
-        self._passed_on = {array for _, array in self.owned.taken}
-        self._passed_on.update(block.results[position] for block, position in self.owned.results)
+        self.overwritten = {array for _, array in self.owned.taken}  # or whose rows may be
+        self._passed_on = {block.results[position] for block, position in self.owned.results}
+        self._passed_on |= self.overwritten
+        self.views: set[Statement] = set()  # the reshapes that need no copy
         self._block(body)
-
-    def is_passed_on(self, array: Atom) -> bool:
-        """Tell whether a statement takes the array over, or a block returns it without a copy."""
-        return array in self._passed_on
 
     def root(self, array: Atom) -> Atom:
         """Return the first variable that lives in the same memory as this array."""
@@ -68,6 +66,13 @@ class Storage:
         return (
             self.root(block.results[position]) if (block, position) in self.owned.results else None
         )
+
+    def made_for(self, block: Block, position: int) -> Atom | None:
+        """Return the root of a block's result, unless that is a view of another array."""
+        result = block.results[position]
+        maker = block.definitions.get(result) if isinstance(result, Var) else None
+        is_view = maker is None or isinstance(maker.op, ir.Index) or maker in self.views
+        return None if is_view else self.root(result)
 
     def stays(self, loop: ir.Loop, position: int) -> bool:
         """Tell whether a state of the loop is in the same memory at every step."""
@@ -84,7 +89,12 @@ class Storage:
             for inner in ir.blocks(op):
                 self._block(inner)
             sources: list[Atom | None] = []
-            if isinstance(op, ir.Close):
+            if isinstance(op, ir.Index) and op.array in self.overwritten:
+                self.overwritten.update(results)
+            elif isinstance(op, ir.Reshape):
+                if op.array not in self.overwritten and results[0] not in self._passed_on:
+                    self.views.add(statement)
+            elif isinstance(op, ir.Close):
                 sources = [op.accumulator]
             elif isinstance(op, ir.Open | ir.Update):
                 sources = [each for each in ir.operands(op)[:1] if self.takes(statement, each)]
@@ -118,6 +128,8 @@ class Storage:
             if isinstance(op, ir.Index) and statement.results[0].shape:
                 if statement not in self.owned.copied_rows:
                     parents[statement.results[0]] = op.array
+            elif isinstance(op, ir.Reshape) and statement in self.views:
+                parents[statement.results[0]] = op.array
         dying: dict[Statement, list[Var]] = {}
         for variable in ir.in_order(last.keys() - with_parents(ir.variables(block.results))):
             if variable.shape:
