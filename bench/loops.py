@@ -9,6 +9,7 @@ import numpy as np
 import peers
 import timing
 from against_peers import finished
+from programs import stepping
 
 import chad
 
@@ -105,5 +106,17 @@ def checkpoints(rounds):
         yield from times
 
 
+def budget(rounds):
+    titles = ("10³ steps, µs a step", "10⁵ steps, µs a step", "Ratio", "Peak at 10⁵, MB")
+    timing.print_head("10,000 floats under a cap of 2 GB", *titles)
+    for name in (each.__name__ for each in stepping.LOOPS):
+        code = f"import programs.stepping as it; it.print_time_per_step(it.{name}, %d)"
+        short, long = (timing.python("-c", code % steps).split() for steps in (1000, 100_000))
+        times = [1e6 * float(each[0]) for each in (short, long)]
+        cells = (f"{each:.1f}" for each in times)
+        timing.print_row(name, *cells, f"{times[1] / times[0]:.2f}", int(long[1]) // 10**6)
+    return ()
+
+
 if __name__ == "__main__":
-    timing.main("loops", __doc__, growth, against_jax, checkpoints)
+    timing.main("loops", __doc__, growth, against_jax, checkpoints, budget)

@@ -93,7 +93,8 @@ def grad(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[Options]) -> Fun
         the value where there is one, else as `(derivative, extra)`.
     accum: "all", "let", "case" or "none". The answer is the same, and only "all" is sure to cost
         a small multiple of `f`.
-    checkpoint: long loops take memory for the square root of their length, and run once more.
+    checkpoint: if True, long loops take memory for the square root of their length, and run once
+        more. By default they do so where they would take too much memory, and if False, never.
     """
     return _derivative(f, wrt, "grad", options)
 

@@ -6,8 +6,9 @@ simplified and run on numpy, and then takes one more route.
 
 import contextlib
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from unittest.mock import patch
 
 import numpy as np
 from native_support import run_as_if
@@ -18,7 +19,10 @@ from random_programs import Generator, ProductGenerator
 from support import SETTINGS, define, lowered
 
 import chad
+from chad._autodiff.checkpoint import THRIFTS
+from chad._calling import thrift
 from chad._calling.arguments import flatten, real_type
+from chad._calling.footprint import Bytes, Footprint
 from chad._calling.pipeline import runner
 from chad._calling.results import assembler
 from chad.lang import ir, nested
@@ -61,6 +65,7 @@ class Case:
         routes = {name: weight for name, (weight, _) in ROUTES.items()}
         (route,) = choices.choices(list(routes), list(routes.values()))
         route = "native" if kind is ProductGenerator and seed % 2 else route
+        route = "budget" if kind is LoopGenerator and seed % 5 == 0 else route
         route = only or route
         return cls(
             seed, kind, kind(choices).program(choices.choice(_KINDS[kind][1]) + deeper), route
@@ -224,6 +229,22 @@ def _settings(case):
     case.agree_with_oracle(options, step(*case.arguments))
 
 
+def _budget(case):
+    """Take one rung of the ladder that saves memory, or climb it under a tiny budget."""
+    choices = random.Random(case.seed)
+    backend = choices.choice(["reference", "reference", "numpy", "numpy", "native"])
+    step = chad.value_and_grad(case.function, WRT, backend=backend)
+    if rung := choices.randrange(len(THRIFTS)):
+        real = real_type(step._definition.parameters, case.arguments)
+        program = replace(step._recipe, rung=rung).program(real, _watcher(case))
+        verify(function := Footprint(program.function).checked(Bytes(1e9, 1e9)))
+        found = runner(function, backend)(flatten(program.parameters, case.arguments))
+        case.agree_with_oracle(f"{backend} on rung {rung}", assembler(program.result)(found))
+        return
+    with patch.multiple(thrift, budget=lambda _: Bytes(8, 16), _NEGLIGIBLE=0):
+        case.agree_with_oracle(f"{backend} over budget", step(*case.arguments))
+
+
 def _chunked(case, backend="numpy"):
     step = chad.value_and_grad(case.function, WRT)
     run, leaves, assemble = lowered(step, backend, *case.arguments, budget=4 << case.seed % 4)
@@ -284,6 +305,7 @@ def _jax(case):
 
 ROUTES = {
     "settings": (30, _settings),
+    "budget": (10, _budget),
     "chunked": (16, _chunked),
     "printed": (14, _printed),
     "forward": (18, _forward),

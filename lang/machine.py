@@ -30,7 +30,7 @@ def usable_cpus() -> int:
 
 
 def usable_memory() -> int | None:
-    """Return the least of the machine's memory, the container's limit and `ulimit -v`, in bytes.
+    """Return the least of the machine's memory and the container's and the process's limits.
 
     The result is None on Windows, which has none of these ways to ask.
     """
@@ -39,8 +39,9 @@ def usable_memory() -> int | None:
     import resource
 
     found = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    if (allowed := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        found.append(allowed)
+    for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
+        if (allowed := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            found.append(allowed)
     for group in _groups("memory"):
         found += _numbers(group, "memory.max") + _numbers(group, "memory.limit_in_bytes")
     return min(found)

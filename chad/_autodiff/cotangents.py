@@ -16,8 +16,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from chad._autodiff.checkpoint import THRIFTS, Thrift
 from chad.lang import ir
 from chad.lang.ir import Atom, Var
 from chad.lang.ir.builder import Builder
@@ -30,7 +31,16 @@ class Setting:
 
     let: bool
     case: bool
-    checkpoint: bool = False  # see `checkpoint.py`
+    checkpoint: bool | None = None  # None leaves it to the budget of memory
+    rung: int = 0  # the position in `THRIFTS` that the budget asks for
+
+    @property
+    def thrift(self) -> Thrift:
+        if self.checkpoint is None:
+            return THRIFTS[self.rung]
+        if self.checkpoint:
+            return replace(THRIFTS[max(self.rung, 1)], splits_inner=True)
+        return THRIFTS[0]
 
 
 SETTINGS = {

@@ -46,10 +46,10 @@ def reverse(
     backward sweep, and gives the cotangents of `inputs`.
     """
     body, saving_whole = overwriting(body), set[Var]()
-    if setting.checkpoint:
-        body, saving_whole = checkpointed(body, activity(body, inputs))
-    scales = Scales(body, builder, dict(values or {}))
-    tapes = Tapes(Ownership(body), scales, activity(body, inputs), saving_whole)
+    if (thrift := setting.thrift).levels > 1:
+        body, saving_whole = checkpointed(body, activity(body, inputs), thrift)
+    scales, active = Scales(body, builder, dict(values or {})), activity(body, inputs)
+    tapes = Tapes(Ownership(body), scales, active, saving_whole, thrift.forgets)
     recorded = tapes.record(body)
     forward = Primal(builder, tapes.active, values)
     results = forward.block(recorded)

@@ -57,6 +57,7 @@ class Tapes:
     scales: Scales
     active: set[Atom]
     saving_whole: Collection[Var]  # the indices of loops that keep no undo log
+    forgets: bool  # see `Thrift`
     saved: dict[Block, dict[Var, Tape]] = field(default_factory=dict)
     threads: dict[Block, Threads] = field(default_factory=dict)
     # `earlier` maps each version to the one before. `logs` maps a write to what it overwrote.
@@ -217,11 +218,10 @@ class Tapes:
         inner = {*ir.bound_by(op), *body.definitions}
         states = op.states if isinstance(op, ir.Loop) else ()
         versions = versions_of(threads)
-        wanted = [
-            v
-            for v in dict.fromkeys([*states, *self._worth_saving(body), *lost])
-            if v not in versions
-        ]
+        worthy = self._worth_saving(body)
+        if self.forgets and any(each.shape for each in worthy):
+            worthy = []  # the scalars too, so that they agree with the arrays to the last bit
+        wanted = [v for v in dict.fromkeys([*states, *worthy, *lost]) if v not in versions]
         saved: dict[Var, Tape] = {}
         for k, (value, result) in enumerate(zip(body.results, statement.results, strict=True)):
             if isinstance(value, Var) and value in body.definitions:

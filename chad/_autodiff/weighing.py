@@ -64,6 +64,10 @@ class Scales:
         size = self._size(array)
         return not any(each.covers(size) for each in self._work(statement))
 
+    def matches(self, array: Atom, statement: Statement) -> bool:
+        """Tell whether the array is about as large as all the work that the statement must do."""
+        return all(map(self._size(array).covers, self._work(statement)))
+
     def is_most_of(self, part: Atom, array: Atom) -> bool:
         """Tell whether one array has at least about half the elements of another."""
         own, whole = self._size(part), self._size(array)

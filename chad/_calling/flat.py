@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from chad._calling import stored
 from chad._calling.pipeline import Recipe
-from chad._calling.program_function import ProgramFunction, flat_function
+from chad._calling.program_function import ProgramFunction, Recipes, flat_function
 from chad.interp.automatic import for_repeated_calls, is_jax_array
 from chad.interp.reference import Reference
 from chad.lang import ir
@@ -30,7 +30,12 @@ class Flat:
     Each of its derivatives is a `Flat` that takes the same leaves, and then tangents or cotangents.
     """
 
-    def __init__(self, recipe: Recipe, real: DType = ir.F64) -> None:
+    def __init__(
+        self, recipe: Recipe, real: DType = ir.F64, recipes: Recipes | None = None
+    ) -> None:
+        """`recipes` is needed if the recipe's program has been differentiated already."""
+        self._real, self._recipes = real, recipes or (lambda rung: replace(recipe, rung=rung))
+        self._rungs: dict[int, Flat] = {}
         self.program = stored.program(recipe, real, keep_rules=True)
         self.function, self.backend = self.program.function, recipe.options.backend
         self.float_results = _floats(self.function.body.results)
@@ -46,12 +51,25 @@ class Flat:
     def compiled(self, backend: str) -> ProgramFunction:
         """Compile it to give a list of arrays. `auto` never changes, so all calls round alike."""
         if backend not in self._compiled:
-            program = program_of(self.program.name, self.program.location, self.function)
             chosen = for_repeated_calls(self.function) if backend == "auto" else backend
             options = replace(self.recipe.options, backend=chosen)
-            recipe = replace(self.recipe, module=program, options=options)
-            self._compiled[backend] = flat_function(recipe, list)
+
+            def recipe(rung: int) -> Recipe:
+                program = self._program(self.program.name, self._on(rung).function)
+                return replace(self.recipe, module=program, options=options)
+
+            self._compiled[backend] = flat_function(recipe(0), list, recipe)
         return self._compiled[backend]
+
+    def _on(self, rung: int) -> Flat:
+        """Return this program as it is on that rung. See Note [Budgets] in `thrift.py`."""
+        if rung and self.program.has_tapes and rung not in self._rungs:
+            self._rungs[rung] = Flat(self._recipes(rung), self._real)
+        return self._rungs.get(rung, self)
+
+    def _program(self, name: str, function: ir.Function) -> types.Program:
+        program = program_of(name, self.program.location, function)
+        return replace(program, has_tapes=self.program.has_tapes)
 
     def result_shapes(
         self, shapes: Sequence[Sequence[int]], known: Mapping[int, int]
@@ -76,42 +94,41 @@ class Flat:
     def pushed(self, active: Positions) -> Flat:
         """Return the forward derivative, from tangents of the active leaves to the results'."""
 
-        def build(context: Context, x: Value, tangents: Value) -> Value:
-            return derivatives.jvp(context, self._of(context, active), x, tangents)[1]
+        def build(flat: Flat, context: Context, x: Value, tangents: Value) -> Value:
+            return derivatives.jvp(context, flat._of(context, active), x, tangents)[1]
 
-        like = [self.function.parameters[at] for at in active]
-        found = self._derivative("jvp", active, like, build)
+        found = self._derivative("jvp", active, lambda it: _chosen(it.parameters, active), build)
         found.tangent_of = (self, active)
         return found
 
     def pulled(self, active: Positions) -> Flat:
         """Return the reverse derivative, from cotangents of the results to the active leaves'."""
 
-        def build(context: Context, x: Value, cotangents: Value) -> Value:
-            return derivatives.vjp(context, self._of(context, active), x, cotangents)[1]
+        def build(flat: Flat, context: Context, x: Value, cotangents: Value) -> Value:
+            return derivatives.vjp(context, flat._of(context, active), x, cotangents)[1]
 
-        return self._derivative("vjp", active, ir.floats(self.function.body.results), build)
+        return self._derivative("vjp", active, lambda it: ir.floats(it.body.results), build)
 
     def with_gradient(self, active: Positions) -> Flat:
         """Return a program that gives the first result, a float, and then its gradient."""
 
-        def build(context: Context, x: Value, _: Value) -> Value:
-            whole = self._of(context, active)
+        def build(flat: Flat, context: Context, x: Value, _: Value) -> Value:
+            whole = flat._of(context, active)
             return tuple_of(derivatives.vjp(context, lambda at: Tensor(atoms(whole(at))[0]), x))
 
-        return self._derivative("grad", active, [], build)
+        return self._derivative("grad", active, lambda _: [], build)
 
     def mapped(self, batched: Positions) -> Flat:
         """Return a program in which the batched leaves and all results have a new first axis."""
 
-        def make() -> ir.Function:
-            count, inner = Var(ir.I64), self.function.parameters
+        def make(flat: Flat) -> ir.Function:
+            count, inner = Var(ir.I64), flat.function.parameters
             wider = {inner[at]: Var(inner[at].dtype, (count, *inner[at].shape)) for at in batched}
             context = self.context([wider.get(each, each) for each in inner])
 
             def row(index: Atom) -> Value:
                 rows = {old: context.builder.index(new, [index]) for old, new in wider.items()}
-                return tensors(self.replayed(context, dict(rows.items())))
+                return tensors(flat.replayed(context, dict(rows.items())))
 
             return context.builder.finish(atoms(notation.build_axis(context, count, row)))
 
@@ -121,19 +138,20 @@ class Flat:
         self,
         kind: str,
         active: Positions,
-        like: Sequence[Atom],
-        build: Callable[[Context, Value, Value], Value],
+        seeded: Callable[[ir.Function], Sequence[Atom]],
+        build: Callable[[Flat, Context, Value, Value], Value],
     ) -> Flat:
-        def make() -> ir.Function:
-            parameters, sizes = self.function.parameters, set(self.function.sizes)
+        def make(flat: Flat) -> ir.Function:
+            parameters, sizes = flat.function.parameters, set(flat.function.sizes)
+            like = seeded(flat.function)
 
             def size_like(size: Atom) -> Atom:
                 return size if size in sizes or isinstance(size, ir.Const) else Var(ir.I64)
 
             seeds = [Var(each.dtype, tuple(map(size_like, each.shape))) for each in like]
             context = self.context([*parameters, *seeds])
-            x = tensors([parameters[at] for at in active])
-            return context.builder.finish(atoms(build(context, x, tensors(seeds))))
+            x = tensors(_chosen(parameters, active))
+            return context.builder.finish(atoms(build(flat, context, x, tensors(seeds))))
 
         return self.derived(kind, active, make)
 
@@ -154,17 +172,23 @@ class Flat:
             ir.floats(self.replayed(context, dict(zip(inputs, atoms(x), strict=True))))
         )
 
-    def derived(self, name: str, key: Hashable, make: Callable[[], ir.Function]) -> Flat:
-        """Return another program with these options. It is made once for each name and key."""
+    def derived(self, name: str, key: Hashable, make: Callable[[Flat], ir.Function]) -> Flat:
+        """Return the program that `make` builds from this one, once for each name and key."""
+
+        def recipe(rung: int) -> Recipe:
+            program = self._program(f"{self}_{name}", make(self._on(rung)))
+            return replace(self.recipe, module=program, rung=rung)
+
         if (name, key) not in self._derived:
-            recipe = replace(
-                self.recipe, module=program_of(f"{self}_{name}", self.program.location, make())
-            )
-            self._derived[name, key] = Flat(recipe)
+            self._derived[name, key] = Flat(recipe(0), recipes=recipe)
         return self._derived[name, key]
 
     def backend_for(self, leaves: Sequence[object]) -> str:
         return "jax" if self.backend == "auto" and any(map(is_jax_array, leaves)) else self.backend
+
+
+def _chosen(leaves: Sequence[Atom], positions: Positions) -> list[Atom]:
+    return [leaves[at] for at in positions]
 
 
 def _floats(leaves: Sequence[Atom]) -> Positions:

@@ -33,7 +33,7 @@ class Options(Running, total=False):
 
     has_aux: bool
     accum: str
-    checkpoint: bool
+    checkpoint: bool | None
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def check_choice(option: str, choice: str, choices: Sequence[str]) -> None:
 def setting_of(options: Options) -> Setting:
     """Return the setting of the reverse pass that `accum` and `checkpoint` ask for."""
     check_choice("accum", accum := options.get("accum", "all"), tuple(SETTINGS))
-    return replace(SETTINGS[accum], checkpoint=options.get("checkpoint", False))
+    return replace(SETTINGS[accum], checkpoint=options.get("checkpoint"))
 
 
 def check_threads(threads: object, name: str = "`threads`") -> None:

@@ -43,6 +43,7 @@ class Recipe:
     derivations: tuple[Derivation, ...] = ()  # each is taken of the one before
     options: RunOptions = RunOptions()  # noqa: RUF009 (it is frozen)
     inner: Setting = SETTINGS["all"]  # for the derivatives that the program takes itself
+    rung: int = 0  # of all its reverse passes; see Note [Budgets] in `thrift.py`
 
     @property
     def signature(self) -> syntax.Definition | Program:
@@ -76,8 +77,11 @@ class Recipe:
                 else remove_dead_code(function)
             )
 
+        reverses: list[Setting] = []
+
         def settled(program: Program, stage: str, setting: Setting) -> Program:
-            function = tidied(stage, program.function)
+            function, setting = tidied(stage, program.function), replace(setting, rung=self.rung)
+            reverses.extend([setting] * _has_reverse_derivative(function))
             return replace(program, function=expanded(function, setting, partial(tidied, "expand")))
 
         doing = progress.stage("making the program of")
@@ -87,8 +91,14 @@ class Recipe:
             else:
                 program = frontend.elaborate(self.module, self.name, real)
             program = settled(program, "elaborate", self.inner)
+            has_tapes = program.has_tapes
             for derivation in self.derivations:
-                program = settled(derivation.of(program), "derive", derivation.setting)
+                setting = replace(derivation.setting, rung=self.rung)
+                reverses += [setting] * derivation.is_gradient
+                derived = replace(derivation, setting=setting).of(program)
+                program = settled(derived, "derive", setting)
+            has_tapes |= any(each.checkpoint is not False for each in reverses)
+            program = replace(program, has_tapes=has_tapes)
             if not keep_rules and (bare := without_rules(program.function)) is not program.function:
                 program = replace(program, function=tidied("without rules", bare))
         return program
@@ -130,6 +140,12 @@ class Recipe:
                 present(program.function, trace) if self.options.simplify else program.function
             )
             return program_text(replace(program, function=without_implied_asserts(function)))
+
+
+def _has_reverse_derivative(function: ir.Function) -> bool:
+    return any(
+        isinstance(it.op, ir.Derivative) and not it.op.forward for it in function.body.walk()
+    )
 
 
 def situation_of(backend: str, leaves: Sequence[Any], options: RunOptions) -> Any:

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import inspect
 import keyword
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from chad._autodiff.cotangents import Setting
 from chad._autodiff.derivations import Derivation, Signature
-from chad._calling import pipeline, shortcuts, stored
+from chad._calling import pipeline, shortcuts
 from chad._calling.arguments import flatten, real_type, with_arrays
 from chad._calling.explain import explanation, vectorised
+from chad._calling.footprint import OverBudgetError
 from chad._calling.function import Function
 from chad._calling.options import Running
-from chad._calling.pipeline import Backend, Recipe
+from chad._calling.pipeline import Recipe
 from chad._calling.results import Assembler, assembler
 from chad._calling.shortcuts import Shortcut
-from chad.interp.automatic import Automatic, is_jax_array, refuse_tracer
+from chad._calling.thrift import Ladder, Rung
+from chad.interp.automatic import is_jax_array, refuse_tracer
 from chad.interp.failures import OUT_OF_MEMORY
 from chad.interp.reference import Reference
 from chad.interp.vector.plans import Planner
@@ -32,43 +34,28 @@ from chad.lang.compiling import compiling
 from chad.lang.errors import InputError, RunError
 from chad.lang.ir import DType
 
-_RUNNERS_KEPT = 16
-
-
-class _Compiled:
-    """The simplified program for one meaning of `real`, and the back ends that have run it."""
-
-    def __init__(self, recipe: Recipe, real: DType, assemble: Assembler | None) -> None:
-        self._options, self._runners = recipe.options, dict[Hashable, Backend]()
-        self.program = stored.program(recipe, real)
-        self.assemble = assemble or assembler(self.program.result)
-
-    def runner(self, backend: str, leaves: Sequence[Any]) -> Backend:
-        situation = pipeline.situation_of(backend, leaves, self._options)
-        if (found := self._runners.get((backend, situation))) is None:
-            if len(self._runners) >= _RUNNERS_KEPT:
-                self._runners.clear()
-            threads = self._options.threads
-            found = pipeline.runner(self.program.function, backend, threads, situation)
-            self._runners[backend, situation] = found
-        return found
-
-    @cached_property
-    def automatic(self) -> Automatic:
-        return Automatic(self.program.function, self._options.patience)
+Recipes = Callable[[int], Recipe]  # for each rung; see Note [Budgets]
 
 
 class ProgramFunction(Function):
     """A recipe that is compiled on its first call."""
 
     def __init__(
-        self, recipe: Recipe, names: Sequence[str] = (), assemble: Assembler | None = None
+        self,
+        recipe: Recipe,
+        names: Sequence[str] = (),
+        assemble: Assembler | None = None,
+        recipes: Recipes | None = None,
     ) -> None:
-        """`names` includes any parameters that derivatives add. `assemble` makes the result."""
+        """`names` includes any parameters that derivatives add. `assemble` makes the result.
+
+        `recipes` is needed if the recipe's program has been differentiated already.
+        """
         super().__init__(recipe.name, recipe.signature.location, recipe.derivations)
         self._recipe, self._definition, self._assemble = recipe, recipe.signature, assemble
         self._names = list(names) or [each.name for each in self._definition.parameters]
-        self._compiled: dict[DType, _Compiled] = {}
+        self._recipes = recipes or (lambda rung: replace(recipe, rung=rung))
+        self._compiled: dict[DType, Ladder] = {}
         self._flats: dict[DType, Any] = {}  # `bound.py` keeps its `Flat` programs here
         self._shortcuts: dict[Hashable, Shortcut] = {}  # by the outline of a call's arguments
         self._latest_shortcut: Shortcut | None = None  # that of the latest call, if it has one
@@ -83,7 +70,11 @@ class ProgramFunction(Function):
         try:
             if shortcut := self._shortcuts.get(outline):
                 self._latest_shortcut = shortcut
-                return shortcut.assemble(shortcut.run(leaves))
+                try:
+                    return shortcut.assemble(shortcut.run(leaves))
+                except OverBudgetError:  # a checked call will take the next rung
+                    self._shortcuts.clear()
+                    shortcuts.outline(arguments, leaves := [])
             self._latest_shortcut = None
             given = None if outline is None else leaves
             result, shortcut = self._checked_call(arguments, named, given)
@@ -180,16 +171,43 @@ class ProgramFunction(Function):
     def _run(
         self, arguments: Sequence[Any], given: list[Any] | None
     ) -> tuple[Any, Shortcut | None]:
-        compiled, leaves = self._prepared(arguments)
-        options, assemble = self._recipe.options, compiled.assemble
+        ladder, leaves = self._prepared(arguments)
+        options, assemble = self._recipe.options, self._assemble or ladder.assemble
         backend = options.backend
         if backend == "auto":
-            backend = compiled.automatic.choose(leaves, given or arguments)
+            backend = ladder.automatic.choose(leaves, given or arguments)
         if backend == "jax" and (options.device or options.shard):
-            gives_numpy = not any(map(is_jax_array, leaves))
-            leaves = pipeline.placed(leaves, self._split(compiled.program), options)
-            if gives_numpy:
-                return assemble([*map(np.array, compiled.runner(backend, leaves)(leaves))]), None
+            if not any(map(is_jax_array, leaves)):
+                assemble, given = partial(_as_numpy, assemble), None
+            leaves = pipeline.placed(leaves, self._split(ladder.program), options)
+        while True:
+            rung = ladder.rung_for(leaves, backend)
+            try:
+                result, shortcut = self._run_on(rung, backend, leaves, given, assemble)
+                break
+            except (MemoryError, RunError) as error:
+                if not (_lacks_memory(error) and ladder.climbs(rung, leaves)):
+                    raise
+        if shortcut and rung.may_stop:
+            stop = partial(self._stop, ladder, rung, ladder.footprint.sizes(leaves))
+            shortcut = shortcuts.stopping(shortcut, stop)
+        return result, shortcut
+
+    def _stop(self, ladder: Ladder, rung: Rung, sizes: Hashable) -> None:
+        """Give up a rung that has gone over its budget on a shortcut."""
+        ladder.start_at(rung.height + 1, sizes)
+        self._shortcuts.clear()
+        self._latest_shortcut = None
+
+    def _run_on(
+        self,
+        compiled: Rung,
+        backend: str,
+        leaves: list[Any],
+        given: list[Any] | None,
+        assemble: Assembler,
+    ) -> tuple[Any, Shortcut | None]:
+        options = self._recipe.options
         with compiling(self._location):
             run = compiled.runner(backend, leaves)
             if isinstance(run, Reference):
@@ -218,11 +236,14 @@ class ProgramFunction(Function):
 
     def _explanation(self, arguments: Sequence[Any], named: dict[str, Any]) -> list[str]:
         compiled, leaves = self._prepared(self._in_order(arguments, named))
-        backend, function, first = self._recipe.options.backend, compiled.program.function, []
+        backend, first = self._recipe.options.backend, []
         if backend == "auto":
             backend = compiled.automatic.choose(leaves, (), counts=False)
             first = [f"{self._location}: note: `auto` picks {backend} for this call"]
-        run = compiled.runner(backend, leaves)
+        if (rung := compiled.rung_for(leaves, backend)).height:
+            first.append(f"{self._location}: note: this call uses checkpoints, to save memory")
+        run = rung.runner(backend, leaves)
+        function = run.function
         if isinstance(run, Reference):
             notes = vectorised(function, None)
         elif isinstance(run, Planner):
@@ -232,7 +253,7 @@ class ProgramFunction(Function):
             notes = run.notes(leaves)
         return first + explanation(function, notes)
 
-    def _prepared(self, arguments: Sequence[Any]) -> tuple[_Compiled, list[Any]]:
+    def _prepared(self, arguments: Sequence[Any]) -> tuple[Ladder, list[Any]]:
         """Check the arguments. Return the program for their kind of float, and their leaves."""
         declared, arguments = frontend.entry_parameters(self._definition), with_arrays(arguments)
         compiled = self._compile(real_type(declared, arguments[: len(declared)]))
@@ -244,9 +265,9 @@ class ProgramFunction(Function):
         declared = types.Struct("tuple", tuple(each.type for each in compiled.program.parameters))
         return list(assembler(declared)(leaves))
 
-    def _compile(self, real: DType) -> _Compiled:
+    def _compile(self, real: DType) -> Ladder:
         if real not in self._compiled:  # if two threads compile it, the first one's is kept
-            self._compiled.setdefault(real, _Compiled(self._recipe, real, self._assemble))
+            self._compiled.setdefault(real, Ladder(self._recipes, real))
         return self._compiled[real]
 
     def _in_order(self, arguments: Sequence[Any], named: dict[str, Any]) -> tuple[Any, ...]:
@@ -257,11 +278,28 @@ class ProgramFunction(Function):
         )
 
 
-def flat_function(recipe: Recipe, assemble: Assembler) -> ProgramFunction:
+def _as_numpy(assemble: Assembler, results: Sequence[Any]) -> Any:
+    return assemble([*map(np.array, results)])
+
+
+def _lacks_memory(error: Exception) -> bool:
+    is_refused = isinstance(error, RunError) and error.message == OUT_OF_MEMORY
+    return is_refused or isinstance(error, MemoryError | OverBudgetError)
+
+
+def flat_function(
+    recipe: Recipe, assemble: Assembler, recipes: Recipes | None = None
+) -> ProgramFunction:
     """Compile a program to take each leaf of its parameters as an argument of its own.
 
     `assemble` is given the leaves of the program's result, and makes what a call returns.
     """
+    flat = _flattened(recipe)
+    higher = recipes and (lambda rung: _flattened(recipes(rung)) if rung else flat)
+    return ProgramFunction(flat, assemble=assemble, recipes=higher)
+
+
+def _flattened(recipe: Recipe) -> Recipe:
     program = recipe.signature
     assert isinstance(program, types.Program) and not recipe.derivations
     leaves = [(each, leaf) for each in program.parameters for leaf in types.leaves(each.type)]
@@ -275,5 +313,4 @@ def flat_function(recipe: Recipe, assemble: Assembler) -> ProgramFunction:
         )
         for at, (each, leaf) in enumerate(leaves)
     )
-    flat = replace(recipe, module=replace(program, parameters=declared))
-    return ProgramFunction(flat, assemble=assemble)
+    return replace(recipe, module=replace(program, parameters=declared))

@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 
 from chad._calling import arguments
+from chad._calling.footprint import OverBudgetError
 from chad._calling.pipeline import Runner
 from chad._calling.results import Assembler
 from chad.lang import nested
@@ -61,6 +62,26 @@ def of_native(native: Runner, assemble: Assembler, entry: Callable[..., Any] | N
         return native(leaves) if results is None else results
 
     return Shortcut(run, assemble, entry)
+
+
+def stopping(shortcut: Shortcut, stop: Callable[[], None]) -> Shortcut:
+    """Return a shortcut that calls `stop` if its program goes over budget. See Note [Budgets]."""
+    entry: Any = shortcut.entry
+
+    def run(leaves: Sequence[Any]) -> list[Any]:
+        try:
+            return shortcut.run(leaves)
+        except OverBudgetError:
+            stop()
+            raise
+
+    def enter(*leaves: Any) -> Any:
+        try:
+            return entry(*leaves)
+        except OverBudgetError:
+            return stop()
+
+    return Shortcut(run, shortcut.assemble, entry and enter)
 
 
 def outline(values: Sequence[Any], leaves: list[Any]) -> Hashable:

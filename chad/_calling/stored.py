@@ -28,7 +28,7 @@ def program(recipe: Recipe, real: ir.DType, keep_rules: bool = False) -> Program
     start = _identity(recipe) if recipe.options.backend != "reference" else None
     if start is None:
         return recipe.program(real, keep_rules=keep_rules)
-    options = (recipe.name, recipe.derivations, recipe.options.simplify, recipe.inner)
+    options = (recipe.name, recipe.derivations, recipe.options.simplify, recipe.inner, recipe.rung)
     key = cache.key_of(start.description, options, real, keep_rules)
     if contents := cache.read(key):
         files, frozen = marshal.loads(contents)
@@ -57,5 +57,6 @@ def _identity(recipe: Recipe) -> _Identity | None:
     files = list(dict.fromkeys(each.source.name for each in locations))
     texts = list(dict.fromkeys(each.source.text for each in locations))
     places = [(files.index(it.source.name), it.line, it.column) for it in locations]
-    declared = [f"{each.name}: {each.type}" for each in start.parameters], str(start.result)
+    parameters = [f"{each.name}: {each.type}" for each in start.parameters]
+    declared = parameters, str(start.result), start.has_tapes
     return _Identity((code.text, rules, texts, places, declared), files, code.raises)

@@ -61,7 +61,11 @@ program = _all_of(
         help="Where the gradient uses accumulators.",
     ),
     click.option("--no-simplify", is_flag=True, help="Leave the simplifier out."),
-    click.option("--checkpoint", is_flag=True, help="Use less memory for long loops."),
+    click.option(
+        "--checkpoint/--no-checkpoint",
+        default=None,
+        help="Always, or never, use less memory for long loops. By default their size decides.",
+    ),
     click.option("--explain", is_flag=True, help="Say how each loop runs, and what is copied."),
 )
 backend: Callable[[Any], Any] = _all_of(

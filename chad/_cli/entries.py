@@ -39,7 +39,7 @@ class Choices:
     """The options that say how to compile."""
 
     accum: str = "all"
-    checkpoint: bool = False
+    checkpoint: bool | None = None
     simplify: bool = True
     backend: str = "auto"
     threads: int | None = None

@@ -165,7 +165,7 @@ class _Rows:
 def _compiled(objective: Objective, sample: Bound) -> Callable[..., Any]:
     options = objective.active, objective.over, objective.is_bounded
     gradient = objective.loss_of(sample).with_gradient(objective.active)
-    program = gradient.derived("adam", options, lambda: _program(gradient, *options))
+    program = gradient.derived("adam", options, lambda it: _program(it, *options))
     return program.compiled(objective.backend)
 
 

@@ -40,7 +40,7 @@ def residuals_of(bound: Bound, has_aux: bool) -> Positions:
 
 
 def sum_of_squares(flat: Flat, results: Positions) -> Flat:
-    def make() -> ir.Function:
+    def make(flat: Flat) -> ir.Function:
         context = flat.context(flat.function.parameters)
         builder, found = context.builder, flat.replayed(context, {})
 
@@ -111,7 +111,7 @@ class Jacobian:
     def __call__(self, flat: Flat, leaves: Sequence[Any], backend: str) -> tuple[Any, Any]:
         active, results = self._active, self._results
         program = flat.derived(
-            "jacobian", (active, results), lambda: _forward(flat, active, results)
+            "jacobian", (active, results), lambda it: _forward(it, active, results)
         )
         run, size = program.compiled(backend), len(results)
         lengths = self._lengths or _LENGTHS.get(flat) or lengths_of(flat, leaves, results)

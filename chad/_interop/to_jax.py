@@ -23,7 +23,7 @@ from chad._interop.foreign import Framework, Wrapper
 from chad.interp.jax import backend, devices as jax_devices
 from chad.interp.jax.callbacks import call_back, halves, joined
 from chad.interp.jax.tracing import Tracer
-from chad.interp.vector.plans import Planner
+from chad.interp.vector.plans import Planner, static_parameters
 from chad.interp.vector.vectorise import Overflow
 from chad.lang import ir
 from chad.lang.errors import NOWHERE, Location, RunError
@@ -179,15 +179,13 @@ def _lowered(on_cpu: bool, context: Any, *operands: Any, flat: Flat, known: Know
         split = frozenset(each.shape[0] for each in leaves if each.shape and count > 1)
         device = jax_devices.devices("cpu" if on_cpu else None)[0]
         situation = backend.Situation(device, count, split, True, flat.recipe.options.tf32)
-        planner = Planner(function := flat.recipe.program().function, backend.target(situation))
-        if not set(planner.static) <= (sizes := dict(known)).keys():
+        ladder, sizes = flat.compiled("jax")._compile(ir.F64), dict(known)
+        static = static_parameters(ladder.program.function)
+        if not set(static) <= sizes.keys():
             return calling_back(*leaves)
-        plan = planner.plan(
-            [
-                np.asarray(sizes[at]) if at in planner.static else each
-                for at, each in enumerate(leaves)
-            ]
-        )
+        given = [np.asarray(sizes[at]) if at in static else it for at, it in enumerate(leaves)]
+        function = ladder.rung_for(given, "jax", situation).program.function
+        plan = Planner(function, backend.target(situation)).plan(given)
         traced, tracer = backend.exact(cache(plan.runnable), situation)
         if any(isinstance(each, Overflow) for each in tracer.checks) or not tracer.region.results:
             return calling_back(*leaves)  # which can try again with more room

@@ -207,6 +207,7 @@ class Program:
     parameters: tuple[syntax.Parameter, ...]
     result: Type  # its sizes are all `_`
     function: ir.Function
+    has_tapes: bool = False  # whether a reverse pass made it, which could have saved more memory
 
     def parameter_leaves(self) -> dict[str, tuple[ir.Var, ...]]:
         remaining = iter(self.function.parameters)
