@@ -338,6 +338,9 @@ class Vectoriser:
         result = self.apply(op.primitive, *operands)
         if statement.results[0] in self.rounded and isinstance(result, Value):
             lanes.graph.rounded.add(result.node)
+        if op.primitive == "i64" and isinstance(result, Value) and not result.axes:
+            if result.node.op == "constant":  # such as a size that was rounded from a root
+                return Affine(int(result.node.value))
         return result
 
     def apply(self, primitive: str, *operands: Scalar) -> Scalar:
