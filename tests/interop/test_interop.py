@@ -12,6 +12,7 @@ from hypothesis.extra.numpy import arrays
 from support import assert_close, define, normal
 
 import chad
+from chad._calling.program_function import ProgramFunction
 
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 
@@ -117,13 +118,13 @@ def test_torch_follows_tensors_in_a_closure(torch):
 
 
 def test_torch_shares_memory(torch, monkeypatch):
-    seen, call = [], chad.Function.__call__
+    seen, call = [], ProgramFunction.__call__
 
     def watched(self, *leaves):
         seen.extend([*leaves, *(results := call(self, *leaves))])
         return results
 
-    monkeypatch.setattr(chad.Function, "__call__", watched)
+    monkeypatch.setattr(ProgramFunction, "__call__", watched)
     x = torch.ones(5)
     y = chad.to_torch(lambda x: 2 * x)(x)
     assert [each.ctypes.data for each in seen] == [x.data_ptr(), y.data_ptr()]
