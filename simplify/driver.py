@@ -16,18 +16,23 @@ from chad.simplify.accumulators import dissolve_accumulators, sum_fixed_adds
 from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.fusion import fuse_loops
 from chad.simplify.hoisting import hoist_invariants
-from chad.simplify.independence import free_independent_steps
+from chad.simplify.independence import free_independent_steps, read_past_updates
 from chad.simplify.inlining import inline_elements
+from chad.simplify.selections import sum_under_masks
 from chad.simplify.states import drop_fixed_states
+from chad.simplify.triangles import complete_triangles
 
 Rewrite = Callable[[Block], Block]
 Trace = Callable[[str, Function], None]
 
 REWRITES: tuple[Rewrite, ...] = (
+    sum_under_masks,
     drop_fixed_states,
     free_independent_steps,
+    read_past_updates,
     inline_elements,
     dissolve_accumulators,
+    complete_triangles,
     hoist_invariants,
     sum_fixed_adds,
     fuse_loops,

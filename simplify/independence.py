@@ -10,6 +10,7 @@ history. Each step leaves one `Loop` fewer.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache, partial
 from itertools import compress
 
@@ -25,7 +26,10 @@ def free_independent_steps(body: Block) -> Block:
 
     def change(statement: Statement) -> list[Statement]:
         loop = statement.op
-        if not (isinstance(loop, ir.Loop) and (writes := _writes(loop))):
+        if not isinstance(loop, ir.Loop):
+            return [statement]
+        writes = [each for k, _ in enumerate(loop.states) if (each := _write(loop, k))]
+        if len(writes) < len(loop.states):
             return [statement]
         axes = [_own_axis(loop, each, integers()) for each in writes]
         found = [each for each in axes if each]
@@ -34,20 +38,60 @@ def free_independent_steps(body: Block) -> Block:
     return each_statement(body, change)
 
 
-def _writes(loop: ir.Loop) -> list[Statement]:
-    """Return the one update that makes each next state, or nothing if some state has none."""
-    found = []
-    for state, result in zip(loop.states, loop.body.results, strict=False):
-        maker = loop.body.definitions.get(result) if isinstance(result, Var) else None
-        if not (maker and isinstance(op := maker.op, ir.Update) and op.array is state):
-            return []
-        if op.checked or loop.body.results.count(result) > 1 or state in loop.body.results:
-            return []
-        found.append(maker)
-    return found
+def read_past_updates(body: Block) -> Block:
+    """Let a loop read a state's start in place of the state, if no step has written those parts.
+
+    The backward loop over a history undoes a row at each step, but reads only earlier rows. Then it
+    needs neither the state nor the log of what was overwritten.
+    """
+    integers = cache(partial(Integers, body))
+
+    def change(statement: Statement) -> list[Statement]:
+        loop = statement.op
+        if not isinstance(loop, ir.Loop):
+            return [statement]
+        starts: dict[Atom, Atom] = {}
+        for position, (state, start) in enumerate(zip(loop.states, loop.starts, strict=True)):
+            write = _write(loop, position)
+            if write and statement.results[position] not in used():
+                if _own_axis(loop, write, integers(), may_read_result=True):
+                    starts[state] = starts[write.results[0]] = start
+
+        def from_start(each: Statement) -> list[Statement]:
+            if isinstance(op := each.op, ir.Index) and op.array in starts:
+                return [replace(each, op=replace(op, array=starts[op.array]))]
+            return [each]
+
+        return [
+            statement.map_blocks(lambda it: each_statement(it, from_start)) if starts else statement
+        ]
+
+    @cache
+    def used() -> set[Atom]:
+        inside = (it for each in body.walk() for it in _operands(each))
+        return {*body.results, *inside}
+
+    return each_statement(body, change)
 
 
-def _own_axis(loop: ir.Loop, write: Statement, integers: Integers) -> tuple[int, int] | None:
+def _operands(statement: Statement) -> set[Atom]:
+    op = statement.op
+    return {*ir.operands(op), *(value for block in ir.blocks(op) for value in block.results)}
+
+
+def _write(loop: ir.Loop, position: int) -> Statement | None:
+    """Return the one update that makes a next state, if there is one."""
+    state, result = loop.states[position], loop.body.results[position]
+    maker = loop.body.definitions.get(result) if isinstance(result, Var) else None
+    if not (maker and isinstance(op := maker.op, ir.Update) and op.array is state):
+        return None
+    is_shared = loop.body.results.count(result) > 1 or state in loop.body.results
+    return None if op.checked or is_shared else maker
+
+
+def _own_axis(
+    loop: ir.Loop, write: Statement, integers: Integers, may_read_result: bool = False
+) -> tuple[int, int] | None:
     """Return the axis along which the steps write and their direction, if they are independent."""
     update = write.op
     assert isinstance(update, ir.Update)
@@ -62,21 +106,21 @@ def _own_axis(loop: ir.Loop, write: Statement, integers: Integers) -> tuple[int,
     if not (direction in (1, -1) and is_fixed and is_rectangular):
         return None
 
-    def misses_earlier_writes(indices: tuple[Atom, ...]) -> bool:
-        for position, (index, place) in enumerate(zip(indices, places, strict=False)):
+    def misses_earlier_writes(read: ir.Index) -> bool:
+        least = int(read.array is not update.array)  # after the update, its own place is written
+        for position, (index, place) in enumerate(zip(read.indices, places, strict=False)):
             gap = (integers.polynomial(index) - place).constant
             if gap is not None and not update.spans[position]:
-                if gap * direction >= 0 if position == axis else gap != 0:
+                if gap * direction >= least if position == axis else gap != 0:
                     return True
         return False
 
     for each in loop.body.walk():
-        op = each.op
-        used = {*ir.operands(op), *(value for block in ir.blocks(op) for value in block.results)}
-        if write.results[0] in used:
+        op, used = each.op, _operands(each)
+        if write.results[0] in used and not may_read_result:
             return None
-        if update.array in used and each is not write:
-            if not (isinstance(op, ir.Index) and misses_earlier_writes(op.indices)):
+        if (update.array in used or write.results[0] in used) and each is not write:
+            if not (isinstance(op, ir.Index) and misses_earlier_writes(op)):
                 return None
     return axis, direction
 

@@ -110,9 +110,10 @@ class Value:
         first = self.made(f"insertelement {vector} poison, {self.typed}, i32 0", lanes=lanes)
         return first.shuffled([0] * lanes)
 
-    def shuffled(self, order: Sequence[int]) -> Value:
+    def shuffled(self, order: Sequence[int], other: Value | None = None) -> Value:
+        """Pick lanes by their numbers. Those of `other` come after this vector's own."""
         picks = f"<{len(order)} x i32> <{', '.join(f'i32 {each}' for each in order)}>"
-        text = f"shufflevector {self.typed}, {self.type} poison, {picks}"
+        text = f"shufflevector {self.typed}, {self.type} {other or 'poison'}, {picks}"
         return self.made(text, lanes=len(order))
 
     def lane(self, position: int | Value) -> Value:

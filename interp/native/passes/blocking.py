@@ -50,8 +50,9 @@ class _Blocker:
 
     def __init__(self, sites: Sites, sizes: Estimates) -> None:
         self.found, self.dependence, self.sizes = sites.found, sites.dependence, sizes
-        self.axes = {index for site in sites.found.values() for index in site.axes}
-        self.terms = {each for site in sites.found.values() for each in site.term.steps}
+        every = [site for each in sites.found.values() for site in each]
+        self.axes = {index for site in every for index in site.axes}
+        self.terms = {each for site in every for each in site.term.steps}
         self.sites: dict[Atom, Site] = {}  # each site, by the value that it adds
         self.origins: dict[Var, Var] = {}  # maps an index within a tile to the original index
 
@@ -63,24 +64,23 @@ class _Blocker:
         """Turn each site into an `Add` of a fresh variable, by which later steps recognise it."""
         op = statement.op
         if isinstance(op, ir.Add) and statement in self.found:
-            copy, own = self._own_copy(op.value, self.found[statement], statement)
+            copy, own = self._own_copy(self.found[statement][0], statement)
             return [copy, replace(statement, op=replace(op, value=own))]
         chosen = [each for each in statement.results if each in self.found]
         if not (chosen and isinstance(op, ir.For)):
             return [statement]
-        steps, values = list(op.body.statements), list(op.body.results)
-        for result in chosen:
-            at = statement.results.index(result)
-            copy, values[at] = self._own_copy(values[at], self.found[result], statement)
-            steps.append(copy)
-        body = Block(tuple(steps), tuple(values))
-        return fission.sums_to_adds(
-            loop_like(statement, body, statement.results, op.summed), chosen
-        )
+        copies = {
+            total: [self._own_copy(site, statement) for site in self.found[total]]
+            for total in chosen
+        }
+        steps = (*op.body.statements, *(copy for each in copies.values() for copy, _ in each))
+        marked = loop_like(statement, Block(steps, op.body.results), statement.results, op.summed)
+        terms = {total: [own for _, own in each] for total, each in copies.items()}
+        return fission.sums_to_adds(marked, terms)
 
-    def _own_copy(self, value: Atom, site: Site, like: Statement) -> tuple[Statement, Var]:
-        self.sites[own := Var(value.dtype)] = site
-        self.terms.add(copy := read(own, value, (), like))
+    def _own_copy(self, site: Site, like: Statement) -> tuple[Statement, Var]:
+        self.sites[own := Var(site.term.value.dtype)] = site
+        self.terms.add(copy := read(own, site.term.value, (), like))
         return copy, own
 
     def _sites(self, statement: Statement) -> Iterator[Site]:
@@ -172,8 +172,10 @@ class _Blocker:
             return bool(self._sites_along(statement, child))
 
         def unsummed(child: Statement) -> list[Statement]:
-            sums = [each for each in child.results if not each.shape]
-            return fission.sums_to_adds(child, sums) if sums and alone(child) else [child]
+            if not (isinstance(child.op, ir.For) and any(child.op.summed) and alone(child)):
+                return [child]
+            pairs = zip(child.results, child.op.body.results, strict=True)
+            return fission.sums_to_adds(child, {k: [v] for k, v in pairs if not k.shape})
 
         ready = statement.map_blocks(
             lambda body: body.with_statements(

@@ -11,7 +11,7 @@ An accumulator that is open across a split becomes a table too, with a row for e
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from chad.lang import ir
@@ -224,8 +224,8 @@ def _transposed(outer: Statement, inner: Statement, table: Var, result: Var) -> 
     return loop_like(outer, Block((columns,), (row,)), [result])
 
 
-def sums_to_adds(statement: Statement, chosen: Sequence[Var]) -> list[Statement]:
-    """Turn the chosen sums of a loop into adds to accumulators.
+def sums_to_adds(statement: Statement, chosen: Mapping[Var, Sequence[Atom]]) -> list[Statement]:
+    """Turn the chosen sums of a loop into adds to accumulators, one for each of the given terms.
 
     Before:  let s = sum(for i < n { e });
     After:   let s = accum s = 0 { for i < n { s += e; } };
@@ -239,12 +239,15 @@ def sums_to_adds(statement: Statement, chosen: Sequence[Var]) -> list[Statement]
         if result in chosen:
             total = Var(result.dtype)
             opens.append(Statement((total,), ir.Open(ir.constant(0, result.dtype)), at))
-            adds.append(Statement((), ir.Add(total, (), value, checked=False), at))
+            adds += (
+                Statement((), ir.Add(total, (), it, checked=False), at) for it in chosen[result]
+            )
             closes.append(Statement((result,), ir.Close(total), at))
         else:
             kept.append((result, value, summed))
     results, values, sums = zip(*kept, strict=True) if kept else ((), (), ())
     body = Block((*loop.body.statements, *adds), tuple(values))
+    body = body.with_statements(_without_unused(body))
     return [*opens, loop_like(statement, body, results, sums), *closes]
 
 
@@ -290,3 +293,12 @@ def cut_into_tiles(statement: Statement, tile: int, even: bool) -> tuple[list[St
     inner = ir.For(bound, within, Block(tuple(body), tuple(sums.values())), summed)
     outer = ir.For(count, number, Block((*steps, Statement(parts, inner, at)), parts), summed)
     return [*before, Statement(tuple(sums), outer, at), *after], within
+
+
+def _without_unused(block: Block) -> list[Statement]:
+    effects = [each for each in block.statements if not each.pure]
+    needed = {
+        *effects,
+        *block.needed_for([*block.results, *(it for each in effects for it in each.free)]),
+    }
+    return [each for each in block.statements if each in needed]

@@ -252,7 +252,8 @@ class _Lowering(Replay):
     def _sweep(self, statement: Statement, kind: str, vectors: list[Atom]) -> Atom:
         builder, (size,) = self.builder, vectors[0].shape
         if kind == "argsort":
-            return self._inline(statement, Written("sorting", kind), vectors)[0]
+            routine = "partition" if self._is_of_bools(vectors[0]) else kind
+            return self._inline(statement, Written("sorting", routine), vectors)[0]
         short = isinstance(size, Const) and 0 < size.value <= _LONGEST_UNROLLED
         if kind in ("max", "min") and not short:
             return builder.sweep(kind, *vectors)
@@ -287,6 +288,14 @@ class _Lowering(Replay):
                 states = _sweep_step(builder, kind, states, vectors, steps.index)
             states = steps.finish(states, [] if SWEEPS[kind].reduces else states)
         return states[-1]
+
+    def _is_of_bools(self, vector: Atom) -> bool:
+        """Tell whether a vector holds bools as integers, as it does to find a mask's positions."""
+        maker = self.builder.definitions.get(vector)
+        if not (maker and isinstance(maker.op, ir.For)):
+            return False
+        source = self.builder.applied(maker.op.body.results[maker.results.index(vector)], "i64")
+        return source is not None and source[0].dtype is ir.BOOL
 
     def _operation(
         self, statement: Statement, operation: ArrayOperation, operands: list[Atom]

@@ -22,7 +22,7 @@ from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import is_heavy
 
 # The least work that is worth handing to another thread. In a loop of steps, that one is awake.
-_SHARE, _REPEATED_SHARE, _REPEATS = 20_000, int(__import__("os").environ.get("RS", 2_500)), 8
+_SHARE, _REPEATED_SHARE, _REPEATS = 20_000, 2_500, 8
 _LATENCY = 4.0  # the cycles before the next term can be added to a sum
 _LOOP_ENTRY = 4.0
 _MASKED = 1.5  # how much longer a step takes under a mask
@@ -76,9 +76,11 @@ class Schedule:
         """Tell whether a product is large enough for BLAS.
 
         BLAS copies its operands, and uses each copied element at least as many times as the
-        shortest axis is long.
+        shortest axis is long. With AVX-512 our own kernel is as fast at any size, and BLAS may
+        not have been built for that.
         """
-        return min(self.sizes(each.bound) for each in nest.axes) >= _BLAS_AXIS
+        is_large = min(self.sizes(each.bound) for each in nest.axes) >= _BLAS_AXIS
+        return is_large and self.host.vector_bytes < 64
 
     def is_hot(self, statement: Statement) -> bool:
         """Tell whether a function call at this statement would show in the total time."""

@@ -50,6 +50,10 @@ class Term:
         return ir.operands(self.steps[0].op)
 
     @property
+    def value(self) -> Var:
+        return self.steps[-1].results[0]
+
+    @property
     def sign(self) -> int:
         return 1 if len(self.steps) % 2 else -1
 
@@ -117,7 +121,7 @@ class Sites:
 
     def __init__(self, body: Block, sizes: Estimates) -> None:
         self.dependence = Dependence(body)
-        self.found: dict[Statement | Var, Site] = {}
+        self.found: dict[Statement | Var, list[Site]] = {}
         self._sizes = sizes
         self._block(body, ())
 
@@ -131,32 +135,41 @@ class Sites:
                     dependence.on(op.accumulator, *op.indices),
                     dependence.nonlinear(*op.indices),
                 )
-                self._consider(
-                    statement, Term.of(op.value, loops[-1].body.definitions), loops, moves, barred
-                )
+                term = Term.of(op.value, loops[-1].body.definitions)
+                if site := self._site(term, loops, moves, barred):
+                    self.found[statement] = [site]
             elif len(loops) >= 2 and isinstance(op, ir.For):
                 moves = frozenset(each.index for each in loops)
                 for result, value, summed in zip(
                     statement.results, op.body.results, op.summed, strict=True
                 ):
                     if summed:
-                        term = Term.of(value, op.body.definitions)
-                        self._consider(result, term, (*loops, op), moves, frozenset())
+                        self._consider_sum(result, value, (*loops, op), moves)
 
-    def _consider(
+    def _consider_sum(
+        self, total: Var, value: Atom, loops: Sequence[ir.For], moves: Indices
+    ) -> None:
+        """Record the sites of a sum. It has several if short loops inside it have been unrolled."""
+        made, sites = loops[-1].body.definitions, []
+        for each in _summands(value, made):
+            if not (site := self._site(Term.of(each, made), loops, moves, frozenset())):
+                return
+            sites.append(site)
+        self.found[total] = sites
+
+    def _site(
         self,
-        key: Statement | Var,
         term: Term | None,
         loops: Sequence[ir.For],
         c: Indices,
         barred: Indices,
-    ) -> None:
-        """Record a site if three of the loops fit its roles.
+    ) -> Site | None:
+        """Return a site if three of the loops fit its roles.
 
         `c` holds the indices that C depends on, and `barred` those that cannot be axes.
         """
         if term is None:
-            return
+            return None
         a, b = (self.dependence.on(each) for each in term.operands)
         # A loop whose index decides an inner loop's bound cannot change places with that loop.
         barred |= self.dependence.on(*(each.bound for each in loops))
@@ -178,12 +191,19 @@ class Sites:
             work = self._sizes.count(each.bound for each in axes)
             if len(axes) == 3 and work >= _LEAST_WORK:
                 first = chosen[0].index if position and chosen[0] else None
-                self.found[key] = Site(term, tuple(each.index for each in axes), work, first)
-                return
+                return Site(term, tuple(each.index for each in axes), work, first)
+        return None
 
     def _longest(self, loops: Iterable[ir.For], among: Indices) -> ir.For | None:
         fitting = [each for each in loops if each.index in among]
         return max(reversed(fitting), key=lambda each: self._sizes(each.bound), default=None)
+
+
+def _summands(value: Atom, made: Mapping[Var, Statement]) -> list[Atom]:
+    op = made[value].op if isinstance(value, Var) and value in made else None
+    if isinstance(op, ir.Apply) and op.primitive == "add_terms":
+        return [each for half in op.arguments for each in _summands(half, made)]
+    return [value]
 
 
 def chain(statement: Statement) -> tuple[list[Statement], list[Statement], Statement]:

@@ -77,15 +77,19 @@ class Classifier:
 def _tangled(body: ir.Block, sizes: Collection[Atom]) -> set[Atom]:
     # The sizes and loop indices that each integer is computed from, if it needs nothing else.
     made_of: dict[Atom, frozenset[Atom]] = {each: frozenset([each]) for each in sizes}
-    found = set[Atom]()
+    found, shortened = set[Atom](), set[Atom]()
     for statement in body.walk():
         op = statement.op
         if isinstance(op, ir.For | ir.Loop):
             made_of[op.index] = frozenset([op.index])
+            if isinstance(op, ir.For) and op.bound in shortened:
+                found |= made_of[op.bound]
         elif isinstance(op, ir.Apply) and not statement.results[0].dtype.is_float:
             if (operands := ir.variables(op.arguments)) <= made_of.keys():
                 parts = frozenset[Atom]().union(*map(made_of.__getitem__, operands))
                 made_of[statement.results[0]] = parts
+                if op.primitive in ("add", "subtract") and parts.issubset(sizes):
+                    shortened.add(statement.results[0])
                 is_emptiness = op.primitive in COMPARISONS and ir.ZERO in op.arguments
                 cuts_a_loop = op.primitive in COMPARISONS and not parts.issubset(sizes)
                 if cuts_a_loop or (op.primitive in _TANGLING and not is_emptiness):

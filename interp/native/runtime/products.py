@@ -1,7 +1,7 @@
 """The runtime's matrix product, `C += sign * A B`, for any strides and on several threads.
 
-Large products go to BLAS. For thin ones, its copying of both operands costs about as much as the
-arithmetic. So those go to a kernel of our own. It copies only B, one panel of a few columns at a
+Large products may go to BLAS. For thin ones, its copying of both operands costs about as much as
+the arithmetic. So those go to a kernel of our own. It copies only B, one panel of a few columns at a
 time, and keeps a few rows of C in registers.
 """
 
@@ -19,6 +19,7 @@ from chad.interp.native.runtime.workspace import Workspace
 _VECTORS = 3  # the width of a panel, in vectors
 _DEPTH = 256  # the rows of a panel, which stays in the L1 cache
 _ROWS = 128  # the rows of A to take at a time, which stay in the L2 cache
+_FEW_ROWS = 32
 _SHARE_WORK = 1 << 18  # it takes this many multiplications to be worth a thread
 _SLICE_WORK = 1 << 31  # the multiplications between two tests for Ctrl-C
 
@@ -123,6 +124,7 @@ def write(module: Module, element: str) -> None:
     data = _either(whole.m >= whole.n, whole, whole.transposed)
     code.finish(workers.launch(workspace, task, data, shares))
     _one(module, element)
+    _pack_columns(module, element)
 
 
 def _either(condition: Value, first: Product, second: Product) -> Value:
@@ -235,19 +237,31 @@ def _panel_routine(module: Module, element: str, vectors: int) -> str:
     lanes, height = module.host.lanes(element), module.host.vector_registers // 4
     packed = Matrix(panel, code.number(vectors * lanes), code.number(1), element)
     starts = _vector_starts(p, lanes, vectors)
-    _pack(p, packed, starts, lanes)
+    # A copy of B pays only if many rows use it, or if its rows are not contiguous.
+    is_direct = p.b.across.equals(1) & (p.n >= lanes) & (p.m <= _FEW_ROWS)
+    with code.when(~is_direct):
+        _pack(p, packed, starts, lanes)
+    columns = [
+        Matrix(
+            is_direct.pick(p.b.at(0, start), packed.at(0, lanes * position)),
+            is_direct.pick(p.b.down, packed.down),
+            packed.across,
+            element,
+        )
+        for position, start in enumerate(starts)
+    ]
     with _pieces(p.m, height) as (top, rows):
         zero = p.sign.like(0).spread(lanes)
         sums = [[code.cell(zero) for _ in range(vectors)] for _ in range(height)]
         # A tile that reaches past the last row computes that row again, and drops the result.
         own = [p.a.part(top + (rows - 1).at_most(row), 0) for row in range(height)]
-        _sum_tile(own, packed, p.k, sums, careful=False)
+        _sum_tile(own, columns, p.k, sums, careful=False)
         # The plain products differ from the careful ones only if they give a NaN.
         everything = functools.reduce(Value.__add__, (cell.value for row in sums for cell in row))
         with code.when(p.careful & everything.differs(everything).reduced("or"), rarely=True):
             for cell in (cell for row in sums for cell in row):
                 cell.set(zero)
-            _sum_tile(own, packed, p.k, sums, careful=True)
+            _sum_tile(own, columns, p.k, sums, careful=True)
         _add_rows(
             p.rows(top, top + rows), starts, [[cell.value for cell in cells] for cells in sums]
         )
@@ -257,15 +271,15 @@ def _panel_routine(module: Module, element: str, vectors: int) -> str:
 
 def _sum_tile(
     rows: Sequence[Matrix],
-    packed: Matrix,
+    columns: Sequence[Matrix],
     depth: Value,
     sums: Sequence[Sequence[Cell]],
     careful: bool,
 ) -> None:
-    """Add the products of a few rows of A with a packed panel of B to the sums."""
-    element, lanes = packed.element, sums[0][0].lanes
+    """Add the products of a few rows of A with a panel of B, a vector at a time, to the sums."""
+    element, lanes = columns[0].element, sums[0][0].lanes
     with depth.code.count(depth, unroll=not careful) as k:
-        right = [packed.at(k, lanes * v).load(element, lanes) for v in range(len(sums[0]))]
+        right = [each.at(k, 0).load(element, lanes) for each in columns]
         for row, cells in zip(rows, sums, strict=True):
             left = row.at(0, k).load(element).spread(lanes)
             for cell, vector in zip(cells, right, strict=True):
@@ -296,12 +310,43 @@ def _pack(p: Product, packed: Matrix, starts: Sequence[Value], lanes: int) -> No
 
     def by_elements() -> None:
         for position, start in enumerate(starts):
-            columns = [p.b.part(0, (start + each).at_most(p.n - 1)) for each in range(lanes)]
-            with code.count(p.k) as k:
-                vector = gathered([each.at(k, 0).load(element) for each in columns])
-                packed.at(k, position * lanes).store(vector)
+            source, target = p.b.part(0, start), packed.at(0, position * lanes)
+            given = (source.pointer, source.down, source.across, p.k, p.n - start)
+            code.call("pack_columns", "void", *given, target, packed.down)
 
     code.branch(p.b.across.equals(1) & (p.n >= lanes), by_vectors, by_elements)
+
+
+def _pack_columns(module: Module, element: str) -> None:
+    """Write the routine that packs one vector's worth of columns, whose rows are not contiguous."""
+    code = Routine(
+        module, "pack_columns", "void", [POINTER, *[I64] * 4, POINTER, I64], private=True
+    )
+    code.attributes += " noinline"
+    source, down, across, depth, count, target, pitch = code.parameters
+    matrix, packed = Matrix(source, down, across, element), Matrix(target, pitch, pitch, element)
+    lanes = module.host.lanes(element)
+    columns = [matrix.part(0, (count - 1).at_most(each)) for each in range(lanes)]
+    whole = down.equals(1).pick(depth & -lanes, 0)
+    with code.count(whole, step=lanes) as k:
+        square = [each.pointer.at(k, element).load(element, lanes) for each in columns]
+        for row, vector in enumerate(_transposed(square)):
+            packed.at(k + row, 0).store(vector)
+    with code.count(depth, whole) as k:
+        packed.at(k, 0).store(gathered([each.at(k, 0).load(element) for each in columns]))
+    code.finish()
+
+
+def _transposed(square: list[Value]) -> list[Value]:
+    """Transpose vectors in registers, by interleaving the first half of them with the second."""
+    lanes = len(square)
+    half = lanes // 2
+    orders = [[at // 2 + start + lanes * (at % 2) for at in range(lanes)] for start in (0, half)]
+    for _ in range(half.bit_length()):
+        square = [
+            square[k].shuffled(order, square[k + half]) for k in range(half) for order in orders
+        ]
+    return square
 
 
 def _add_rows(p: Product, starts: Sequence[Value], sums: Sequence[Sequence[Value]]) -> None:

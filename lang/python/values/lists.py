@@ -63,7 +63,12 @@ def positions(state: ReaderState, mask: Atom) -> Atom:
     """Return the positions at which a vector of bools is true."""
     builder = state.builder
     count = builder.total(mask.shape, lambda at: builder.cast(builder.index(mask, at), I64))
-    order = builder.sweep("argsort", builder.cast(builder.map("logical_not", mask), I64))
+    # `simplify/selections.py` and native code know this form, and neither needs to sort.
+    keys = builder.array(
+        mask.shape,
+        lambda at: builder.cast(builder.apply("logical_not", builder.index(mask, at)), I64),
+    )
+    order = builder.sweep("argsort", keys)
     return state.build([count], lambda at: builder.index(order, at))
 
 

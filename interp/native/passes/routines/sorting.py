@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
-from chad.interp.native.passes.routines.writing import Terms, array, branch, loop, number
+from chad.interp.native.passes.routines.writing import (
+    Terms,
+    array,
+    branch,
+    loop,
+    number,
+    replaced,
+    total,
+)
 from chad.lang import ir
 from chad.lang.ops.formulas import Term, call
 
@@ -38,3 +46,15 @@ def argsort(vector: Term) -> Term:
 
     starts = [n > 1, number(n, 1, ir.I64), array(n, lambda k: k)]
     return loop(None, starts, merge_runs)[-1]
+
+
+def partition(keys: Term) -> Term:
+    """Give what `argsort` does for keys that are 0 or 1, in one pass."""
+    n = keys.length
+
+    def place(k: Term, front: Term, back: Term, order: Term) -> Terms:
+        key = keys[k]
+        return [front + 1 - key, back + key, replaced(order, [front + key * (back - front)], k)]
+
+    zero = number(n, 0)
+    return loop(n, [zero, n - total(n, keys.__getitem__), array(n, lambda k: zero)], place)[-1]

@@ -67,6 +67,13 @@ def _limits(a: Any, given: Any) -> Any:
     return low, high
 
 
+def _even_places(edges: Any, a: Any) -> Any:
+    """Find each value's bin by dividing, and then move it by one if rounding has misplaced it."""
+    last = len(edges) - 2
+    guess = np.clip(((a - edges[0]) / (edges[-1] - edges[0]) * (last + 1)).astype(int), 0, last)
+    return guess - (a < edges[guess]) + (a >= edges[guess + 1])
+
+
 @written("numpy.histogram")
 def _histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
@@ -80,7 +87,10 @@ def _histogram(
         is_inside = (a >= range[0]) & (a <= range[1])
     else:
         is_inside = (a >= low) & (a <= high)
-    places = np.searchsorted(edges, a.astype(edges.dtype) if is_even else a, "right") - 1
+    if is_even:
+        places = _even_places(edges, np.where(is_inside, a.astype(edges.dtype), low))
+    else:
+        places = np.searchsorted(edges, a, "right") - 1
     terms = np.ones(len(a), int) if weights is None else np.ravel(weights)
     if terms.dtype == np.bool_:
         raise NotImplementedError("weights that are bools are not supported; use `.astype(int)`")

@@ -20,6 +20,8 @@ from chad.lang.python.values.registry import builtin, written
 from chad.lang.python.values.state import ReaderState
 
 _OPERAND = r"[a-zA-Z ]*(\.\.\.[a-zA-Z ]*)?"
+_MOST_LABELS = 52  # that NumPy can plan for
+_SOME_SIZE = 32  # stands for a size that depends on data
 
 
 @builtin("numpy.matmul")
@@ -111,24 +113,52 @@ def _einsum(
     if not set(output) <= sizes.keys() or len(set(output)) < len(output):
         state.dead_end(f"`einsum` cannot give `{output}` of these operands", ValueError)
 
-    def term(at: Shape) -> Atom:
-        where = dict(zip([*output, *summed], at, strict=True))
-        factors = (
-            builder.index(
-                each.atom,
-                notation.stretched(each.atom.shape, tuple(map(where.__getitem__, labels))),
+    def contracted(factors: Sequence[tuple[str, Atom]], kept: str) -> Atom:
+        gone = [
+            each for each in dict.fromkeys("".join(own for own, _ in factors)) if each not in kept
+        ]
+
+        def term(at: Shape) -> Atom:
+            where = dict(zip([*kept, *gone], at, strict=True))
+            elements = (
+                builder.index(
+                    array, notation.stretched(array.shape, tuple(where[it] for it in own))
+                )
+                for own, array in factors
             )
-            for labels, each in zip(inputs, given, strict=True)
-        )
-        return builder.fold(
-            "product" if summed else "multiply", (builder.cast(each, kind) for each in factors)
-        )
+            return builder.fold(
+                "product" if summed else "multiply", (builder.cast(each, kind) for each in elements)
+            )
 
-    def element(outer: Shape) -> Atom:
-        return builder.total([sizes[each] for each in summed], lambda inner: term(outer + inner))
+        def element(outer: Shape) -> Atom:
+            return builder.total([sizes[each] for each in gone], lambda inner: term(outer + inner))
 
-    found = state.wrap(builder.array([sizes[each] for each in output], element))
+        return builder.array([sizes[each] for each in kept], element)
+
+    left = [(labels, each.atom) for labels, each in zip(inputs, given, strict=True)]
+    for group in _order_of_pairs(state, inputs, output, sizes)[:-1]:
+        chosen = [left.pop(each) for each in sorted(group, reverse=True)][::-1]
+        needed = output + "".join(labels for labels, _ in left)
+        kept = "".join(dict.fromkeys(it for labels, _ in chosen for it in labels if it in needed))
+        left.append((kept, contracted(chosen, kept)))
+    found = state.wrap(contracted(left, output))
     return found if summed or operands[1:] else linked(state, found, operands[0])
+
+
+def _order_of_pairs(
+    state: ReaderState, inputs: list[str], output: str, sizes: dict[str, Atom]
+) -> list[tuple[int, ...]]:
+    """Ask NumPy which operands to contract first, at this call's sizes. Any order is right."""
+    if len(inputs) < 3 or len(sizes) > _MOST_LABELS:
+        return []
+    numbers = {label: at for at, label in enumerate(sizes)}
+    lengths = {label: max(state.value_now(size) or _SOME_SIZE, 2) for label, size in sizes.items()}
+    given: list[Any] = []
+    for labels in inputs:
+        blank = np.broadcast_to(0.0, [lengths[each] for each in labels])
+        given += [blank, [numbers[each] for each in labels]]
+    path, _ = np.einsum_path(*given, [numbers[each] for each in output], optimize=("greedy", 2**40))
+    return path[1:]
 
 
 def _labels(state: ReaderState, subscripts: Object, ranks: Sequence[int]) -> tuple[list[str], str]:

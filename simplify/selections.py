@@ -1,0 +1,105 @@
+"""Sum over the elements that a mask selects without gathering them, as in `np.mean(x[mask])`.
+
+    let order = argsort(for i < n { i64(not mask[i]) });
+    sum(for k < sum(for i < n { i64(mask[i]) }) { f(x[order[k]]) })
+        =>
+    sum(for i < n { if mask[i] { f(x[i]) } else { 0 } })
+
+An array over the selection gets a *twin* over the whole mask, which such sums read in its place. This
+rewrite knows the form that the Python front end emits, so it comes before the others. Each step
+leaves one sum over a selection fewer.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from chad.lang import ir
+from chad.lang.ir import Atom, Block, Statement, Var
+from chad.simplify.drafting import each_block, each_statement, read, zeros
+
+
+@dataclass
+class _Selection:
+    mask: Atom
+    order: Var
+    twins: dict[Atom, Var] = field(default_factory=dict)
+
+
+def sum_under_masks(body: Block) -> Block:
+    return each_block(body, _sum_in)
+
+
+def _sum_in(block: Block) -> Block:
+    """A sum in an inner loop stays as it is, since its selection may be far shorter than the mask."""
+    orders = {
+        mask: each.results[0]
+        for each in block.statements
+        if isinstance(each.op, ir.Sweep) and each.op.kind == "argsort"
+        if (mask := _mask_of(block, each.op.vectors[0], "i64", "logical_not"))
+    }
+    if not orders:
+        return block
+    selections = {
+        count: _Selection(mask, orders[mask])
+        for count in block.definitions
+        if not count.shape and (mask := _mask_of(block, count, "i64")) in orders and mask
+    }
+    statements, has_changed = list[Statement](), False
+    for statement in block.statements:
+        op = statement.op
+        own = selections.get(op.bound) if isinstance(op, ir.For) else None  # type: ignore[call-overload]
+        whole = own and _over_mask(statement, own)
+        if whole and isinstance(op, ir.For) and all(op.summed):
+            statements.append(whole)
+            has_changed = True
+        else:
+            statements += [statement, whole] if whole else [statement]
+    return block.with_statements(statements) if has_changed else block
+
+
+def _mask_of(block: Block, value: Atom, *primitives: str) -> Atom | None:
+    """Return the vector if a loop makes this value of its elements, by just these primitives."""
+    maker = block.definitions.get(value) if isinstance(value, Var) else None
+    if not (maker and isinstance(loop := maker.op, ir.For)):
+        return None
+    made = {each: statement.op for each, statement in loop.body.definitions.items()}
+    op = made.get(loop.body.results[maker.results.index(value)])  # type: ignore[call-overload]
+    for name in primitives:
+        if not (isinstance(op, ir.Apply) and op.primitive == name):
+            return None
+        op = made.get(op.arguments[0])  # type: ignore[call-overload]
+    if not (isinstance(op, ir.Index) and op.indices == (loop.index,)):
+        return None
+    return op.array if op.array.dtype is ir.BOOL and op.array.shape == (loop.bound,) else None
+
+
+def _over_mask(statement: Statement, selection: _Selection) -> Statement | None:
+    """Return a loop over the whole mask, or None if the loop needs its place in the selection."""
+    loop, position = statement.op, Var(ir.I64)
+    assert isinstance(loop, ir.For)
+    if not all(loop.summed) and (any(loop.summed) or not statement.pure):
+        return None
+
+    def moved(each: Statement) -> list[Statement]:
+        op = each.op
+        if isinstance(op, ir.Index) and op.indices[0] is loop.index:
+            if op.array is selection.order:
+                return [read(each.results[0], position, (), each)]
+            if twin := selection.twins.get(op.array):
+                return [read(each.results[0], twin, (position, *op.indices[1:]), each)]
+        return [each]
+
+    then, test = each_statement(loop.body, moved), Var(ir.BOOL)
+    if loop.index in then.free:
+        return None
+    blanks = [zeros(each.dtype, each.shape, statement) for each in then.results]
+    otherwise = Block(tuple(blanks), tuple(each.results[0] for each in blanks))
+    values = tuple(Var(each.dtype, each.shape) for each in then.results)
+    branch = Statement(values, ir.If(test, then, otherwise), statement.location)
+    body = Block((read(test, selection.mask, [position], statement), branch), values)
+    (length,), results = selection.mask.shape, statement.results
+    if not all(loop.summed):
+        results = tuple(Var(each.dtype, (length, *each.shape[1:]), each.name) for each in results)
+        selection.twins.update(zip(statement.results, results, strict=True))
+    return Statement(results, ir.For(length, position, body, loop.summed), statement.location)
