@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
+from chad._autodiff.halves import parameter_like
 from chad._calling import stored
 from chad._calling.pipeline import Recipe
 from chad._calling.program_function import ProgramFunction, Recipes, flat_function
@@ -39,9 +41,12 @@ class Flat:
         self.program = stored.program(recipe, real, keep_rules=True)
         self.function, self.backend = self.program.function, recipe.options.backend
         self.float_results = _floats(self.function.body.results)
+        # How many leaves and results count for its derivatives. Only a `Half` has others.
+        self.takes, self.gives = len(self.function.parameters), len(self.function.body.results)
         self.tangent_of: tuple[Flat, Positions] | None = None  # set on the result of `pushed`
         options = replace(recipe.options, shard=())  # the caller has split the leaves already
         self.recipe = replace(recipe, module=self.program, derivations=(), options=options)
+        self.splits: dict[Positions, Any] = {}  # `_interop/splits.py` keeps its work here
         self._derived: dict[Hashable, Flat] = {}
         self._compiled: dict[str, ProgramFunction] = {}
 
@@ -143,12 +148,7 @@ class Flat:
     ) -> Flat:
         def make(flat: Flat) -> ir.Function:
             parameters, sizes = flat.function.parameters, set(flat.function.sizes)
-            like = seeded(flat.function)
-
-            def size_like(size: Atom) -> Atom:
-                return size if size in sizes or isinstance(size, ir.Const) else Var(ir.I64)
-
-            seeds = [Var(each.dtype, tuple(map(size_like, each.shape))) for each in like]
+            seeds = [parameter_like(each, sizes) for each in seeded(flat.function)]
             context = self.context([*parameters, *seeds])
             x = tensors(_chosen(parameters, active))
             return context.builder.finish(atoms(build(flat, context, x, tensors(seeds))))

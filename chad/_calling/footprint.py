@@ -41,9 +41,9 @@ class Footprint:
     """The arrays of one function that can grow with the product of its sizes."""
 
     def __init__(self, function: ir.Function) -> None:
-        self._function, self._static = function, static_parameters(function)
+        self._function, self.static = function, static_parameters(function)
         self._scales = Scales(function.body, Builder(), {})
-        self._known = {*function.sizes, *(function.parameters[at] for at in self._static)}
+        self._known = {*function.sizes, *(function.parameters[at] for at in self.static)}
         self._steps: list[Statement] = []  # these compute the known scalars
         self._arrays = Counter[tuple[tuple[Atom, ...], bool]]()  # bytes, by shape and cheapness
         self._unknown: dict[Statement, list[Var]] = {}  # the tapes whose sizes depend on data
@@ -91,13 +91,13 @@ class Footprint:
             self._steps.append(statement)
 
     def sizes(self, leaves: Sequence[Any]) -> tuple[int, ...]:
-        return tuple(given_sizes(self._function, self._static, leaves).values())
+        return tuple(given_sizes(self._function, self.static, leaves).values())
 
     def of(self, leaves: Sequence[Any]) -> Bytes:
         """Add up the arrays whose sizes follow from these arguments."""
         if not self._arrays:
             return Bytes(0, 0)
-        given = given_sizes(self._function, self._static, leaves)
+        given = given_sizes(self._function, self.static, leaves)
         values = {size: size.dtype.numpy.type(number) for size, number in given.items()}
 
         def value(atom: Atom) -> Any:

@@ -10,6 +10,7 @@ starts again on the next rung. So it does if memory runs out.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any
@@ -40,6 +41,11 @@ def budget(situation: Any = None) -> Bytes:
         return Bytes(most, most)
     most = limits.memory_bytes() // _SHARE
     return Bytes(min(most, _CHEAP_TAPES), most)
+
+
+def is_affordable(needed: Bytes) -> bool:
+    """Tell whether this much is within the host's budget."""
+    return needed.all < _NEGLIGIBLE or all(map(operator.le, needed, budget()))
 
 
 class Rung:

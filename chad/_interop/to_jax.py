@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, partial, reduce
 from typing import Any, cast
 
@@ -20,6 +21,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec, auto_axes
 
 from chad._calling.flat import Flat, Positions
 from chad._interop.foreign import Framework, Wrapper
+from chad._interop.splits import Half, split_of
 from chad.interp.jax import backend, devices as jax_devices
 from chad.interp.jax.callbacks import call_back, halves, joined
 from chad.interp.jax.tracing import Tracer
@@ -73,7 +75,7 @@ def _operand(leaf: Any, parameter: ir.Var) -> Any:
     return jnp.asarray(array if array.dtype == _dtype_in_jax(parameter) else halves(array))
 
 
-def _is_in_halves(leaf: Any, parameter: ir.Var) -> bool:
+def _is_in_halves(leaf: Any, parameter: ir.Atom) -> bool:
     """Tell whether a 64-bit array travels as pairs of uint32. See Note [Halves]."""
     return bool(leaf.ndim > len(parameter.shape))
 
@@ -103,10 +105,22 @@ def _dtype_in_jax(leaf: Any) -> Any:
     return jax.dtypes.canonicalize_dtype(leaf.dtype.numpy)
 
 
+def _result_dtypes(flat: Flat) -> list[Any]:
+    """Give JAX's type for each result, or None for a residual that must travel in halves."""
+    results = flat.function.body.results
+    return [
+        None if at >= flat.gives and dtype != results[at].dtype.numpy else dtype
+        for at, dtype in enumerate(map(_dtype_in_jax, results))
+    ]
+
+
 def _results(*leaves: Any, flat: Flat, known: Known) -> list[Any]:
     pairs = zip(leaves, flat.function.parameters, strict=True)
     shapes = flat.result_shapes([a.shape[: len(b.shape)] for a, b in pairs], dict(known))
-    types = zip(shapes, map(_dtype_in_jax, flat.function.body.results), strict=True)
+    types = [
+        ((*shape, 2), np.dtype(np.uint32)) if dtype is None else (shape, dtype)
+        for shape, dtype in zip(shapes, _result_dtypes(flat), strict=True)
+    ]
     if leaves and (mesh := leaves[0].sharding.mesh).manual_axes:  # they vary as the leaves do
         whole = NamedSharding(mesh, PartitionSpec())
         return [leaves[0].update(*pair, weak_type=False, sharding=whole) for pair in types]
@@ -124,6 +138,8 @@ def _whole(flat: Flat, leaves: Sequence[Any]) -> list[Any]:
 def _narrowed(value: Any, dtype: Any, at: Location) -> Any:
     """Convert a value to JAX's type for it. A float is rounded, and an integer has to fit."""
     array = np.asarray(value)
+    if dtype is None:
+        return halves(array)
     with np.errstate(over="ignore"):
         narrow = array.astype(dtype, copy=False)
     if narrow is not array and array.dtype.kind == "i" and (cut := narrow != array).any():
@@ -140,7 +156,7 @@ def _on_host(flat: Flat, dtypes: Sequence[Any], *leaves: Any) -> list[Any]:
 
 def _eagerly(*leaves: Any, flat: Flat, known: Known) -> list[Any]:
     """Run a program outside `jit`, where a failed check can be raised as it is."""
-    dtypes = [_dtype_in_jax(each) for each in flat.function.body.results]
+    dtypes = _result_dtypes(flat)
     devices = {
         device for each in leaves if isinstance(each, jax.Array) for device in each.devices()
     }
@@ -148,11 +164,17 @@ def _eagerly(*leaves: Any, flat: Flat, known: Known) -> list[Any]:
     if flat.backend == "jax" or (flat.backend == "auto" and not on_one_cpu):
         results = flat.compiled("jax")(*_whole(flat, leaves))
         for each, dtype in zip(results, dtypes, strict=True):
-            if _may_be_cut(each, dtype):
+            if dtype is not None and _may_be_cut(each, dtype):
                 _narrowed(each, dtype, flat.program.location)
+        with jax.enable_x64(True):
+            results = [_halved(a) if b is None else a for a, b in zip(results, dtypes, strict=True)]
     else:
         results = _on_host(flat, dtypes, *leaves)
     return [jnp.asarray(*pair) for pair in zip(results, dtypes, strict=True)]
+
+
+def _halved(array: Any) -> Any:
+    return jax.lax.bitcast_convert_type(array, np.uint32)
 
 
 def _may_be_cut(value: Any, dtype: Any) -> bool:
@@ -162,10 +184,12 @@ def _may_be_cut(value: Any, dtype: Any) -> bool:
 
 def _lowered(on_cpu: bool, context: Any, *operands: Any, flat: Flat, known: Known) -> Any:
     wanted = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in context.avals_out]
+    pairs = zip(wanted, flat.function.body.results, strict=True)
+    dtypes = [None if _is_in_halves(like, each) else like.dtype for like, each in pairs]
     count = getattr(context.module_context.axis_context, "num_devices", 1)
 
     def calling_back(*leaves: Any) -> Any:
-        return call_back(partial(_on_host, flat, [each.dtype for each in wanted]), wanted, *leaves)
+        return call_back(partial(_on_host, flat, dtypes), wanted, *leaves)
 
     def inline(*leaves: Any) -> Any:
         pairs = list(zip(leaves, flat.function.parameters, strict=True))
@@ -192,20 +216,20 @@ def _lowered(on_cpu: bool, context: Any, *operands: Any, flat: Flat, known: Know
         status, found = traced(
             [a.astype(b.dtype.numpy) for a, b in zip(leaves, function.parameters, strict=True)]
         )
+        shapes = (a.shape[: a.ndim - (b is None)] for a, b in zip(wanted, dtypes, strict=True))
         found = [
-            each[tuple(map(slice, like.shape))].reshape(like.shape)
-            for each, like in zip(found, wanted, strict=False)
+            each[tuple(map(slice, shape))].reshape(shape)
+            for each, shape in zip(found, shapes, strict=False)
         ]
+        found = _unless_failed(tracer, status, found) if tracer.checks else found
+        at = flat.program.location
         return [
-            _narrowed_on_device(each, like.dtype, flat.program.location)
-            for each, like in zip(
-                _unless_failed(tracer, status, found) if tracer.checks else found,
-                wanted,
-                strict=True,
-            )
+            _halved(each) if dtype is None else _narrowed_on_device(each, dtype, at)
+            for each, dtype in zip(found, dtypes, strict=True)
         ]
 
-    if flat.backend == "jax" or (flat.backend == "auto" and (count > 1 or not on_cpu)):
+    is_light = isinstance(flat, Half) and flat.is_light
+    if is_light or flat.backend == "jax" or (flat.backend == "auto" and (count > 1 or not on_cpu)):
         with jax.enable_x64(True):
             return mlir.lower_fun(inline)(context, *operands)
     return mlir.lower_fun(calling_back)(context, *operands)
@@ -241,20 +265,45 @@ def _unless_failed(tracer: Tracer, status: Any, results: list[Any]) -> list[Any]
 
 
 def _jvp(leaves: Sequence[Any], tangents: Sequence[Any], *, flat: Flat, known: Known) -> Any:
-    results = _bind(flat, known, leaves)
     active = tuple(
         at
-        for at, each in enumerate(flat.function.parameters)
+        for at, each in enumerate(flat.function.parameters[: flat.takes])
         if each.dtype.is_float and type(tangents[at]) is not ad.Zero
     )
-    found = {}
-    if active and flat.float_results:
-        pushed = _bind(flat.pushed(active), known, [*leaves, *(tangents[at] for at in active)])
+    moving, found = [*leaves[: flat.takes], *(tangents[at] for at in active)], {}
+    # Tangents that are only being recorded will be transposed. If this errs, it only costs time.
+    is_reverse = any(type(tangents[at]).__name__ == "JaxprTracer" for at in active)
+    if is_reverse and (saving := _run_saving(flat, active, known, leaves)):
+        linear, results = saving
+        results, residuals = results[: flat.gives], results[flat.gives :]
+        pushed = _bind(linear, known, [*moving, *residuals])
         found = dict(zip(flat.float_results, pushed, strict=True))
+    else:
+        results = _bind(flat, known, leaves)
+        if active and flat.float_results:
+            pushed = _bind(flat.pushed(active), known, moving)
+            found = dict(zip(flat.float_results, pushed, strict=True))
     return results, [
         found[at] if at in found else ad.Zero(jax.typeof(each).to_tangent_aval())
         for at, each in enumerate(results)
     ]
+
+
+def _run_saving(
+    flat: Flat, active: Positions, known: Known, leaves: Sequence[Any]
+) -> tuple[Half, list[Any]] | None:
+    """Run a forward half if there is one that suits. See Note [Running once]."""
+    split = split_of(flat, active)
+    pairs = zip(leaves, flat.function.parameters, strict=True)
+    likes = [jax.ShapeDtypeStruct(a.shape[: len(b.shape)], a.dtype) for a, b in pairs]
+    is_eager = all(map(_is_known, leaves))
+    if split and split.fits(likes, dict(known), is_eager):
+        with suppress(RunError):  # if the fault is the function's own, it comes again
+            if split.is_static:
+                return split.linear, _bind(split.forward, known, leaves)
+            with jax.ensure_compile_time_eval():
+                return split.linear, _bind(split.forward, known, leaves)
+    return None
 
 
 def _transpose(cotangents: Sequence[Any], *leaves: Any, flat: Flat, known: Known) -> list[Any]:
@@ -263,6 +312,15 @@ def _transpose(cotangents: Sequence[Any], *leaves: Any, flat: Flat, known: Known
     point = [
         jnp.zeros(a.aval.shape, a.aval.dtype) if ad.is_undefined_primal(a) else a for a in leaves
     ]
+    if isinstance(flat, Half):
+        count = flat.takes - len(flat.active)
+        if flat.is_linear and linear == tuple(range(count, flat.takes)):
+            given = [*point[:count], *seeds, *point[flat.takes :]]
+            assert flat.rest
+            found = dict(zip(linear, _bind(flat.rest, known, given), strict=True))
+            return [found.get(at) for at in range(len(leaves))]
+        own = _transpose(cotangents, *leaves[: flat.takes], flat=flat.meaning(), known=known)
+        return own + [None] * (len(leaves) - flat.takes)
     pulled = None
     if flat.tangent_of:  # then the transpose is plain reverse mode, with no forward mode inside it
         original, active = flat.tangent_of

@@ -32,12 +32,21 @@ def call_operator(flat: Flat, leaves: Sequence[Any]) -> tuple[Any, ...]:
     if (name := _names.get(flat)) is None:
         _programs[name := uuid.uuid4().hex] = flat
         _names[flat] = name
-    if torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack():
+    if _is_watched():
         _recorded.add(flat)
     tensors = [*map(as_tensor, leaves)]
     operator = _operator(len(tensors), len(flat.function.body.results))
     found = operator(name, tensors) if len(tensors) > _MOST_NAMED else operator(name, *tensors)
     return (found,) if torch.is_tensor(found) else tuple(found or ())
+
+
+def _is_watched() -> bool:
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack())
+
+
+def is_eager() -> bool:
+    """Tell whether a call will simply run: nothing records it, and `torch.func` is not at work."""
+    return not (_is_watched() or torch._C._are_functorch_transforms_active())
 
 
 def as_tensor(value: Any) -> Any:
