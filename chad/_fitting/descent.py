@@ -14,6 +14,7 @@ import numpy as np
 from chad._calling.bound import Bound
 from chad._calling.flat import Flat, Positions
 from chad._fitting.adam import Adam, moved
+from chad._fitting.batches import MOST_STEPS, Dealer, Rows
 from chad._fitting.evaluation import Evaluation
 from chad._fitting.objective import NotFiniteError, Objective
 from chad._fitting.programs import joined
@@ -25,10 +26,8 @@ from chad.lang.ir.builder import Builder
 from chad.lang.ir.regions import Steps
 from chad.lang.ops.formulas import Term, call, where
 
-_MOST_STEPS = 1024  # in one call
 _CALL_SECONDS = 0.1  # Ctrl-C loses the steps of one call
 _UNTIMED_STEPS = 32
-_ROWS_DRAWN = 1 << 16
 _SHORTEST_MEMORY = 10  # steps, of the mean by which minibatches are judged
 _SMALL_GRADIENT = 1e-6  # by default, Adam first looks for a minimum at this norm
 _NEAR = 1e-5  # of the way from the start
@@ -46,12 +45,20 @@ class _Progress(NamedTuple):
     best_norm: Any
 
 
-def _program(gradient: Flat, active: Positions, over: Positions, is_bounded: bool) -> ir.Function:
-    """Build a program that takes many steps of Adam in one call. `Descent` shows its arguments."""
+def _program(
+    gradient: Flat, active: Positions, over: Positions, is_bounded: bool, is_dealt: bool
+) -> ir.Function:
+    """Build a program that takes many steps of Adam in one call. `Descent` shows its arguments.
+
+    If `is_dealt`, it gets the batches that `Dealer` makes in place of all the rows.
+    """
     leaves = gradient.function.parameters
     moving = [Var(leaves[at].dtype, leaves[at].shape) for _ in range(4) for at in active]
     starts = [*moving, *(Var(F64) for _ in _Progress._fields)]
-    whole = [Var(leaves[at].dtype, (Var(I64), *leaves[at].shape[1:])) for at in over]
+    whole = [
+        Var(each.dtype, (*each.shape[:is_dealt], Var(I64), *each.shape[1:]))
+        for each in (leaves[at] for at in over)
+    ]
     bounds = [
         Var(leaves[at].dtype, leaves[at].shape) for at in active for _ in range(2 * is_bounded)
     ]
@@ -59,7 +66,7 @@ def _program(gradient: Flat, active: Positions, over: Positions, is_bounded: boo
     numbers = tolerance, memory, last, *settings = [Var(F64) for _ in range(7)]
     context = gradient.context([*leaves, *starts, *whole, *bounds, rows, offset, count, *numbers])
     builder, size = context.builder, len(active)
-    record = builder.zeros((ir.constant(_MOST_STEPS),), F64)
+    record = builder.zeros((ir.constant(MOST_STEPS),), F64)
     loop = Steps(builder, None)
     _, taken, losses, *states = map(loop.carry, (ir.TRUE, ZERO, record, *starts))
     x, means, squares, best = (states[k * size : (k + 1) * size] for k in range(4))
@@ -67,12 +74,8 @@ def _program(gradient: Flat, active: Positions, over: Positions, is_bounded: boo
     with builder.inside(loop.scope):
         given: dict[Atom, Atom] = {leaves[at]: each for at, each in zip(active, x, strict=True)}
         for at, data in zip(over, whole, strict=True):
-            start = Term(builder, offset) + Term(builder, taken) * Term(
-                builder, leaves[at].shape[0]
-            )
-            given[leaves[at]] = _batch(
-                builder, data, Term(builder, rows), start, leaves[at].shape[0]
-            )
+            numbering = [Term(builder, each) for each in (offset, taken, rows)]
+            given[leaves[at]] = _batch(data, leaves[at].shape[0], is_dealt, *numbering)
         loss, *slopes = gradient.replayed(context, given)
         limits = [bounds[2 * k : 2 * k + 2] for k in range(size)]
         if is_bounded:
@@ -109,10 +112,16 @@ def _program(gradient: Flat, active: Positions, over: Positions, is_bounded: boo
     return builder.finish(loop.finish(results)[1:])
 
 
-def _batch(builder: Builder, data: Atom, rows: Term, start: Term, size: Atom) -> Atom:
-    return builder.array(
-        (size,), lambda at: builder.index(data, [rows[start + Term(builder, at[0])].atom])
-    )
+def _batch(data: Atom, size: Atom, is_dealt: bool, offset: Term, step: Term, rows: Term) -> Atom:
+    builder = step.builder
+
+    def row(at: tuple[Atom, ...]) -> Atom:
+        if is_dealt:
+            return builder.index(data, [at[0], (offset + step).atom])
+        place = offset + step * Term(builder, size) + Term(builder, at[0])
+        return builder.index(data, [rows[place].atom])
+
+    return builder.array((size,), row)
 
 
 def _unblocked(builder: Builder, x: Atom, slope: Atom, bounds: Sequence[Atom]) -> Atom:
@@ -136,34 +145,8 @@ def _norm(builder: Builder, slopes: Sequence[Atom]) -> Term:
     return call("sqrt", Term(builder, builder.fold("add", map(squares, slopes))))
 
 
-class _Rows:
-    """One shuffle of all the rows after another. A batch may span two."""
-
-    def __init__(self, count: int, batch: int, seed: int) -> None:
-        self._count, self.batch, self._random = count, batch, np.random.default_rng(seed)
-        self._room = max(2 * count, _ROWS_DRAWN) if batch else 0
-        self._spare = self.drawn = np.zeros(0, np.int64)
-        self.offset = 0
-
-    def batches_left(self) -> int:
-        if not self.batch:
-            return _MOST_STEPS
-        if len(self.drawn) - self.offset < self.batch:
-            parts = [self.drawn[self.offset :], self._spare]
-            lacking = self._room - sum(map(len, parts))
-            shuffles = np.tile(np.arange(self._count), (max(-(-lacking // self._count), 0), 1))
-            stream = np.concatenate([*parts, self._random.permuted(shuffles, axis=1).ravel()])
-            self.drawn, self._spare, self.offset = stream[: self._room], stream[self._room :], 0
-        return (len(self.drawn) - self.offset) // self.batch
-
-    def skip(self, batches: int) -> None:
-        while batches and self.batch:
-            taken = min(batches, self.batches_left())
-            self.offset, batches = self.offset + taken * self.batch, batches - taken
-
-
-def _compiled(objective: Objective, sample: Bound) -> Callable[..., Any]:
-    options = objective.active, objective.over, objective.is_bounded
+def _compiled(objective: Objective, sample: Bound, is_dealt: bool) -> Callable[..., Any]:
+    options = objective.active, objective.over, objective.is_bounded, is_dealt
     gradient = objective.loss_of(sample).with_gradient(objective.active)
     program = gradient.derived("adam", options, lambda it: _program(it, *options))
     return program.compiled(objective.backend)
@@ -185,7 +168,7 @@ class Descent:
         self._objective, self._size = objective, len(objective.active)
         self._evaluate = Evaluation(objective).with_gradient
         self._search = Search(objective, 0, self._evaluate)
-        self._rows = _Rows(objective.rows, objective.batch, seed)
+        self._rows = Rows(objective.rows, objective.batch, seed)
         self._candidates: list[Sequence[Any]] = []  # points whose loss is still to be found
         self.verdict = ""
         x, zeros = objective.start, [np.zeros(each.shape, each.dtype) for each in objective.start]
@@ -273,19 +256,25 @@ class Descent:
         memory = max(objective.rows / objective.batch, _SHORTEST_MEMORY) if over else 1
         tolerance = _SMALL_GRADIENT if objective.tolerance is None else float(objective.tolerance)
         tolerance = -1.0 if over else tolerance  # no batch says that the whole has converged
+        dealer = Dealer.of(objective, rows, steps)
         first, count = self._progress.steps, 1
         left = steps + (not over)  # the last pass only tries the last parameters
         while left and self._progress.outcome == _GOING:
-            count = min(count, left, rows.batches_left(), _MOST_STEPS)
+            count = min(count, left, rows.batches_left(), MOST_STEPS)
             if objective.is_rebound:
                 chosen = rows.drawn[rows.offset : rows.offset + rows.batch] if over else None
-                sample, count = objective.bound_at(self._arrays[:size], chosen), 1
-                leaves = sample.leaves
-            run, began = _compiled(objective, sample), time.perf_counter()
+                point = [*map(np.asarray, self._arrays[:size])]
+                sample, count = objective.bound_at(point, chosen), 1
+                leaves = objective.spread(sample)
+            drawn, offset = rows.drawn, rows.offset
+            if dealer:
+                whole, offset, most = dealer.next_batches()
+                drawn, count = drawn[:0], min(count, most)
+            run, began = _compiled(objective, sample, bool(dealer)), time.perf_counter()
             arrays = [*leaves, *self._arrays, *map(float, self._progress), *whole, *bounds]
             numbers = tolerance, float(memory), first + steps, *self._adam._settings
             try:
-                taken, losses, *found = run(*arrays, rows.drawn, rows.offset, count, *numbers)
+                taken, losses, *found = run(*arrays, drawn, offset, count, *numbers)
             except RunError:
                 if count == 1:
                     raise

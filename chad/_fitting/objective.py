@@ -128,6 +128,11 @@ class Objective:
             self._function, given, {name: values[name] for name in named}, tuple(self.names)
         )
 
+    def spread(self, bound: Bound) -> list[Any]:
+        """Return the leaves of a new call, divided over the devices if `shard` asks for that."""
+        options = bound.flat.recipe.options
+        return placed(bound.leaves, bound.split, options) if bound.split else bound.leaves
+
     def loss_of(self, bound: Bound) -> Flat:
         """Return a program whose first result is the loss."""
         return sum_of_squares(bound.flat, self.residuals) if self.residuals else bound.flat
@@ -199,7 +204,7 @@ class Objective:
     def call_at(self, point: Sequence[Any]) -> tuple[Bound, list[Any]]:
         """Return the call at a point on all rows, and its leaves where the back end runs."""
         bound = self.bound_at(point) if self.is_rebound else self.whole
-        leaves = list(bound.leaves if self.is_rebound else self.data)
+        leaves = list(self.spread(bound) if self.is_rebound else self.data)
         for at, each in zip(self.active, point, strict=True):
             leaves[at] = each
         return bound, leaves

@@ -71,6 +71,29 @@ def test_a_sharded_fit(options):
     assert_close((found.value, found.params), (wanted.value, wanted.params), 1e-7)
 
 
+@pytest.mark.parametrize("batch", [64, 50])
+def test_each_device_takes_its_share_of_a_batch(batch, modules):
+    f, arguments, _, shard = classifier(203)
+    options = {"steps": 12, "batch": batch, "over": (1, 2)}
+    found, wanted = (chad.fit(f, *arguments, **options, **it) for it in ({"shard": shard}, {}))
+    assert_close((found.value, found.params), (wanted.value, wanted.params), 1e-7)
+    steps = modules[0]
+    assert set(collectives(steps)) == {"all-reduce"}
+    share = -(-batch // 4)
+    assert re.search(rf"f64\[({share},16|16,{share})\]", steps)  # the hidden layer
+    assert not re.search(rf"f64\[({batch},(6|16)|(6|16),{batch})\]", steps)
+
+
+def test_batches_of_a_function_with_a_prologue(modules):
+    def loss(w, x):
+        return np.mean((x @ w - len(np.unique(np.sign(x[:, 0])))) ** 2)
+
+    arguments, options = (normal(3), normal(80, 3)), {"steps": 3, "batch": 16, "over": "x"}
+    found, wanted = (chad.fit(loss, *arguments, **options, **it) for it in ({"shard": "x"}, {}))
+    assert_close(found.params, wanted.params, 1e-7)
+    assert "all-reduce" in collectives(modules[0])
+
+
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
 def test_sharded_arrays_stay_so(kind, modules):
     f, (*parameters, x), *_ = mixture(400)
