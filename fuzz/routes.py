@@ -15,16 +15,18 @@ from native_support import run_as_if
 from random_edges import ExactGenerator, SingularGenerator, WideGenerator
 from random_loops import LoopGenerator
 from random_models import ModelGenerator
-from random_programs import Generator, ProductGenerator
+from random_programs import SIGNATURE, Generator, ProductGenerator
 from support import SETTINGS, define, lowered
 
 import chad
 from chad._autodiff.checkpoint import THRIFTS
 from chad._calling import thrift
 from chad._calling.arguments import flatten, real_type
+from chad._calling.bound import bind
 from chad._calling.footprint import Bytes, Footprint
 from chad._calling.pipeline import runner
 from chad._calling.results import assembler
+from chad._interop.splits import split_of
 from chad.lang import ir, nested
 from chad.lang.errors import Source
 from chad.lang.ir.verify import verify
@@ -245,6 +247,18 @@ def _budget(case):
         case.agree_with_oracle(f"{backend} over budget", step(*case.arguments))
 
 
+def _halves(case):
+    """Run the forward and the backward sweep as two programs, as `to_jax` and `to_torch` do."""
+    text = f"{case.text}def g({SIGNATURE}) {{ [f(s, x, y, a, at, counts)] }}"
+    bound = bind(define(text), case.arguments, {})
+    forward, backend = split_of(bound.flat, WRT).forward, ("reference", "numpy", "native")
+    value, *residuals = forward.compiled(backend[case.seed % 3])(*bound.leaves)
+    pull = forward.rest.compiled(backend[case.seed % 3])
+    case.agree_with_oracle(
+        "two halves", (value[0], pull(*bound.leaves, np.ones_like(value), *residuals))
+    )
+
+
 def _chunked(case, backend="numpy"):
     step = chad.value_and_grad(case.function, WRT)
     run, leaves, assemble = lowered(step, backend, *case.arguments, budget=4 << case.seed % 4)
@@ -306,6 +320,7 @@ def _jax(case):
 ROUTES = {
     "settings": (30, _settings),
     "budget": (10, _budget),
+    "halves": (6, _halves),
     "chunked": (16, _chunked),
     "printed": (14, _printed),
     "forward": (18, _forward),

@@ -69,13 +69,13 @@ class Split:
         """Without a `cut`, the residuals are the gradient."""
         self._flat, self._footprint = flat, cut and Footprint(cut.forward)
         if cut and self._footprint:
-            forward, backward = (
-                self._part("forward", self._footprint.checked(budget())),
-                cut.backward,
-            )
+            forward = self._part("forward", self._footprint.checked(budget()))
+            backward = cut.backward
         else:
             forward = flat.derived("saving", active, partial(_reverse, active, False))
             backward = _scaling(flat, active)
+        self.is_light = cut is None
+        self.ticketed: tuple[Half, Half] | None = None  # `tickets.py` keeps its work here
         counts = flat.takes + len(flat.float_results), len(active)
         rest = Half(self._part("backward", backward), partial(flat.pulled, active), *counts)
         self.forward = Half(forward, lambda: flat, flat.takes, flat.gives)
@@ -87,17 +87,7 @@ class Split:
 
     @cached_property
     def linear(self) -> Half:
-        """The forward derivative, which holds on to the residuals until it is transposed."""
-        forward = self.forward
-        pushed, residuals = self._flat.pushed(forward.active), forward.function.body.results
-
-        def make(flat: Flat) -> ir.Function:
-            unused = (parameter_like(each, ()) for each in residuals[forward.gives :])
-            return ir.Function((*flat.function.parameters, *unused), flat.function.body)
-
-        found = Half(pushed.derived("held", (), make), lambda: pushed, pushed.takes, pushed.gives)
-        found.active, found.rest, found.is_linear = forward.active, forward.rest, True
-        return found
+        return linear_half(self._flat, self.forward)
 
     @cached_property
     def is_static(self) -> bool:
@@ -118,6 +108,20 @@ class Split:
         if not ((is_eager or self.is_static) and known.keys() >= set(self._footprint.static)):
             return False
         return is_affordable(self._footprint.of([known.get(*pair) for pair in enumerate(leaves)]))
+
+
+def linear_half(flat: Flat, forward: Half) -> Half:
+    """Return the forward derivative, which holds on to the residuals until it is transposed."""
+    pushed, residuals = flat.pushed(forward.active), forward.function.body.results[flat.gives :]
+    holding = pushed.derived("holding", forward, partial(taking_more, residuals))
+    found = Half(holding, lambda: pushed, pushed.takes, pushed.gives)
+    found.active, found.rest, found.is_linear = forward.active, forward.rest, True
+    return found
+
+
+def taking_more(unused: Sequence[Atom], flat: Flat) -> ir.Function:
+    more = (parameter_like(each, ()) for each in unused)
+    return ir.Function((*flat.function.parameters, *more), flat.function.body)
 
 
 def split_of(flat: Flat, active: Positions) -> Split | None:
@@ -159,9 +163,8 @@ def _reverse(active: Positions, is_seeded: bool, flat: Flat) -> ir.Function:
         values = flat.replayed(context, dict(zip(inputs, function.inputs, strict=True)))
         pairs = zip(seeds, ir.floats(values), strict=False)
         given = [resized(builder, seed, like.shape) for seed, like in pairs]
-    return builder.finish(
-        function.finish(values, False, given or [ir.constant(1, floats[0].dtype)])
-    )
+    given = given or [ir.constant(1, floats[0].dtype)]
+    return builder.finish(function.finish(values, False, given))
 
 
 def _scaling(flat: Flat, active: Positions) -> ir.Function:

@@ -22,6 +22,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec, auto_axes
 from chad._calling.flat import Flat, Positions
 from chad._interop.foreign import Framework, Wrapper
 from chad._interop.splits import Half, split_of
+from chad._interop.tickets import Ticketed, ticketed
 from chad.interp.jax import backend, devices as jax_devices
 from chad.interp.jax.callbacks import call_back, halves, joined
 from chad.interp.jax.tracing import Tracer
@@ -149,8 +150,11 @@ def _narrowed(value: Any, dtype: Any, at: Location) -> Any:
 
 
 def _on_host(flat: Flat, dtypes: Sequence[Any], *leaves: Any) -> list[Any]:
-    compiled = flat.compiled("auto" if flat.backend == "jax" else flat.backend)
-    results = compiled(*map(np.asarray, _whole(flat, leaves)))
+    def run(program: Flat, given: Sequence[Any]) -> list[Any]:
+        return list(program.compiled("auto" if flat.backend == "jax" else flat.backend)(*given))
+
+    arrays = [*map(np.asarray, _whole(flat, leaves))]
+    results = flat.on_host(run, arrays) if isinstance(flat, Ticketed) else run(flat, arrays)
     return [_narrowed(*pair, flat.program.location) for pair in zip(results, dtypes, strict=True)]
 
 
@@ -293,17 +297,24 @@ def _run_saving(
     flat: Flat, active: Positions, known: Known, leaves: Sequence[Any]
 ) -> tuple[Half, list[Any]] | None:
     """Run a forward half if there is one that suits. See Note [Running once]."""
-    split = split_of(flat, active)
+    if not (split := split_of(flat, active)):
+        return None
+    is_on_host = flat.backend not in ("auto", "jax") or (
+        flat.backend == "auto" and jax.default_backend() == "cpu" and not _are_spread(leaves)
+    )
+    if is_on_host and not split.is_light:
+        forward, linear = ticketed(flat, split)
+        return linear, _bind(forward, known, leaves)
     pairs = zip(leaves, flat.function.parameters, strict=True)
     likes = [jax.ShapeDtypeStruct(a.shape[: len(b.shape)], a.dtype) for a, b in pairs]
-    is_eager = all(map(_is_known, leaves))
-    if split and split.fits(likes, dict(known), is_eager):
+    if split.fits(likes, dict(known), False):
         with suppress(RunError):  # if the fault is the function's own, it comes again
-            if split.is_static:
-                return split.linear, _bind(split.forward, known, leaves)
-            with jax.ensure_compile_time_eval():
-                return split.linear, _bind(split.forward, known, leaves)
+            return split.linear, _bind(split.forward, known, leaves)
     return None
+
+
+def _are_spread(leaves: Sequence[Any]) -> bool:
+    return any(jax.typeof(each).sharding.mesh.size > 1 for each in leaves)
 
 
 def _transpose(cotangents: Sequence[Any], *leaves: Any, flat: Flat, known: Known) -> list[Any]:

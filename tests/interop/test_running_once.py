@@ -56,10 +56,8 @@ def runs(monkeypatch):
 
 
 @pytest.mark.parametrize("is_wide", [True, False])
-@pytest.mark.parametrize(
-    ("f", "staged"),
-    [(loss, jax.jit), (states, jax.jit), (loss_until, jax.jit), (until, lambda f: f)],
-)
+@pytest.mark.parametrize("staged", [jax.jit, lambda f: f], ids=["jit", "eager"])
+@pytest.mark.parametrize("f", [loss, states, loss_until, until])
 def test_jax(f, staged, is_wide, runs):
     ours, slope = chad.to_jax(f), wanted(f)
     runs.clear()
@@ -81,10 +79,12 @@ def test_residuals_keep_their_64_bits(backend):
         assert_close(staged(jax.grad(lambda x: ours(x).sum()))(x), exact, 1e-5)
 
 
-def test_a_traced_while_runs_again_and_forward_mode_saves_nothing(runs):
-    ours, slope = chad.to_jax(until), wanted(until)
+def test_a_pullback_can_be_used_again_and_forward_mode_saves_nothing(runs):
     with jax.enable_x64(True):
-        assert_close(jax.jit(jax.grad(lambda x: jnp.sum(jnp.cos(ours(x)))))(X), slope)
+        pairs = [jax.vjp(chad.to_jax(until), each) for each in (X, 2 * X)]
+        for _ in range(2):
+            (value, pull), _ = pairs
+            assert_close(*pull(-np.sin(value)), wanted(until))
         runs.clear()
         jax.jvp(chad.to_jax(loss), (X,), (X,))
         assert runs == ["loss", "loss_jvp"]
@@ -123,7 +123,7 @@ def test_residuals_over_the_budget_are_not_kept(f, runs, monkeypatch):
     ours = chad.to_jax(chad.compile(f, backend="numpy"))
     with jax.enable_x64(True):
         assert_close(jax.grad(lambda x: jnp.sum(jnp.cos(ours(x))))(X), slope)
-    assert runs[-1] == f"{f.__name__}_vjp"
+    assert runs[-1].startswith(f"{f.__name__}_vjp")
 
 
 @pytest.mark.parametrize("f", [loss, states, loss_until, until])
