@@ -7,6 +7,9 @@ A call that is given JAX arrays leaves its results on the device. It waits for t
 program has a check that can fail. The test for NaN of Note [Optimism] in `vector.graph` would make
 it wait in every case. So here the careful graph runs in place of the quick one if it costs about
 the same. Otherwise it runs after the quick one, under a condition that the device tests.
+
+Both ways take longer to compile or to run. So on a CPU, where the device is the host, a call with
+much work does wait for the test.
 """
 
 from __future__ import annotations
@@ -23,15 +26,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from chad.interp.jax import devices
-from chad.interp.jax.barriers import KEEP_BARRIERS
 from chad.interp.jax.interrupts import interruptibly
+from chad.interp.jax.passes.driver import for_xla
 from chad.interp.jax.tracing import Tracer
+from chad.interp.jax.tuning import elements_computed, options_for
+from chad.interp.jax.workspace import Workspace, kept_tapes
 from chad.interp.numpy.kernels import VIEWS
 from chad.interp.vector.graph import NotANumber, Region, walk
 from chad.interp.vector.plans import Executable, Graphs, Target
 
 _LARGEST_PACKED = 1 << 14  # the most elements of a packed result; see `_NumpyCall`
 _TOLERATED_COST = 1.5  # the careful graph "costs about the same" up to this ratio
+_WORTH_WAITING = 1 << 19  # in elements computed; beside these, waiting for a CPU costs nothing
 
 Traced = Callable[..., tuple[Any, list[Any]]]
 
@@ -54,26 +60,26 @@ class Situation:
         device = min(found, key=lambda each: (each.process_index != jax.process_index(), each.id))
         return cls(device, len(found), devices.split_lengths(leaves), bool(homes), tf32)
 
-    def tracer(self, graphs: Graphs, careful: bool) -> Tracer:
-        return Tracer(graphs(careful), careful, self.tf32, bool(self.split))
+    def tracer(self, graphs: Graphs, careful: bool, tuned: bool = False) -> Tracer:
+        return Tracer(graphs(careful), careful, self.tf32, bool(self.split), tuned)
 
 
 @functools.lru_cache(64)
 def target(situation: Situation) -> Target:
     """Return the `Target` that makes a `Planner` run its graphs with JAX in this situation."""
     budget = devices.budget(situation.device, situation.count)
-    return Target(partial(_prepare, situation), False, budget, situation.split)
+    return Target(partial(_prepare, situation), False, budget, situation.split, for_xla)
 
 
-def exact(graphs: Graphs, situation: Situation) -> tuple[Traced, Tracer]:
+def exact(graphs: Graphs, situation: Situation, tuned: bool = False) -> tuple[Traced, Tracer]:
     """Return a function to trace that never needs a second call because of a NaN.
 
     Also return the tracer that can interpret its status. See Note [Staying on the device].
     """
-    quick = situation.tracer(graphs, False)
+    quick = situation.tracer(graphs, False, tuned)
     if not quick.checks:
         return quick, quick
-    careful = situation.tracer(graphs, True)
+    careful = situation.tracer(graphs, True, tuned)
     costs = (_cost, _multiplications)
     if all(cost(careful.region) <= _TOLERATED_COST * cost(quick.region) for cost in costs):
         return careful, careful
@@ -105,14 +111,20 @@ def _multiplications(region: Region) -> int:
 
 def _prepare(situation: Situation, graphs: Graphs, careful: bool) -> Executable:
     """Make the executable for the quick or the careful graph."""
-    tracer = situation.tracer(graphs, careful)
-    options = KEEP_BARRIERS if tracer.has_barriers and situation.device.platform == "cpu" else None
-    jit = partial(jax.jit, compiler_options=options)
+    on_cpu = situation.device.platform == "cpu"
+    tracer = situation.tracer(graphs, careful, on_cpu)
+    region, alone = tracer.region, on_cpu and situation.count == 1
+    jit: Callable[..., Any] = partial(
+        jax.jit, compiler_options=options_for(region) if on_cpu else None
+    )
+    tapes = kept_tapes(region) if alone else {}
+    waits = bool(tapes) or (alone and elements_computed(region) >= _WORTH_WAITING)
     run: Callable[..., list[Any]]
-    if situation.stays and all(isinstance(each, NotANumber) for each in tracer.checks):
-        traced, _ = exact(graphs, situation)
+    if situation.stays and not waits and all(isinstance(k, NotANumber) for k in tracer.checks):
+        traced, _ = exact(graphs, situation, on_cpu)
         run = partial(_call, jit(lambda arguments: traced(arguments)[1]))
     else:
+        jit = partial(Workspace, tapes, jit) if tapes else jit
         if situation.stays:
             run = partial(_call_checked, tracer, jit(tracer))
         else:
@@ -131,7 +143,8 @@ def _call(compiled: Callable[..., Any], arguments: Sequence[Any], *flag: Any) ->
 
 def _call_checked(tracer: Tracer, compiled: Traced, arguments: Sequence[Any], *flag: Any) -> Any:
     """Call a compiled graph, wait for its status, and raise if a check failed."""
-    status, results = _call(compiled, arguments, *flag)
+    with jax.core.eval_context():  # the caller may be in the middle of tracing something else
+        status, results = _call(compiled, arguments, *flag)
     if np.asarray(jax.block_until_ready(status)).any():  # waiting raises if memory ran out
         raise tracer.stop(status)
     return results
@@ -186,8 +199,8 @@ class _NumpyCall:
             results[position] = np.asarray(array).copy()  # `np.array` is ten times slower
         return results
 
-    def _trace(self, arguments: Sequence[Any], *flag: Any) -> list[Any]:
-        status, results = self._tracer(arguments, *flag)
+    def _trace(self, arguments: Sequence[Any], *flag: Any, **lent: Any) -> list[Any]:
+        status, results = self._tracer(arguments, *flag, **lent)
         small, large = [jnp.reshape(status.any(), 1).astype(self._type)], []
         for result, (place, _) in zip(results, self._places, strict=True):
             if place:

@@ -25,8 +25,8 @@ from chad.interp.vector.graph import Node, Region, overwritten, owner, reads, wa
 _OPAQUE = ("repeat", "factorise", "call", "padded_call")
 _MAY_ONLY_RESHAPE = ("copy", "sum", "stack", "pad", "take")
 
-# On a CPU, XLA would remove barriers before it fuses.
-KEEP_BARRIERS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
+# On a CPU, this pass of XLA would remove barriers before it fuses.
+REMOVES_BARRIERS = "cse_barrier_expander"
 
 
 def compute_once(value: Any, counter: Any | None) -> Any:

@@ -16,6 +16,7 @@ from jax import lax
 from chad.interp.calls import ResultType, on_batch, on_padded_batch
 from chad.interp.jax import maths, matrices
 from chad.interp.jax.callbacks import call_back
+from chad.interp.jax.passes.building import Part, fill_of
 from chad.interp.numpy.kernels import strided
 from chad.interp.vector.graph import Node, Pattern
 from chad.lang.ir import DType
@@ -144,6 +145,31 @@ def _update(
     return lax.dynamic_update_slice(base, new, starts, allow_negative_indices=False)
 
 
+def _place(node: Node, base: Any, value: Any, parts: tuple[Part, ...], adds: bool) -> Any:
+    """Do what an `update` of a fixed slice does, with a pad and a selection."""
+    shape, dtype = node.shape, node.dtype.numpy
+    value = jnp.asarray(value, dtype)
+    value = value if value.shape else value.reshape([1] * len(shape))
+    fill = fill_of(node.arguments[0])
+    is_padding = fill is not None and not (adds and fill)
+    widths, inside = [], True
+    for axis, (start, count, step) in enumerate(parts):
+        first, last = sorted((start, start + (count - 1) * step))
+        # A value that is the same all along an axis needs only a mask there.
+        is_padded = value.shape[axis] > 1
+        widths.append((first, shape[axis] - 1 - last, abs(step) - 1) if is_padded else (0, 0, 0))
+        value = jnp.flip(value, axis) if step < 0 else value
+        if count < shape[axis] and not (is_padded and (adds or is_padding)):
+            at = lax.broadcasted_iota(np.int32 if shape[axis] < 2**31 else np.int64, shape, axis)
+            inside &= (at == first) if count == 1 else (at >= first) & (at <= last)
+            inside &= abs(step) == 1 or (at - first) % abs(step) == 0
+    outside = np.array(fill if is_padding else -0.0, dtype)  # adding -0 changes no sign of a zero
+    placed = lax.pad(value, outside, widths)
+    if adds and not is_padding:
+        return base + jnp.where(inside, placed, outside)
+    return jnp.broadcast_to(jnp.where(inside, placed, outside if is_padding else base), shape)
+
+
 def _scatter(node: Node, base: Any, indices: Any, values: Any, last: bool, pattern: Pattern) -> Any:
     place = (slice(None), indices) if last else indices
     return (
@@ -256,5 +282,7 @@ _KERNELS: dict[str, Callable[..., Any]] = {
     "sweep": _sweep,
     "contract": _contract,
     "update": _update,
+    "place": _place,
+    "blank": lambda node: jnp.zeros(node.shape, node.dtype.numpy),
     "scatter": _scatter,
 }

@@ -28,6 +28,7 @@ from chad.interp.jax.barriers import (
     writes_read_back,
 )
 from chad.interp.jax.convolutions import convolutions
+from chad.interp.jax.fusion import is_large, to_store
 from chad.interp.jax.interrupts import is_long, is_set
 from chad.interp.jax.kernels import compute
 from chad.interp.jax.rewrites import hidden, to_hide
@@ -49,10 +50,13 @@ class Tracer:
     """A graph as a function that JAX can trace.
 
     If `detailed`, the status holds the number of the first check that failed, or 0, and then that
-    check's details. Otherwise it is one boolean.
+    check's details. Otherwise it is one boolean. `tuned` says that it will be compiled for a CPU,
+    with the options of `tuning`.
     """
 
-    def __init__(self, region: Region, careful: bool, tf32: bool, split: bool) -> None:
+    def __init__(
+        self, region: Region, careful: bool, tf32: bool, split: bool, tuned: bool = False
+    ) -> None:
         floats = (each.dtype.numpy.type for each in region.results if each.dtype.is_float)
         self._counted_in = next(floats, None) if split else None
         self.region, self._careful = region, careful
@@ -62,17 +66,23 @@ class Tracer:
         self.detailed = careful or any(isinstance(each, Overflow) for each in self.checks)
         self._reports: list[object] = []
         compared = compared_for_ties(region)
-        self.has_barriers = bool(compared)
         self._read_back = writes_read_back(region)
         self._hidden = to_hide(region)
         self._overlapping = overlapping_writes(region)
         self._read_first = read_before_writes(region)
         self._pinned = compared.union(*self._read_first.values())
+        self._stored = to_store(region, set(filter(is_large, self._pinned))) if tuned else set()
         self._convolutions = convolutions(region)
 
-    def __call__(self, arguments: Sequence[Any], flag: Any = None) -> tuple[Any, list[Any]]:
-        """Return the status and the results. An argument may have padding after its rows."""
-        values: dict[Any, Any] = {_FLAG: flag}
+    def __call__(
+        self, arguments: Sequence[Any], flag: Any = None, lent: dict[Node, Any] | None = None
+    ) -> tuple[Any, list[Any]]:
+        """Return the status and the results. An argument may have padding after its rows.
+
+        `lent` has arrays for some of the blanks, and gets the values of all other nodes.
+        """
+        values: dict[Any, Any] = {} if lent is None else lent
+        values[_FLAG] = flag
         for node in self.region.steps:
             if node.op == "input":
                 given = arguments[node.attributes[0]]
@@ -123,11 +133,13 @@ class Tracer:
                     operands[1 + (node.op == "scatter")],
                 )
                 values[node] = write_apart(write, operands[0], value)
-            elif node.op not in ("input", "parameter"):
+            elif node not in values:
                 values[node] = compute(node, *operands)
                 if node in self._hidden:
                     values[node] = hidden(values[node])
-                if node in self._pinned:
+                if node in self._stored:
+                    values[node] = lax.optimization_barrier(values[node])
+                elif node in self._pinned:
                     values[node] = compute_once(values[node], counter)
         return status
 

@@ -12,6 +12,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from chad.interp.vector.graph import is_window
 from chad.interp.vector.lanes import SHORT, Axis, Lanes, Value, natural_order, union, volume
 from chad.lang.ir import BOOL
 
@@ -198,10 +199,38 @@ class _Product:
         value, own = factors[k], _axes_only_in(factors, (k,), axes)
         if not own:
             return value
+        if merged := _contract_further(self.lanes, value, own):
+            return self._sum_own_axes(0, [merged], own)
         places = tuple(sorted(map(value.axes.index, own)))
         return self.lanes.emit(
             "sum", [value.node], (places,), [axis for axis in value.axes if axis not in own]
         )
+
+
+def _contract_further(lanes: Lanes, value: Value, axes: list[Axis]) -> Value | None:
+    """Sum a contraction over those of `axes` that both its factors have, as one contraction.
+
+    Nested sums then make one matrix product or convolution, whose partial sums are never stored.
+    Return None if the value is no such contraction.
+    """
+    if (node := value.node).op != "contract":
+        return None
+    names = dict(enumerate(value.axes))
+    a, b = (
+        Value(
+            factor,
+            tuple(names.setdefault(k, Axis(n)) for k, n in zip(labels, factor.shape, strict=True)),
+        )
+        for factor, labels in zip(node.arguments, node.attributes, strict=False)
+    )
+    shared = [axis for axis in a.axes if axis in b.axes]
+    is_matrix = len(shared) < min(len(a.axes), len(b.axes))
+    if set(shared).isdisjoint(axes) or not (is_matrix or any(map(is_window, node.arguments))):
+        return None
+    result = _contract(lanes, a, b, [k for k in shared if k in axes or k not in value.axes])
+    if node in lanes.graph.risky:
+        lanes.graph.risky.add(result.node)
+    return result
 
 
 def _is_moderate(factor: Value) -> bool:

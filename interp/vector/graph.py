@@ -173,17 +173,20 @@ class Graph:
         own, self.checks = self.checks, outer
         return list(own.values())
 
-    def schedule(self, results: Sequence[Node]) -> Region:
+    def ordered(self, results: Sequence[Node]) -> Region:
         """Put the nodes that the results need in running order, and return the top region.
 
-        Each node runs outside every loop that it does not depend on. The tests of Note [Optimism]
-        are added here.
+        Each node runs outside every loop that it does not depend on.
         """
         top = Region([], list(results), list(self.checks.values()), rounded=self.rounded)
         self._order(top, 0)
-        suspect: set[Node] = set()
+        return top
+
+    def schedule(self, results: Sequence[Node]) -> Region:
+        """Do what `ordered` does, and add the tests of Note [Optimism]."""
+        top, suspect = self.ordered(results), set[Node]()
         self._follow_nan(top, suspect)
-        for region in [top, *(node.attributes[1] for node in walk(top) if node.op == "repeat")]:
+        for region in regions(top):
             self._insert_nan_checks(region, suspect)
             if region is not top:
                 self._detach_views(region)
@@ -283,6 +286,13 @@ def owner(node: Node) -> Node:
     return node
 
 
+def is_window(node: Node) -> bool:
+    """Tell whether a node is a view that has windows."""
+    while node.op in VIEWS and node.op != "window":
+        node = node.arguments[0]
+    return node.op == "window"
+
+
 def overwritten(node: Node) -> Sequence[Node]:
     """Return the operands that the node would overwrite with its results, if it may."""
     return node.arguments[1:] if node.op == "repeat" else node.arguments[: node.op in IN_PLACE]
@@ -294,6 +304,11 @@ def walk(region: Region) -> Iterable[Node]:
         yield node
         if node.op == "repeat":
             yield from walk(node.attributes[1])
+
+
+def regions(top: Region) -> list[Region]:
+    """Return a region, and the body of every `repeat` inside it."""
+    return [top, *(node.attributes[1] for node in walk(top) if node.op == "repeat")]
 
 
 def reads(node: Node) -> list[Node]:

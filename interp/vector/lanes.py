@@ -154,7 +154,8 @@ class Elementwise:
 class Lanes:
     """Emits operations on values with named axes into a `Graph`, and lines up their axes."""
 
-    def __init__(self, careful: bool, split: frozenset[int]) -> None:
+    def __init__(self, careful: bool, fuses: bool, split: frozenset[int]) -> None:
+        self.fuses = fuses  # True if slices and pads cost nothing, since they fuse with their users
         self.split = split  # the lengths of the axes that are split over devices
         self.graph = Graph()
         self.careful = careful

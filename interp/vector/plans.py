@@ -45,6 +45,8 @@ class Target:
     columns_first: bool  # see `reading.read`
     budget: int  # a loop runs in chunks if a temporary would have more elements than this
     split: frozenset[int] = frozenset()  # the lengths of the axes that are split over devices
+    # This rewrites a finished graph, for a back end that fuses operations into loops of its own.
+    for_fusing: Callable[[Region], Region] | None = None
 
 
 class Planner:
@@ -137,7 +139,8 @@ class Plan:
     def graph(self, careful: bool = False) -> Region:
         """Vectorise the function, again with more loops in chunks until its temporaries fit."""
         target = self._planner.target
-        choices = Choices(careful, target.columns_first, self._capacities, target.split)
+        fuses = target.for_fusing is not None
+        choices = Choices(careful, target.columns_first, fuses, self._capacities, target.split)
         with compiling(NOWHERE):
             while True:
                 vectoriser = Vectoriser(choices, self._planner.ownership)
@@ -145,7 +148,7 @@ class Plan:
                 chunks = _chunks(vectoriser, region, target.budget)
                 if not chunks:
                     self.notes = vectoriser.notes
-                    return region
+                    return target.for_fusing(region) if target.for_fusing else region
                 choices.chunks.update(chunks)
 
     def runnable(self, careful: bool) -> Region:

@@ -21,6 +21,7 @@ from chad.interp.vector.lanes import (
     union,
     volume,
 )
+from chad.interp.vector.runs import is_alone, runs_of
 
 SHORT_ROW = 4
 
@@ -44,6 +45,8 @@ def read(lanes: Lanes, value: Value, indices: Mapping[Axis, Scalar], columns_fir
         if axis in fixed:
             continue
         viewed = _view(lanes, value, axis, index) if isinstance(index, Affine) else None
+        if not viewed and lanes.fuses and is_alone(axis, indices):
+            viewed = _joined(lanes, value, axis, index)
         if viewed:
             value = viewed
         else:
@@ -87,6 +90,27 @@ def _view(lanes: Lanes, value: Value, axis: Axis, index: Affine) -> Value | None
             else value.renamed({copy: lane})
         )
     return value
+
+
+def _joined(lanes: Lanes, value: Value, axis: Axis, index: Scalar) -> Value | None:
+    """Read one axis as a few slices side by side, or return None if the index has no such runs."""
+    runs = runs_of(index, axis.size)
+    if not runs or runs[0].whole in value.axes:
+        return None
+    order = value.renamed({axis: runs[0].whole}).axes
+    joined = lanes.number(0, value.dtype)
+    for run in runs:
+        part = lanes.sliced(
+            value, axis, run.lane if run.step else Axis(1), run.start, run.step or 1
+        )
+        parts = tuple(
+            (run.first, run.lane.size, 1) if each is run.whole else (0, each.size, 1)
+            for each in order
+        )
+        joined = lanes.emit(
+            "update", [lanes.spread(joined, order), part.node], (parts, (), False), order
+        )
+    return joined
 
 
 def _window(lanes: Lanes, value: Value, axis: Axis, start: int, steps: dict[Axis, int]) -> Value:

@@ -25,6 +25,7 @@ from chad.interp.vector.lanes import (
     volume,
 )
 from chad.interp.vector.reading import SHORT_ROW, flat_index, positions_in, read
+from chad.interp.vector.runs import is_alone, runs_of
 from chad.lang.ir import BOOL, DType
 
 _LONGEST_ONE_HOT = 32
@@ -67,7 +68,8 @@ class Write:
 
     def add(self, indices: Mapping[Axis, Scalar], value: Value) -> None:
         """Add a value at `indices`. The value shares each axis of the target that has no index."""
-        if not volume(indices) or self._add_as_shifts(indices, value):
+        ways = (self._add_as_runs, self._add_as_window, self._add_as_shifts)
+        if not volume(indices) or any(way(indices, value) for way in ways):
             return
         lanes, masks = self.lanes, list(self.masks)
         indices = {axis: lanes.clamped(index, axis.size) for axis, index in indices.items()}
@@ -105,6 +107,56 @@ class Write:
         ):
             return False
         return not (axis and index.moving().terms) or index.is_below(axis.size)
+
+    def _add_as_runs(self, indices: Mapping[Axis, Scalar], value: Value) -> bool:
+        """Add at an index such as `(i + 1) % n` as one slice for each of its runs.
+
+        Return False, and add nothing, if no index has runs.
+        """
+        for axis, index in indices.items():
+            runs = runs_of(index, axis.size)
+            if not (runs and runs[0].whole in self.inner and is_alone(axis, indices)):
+                continue
+            for run in runs:
+                at = {run.whole: Affine(run.first, {run.lane: 1})}
+                narrower = replace(
+                    self,
+                    inner=[run.lane if each is run.whole else each for each in self.inner],
+                    masks=[read(self.lanes, mask, at, False) for mask in self.masks],
+                )
+                narrower.add({**indices, axis: run.index}, _at_position(self.lanes, value, at))
+            return True
+        return False
+
+    def _add_as_window(self, indices: Mapping[Axis, Scalar], value: Value) -> bool:
+        """Turn `d_x[i + a] += scale(g[i], w[a])` into `d_x[p] += scale(g[p - a], w[a])`.
+
+        With zeros around `g`, that is a convolution. Return False, and add nothing, if the add has
+        another form, or if shifts would do better.
+        """
+        lanes = self.lanes
+        for axis, index in indices.items():
+            if not (isinstance(index, Affine) and len(steps := index.lanes()) == 2):
+                continue
+            short, long = sorted(steps, key=lambda lane: lane.size)
+            reach = steps[short] * (short.size - 1)
+            if not (
+                (lanes.fuses or short.size > _MOST_SHIFTS)
+                and steps[long] == 1
+                and abs(reach) <= long.size
+                and {short, long} <= set(self.inner)
+                and is_alone(axis, indices)
+                and not any(long in mask.axes for mask in self.masks)
+            ):
+                continue
+            wider = replace(long, size=long.size + abs(reach))
+            position = Affine(min(reach, 0), {wider: 1, short: -steps[short]})
+            if moved := _zero_outside(lanes, value, long, short, position):
+                inner = [wider if each is long else each for each in self.inner]
+                start = index.plus(position).plus(Affine(0, {long: -1}))
+                replace(self, inner=inner).add({**indices, axis: start}, moved)
+                return True
+        return False
 
     def _add_as_shifts(self, indices: Mapping[Axis, Scalar], value: Value) -> bool:
         """Add to a window, such as `d_image[i + a]`, as one slice for each value of the short `a`.
@@ -289,3 +341,25 @@ def _at_position(lanes: Lanes, value: Value, fixed: Mapping[Axis, Scalar]) -> Va
     return lanes.apply(
         "scale" if risky else primitive, *(_at_position(lanes, each, fixed) for each in operands)
     )
+
+
+def _zero_outside(lanes: Lanes, value: Value, long: Axis, short: Axis, at: Affine) -> Value | None:
+    """Read a product's axis `long` at `at`, with zeros outside it, or return None if it is none.
+
+    Only the factor that has that axis is padded, and it must not have the axis `short`.
+    """
+    if long not in value.axes:
+        return None
+    if short not in value.axes:
+        low, high = at.extent()
+        padded, longer = lanes.padded(value, long, -low, high + 1 - long.size)
+        return read(lanes, padded, {longer: at.plus(Affine(-low))}, False)
+    primitive, operands = lanes.made_from(value)
+    if primitive == "multiply" and value.node in lanes.graph.risky:
+        primitive = "scale"
+    others = [each for each in operands if long not in each.axes]
+    if primitive not in ("scale", "negative") or len(operands) != len(others) + 1:
+        return None
+    own = next(each for each in operands if long in each.axes)
+    moved = _zero_outside(lanes, own, long, short, at)
+    return moved and lanes.apply(primitive, moved, *others)

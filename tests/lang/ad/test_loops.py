@@ -26,8 +26,8 @@ from support import (
 )
 
 import chad
-from chad.interp.jax.barriers import KEEP_BARRIERS
 from chad.interp.jax.tracing import Tracer
+from chad.interp.jax.tuning import options_for
 from chad.interp.vector.graph import walk
 from chad.lang.ir.ownership import Ownership
 from chad.lang.ir.verify import verify
@@ -99,8 +99,8 @@ def test_xla_copies_no_whole_array_in_a_loop(name):
     run(leaves)
     region = run.plan(leaves).graph()
     del region.results[1:]  # the lengths
-    tracer = Tracer(region, False, False, False)
-    compiled = jax.jit(tracer, compiler_options=KEEP_BARRIERS)
+    tracer = Tracer(region, False, False, False, tuned=True)
+    compiled = jax.jit(tracer, compiler_options=options_for(region))
     with jax.enable_x64(True):
         flag = [np.zeros(2, np.uint8)] * tracer.long
         inner = compiled.lower([x], *flag).compile().as_text().split("ENTRY")[0]

@@ -1,0 +1,181 @@
+"""Make nodes by their positional axes, and simplify each as it is made."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from chad.interp.vector.graph import Graph, Node
+from chad.interp.vector.lanes import Affine, Axis
+from chad.lang.ir import I64, DType
+from chad.lang.ops.primitives import PRIMITIVES
+
+Part = tuple[int, int, int]  # the start, the count and the step of a slice
+
+
+class Builder(Graph):
+    """A graph that looks through moves of data. No rule here changes a value."""
+
+    def emit(
+        self,
+        op: str,
+        arguments: Sequence[Node],
+        attributes: tuple[Any, ...],
+        shape: Sequence[int],
+        dtype: DType | None = None,
+    ) -> Node:
+        shape, simpler = tuple(shape), None
+        if op in ("copy", "reshape", "broadcast") and arguments[0].shape == shape:
+            simpler = arguments[0]
+        elif op == "reshape" and _only_reshapes(arguments[0]):
+            simpler = self.reshaped(arguments[0].arguments[0], shape)
+        elif op in ("row", "item"):
+            indices = dict(zip(attributes[0], arguments[1:], strict=True))
+            simpler = self._simpler_row(arguments[0], indices, shape)
+        elif op == "update" and covers(attributes[0], shape):
+            base, value = arguments[:2]
+            adds = attributes[2] and not is_zero(base)
+            simpler = self.apply("add", base, value) if adds else self.spread(value, shape)
+        elif op == "map" and attributes[0] == "where":
+            simpler = _already_masked(*arguments, shape)
+        return simpler or super().emit(op, arguments, attributes, shape, dtype)
+
+    def _simpler_row(
+        self, array: Node, indices: Mapping[int, Node], shape: tuple[int, ...]
+    ) -> Node | None:
+        """Read a row from where it was written, or return None if that is not known."""
+        if (fill := fill_of(array)) is not None:
+            return self.filled(fill, shape, array.dtype)
+        # In a loop, a read of an array's earlier version could make XLA copy it at every step.
+        if array.op != "update" or array.depth or array.attributes[1]:
+            return None
+        (base, value), (parts, _, adds) = array.arguments, array.attributes
+        inside = {}
+        for axis, index in indices.items():
+            (start, count, step), position = parts[axis], affine(index)
+            if position is None or step != 1 or not position.is_below(array.shape[axis]):
+                continue
+            low, high = position.extent()
+            if high < start or low >= start + count:
+                return self.row(base, indices)
+            if low == high:
+                inside[axis] = self.scalar(low - start, I64)
+        rest = [part for axis, part in enumerate(parts) if axis not in indices]
+        if len(inside) < len(indices) or adds or not covers(rest, shape):
+            return None
+        return self.row(self.spread(value, [count for _, count, _ in parts]), inside)
+
+    def apply(self, primitive: str, *operands: Node) -> Node:
+        shape = np.broadcast_shapes(*(each.shape for each in operands))
+        dtype = PRIMITIVES[primitive].gives or operands[-1].dtype
+        return self.emit("map", operands, (primitive,), shape, dtype)
+
+    def integer(self, position: Affine) -> Node:
+        """Return the node that computes an affine function of loops' counters."""
+        total = self.scalar(position.constant, I64)
+        for axis, step in position.terms.items():
+            assert axis.counter
+            term = axis.counter
+            term = term if step == 1 else self.apply("multiply", term, self.scalar(step, I64))
+            total = term if is_zero(total) else self.apply("add", total, term)
+        return total
+
+    def reshaped(self, node: Node, shape: Sequence[int]) -> Node:
+        return self.emit("reshape", [node], (), shape)
+
+    def spread(self, node: Node, shape: Sequence[int]) -> Node:
+        return self.emit("broadcast", [node], (), shape)
+
+    def filled(self, number: Any, shape: Sequence[int], dtype: DType) -> Node:
+        return self.spread(self.scalar(number, dtype), shape)
+
+    def blank(self, shape: Sequence[int], dtype: DType) -> Node:
+        """Return an array whose elements will all be set before any is read."""
+        return self.fresh("blank", (), (), shape, dtype)
+
+    def row(self, array: Node, indices: Mapping[int, Node]) -> Node:
+        """Read an array at one index on each of some axes."""
+        if not indices:
+            return array
+        axes = tuple(sorted(indices))
+        shape = [size for axis, size in enumerate(array.shape) if axis not in indices]
+        arguments = [array, *(indices[axis] for axis in axes)]
+        return self.emit("row" if shape else "item", arguments, (axes,), shape)
+
+    def sliced(self, array: Node, axis: int, part: Part) -> Node:
+        start, count, step = part
+        if part == (0, array.shape[axis], 1):
+            return array
+        shape = (*array.shape[:axis], count, *array.shape[axis + 1 :])
+        return self.emit("slice", [array], (axis, start, step), shape)
+
+    def with_row(self, array: Node, axis: int, position: Affine, row: Node) -> Node:
+        """Return the array with one row of that axis replaced."""
+        parts = [(0, size, 1) for size in array.shape]
+        parts[axis] = (position.constant, 1, 1)
+        offsets = [self.integer(position.moving())] if position.terms else []
+        arguments = [array, self.reshaped(row, [count for _, count, _ in parts]), *offsets]
+        attributes = (tuple(parts), (axis,) * len(offsets), False)
+        return self.emit("update", arguments, attributes, array.shape)
+
+
+def affine(node: Node) -> Affine | None:
+    """Return an integer as a function of the counters of loops of known length, or else None."""
+    if node.shape or node.dtype is not I64:
+        return None
+    if node.op == "constant":
+        return Affine(int(node.value))
+    if node.op == "parameter" and node.attributes:
+        return Affine(0, {node.attributes[0]: 1})
+    if node.op != "map" or node.attributes[0] not in ("add", "multiply"):
+        return None
+    # Following only sums and products with a constant keeps this linear in the graph's size.
+    known, other = sorted(node.arguments, key=lambda each: each.op != "constant")
+    if known.op != "constant" or (found := affine(other)) is None:
+        return None
+    number = int(known.value)
+    return found.plus(Affine(number)) if node.attributes[0] == "add" else found.times(number)
+
+
+def steps_of(loop: Node) -> Axis | None:
+    """Return the axis that stands for a loop's counter in `affine`, if its length is known."""
+    return next(iter(loop.attributes[1].parameters[0].attributes), None)
+
+
+def covers(parts: Sequence[Part], shape: Sequence[int]) -> bool:
+    """Tell whether these slices are the whole of an array."""
+    return all(part == (0, size, 1) for part, size in zip(parts, shape, strict=True))
+
+
+def fill_of(node: Node) -> Any:
+    """Return the number that is known to be every element of a node, or else None."""
+    while node.op in ("broadcast", "align", "reshape"):
+        node = node.arguments[0]
+    if node.op != "constant" or not node.size:
+        return None
+    bits = node.value.view(f"u{node.value.itemsize}")
+    return node.value.flat[0] if (bits == bits.flat[0]).all() else None
+
+
+def is_zero(node: Node) -> bool:
+    fill = fill_of(node)
+    return fill is not None and not any(fill.tobytes())
+
+
+def _only_reshapes(node: Node) -> bool:
+    order = node.attributes[0] if node.op == "align" else None
+    return node.op == "reshape" or (order is not None and list(order) == sorted(order))
+
+
+def _already_masked(test: Node, a: Node, b: Node, shape: tuple[int, ...]) -> Node | None:
+    """Return the `pad` if a `where` only puts zeros into its padding, and else None."""
+    for padded, other, chosen in ((a, b, True), (b, a, False)):
+        if (padded.op, padded.shape, test.op) == ("pad", shape, "constant") and is_zero(other):
+            axis, before = padded.attributes
+            inside = range(before, before + padded.arguments[0].shape[axis])
+            kept = test.value == chosen
+            if (kept.take(inside, axis) if kept.shape[axis:][:1] > (1,) else kept).all():
+                return padded
+    return None

@@ -1,0 +1,28 @@
+"""The passes over a graph for XLA, in order.
+
+A pass edits the graph in place, and tells whether it did. See Note [Edited graphs].
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from chad.interp.jax.passes.building import Builder
+from chad.interp.jax.passes.histories import carry_rows
+from chad.interp.jax.passes.placing import place_slices
+from chad.interp.jax.passes.rebuilding import rebuilt
+from chad.interp.jax.passes.tapes import blank_tapes, choose_tapes
+from chad.interp.vector.graph import Region
+
+Pass = Callable[[Region, Builder], bool]
+
+PASSES: tuple[Pass, ...] = (choose_tapes, carry_rows, blank_tapes, place_slices)
+
+
+def for_xla(region: Region) -> Region:
+    """Return a graph that computes the same results, in forms that XLA runs well."""
+    region = rebuilt(region, builder := Builder())
+    for rewrite in PASSES:
+        if rewrite(region, builder):
+            region = rebuilt(region, builder := Builder())
+    return region
