@@ -28,7 +28,7 @@ import numpy as np
 from chad.interp.jax import devices
 from chad.interp.jax.interrupts import interruptibly
 from chad.interp.jax.passes.driver import for_xla
-from chad.interp.jax.tracing import Tracer
+from chad.interp.jax.tracing import Setting, Tracer
 from chad.interp.jax.tuning import elements_computed, options_for
 from chad.interp.jax.workspace import Workspace, kept_tapes
 from chad.interp.numpy.kernels import VIEWS
@@ -60,15 +60,21 @@ class Situation:
         device = min(found, key=lambda each: (each.process_index != jax.process_index(), each.id))
         return cls(device, len(found), devices.split_lengths(leaves), bool(homes), tf32)
 
+    @property
+    def on_cpu(self) -> bool:
+        return bool(self.device.platform == "cpu")
+
     def tracer(self, graphs: Graphs, careful: bool, tuned: bool = False) -> Tracer:
-        return Tracer(graphs(careful), careful, self.tf32, bool(self.split), tuned)
+        setting = Setting(self.on_cpu, tuned, self.tf32, bool(self.split))
+        return Tracer(graphs(careful), careful, setting)
 
 
 @functools.lru_cache(64)
 def target(situation: Situation) -> Target:
     """Return the `Target` that makes a `Planner` run its graphs with JAX in this situation."""
     budget = devices.budget(situation.device, situation.count)
-    return Target(partial(_prepare, situation), False, budget, situation.split, for_xla)
+    prepare, rewrite = partial(_prepare, situation), partial(for_xla, situation.on_cpu)
+    return Target(prepare, False, budget, situation.split, rewrite, not situation.on_cpu)
 
 
 def exact(graphs: Graphs, situation: Situation, tuned: bool = False) -> tuple[Traced, Tracer]:
@@ -111,7 +117,7 @@ def _multiplications(region: Region) -> int:
 
 def _prepare(situation: Situation, graphs: Graphs, careful: bool) -> Executable:
     """Make the executable for the quick or the careful graph."""
-    on_cpu = situation.device.platform == "cpu"
+    on_cpu = situation.on_cpu
     tracer = situation.tracer(graphs, careful, on_cpu)
     region, alone = tracer.region, on_cpu and situation.count == 1
     jit: Callable[..., Any] = partial(

@@ -23,7 +23,7 @@ from chad.interp.vector.graph import Node, Region, overwritten, owner, reads, wa
 
 # The values of these nodes are not arrays.
 _OPAQUE = ("repeat", "factorise", "call", "padded_call")
-_MAY_ONLY_RESHAPE = ("copy", "sum", "stack", "pad", "take")
+_MAY_ONLY_RESHAPE = ("copy", "stored", "sum", "stack", "pad", "take")
 
 # On a CPU, this pass of XLA would remove barriers before it fuses.
 REMOVES_BARRIERS = "cse_barrier_expander"
@@ -121,7 +121,8 @@ def compared_for_ties(region: Region) -> set[Node]:
     use the first time. Then no element would equal the maximum.
     """
     tests = (node for node in walk(region) if node.op == "map" and node.attributes[0] == "equal")
-    operands = (owner(each) for test in tests for each in test.arguments)
+    pairs = ([owner(each) for each in test.arguments] for test in tests)
+    operands = (each for pair in pairs if all(k.op != "constant" for k in pair) for each in pair)
     return {each for each in operands if each.op == "map" and each.dtype.is_float}
 
 

@@ -8,7 +8,7 @@ come first, and the summed ones follow.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from jax import lax
 from chad.interp.vector.graph import Node, Region, walk
 
 _FEWEST_TAPS = 65  # with fewer, shifted slices are used, which XLA fuses into their sum
+_FEWEST_CHANNELS = 8  # with this many outputs, the product of the windows is a matrix product
 
 
 _Operand = tuple[Node, list[int]]  # a node, and the label of each of its axes
@@ -65,31 +66,34 @@ class Convolution:
         inputs = [each for each in self.labels if each in self.kernel_labels]
         batch = [each for each in self.labels if each not in (*inputs, *positions)]
         outputs = [each for each in self.kernel_labels if each not in (*inputs, *taps)]
+        # The channels go last, where the libraries of both CPUs and GPUs want them.
+        last = len(positions) + 1
+        image = (0, last, *range(1, last))
         found = lax.conv_general_dilated(
-            _grouped(x, self.labels, batch, inputs, positions),
-            _grouped(kernel, self.kernel_labels, outputs, inputs, taps),
+            _grouped(x, self.labels, [batch, *zip(positions), inputs]),
+            _grouped(kernel, self.kernel_labels, [*zip(taps), inputs, outputs]),
             [each.stride for each in self.windows],
             "VALID",
             rhs_dilation=[abs(each.dilation) for each in self.windows],
+            dimension_numbers=lax.ConvDimensionNumbers(
+                image, (last, last - 1, *range(last - 1)), image
+            ),
         )
-        order = [*batch, *outputs, *positions]
+        order = [*batch, *positions, *outputs]
         return found.reshape([shape[each] for each in order]).transpose(
             [order.index(k) for k in range(len(shape))]
         )
 
 
-def _grouped(
-    array: Any, labels: tuple[int, ...], first: list[int], second: list[int], rest: list[int]
-) -> Any:
-    """Transpose an array to the axes `first`, `second`, `rest`. Merge each of the first two."""
+def _grouped(array: Any, labels: tuple[int, ...], groups: Sequence[Sequence[int]]) -> Any:
+    """Transpose an array to these groups of axes, and merge the axes of each."""
     lengths = dict(zip(labels, array.shape, strict=True))
-    counts = [math.prod(lengths[each] for each in group) for group in (first, second)]
-    turned = jnp.transpose(array, [labels.index(each) for each in (*first, *second, *rest)])
-    return turned.reshape([*counts, *(lengths[each] for each in rest)])
+    turned = jnp.transpose(array, [labels.index(each) for group in groups for each in group])
+    return turned.reshape([math.prod(lengths[each] for each in group) for group in groups])
 
 
-def convolutions(region: Region) -> dict[Node, Convolution]:
-    """Find the nodes that can be computed as convolutions.
+def convolutions(region: Region, on_cpu: bool) -> dict[Node, Convolution]:
+    """Find the nodes that are best computed as convolutions.
 
     Nested sums give a contraction and then sums of it. All of those may be one convolution.
     """
@@ -108,7 +112,23 @@ def convolutions(region: Region) -> dict[Node, Convolution]:
     found = (
         _convolution(node, *pair[::step]) for node, pair in products.items() for step in (1, -1)
     )
-    return {each.node: each for each in found if each}
+    return {each.node: each for each in found if each and _pays(each, on_cpu)}
+
+
+def _pays(found: Convolution, on_cpu: bool) -> bool:
+    """Tell whether a convolution beats laying its windows side by side.
+
+    With many channels, it does on a GPU. On a CPU, XLA's matrix products are the faster.
+    """
+    shape, lengths = (
+        found.node.shape,
+        dict(zip(found.kernel_labels, found.kernel.shape, strict=True)),
+    )
+    outputs = math.prod(length for label, length in lengths.items() if label < len(shape))
+    if outputs < _FEWEST_CHANNELS:
+        return math.prod(lengths[each.tap] for each in found.windows) >= _FEWEST_TAPS
+    shifts = max(min(shape[each.position], lengths[each.tap]) for each in found.windows)
+    return not on_cpu or shifts >= _FEWEST_TAPS
 
 
 def _convolution(node: Node, windowed: _Operand, kernel: _Operand) -> Convolution | None:
@@ -118,7 +138,7 @@ def _convolution(node: Node, windowed: _Operand, kernel: _Operand) -> Convolutio
         each >= rank and each not in labels for each in others
     ):
         return None
-    windows, taps = list[_Window](), 1
+    windows = list[_Window]()
     while source.op == "window":
         axis, start, steps = source.attributes
         pair = dict(zip(labels[axis : axis + len(steps)], steps, strict=True))
@@ -126,7 +146,6 @@ def _convolution(node: Node, windowed: _Operand, kernel: _Operand) -> Convolutio
         fresh = not any(each.position in pair for each in windows)
         if not (len(pair) == 2 and position < rank <= tap and pair[position] > 0 and fresh):
             break
-        taps *= source.shape[labels.index(tap)]
         labels[axis : axis + 2], source = [position], source.arguments[0]
         if (
             source.op == "slice"
@@ -135,6 +154,6 @@ def _convolution(node: Node, windowed: _Operand, kernel: _Operand) -> Convolutio
         ):
             start, source = start + source.attributes[1], source.arguments[0]
         windows.append(_Window(start, position, tap, pair[position], pair[tap]))
-    if taps < _FEWEST_TAPS:
+    if not windows:
         return None
     return Convolution(node, source, tuple(labels), kernel[0], tuple(others), tuple(windows))

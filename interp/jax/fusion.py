@@ -10,41 +10,60 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from chad.interp.numpy.kernels import VIEWS
-from chad.interp.vector.graph import Node, Region, regions
+from chad.interp.vector.graph import Node, Region, owner, regions, walk
 
 # XLA compiles a loop to one kernel only if it touches far fewer bytes than this. See `barriers`.
 _SMALLEST_STORED = 1 << 12
 
-_COMPUTED = ("map", "place", "pad", "stack", "take")
+_COMPUTED = ("map", "place", "pad", "stack", "take", "stored")
+_CHEAP = ("add", "subtract", "multiply", "negative", "abs", "where", "min", "max", "f32", "f64")
 _FUSED = {*_COMPUTED, *VIEWS}
 
 # One way in which a value is read: the node that ends the fused loop, and the moves on the way.
 _Read = tuple[Node, tuple[Hashable, ...]]
 
 
-def is_large(node: Node) -> bool:
+def _is_large(node: Node) -> bool:
     """Tell whether a barrier may hold this node's value, even inside a loop."""
     return node.op in _COMPUTED and node.size * node.dtype.numpy.itemsize >= _SMALLEST_STORED
 
 
-def to_store(top: Region, stored: set[Node]) -> set[Node]:
-    """Return `stored`, and the computed values that one fused loop would read at several places."""
-    stored = set(stored)
+def to_store(top: Region, pinned: set[Node]) -> set[Node]:
+    """Return the large values that must be stored, which include those that are `pinned`."""
+    stored = {node for node in walk(top) if node in pinned or node.op == "stored"}
     for region in regions(top):
-        ways = defaultdict[Node, set[_Read]](set)
-        for node in region.results:
-            ways[node].add((node, ()))
-        for node in reversed(region.steps):
-            own = ways.pop(node, set())
-            is_repeated = len({end for end, _ in own}) < len(own)
-            if is_repeated and is_large(node):
-                stored.add(node)
-            if node in stored or node.op not in _FUSED or (is_repeated and node.op in _COMPUTED):
-                own = {(node, ())}
-            for position, operand in enumerate(node.arguments):
-                move = _move(node, position)
-                ways[operand].update((end, moves + move) for end, moves in own)
-    return stored
+        _store_repeated(region, stored)
+        _store_moved(region, stored)
+    return set(filter(_is_large, stored))
+
+
+def _store_repeated(region: Region, stored: set[Node]) -> None:
+    """Store the computed values that one fused loop would read at several places."""
+    ways = defaultdict[Node, set[_Read]](set)
+    for node in region.results:
+        ways[node].add((node, ()))
+    for node in reversed(region.steps):
+        own = ways.pop(node, set())
+        if len({end for end, _ in own}) < len(own) and node.op in _COMPUTED:
+            stored.add(node)
+        if node in stored or node.op not in _FUSED:
+            own = {(node, ())}
+        for position, operand in enumerate(node.arguments):
+            move = _move(node, position)
+            ways[operand].update((end, moves + move) for end, moves in own)
+
+
+def _store_moved(region: Region, stored: set[Node]) -> None:
+    """Store the costly values that are padded or transposed, where they would get no vectors."""
+    costly = set[Node]()
+    for node in region.steps:
+        if node.op in ("pad", "place", "stored", "stack"):
+            moved = node.arguments[node.op == "place" :]
+            stored.update(costly.intersection(map(owner, moved)))
+        is_costly = node.op == "map" and node.dtype.is_float and node.attributes[0] not in _CHEAP
+        fused = (each for each in map(owner, node.arguments) if each not in stored)
+        if node.op in _COMPUTED and (is_costly or not costly.isdisjoint(fused)):
+            costly.add(node)
 
 
 def _move(node: Node, position: int) -> tuple[Hashable, ...]:

@@ -1,4 +1,4 @@
-"""Each operation of the whole-array IR in JAX. Importing this module imports JAX."""
+"""Each operation of the whole-array IR in JAX, apart from `map`. Importing this module imports JAX."""
 
 from __future__ import annotations
 
@@ -30,10 +30,6 @@ _LONG_ROW = 1 << 16
 def compute(node: Node, *operands: Any) -> Any:
     given = [operands] if node.op in _VARIADIC else operands
     return _KERNELS[node.op](node, *given, *node.attributes)
-
-
-def _map(node: Node, operands: tuple[Any, ...], primitive: str) -> Any:
-    return maths.call(primitive, *operands)
 
 
 def _align(node: Node, array: Any, order: tuple[int, ...], present: tuple[bool, ...]) -> Any:
@@ -240,7 +236,6 @@ def _on_host(
 # These get all their operands as one tuple.
 _VARIADIC = frozenset(
     {
-        "map",
         "slice",
         "row",
         "item",
@@ -256,7 +251,6 @@ _VARIADIC = frozenset(
 
 _KERNELS: dict[str, Callable[..., Any]] = {
     "iota": lambda node: lax.iota(np.int64, math.prod(node.shape)),
-    "map": _map,
     "align": _align,
     "reshape": lambda node, array: jnp.reshape(array, node.shape),
     "broadcast": lambda node, array: jnp.broadcast_to(array, node.shape),
@@ -272,8 +266,9 @@ _KERNELS: dict[str, Callable[..., Any]] = {
     "window": _window,
     "diagonal": lambda node, array, first, second: jnp.diagonal(array, 0, first, second),
     "copy": lambda node, array: array,
+    "stored": lambda node, array: array,
     "pad": _pad,
-    "stack": lambda node, arrays: jnp.stack(arrays),
+    "stack": lambda node, arrays, axis: jnp.stack(arrays, axis),
     "take": lambda node, table, at, axis: jnp.take(table, at, axis, mode="clip"),
     "along": lambda node, table, at, axis: jnp.take_along_axis(table, at, axis, "clip").squeeze(
         axis

@@ -17,6 +17,7 @@ import jax.numpy as jnp
 import jax.scipy.special as special
 import numpy as np
 import scipy.special
+from jax import lax
 from numpy.polynomial import Polynomial
 
 from chad.interp.jax.callbacks import call_back
@@ -26,6 +27,7 @@ from chad.lang.ops.special.common import reflected_zeta
 from chad.lang.ops.spellings import Formula, Jax, OnHost, Own, WithJax
 
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+_MOST_FACTORS = 16
 _FACTORIALS = scipy.special.gamma(np.arange(1.0, 172))  # all that a float can hold
 
 
@@ -102,6 +104,11 @@ def _divide(a: Any, b: Any) -> Any:
 
 def _power(base: Any, exponent: Any) -> Any:
     if base.dtype.kind == "f":
+        is_simple = (
+            _is_known(exponent) and not exponent.shape and 0 < abs(exponent) <= _MOST_FACTORS
+        )
+        if is_simple and exponent % 0.5 == 0:
+            return _by_multiplying(base, float(exponent))
         return jnp.power(base, exponent)
     # JAX's own looks at six bits of the exponent, and so does not wrap as ours must.
     result = jnp.ones_like(base * exponent)
@@ -112,6 +119,15 @@ def _power(base: Any, exponent: Any) -> Any:
     ):
         result, base = jnp.where((exponent >> bit) & 1, result * base, result), base * base
     return result
+
+
+def _by_multiplying(base: Any, exponent: float) -> Any:
+    """Return a power whose exponent is a multiple of a half. `pow` takes ten times as long."""
+    whole, half = divmod(abs(exponent), 1)
+    found = lax.integer_pow(base, int(whole))
+    if half:
+        found = jnp.where(base == -jnp.inf, jnp.inf, jnp.abs(found * hidden(jnp.sqrt(base))))
+    return _divide(jnp.ones_like(found), found) if exponent < 0 else found
 
 
 def _floor_divide(a: Any, b: Any) -> Any:

@@ -9,6 +9,7 @@ one it is.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from chad.interp.jax import logarithms, maths
 from chad.interp.jax.barriers import (
     compared_for_ties,
     compute_after,
@@ -28,7 +30,7 @@ from chad.interp.jax.barriers import (
     writes_read_back,
 )
 from chad.interp.jax.convolutions import convolutions
-from chad.interp.jax.fusion import is_large, to_store
+from chad.interp.jax.fusion import to_store
 from chad.interp.jax.interrupts import is_long, is_set
 from chad.interp.jax.kernels import compute
 from chad.interp.jax.rewrites import hidden, to_hide
@@ -46,21 +48,28 @@ def _write(node: Node, operands: Sequence[Any], array: Any) -> Any:
     return compute(node, array, *operands)
 
 
+@dataclass(frozen=True)
+class Setting:
+    """How a traced graph will be compiled."""
+
+    on_cpu: bool
+    tuned: bool = False  # True if it gets the options of `tuning`, which keep barriers on a CPU
+    tf32: bool = False
+    split: bool = False  # True if any axis is split over devices
+
+
 class Tracer:
     """A graph as a function that JAX can trace.
 
     If `detailed`, the status holds the number of the first check that failed, or 0, and then that
-    check's details. Otherwise it is one boolean. `tuned` says that it will be compiled for a CPU,
-    with the options of `tuning`.
+    check's details. Otherwise it is one boolean.
     """
 
-    def __init__(
-        self, region: Region, careful: bool, tf32: bool, split: bool, tuned: bool = False
-    ) -> None:
+    def __init__(self, region: Region, careful: bool, setting: Setting) -> None:
         floats = (each.dtype.numpy.type for each in region.results if each.dtype.is_float)
-        self._counted_in = next(floats, None) if split else None
+        self._counted_in = next(floats, None) if setting.split else None
         self.region, self._careful = region, careful
-        self._precision = "tensorfloat32" if tf32 else "highest"
+        self._precision = "tensorfloat32" if setting.tf32 else "highest"
         self.long = any(is_long(node) for node in region.steps if node.op == "repeat")
         self.checks = [node.attributes[0] for node in walk(region) if node.op == "check"]
         self.detailed = careful or any(isinstance(each, Overflow) for each in self.checks)
@@ -71,8 +80,9 @@ class Tracer:
         self._overlapping = overlapping_writes(region)
         self._read_first = read_before_writes(region)
         self._pinned = compared.union(*self._read_first.values())
-        self._stored = to_store(region, set(filter(is_large, self._pinned))) if tuned else set()
-        self._convolutions = convolutions(region)
+        self._stored = to_store(region, self._pinned) if setting.tuned else set()
+        self._apply = logarithms.call if setting.on_cpu else maths.call
+        self._convolutions = convolutions(region, setting.on_cpu)
 
     def __call__(
         self, arguments: Sequence[Any], flag: Any = None, lent: dict[Node, Any] | None = None
@@ -134,7 +144,10 @@ class Tracer:
                 )
                 values[node] = write_apart(write, operands[0], value)
             elif node not in values:
-                values[node] = compute(node, *operands)
+                if node.op == "map":
+                    values[node] = self._apply(node.attributes[0], *operands)
+                else:
+                    values[node] = compute(node, *operands)
                 if node in self._hidden:
                     values[node] = hidden(values[node])
                 if node in self._stored:

@@ -286,7 +286,7 @@ _MAKERS: dict[str, Callable[..., Kernel]] = {
     "diagonal": lambda node, first, second: lambda array: array.diagonal(0, first, second),
     "copy": lambda node: lambda array, out=None: _filled(out, array),
     "pad": _pad,
-    "stack": lambda node: lambda *arrays, out=None: np.stack(arrays, out=out),
+    "stack": lambda node, axis: lambda *arrays, out=None: np.stack(arrays, axis, out=out),
     "take": lambda node, axis: lambda table, at, out=None: table.take(at, axis, out, "clip"),
     "sum": lambda node, axes: partial(np.add.reduce, axis=axes, dtype=node.dtype.numpy),
     "sweep": _sweep,

@@ -30,7 +30,7 @@ def stack(vectoriser: Vectoriser, elements: Sequence[Value]) -> Value:
         return replace(values[0], dimensions=(first, *dimensions))
     order = union(sorted(values, key=lambda each: -len(each.axes)))
     stacked = lanes.emit(
-        "stack", [lanes.spread(each, order) for each in values], (), [first, *order]
+        "stack", [lanes.spread(each, order) for each in values], (0,), [first, *order]
     )
     return replace(stacked, dimensions=(first, *dimensions))
 

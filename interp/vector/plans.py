@@ -47,6 +47,7 @@ class Target:
     split: frozenset[int] = frozenset()  # the lengths of the axes that are split over devices
     # This rewrites a finished graph, for a back end that fuses operations into loops of its own.
     for_fusing: Callable[[Region], Region] | None = None
+    convolves: bool = False  # see `Lanes`
 
 
 class Planner:
@@ -140,7 +141,9 @@ class Plan:
         """Vectorise the function, again with more loops in chunks until its temporaries fit."""
         target = self._planner.target
         fuses = target.for_fusing is not None
-        choices = Choices(careful, target.columns_first, fuses, self._capacities, target.split)
+        choices = Choices(
+            careful, target.columns_first, fuses, target.convolves, self._capacities, target.split
+        )
         with compiling(NOWHERE):
             while True:
                 vectoriser = Vectoriser(choices, self._planner.ownership)

@@ -134,29 +134,31 @@ class Write:
         With zeros around `g`, that is a convolution. Return False, and add nothing, if the add has
         another form, or if shifts would do better.
         """
-        lanes = self.lanes
+        inner, starts, places, taps = list(self.inner), dict(indices), {}, set[Axis]()
         for axis, index in indices.items():
             if not (isinstance(index, Affine) and len(steps := index.lanes()) == 2):
                 continue
             short, long = sorted(steps, key=lambda lane: lane.size)
             reach = steps[short] * (short.size - 1)
             if not (
-                (lanes.fuses or short.size > _MOST_SHIFTS)
-                and steps[long] == 1
+                steps[long] == 1
                 and abs(reach) <= long.size
-                and {short, long} <= set(self.inner)
+                and {short, long} <= set(inner)
                 and is_alone(axis, indices)
                 and not any(long in mask.axes for mask in self.masks)
             ):
-                continue
-            wider = replace(long, size=long.size + abs(reach))
-            position = Affine(min(reach, 0), {wider: 1, short: -steps[short]})
-            if moved := _zero_outside(lanes, value, long, short, position):
-                inner = [wider if each is long else each for each in self.inner]
-                start = index.plus(position).plus(Affine(0, {long: -1}))
-                replace(self, inner=inner).add({**indices, axis: start}, moved)
-                return True
-        return False
+                return False
+            wider = inner[inner.index(long)] = replace(long, size=long.size + abs(reach))
+            places[long] = Affine(min(reach, 0), {wider: 1, short: -steps[short]})
+            starts[axis] = index.plus(places[long]).plus(Affine(0, {long: -1}))
+            taps.add(short)
+        lanes, channels = self.lanes, set(self.inner).difference(*map(lanes_of, indices.values()))
+        is_filter = lanes.fuses and volume(channels) <= SHORT_ROW
+        pays = taps and (is_filter or lanes.convolves or volume(taps) > _MOST_SHIFTS)
+        if not (pays and (moved := _zero_outside(lanes, value, places, taps))):
+            return False
+        replace(self, inner=inner).add(starts, moved)
+        return True
 
     def _add_as_shifts(self, indices: Mapping[Axis, Scalar], value: Value) -> bool:
         """Add to a window, such as `d_image[i + a]`, as one slice for each value of the short `a`.
@@ -343,23 +345,27 @@ def _at_position(lanes: Lanes, value: Value, fixed: Mapping[Axis, Scalar]) -> Va
     )
 
 
-def _zero_outside(lanes: Lanes, value: Value, long: Axis, short: Axis, at: Affine) -> Value | None:
-    """Read a product's axis `long` at `at`, with zeros outside it, or return None if it is none.
+def _zero_outside(
+    lanes: Lanes, value: Value, places: Mapping[Axis, Affine], taps: set[Axis]
+) -> Value | None:
+    """Read a product of `scale`s at `places`, with zeros outside it. Return None for anything else.
 
-    Only the factor that has that axis is padded, and it must not have the axis `short`.
+    One factor must have all those axes, and none of the `taps`. Only that one is padded.
     """
-    if long not in value.axes:
+    if not places.keys() <= set(value.axes):
         return None
-    if short not in value.axes:
-        low, high = at.extent()
-        padded, longer = lanes.padded(value, long, -low, high + 1 - long.size)
-        return read(lanes, padded, {longer: at.plus(Affine(-low))}, False)
+    if taps.isdisjoint(value.axes):
+        inside = {}
+        for axis, index in places.items():
+            low, high = index.extent()
+            value, longer = lanes.padded(value, axis, -low, high + 1 - axis.size)
+            inside[longer] = index.plus(Affine(-low))
+        return read(lanes, value, inside, False)
     primitive, operands = lanes.made_from(value)
     if primitive == "multiply" and value.node in lanes.graph.risky:
         primitive = "scale"
-    others = [each for each in operands if long not in each.axes]
-    if primitive not in ("scale", "negative") or len(operands) != len(others) + 1:
+    own = [each for each in operands if not places.keys().isdisjoint(each.axes)]
+    if primitive not in ("scale", "negative") or len(own) != 1:
         return None
-    own = next(each for each in operands if long in each.axes)
-    moved = _zero_outside(lanes, own, long, short, at)
-    return moved and lanes.apply(primitive, moved, *others)
+    moved = _zero_outside(lanes, own[0], places, taps)
+    return moved and lanes.apply(primitive, moved, *(k for k in operands if k is not own[0]))

@@ -85,6 +85,15 @@ class Builder(Graph):
     def reshaped(self, node: Node, shape: Sequence[int]) -> Node:
         return self.emit("reshape", [node], (), shape)
 
+    def aligned(self, node: Node, places: Sequence[int], rank: int) -> Node:
+        """Move a node's axes to these places among `rank`, ready to broadcast over the others."""
+        if not node.shape or list(places) == list(range(rank)):
+            return node
+        order = tuple(sorted(range(len(places)), key=places.__getitem__))
+        sizes = dict(zip(places, node.shape, strict=True))
+        attributes = (order, tuple(k in sizes for k in range(rank)))
+        return self.emit("align", [node], attributes, [sizes.get(k, 1) for k in range(rank)])
+
     def spread(self, node: Node, shape: Sequence[int]) -> Node:
         return self.emit("broadcast", [node], (), shape)
 
@@ -94,6 +103,10 @@ class Builder(Graph):
     def blank(self, shape: Sequence[int], dtype: DType) -> Node:
         """Return an array whose elements will all be set before any is read."""
         return self.fresh("blank", (), (), shape, dtype)
+
+    def stored(self, node: Node) -> Node:
+        """Return the same array, which XLA must store in this layout. See `jax.fusion`."""
+        return node if node.op == "constant" else self.emit("stored", [node], (), node.shape)
 
     def row(self, array: Node, indices: Mapping[int, Node]) -> Node:
         """Read an array at one index on each of some axes."""

@@ -112,7 +112,7 @@ def test_f32_products_have_full_precision_unless_asked(tf32, word, monkeypatch):
 )
 def test_long_windows_are_convolutions(body, x, w):
     f, given = define(f"def f(x: f64[n, _], w: f64[m, _]) {{ {body} }}"), (normal(*x), normal(*w))
-    assert convolutions(graph_of(f, *given, backend="jax"))
+    assert convolutions(graph_of(f, *given, backend="jax"), on_cpu=True)
     step, ct = chad.vjp(f, (0, 1), backend="numpy"), np.cos(f(*given))
     assert_close(chad.compile(step, backend="jax")(*given, ct), step(*given, ct))
 

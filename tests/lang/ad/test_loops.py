@@ -26,7 +26,7 @@ from support import (
 )
 
 import chad
-from chad.interp.jax.tracing import Tracer
+from chad.interp.jax.tracing import Setting, Tracer
 from chad.interp.jax.tuning import options_for
 from chad.interp.vector.graph import walk
 from chad.lang.ir.ownership import Ownership
@@ -99,7 +99,7 @@ def test_xla_copies_no_whole_array_in_a_loop(name):
     run(leaves)
     region = run.plan(leaves).graph()
     del region.results[1:]  # the lengths
-    tracer = Tracer(region, False, False, False, tuned=True)
+    tracer = Tracer(region, False, Setting(on_cpu=True, tuned=True))
     compiled = jax.jit(tracer, compiler_options=options_for(region))
     with jax.enable_x64(True):
         flag = [np.zeros(2, np.uint8)] * tracer.long
