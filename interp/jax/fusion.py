@@ -23,9 +23,16 @@ _FUSED = {*_COMPUTED, *VIEWS}
 _Read = tuple[Node, tuple[Hashable, ...]]
 
 
+def _is_computed(node: Node) -> bool:
+    """Tell whether fusing a node adds code to its user. A view does so if its place varies."""
+    if node.op in ("row", "slice"):
+        return any(each.op != "constant" for each in node.arguments[1:])
+    return node.op in _COMPUTED
+
+
 def _is_large(node: Node) -> bool:
     """Tell whether a barrier may hold this node's value, even inside a loop."""
-    return node.op in _COMPUTED and node.size * node.dtype.numpy.itemsize >= _SMALLEST_STORED
+    return _is_computed(node) and node.size * node.dtype.numpy.itemsize >= _SMALLEST_STORED
 
 
 def to_store(top: Region, pinned: set[Node]) -> set[Node]:
@@ -44,7 +51,7 @@ def _store_repeated(region: Region, stored: set[Node]) -> None:
         ways[node].add((node, ()))
     for node in reversed(region.steps):
         own = ways.pop(node, set())
-        if len({end for end, _ in own}) < len(own) and node.op in _COMPUTED:
+        if len({end for end, _ in own}) < len(own) and _is_computed(node):
             stored.add(node)
         if node in stored or node.op not in _FUSED:
             own = {(node, ())}

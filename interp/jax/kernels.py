@@ -1,4 +1,4 @@
-"""Each operation of the whole-array IR in JAX, apart from `map`. Importing this module imports JAX."""
+"""Each operation of the whole-array IR in JAX but `map`. Importing this module imports JAX."""
 
 from __future__ import annotations
 

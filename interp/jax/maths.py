@@ -98,6 +98,8 @@ def _divide(a: Any, b: Any) -> Any:
     XLA would multiply by the reciprocal of a broadcast divisor, so that x / x need not be 1. It
     would also turn a / b / c into a / (b * c), where the product may overflow.
     """
+    if _is_known(b) and abs(math.frexp(b.item())[0]) == 0.5 and 2**-12 < abs(b.item()) < 2**12:
+        return jnp.multiply(a, 1 / b)  # which is exact for a power of two
     quotient = a / jnp.where(jnp.isnan(a), a, b)
     return jnp.where(jnp.isnan(a), a, quotient)
 

@@ -141,6 +141,15 @@ class Graph:
             self._nodes[key] = node
         return node
 
+    def adopt(self, nodes: Iterable[Node]) -> None:
+        """Merge later nodes with these, which another graph has made."""
+        for node in nodes:
+            self._serial = max(self._serial, node.serial)
+            if node.op == "constant" and not node.shape:
+                self._nodes[node.value.tobytes(), node.dtype] = node
+            elif node.arguments and node.op not in ("repeat", "check"):
+                self._nodes[node.op, node.arguments, node.attributes, node.shape, node.dtype] = node
+
     def scalar(self, number: Any, dtype: DType) -> Node:
         value = np.asarray(number, dtype.numpy)
         key = (value.tobytes(), dtype)

@@ -171,6 +171,8 @@ def _gather(lanes: Lanes, value: Value, indices: dict[Axis, Value], columns_firs
         positions = positions_in(lanes, value.axes, indices, order)
         return lanes.emit("pick", [value.node, *positions], (), order)
     flat = flat_index(lanes, indices, picked)
+    if lanes.fuses and flat.node.depth < value.node.depth:  # then turning the index costs nothing
+        flat = Value(lanes.aligned(flat, own := natural_order(flat.axes)), own)
     place = value.axes.index(picked[0])
     before, after = (
         list(value.axes[:place]),

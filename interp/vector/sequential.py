@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from chad.interp.vector.lanes import Affine, Axis, Scalar, Value, natural_order, sizes
@@ -112,8 +113,23 @@ class _Lowering:
             # An array that is updated in place is read and written by rows, for all lanes at once.
             # So its lanes go last.
             in_place = self.vectoriser.ownership.updates_in_place(self.op.body, k)
-            layouts.append((*dimensions, *own) if in_place else natural_order([*own, *dimensions]))
+            if in_place and self._takes_whole_rows:
+                layouts.append((*dimensions[:1], *natural_order([*own, *dimensions[1:]])))
+            else:
+                layouts.append(
+                    (*dimensions, *own) if in_place else natural_order([*own, *dimensions])
+                )
         return layouts
+
+    @cached_property
+    def _takes_whole_rows(self) -> bool:
+        """Tell whether each step is vector code along rows, in a loop that has its own layouts.
+
+        Nested loops must agree on the layout of an array that they both update.
+        """
+        forms = {type(each.op) for each in self.op.body.walk()}
+        is_nested = ir.Loop in forms or bool(self.vectoriser.guards)
+        return self.lanes.fuses and ir.For in forms and not is_nested
 
     def _step(self, repeat: Repeat, states: list[Value], outputs: list[Accumulator]) -> list[Value]:
         """Lower the body, and return the next states, in which finished lanes are unchanged."""

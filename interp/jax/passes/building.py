@@ -14,6 +14,8 @@ from chad.lang.ops.primitives import PRIMITIVES
 
 Part = tuple[int, int, int]  # the start, the count and the step of a slice
 
+_MOST_PATCHES = 8
+
 
 class Builder(Graph):
     """A graph that looks through moves of data. No rule here changes a value."""
@@ -34,6 +36,9 @@ class Builder(Graph):
         elif op in ("row", "item"):
             indices = dict(zip(attributes[0], arguments[1:], strict=True))
             simpler = self._simpler_row(arguments[0], indices, shape)
+        elif op == "slice" and len(arguments) == 1:
+            axis, start, step = attributes
+            simpler = self._slice_of_one_side(arguments[0], axis, start, step, shape)
         elif op == "update" and covers(attributes[0], shape):
             base, value = arguments[:2]
             adds = attributes[2] and not is_zero(base)
@@ -48,24 +53,49 @@ class Builder(Graph):
         """Read a row from where it was written, or return None if that is not known."""
         if (fill := fill_of(array)) is not None:
             return self.filled(fill, shape, array.dtype)
-        # In a loop, a read of an array's earlier version could make XLA copy it at every step.
-        if array.op != "update" or array.depth or array.attributes[1]:
+        if array.op == "align" and all(array.attributes[1]) and _is_patched(array.arguments[0]):
+            order = array.attributes[0]
+            row = self.row(array.arguments[0], {order[k]: index for k, index in indices.items()})
+            rest = [each for k, each in enumerate(order) if k not in indices]
+            return self.aligned(row, [rest.index(each) for each in sorted(rest)], len(rest))
+        if not _is_patched(array):
             return None
         (base, value), (parts, _, adds) = array.arguments, array.attributes
-        inside = {}
+        inside, tests = {}, []
         for axis, index in indices.items():
             (start, count, step), position = parts[axis], affine(index)
             if position is None or step != 1 or not position.is_below(array.shape[axis]):
-                continue
+                return None
             low, high = position.extent()
             if high < start or low >= start + count:
                 return self.row(base, indices)
-            if low == high:
-                inside[axis] = self.scalar(low - start, I64)
-        rest = [part for axis, part in enumerate(parts) if axis not in indices]
-        if len(inside) < len(indices) or adds or not covers(rest, shape):
+            inside[axis] = self.integer(position.plus(Affine(-start)))
+            tests += [("greater_equal", index, start)] * (low < start)
+            tests += [("less", index, start + count)] * (high >= start + count)
+        is_moving = any(each.op != "constant" for each in inside.values())
+        if is_moving and not (adds and _is_patched(array, on_fill=True)):
+            return None  # to write the array once costs less than to write each row as it is read
+        row = self.row(self.spread(value, [count for _, count, _ in parts]), inside)
+        for primitive, index, limit in tests:
+            holds = self.apply(primitive, index, self.scalar(limit, I64))
+            row = self.apply("where", holds, row, self.scalar(-0.0, row.dtype))
+        rest = tuple(part for axis, part in enumerate(parts) if axis not in indices)
+        return self.emit("update", [self.row(base, indices), row], (rest, (), adds), shape)
+
+    def _slice_of_one_side(
+        self, array: Node, axis: int, start: int, step: int, shape: tuple[int, ...]
+    ) -> Node | None:
+        """Slice the side that a `where` is known to choose there, or return None."""
+        if (array.op, array.attributes) != ("map", ("where",)):
             return None
-        return self.row(self.spread(value, [count for _, count, _ in parts]), inside)
+        test, *sides = array.arguments
+        if test.op != "constant" or test.shape[axis:][:1] != (array.shape[axis],):
+            return None
+        chosen = test.value.take(range(start, start + shape[axis] * step, step), axis)
+        if chosen.all() != chosen.any():
+            return None
+        side = self.spread(sides[not chosen.all()], array.shape)
+        return self.sliced(side, axis, (start, shape[axis], step))
 
     def apply(self, primitive: str, *operands: Node) -> Node:
         shape = np.broadcast_shapes(*(each.shape for each in operands))
@@ -175,6 +205,18 @@ def fill_of(node: Node) -> Any:
 def is_zero(node: Node) -> bool:
     fill = fill_of(node)
     return fill is not None and not any(fill.tobytes())
+
+
+def _is_patched(array: Node, on_fill: bool = False) -> bool:
+    """Tell whether an array comes from another by a few writes to fixed slices, outside all loops.
+
+    In a loop, a read of an array's earlier version could make XLA copy it at every step.
+    """
+    for count in range(_MOST_PATCHES + 1):
+        if array.op != "update" or array.depth or array.attributes[1]:
+            return count > 0 and not (on_fill and fill_of(array) is None)
+        array = array.arguments[0]
+    return False
 
 
 def _only_reshapes(node: Node) -> bool:

@@ -7,16 +7,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from chad.interp.jax.passes.building import Builder
 from chad.interp.jax.passes.histories import carry_rows
 from chad.interp.jax.passes.placing import place_slices
+from chad.interp.jax.passes.products import lay_out_products
 from chad.interp.jax.passes.rebuilding import rebuilt
 from chad.interp.jax.passes.tapes import blank_tapes, choose_tapes
 from chad.interp.jax.passes.unrolling import unroll_reductions
-from chad.interp.jax.passes.products import lay_out_products
 from chad.interp.vector.graph import Region
 
-Pass = Callable[[Region, Builder], bool]
+Pass = Callable[[Region], bool]
 
 PASSES: tuple[Pass, ...] = (choose_tapes, carry_rows, blank_tapes, unroll_reductions, place_slices)
 FOR_A_CPU: tuple[Pass, ...] = (lay_out_products,)
@@ -24,8 +23,8 @@ FOR_A_CPU: tuple[Pass, ...] = (lay_out_products,)
 
 def for_xla(on_cpu: bool, region: Region) -> Region:
     """Return a graph that computes the same results, in forms that XLA runs well."""
-    region = rebuilt(region, builder := Builder())
+    region = rebuilt(region)
     for rewrite in (*PASSES, *FOR_A_CPU * on_cpu):
-        if rewrite(region, builder):
-            region = rebuilt(region, builder := Builder())
+        if rewrite(region):
+            region = rebuilt(region)
     return region

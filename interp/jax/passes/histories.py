@@ -32,7 +32,8 @@ class _History:
     accesses: dict[Node, int]  # the place of each read and write, in the order of the versions
 
 
-def carry_rows(top: Region, builder: Builder) -> bool:
+def carry_rows(top: Region) -> bool:
+    builder = Builder()
     users, changed = users_in(top), False
     for loop in [node for node in walk(top) if node.op == "repeat"]:
         for position, state in enumerate(loop.attributes[1].parameters[1:]):

@@ -20,7 +20,8 @@ _MOST_THIN = 8  # the most thin writes that are fused into one pass
 _FEWEST_SHIFTS = 3
 
 
-def place_slices(top: Region, builder: Builder) -> bool:
+def place_slices(top: Region) -> bool:
+    builder = Builder()
     users, thin = users_in(top), dict[Node, int]()  # how many thin writes each result has fused
     shifts = defaultdict[tuple[Node, tuple[int, ...]], list[Node]](list)
     for node in walk(top):

@@ -36,7 +36,8 @@ class _Factor:
         return [each for each in self.labels if each not in other.labels]
 
 
-def lay_out_products(top: Region, builder: Builder) -> bool:
+def lay_out_products(top: Region) -> bool:
+    builder = Builder()
     changed = False
     for node in walk(top):
         if node.op != "contract" or not node.attributes[2]:

@@ -1,7 +1,7 @@
 """Build a graph again, after a pass has edited it in place.
 
 Note [Edited graphs]
-A pass makes new nodes with any `Builder`, and lists them nowhere. It puts them to use with
+A pass makes new nodes with a `Builder` of its own, and lists them nowhere. It puts them to use with
 `redirect` and `add_state`. Depths and the order of steps are then stale. `rebuilt` makes a valid
 graph of that: it merges equal nodes, lifts invariants out of loops, and drops the nodes and the
 states of loops that nothing needs.
@@ -54,9 +54,9 @@ def users_in(top: Region) -> dict[Node, list[Node]]:
     return users
 
 
-def rebuilt(top: Region, builder: Builder) -> Region:
-    """Return a valid graph that computes what `top` does, made with a new builder."""
-    rebuilder = _Rebuilder(top, builder)
+def rebuilt(top: Region) -> Region:
+    """Return a valid graph that computes what `top` does."""
+    rebuilder = _Rebuilder(top, builder := Builder())
     rebuilder.steps(top)
     return builder.ordered([rebuilder.node(each) for each in top.results])
 

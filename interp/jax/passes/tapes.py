@@ -1,9 +1,9 @@
 """Choose again what a loop saves for a later loop, now that the sizes are known.
 
-The reverse pass cannot know that `f[i] - cost[i, j]` is far larger than `f`, or that only one row of
-a saved array is read. So a step of the first loop is joined with what a step of the second computes
-from the tapes alone. Every cut through that graph is a choice of tapes: the nodes before it are
-computed in the first loop, and those after it in the second. A minimum cut is the cheapest one.
+The reverse pass cannot know that `f[i] - cost[i, j]` is far larger than `f`, or that only one row
+of a saved array is read. So a step of the first loop is joined with what a step of the second
+computes from the tapes alone. Every cut through that graph is a choice of tapes: the nodes before
+it are computed in the first loop, and those after it in the second. A minimum cut is the cheapest.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ import numpy as np
 from chad.interp.jax.passes.building import Builder, affine, covers, steps_of
 from chad.interp.jax.passes.rebuilding import add_state, new_state, redirect, users_in
 from chad.interp.numpy.kernels import VIEWS
-from chad.interp.vector.graph import Node, Region, reads, regions
+from chad.interp.vector.graph import Node, Region, reads, regions, walk
 from chad.interp.vector.lanes import Affine
 from chad.lang.ops.primitives import PRIMITIVES
 
@@ -32,12 +32,12 @@ _PRIMITIVES = {
     **dict.fromkeys(("scale", "divide", "sqrt"), 3),
     **dict.fromkeys(("exp", "tanh", "expit", "sech2"), 8),
 }
-_OTHER_PRIMITIVES = 24
+_OTHER_PRIMITIVES = 32
 _UNLIMITED = 1 << 30  # SciPy's capacities have 32 bits
 
 
 def tapes_of(loop: Node, users: Mapping[Node, list[Node]]) -> dict[int, Node]:
-    """Map the position of each state whose row t is set at step t to the value that it is set to."""
+    """Map the position of each state whose row t is set at step t to that row's value."""
     steps, body, found = steps_of(loop), loop.attributes[1], {}
     for position, (state, end) in enumerate(zip(body.parameters[1:], body.results, strict=True)):
         if not (steps and end.op == "update" and users[state] == [end] and users[end] == [loop]):
@@ -52,8 +52,9 @@ def tapes_of(loop: Node, users: Mapping[Node, list[Node]]) -> dict[int, Node]:
     return found
 
 
-def blank_tapes(top: Region, builder: Builder) -> bool:
+def blank_tapes(top: Region) -> bool:
     """Start each tape as a `blank`, since all its rows will be set."""
+    builder = Builder()
     users, changed = users_in(top), False
     for loop in (node for node in top.steps if node.op == "repeat"):
         count, *starts = loop.arguments
@@ -63,7 +64,9 @@ def blank_tapes(top: Region, builder: Builder) -> bool:
     return changed
 
 
-def choose_tapes(top: Region, builder: Builder) -> bool:
+def choose_tapes(top: Region) -> bool:
+    builder = Builder()
+    builder.adopt(walk(top))
     users, edited = users_in(top), set[Node]()
     for region in regions(top):
         loops = [node for node in region.steps if node.op == "repeat" and steps_of(node)]

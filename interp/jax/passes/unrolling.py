@@ -22,7 +22,8 @@ _FEWEST_RESULTS = 64
 _CHEAP = ("add", "subtract", "multiply", "negative", "where", "divide", "where", "round")
 
 
-def unroll_reductions(top: Region, builder: Builder) -> bool:
+def unroll_reductions(top: Region) -> bool:
+    builder = Builder()
     rows, changed = _Rows(top, builder), False
     for node in walk(top):
         if node.size < _FEWEST_RESULTS or not node.dtype.is_float:
