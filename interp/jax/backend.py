@@ -37,7 +37,7 @@ from chad.interp.vector.plans import Executable, Graphs, Target
 
 _LARGEST_PACKED = 1 << 14  # the most elements of a packed result; see `_NumpyCall`
 _TOLERATED_COST = 1.5  # the careful graph "costs about the same" up to this ratio
-_WORTH_WAITING = 1 << 19  # in elements computed; beside these, waiting for a CPU costs nothing
+_LARGE_WORK = 1 << 19  # in elements computed; beside these, waiting for a CPU costs nothing
 
 Traced = Callable[..., tuple[Any, list[Any]]]
 
@@ -117,27 +117,40 @@ def _multiplications(region: Region) -> int:
 
 def _prepare(situation: Situation, graphs: Graphs, careful: bool) -> Executable:
     """Make the executable for the quick or the careful graph."""
-    on_cpu = situation.on_cpu
-    tracer = situation.tracer(graphs, careful, on_cpu)
-    region, alone = tracer.region, on_cpu and situation.count == 1
-    jit: Callable[..., Any] = partial(
-        jax.jit, compiler_options=options_for(region) if on_cpu else None
-    )
+    tracer = situation.tracer(graphs, careful, tuned=situation.on_cpu)
+    region, alone = tracer.region, situation.on_cpu and situation.count == 1
     tapes = kept_tapes(region) if alone else {}
-    waits = bool(tapes) or (alone and elements_computed(region) >= _WORTH_WAITING)
+    is_large = situation.on_cpu and (bool(tapes) or elements_computed(region) >= _LARGE_WORK)
+    checks_only_nan = all(isinstance(each, NotANumber) for each in tracer.checks)
     run: Callable[..., list[Any]]
-    if situation.stays and not waits and all(isinstance(k, NotANumber) for k in tracer.checks):
-        traced, _ = exact(graphs, situation, on_cpu)
-        run = partial(_call, jit(lambda arguments: traced(arguments)[1]))
+    if situation.stays and checks_only_nan and not (alone and is_large):
+        traced, other = exact(graphs, situation, tuned=situation.on_cpu)
+        # Only a function without options can be called while JAX traces another.
+        if situation.on_cpu and (is_large or tracer.has_barriers or other.has_barriers):
+            run = partial(_untraced, _call, _jit(region, lambda given: traced(given)[1]))
+        else:
+            run = partial(_call, jax.jit(lambda given: traced(given)[1]))
     else:
+        jit: Callable[..., Any] = partial(_jit, region) if situation.on_cpu else jax.jit
         jit = partial(Workspace, tapes, jit) if tapes else jit
         if situation.stays:
-            run = partial(_call_checked, tracer, jit(tracer))
+            run = partial(_untraced, _call_checked, tracer, jit(tracer))
         else:
             run = _NumpyCall(tracer, jit)
         if tracer.long and situation.count == 1:
             return lambda arguments: interruptibly(partial(run, arguments))
     return partial(_on_many_devices, run) if situation.count > 1 else run
+
+
+def _jit(region: Region, function: Callable[..., Any], **options: Any) -> Any:
+    """Compile the function of a graph for a CPU."""
+    return jax.jit(function, compiler_options=options_for(region), **options)
+
+
+def _untraced(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function on real arrays, even if JAX is in the middle of tracing something else."""
+    with jax.core.eval_context():
+        return function(*arguments)
 
 
 def _call(compiled: Callable[..., Any], arguments: Sequence[Any], *flag: Any) -> Any:
@@ -149,8 +162,7 @@ def _call(compiled: Callable[..., Any], arguments: Sequence[Any], *flag: Any) ->
 
 def _call_checked(tracer: Tracer, compiled: Traced, arguments: Sequence[Any], *flag: Any) -> Any:
     """Call a compiled graph, wait for its status, and raise if a check failed."""
-    with jax.core.eval_context():  # the caller may be in the middle of tracing something else
-        status, results = _call(compiled, arguments, *flag)
+    status, results = _call(compiled, arguments, *flag)
     if np.asarray(jax.block_until_ready(status)).any():  # waiting raises if memory ran out
         raise tracer.stop(status)
     return results

@@ -148,7 +148,8 @@ def _place(node: Node, base: Any, value: Any, parts: tuple[Part, ...], adds: boo
     value = value if value.shape else value.reshape([1] * len(shape))
     fill = fill_of(node.arguments[0])
     is_padding = fill is not None and not (adds and fill)
-    widths, inside = [], True
+    widths = []
+    inside: Any = True
     for axis, (start, count, step) in enumerate(parts):
         first, last = sorted((start, start + (count - 1) * step))
         # A value that is the same all along an axis needs only a mask there.

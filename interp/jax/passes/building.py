@@ -44,7 +44,7 @@ class Builder(Graph):
             adds = attributes[2] and not is_zero(base)
             simpler = self.apply("add", base, value) if adds else self.spread(value, shape)
         elif op == "map" and attributes[0] == "where":
-            simpler = _already_masked(*arguments, shape)
+            simpler = _already_masked(arguments, shape)
         return simpler or super().emit(op, arguments, attributes, shape, dtype)
 
     def _simpler_row(
@@ -79,8 +79,8 @@ class Builder(Graph):
         for primitive, index, limit in tests:
             holds = self.apply(primitive, index, self.scalar(limit, I64))
             row = self.apply("where", holds, row, self.scalar(-0.0, row.dtype))
-        rest = tuple(part for axis, part in enumerate(parts) if axis not in indices)
-        return self.emit("update", [self.row(base, indices), row], (rest, (), adds), shape)
+        others = tuple(part for axis, part in enumerate(parts) if axis not in indices)
+        return self.emit("update", [self.row(base, indices), row], (others, (), adds), shape)
 
     def _slice_of_one_side(
         self, array: Node, axis: int, start: int, step: int, shape: tuple[int, ...]
@@ -224,8 +224,9 @@ def _only_reshapes(node: Node) -> bool:
     return node.op == "reshape" or (order is not None and list(order) == sorted(order))
 
 
-def _already_masked(test: Node, a: Node, b: Node, shape: tuple[int, ...]) -> Node | None:
+def _already_masked(operands: Sequence[Node], shape: tuple[int, ...]) -> Node | None:
     """Return the `pad` if a `where` only puts zeros into its padding, and else None."""
+    test, a, b = operands
     for padded, other, chosen in ((a, b, True), (b, a, False)):
         if (padded.op, padded.shape, test.op) == ("pad", shape, "constant") and is_zero(other):
             axis, before = padded.attributes

@@ -149,7 +149,7 @@ class _Pair:
     def _find_images(self, tapes: Mapping[Node, Node]) -> Node | None:
         """Fill in the images, and return the index at which the second loop reads the tapes."""
         builder, images = self.builder, self.images
-        rows = {
+        rows: dict[Node, Node] = {
             node: node.arguments[1]
             for node in self.body.steps
             if node.op in ("row", "item") and node.arguments[0] in tapes
