@@ -29,6 +29,7 @@ fuzz: $(READY)
 	$(BIN)/python fuzz/planted.py
 	$(BIN)/python fuzz/python_programs.py
 	$(BIN)/python fuzz/python_planted.py
+	$(BIN)/python fuzz/simulations.py
 	$(BIN)/python fuzz/library.py
 	$(BIN)/python fuzz/library.py --complex --count 30
 

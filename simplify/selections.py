@@ -12,7 +12,7 @@ leaves one sum over a selection fewer.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
@@ -87,19 +87,34 @@ def _over_mask(statement: Statement, selection: _Selection) -> Statement | None:
             if op.array is selection.order:
                 return [read(each.results[0], position, (), each)]
             if twin := selection.twins.get(op.array):
-                return [read(each.results[0], twin, (position, *op.indices[1:]), each)]
+                checked = op.checked and len(op.indices) > 1
+                return [replace(each, op=ir.Index(twin, (position, *op.indices[1:]), checked))]
         return [each]
 
-    then, test = each_statement(loop.body, moved), Var(ir.BOOL)
-    if loop.index in then.free:
+    moved_body, test = each_statement(loop.body, moved), Var(ir.BOOL)
+    if loop.index in moved_body.free:
         return None
-    blanks = [zeros(each.dtype, each.shape, statement) for each in then.results]
-    otherwise = Block(tuple(blanks), tuple(each.results[0] for each in blanks))
-    values = tuple(Var(each.dtype, each.shape) for each in then.results)
-    branch = Statement(values, ir.If(test, then, otherwise), statement.location)
-    body = Block((read(test, selection.mask, [position], statement), branch), values)
+    inside = _masked(moved_body, test, statement, is_twin=not all(loop.summed))
+    body = inside.with_statements(
+        [read(test, selection.mask, [position], statement), *inside.statements]
+    )
     (length,), results = selection.mask.shape, statement.results
     if not all(loop.summed):
         results = tuple(Var(each.dtype, (length, *each.shape[1:]), each.name) for each in results)
         selection.twins.update(zip(statement.results, results, strict=True))
     return Statement(results, ir.For(length, position, body, loop.summed), statement.location)
+
+
+def _masked(block: Block, test: Var, like: Statement, is_twin: bool) -> Block:
+    """Put a block under the test, as far in as is safe. A twin's other elements may be anything."""
+    *first, last = block.statements or (like,)
+    if is_twin and all(each.pure and not each.can_fail for each in block.statements):
+        return block
+    if all(each.pure and not each.can_fail for each in first) and last is not like:
+        if isinstance(last.op, ir.For) and last.results == block.results:
+            inner = last.map_blocks(lambda body: _masked(body, test, like, is_twin))
+            return block.with_statements([*first, inner])
+    blanks = [zeros(each.dtype, each.shape, like) for each in block.results]
+    otherwise = Block(tuple(blanks), tuple(each.results[0] for each in blanks))
+    values = tuple(Var(each.dtype, each.shape) for each in block.results)
+    return Block((Statement(values, ir.If(test, block, otherwise), like.location),), values)

@@ -28,6 +28,7 @@ from chad.interp.native.codegen.tasks import Tasks
 from chad.interp.native.host import Effort
 from chad.interp.native.passes.ahead import compute_ahead
 from chad.interp.native.passes.blocking import isolate_products
+from chad.interp.native.passes.filling import fill_by_loops
 from chad.interp.native.passes.gathers import as_gathers
 from chad.interp.native.passes.interiors import split_off_edges
 from chad.interp.native.passes.joining import Places, sizes_first, split_into_pieces
@@ -106,6 +107,7 @@ def schedule_function(
     function = after(compute_ahead)
     body = copy_reused_rows(merge_adds(function.body), Estimates(function.body, estimates))
     body = remove_dead_code(ir.Function(function.parameters, repeat_fills(body))).body
+    body = fill_by_loops(body, Estimates(body, estimates))
     schedule = Schedule(body, Estimates(body, estimates), host)
     bits = {size: each.bits for size, each in classes.items()}
     return Scheduled(ir.Function(function.parameters, body), schedule, bits, watched)

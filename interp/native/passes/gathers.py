@@ -74,7 +74,7 @@ class _Gatherer:
         statements: list[Statement] = []
         for statement in block.statements:
             op, after = statement.op, list[Statement]()
-            for accumulator in ir.in_order(statement.writes) if isinstance(op, ir.For) else ():
+            for accumulator in ir.in_order(statement.writes):
                 scatters = self._scatters(statement, accumulator)
                 if scatters and (accumulator in whole or self._is_stencil(scatters, accumulator)):
                     statement, found = self._tabled(statement, scatters)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from types import EllipsisType
 
 import numpy as np
@@ -237,6 +238,23 @@ def _each_position(
         )
 
 
+def _spread(
+    state: ReaderState, part: Place, mask: Atom, dtype: ir.DType, element: Callable[[Shape], Atom]
+) -> Atom:
+    """Return an array shaped like the view, which has the part's elements where the mask holds."""
+    builder, count = state.builder, state.builder.count(mask.shape)
+    places = lists.positions(state, builder.reshape(mask, [count]))
+    blank = ir.constant(-0.0, dtype)
+    flat = builder.open(builder.fill([count, *part.shape[1:]], blank))
+
+    def add(at: Shape) -> Atom:
+        builder.add(flat, [builder.index(places, at[:1]), *at[1:]], element(at))
+        return ZERO
+
+    builder.total(part.shape, add)
+    return builder.reshape(builder.close(flat), part.view.shape)
+
+
 def write(state: ReaderState, part: Place, value: Object) -> None:
     builder, view = state.builder, part.view
     atom = _fitted(state, part, state.numeric(lookalikes.plain(state, value), "an array"))
@@ -244,13 +262,19 @@ def write(state: ReaderState, part: Place, value: Object) -> None:
     def element(at: Shape) -> Atom:
         return builder.index(atom, notation.stretched(atom.shape, at))
 
-    if part.mask is not None and (len(atom.shape) < len(part.shape) or atom.shape[0] is ONE):
-        # Every chosen place gets the same value, so there is no need to list those places.
+    is_uniform = len(atom.shape) < len(part.shape) or atom.shape[:1] == (ONE,)
+    if part.mask is not None and (is_uniform or atom.dtype is not BOOL):
+        # One parallel pass, since a mask chooses no place twice.
         mask, old = part.mask, state.elements(view)
+        new = (
+            element
+            if is_uniform
+            else partial(builder.index, _spread(state, part, mask, atom.dtype, element))
+        )
 
         def chosen(at: Shape) -> Atom:
             test = builder.index(mask, at[: len(mask.shape)])
-            return builder.apply("where", test, element(at), builder.index(old, at))
+            return builder.apply("where", test, new(at), builder.index(old, at))
 
         write(state, Place(view), state.wrap(builder.array(view.shape, chosen)))
         return
