@@ -57,6 +57,7 @@ class Tapes:
     scales: Scales
     active: set[Atom]
     saving_whole: Collection[Var]  # the indices of loops that keep no undo log
+    forgets: bool  # see `Thrift`
     saved: dict[Block, dict[Var, Tape]] = field(default_factory=dict)
     threads: dict[Block, Threads] = field(default_factory=dict)
     # `earlier` maps each version to the one before. `logs` maps a write to what it overwrote.
@@ -150,7 +151,23 @@ class Tapes:
         if isinstance(op, ir.For) or op.index in self.saving_whole:
             return {}
         found = {k: self.ownership.thread(op.body, k) for k, _ in enumerate(op.states)}
-        return {k: versions for k, versions in found.items() if versions and versions[0].shape}
+        return {
+            k: versions
+            for k, versions in found.items()
+            if versions and versions[0].shape and not self._is_rewritten(op.body, versions)
+        }
+
+    def _is_rewritten(self, block: Block, thread: list[Atom]) -> bool:
+        """Tell whether a step writes most of an array, so a log would be no smaller than a copy."""
+        writes = [each for each in block.statements if any(it in thread for it in each.results)]
+        if any(ir.blocks(each.op) for each in writes):
+            return False
+        return any(
+            self.scales.is_most_of(each.op.value, each.op.array)
+            if isinstance(each.op, ir.Update)
+            else not self.scales.outweighs_step(each.results[0], each)
+            for each in writes
+        )
 
     def _while(self, statement: Statement, op: ir.Loop) -> Recorded:
         """Record a `while`. It counts its steps, and runs again as a counted loop with tapes."""
@@ -201,17 +218,16 @@ class Tapes:
         inner = {*ir.bound_by(op), *body.definitions}
         states = op.states if isinstance(op, ir.Loop) else ()
         versions = versions_of(threads)
-        wanted = [
-            v
-            for v in dict.fromkeys([*states, *self._worth_saving(body), *lost])
-            if v not in versions
-        ]
+        worthy = self._worth_saving(body)
+        if self.forgets and any(each.shape for each in worthy):
+            worthy = []  # the scalars too, so that they agree with the arrays to the last bit
+        wanted = [v for v in dict.fromkeys([*states, *worthy, *lost]) if v not in versions]
         saved: dict[Var, Tape] = {}
         for k, (value, result) in enumerate(zip(body.results, statement.results, strict=True)):
             if isinstance(value, Var) and value in body.definitions:
                 if k >= len(states) and not (isinstance(op, ir.For) and op.summed[k]):
                     saved[value] = result
-                elif k < len(states) and value in wanted:
+                elif k < len(states) and (value in wanted or (value.shape and k not in threads)):
                     saved[value] = k
         assert op.bound is not None
         extra = {
