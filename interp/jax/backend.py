@@ -124,9 +124,9 @@ def _prepare(situation: Situation, graphs: Graphs, careful: bool) -> Executable:
     checks_only_nan = all(isinstance(each, NotANumber) for each in tracer.checks)
     run: Callable[..., list[Any]]
     if situation.stays and checks_only_nan and not (alone and is_large):
-        traced, other = exact(graphs, situation, tuned=situation.on_cpu)
+        traced, other = exact(graphs, situation, tuned=is_large)
         # Only a function without options can be called while JAX traces another.
-        if situation.on_cpu and (is_large or tracer.has_barriers or other.has_barriers):
+        if situation.on_cpu and (is_large or tracer.has_ties or other.has_ties):
             run = partial(_untraced, _call, _jit(region, lambda given: traced(given)[1]))
         else:
             run = partial(_call, jax.jit(lambda given: traced(given)[1]))

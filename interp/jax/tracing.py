@@ -81,7 +81,7 @@ class Tracer:
         self._read_first = read_before_writes(region)
         self._pinned = compared.union(*self._read_first.values())
         self._stored = to_store(region, self._pinned) if setting.tuned else set()
-        self.has_barriers = bool(compared or self._stored)
+        self.has_ties = bool(compared)
         self._apply = logarithms.call if setting.on_cpu else maths.call
         self._convolutions = convolutions(region, setting.on_cpu)
 
