@@ -58,7 +58,8 @@ if not _TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         for home, names in _HOMES.items():
             if name in names.split():
-                found = globals()[name] = getattr(_import_module(f"chad.{home}"), name)
+                with _import_module("chad.lang.compiling").COLLECTION_THRESHOLD:
+                    found = globals()[name] = getattr(_import_module(f"chad.{home}"), name)
                 return found
         raise AttributeError(f"module 'chad' has no attribute {name!r}")
 

@@ -146,14 +146,13 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=1000)
     options, faults = parser.parse_args(), 0
-    os.environ["CHAD_CACHE_DIR"] = (cache := tempfile.TemporaryDirectory()).name
     for seed in range(options.seed, options.seed + options.count):
         try:
-            check(seed)
+            with tempfile.TemporaryDirectory() as os.environ["CHAD_CACHE_DIR"]:
+                check(seed)
         except Exception as error:
             faults += 1
             print(repr(error)[:400], *error.__notes__, sep="\n", flush=True)
-    cache.cleanup()
     print(f"{faults} faults in {options.count} programs")
     sys.exit(faults > 0)
 

@@ -2,7 +2,7 @@
 
 The passes recurse on the nesting of the source, so the recursion limit is raised. They also make
 many objects that live long, which the garbage collector would scan again and again, for a third of
-the compiler's time. So it runs more seldom.
+the compiler's time. So it runs more seldom, also while the compiler's own modules are imported.
 """
 
 from __future__ import annotations

@@ -1,6 +1,7 @@
 """A short share of the fuzzer's run."""
 
 import pytest
+import simulations
 from programs import fault_of
 from routes import ROUTES, Case, UndecidedError
 
@@ -16,3 +17,8 @@ def test_all_routes_agree(route):
         assert not fault, f"seed {case.seed}:\n{case.text}"
         if not (left := left - 1):
             return
+
+
+@pytest.mark.parametrize("seed", [7, 47, 59, *range(100, 115)])
+def test_time_loops_on_native_code(seed):
+    simulations.check(seed)

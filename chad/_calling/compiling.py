@@ -7,6 +7,7 @@ from typing import Any
 
 from chad._calling.function import Function
 from chad._calling.options import Options, Running, RunOptions, check_names, setting_of
+from chad.lang.compiling import COLLECTION_THRESHOLD
 
 
 def as_function(f: Callable[..., Any], options: Running | None = None) -> Function:
@@ -14,7 +15,8 @@ def as_function(f: Callable[..., Any], options: Running | None = None) -> Functi
     if isinstance(f, Function):
         return f if options is None else f._with_options(options)
     # A program that only uses .ad never needs the Python front end, which is slow to import.
-    from chad._calling.python_function import PythonFunction
+    with COLLECTION_THRESHOLD:
+        from chad._calling.python_function import PythonFunction
 
     return PythonFunction(f, (), RunOptions().changed(options or {}))
 

@@ -20,7 +20,7 @@ from chad.lang.ad import frontend, syntax
 from chad.lang.ad.modules import Module
 from chad.lang.arrays import types
 from chad.lang.arrays.types import Program
-from chad.lang.compiling import compiling
+from chad.lang.compiling import COLLECTION_THRESHOLD, compiling
 from chad.lang.errors import CompileError
 from chad.lang.text.program_text import program_text
 from chad.simplify.dead_code import remove_dead_code
@@ -163,7 +163,8 @@ def runner(
     """Return an object of the named back end that runs the function on its leaves."""
     if backend == "native":
         availability.require_native(loads=False)
-        from chad.interp.native.backend import Native  # LLVM is slow to import
+        with COLLECTION_THRESHOLD:
+            from chad.interp.native.backend import Native  # LLVM is slow to import
 
         return Native(function, int(threads or default_threads()))
     if backend == "reference":
