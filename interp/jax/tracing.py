@@ -9,6 +9,7 @@ one it is.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from chad.interp.jax import logarithms, maths
 from chad.interp.jax.barriers import (
     compared_for_ties,
     compute_after,
@@ -28,6 +30,7 @@ from chad.interp.jax.barriers import (
     writes_read_back,
 )
 from chad.interp.jax.convolutions import convolutions
+from chad.interp.jax.fusion import to_store
 from chad.interp.jax.interrupts import is_long, is_set
 from chad.interp.jax.kernels import compute
 from chad.interp.jax.rewrites import hidden, to_hide
@@ -45,6 +48,16 @@ def _write(node: Node, operands: Sequence[Any], array: Any) -> Any:
     return compute(node, array, *operands)
 
 
+@dataclass(frozen=True)
+class Setting:
+    """How a traced graph will be compiled."""
+
+    on_cpu: bool
+    tuned: bool = False  # True if it gets the options of `tuning`, which keep barriers on a CPU
+    tf32: bool = False
+    split: bool = False  # True if any axis is split over devices
+
+
 class Tracer:
     """A graph as a function that JAX can trace.
 
@@ -52,27 +65,35 @@ class Tracer:
     check's details. Otherwise it is one boolean.
     """
 
-    def __init__(self, region: Region, careful: bool, tf32: bool, split: bool) -> None:
+    def __init__(self, region: Region, careful: bool, setting: Setting) -> None:
         floats = (each.dtype.numpy.type for each in region.results if each.dtype.is_float)
-        self._counted_in = next(floats, None) if split else None
+        self._counted_in = next(floats, None) if setting.split else None
         self.region, self._careful = region, careful
-        self._precision = "tensorfloat32" if tf32 else "highest"
+        self._precision = "tensorfloat32" if setting.tf32 else "highest"
         self.long = any(is_long(node) for node in region.steps if node.op == "repeat")
         self.checks = [node.attributes[0] for node in walk(region) if node.op == "check"]
         self.detailed = careful or any(isinstance(each, Overflow) for each in self.checks)
         self._reports: list[object] = []
         compared = compared_for_ties(region)
-        self.has_barriers = bool(compared)
         self._read_back = writes_read_back(region)
         self._hidden = to_hide(region)
         self._overlapping = overlapping_writes(region)
         self._read_first = read_before_writes(region)
         self._pinned = compared.union(*self._read_first.values())
-        self._convolutions = convolutions(region)
+        self._stored = to_store(region, self._pinned) if setting.tuned else set()
+        self.has_ties = bool(compared)
+        self._apply = logarithms.call if setting.on_cpu else maths.call
+        self._convolutions = convolutions(region, setting.on_cpu)
 
-    def __call__(self, arguments: Sequence[Any], flag: Any = None) -> tuple[Any, list[Any]]:
-        """Return the status and the results. An argument may have padding after its rows."""
-        values: dict[Any, Any] = {_FLAG: flag}
+    def __call__(
+        self, arguments: Sequence[Any], flag: Any = None, lent: dict[Node, Any] | None = None
+    ) -> tuple[Any, list[Any]]:
+        """Return the status and the results. An argument may have padding after its rows.
+
+        `lent` has arrays for some of the blanks, and gets the values of all other nodes.
+        """
+        values: dict[Any, Any] = {} if lent is None else lent
+        values[_FLAG] = flag
         for node in self.region.steps:
             if node.op == "input":
                 given = arguments[node.attributes[0]]
@@ -123,11 +144,16 @@ class Tracer:
                     operands[1 + (node.op == "scatter")],
                 )
                 values[node] = write_apart(write, operands[0], value)
-            elif node.op not in ("input", "parameter"):
-                values[node] = compute(node, *operands)
+            elif node not in values:
+                if node.op == "map":
+                    values[node] = self._apply(node.attributes[0], *operands)
+                else:
+                    values[node] = compute(node, *operands)
                 if node in self._hidden:
                     values[node] = hidden(values[node])
-                if node in self._pinned:
+                if node in self._stored:
+                    values[node] = lax.optimization_barrier(values[node])
+                elif node in self._pinned:
                     values[node] = compute_once(values[node], counter)
         return status
 
