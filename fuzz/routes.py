@@ -239,11 +239,11 @@ def _budget(case):
     if rung := choices.randrange(len(THRIFTS)):
         real = real_type(step._definition.parameters, case.arguments)
         program = replace(step._recipe, rung=rung).program(real, _watcher(case))
-        verify(function := Footprint(program.function).checked(Bytes(1e9, 1e9)))
+        verify(function := Footprint(program.function).checked(Bytes(1e9, 1e9, 1e9)))
         found = runner(function, backend)(flatten(program.parameters, case.arguments))
         case.agree_with_oracle(f"{backend} on rung {rung}", assembler(program.result)(found))
         return
-    with patch.multiple(thrift, budget=lambda _: Bytes(8, 16), _NEGLIGIBLE=0):
+    with patch.multiple(thrift, budget=lambda *_: Bytes(8, 8, 16), _NEGLIGIBLE=0):
         case.agree_with_oracle(f"{backend} over budget", step(*case.arguments))
 
 

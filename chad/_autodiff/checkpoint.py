@@ -16,13 +16,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from chad._autodiff.counting import counted, rehearsal, renamed
+from chad._autodiff.weighing import is_arithmetic
 from chad.lang import ir
 from chad.lang.ir import F64, ONE, Atom, Block, Statement, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.ownership import Ownership
+from chad.lang.ops.formulas import Term, call
 from chad.simplify.drafting import drafted, each_statement, zeros
 
 Shape = tuple[Atom, ...]
+
+_CACHED = 1 << 19  # elements of a stretch's tapes that stay in the processor's cache
+_CHECKPOINTED = 1 << 24  # the most elements that checkpoints may take for the sake of that
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Thrift:
     levels: int = 1  # of each loop that is split; each but the last runs the loop once more
     splits_inner: bool = False  # whether a loop is split though one around it is
     forgets: bool = False  # whether a step computes its arrays again, where it could save them
+    hurries: bool = False  # whether a stretch is shortened to fit the processor's cache
 
     @property
     def longest_whole(self) -> int:
@@ -42,7 +48,7 @@ class Thrift:
 # Each saves more memory than the one before. See Note [Budgets] in `chad/_calling/thrift.py`.
 THRIFTS = (
     Thrift(),
-    Thrift(2),
+    Thrift(2, hurries=True),
     Thrift(2, forgets=True),
     Thrift(2, splits_inner=True, forgets=True),
     Thrift(3, splits_inner=True, forgets=True),
@@ -64,7 +70,10 @@ def checkpointed(body: Block, active: Collection[Atom], thrift: Thrift) -> tuple
         if op.bound is None:
             counter, statement = counted(statement, op)
             before = [rehearsal(counter, counter.results[-1:])]
-        steps, ratio = drafted(statement, chosen[op.index].ratio)
+        hurries = thrift.hurries and is_arithmetic(statement)
+        assert isinstance(statement.op, ir.Loop) and statement.op.bound
+        weigh = partial(chosen[op.index].ratio, statement.op.bound if hurries else None)
+        steps, ratio = drafted(statement, weigh)
         before += steps
         for levels in range(thrift.levels, 1, -1):
             *steps, statement = _split(statement, ratio, levels, outer_indices)
@@ -135,20 +144,26 @@ class _Weights:
             else:
                 yield from (each for side in ir.blocks(op) for each in self._saved_in(side))
 
-    def ratio(self, builder: Builder) -> Atom:
-        """Emit the number of steps that save as much as one checkpoint holds."""
-        return builder.apply(
-            "divide", self._count(builder, self._checkpoint), self._count(builder, self._step)
-        )
+    def ratio(self, hurried_steps: Atom | None, builder: Builder) -> Atom:
+        """Emit the number of steps that save as much as one checkpoint holds.
 
-    def _count(self, builder: Builder, shapes: Sequence[Shape]) -> Atom:
+        Given the loop's bound, lower it for a stretch to fit the cache, if that costs little.
+        """
+        whole, step = self._count(builder, self._checkpoint), self._count(builder, self._step)
+        if hurried_steps is None:
+            return (whole / step).atom
+        steps = call("f64", call("max", Term(builder, hurried_steps), 1))
+        stride = call("max", _CACHED / step, steps * whole / _CHECKPOINTED)
+        return call("min", whole / step, stride * stride / steps).atom
+
+    def _count(self, builder: Builder, shapes: Sequence[Shape]) -> Term:
         """Emit the number of elements, or 1 if that is more. A size that varies counts as 1."""
         known = (
             tuple(size for size in shape if isinstance(size, ir.Const) or size in self._known)
             for shape in shapes
         )
         total = builder.fold("add", [ir.ZERO, *map(builder.count, dict.fromkeys(known))])
-        return builder.cast(builder.apply("max", total, ONE), F64)
+        return Term(builder, builder.cast(builder.apply("max", total, ONE), F64))
 
 
 def _sizes(bound: Atom, ratio: Atom, levels: int, builder: Builder) -> tuple[Atom, Atom]:

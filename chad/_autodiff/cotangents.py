@@ -39,7 +39,7 @@ class Setting:
         if self.checkpoint is None:
             return THRIFTS[self.rung]
         if self.checkpoint:
-            return replace(THRIFTS[max(self.rung, 1)], splits_inner=True)
+            return replace(THRIFTS[max(self.rung, 1)], splits_inner=True, hurries=False)
         return THRIFTS[0]
 
 

@@ -15,6 +15,7 @@ from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.caching import cached
+from chad.lang.ops.primitives import PRIMITIVES
 
 _SLACK = 16  # elements that may be saved for each unit of work
 _LEAST_WORK = 4  # of any step
@@ -36,6 +37,15 @@ def _product(orders: Iterable[_Order]) -> _Order:
     given = list(orders)
     unknowns = (unknown for each in given for unknown in each.unknowns)
     return _Order(prod(each.factor for each in given), tuple(unknowns))
+
+
+def is_arithmetic(statement: Statement) -> bool:
+    """Tell whether a statement has no costly function in it, so that memory sets its speed."""
+    op = statement.op
+    if isinstance(op, ir.Apply):
+        is_fixed_power = op.primitive == "power" and isinstance(op.arguments[1], ir.Const)
+        return is_fixed_power or not PRIMITIVES[op.primitive].costly
+    return not isinstance(op, ir.Call) and all(map(is_arithmetic, statement.children()))
 
 
 class Scales:

@@ -10,11 +10,12 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from chad._autodiff.weighing import Scales
+from chad._autodiff.weighing import Scales, is_arithmetic
 from chad.interp.sizes import given_sizes
 from chad.interp.vector.plans import static_parameters
 from chad.lang import ir
@@ -31,10 +32,14 @@ class OverBudgetError(Exception):
 
 
 class Bytes(NamedTuple):
-    """An amount of memory."""
+    """An amount of memory, of which each part includes those before it."""
 
+    quick: float  # the tapes of cheap loops that only do arithmetic
     cheap: float  # the tapes of loops that do little work for each element that they save
     all: float
+
+    def is_within(self, budget: Bytes) -> bool:
+        return all(own <= most for own, most in zip(self, budget, strict=True))
 
 
 class Footprint:
@@ -45,7 +50,7 @@ class Footprint:
         self._scales = Scales(function.body, Builder(), {})
         self._known = {*function.sizes, *(function.parameters[at] for at in self.static)}
         self._steps: list[Statement] = []  # these compute the known scalars
-        self._arrays = Counter[tuple[tuple[Atom, ...], bool]]()  # bytes, by shape and cheapness
+        self._arrays = Counter[tuple[tuple[Atom, ...], int]]()  # bytes, by shape and part
         self._unknown: dict[Statement, list[Var]] = {}  # the tapes whose sizes depend on data
         self._visit(function.body, False)
         wanted = {size for shape, _ in self._arrays for size in shape}
@@ -75,14 +80,17 @@ class Footprint:
                 self._visit(inner, is_repeated or is_loop)
             for array, is_tape in _large_results(statement, starts):
                 if self._is_known(array.shape):
-                    key = (array.shape, self._is_cheap(array, statement))
+                    key = (array.shape, self._part(array, statement))
                     self._arrays[key] += array.dtype.numpy.itemsize
                 elif is_tape and not (is_repeated and _has_small_rows(array)):
                     self._unknown.setdefault(statement, []).append(array)
 
-    def _is_cheap(self, array: Var, statement: Statement) -> bool:
+    def _part(self, array: Var, statement: Statement) -> int:
+        """Return the first position in `Bytes` that counts this result."""
         is_tape = isinstance(statement.op, ir.Loop) and not _has_small_rows(array)
-        return is_tape and self._scales.matches(array, statement)
+        if is_tape and self._scales.matches(array, statement):
+            return 0 if is_arithmetic(statement) else 1
+        return 2
 
     def _learn(self, statement: Statement) -> None:
         sources = _sources_of(statement)
@@ -96,7 +104,7 @@ class Footprint:
     def of(self, leaves: Sequence[Any]) -> Bytes:
         """Add up the arrays whose sizes follow from these arguments."""
         if not self._arrays:
-            return Bytes(0, 0)
+            return Bytes(0, 0, 0)
         given = given_sizes(self._function, self.static, leaves)
         values = {size: size.dtype.numpy.type(number) for size, number in given.items()}
 
@@ -111,18 +119,17 @@ class Footprint:
                     values[result] = PRIMITIVES[op.primitive].evaluate(*operands)
                 else:  # a size that varies is mostly greatest at the first step, or at the last
                     values[result] = np.array([0, max(np.max(next(operands)) - 1, 0)])
-        found = [0.0, 0.0]
-        for (shape, is_cheap), width in self._arrays.items():
+        found = [0.0, 0.0, 0.0]
+        for (shape, part), width in self._arrays.items():
             lengths = (float(it.max() if it.shape else it) for it in map(value, shape))
-            found[is_cheap] += width * math.prod(max(each, 0) for each in lengths)
-        return Bytes(found[True], sum(found))
+            found[part] += width * math.prod(max(each, 0) for each in lengths)
+        return Bytes(*accumulate(found))
 
     def checked(self, budget: Bytes) -> ir.Function:
         """Return the function, made to raise `OverBudgetError` before a tape that is too large."""
 
         def checks(maker: Statement, arrays: list[Var], steps: Atom | None) -> list[Statement]:
-            is_cheap = any(self._is_cheap(each, maker) for each in self._unknown[maker])
-            most = budget.cheap if is_cheap else budget.all
+            most = budget[min(self._part(each, maker) for each in self._unknown[maker])]
             return drafted(maker, partial(_check, arrays, steps, most))[0]
 
         def checking(block: Block) -> Block:

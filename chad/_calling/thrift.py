@@ -10,7 +10,6 @@ starts again on the next rung. So it does if memory runs out.
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any
@@ -27,25 +26,27 @@ from chad.lang.compiling import compiling
 _SHARE = 4  # the budget is one part in so many of the memory
 # Beyond this, fresh pages and slow memory cost about as much as running a cheap step again.
 _CHEAP_TAPES = 256 << 20
+_QUICK_TAPES = 32 << 20  # beyond a processor's cache, native arithmetic is quicker than reading
 _NEGLIGIBLE = 16 << 20  # bytes, which are not worth asking the system about
 _GAIN = 0.7  # a slower rung must need at most this share of the memory
 _RUNNERS_KEPT = 16
 _SIZES_KEPT = 256
 
 
-def budget(situation: Any = None) -> Bytes:
+def budget(backend: str = "", situation: Any = None) -> Bytes:
     """Return the bytes that a call may take, on the host or in a `Situation` of JAX's devices."""
     if situation and situation.device.platform != "cpu":
         memory = (situation.device.memory_stats() or {}).get("bytes_limit") or limits.memory_bytes()
         most = memory * (situation.count if situation.split else 1) // _SHARE
-        return Bytes(most, most)
+        return Bytes(most, most, most)
     most = limits.memory_bytes() // _SHARE
-    return Bytes(min(most, _CHEAP_TAPES), most)
+    quick = _QUICK_TAPES if backend == "native" else _CHEAP_TAPES
+    return Bytes(min(most, quick), min(most, _CHEAP_TAPES), most)
 
 
 def is_affordable(needed: Bytes) -> bool:
     """Tell whether this much is within the host's budget."""
-    return needed.all < _NEGLIGIBLE or all(map(operator.le, needed, budget()))
+    return needed.all < _NEGLIGIBLE or needed.is_within(budget())
 
 
 class Rung:
@@ -73,8 +74,8 @@ class Rung:
                 self._runners.clear()
             function = self.program.function
             if self.may_stop:
-                most = budget(situation)
-                most = most._replace(cheap=most.all) if self.height else most
+                most = budget(backend, situation)
+                most = Bytes(most.all, most.all, most.all) if self.height else most
                 function = self.footprint.checked(most)
             found = pipeline.runner(function, backend, self._options.threads, situation)
             self._runners[backend, situation] = found
@@ -110,9 +111,10 @@ class Ladder(Rung):
         needed = best.footprint.of(leaves)
         if needed.all < _NEGLIGIBLE:
             return best
-        allowed = budget(situation or pipeline.situation_of(backend, leaves, self._options))
+        situation = situation or pipeline.situation_of(backend, leaves, self._options)
+        allowed = budget(backend, situation)
         for height in range(best.height + 1, len(THRIFTS)):
-            if needed.all <= allowed.all and (height > 1 or needed.cheap <= allowed.cheap):
+            if needed.all <= allowed.all and (height > 1 or needed.is_within(allowed)):
                 break
             if (less := self._rung(height).footprint.of(leaves)).all < _GAIN * needed.all:
                 best, needed = self._rung(height), less

@@ -66,6 +66,7 @@ def judge(case):
     try:
         with _time_limit(), loaded(case.text) as module, loaded(precise_text) as precise:
             options = {"has_aux": True, "backend": case.backend, "threads": _THREADS}
+            options["checkpoint"] = case.seed % 5 == 0 or None
             anew = functools.partial(chad.value_and_grad, module.f, case.wrt, **options)
             compiled = anew()
             for position, call in enumerate(case.calls):

@@ -63,10 +63,10 @@ def peak(call):
         tracemalloc.stop()
 
 
-def height(slope, *arguments):
+def height(slope, *arguments, backend="numpy"):
     variant, leaves = slope._variant(arguments, {})
     ladder, leaves = variant.function._prepared(leaves)
-    return ladder.rung_for(leaves, "numpy").height
+    return ladder.rung_for(leaves, backend).height
 
 
 @pytest.mark.parametrize("f", [counted, until, swapped_and_recorded, in_windows])
@@ -95,6 +95,25 @@ def test_a_table_that_the_function_fills_is_not_checkpointed(little_memory):
         return np.sum(table**2)
 
     assert height(chad.grad(history), X, STEPS) == 0
+
+
+def test_a_loop_of_arithmetic_is_checkpointed_soonest(monkeypatch):
+    def costly(u, steps):
+        for _ in range(steps):
+            u = np.tanh(u)
+        return np.sum(u)
+
+    def dense(u, steps):
+        matrix = np.outer(u, u)
+        for _ in range(steps):
+            u = u - matrix @ u * u
+        return np.sum(u)
+
+    monkeypatch.setattr(limits, "memory_bytes", lambda: 16 << 30)
+    lengths = (10**3, 2 * 10**4, 2 * 10**5, 2 * 10**6)  # from 3 MB to 6 GB
+    for f, wanted in ((counted, [0, 1, 1, 1]), (costly, [0, 0, 1, 1]), (dense, [0, 0, 0, 1])):
+        slope = chad.grad(f)
+        assert [height(slope, X, steps, backend="native") for steps in lengths] == wanted
 
 
 def test_second_derivative(little_memory):
@@ -143,7 +162,8 @@ def test_memory_that_runs_out_within_the_budget(tmp_path):
                 u = u - 1e-4 * u**3
             return np.sum(u)
         from chad._calling import thrift
-        thrift._CHEAP_TAPES, limits.memory_bytes = 1 << 40, lambda: 1 << 40
+        thrift._QUICK_TAPES = thrift._CHEAP_TAPES = 1 << 40
+        limits.memory_bytes = lambda: 1 << 40
         slope, x = chad.grad(f, backend="native", threads=1), np.linspace(0, 1, 10_000)
         slope(x, 100)
         used = 1024 * int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1])
