@@ -28,6 +28,7 @@ from chad.interp.native.codegen.tasks import Tasks
 from chad.interp.native.host import Effort
 from chad.interp.native.passes.ahead import compute_ahead
 from chad.interp.native.passes.blocking import isolate_products
+from chad.interp.native.passes.deferring import defer_products
 from chad.interp.native.passes.filling import fill_by_loops
 from chad.interp.native.passes.gathers import as_gathers
 from chad.interp.native.passes.interiors import split_off_edges
@@ -100,6 +101,7 @@ def schedule_function(
         function = after(recompute_elements)
         if function is start:
             break
+    function = after(defer_products)
     function, watched = (function, []) if careful else with_plain_products(function)
     function = isolate_products(after(tabulate_powers), estimates)
     function = split_off_edges(function)

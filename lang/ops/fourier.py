@@ -16,7 +16,7 @@ import numpy as np
 
 from chad.lang.ops.formulas import Term, call, results_of, where
 from chad.lang.ops.records import ArrayOperation, Rules
-from chad.lang.ops.spellings import WithJax
+from chad.lang.ops.spellings import NumpyFourier, WithJax
 
 _ALIASED = 64
 _UNSCALED = {"norm": "forward"}  # for an inverse, this leaves the division out
@@ -68,6 +68,7 @@ def _complex(name: str, transpose: str, function: str, axes: str, **options: Any
         work=_work,
         borrows=True,
         jax=WithJax(partial(_in_jax, function, options)),
+        native=NumpyFourier(function.removesuffix("2"), 1 + function.endswith("2")),
     )
 
 
@@ -128,6 +129,7 @@ TABLE = [
         },
         borrows=True,
         jax=WithJax(partial(_in_jax, "rfft", {"axis": -2})),
+        native=NumpyFourier("rfft"),
     ),
     ArrayOperation(
         "inverse_real_dft",  # only the length of `like` matters
@@ -136,6 +138,7 @@ TABLE = [
         (Rules(_inverse_real_pullback, _inverse_real_pushforward),),
         work=lambda n, **sizes: _work(**sizes),
         borrows=True,
+        native=NumpyFourier("irfft"),
         jax=WithJax(
             lambda jax, *given: _inverse_real(
                 lambda options, x: _in_jax("irfft", options, jax, x), *given

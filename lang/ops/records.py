@@ -21,6 +21,7 @@ from chad.lang.ops.spellings import (
     CythonSpecial,
     Formula,
     Jax,
+    NumpyFourier,
     OnHost,
     Own,
     UfuncLoop,
@@ -189,7 +190,8 @@ class ArrayOperation:
     likes_batches: bool = False  # on a small member, most of the time of `evaluate` is overhead
 
     jax: Jax | Own | WithJax | None = None  # like `evaluate`; without it, JAX calls `evaluate` back
-    native: Own | None = None  # in `runtime/factors.py`; without it, native code calls `evaluate`
+    # An `Own` is in `runtime/factors.py`. Without either, native code calls `evaluate`.
+    native: Own | NumpyFourier | None = None
     small: Written | None = None  # for native code, if the first operand is small
     # If true, `evaluate` keeps no view of its operands, so native code need not copy them for it.
     borrows: bool = False

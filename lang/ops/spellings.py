@@ -109,6 +109,14 @@ def scipy_function(name: str) -> Any:
 
 
 @dataclass(frozen=True)
+class NumpyFourier:
+    """One of NumPy's transforms, by its name in `numpy.fft`, along one axis or two."""
+
+    name: str
+    axes: int = 1
+
+
+@dataclass(frozen=True)
 class Written:
     """A function in `interp/native/passes/routines/`, which is inlined where it is used."""
 

@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from chad.interp.failures import failure_of
 from chad.interp.native.assembly import I1, POINTER, Cell, Ramp, Value, matched
 from chad.interp.native.codegen import maths, scalars
 from chad.interp.native.codegen.frame import Frame
 from chad.interp.native.codegen.memory import View
-from chad.interp.native.runtime import callbacks, factors, special
+from chad.interp.native.runtime import callbacks, factors, fourier, special
 from chad.interp.native.runtime.calls import WRAPPED
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import PRIMITIVES, is_heavy
-from chad.lang.ops.spellings import CLibrary, CythonSpecial, UfuncLoop, Vector
+from chad.lang.ops.spellings import CLibrary, CythonSpecial, NumpyFourier, UfuncLoop, Vector
 
 _LONGEST_RUN = 200  # statements with no branch; LLVM takes time for the square of that
 _CHECKED = {"add": "sadd", "add_terms": "sadd", "multiply": "smul", "product": "smul"}
@@ -230,7 +231,9 @@ class Statements(Frame):
 
     def _call(self, results: Sequence[Var], op: ir.Call) -> Results:
         views = [self.allocate(each) for each in results]
-        if own := OPERATIONS[op.name].native:
+        if isinstance(own := OPERATIONS[op.name].native, NumpyFourier):
+            self._by_fourier(own, self.view(op.operands[0]), *views)
+        elif own:
             self._by_lapack(own.name, op.operands, *views)
         else:
             self._by_python(op, views)
@@ -247,6 +250,18 @@ class Statements(Frame):
                 self.copy(x, self.view(operands[-1]))
         self.out_of_memory_if(factors.evaluate(routine, x.element, self.workspace, *arguments))
         self.spend(size * size * columns)
+
+    def _by_fourier(self, spelling: NumpyFourier, source: View, target: View) -> None:
+        name, element, (before, given, after) = spelling.name, source.element, source.shape[:3]
+        loops = (fourier.library_of(each, element) for each in fourier.loops_for(name))
+        self.kernel.libraries |= {"fourier", *loops}
+        emit = partial(fourier.transform, self.workspace, name, element)
+        if spelling.axes == 2:
+            rows = before * given, after, after, self.code.number(1)
+            self.stop_if(emit(source.start, target.start, *rows))
+            source = target
+        self.stop_if(emit(source.start, target.start, before, given, target.shape[1], after))
+        self.spend(target.count * 8)
 
     def _by_python(self, op: ir.Call, results: Sequence[View]) -> None:
         def in_memory(operand: Atom) -> View:

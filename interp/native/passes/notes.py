@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from chad.interp.native.passes.schedule import Schedule
+from chad.interp.native.passes.variance import callee_of
 from chad.lang import ir
 from chad.lang.errors import Location, counted
-from chad.lang.ops.operations import OPERATIONS
 
 
 def describe_loops(
@@ -44,7 +44,7 @@ def _notes(
             yield nest.term.steps[0].location, f"this sum is a matrix product, by {by}"
             continue
         if isinstance(op, ir.Call):
-            yield at, f"`{op.name}` calls {'LAPACK' if OPERATIONS[op.name].native else 'Python'}"
+            yield at, f"`{op.name}` calls {callee_of(op)}"
         elif isinstance(op, ir.For | ir.Loop) and around:
             yield at, f"each step of this loop serves all the lanes of line {around}"
         elif isinstance(op, ir.Loop):

@@ -7,7 +7,7 @@ loops compute on the way.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,7 +17,7 @@ from chad.lang.ir import Atom, Block, Const, Statement, Var
 from chad.lang.ir.builder import Builder
 
 _MOST_STEPS = 150
-_EXPORT_SHARE = 1 / 8  # of the elements of the array that it replaces
+_EXPORT_SHARE = 1 / 8  # of the numbers that it serves to compute
 
 Pattern = tuple[Const | None, ...]  # the indices of a read that are constants
 _Known = dict[Atom, Atom]
@@ -57,18 +57,29 @@ class Exports:
 
 
 class Writer:
-    """Writes the recipes of one array. `repeated` collects the statements that they repeat."""
+    """Writes recipes for what the loop `root` computes, which is about `count` numbers.
 
-    def __init__(self, array: Var, survey: Survey, exports: Exports) -> None:
-        self.array, self.survey, self.exports = array, survey, exports
-        self.root, self.repeated = survey.makers[array], set[Statement]()
+    `repeated` collects the statements that the recipes repeat.
+    """
+
+    def __init__(self, root: Statement, count: float, survey: Survey, exports: Exports) -> None:
+        self.root, self.count, self.survey, self.exports = root, count, survey, exports
+        self.repeated = set[Statement]()
         self._builder, self._steps = Builder(), 0
 
-    def recipe(self, pattern: Pattern) -> Recipe:
-        self._builder, self._steps = Builder(), 0
+    def recipe(self, array: Var, pattern: Pattern) -> Recipe:
         indices = [each or Var(ir.I64) for each in pattern]
-        whole = self._builder.scope.block([self._computed(self.array, indices, {})])
-        return Recipe(indices, whole.with_statements(whole.needed_for(whole.results)))
+        return Recipe(indices, self._written(lambda: [self._computed(array, indices, {})]))
+
+    def scalars(self, values: Sequence[Atom], indices: Sequence[Var]) -> Block:
+        """Return code for scalars from inside the loop, in terms of the indices around them."""
+        known: _Known = {each: each for each in indices}
+        return self._written(lambda: [self._element(each, (), known) for each in values])
+
+    def _written(self, emit: Callable[[], list[Atom]]) -> Block:
+        self._builder, self._steps = Builder(), 0
+        whole = self._builder.scope.block(emit())
+        return whole.with_statements(whole.needed_for(whole.results))
 
     def _element(self, value: Atom, at: Sequence[Atom], known: _Known) -> Atom:
         """Emit an element of an array, or a scalar. `known` has the scalars that are emitted."""
@@ -115,7 +126,7 @@ class Writer:
         is_table = len(shape) == len(path) + len(value.shape)
         if not is_table or any(self.survey.path(each, self.root) for each in shape):
             return False
-        return count(shape) <= _EXPORT_SHARE * count(self.array.shape)
+        return count(shape) <= _EXPORT_SHARE * self.count
 
     def _computed(self, value: Atom, at: Sequence[Atom], known: _Known) -> Atom:
         builder, maker = self._builder, self.survey.makers[value]

@@ -62,13 +62,16 @@ class _Chooser:
                     self._consider(array, statement, reads)
 
     def _consider(self, array: Var, maker: Statement, reads: list[Statement]) -> None:
-        survey, writer = self.survey, Writer(array, self.survey, self.exports)
-        elements = max(self.sizes.count(array.shape) * survey.times[maker], 1)
+        survey, count = self.survey, self.sizes.count(array.shape)
+        writer = Writer(maker, count, survey, self.exports)
+        elements = max(count * survey.times[maker], 1)
         shares = {each: survey.times[each] / elements for each in reads}
         if sum(shares.values()) > _MOST_READS:
             return
         try:
-            recipes = {each: writer.recipe(each) for each in dict.fromkeys(map(_pattern, reads))}
+            recipes = {
+                each: writer.recipe(array, each) for each in dict.fromkeys(map(_pattern, reads))
+            }
         except NoRecipeError:
             return
         for pattern, recipe in recipes.items():

@@ -17,6 +17,7 @@ from chad.interp.native.passes.sites import is_arithmetic
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement
 from chad.lang.ops.operations import OPERATIONS
+from chad.lang.ops.spellings import NumpyFourier
 
 
 class Kind(enum.IntEnum):
@@ -26,6 +27,12 @@ class Kind(enum.IntEnum):
     NEXT = 1  # one more, or one less, from each lane to the next
     STRIDED = 2
     VARYING = 3
+
+
+def callee_of(op: ir.Call) -> str:
+    """Name what native code calls for an operation."""
+    own = OPERATIONS[op.name].native
+    return "NumPy's FFT" if isinstance(own, NumpyFourier) else "LAPACK" if own else "Python"
 
 
 class Variance:
@@ -56,7 +63,7 @@ class Variance:
         for statement in block.statements:
             op, results = statement.op, statement.results
             if isinstance(op, ir.Call):
-                self.obstacle = f"it calls {'LAPACK' if OPERATIONS[op.name].native else 'Python'}"
+                self.obstacle = f"it calls {callee_of(op)}"
             kinds = self._kinds_of(statement)
             for result, kind in zip(results, kinds, strict=True):
                 outer_row = isinstance(op, ir.Index) and op.array not in self.private

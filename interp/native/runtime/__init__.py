@@ -20,6 +20,7 @@ from chad.interp.native.runtime import (
     blas,
     callbacks,
     calls,
+    fourier,
     special,
     workers,
     workspace,
@@ -32,6 +33,7 @@ def _write_on_demand(file: str, element: str, module: Module) -> None:
 
 LIBRARIES: dict[str, list[Callable[[Module], None]]] = {
     "core": [workspace.write, workers.write, calls.write, callbacks.write],
+    "fourier": [fourier.write],
     **{
         f"{name}.{element}": [functools.partial(_write_on_demand, name, element)]
         for name in ("products", "factors")
@@ -64,9 +66,9 @@ def load(name: str) -> None:
     """Load a library, and add its names to `SYMBOLS`. The caller holds `COMPILING`."""
     if name in _LOADED:
         return
-    if name == "blas" or name.startswith((special.PREFIX, callbacks.PREFIX)):  # nothing to compile
-        home = special if name.startswith(special.PREFIX) else callbacks
-        SYMBOLS.update(blas.symbols() if name == "blas" else home.symbols(name))
+    if name not in LIBRARIES:  # it only names what NumPy, SciPy or Python has
+        homes = (each for each in (special, callbacks, fourier) if name.startswith(each.PREFIX))
+        SYMBOLS.update(blas.symbols() if name == "blas" else next(homes).symbols(name))
         _LOADED[name] = None
         return
     SYMBOLS.update(calls.symbols() if name == "core" else {})

@@ -24,7 +24,7 @@ def symbols(library: str) -> dict[str, int]:
     """Return the address of one function, by the name under which a kernel imports it."""
     name, *types = library.removeprefix(PREFIX).split(".")
     if types:
-        loop, data = _loop(scipy_function(name), "".join(types))
+        loop, data = inner_loop(scipy_function(name), "".join(types))
         return {f"chad.{library}": loop, f"chad.{library}.data": data}
     import scipy.special.cython_special  # slow to import, and most programs never need it
 
@@ -38,12 +38,13 @@ def symbols(library: str) -> dict[str, int]:
     }
 
 
-def _loop(ufunc: np.ufunc, types: str) -> tuple[int, int]:
+def inner_loop(ufunc: np.ufunc, types: str) -> tuple[int, int]:
     """Return the address of the ufunc's loop for these types, and of the data that it takes."""
     wanted = [np.dtype(np.int64 if each == "l" else each) for each in types]
     offered = [[np.dtype(each) for each in loop.replace("->", "")] for loop in ufunc.types]
     tables = (ctypes.POINTER(ctypes.c_int64) * 2).from_address(id(ufunc) + _FUNCTIONS)
-    return tables[0][offered.index(wanted)], tables[1][offered.index(wanted)]
+    at = offered.index(wanted)
+    return tables[0][at], tables[1][at] if tables[1] else 0
 
 
 def call(spelling: CythonSpecial | UfuncLoop, *operands: Value) -> Value:
