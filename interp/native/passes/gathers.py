@@ -202,9 +202,9 @@ def _moving_shape(scatter: _Scatter, accumulator: Var) -> list[Atom]:
 def _adds(
     statement: Statement, accumulator: Var, loops: tuple[ir.For, ...]
 ) -> Iterator[tuple[Statement, tuple[ir.For, ...]]]:
-    """Yield each `Add` or `Loop` that adds to the accumulator, with the `for`s around it."""
+    """Yield each `Add`, `Loop` or outer `If` that adds to it, with the `for`s around that."""
     op = statement.op
-    if not isinstance(op, ir.For | ir.If):
+    if not (isinstance(op, ir.For) or (isinstance(op, ir.If) and loops)):  # it may be rarely taken
         yield statement, loops
         return
     for each in statement.children():
