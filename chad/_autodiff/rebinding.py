@@ -6,6 +6,9 @@
 
 The state is then updated in place, so only the steps that change it save it. See Note [Undo] in
 `tapes.py`. A loop whose every step does as much work as the state is large stays as it is.
+
+An inner `while` that replaces the state goes under a branch, since native code would copy the
+state on its way in and out, even if it took no step.
 """
 
 from __future__ import annotations
@@ -25,6 +28,7 @@ Targets = dict[Block, dict[int, Atom]]
 
 def overwriting(body: Block) -> Block:
     """Return a draft in which such branches overwrite, or this very block if it has none."""
+    body = _skipping(body, Scales(body, Builder(), {}), False)
     scales, targets = Scales(body, Builder(), {}), Targets()
     for statement in body.walk():
         if isinstance(op := statement.op, ir.Loop) and _chooses_arrays(op.body):
@@ -35,6 +39,26 @@ def overwriting(body: Block) -> Block:
                 if found := [each for each in (own, *lines.values()) if following in each.earlier]:
                     found[0].mark(op.body, following, scales, targets)
     return _rewritten(body, targets) if targets else body
+
+
+def _skipping(block: Block, scales: Scales, is_in_step: bool) -> Block:
+    """Put each `while` under a test of its condition, if it remakes an array that is large."""
+
+    def changed(old: Statement) -> Statement:
+        op = old.op
+        is_step = isinstance(op, ir.Loop) or (is_in_step and isinstance(op, ir.If))
+        new = old.map_blocks(partial(_skipping, scales=scales, is_in_step=is_step))
+        if not (is_in_step and isinstance(op, ir.Loop) and op.bound is None):
+            return new
+        makers = (op.body.definitions.get(each) for each in ir.variables(op.body.results))
+        remade = (each.results[0] for each in makers if each and isinstance(each.op, ir.For))
+        if not any(each.shape and scales.outweighs_step(each, old) for each in remade):
+            return new
+        inner = Statement(renamed(old.results), new.op, old.location)
+        sides = Block((inner,), inner.results), Block((), op.starts)
+        return Statement(old.results, ir.If(op.starts[0], *sides), old.location)
+
+    return block.with_statements(map(changed, block.statements))
 
 
 def _chooses_arrays(block: Block) -> bool:

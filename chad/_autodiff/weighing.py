@@ -111,7 +111,10 @@ class Scales:
             return _product(self._order(each, equals) for each in arguments)
         if constants and name in ("min", "remainder"):
             return self._order(constants[0], equals)
-        if constants and name in ("add", "max", "floor_divide"):
+        if name == "floor_divide" and arguments[1] in constants:
+            whole, divisor = (self._order(each, equals) for each in arguments)
+            return _Order(whole.factor / divisor.factor, whole.unknowns)
+        if constants and name in ("add", "max"):
             return self._order(next(each for each in arguments if each not in constants), equals)
         if name in ("subtract", "min"):
             return self._order(arguments[0], equals)

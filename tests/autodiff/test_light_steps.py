@@ -5,6 +5,7 @@ import pytest
 from support import assert_close, central_difference, define
 
 import chad
+from chad.interp.native.kernel import schedule_function
 from chad.interp.reference import Reference
 
 
@@ -88,20 +89,37 @@ def three_loops(x):
     return np.sum(u * u)
 
 
-LOOPS = [rebinding, chosen_by_data, nested_branches, swapping, rows, small_inner_loops, three_loops]
+def windows_and_sums(x):
+    u, n, s = x.copy(), len(x), 0.0
+    width = n // 1000 + 3
+    for t in range(n - width):
+        u[t : t + width] += 0.01 * np.sum(np.sin(u[t : t + width]))
+        if t % (n // 4) == 0:
+            s += np.mean(np.maximum(u - 0.5, 0) ** 2)
+        k = t % (n // 4)
+        while k < 2:
+            u, k = np.tanh(u + s), k + 1
+    return s + np.sum(u * u)
+
+
+LOOPS = [rebinding, chosen_by_data, nested_branches, swapping, rows]
+LOOPS += [small_inner_loops, three_loops, windows_and_sums]
 
 
 def operations(f, x):
+    """Count those of the program, and of what the native back end's passes make of it."""
     variant, leaves = f._variant([x], {})
     compiled, leaves = variant.function._prepared(leaves)
-    return Reference(compiled.program.function).counted(leaves)[1]
+    native = compiled.runner("native", leaves)
+    scheduled = schedule_function(native.function, native._classes(leaves), native.host).function
+    return [Reference(each).counted(leaves)[1] for each in (native.function, scheduled)]
 
 
 @pytest.mark.parametrize("f", LOOPS)
 def test_cost_is_linear(f):
-    slope = chad.grad(f, backend="reference")
+    slope = chad.grad(f, backend="native")
     short, long = (operations(slope, np.linspace(0.1, 0.9, n)) for n in (40, 200))
-    assert long <= 5.3 * short
+    assert all(at_5n <= 5.7 * at_n for at_n, at_5n in zip(short, long, strict=True))
 
 
 @pytest.mark.parametrize("f", LOOPS)
