@@ -40,7 +40,7 @@ def _notes(
         op, at = statement.op, statement.location
         lanes, shared = schedule.lanes.get(statement), f"on up to {counted(threads, 'thread')}"
         if nest := schedule.nests.get(statement):
-            by = "BLAS" if schedule.uses_blas(nest) else "the kernel for thin matrices"
+            by = "BLAS" if schedule.uses_blas(nest) else "chad's own kernel"
             yield nest.term.steps[0].location, f"this sum is a matrix product, by {by}"
             continue
         if isinstance(op, ir.Call):

@@ -238,30 +238,27 @@ def _panel_routine(module: Module, element: str, vectors: int) -> str:
     packed = Matrix(panel, code.number(vectors * lanes), code.number(1), element)
     starts = _vector_starts(p, lanes, vectors)
     # A copy of B pays only if many rows use it, or if its rows are not contiguous.
-    is_direct = p.b.across.equals(1) & (p.n >= lanes) & (p.m <= _FEW_ROWS)
+    is_direct = p.b.across.equals(1) & p.n.equals(vectors * lanes) & (p.m <= _FEW_ROWS)
     with code.when(~is_direct):
         _pack(p, packed, starts, lanes)
-    columns = [
-        Matrix(
-            is_direct.pick(p.b.at(0, start), packed.at(0, lanes * position)),
-            is_direct.pick(p.b.down, packed.down),
-            packed.across,
-            element,
-        )
-        for position, start in enumerate(starts)
-    ]
+    right = Matrix(
+        is_direct.pick(p.b.pointer, panel),
+        is_direct.pick(p.b.down, packed.down),
+        packed.across,
+        element,
+    )
     with _pieces(p.m, height) as (top, rows):
         zero = p.sign.like(0).spread(lanes)
         sums = [[code.cell(zero) for _ in range(vectors)] for _ in range(height)]
         # A tile that reaches past the last row computes that row again, and drops the result.
         own = [p.a.part(top + (rows - 1).at_most(row), 0) for row in range(height)]
-        _sum_tile(own, columns, p.k, sums, careful=False)
+        _sum_tile(own, right, p.k, sums, careful=False)
         # The plain products differ from the careful ones only if they give a NaN.
         everything = functools.reduce(Value.__add__, (cell.value for row in sums for cell in row))
         with code.when(p.careful & everything.differs(everything).reduced("or"), rarely=True):
             for cell in (cell for row in sums for cell in row):
                 cell.set(zero)
-            _sum_tile(own, columns, p.k, sums, careful=True)
+            _sum_tile(own, right, p.k, sums, careful=True)
         _add_rows(
             p.rows(top, top + rows), starts, [[cell.value for cell in cells] for cells in sums]
         )
@@ -271,15 +268,17 @@ def _panel_routine(module: Module, element: str, vectors: int) -> str:
 
 def _sum_tile(
     rows: Sequence[Matrix],
-    columns: Sequence[Matrix],
+    panel: Matrix,
     depth: Value,
     sums: Sequence[Sequence[Cell]],
     careful: bool,
 ) -> None:
-    """Add the products of a few rows of A with a panel of B, a vector at a time, to the sums."""
-    element, lanes = columns[0].element, sums[0][0].lanes
+    """Add the products of a few rows of A with a panel of B to the sums."""
+    element, lanes = panel.element, sums[0][0].lanes
     with depth.code.count(depth, unroll=not careful) as k:
-        right = [each.at(k, 0).load(element, lanes) for each in columns]
+        right = [
+            panel.at(k, 0).at(lanes * v, element).load(element, lanes) for v in range(len(sums[0]))
+        ]
         for row, cells in zip(rows, sums, strict=True):
             left = row.at(0, k).load(element).spread(lanes)
             for cell, vector in zip(cells, right, strict=True):

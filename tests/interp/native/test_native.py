@@ -267,7 +267,7 @@ def test_explain(tmp_path):
     for pattern in (
         ":2:.* lanes",
         ":2:.* 2 threads",
-        ":3:.* BLAS",
+        ":3:.* matrix product",
         ":4:.* unrolled",
         ":5:.* not vec",
     ):
