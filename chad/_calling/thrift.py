@@ -26,7 +26,7 @@ from chad.lang.compiling import compiling
 _SHARE = 4  # the budget is one part in so many of the memory
 # Beyond this, fresh pages and slow memory cost about as much as running a cheap step again.
 _CHEAP_TAPES = 256 << 20
-_QUICK_TAPES = 32 << 20  # beyond a processor's cache, native arithmetic is quicker than reading
+_QUICK_TAPES = 64 << 20  # beyond a processor's cache, native arithmetic is quicker than reading
 _NEGLIGIBLE = 16 << 20  # bytes, which are not worth asking the system about
 _GAIN = 0.7  # a slower rung must need at most this share of the memory
 _RUNNERS_KEPT = 16

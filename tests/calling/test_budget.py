@@ -110,7 +110,7 @@ def test_a_loop_of_arithmetic_is_checkpointed_soonest(monkeypatch):
         return np.sum(u)
 
     monkeypatch.setattr(limits, "memory_bytes", lambda: 16 << 30)
-    lengths = (10**3, 2 * 10**4, 2 * 10**5, 2 * 10**6)  # from 3 MB to 6 GB
+    lengths = (10**3, 3 * 10**4, 2 * 10**5, 2 * 10**6)  # from 3 MB to 6 GB
     for f, wanted in ((counted, [0, 1, 1, 1]), (costly, [0, 0, 1, 1]), (dense, [0, 0, 0, 1])):
         slope = chad.grad(f)
         assert [height(slope, X, steps, backend="native") for steps in lengths] == wanted
