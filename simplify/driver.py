@@ -15,8 +15,9 @@ from chad.lang.ir.rebuild import rebuild
 from chad.simplify.accumulators import dissolve_accumulators, sum_fixed_adds
 from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.fusion import fuse_loops
+from chad.simplify.histories import read_past_updates
 from chad.simplify.hoisting import hoist_invariants
-from chad.simplify.independence import free_independent_steps, read_past_updates
+from chad.simplify.independence import free_independent_steps
 from chad.simplify.inlining import inline_elements
 from chad.simplify.selections import sum_under_masks
 from chad.simplify.states import drop_fixed_states

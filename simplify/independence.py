@@ -10,7 +10,6 @@ history. Each step leaves one `Loop` fewer.
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cache, partial
 from itertools import compress
 
@@ -38,47 +37,6 @@ def free_independent_steps(body: Block) -> Block:
     return each_statement(body, change)
 
 
-def read_past_updates(body: Block) -> Block:
-    """Let a loop read a state's start in place of the state, if no step has written those parts.
-
-    The backward loop over a history undoes a row at each step, but reads only earlier rows. Then it
-    needs neither the state nor the log of what was overwritten.
-    """
-    integers = cache(partial(Integers, body))
-
-    def change(statement: Statement) -> list[Statement]:
-        loop = statement.op
-        if not isinstance(loop, ir.Loop):
-            return [statement]
-        starts: dict[Atom, Atom] = {}
-        for position, (state, start) in enumerate(zip(loop.states, loop.starts, strict=True)):
-            write = _write(loop, position)
-            if write and statement.results[position] not in used():
-                if _own_axis(loop, write, integers(), may_read_result=True):
-                    starts[state] = starts[write.results[0]] = start
-
-        def from_start(each: Statement) -> list[Statement]:
-            if isinstance(op := each.op, ir.Index) and op.array in starts:
-                return [replace(each, op=replace(op, array=starts[op.array]))]
-            return [each]
-
-        return [
-            statement.map_blocks(lambda it: each_statement(it, from_start)) if starts else statement
-        ]
-
-    @cache
-    def used() -> set[Atom]:
-        inside = (it for each in body.walk() for it in _operands(each))
-        return {*body.results, *inside}
-
-    return each_statement(body, change)
-
-
-def _operands(statement: Statement) -> set[Atom]:
-    op = statement.op
-    return {*ir.operands(op), *(value for block in ir.blocks(op) for value in block.results)}
-
-
 def _write(loop: ir.Loop, position: int) -> Statement | None:
     """Return the one update that makes a next state, if there is one."""
     state, result = loop.states[position], loop.body.results[position]
@@ -89,9 +47,7 @@ def _write(loop: ir.Loop, position: int) -> Statement | None:
     return None if op.checked or is_shared else maker
 
 
-def _own_axis(
-    loop: ir.Loop, write: Statement, integers: Integers, may_read_result: bool = False
-) -> tuple[int, int] | None:
+def _own_axis(loop: ir.Loop, write: Statement, integers: Integers) -> tuple[int, int] | None:
     """Return the axis along which the steps write and their direction, if they are independent."""
     update = write.op
     assert isinstance(update, ir.Update)
@@ -107,19 +63,18 @@ def _own_axis(
         return None
 
     def misses_earlier_writes(read: ir.Index) -> bool:
-        least = int(read.array is not update.array)  # after the update, its own place is written
         for position, (index, place) in enumerate(zip(read.indices, places, strict=False)):
             gap = (integers.polynomial(index) - place).constant
             if gap is not None and not update.spans[position]:
-                if gap * direction >= least if position == axis else gap != 0:
+                if gap * direction >= 0 if position == axis else gap != 0:
                     return True
         return False
 
     for each in loop.body.walk():
-        op, used = each.op, _operands(each)
-        if write.results[0] in used and not may_read_result:
+        op, used = each.op, each.reads
+        if write.results[0] in used:
             return None
-        if (update.array in used or write.results[0] in used) and each is not write:
+        if update.array in used and each is not write:
             if not (isinstance(op, ir.Index) and misses_earlier_writes(op)):
                 return None
     return axis, direction

@@ -382,6 +382,11 @@ class Statement:
         own = isinstance(self.op, For | Loop | Sweep | Call | Derivative)
         return own or any(each.loops for each in self.children())
 
+    @property
+    def reads(self) -> tuple[Atom, ...]:
+        """Its operands and the results of its blocks, without what the statements in those read."""
+        return *operands(self.op), *(each for block in blocks(self.op) for each in block.results)
+
     def children(self) -> Iterator[Statement]:
         for block in blocks(self.op):
             yield from block.statements

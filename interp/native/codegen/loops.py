@@ -182,7 +182,8 @@ class Loops(Statements):
                 step(index)
         else:
             with code.repeat() as go_on_if:
-                assert isinstance(running := states[0].end(), Value)
+                running = states[0].end()
+                assert isinstance(running, Value)
                 go_on_if(running)
                 step(code.number(0))
                 self.spend(1 + len(loop.body.statements) // 4)

@@ -19,7 +19,8 @@ class State:
     """One state of a loop. Each subclass is a way to carry it."""
 
     def __init__(self, frame: Statements, statement: Statement, position: int) -> None:
-        assert isinstance(loop := statement.op, ir.Loop)
+        loop = statement.op
+        assert isinstance(loop, ir.Loop)
         self.frame, self.statement, self.loop, self.position = frame, statement, loop, position
         self.state, self.start = loop.states[position], loop.starts[position]
         self.next, self.last = loop.body.results[position], statement.results[position]
@@ -164,7 +165,8 @@ def states_of(
     frame: Statements, statement: Statement, outputs: Sequence[View | None]
 ) -> list[State]:
     """Choose how to carry each state. `outputs` has the loop's tapes, by their positions."""
-    assert isinstance(loop := statement.op, ir.Loop)
+    loop = statement.op
+    assert isinstance(loop, ir.Loop)
     tapes = {value: tape for value, tape in zip(loop.body.results, outputs, strict=True) if tape}
 
     def outlasts_step(array: Atom) -> bool:

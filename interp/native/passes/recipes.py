@@ -49,7 +49,8 @@ class Exports:
         """Give the tables of a loop to its rewritten form."""
         if not (tables := self._tables.get(old)):
             return new
-        assert isinstance(op := new.op, ir.For | ir.Loop)
+        op = new.op
+        assert isinstance(op, ir.For | ir.Loop)
         op = replace(op, body=Block(op.body.statements, (*op.body.results, *tables)))
         if isinstance(op, ir.For):
             op = replace(op, summed=(*op.summed, *[False] * len(tables)))
@@ -119,6 +120,11 @@ class Writer:
                     )
         raise NoRecipeError
 
+    def _final_history(self, read: ir.Index) -> Atom | None:
+        """Return the loop's result in which a read of one of its states finds the same element."""
+        histories = self.survey.histories(self.root)
+        return next((final for final, each in histories.items() if each.is_behind(read)), None)
+
     def _is_small(self, value: Atom, path: Sequence[Statement]) -> bool:
         """Tell whether the loops around a value can stack it in a table that is worth having."""
         loops = [op.bound for each in path if isinstance(op := each.op, ir.For | ir.Loop)]
@@ -143,6 +149,8 @@ class Writer:
                 operands = each(op.arguments)
                 builder.location = maker.location
                 found = builder.apply(op.primitive, *operands)
+            case ir.Index() if final := self._final_history(op):
+                found = builder.index(final, [*each(op.indices), *at])
             case ir.Index() if not (op.checked and self.survey.path(op.array, self.root)):
                 indices = each(op.indices)
                 builder.location = maker.location

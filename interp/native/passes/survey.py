@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from functools import cache, partial
 
 from chad.interp.native.passes import costs
 from chad.interp.sizes import Estimates
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement
+from chad.lang.ir.integers import Integers
+from chad.simplify.histories import History
 
 
 class Survey:
@@ -20,6 +23,8 @@ class Survey:
         self.uses = Counter[Atom]()
         self.reads = defaultdict[Atom, list[Statement]](list)  # of single elements, in bounds
         self.overwritten = defaultdict[Atom, list[Statement]](list)
+        self._integers = cache(partial(Integers, body))
+        self.histories = cache(self._histories)
         self._block(body, (), 1)
 
     def _block(self, block: Block, parents: tuple[Statement, ...], times: float) -> None:
@@ -36,6 +41,15 @@ class Survey:
                 self.overwritten[array].append(statement)
             for inner in ir.blocks(op):
                 self._block(inner, (*parents, statement), times * costs.steps(op, self.sizes))
+
+    def _histories(self, statement: Statement) -> dict[Atom, History]:
+        """Return the states of a `Loop` that are histories, by their last values."""
+        if not isinstance(loop := statement.op, ir.Loop):
+            return {}
+        found = (
+            History.of(loop, position, self._integers) for position, _ in enumerate(loop.states)
+        )
+        return {last: each for last, each in zip(statement.results, found, strict=False) if each}
 
     def path(self, value: Atom, root: Statement) -> tuple[Statement, ...]:
         """Return the statements from `root` down that hold a value, or nothing if it is outside."""
