@@ -15,6 +15,7 @@ if _TYPE_CHECKING:
     from chad._api import (
         Module,
         compile,
+        export,
         function,
         grad,
         hessian,
@@ -41,7 +42,7 @@ if _TYPE_CHECKING:
 # Each is loaded on first use: NumPy and the compiler together take tenths of a second.
 _HOMES = {
     "_fitting.adam": "Adam",
-    "_api": "Module compile function grad hessian hvp jacobian jvp load parse to_jax to_torch"
+    "_api": "Module compile export function grad hessian hvp jacobian jvp load parse to_jax to_torch"
     " value_and_grad vjp",
     "_fitting.fit": "fit",
     "_fitting.result": "Fit",
@@ -83,6 +84,7 @@ __all__ = [
     "compile",
     "custom_jvp",
     "custom_vjp",
+    "export",
     "fit",
     "function",
     "grad",

@@ -66,6 +66,16 @@ def function(f: Callable[..., Any] | None = None, /, **options: Unpack[Running])
     return partial(compile, **options) if f is None else compile(f, **options)
 
 
+def export(f: Function) -> str:
+    """Return a compiled function as the text of a Python module that needs only NumPy and SciPy.
+
+    A Python function takes its types from its latest call, so call it first.
+    """
+    from chad._export import driver
+
+    return driver.export(f)
+
+
 def to_jax(f: Callable[..., Any]) -> Callable[..., Any]:
     """Wrap `f` for JAX. It then works under `jit`, `grad`, `jvp` and `vmap`, in any order."""
     from chad._interop.to_jax import JaxFunction

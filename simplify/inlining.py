@@ -15,7 +15,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
@@ -125,7 +125,7 @@ class _Inliner:
         if self.uses[op.array] == len(whole.results) == 1 and whole.pure:
             self.spent.add(whole)
         if (name := op.array.name) and not _is_view(steps):
-            ir.adopt_name(statement.results[0], replace(name, written=False))
+            ir.adopt_name(statement.results[0], name.passed_on())
         return [*steps, read(statement.results[0], array, indices, statement)]
 
     def distinct_along(self, index: Atom) -> Atom:

@@ -17,6 +17,7 @@ from chad.simplify.accumulators import dissolve_accumulators
 from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.drafting import each_block, each_statement, loop_like, read, stacked, zeros
 from chad.simplify.driver import Trace, fold, rewritten
+from chad.simplify.plain_indices import plainly
 
 _MOST_NEW_ARRAYS = 6
 
@@ -24,10 +25,15 @@ _MOST_NEW_ARRAYS = 6
 def present(function: Function, trace: Trace | None = None) -> Function:
     """Return the function, rewritten for printing."""
     function = rewritten(
-        function, (distribute_loops, swap_adding_loops, dissolve_accumulators), trace
+        clarified(function), (distribute_loops, swap_adding_loops, dissolve_accumulators), trace
     )
     draft = each_statement(function.body, _sums_as_adds)
     return function if draft is function.body else fold(Function(function.parameters, draft))
+
+
+def clarified(function: Function) -> Function:
+    """Return the function without the guards and the index arithmetic that cannot matter."""
+    return fold(plainly(function))
 
 
 def without_implied_asserts(function: Function) -> Function:

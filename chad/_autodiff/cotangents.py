@@ -153,4 +153,5 @@ class Cotangents:
 
 def cotangent_name(variable: Var) -> ir.Name | None:
     name = variable.name
-    return ir.Name(f"d_{name.text}", cotangent_of=name) if name else None
+    subject = f"d_{name.subject}" if name and name.subject else ""
+    return ir.Name(f"d_{name.text}", cotangent_of=name, subject=subject) if name else None

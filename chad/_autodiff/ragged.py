@@ -22,7 +22,7 @@ from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.ops.formulas import Term
-from chad.lang.text.naming import tape_name
+from chad.lang.text.descriptions import tape_name
 from chad.simplify.dead_code import slice_of
 from chad.simplify.drafting import drafted, read, zeros
 

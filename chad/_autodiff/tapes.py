@@ -39,7 +39,7 @@ from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.ownership import Ownership
 from chad.lang.ops.primitives import COMPARISONS
-from chad.lang.text.naming import default_name, tape_name
+from chad.lang.text.descriptions import default_name, describe, tape_name
 from chad.simplify.drafting import drafted, read
 
 _DECISIONS = COMPARISONS | {"max", "min", "abs", "sign", "floor", "ceil", "round", "i64", "i32"}
@@ -75,6 +75,7 @@ class Tapes:
 
     def record(self, block: Block) -> Block:
         """Return a draft of the block that also computes its tapes."""
+        describe(block)  # so that each cotangent can be named after its value
         return Block(tuple(self._block(block, {})[0].statements), block.results)
 
     def _block(self, block: Block, threads: Threads) -> tuple[Recorded, list[Var]]:
@@ -133,9 +134,6 @@ class Tapes:
         return recorded
 
     def _statement(self, statement: Statement) -> Recorded:
-        for result in statement.results:
-            if result.shape or statement.loops:  # so that its cotangent can be named after it
-                result.name = default_name(statement, result)
         op, made = statement.op, [*statement.results, *statement.writes]
         if any(each in self.active or each in self.earlier for each in made):
             if isinstance(op, ir.Loop) and op.bound is None:

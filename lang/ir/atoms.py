@@ -44,6 +44,22 @@ class Name:
     text: str
     written: bool = False  # by the user, rather than made up
     cotangent_of: Name | None = None
+    inherited: bool = False  # from a value that the user named, as by one of its elements
+    subject: str = ""  # if the text only describes a computation, what that starts from
+
+    @property
+    def is_users(self) -> bool:
+        """Whether it is one of the user's names, or that of the cotangent of one."""
+        return self.cotangent_of.is_users if self.cotangent_of else self.written or self.inherited
+
+    @property
+    def rank(self) -> int:
+        """How much it tells a reader. A variable keeps the first name of the highest rank."""
+        return 3 if self.written else 2 if self.is_users else 0 if self.subject else 1
+
+    def passed_on(self) -> Name:
+        """Return the name for an element or a later version of the value that has this one."""
+        return Name(self.text, False, self.cotangent_of, self.is_users, self.subject)
 
 
 @dataclass(eq=False, slots=True)
@@ -104,7 +120,7 @@ def equals(atom: Atom, value: float) -> bool:
 
 def adopt_name(atom: Atom, name: Name | None) -> None:
     """Name a variable, unless it already has as good a name."""
-    if name and isinstance(atom, Var) and (not atom.name or name.written > atom.name.written):
+    if name and isinstance(atom, Var) and (not atom.name or name.rank > atom.name.rank):
         atom.name = name
 
 

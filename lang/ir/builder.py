@@ -7,7 +7,7 @@ common subexpressions and lifts what a loop does not change (see `scopes`).
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 
 from chad.lang import ir
@@ -239,7 +239,7 @@ class Builder(ScopeStack):
         op = ir.Update(array, tuple(indices), tuple(spans), value, checked)
         result = self._emit(op, array.dtype, array.shape)
         if isinstance(array, Var) and array.name:
-            ir.adopt_name(result, replace(array.name, written=False))
+            ir.adopt_name(result, array.name.passed_on())
         return result
 
     def part(

@@ -65,7 +65,7 @@ class Differentiand:
         self.builder = builder
         self.location = builder.location
         self.at = tuple(at)
-        self.inputs = tuple(Var(each.dtype, each.shape) for each in at)
+        self.inputs = tuple(Var(it.dtype, it.shape, getattr(it, "name", None)) for it in at)
         self.scope = builder.new_scope(self.inputs)
 
     def finish(self, values: Sequence[Atom], forward: bool, seeds: Sequence[Atom]) -> list[Atom]:

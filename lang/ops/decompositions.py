@@ -65,7 +65,7 @@ def _expanded(half: str, is_complex: bool) -> tuple[str, _Layout]:
     return ", ".join(map(", ".join, groups)), _Layout(tuple(map(len, groups)))
 
 
-class _Adapter(NamedTuple):
+class Adapter(NamedTuple):
     """Presents functions of complex arrays, and of `Matrix`, as functions of real arrays."""
 
     takes: _Layout
@@ -184,7 +184,7 @@ def records(
         )
     for prefix in prefixes:
         (left, takes), (right, gives) = (_expanded(x, bool(prefix)) for x in signature.split("->"))
-        own = _Adapter(takes, gives, function, pushforward, pullback)
+        own = Adapter(takes, gives, function, pushforward, pullback)
         rules = tuple(
             None if kind == "i64" else Rules(partial(own.pull_one, k), partial(own.push, k))
             for k, (_, kind, _) in enumerate(_ARRAY.findall(right))

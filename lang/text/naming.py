@@ -1,8 +1,4 @@
-"""Choose the names of printed variables.
-
-A value keeps the user's name if it has one. Otherwise a name is made up from what computes it, such
-as `total` for a sum. `Namer` then makes the names distinct.
-"""
+"""Hand out distinct names to the variables of a printed program."""
 
 from __future__ import annotations
 
@@ -12,88 +8,8 @@ from contextlib import contextmanager
 from itertools import chain, count
 
 from chad.lang import ir
-from chad.lang.ops.operations import OPERATIONS
-from chad.lang.ops.primitives import CASTS, PRIMITIVES
 
 _INDEX_NAMES = "ijklpqrs"
-_WORDS = {
-    "add": "total",
-    "add_terms": "total",
-    "subtract": "difference",
-    "negative": "opposite",
-    "multiply": "product",
-    "product": "product",
-    "scale": "term",
-    "divide": "ratio",
-    "floor_divide": "quotient",
-    "remainder": "remainder",
-    "power": "power",
-    "where": "choice",
-    "max": "largest",
-    "min": "smallest",
-    "argmax": "best",
-    "argmin": "best",
-    "argsort": "order",
-    "prod": "product",
-    "sqrt": "root",
-    "stop_gradient": "fixed",
-}
-_BY_FORM: dict[type, str] = {
-    ir.Index: "element",
-    ir.Fill: "filled",
-    ir.Reshape: "reshaped",
-    ir.If: "choice",
-}
-
-
-def default_name(statement: ir.Statement, result: ir.Var) -> ir.Name:
-    """Return the result's own name, or else make one up from its statement."""
-    return result.name or ir.Name(_word(statement, result))
-
-
-def tape_name(name: ir.Name) -> ir.Name:
-    """Return the name for an array that saves a variable's values for the reverse pass."""
-    return ir.Name(f"{name.text.removesuffix('_tape')}_tape")
-
-
-def _word(statement: ir.Statement, result: ir.Var) -> str:
-    """Make up a name that says what a statement computes, such as `ratio` or `exp_x`."""
-    op = statement.op
-    if isinstance(op, ir.Apply | ir.Sweep):
-        name = op.primitive if isinstance(op, ir.Apply) else op.kind
-        if result.dtype is ir.BOOL:
-            return "test"
-        if name in _WORDS or name in CASTS:
-            return _WORDS.get(name, "number")
-        operand = ir.operands(op)[-1]
-        subject = operand.name if isinstance(operand, ir.Var) else None
-        return f"{name}_{subject.text if subject else 'value'}"
-    if isinstance(op, ir.Call):
-        return OPERATIONS[op.name].gives[statement.results.index(result)].name
-    if isinstance(op, ir.Index) and isinstance(op.array, ir.Var) and op.array.name:
-        return f"{op.array.name.text}_{'row' if result.shape else 'at'}"
-    if isinstance(op, ir.Update):
-        return op.array.name.text if isinstance(op.array, ir.Var) and op.array.name else "updated"
-    position = statement.results.index(result)
-    if isinstance(op, ir.Loop) and position < len(op.states):
-        return (op.states[position].name or ir.Name("state")).text
-    for block in ir.blocks(op):
-        value = block.results[position]
-        maker = block.definitions.get(value) if isinstance(value, ir.Var) else None
-        if isinstance(op, ir.For) and op.summed[position]:
-            return _sum_word(maker.op if maker else None)
-        if maker and isinstance(value, ir.Var) and (not isinstance(op, ir.If) or value.shape):
-            return default_name(maker, value).text
-    return _BY_FORM.get(type(op), "values")
-
-
-def _sum_word(term: ir.Operation | None) -> str:
-    """Make up a name for a sum, from the operation that computes its terms."""
-    if isinstance(term, ir.Index) and isinstance(term.array, ir.Var) and term.array.name:
-        return f"sum_{term.array.name.text}"
-    if isinstance(term, ir.Apply) and PRIMITIVES[term.primitive].costly:
-        return f"sum_{term.primitive}"
-    return "total"
 
 
 class Namer:

@@ -18,11 +18,12 @@ from chad.lang.ir import F64, I64, Atom, Block, Const, Statement, Var
 from chad.lang.ir.ownership import Ownership
 from chad.lang.ops.primitives import CASTS, PRIMITIVES, is_trivial
 from chad.lang.text import phrases
-from chad.lang.text.naming import Namer, default_name
+from chad.lang.text.descriptions import default_name, describe
+from chad.lang.text.naming import Namer
 from chad.lang.text.phrases import Phrase, sentence
 
 _WIDEST_INLINED = 72  # a wider value gets a `let`, if it has a name
-_WIDEST_UNNAMED = 160
+_WIDEST_UNNAMED = 120
 _WIDEST_REPEATED = 28
 
 
@@ -38,6 +39,7 @@ class Printer:
     """Prints the statements of one function. `inputs` gives the text for a parameter or a size."""
 
     def __init__(self, body: Block, namer: Namer, inputs: Callable[[Var], Phrase]) -> None:
+        describe(body)
         self.namer = namer
         self._inputs = inputs
         self._phrases: dict[Atom, Phrase] = {}
@@ -218,9 +220,10 @@ class Printer:
         if isinstance(op, ir.Fill) and isinstance(op.value, Const) and not written:
             if result not in self._in_loops or result in self._starting:
                 return True
-        if not once or (result.shape and (result.name or statement.loops)):
+        is_named = bool(result.name and result.name.rank)
+        if not once or (result.shape and (is_named or statement.loops)):
             return False
-        inlined = value.width <= (_WIDEST_INLINED if result.name else _WIDEST_UNNAMED)
+        inlined = value.width <= (_WIDEST_INLINED if is_named else _WIDEST_UNNAMED)
         self._computes.update([result] * inlined)
         return inlined
 

@@ -98,7 +98,7 @@ class Export:
             items = [*map(self.expression, value)]
             if all(a is b for a, b in zip(items, value, strict=True)):
                 return value
-            return applied(_tuple, type(value), *items)
+            return applied(tuple_of, type(value), *items)
         if isinstance(value, slice):
             return applied(slice, *map(self.expression, (value.start, value.stop, value.step)))
         return self.of_live(value)
@@ -123,7 +123,7 @@ class Export:
             case DictViewBox():
                 items = self.store.lazy_items(value).items()
                 assert isinstance(items, tuple)
-                return applied(_list, *map(self.expression, items))
+                return applied(list_of, *map(self.expression, items))
             case Instance() if complexes.is_pair(value):
                 return self._complex(*complexes.parts(self.state, value))
             case Instance() if lookalikes.is_stand_in(value):
@@ -213,10 +213,10 @@ class Export:
         if isinstance(content, dict):
             keys = self.expression(tuple(content))
             values = map(self.expression, content.values())
-            return applied(_container, box.subclass or box.kind, keys, *values)
+            return applied(container_of, box.subclass or box.kind, keys, *values)
         assert isinstance(box, ListBox)
         if isinstance(items := lists.items(self.state, box), tuple):
-            return applied(_list, *map(self.expression, items))
+            return applied(list_of, *map(self.expression, items))
         if items.array is None:
             raise UnavailableError
         found: Applied = self._rows(items.array)
@@ -235,7 +235,7 @@ class Export:
                 cells.append(self.variable(cell, closure))
         defaults = tuple((name, self.expression(each)) for name, each in closure.defaults.items())
         self.objects.append(_without_variables(code, home))
-        made = Applied(_function, (_without_variables(code, home), *cells), defaults)
+        made = Applied(function_of, (_without_variables(code, home), *cells), defaults)
         assigned = instance_attributes.of_function(self.state, closure).items()
         named = tuple((name, self.expression(each)) for name, each in assigned)
         return Applied(_with_attributes, (made,), named) if named else made
@@ -326,15 +326,15 @@ def sample_of(host: Host, expression: Expression) -> Any:
 # What the expressions call
 
 
-def _tuple(kind: type, *items: Any) -> Any:
+def tuple_of(kind: type, *items: Any) -> Any:
     return items if kind is tuple else nested.tuple_like(kind, items)
 
 
-def _list(*items: Any) -> list[Any]:
+def list_of(*items: Any) -> list[Any]:
     return list(items)
 
 
-def _container(kind: type, keys: Sequence[Any], *items: Any) -> Any:
+def container_of(kind: type, keys: Sequence[Any], *items: Any) -> Any:
     base: Any = wrapped_base(kind)
     if not (base and WRAPPED in keys):
         return nested.container(kind, keys, items)
@@ -383,7 +383,7 @@ def _with_attributes(function: FunctionType, /, **assigned: Any) -> FunctionType
     return function
 
 
-def _function(model: FunctionType, /, *cells: CellType | None, **defaults: Any) -> FunctionType:
+def function_of(model: FunctionType, /, *cells: CellType | None, **defaults: Any) -> FunctionType:
     """Make a function. A cell of None is the one through which it calls itself."""
     code, space = model.__code__, model.__globals__
     own, positional = CellType(), code.co_varnames[: code.co_argcount]

@@ -87,7 +87,7 @@ class Output:
         if self._is_disabled(function, arguments):
             return
         if function is warnings.warn:
-            function, arguments = _warn_at, (host.builder.location, *arguments)
+            function, arguments = warn_at, (host.builder.location, *arguments)
         export = _Abstraction(host)
         try:
             call = host.contexts.around(export.call(function, arguments, keywords))
@@ -125,10 +125,10 @@ class Output:
         host.writes.reveal(export.objects, title, changes=False)
         self._supply(export.atoms, title)
         objects, event = (
-            applied(_packed, *export.sources),
+            applied(packed, *export.sources),
             map(host.stages.expression, export.atoms),
         )
-        host.take(applied(_show, template, objects, *event), Role.DRAW, title)[0].is_shown = True
+        host.take(applied(show, template, objects, *event), Role.DRAW, title)[0].is_shown = True
 
     def _supply(self, atoms: Sequence[Atom], title: str) -> None:
         if not self._host.stages.can_give(atoms):
@@ -146,14 +146,14 @@ class Output:
             self._supply([column for _, table in tables for column in table.columns], "print")
             listed = [
                 applied(
-                    _packed,
+                    packed,
                     site.template,
-                    applied(_packed, *site.objects),
+                    applied(packed, *site.objects),
                     *map(host.stages.expression, table.columns),
                 )
                 for site, table in tables
             ]
-            host.take(applied(_show_all, *listed), Role.DRAW, "print")[0].is_shown = True
+            host.take(applied(show_all, *listed), Role.DRAW, "print")[0].is_shown = True
         cells = [
             it for site in self._sites.values() for it in (site.events.cell, site.events.cell.last)
         ]
@@ -169,7 +169,7 @@ def _cannot_change(value: Any) -> bool:
     return is_channel or classes.is_immutable(value)
 
 
-def _packed(*items: Any) -> tuple[Any, ...]:
+def packed(*items: Any) -> tuple[Any, ...]:
     return items
 
 
@@ -177,20 +177,20 @@ def _is_enabled(logger: logging.Logger, level: int) -> bool:
     return logger.isEnabledFor(level)
 
 
-def _show(template: _Template, objects: Sequence[Any], *event: Any) -> None:
+def show(template: _Template, objects: Sequence[Any], *event: Any) -> None:
     evaluated(template.call, lambda leaf: (event if leaf.key == "atom" else objects)[leaf.position])
 
 
-def _show_all(*sites: tuple[Any, ...]) -> None:
+def show_all(*sites: tuple[Any, ...]) -> None:
     events = [(row, site[:2]) for site in sites for row in zip(*site[2:], strict=True)]
     for (_, *event), (template, objects) in sorted(events, key=lambda each: each[0][0]):
-        _show(template, objects, *event)
+        show(template, objects, *event)
 
 
 _WARNED: dict[Any, Any] = {}  # Python shows a warning once for each line
 
 
-def _warn_at(
+def warn_at(
     at: Location, message: Any, category: Any = None, stacklevel: int = 1, **_: Any
 ) -> None:
     """Warn as from the line that asks for it, and not from chad's own code."""

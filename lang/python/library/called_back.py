@@ -110,7 +110,7 @@ class Live:
 
         if not transposes:
             return apply(shapes, seeds)
-        return _transposed(partial(apply, [np.shape(each) for each in seeds]), seeds, shapes)
+        return transposed(partial(apply, [np.shape(each) for each in seeds]), seeds, shapes)
 
     def _values(self, operands: Sequence[Any], made: list[Any]) -> Any:
         """Return the arguments and the function."""
@@ -118,7 +118,7 @@ class Live:
         return live_values.value(both, iter(operands), made)
 
 
-def _transposed(linear: _Linear, seeds: Sequence[Any], shapes: Shapes) -> list[Any]:
+def transposed(linear: _Linear, seeds: Sequence[Any], shapes: Shapes) -> list[Any]:
     """Apply the transpose of a map whose inputs have these shapes, with a call for each element.
 
     One more call, on a sum of all those unit vectors, checks that the map is linear.

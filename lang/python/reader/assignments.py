@@ -18,6 +18,7 @@ from chad.lang.python.values import (
     containers,
     indexing,
     instance_attributes,
+    libraries,
     lists,
     lookalikes,
     numbers,
@@ -27,6 +28,7 @@ from chad.lang.python.values import (
 from chad.lang.python.values.branches import present
 from chad.lang.python.values.objects import Array, Box, Cell, Conditional, DictBox, Number, Object
 from chad.lang.python.values.scopes import Frame, own_nodes
+from chad.lang.python.values.state import variable_name
 from chad.lang.python.values.store import Summing
 
 
@@ -44,7 +46,9 @@ class Assignments(Part):
     def assign(self, target: ast.expr, value: Object, frame: Frame) -> None:
         match target:
             case ast.Name() if cell := frame.find(target.id):
-                self.state.name(value, target.id)
+                if cell.title is None:
+                    cell.title = variable_name(target.id, libraries.is_users(frame.home))
+                self.state.name(value, cell)
                 self.store.overwrite(cell, value)
             case ast.Name():
                 owner, name, get = self.reader.expressions.place_of(target.id, frame.home)

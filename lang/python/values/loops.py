@@ -210,7 +210,8 @@ class _Attempt:
         """Open the accumulator for a cell that the loop only adds to."""
         start = self.store.readable(self.store.peek(cell))
         if isinstance(start, ir.Var | ir.Const):
-            return Number(self.builder.open(start))
+            self.state.name(whole := self.builder.open(start), cell)
+            return Number(whole)
         total = self.state.numeric(start)
         builder, terms = self.builder, self.loop.uses[cell].added
         dtype, weak = promoted([total, *terms])
@@ -219,7 +220,7 @@ class _Attempt:
                 size = builder.apply("abs", builder.cast(total.atom, ir.F64))
                 self.magnitudes[cell] = builder.open(size)
         accumulator = builder.open(numbers.converted(self.state, total, dtype))
-        self.state.name(Number(accumulator), cell.key)
+        self.state.name(Number(accumulator), cell)
         values = doubts.values_of([total])
         if values != doubts.NEVER and any(map(doubts.may_be_integer, terms)):
             values = None
@@ -278,7 +279,7 @@ class _Attempt:
         for cell, mode in loop.modes.items():
             if mode.name == "state":
                 store.put(cell, unflattener.value(mode.form or self.starts[cell]))
-                self.state.name(cell.content, cell.key)
+                self.state.name(cell.content, cell)
             elif mode.name == "private":
                 store.put(cell, mode.poison)
             elif mode.name == "append":

@@ -80,6 +80,7 @@ class Cell:
     doubts: Doubts = frozenset()  # those of an array; see Note [Doubts]
     serial: int = field(default_factory=SERIALS.__next__)
     order: str = ""  # "C" or "F", if we know how NumPy would lay the array out in memory
+    title: ir.Name | None = None  # what printed programs call its successive contents
 
 
 @record

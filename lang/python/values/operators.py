@@ -459,7 +459,7 @@ def accumulate(state: ReaderState, cell: Cell, term: Number) -> None:
     if not isinstance(held, Summing):
         total = numbers.computed(state, "add", [state.numeric(held), term], python=True)
         state.store.put(cell, state.value_of(total))
-        state.name(cell.content, cell.key)
+        state.name(cell.content, cell)
         return
     accumulator = held.accumulator
     if numbers.promoted([Number(accumulator, held.weak), term]) != (accumulator.dtype, held.weak):

@@ -68,6 +68,17 @@ def spelled(name: str) -> str:
     return f"_{plain}" if plain[0].isdigit() else plain
 
 
+_UNNAMED = ir.Name("value", subject="value")
+_SHORTEST_WORD = 6
+
+
+def variable_name(text: str, is_users: bool) -> ir.Name:
+    """Return the name for a variable's values. A library's `x` or `found` would mislead."""
+    if text == "_" or not (is_users or len(text) >= _SHORTEST_WORD):
+        return _UNNAMED
+    return ir.Name(spelled(text), written=is_users)
+
+
 class Caller(Protocol):
     """Reads a call of any callable value, and returns its result."""
 
@@ -254,16 +265,22 @@ class ReaderState:
     def new_iterator(self, items: LazyItems) -> IteratorBox:
         return IteratorBox(GeneratorType, Cell(items, self.builder.location))
 
-    def name(self, value: Object, text: Hashable) -> None:
-        """Give a value the name of its variable, for the printed program."""
-        held = value.cell.content if isinstance(value, Array) else getattr(value, "atom", None)
-        if (
-            isinstance(text, str)
-            and text.isidentifier()
-            and text != "_"
-            and isinstance(held, ir.Var)
-        ):
-            ir.adopt_name(held, ir.Name(spelled(text), written=True))
+    def name(self, value: Object, cell: Cell) -> None:
+        """Give a value the name of its variable or its memory, for the printed program."""
+        name = cell.title
+        if name is None and isinstance(cell.key, str) and cell.key.isidentifier():
+            name = variable_name(cell.key, is_users=True)  # a parameter
+        if name is _UNNAMED or name is None:
+            return
+        held = value.cell.content if isinstance(value, Array) else getattr(value, "atom", value)
+        if not isinstance(held, ir.Var):
+            return
+        if isinstance(value, Array):
+            if {*value.shape, ir.ONE} != {*held.shape, ir.ONE}:  # the name is of a part
+                return
+            if not (value.cell.title and value.cell.title.written):
+                value.cell.title = name
+        ir.adopt_name(held, name)
 
     # To the IR
 

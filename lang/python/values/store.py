@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
+from chad.lang import ir
 from chad.lang.errors import CompileError
 from chad.lang.ir import Atom, Open, Var
 from chad.lang.ir.builder import Builder
@@ -181,6 +182,8 @@ class Store:
         if self.regions and cell.serial < self.regions[-1].serial:
             self.regions[-1].before.setdefault(cell, (cell.content, cell.defined_in))
         cell.content = content
+        if cell.title and isinstance(content, ir.Var):
+            ir.adopt_name(content, cell.title)
         self._puts[len(self.regions)] += 1
         self.log.append((cell, len(self.builder.checks), len(self.loops)))
         if not isinstance(content, Poison):

@@ -1,0 +1,42 @@
+"""The comments that tie each block of a printed program to the line of source that it comes from."""
+
+from __future__ import annotations
+
+import os
+
+from chad.lang import ir
+from chad.lang.errors import Location, printable
+
+
+def is_derivative(name: ir.Name | None) -> bool:
+    """Tell whether a name is that of a cotangent or a tangent."""
+    return bool(name and (name.cotangent_of or (name.text.endswith("_dot") and not name.is_users)))
+
+
+class Remarks:
+    """Makes the comments for one function, which is defined at `home`."""
+
+    def __init__(self, home: Location) -> None:
+        self._home = home
+        self._latest: tuple[object, ...] = ()
+        self._lines: dict[object, list[str]] = {}
+
+    def before(self, location: Location, is_derivative: bool, room: int) -> str:
+        """Return the comment for a statement, or "" if the latest one still holds.
+
+        The source is quoted without control characters, so that it cannot end the comment.
+        """
+        source, line = location.source, location.line
+        if source not in self._lines:
+            self._lines[source] = source.text.split("\n")
+        quote = "".join(self._lines[source][line - 1 : line]).strip()
+        is_own = source.name == self._home.source.name
+        is_head = is_own and line == self._home.line and quote.startswith(("def ", "@"))
+        if not quote or is_head or (key := (source.name, line, is_derivative)) == self._latest:
+            return ""
+        self._latest = key
+        place = f"line {line}" + ("" if is_own else f" of {os.path.basename(source.name)}")
+        lead = f"Derivative of {place}" if is_derivative else place[0].upper() + place[1:]
+        whole = printable(f"# {lead}: {quote}")
+        room = max(room, len(lead) + 20)
+        return whole if len(whole) <= room else whole[: room - 4].rstrip() + " ..."
