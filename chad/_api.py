@@ -128,23 +128,38 @@ def hvp(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[Options]) -> Func
     return _derivative(f, wrt, "hvp", options)
 
 
-def jacobian(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[Options]) -> Function:
+def jacobian(
+    f: Callable[..., Any], wrt: Wrt = 0, *, sparse: bool = False, **options: Unpack[Options]
+) -> Function:
     """Return a function that gives all first derivatives of `f`, with the result's axes first.
 
     It uses forward mode or reverse mode, whichever is cheaper for the sizes of a call.
+
+    sparse: it gives one `scipy.sparse.csr_array`, with a row for each float of the result and a
+        column for each float of the arguments in `wrt`. The pattern is found from the program.
     """
-    return _derivative(f, wrt, "jacobian", options)
+    return _derivative(f, wrt, "jacobian", options, sparse)
 
 
-def hessian(f: Callable[..., Any], wrt: Wrt = 0, **options: Unpack[Options]) -> Function:
+def hessian(
+    f: Callable[..., Any], wrt: Wrt = 0, *, sparse: bool = False, **options: Unpack[Options]
+) -> Function:
     """Return a function that gives all second derivatives of `f`, whose result must be a float.
 
     If `wrt` is a tuple, the result is a tuple of rows, and each row is a tuple of blocks.
+
+    sparse: it gives one `scipy.sparse.csr_array`, as for `jacobian`.
     """
-    return _derivative(f, wrt, "hessian", options)
+    return _derivative(f, wrt, "hessian", options, sparse)
 
 
-def _derivative(f: Callable[..., Any], wrt: Wrt, kind: str, options: Options) -> Function:
+def _derivative(
+    f: Callable[..., Any], wrt: Wrt, kind: str, options: Options, sparse: bool = False
+) -> Function:
     function, wrt = configured(f, options), tuple(wrt) if isinstance(wrt, list) else wrt
-    has_aux = options.get("has_aux", False)
-    return function._derived(Derivation(kind, wrt, setting_of(options), has_aux))
+    derivation = Derivation(kind, wrt, setting_of(options), options.get("has_aux", False))
+    if not sparse:
+        return function._derived(derivation)
+    from chad._sparse.function import SparseFunction  # SciPy is slow to import
+
+    return SparseFunction(function, derivation)

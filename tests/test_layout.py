@@ -41,6 +41,7 @@ LAYERS = [
     "_autodiff.",
     "_calling.",
     "_interop.",
+    "_sparse.",
     "_api",
     "_fitting.",
     "_data.",
