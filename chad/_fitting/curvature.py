@@ -29,6 +29,10 @@ class Point:
     residuals: Any = None
     jacobian: Any = None
 
+    @property
+    def is_sparse(self) -> bool:
+        return hasattr(self.jacobian if self.hessian is None else self.hessian, "indptr")
+
     @cached_property
     def triangle(self) -> Any:
         """The Jacobian beside the residuals, rotated into a square with the same products."""
@@ -52,7 +56,7 @@ class Model:
     flat: Any = None  # marks the axes whose curvature is lost in rounding
 
 
-def _held(point: Point, scale: Any, bounds: tuple[Any, Any]) -> tuple[Any, Any]:
+def held_at_bounds(point: Point, scale: Any, bounds: tuple[Any, Any]) -> tuple[Any, Any]:
     """Mark the parameters that a step of their own would take to a bound, and give those steps."""
     (lower, upper), slope = bounds, point.gradient
     room = np.where(slope > 0, lower, upper) - point.vector
@@ -65,7 +69,7 @@ def of_residuals(point: Point, bounds: tuple[Any, Any], rounding: float) -> Mode
     """Give the model of Gauss and Newton, in which the residuals are linear."""
     matrix, residuals = math.sqrt(2) * point.triangle[:, :-1], point.triangle[:, -1]
     scale = np.hypot.reduce(matrix, axis=0)
-    held, step = _held(point, scale, bounds)
+    held, step = held_at_bounds(point, scale, bounds)
     units = np.where(scale > 0, scale, 1)[free := ~held]
     left, sizes, axes = np.linalg.svd(matrix[:, free] / units, full_matrices=False)
     flat = sizes <= rounding**0.75
@@ -79,7 +83,7 @@ def of_residuals(point: Point, bounds: tuple[Any, Any], rounding: float) -> Mode
 
 def of_hessian(point: Point, hessian: Any, bounds: tuple[Any, Any], accuracy: float) -> Model:
     scale = np.sqrt(np.abs(np.diagonal(hessian)))
-    held, step = _held(point, scale, bounds)
+    held, step = held_at_bounds(point, scale, bounds)
     units = np.where(scale > 0, scale, 1)[free := ~held]
     scaled = hessian[np.ix_(free, free)] / units / units[:, None]
     curvatures, axes = np.linalg.eigh(np.nan_to_num(scaled + scaled.T, posinf=0, neginf=0) / 2)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from numbers import Integral
 from types import FunctionType
-from typing import Any, Unpack, cast
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import click
 
@@ -33,6 +33,9 @@ from chad._fitting.uncertainty import estimate
 from chad.interp.blas_threads import ONE_THREAD
 from chad.lang.errors import Error, InputError, RunError
 from chad.lang.parameters import Wrt
+
+if TYPE_CHECKING:
+    from chad._fitting.sparse_evaluation import SparseEvaluation
 
 _MOST_FOR_JACOBIAN = 500  # parameters
 _FUNCTIONS_KEPT = 4
@@ -154,22 +157,28 @@ def run(
             objective.in_batches(settings.batch, settings.over)
         is_small, evaluation = _is_small(objective), Evaluation(objective)
         optimizer = _chosen(objective, settings, is_small)
+        sparse = None if is_small else _sparse(objective, evaluation, settings, optimizer)
+        if sparse and sparse.is_used and optimizer == "lbfgs":
+            optimizer = "least_squares"
         runner: Descent | Search
         if optimizer == "adam":
             runner = Descent(objective, settings.lr, settings.seed, saved)
         else:
-            runner = Search(objective, settings.steps, _evaluator(evaluation, optimizer))
+            evaluate = sparse if sparse and sparse.is_used else _evaluator(evaluation, optimizer)
+            runner = Search(objective, settings.steps, evaluate)
         try:
             if isinstance(runner, Descent):
                 runner.run(settings.steps)
             else:
-                _search(runner, optimizer)
+                _search(runner, optimizer, sparse)
         except NotFiniteError as error:
             stopped = _not_finite(function, objective, error.leaves, settings.trap_nan, options)
         except (KeyboardInterrupt, RunError) as error:
             if not len(objective.curve.points()):  # then there is nothing to keep
                 raise
             stopped = error
+    if sparse and sparse.is_used and optimizer == "lbfgs":
+        optimizer = "newton"
     verdict = runner.verdict
     if objective.is_within_tolerance():
         verdict = "the gradient is within the tolerance"
@@ -232,21 +241,41 @@ def _chosen(objective: Objective, settings: Settings, is_small: bool) -> str:
     return "newton" if is_precise and objective.size <= MOST_FOR_HESSIAN else "lbfgs"
 
 
+def _sparse(
+    objective: Objective, evaluation: Evaluation, settings: Settings, optimizer: str
+) -> SparseEvaluation | None:
+    """Return the evaluation with sparse derivatives for a large problem, if it may be used.
+
+    The Hessian of a loss is slow to compile, so `auto` leaves it until L-BFGS has been tried.
+    """
+    is_later = settings.optimizer == "auto" and not objective.residuals
+    is_rough = objective.rounding > sys.float_info.epsilon
+    if optimizer == "adam" or settings.optimizer == "lbfgs" or (is_later and is_rough):
+        return None
+    from chad._fitting.sparse_evaluation import SparseEvaluation  # SciPy is slow to import
+
+    of_residuals = bool(objective.residuals) and optimizer != "newton"
+    found = SparseEvaluation(objective, evaluation, of_residuals)
+    return found if is_later or found.try_out() else None
+
+
 def _evaluator(evaluation: Evaluation, optimizer: str) -> Callable[[Any], Any]:
     dense = {"least_squares": evaluation.with_jacobian, "newton": evaluation.with_hessian}
     return dense.get(optimizer, evaluation.with_gradient)
 
 
-def _search(search: Search, optimizer: str) -> None:
-    from chad._fitting import lbfgs, trust_regions  # SciPy is slow to import
+def _search(search: Search, optimizer: str, sparse: SparseEvaluation | None) -> None:
+    from chad._fitting import lbfgs, sparse_newton, trust_regions  # SciPy is slow to import
 
-    if optimizer == "least_squares":
+    if sparse and sparse.is_used:
+        search.run([sparse_newton.descend, *[lbfgs.descend] * (optimizer == "newton")])
+    elif optimizer == "least_squares":
         search.run([trust_regions.least_squares])
     elif optimizer == "newton":  # L-BFGS gets further along a kink
         search.run([trust_regions.newton, lbfgs.descend])
     else:  # its vector operations gain nothing from threads, which would then spin beside ours
         with nullcontext() if search.objective.backend == "numpy" else ONE_THREAD:
-            search.run([lbfgs.descend])
+            search.run(sparse.after_lbfgs(search.steps) if sparse else [lbfgs.descend])
 
 
 def _reason(verdict: str, stopped: BaseException | None, is_at_limit: bool) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from chad._fitting.search import NEAR_MINIMUM, Search
 _TRIES_PER_STEP = 40
 
 
-def descend(search: Search) -> None:
-    """Run it until the search is done, or a step gains no more than one rounding."""
+def descend(search: Search, gives_way: Callable[[], bool] = bool) -> None:
+    """Run it until the search is done, a step gains no more than one rounding, or it `gives_way`."""
     start, objective = search.best, search.objective
     # Some of SciPy's thresholds are absolute, so it sees a loss whose slope is about 1.
     scale, latest = 2.0 ** (math.frexp(start.norm)[1] - 1), start.value
@@ -36,6 +37,8 @@ def descend(search: Search) -> None:
             vanished *= objective.loss_rounding
             search.verdict = NEAR_MINIMUM * search.is_near(search.best)
         if search.is_done() or before - latest <= objective.loss_rounding * abs(latest):
+            raise StopIteration
+        if gives_way():
             raise StopIteration
 
     left = search.steps - objective.steps

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,7 @@ class Search:
         self._extent = np.abs(self._start)  # the largest size that each parameter has had
         self._model: tuple[Point, Model] | None = None
 
-    def run(self, descents: Sequence[Callable[[Search], None]]) -> None:
+    def run(self, descents: Iterable[Callable[[Search], None]]) -> None:
         """Run the first descent until it gets no further, and then each of the others."""
         objective = self.objective
         self._keep(self._evaluate(self._start))
@@ -68,6 +68,12 @@ class Search:
                 self.verdict = NEAR_MINIMUM * self.is_near(self.best)
         if self.fault and not self.is_done():
             raise self.fault
+
+    def evaluate_by(self, evaluate: Callable[[Any], Point]) -> None:
+        """Go on with other derivatives."""
+        self._evaluate = evaluate
+        self._keep(evaluate(self.best.vector))
+        self._judge()
 
     def is_done(self) -> bool:
         objective = self.objective
@@ -177,7 +183,11 @@ class Search:
         """Give the model from the point's own Jacobian or Hessian."""
         if not (self._model and self._model[0] is point):
             rounding = self.objective.rounding
-            if point.hessian is None:
+            if point.is_sparse:
+                from chad._fitting.sparse_curvature import model_of  # SciPy is slow to import
+
+                self._model = point, model_of(point, self.bounds, rounding)
+            elif point.hessian is None:
                 self._model = point, curvature.of_residuals(point, self.bounds, rounding)
             else:
                 hessian, accuracy = point.hessian, self.objective.hessian_accuracy

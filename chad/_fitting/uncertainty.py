@@ -37,14 +37,14 @@ def estimate(objective: Objective, evaluation: Evaluation, point: Point | None) 
         return Uncertainty(covariance, undetermined, None)
     with np.errstate(all="ignore"):
         if objective.residuals:
-            if point is None or point.jacobian is None:
+            if point is None or point.jacobian is None or point.is_sparse:
                 point = evaluation.with_jacobian(vector)
             model = curvature.of_residuals(point, bounds, objective.rounding)
             freedom = len(point.residuals) - int((~model.flat).sum())
             # The Hessian of a sum of squares is twice the Jacobian's product with itself.
             variance = 2 * point.value / freedom if freedom > 0 else math.inf
         else:
-            if point is None or point.hessian is None:
+            if point is None or point.hessian is None or point.is_sparse:
                 point = evaluation.with_hessian(vector)
             model, freedom, variance = _of_likelihood(objective, evaluation, point), None, 1.0
         free, kept = model.free, ~model.flat

@@ -24,6 +24,7 @@ from chad.lang.errors import CompileError
 from chad.lang.ir import rules
 
 _PATTERNS_KEPT = 4
+_MOST_NODES = (1 << 31) - 2
 _BYTES_PER_ENTRY = 64  # while a pattern is found and coloured
 _SLOW_PASS = 10  # the cost of a pass in the mode that a user's rule was not written for
 _BLOCK = 1 << 22  # entries, of a Jacobian that is computed without a pattern
@@ -38,17 +39,10 @@ class _Plan:
 class SparseJacobian:
     """Computes the Jacobian of some results by the active leaves, each joined into one vector.
 
-    A call raises `TooDenseError` if it would take over `most` entries, or over `most_passes`.
+    A call raises `TooDenseError` if the pattern does not fit in memory.
     """
 
-    def __init__(
-        self,
-        flat: Flat,
-        active: Positions,
-        results: Positions,
-        most: float = math.inf,
-        most_passes: float = math.inf,
-    ) -> None:
+    def __init__(self, flat: Flat, active: Positions, results: Positions) -> None:
         def chosen(flat: Flat) -> ir.Function:
             context = flat.context(flat.function.parameters)
             found = flat.replayed(context, {})
@@ -57,8 +51,7 @@ class SparseJacobian:
         is_whole = results == tuple(range(len(flat.function.body.results)))
         self._flat = flat if is_whole else flat.derived("part", results, chosen)
         self._active, self._plans = active, dict[Hashable, _Plan]()
-        self._most = int(min(most, limits.memory_bytes() // _BYTES_PER_ENTRY, (1 << 31) - 2))
-        self._most_passes, function = most_passes, self._flat.function
+        function = self._flat.function
         floats = [*function.body.results, *(function.parameters[at] for at in active)]
         self._dtype = np.result_type(*(each.dtype.numpy for each in floats))
         favoured = rules.only_mode([*function.body.walk()])
@@ -83,16 +76,20 @@ class SparseJacobian:
     def program(self, is_forward: bool) -> Flat:
         return lanes.program(self._flat, self._active, is_forward)
 
-    def plan(self, leaves: Sequence[Any], backend: str) -> _Plan:
+    def plan(
+        self, leaves: Sequence[Any], backend: str, most: int = _MOST_NODES, passes: float = math.inf
+    ) -> _Plan:
+        """Return the plan for a call. A new one may have `most` entries, and so many `passes`."""
         key = tuple(map(np.shape, leaves))
         if (earlier := self._plans.get(key)) and earlier.pattern.holds(leaves):
             return earlier
-        pattern = self._finder.find(leaves, backend, self._most, earlier and earlier.pattern)
+        most = min(most, limits.memory_bytes() // _BYTES_PER_ENTRY)
+        pattern = self._finder.find(leaves, backend, most, earlier and earlier.pattern)
         if earlier and pattern.matrix is earlier.pattern.matrix:
             plan = _Plan(pattern, earlier.lanes)
         else:
             inputs = [key[at] for at in self._active]
-            found = self._coloured(pattern.matrix)
+            found = self._coloured(pattern.matrix, passes)
             plan = _Plan(
                 pattern, [Lanes(pattern.matrix, it, inputs, pattern.shapes) for it in found]
             )
@@ -100,10 +97,10 @@ class SparseJacobian:
         self._plans = dict([*others[1 - _PATTERNS_KEPT :], (key, plan)])
         return plan
 
-    def _coloured(self, matrix: csr_array) -> list[Colouring]:
+    def _coloured(self, matrix: csr_array, passes: float) -> list[Colouring]:
         """Colour a pattern. A mode is compiled, and may be refused, only once it is chosen."""
         found = colourings(matrix, costs := self._costs)
-        if sum(each.count for each in found) > self._most_passes:
+        if sum(each.count for each in found) > passes:
             raise TooDenseError
         for each in found:
             try:
@@ -112,7 +109,7 @@ class SparseJacobian:
                 if len(costs) == 1:
                     raise
                 self._costs = {not each.is_forward: 1}
-                return self._coloured(matrix)
+                return self._coloured(matrix, passes)
         return found
 
     def __call__(self, leaves: Sequence[Any], backend: str) -> tuple[csr_array, Shapes]:
