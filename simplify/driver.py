@@ -15,7 +15,7 @@ from chad.lang.ir.rebuild import rebuild
 from chad.simplify.accumulators import dissolve_accumulators, sum_fixed_adds
 from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.fusion import fuse_loops
-from chad.simplify.histories import read_past_updates
+from chad.simplify.histories import put_steps_first, read_past_updates
 from chad.simplify.hoisting import hoist_invariants
 from chad.simplify.independence import free_independent_steps
 from chad.simplify.inlining import inline_elements
@@ -30,6 +30,7 @@ REWRITES: tuple[Rewrite, ...] = (
     sum_under_masks,
     drop_fixed_states,
     free_independent_steps,
+    put_steps_first,
     read_past_updates,
     inline_elements,
     dissolve_accumulators,

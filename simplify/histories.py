@@ -1,20 +1,27 @@
 """Find the states of a loop that are histories, of which each step writes a new row.
 
-A read of a row that no step has written yet may as well read the loop's start. The backward loop over
-a history undoes a row at each step, but reads only rows that it has yet to undo. So it then needs
-neither that state nor the log of what was overwritten. Each step leaves a loop with fewer states.
+A read of a row that no step has written yet may as well read the loop's start. The backward loop
+over a history undoes a row at each step, but reads only rows that it has yet to undo. So it then
+needs neither that state nor the log of what was overwritten, and is left with fewer states.
+
+A history whose steps are a later axis, as in `u[:, t + 1] = ...`, gets that axis moved to the
+front, so that each step's elements are next to each other.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import TypeVar
 
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
+from chad.lang.ir.builder import Builder
 from chad.lang.ir.integers import Integers
-from chad.simplify.drafting import each_statement
+from chad.simplify.drafting import drafted, each_statement, read
+
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -109,3 +116,70 @@ def _is_idle(loop: ir.Loop, history: History) -> bool:
         for each in loop.body.walk()
         if each not in history.makers and not history.versions.isdisjoint(each.reads)
     )
+
+
+def put_steps_first(body: Block) -> Block:
+    """Turn histories round, but not inside another `Loop`, where that would copy at each step."""
+    integers = cache(partial(Integers, body))
+
+    def change(statement: Statement) -> list[Statement]:
+        if not isinstance(loop := statement.op, ir.Loop):
+            return [statement.map_blocks(visit)]
+        for position, state in enumerate(loop.states):
+            history = len(state.shape) > 1 and History.of(loop, position, integers)
+            if history and history.axis and _can_turn(loop, history):
+                return _turned(statement, loop, position, history)
+        return [statement]
+
+    def visit(block: Block) -> Block:
+        return block.with_statements(new for old in block.statements for new in change(old))
+
+    return visit(body)
+
+
+def _can_turn(loop: ir.Loop, history: History) -> bool:
+    """Tell whether a step writes slices, and each use of the history has an index for steps."""
+    uses = [each.op for each in loop.body.walk() if not history.versions.isdisjoint(each.reads)]
+    is_wide = any(
+        isinstance(it, ir.Add) or (isinstance(it, ir.Update) and any(it.spans)) for it in uses
+    )
+    others = (each for each in uses if not any(each is it.op for it in history.makers))
+    is_plain = all(
+        isinstance(it, ir.Index | ir.Add) and len(it.indices) > history.axis for it in others
+    )
+    return is_wide and is_plain and sum(each in history.versions for each in loop.body.results) == 1
+
+
+def _turned(
+    statement: Statement, loop: ir.Loop, position: int, history: History
+) -> list[Statement]:
+    axis, last = history.axis, statement.results[position]
+
+    def first(items: Sequence[_Item]) -> tuple[_Item, ...]:
+        return items[axis], *items[:axis], *items[axis + 1 :]
+
+    def moved(each: Statement) -> list[Statement]:
+        op = each.op
+        if isinstance(op, ir.Index | ir.Add | ir.Update) and each.reads[0] in history.versions:
+            op = replace(op, spans=first(op.spans)) if isinstance(op, ir.Update) else op
+            return [replace(each, op=replace(op, indices=first(op.indices)))]
+        return [each]
+
+    def turn(builder: Builder) -> Atom:
+        start, shape = loop.starts[position], first(last.shape[: axis + 1])
+        return builder.array(shape, lambda at: builder.index(start, [*at[1:], at[0]]))
+
+    def turn_back(builder: Builder) -> Atom:
+        return builder.array(last.shape[: axis + 1], lambda at: builder.index(own, first(at)))
+
+    own = Var(last.dtype, first(last.shape), last.name)
+    (before, start), (after, whole) = drafted(statement, turn), drafted(statement, turn_back)
+    starts = (*loop.starts[:position], start, *loop.starts[position + 1 :])
+    op = replace(loop, starts=starts, body=each_statement(loop.body, moved))
+    results = tuple(own if each is last else each for each in statement.results)
+    return [
+        *before,
+        Statement(results, op, statement.location),
+        *after,
+        read(last, whole, (), statement),
+    ]

@@ -5,9 +5,9 @@
         =>
     sum(for i < n { if mask[i] { f(x[i]) } else { 0 } })
 
-An array over the selection gets a *twin* over the whole mask, which such sums read in its place. This
-rewrite knows the form that the Python front end emits, so it comes before the others. Each step
-leaves one sum over a selection fewer.
+An array over the selection gets a *twin* over the whole mask, which such sums read in its place.
+This rewrite knows the form that the Python front end emits, so it comes before the others. Each
+step leaves one sum over a selection fewer.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ def sum_under_masks(body: Block) -> Block:
 
 
 def _sum_in(block: Block) -> Block:
-    """A sum in an inner loop stays as it is, since its selection may be far shorter than the mask."""
+    """A sum in an inner loop stays as it is, since the selection may be far the shorter."""
     orders = {
         mask: each.results[0]
         for each in block.statements
@@ -40,7 +40,7 @@ def _sum_in(block: Block) -> Block:
     }
     if not orders:
         return block
-    selections = {
+    selections: dict[Atom, _Selection] = {
         count: _Selection(mask, orders[mask])
         for count in block.definitions
         if not count.shape and (mask := _mask_of(block, count, "i64")) in orders and mask
@@ -48,7 +48,7 @@ def _sum_in(block: Block) -> Block:
     statements, has_changed = list[Statement](), False
     for statement in block.statements:
         op = statement.op
-        own = selections.get(op.bound) if isinstance(op, ir.For) else None  # type: ignore[call-overload]
+        own = selections.get(op.bound) if isinstance(op, ir.For) else None
         whole = own and _over_mask(statement, own)
         if whole and isinstance(op, ir.For) and all(op.summed):
             statements.append(whole)
@@ -63,12 +63,12 @@ def _mask_of(block: Block, value: Atom, *primitives: str) -> Atom | None:
     maker = block.definitions.get(value) if isinstance(value, Var) else None
     if not (maker and isinstance(loop := maker.op, ir.For)):
         return None
-    made = {each: statement.op for each, statement in loop.body.definitions.items()}
-    op = made.get(loop.body.results[maker.results.index(value)])  # type: ignore[call-overload]
+    made: dict[Atom, ir.Operation] = {key: each.op for key, each in loop.body.definitions.items()}
+    op = made.get(loop.body.results[maker.results.index(value)])
     for name in primitives:
         if not (isinstance(op, ir.Apply) and op.primitive == name):
             return None
-        op = made.get(op.arguments[0])  # type: ignore[call-overload]
+        op = made.get(op.arguments[0])
     if not (isinstance(op, ir.Index) and op.indices == (loop.index,)):
         return None
     return op.array if op.array.dtype is ir.BOOL and op.array.shape == (loop.bound,) else None

@@ -38,6 +38,7 @@ from chad.interp.native.passes.powers import tabulate_powers
 from chad.interp.native.passes.recomputing import recompute_elements
 from chad.interp.native.passes.refolding import refold
 from chad.interp.native.passes.schedule import Schedule
+from chad.interp.native.passes.sinking import sink_short_loops
 from chad.interp.native.passes.size_classes import SizeClass
 from chad.interp.native.passes.storage import Storage, repeat_fills
 from chad.interp.native.passes.tuning import copy_reused_rows, merge_adds
@@ -104,7 +105,7 @@ def schedule_function(
     function = after(defer_products)
     function, watched = (function, []) if careful else with_plain_products(function)
     function = isolate_products(after(tabulate_powers), estimates)
-    function = split_off_edges(function)
+    function = split_off_edges(after(sink_short_loops))
     function = after(split_into_pieces)
     function = after(compute_ahead)
     body = copy_reused_rows(merge_adds(function.body), Estimates(function.body, estimates))

@@ -98,7 +98,7 @@ class _Pooled(State):
 
 
 class _Taped(State):
-    """An array that the loop stacks. Each step makes the next state in the next row of that tape.
+    """An array that the loop stacks. Each step makes the next state in that tape's next row.
 
     If it becomes another such state, as `new` becomes `old`, it lives one row ahead of that one.
     """
@@ -130,7 +130,7 @@ class _Taped(State):
         return home.part([index]) if isinstance(home, View) else home._row(index + 1)
 
     def _row(self, index: Value) -> View:
-        """Return where the state is before the step `index`, which may be the one after the last."""
+        """Return where the state is before the step `index`, which may be past the last."""
         assert self.loop.bound
         is_step = index < self.frame.scalar(self.loop.bound)
         pointer = is_step.pick(self._within(index).start, self.final.start)

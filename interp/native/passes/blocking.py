@@ -23,7 +23,7 @@ from chad.interp.native.passes.sites import Site, Sites, chain, is_arithmetic
 from chad.interp.sizes import Estimates
 from chad.lang import ir
 from chad.lang.ir import Atom, Block, Statement, Var
-from chad.simplify.drafting import each_statement, loop_like, read
+from chad.simplify.drafting import each_block, each_statement, loop_like, read
 from chad.simplify.inlining import inline_elements
 
 _TILE_ELEMENTS = 1 << 15  # the most elements that a table should have
@@ -57,7 +57,8 @@ class _Blocker:
         self.origins: dict[Var, Var] = {}  # maps an index within a tile to the original index
 
     def run(self, body: Block) -> Block:
-        body = self._tile_block(each_statement(body, self._mark), outermost=True)
+        marked = each_block(each_statement(body, self._mark), self._add_directly)
+        body = self._tile_block(marked, outermost=True)
         return each_statement(each_statement(body, self._isolate), self._sum_first)
 
     def _mark(self, statement: Statement) -> list[Statement]:
@@ -77,6 +78,27 @@ class _Blocker:
         marked = loop_like(statement, Block(steps, op.body.results), statement.results, op.summed)
         terms = {total: [own for _, own in each] for total, each in copies.items()}
         return fission.sums_to_adds(marked, terms)
+
+    def _add_directly(self, block: Block) -> Block:
+        """Let a marked sum add its terms to the accumulator that would only be given its total."""
+        if len(block.statements) < 4 or block.results:
+            return block
+        *before, opening, loop, closing, last = block.statements
+        if not isinstance(add := last.op, ir.Add) or add.checked or add.value not in self.found:
+            return block
+        if closing.results != (add.value,) or loop.results or loop.writes != {*opening.results}:
+            return block
+
+        moves = self.dependence.on(*add.indices) - self.dependence.nonlinear(*add.indices)
+        if not all(moves.issuperset(site.axes[:-1]) for site in self.found[closing.results[0]]):
+            return block
+
+        def moved(each: Statement) -> list[Statement]:
+            if isinstance(op := each.op, ir.Add) and op.accumulator in loop.writes:
+                return [replace(each, op=replace(add, value=op.value))]
+            return [each]
+
+        return block.with_statements([*before, *each_statement(Block((loop,)), moved).statements])
 
     def _own_copy(self, site: Site, like: Statement) -> tuple[Statement, Var]:
         self.sites[own := Var(site.term.value.dtype)] = site

@@ -65,7 +65,7 @@ def primitive_cycles(op: ir.Apply, width: int, registers: int) -> float:
     if name == "power" and known is not None and scalars.is_product_power(known - known % 1):
         if known % 0.5 == 0:
             slow = _CYCLES["sqrt"] * (known % 1 > 0) + _CYCLES["divide"] * (known < 0)
-            return registers * (slow + PLAIN * min(abs(known) - 1, 3) * (abs(known) > 1))
+            return registers * float(slow + PLAIN * min(abs(known) - 1, 3) * (abs(known) > 1))
     is_called = isinstance(PRIMITIVES[name].native, CLibrary | CythonSpecial | UfuncLoop)
     if is_called or name == "power" or (name in _DIVISIONS and last.dtype.is_float):
         return CALL * width

@@ -1,4 +1,4 @@
-"""Fill a large array by a loop, which can have threads. They then share the cost of its new pages."""
+"""Fill a large array by a loop, so that threads can share the cost of its new pages."""
 
 from __future__ import annotations
 

@@ -232,7 +232,7 @@ def sums_to_adds(statement: Statement, chosen: Mapping[Var, Sequence[Atom]]) -> 
     """
     loop, at = statement.op, statement.location
     assert isinstance(loop, ir.For)
-    opens, adds, closes, kept = [], [], [], []
+    opens, adds, closes, kept = [], list[Statement](), [], []
     for result, value, summed in zip(
         statement.results, loop.body.results, loop.summed, strict=True
     ):

@@ -4,10 +4,14 @@ Note [Stencils]
 A step of a simulation is written as updates of slices, and its gradient as adds at shifted places.
 Each is a pass over memory, and shifted adds also wait for each other and keep threads apart. So:
 
-    u with [1:] = v                                =>  for i < n { if 1 <= i { v[i - 1] } else { u[i] } }
-    for i < n - 1 { h[i] += f(i);  h[i + 1] += f(i); }
-        =>  let t = for i < n - 1 { f(i) };
-            for i < n { h[i] += (if i < n - 1 { t[i] } else { 0 }) + (if 1 <= i { t[i - 1] } else { 0 }); }
+    u with [1:] = v
+        =>
+    for i < n { if i > 0 { v[i - 1] } else { u[i] } }
+
+    for i < n { h[i] += f(i);  h[i + 1] += f(i); }
+        =>
+    let t = for i < n { f(i) };
+    for i < n + 1 { h[i] += (if i < n { t[i] } else { 0 }) + (if i > 0 { t[i - 1] } else { 0 }); }
 
 `recomputing.py` then computes `v` and `t` where they are read, if that is cheaper than to store
 them, and `interiors.py` takes the conditions out of the loops' long middles.
@@ -66,7 +70,9 @@ def as_gathers(body: Block, sizes: Estimates) -> Block:
 class _Gatherer:
     def __init__(self, body: Block, sizes: Estimates) -> None:
         self.sizes, self.integers = sizes, Integers(body)
-        self.makers = {result: each.op for each in body.walk() for result in each.results}
+        self.makers: dict[Atom, ir.Operation] = {
+            result: each.op for each in body.walk() for result in each.results
+        }
 
     def block(self, block: Block) -> Block:
         whole = self._whole_accumulators(block)
@@ -169,9 +175,9 @@ class _Gatherer:
     def _factored(self, value: Atom) -> tuple[Atom, Atom]:
         """Split a constant factor from a value, so that `v` and `-4 * v` can share a table."""
         sign = 1
-        if isinstance(op := self.makers.get(value), ir.Apply) and op.primitive == "negative":  # type: ignore[call-overload]
+        if isinstance(op := self.makers.get(value), ir.Apply) and op.primitive == "negative":
             sign, value = -1, op.arguments[0]
-        match self.makers.get(value):  # type: ignore[call-overload]
+        match self.makers.get(value):
             case ir.Apply("product", (Const() as factor, other)):
                 return other, constant(sign * factor.value, value.dtype)
         return value, constant(sign, value.dtype)
@@ -273,7 +279,8 @@ def _source(
 
 
 def _updated(op: ir.Update, builder: Builder, at: Sequence[Atom]) -> Atom:
-    sources, inside = list(at), TRUE
+    sources = list(at)
+    inside: Atom = TRUE
     for axis, start in enumerate(op.indices):
         assert isinstance(start, Const)
         lengths = op.value.shape[axis], op.array.shape[axis]
@@ -287,7 +294,8 @@ def _updated(op: ir.Update, builder: Builder, at: Sequence[Atom]) -> Atom:
 def _gathered(builder: Builder, term: _Term, at: Sequence[Atom]) -> Atom:
     """Emit what a scatter adds to one element."""
     scatter, apply = term.scatter, builder.apply
-    sources, inside = list(scatter.bounds), TRUE
+    sources = list(scatter.bounds)
+    inside: Atom = TRUE
     (accumulator,) = scatter.add.writes
     for axis, position, size in zip(scatter.axes, at, accumulator.shape, strict=True):
         if not isinstance(axis, _Shift):

@@ -34,7 +34,7 @@ class Recipe:
 
 
 class Exports:
-    """The values that each loop is to stack as further results. Those that nothing reads are dead."""
+    """The values that each loop is to stack as further results. Unread ones are dead code."""
 
     def __init__(self) -> None:
         self._tables = defaultdict[Statement, dict[Atom, Var]](dict)

@@ -6,8 +6,8 @@
     let (x, xs) = scan x for t < k { ...;  (f(d), x) };
     ... xs[t, j] - xs[t, i] ...
 
-The simplifier inlines only what repeats no work. With the sizes known, a little arithmetic is cheaper
-than a pass over a large array, and far cheaper than a tape that outgrows the processor's cache.
+The simplifier inlines only what repeats no work. With the sizes known, a little arithmetic is
+cheaper than a pass over a large array, and far cheaper than a tape that outgrows the cache.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
 """Rebuild a draft for native code, which may trust a branch's condition in a proof of bounds.
 
-The vectoriser runs both sides of a branch, so the IR elsewhere checks a read that only the condition
-keeps in bounds. Native code runs a side only for the lanes that take it.
+The vectoriser runs both sides of a branch, so the IR elsewhere checks a read that only the
+condition keeps in bounds. Native code runs a side only for the lanes that take it.
 """
 
 from __future__ import annotations

@@ -19,6 +19,7 @@ from chad.lang.ops.primitives import PRODUCTS
 
 _SHORTEST_AXIS = 6
 _LEAST_WORK = 20_000  # it takes this many multiplications to be worth rearranging loops
+_REPEATED_WORK = 1_000_000  # half as many do, if the loops around make them this many in all
 _LEAST_CALL = 1000  # and this many to be worth a call of the runtime
 _ARITHMETIC = ("add", "add_terms", "subtract", "negative", "multiply", "product")
 
@@ -189,7 +190,8 @@ class Sites:
                 chosen[2] = next((each for each in usable[::-1] if each.index in roles[2]), None)
             axes = [each for each in loops if any(each is other for other in chosen)]
             work = self._sizes.count(each.bound for each in axes)
-            if len(axes) == 3 and work >= _LEAST_WORK:
+            is_repeated = self._sizes.count(each.bound for each in loops) >= _REPEATED_WORK
+            if len(axes) == 3 and work >= _LEAST_WORK / (1 + is_repeated):
                 first = chosen[0].index if position and chosen[0] else None
                 return Site(term, tuple(each.index for each in axes), work, first)
         return None

@@ -4,10 +4,10 @@ A small size is a class of its own, and is a constant in its kernel. For a large
 guides the choices of the passes.
 
 Note [Tangled sizes]
-Slices, splits and joins compute sizes from others, and compare those. Bounds checks then stay in the
-inner loops, where they keep out lanes, fusion and matrix products. So such a *tangled* size is a
-constant too, however large. Once a call has another value for it in the same class, it is taken to
-vary, and later kernels only know its class.
+Slices, splits and joins compute sizes from others, and compare those. Bounds checks then stay in
+the inner loops, where they keep out lanes, fusion and matrix products. So such a *tangled* size is
+a constant too, however large. Once a call has another value for it in the same class, it is taken
+to vary, and later kernels only know its class.
 """
 
 from __future__ import annotations

@@ -54,7 +54,8 @@ def transform(
         job[field] = is_even.pick(*own)
     (factor := code.reserve(element)).store(code.number(1, element))
     widths = size * (1 + (name != "rfft")), size * (1 + (name != "irfft"))
-    for field, word in zip(_Job.FIELDS[2:], (factor, source, target, *widths, *sizes), strict=True):
+    words: list[Value | int] = [factor, source, target, *widths, *sizes]
+    for field, word in zip(_Job.FIELDS[2:], words, strict=True):
         job[field] = word
     return code.call("chad.fourier", I1, workspace, job.pointer)
 

@@ -1,8 +1,8 @@
 """The runtime's matrix product, `C += sign * A B`, for any strides and on several threads.
 
 Large products may go to BLAS. For thin ones, its copying of both operands costs about as much as
-the arithmetic. So those go to a kernel of our own. It copies only B, one panel of a few columns at a
-time, and keeps a few rows of C in registers.
+the arithmetic. So those go to a kernel of our own. It copies only B, one panel of a few columns at
+a time, and keeps a few rows of C in registers.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The model of `np.pad`. It pads one axis after another, with that axis moved to the front."""
+"""The model of `np.pad`. It pads one axis after another."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ _Mode = Literal[
     "constant", "edge", "wrap", "reflect", "symmetric",
     "empty", "linear_ramp", "maximum", "mean", "median", "minimum",
 ]  # fmt: skip
+_REPEATS = ("edge", "wrap", "reflect", "symmetric")
 _STATISTICS = ("maximum", "mean", "median", "minimum")
 
 
@@ -52,23 +53,26 @@ def _pad(
         pair = setting
         if setting is not None and mode not in ("reflect", "symmetric"):
             pair = np.broadcast_to(setting, (array.ndim, 2))[axis]
-        array = np.moveaxis(
-            _padded(np.moveaxis(array, axis, 0), before, after, mode, pair), 0, axis
-        )
+        if mode in _REPEATS and not (isinstance(setting, str) and setting == "odd"):
+            array = np.take(array, _positions(array.shape[axis], before, after, mode), axis)
+        else:
+            head, tail = _margins(np.moveaxis(array, axis, 0), before, after, mode, pair)
+            array = np.concatenate(
+                (np.moveaxis(head, 0, axis), array, np.moveaxis(tail, 0, axis)), axis
+            )
     return array
 
 
-def _padded(rows: Any, before: Any, after: Any, mode: str, setting: Any) -> Any:
-    """Pad the first axis. `setting` is the mode's own keyword, for this axis."""
+def _margins(rows: Any, before: Any, after: Any, mode: str, setting: Any) -> Any:
+    """Return the rows to put before and after. `setting` is the mode's keyword, for this axis."""
     first, last = (0, 0) if setting is None or isinstance(setting, str) else setting
     if mode in ("constant", "empty"):
         head, tail = np.asarray(first).item(), np.asarray(last).item()
     else:
-        if len(rows) == 0 and before + after > 0:
-            raise ValueError("an empty axis can only be padded with a constant")
-        if mode in ("edge", "wrap", "reflect", "symmetric"):
-            found = rows[_positions(len(rows), before, after, mode)]
-            return _made_odd(found, rows, before, after, mode) if setting == "odd" else found
+        _require_rows(len(rows), before, after)
+        if mode in _REPEATS:
+            even = rows[_positions(len(rows), before, after, mode)]
+            return _made_odd(even, rows, before, after, mode)
         if rows.size == 0 or rows.dtype == np.bool_:
             raise NotImplementedError("this mode of `pad` needs an array with some numbers")
         if mode == "linear_ramp":
@@ -77,17 +81,20 @@ def _padded(rows: Any, before: Any, after: Any, mode: str, setting: Any) -> Any:
             if setting is None:
                 first = last = len(rows)
             head, tail = _statistic(rows, first, mode), _statistic(rows[::-1], last, mode)
-    return np.concatenate(
-        (
-            np.full((before, *rows.shape[1:]), head, rows.dtype),
-            rows,
-            np.full((after, *rows.shape[1:]), tail, rows.dtype),
-        )
+    return (
+        np.full((before, *rows.shape[1:]), head, rows.dtype),
+        np.full((after, *rows.shape[1:]), tail, rows.dtype),
     )
+
+
+def _require_rows(size: Any, before: Any, after: Any) -> None:
+    if size == 0 and before + after > 0:
+        raise ValueError("an empty axis can only be padded with a constant")
 
 
 def _positions(size: Any, before: Any, after: Any, mode: str) -> Any:
     """Return the index into the original axis of each element of the padded axis."""
+    _require_rows(size, before, after)
     at = np.arange(before + size + after) - before
     if mode == "edge":
         return np.clip(at, 0, size - 1)
@@ -102,8 +109,7 @@ def _made_odd(even: Any, rows: Any, before: Any, after: Any, mode: str) -> Any:
     """Mirror the values of a reflection in the value at its edge."""
     if max(before, after, 0) > len(rows) - (mode == "reflect") or rows.dtype == np.bool_:
         raise NotImplementedError("an odd reflection must be of numbers, and shorter than its axis")
-    head, tail = 2 * rows[:1] - even[:before], 2 * rows[-1:] - even[before + len(rows) :]
-    return np.concatenate((head, rows, tail))
+    return 2 * rows[:1] - even[:before], 2 * rows[-1:] - even[before + len(rows) :]
 
 
 def _ramp(end: Any, edge: Any, width: Any) -> Any:
