@@ -30,6 +30,7 @@ fuzz: $(READY)
 	$(BIN)/python fuzz/python_programs.py
 	$(BIN)/python fuzz/python_planted.py
 	$(BIN)/python fuzz/simulations.py
+	$(BIN)/python fuzz/sparsity.py
 	$(BIN)/python fuzz/library.py
 	$(BIN)/python fuzz/library.py --complex --count 30
 
@@ -52,6 +53,7 @@ bench: $(READY)
 	$(BIN)/python bench/starting.py
 	$(BIN)/python bench/fitting.py
 	$(BIN)/python bench/equations.py
+	$(BIN)/python bench/sparse_derivatives.py
 	$(BIN)/python bench/gradbench.py
 	$(BIN)/python bench/accumulators.py
 	$(BIN)/python bench/loops.py

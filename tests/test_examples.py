@@ -68,6 +68,12 @@ def test_projectile(run, capsys):
     assert capsys.readouterr().out == "speed 30.00 m/s, drag 0.0200 per metre\n"
 
 
+def test_soap_film(run, tmp_path):
+    names = run("soap_film", tmp_path / "out.png", 40)
+    assert names["step"] < 10 and names["error"] < 1e-3
+    assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_topology(run, tmp_path):
     names = run("topology", tmp_path / "out.png", 8)
     assert names["history"][-1] < names["history"][0] / 2

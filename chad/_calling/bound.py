@@ -114,6 +114,7 @@ def bind(
     also differentiate the leaves for which `is_traced` holds, which only stand in for values.
     """
     function = as_function(f)
+    function._require_one_program()
     if isinstance(function, PythonFunction):
         call = function._call_of(arguments, named)
         names = call.names if wrt is None else chosen(wrt, call.names, call.name, call.location)

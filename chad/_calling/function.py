@@ -62,6 +62,9 @@ class Function(Compiled):
     def _explanation(self, arguments: Sequence[Any], named: dict[str, Any]) -> list[str]:
         """Return the notes that `--explain` prints for a call with these arguments."""
 
+    def _require_one_program(self) -> None:
+        """Raise an error if a call is more than one program, as that of a sparse Jacobian is."""
+
     def _seeds(self) -> list[str]:
         """Return the usual names of the tangents and cotangents that follow the parameters."""
         return [each.seed for each in self._derivations if each.seed]

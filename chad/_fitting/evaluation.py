@@ -32,7 +32,7 @@ class Evaluation:
         active = self._objective.active
         return Jacobian(active, tuple(range(1 + len(active))), self._objective.start)
 
-    def point(self, leaves: list[Any], value: float, gradient: Any, **more: Any) -> Point:
+    def _point(self, leaves: list[Any], value: float, gradient: Any, **more: Any) -> Point:
         vector = joined(leaves)
         norm = self._objective.free_norm(vector, gradient)
         if not (math.isfinite(value) and np.isfinite(gradient).all()):
@@ -41,7 +41,7 @@ class Evaluation:
 
     def with_gradient(self, vector: Any) -> Point:
         leaves = self._objective.point(vector)
-        return self.point(leaves, *self._objective.evaluate(leaves))
+        return self._point(leaves, *self._objective.evaluate(leaves))
 
     def with_jacobian(self, vector: Any) -> Point:
         objective = self._objective
@@ -58,7 +58,7 @@ class Evaluation:
             raise InputError(f"`{bound.flat}` gives no residuals", bound.location)
         with np.errstate(all="ignore"):
             value, gradient = float(residuals @ residuals), 2 * (residuals @ jacobian)
-        return self.point(leaves, value, gradient, residuals=residuals, jacobian=jacobian)
+        return self._point(leaves, value, gradient, residuals=residuals, jacobian=jacobian)
 
     def with_hessian(self, vector: Any) -> Point:
         objective = self._objective
@@ -73,7 +73,7 @@ class Evaluation:
             objective.hessian_accuracy = objective.rounding ** (2 / 3)
             return self.with_hessian(vector)
         hessian = np.nan_to_num(rows[1:], posinf=0, neginf=0)  # as for a norm at 0
-        return self.point(leaves, float(values[0]), values[1:], hessian=hessian)
+        return self._point(leaves, float(values[0]), values[1:], hessian=hessian)
 
     def _by_differences(self, point: Point) -> Point:
         objective = self._objective

@@ -157,7 +157,7 @@ def run(
             objective.in_batches(settings.batch, settings.over)
         is_small, evaluation = _is_small(objective), Evaluation(objective)
         optimizer = _chosen(objective, settings, is_small)
-        sparse = None if is_small else _sparse(objective, evaluation, settings, optimizer)
+        sparse = None if is_small else _sparse(objective, settings, optimizer)
         if sparse and sparse.is_used and optimizer == "lbfgs":
             optimizer = "least_squares"
         runner: Descent | Search
@@ -241,9 +241,7 @@ def _chosen(objective: Objective, settings: Settings, is_small: bool) -> str:
     return "newton" if is_precise and objective.size <= MOST_FOR_HESSIAN else "lbfgs"
 
 
-def _sparse(
-    objective: Objective, evaluation: Evaluation, settings: Settings, optimizer: str
-) -> SparseEvaluation | None:
+def _sparse(objective: Objective, settings: Settings, optimizer: str) -> SparseEvaluation | None:
     """Return the evaluation with sparse derivatives for a large problem, if it may be used.
 
     The Hessian of a loss is slow to compile, so `auto` leaves it until L-BFGS has been tried.
@@ -255,7 +253,7 @@ def _sparse(
     from chad._fitting.sparse_evaluation import SparseEvaluation  # SciPy is slow to import
 
     of_residuals = bool(objective.residuals) and optimizer != "newton"
-    found = SparseEvaluation(objective, evaluation, of_residuals)
+    found = SparseEvaluation(objective, of_residuals)
     return found if is_later or found.try_out() else None
 
 

@@ -15,7 +15,7 @@ _TRIES_PER_STEP = 40
 
 
 def descend(search: Search, gives_way: Callable[[], bool] = bool) -> None:
-    """Run it until the search is done, a step gains no more than one rounding, or it `gives_way`."""
+    """Run it until the search is done, a step gains at most one rounding, or it `gives_way`."""
     start, objective = search.best, search.objective
     # Some of SciPy's thresholds are absolute, so it sees a loss whose slope is about 1.
     scale, latest = 2.0 ** (math.frexp(start.norm)[1] - 1), start.value

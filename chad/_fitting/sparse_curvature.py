@@ -26,7 +26,7 @@ _Map = Callable[[Any], Any]
 
 
 def model_of(point: Point, bounds: tuple[Any, Any], rounding: float, damping: float = 0) -> Model:
-    """Give the model at a point, with `damping` times its own curvature added for each parameter."""
+    """Give the model at a point. Each parameter gets `damping` times its own curvature more."""
     if point.hessian is None:
         scale = np.sqrt(2 * point.jacobian.power(2).sum(axis=0))
     else:

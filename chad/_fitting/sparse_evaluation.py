@@ -25,11 +25,12 @@ _MOST_ENTRIES = 1 << 26
 _FIRST_STEPS = (50, 200)  # the range of steps of L-BFGS, before a Hessian's pattern is looked for
 
 
-class SparseEvaluation:
+class SparseEvaluation(Evaluation):
     """`of_residuals` chooses the Jacobian of the residuals, and not the Hessian of the loss."""
 
-    def __init__(self, objective: Objective, dense: Evaluation, of_residuals: bool) -> None:
-        self._objective, self._dense, self._of_residuals = objective, dense, of_residuals
+    def __init__(self, objective: Objective, of_residuals: bool) -> None:
+        super().__init__(objective)
+        self._of_residuals = of_residuals
         self._derivatives: dict[Flat, SparseJacobian] = {}
         self._count: int | None = None  # of the residuals at the start
         self.is_used = False
@@ -51,7 +52,9 @@ class SparseEvaluation:
         rows = sum(lengths_of(whole.flat, whole.leaves, objective.residuals))
         most = min(_MOST_PASSES * (rows + objective.size) + (1 << 22), _MOST_ENTRIES)
         try:
-            plan = self._derivative(whole).plan(objective.data, objective.backend, most, _MOST_PASSES)
+            plan = self._derivative(whole).plan(
+                objective.data, objective.backend, most, _MOST_PASSES
+            )
         except (TooDenseError, MemoryError, CompileError, RunError):
             return False
         self.is_used = 2 * plan.pattern.matrix.nnz < math.prod(plan.pattern.matrix.shape)
@@ -66,17 +69,19 @@ class SparseEvaluation:
             raise RunError("the derivative is too dense here", bound.location) from None
         if not self._of_residuals:
             gradient = objective.loss_of(bound).with_gradient(objective.active)
-            value, *slopes = map(np.asarray, gradient.compiled(objective.backend)(*data))
+            loss, *slopes = map(np.asarray, gradient.compiled(objective.backend)(*data))
             matrix.data = np.nan_to_num(matrix.data, posinf=0, neginf=0)  # as for a norm at 0
-            return self._dense.point(leaves, float(value), joined(slopes), hessian=matrix)
+            return self._point(leaves, float(loss), joined(slopes), hessian=matrix)
         found = bound.flat.compiled(objective.backend)(*data)
         residuals = joined([found[at] for at in objective.residuals])
         self._count = self._count or len(residuals)
         if len(residuals) != self._count:
-            raise RunError("the number of residuals is not what it was at the start", bound.location)
+            raise RunError(
+                "the number of residuals is not what it was at the start", bound.location
+            )
         with np.errstate(all="ignore"):
             value, slope = float(residuals @ residuals), 2 * (residuals @ matrix)
-        return self._dense.point(leaves, value, slope, residuals=residuals, jacobian=matrix)
+        return self._point(leaves, value, slope, residuals=residuals, jacobian=matrix)
 
     def after_lbfgs(self, steps: int) -> Iterator[Callable[[Search], None]]:
         """Yield L-BFGS, which Newton's method replaces if it is slow and the Hessian is sparse."""

@@ -11,6 +11,6 @@ values are unchanged, so the tracer takes about the work of the program. `closur
 seeds under each result's node.
 
 The tracer takes both sides of a branch on floats. Where floats decide an index or a number of
-steps, it computes those floats and follows them. A pattern is kept for as long as the arguments that
-its tracer reads stay the same, so it always covers the path that a call takes.
+steps, it computes those floats and follows them. A pattern is kept for as long as the arguments
+that its tracer reads stay the same, so it always covers the path that a call takes.
 """

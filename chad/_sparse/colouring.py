@@ -1,14 +1,16 @@
 """Colour a pattern, so that columns of one colour share no row and can share one pass.
 
-Rows are coloured for reverse mode as columns are for forward mode. One dense row would need a colour
-for each column, so the longest rows may be left to the other mode, and likewise the longest columns.
+Rows are coloured for reverse mode as columns are for forward mode. One dense row would need a
+colour for each column, so the longest rows may be left to the other mode. So may the
+longest columns.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,7 +21,8 @@ _FEW = 32  # colours, up to which it pays to look for the very fewest
 _SECOND_MODE = 3  # passes, which one more program must save
 
 
-class Colouring(NamedTuple):
+@dataclass(frozen=True)
+class Colouring:
     """The entries that one mode computes, and the colours of its columns or rows."""
 
     is_forward: bool
@@ -144,7 +147,7 @@ def colourings(pattern: csr_array, costs: Mapping[bool, float]) -> list[Colourin
     }
 
     def cost(mode: bool, own: int, others: int) -> float:
-        rest = (others + _SECOND_MODE) * costs.get(not mode, math.inf) if others else 0
+        rest = others * costs.get(not mode, math.inf) + _SECOND_MODE if others else 0
         return own * costs[mode] + rest
 
     choices = [

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Sequence
+from functools import partial
 from types import MethodType
 from typing import Any, NamedTuple, NoReturn
 
@@ -43,11 +44,9 @@ class SparseFunction(Function):
     """A Jacobian or a Hessian as one matrix, over all floats of the result and of the arguments."""
 
     def __init__(self, function: Function, derivation: Derivation) -> None:
-        if isinstance(function, SparseFunction):
-            function._refuse("it cannot be differentiated")
         super().__init__(function.__name__, function._location, [derivation])
         self._function, self._derivation = function, derivation
-        self._dense = function._derived(derivation)  # this checks `wrt`
+        self._dense = function._derived(derivation)  # this checks `wrt`, and refuses a sparse one
         self._derivatives: dict[Flat, _Derivative] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -97,9 +96,8 @@ class SparseFunction(Function):
         rows, columns = set[int](), set[int]()
         if bound.reading:
             rows = _imaginary(bound.assemble, leaves)
-            columns = _imaginary(
-                lambda it: [bound.value(name, it) for name in names], flat.function.parameters
-            )
+            for name in names:
+                columns |= _imaginary(partial(bound.value, name), flat.function.parameters)
         marks = [at in rows for at in results], [at in columns for at in active]
         if self._derivation.kind == "hessian":
             if count != 1 or not results or leaves[0].shape:
@@ -111,9 +109,8 @@ class SparseFunction(Function):
             raise CompileError(f"`{flat}` gives no float to differentiate", self._location)
         if all(map(any, marks)):
             problem = "this derivative of complex values by complex values has four parts"
-            raise CompileError(
-                f"{problem}; pass the real and imaginary parts apart", self._location
-            )
+            advice = "pass the real and imaginary parts apart"
+            raise CompileError(f"{problem}; {advice}", self._location)
         return _Derivative(SparseJacobian(flat, active, results), active, *marks)
 
     def _differentiated_leaves(self, bound: Bound) -> tuple[int, bool]:
@@ -137,6 +134,9 @@ class SparseFunction(Function):
 
     def _derived(self, derivation: Derivation) -> Function:
         self._refuse("it cannot be differentiated")
+
+    def _require_one_program(self) -> None:
+        self._refuse("it can only be called")
 
     def _when_read(self) -> object:
         self._refuse("compiled code cannot call it")

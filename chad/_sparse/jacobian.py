@@ -73,6 +73,11 @@ class SparseJacobian:
                     return found
             raise
 
+    @cached_property
+    def _rounding(self) -> float:
+        made = {it.dtype for each in self._flat.function.body.walk() for it in each.results}
+        return float(np.finfo(np.float32 if ir.F32 in made else self._dtype).eps)
+
     def program(self, is_forward: bool) -> Flat:
         return lanes.program(self._flat, self._active, is_forward)
 
@@ -84,15 +89,13 @@ class SparseJacobian:
         if (earlier := self._plans.get(key)) and earlier.pattern.holds(leaves):
             return earlier
         most = min(most, limits.memory_bytes() // _BYTES_PER_ENTRY)
-        pattern = self._finder.find(leaves, backend, most, earlier and earlier.pattern)
+        pattern = self._finder.find(leaves, backend, most, earlier.pattern if earlier else None)
         if earlier and pattern.matrix is earlier.pattern.matrix:
             plan = _Plan(pattern, earlier.lanes)
         else:
-            inputs = [key[at] for at in self._active]
+            shapes = [key[at] for at in self._active], pattern.shapes
             found = self._coloured(pattern.matrix, passes)
-            plan = _Plan(
-                pattern, [Lanes(pattern.matrix, it, inputs, pattern.shapes) for it in found]
-            )
+            plan = _Plan(pattern, [Lanes(pattern.matrix, each, *shapes) for each in found])
         others = [each for each in self._plans.items() if each[0] != key]
         self._plans = dict([*others[1 - _PATTERNS_KEPT :], (key, plan)])
         return plan
@@ -130,7 +133,7 @@ class SparseJacobian:
             for part in each.parts(self.program(each.is_forward), leaves, backend)
         ]
         if len(parts) == 1:
-            data = np.require(parts[0][1], self._dtype, "WE")
+            data = np.require(parts[0][1], self._dtype, ["W", "E"])
         else:
             data = np.empty(pattern.nnz, self._dtype)
             for home, values in parts:
@@ -150,10 +153,7 @@ class SparseJacobian:
         pairs = zip(split(direction, shapes), like, strict=True)
         given = linear.compiled(backend)(*leaves, *(it.astype(to.dtype.numpy) for it, to in pairs))
         wanted = np.concatenate([np.ravel(each) for each in given])
-        is_single = any(
-            ir.F32 is it.dtype for each in flat.function.body.walk() for it in each.results
-        )
-        rounding = np.finfo(np.float32 if is_single else self._dtype).eps
+        rounding = self._rounding
         with np.errstate(all="ignore"):
             sizes = abs(matrix) @ direction
             largest = sizes.max(initial=0, where=np.isfinite(sizes))
@@ -163,7 +163,7 @@ class SparseJacobian:
     def _without_pattern(
         self, is_forward: bool, results: Shapes, leaves: Sequence[Any], backend: str
     ) -> csr_array:
-        """Compute the whole Jacobian, some columns or rows at a time, and keep all but its zeros."""
+        """Compute the whole Jacobian, some columns or rows at a time, and drop its zeros."""
         inputs = [np.shape(leaves[at]) for at in self._active]
         shape = sum(map(math.prod, results)), sum(map(math.prod, inputs))
         count, length = shape[is_forward], shape[not is_forward]

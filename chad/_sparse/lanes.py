@@ -28,7 +28,7 @@ def _program(flat: Flat, active: Positions, is_forward: bool, pads: bool) -> ir.
 
     After the leaves it takes the colours of the seeds, the first colour and the number of lanes.
     Then for each array that a lane gives, it takes the length, and the places of the entries. The
-    lengths are used only if it `pads`, since a loop cannot stack arrays whose size depends on values.
+    lengths are used only if it `pads`, which it must where a size depends on values.
     """
     leaves, results = flat.function.parameters, flat.function.body.results
     inputs = [leaves[at] for at in active]
@@ -77,10 +77,11 @@ def _padded(builder: Builder, array: Atom, length: Atom) -> Atom:
 
 def _picked(builder: Builder, array: Atom, places: Atom) -> Atom:
     vector = _as_vector(builder, array)
-    return builder.array(
-        places.shape,
-        lambda at: builder.index(vector, [builder.cast(builder.index(places, at), I64)]),
-    )
+
+    def entry(at: Shape) -> Atom:
+        return builder.index(vector, [builder.cast(builder.index(places, at), I64)])
+
+    return builder.array(places.shape, entry)
 
 
 def program(flat: Flat, active: Positions, is_forward: bool) -> Flat:

@@ -30,6 +30,7 @@ from chad.simplify.dead_code import remove_dead_code
 Shapes = list[tuple[int, ...]]
 
 _MOST_INTERPRETED = 30_000  # steps, which take the reference back end as long as compiling does
+_FULL = 0.6  # the share of entries that are not 0, from which the zeros of a matrix are ignored
 _NODES_PER_SEED = 12  # the room on a first tape
 
 
@@ -137,7 +138,8 @@ class Finder:
 
 def _has_zeros(leaf: Any) -> bool:
     """Tell whether a leaf is a matrix of floats with enough zeros to act as an index array."""
-    return leaf.ndim > 1 and leaf.dtype.kind == "f" and np.count_nonzero(leaf) < 0.6 * leaf.size
+    is_matrix = leaf.ndim > 1 and leaf.dtype.kind == "f"
+    return bool(is_matrix and np.count_nonzero(leaf) < _FULL * leaf.size)
 
 
 def _is_equal(a: csr_array, b: csr_array) -> bool:

@@ -49,11 +49,8 @@ class Recorder:
         node = apply("where", is_new, count, high)
         if remembers:
             for column, value in ((ZERO, item), (ir.ONE, node)):
-                cells["recent"] = builder.update(
-                    cells["recent"], [slot, column], [False] * 2, value
-                )
-        place = apply("min", count, self._room)
-        cells["tape"] = builder.update(cells["tape"], [place], [False], item)
+                cells["recent"] = self.stored(cells["recent"], (slot, column), value, False)
+        cells["tape"] = self.stored(cells["tape"], (apply("min", count, self._room),), item, False)
         cells["count"] = apply("add", count, apply("where", is_new, ir.ONE, ZERO))
         return node
 

@@ -111,7 +111,7 @@ def origin(block: Block, atom: Atom, updates: set[Statement]) -> Atom | None:
 
     Add the updates on the way to `updates`.
     """
-    while statement := block.definitions.get(atom):  # type: ignore[call-overload]
+    while isinstance(atom, Var) and (statement := block.definitions.get(atom)):
         op, position = statement.op, statement.results.index(atom)
         if isinstance(op, ir.Update | ir.Open | ir.Close):
             updates.add(statement)

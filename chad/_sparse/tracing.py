@@ -21,8 +21,8 @@ from chad.lang.ops.primitives import PRODUCTS
 from chad.lang.ops.records import COLUMNS
 from chad.simplify.dead_code import remove_dead_code
 
-# What a value depends on: an array with a node for each element, or some nodes that all its elements
-# depend on. Those are joined only when one node is needed, by when repeats have dropped out.
+# What a value depends on: an array with a node for each element, or some nodes for all elements.
+# Those are joined only when one node is needed, by when repeats have dropped out.
 Shadow = Atom | tuple[Atom, ...]
 
 _MOST_PENDING = 16
@@ -181,7 +181,8 @@ class _Tracing:
         return [(node,)] * len(statement.results)
 
     def scalar(self, statement: Statement, op: ir.Apply) -> Shadow:
-        values, tests = self.values, [TRUE] * len(op.arguments)  # of whether each operand counts
+        values = self.values
+        tests: list[Atom] = [TRUE] * len(op.arguments)  # of whether each operand counts
         if op.primitive == "where":
             condition, a, b = op.arguments
             if condition not in self.survey.uncertain:
@@ -278,7 +279,7 @@ class _Tracing:
                 found = self.sequential(statement, op)
             else:
                 found = self.both(statement, op) if is_guess else self.followed(statement, op)
-        cells.update(idle)
+        cells.update(idle.items())
         self.builder.location = statement.location
         return [found.get(at, ()) for at in range(len(statement.results))]
 
@@ -326,8 +327,8 @@ class _Tracing:
     def both(self, statement: Statement, op: ir.If) -> dict[int, Shadow]:
         """Take one side after the other, and join their results.
 
-        To join two versions of a large array would take too long. So if both sides update one array,
-        the second goes on from the first, and their updates keep what was there.
+        To join two versions of a large array would take too long. So if both sides update an
+        array, the second goes on from the first, and their updates keep what was there.
         """
         results, tape, seeded = statement.results, self.tape, self.seeded(statement.results)
         origins: dict[int, Atom] = {}
@@ -359,15 +360,12 @@ class _Tracing:
             nodes = (self.element(each[position], at) for each in sides)
             return tape.total([self.joined(op.condition), *nodes])
 
-        return {
-            at: sides[1][at]
-            if at in origins
-            else tape.array(self.shape(results[at]), partial(join, at))
-            for at in seeded
-        }
+        found = dict[int, Shadow](sides[1])
+        for at in sorted(found.keys() - origins.keys()):
+            found[at] = tape.array(self.shape(results[at]), partial(join, at))
+        return found
 
 
 def _always_fails(block: Block) -> bool:
-    return any(
-        isinstance(it.op, ir.Assert) and it.op.condition is ir.FALSE for it in block.statements
-    )
+    checks = (each.op for each in block.statements if isinstance(each.op, ir.Assert))
+    return any(each.condition is ir.FALSE for each in checks)

@@ -53,14 +53,8 @@ class Values(Replay):
             return self(condition) if holds else apply("logical_not", self(condition))
 
         def chosen(test: Atom, a: Atom | None, b: Atom | None) -> Atom:
-            ways = [
-                self._both(
-                    self.may_be(test, way, depth - 1),
-                    self.may_be(value, holds, depth - 1) if value else TRUE,
-                )
-                for way, value in ((True, a), (False, b))
-            ]
-            return TRUE if TRUE in ways else apply("logical_or", *ways)
+            first, second = (self.may_be(it, holds, depth - 1) if it else TRUE for it in (a, b))
+            return self._chosen(test, first, second, depth)
 
         match op if depth else None:
             case ir.Apply(primitive="logical_not", arguments=(a,)):
@@ -84,9 +78,20 @@ class Values(Replay):
         if depth and isinstance(op, ir.Apply) and op.primitive in _KEEPS_ZERO:
             if op.arguments[0].dtype.is_float:
                 return self.may_be_nonzero(op.arguments[0], depth - 1)
-        if op and self._survey.is_matrix_entry(factor):
+        if depth and isinstance(op, ir.Apply) and op.primitive == "where":
+            a, b = (self.may_be_nonzero(each, depth - 1) for each in op.arguments[1:])
+            return self._chosen(op.arguments[0], a, b, depth)
+        if self._survey.is_matrix_entry(factor):
             return self.builder.apply("not_equal", self(factor), ir.constant(0, factor.dtype))
         return TRUE
+
+    def _chosen(self, test: Atom, a: Atom, b: Atom, depth: int) -> Atom:
+        """Emit whether `where(test, a, b)` could hold for some floats."""
+        if a is b:
+            return a
+        a = self._both(self.may_be(test, True, depth - 1), a)
+        b = self._both(self.may_be(test, False, depth - 1), b)
+        return TRUE if TRUE in (a, b) else self.builder.apply("logical_or", a, b)
 
     def _both(self, a: Atom, b: Atom) -> Atom:
         return b if a is TRUE else a if b is TRUE else self.builder.apply("logical_and", a, b)

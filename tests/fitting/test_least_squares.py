@@ -67,7 +67,7 @@ def test_a_small_loss_gets_newtons_method(backend):
 @pytest.mark.parametrize("is_loss", [True, False])
 def test_a_large_problem_gets_no_dense_matrix(start, is_loss):
     found = fit((lambda p: np.sum((p - 2) ** 2)) if is_loss else (lambda p: p - 2), start)
-    assert found.optimizer == ("lbfgs" if is_loss or len(start) > 3 else "least_squares")
+    assert found.optimizer == ("lbfgs" if is_loss else "least_squares")
     assert found.converged and found.params.dtype == start.dtype and len(str(found)) < 2000
     assert_close(found.params, 2 * start, 1e-6)
 

@@ -71,6 +71,15 @@ def test_nested_values_are_flattened_in_order():
     assert_allclose(chad.jacobian(f, ("s", "p"), sparse=True)(p, 7, 5.0).toarray(), wanted)
 
 
+def test_a_list_result_agrees_with_the_dense_blocks():
+    def f(x, s):
+        return [s * each**2 for each in x]
+
+    by_x, by_s = chad.jacobian(f, (0, 1))(X, 2.0)
+    found = chad.jacobian(f, (0, 1), sparse=True)(X, 2.0)
+    assert_allclose(found.toarray(), np.column_stack([by_x, by_s]))
+
+
 def test_an_extra_is_given_back():
     def f(x):
         return rosenbrock(x), {"size": len(x), "total": np.sum(x)}

@@ -84,6 +84,11 @@ def _like(state: ReaderState, form: Tree, leaf: Callable[[Tree], Object]) -> Obj
     """Return a derivative that is nested like `form`, with None for all that is not a float."""
     if form.leaf or form.value is not trees.MIXED:
         return leaf(form) if form.leaf and form.leaf.atom.dtype.is_float else None
+    if form.kind == "box" and form.items[0].kind == "rows":  # a list that is held as one array
+        found = _like(state, form.items[0].items[0], leaf)
+        if not (isinstance(found, Array) and found.lists):
+            return found
+        return trees.rebuilt(state, form, [trees.rebuilt(state, form.items[0], [found])])
     items = [_like(state, each, leaf) for each in form.items]
     if issubclass(form.container, complexes.Pair):
         assert isinstance(items[0], dict)
@@ -97,9 +102,8 @@ def _like(state: ReaderState, form: Tree, leaf: Callable[[Tree], Object]) -> Obj
         return next(
             it for it in items[0].values() if isinstance(it, Array) or complexes.is_pair(it)
         )
-    if form.kind in ("rows", "box") and not isinstance(items[0], tuple | dict | Rows):
-        if not (isinstance(items[0], Array) and items[0].lists):
-            return items[0]
+    if form.kind == "box" and not isinstance(items[0], tuple | dict | Rows):
+        return items[0]
     return trees.rebuilt(state, form, items)
 
 
