@@ -16,7 +16,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from chad._autodiff.counting import counted, rehearsal, renamed
-from chad._autodiff.weighing import is_arithmetic
 from chad.lang import ir
 from chad.lang.ir import F64, ONE, Atom, Block, Statement, Var
 from chad.lang.ir.builder import Builder
@@ -70,9 +69,8 @@ def checkpointed(body: Block, active: Collection[Atom], thrift: Thrift) -> tuple
         if op.bound is None:
             counter, statement = counted(statement, op)
             before = [rehearsal(counter, counter.results[-1:])]
-        hurries = thrift.hurries and is_arithmetic(statement)
         assert isinstance(statement.op, ir.Loop) and statement.op.bound
-        weigh = partial(chosen[op.index].ratio, statement.op.bound if hurries else None)
+        weigh = partial(chosen[op.index].ratio, statement.op.bound if thrift.hurries else None)
         steps, ratio = drafted(statement, weigh)
         before += steps
         for levels in range(thrift.levels, 1, -1):
