@@ -26,6 +26,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from chad.interp.jax import devices
+from chad.interp.jax.convolutions import MOST_WINDOWS
 from chad.interp.jax.interrupts import interruptibly
 from chad.interp.jax.passes.driver import for_xla
 from chad.interp.jax.tracing import Setting, Tracer
@@ -74,7 +75,7 @@ def target(situation: Situation) -> Target:
     """Return the `Target` that makes a `Planner` run its graphs with JAX in this situation."""
     budget = devices.budget(situation.device, situation.count)
     prepare, rewrite = partial(_prepare, situation), partial(for_xla, situation.on_cpu)
-    return Target(prepare, False, budget, situation.split, rewrite, not situation.on_cpu)
+    return Target(prepare, False, budget, situation.split, rewrite, MOST_WINDOWS * situation.on_cpu)
 
 
 def exact(graphs: Graphs, situation: Situation, tuned: bool = False) -> tuple[Traced, Tracer]:
@@ -124,9 +125,9 @@ def _prepare(situation: Situation, graphs: Graphs, careful: bool) -> Executable:
     checks_only_nan = all(isinstance(each, NotANumber) for each in tracer.checks)
     run: Callable[..., list[Any]]
     if situation.stays and checks_only_nan and not (alone and is_large):
-        traced, other = exact(graphs, situation, tuned=is_large)
+        traced, _ = exact(graphs, situation, tuned=is_large)
         # Only a function without options can be called while JAX traces another.
-        if situation.on_cpu and (is_large or tracer.has_ties or other.has_ties):
+        if situation.on_cpu and (is_large or tracer.has_ties):
             run = partial(_untraced, _call, _jit(region, lambda given: traced(given)[1]))
         else:
             run = partial(_call, jax.jit(lambda given: traced(given)[1]))

@@ -23,7 +23,7 @@ from chad.interp.vector.graph import Node, Region, overwritten, owner, reads, wa
 
 # The values of these nodes are not arrays.
 _OPAQUE = ("repeat", "factorise", "call", "padded_call")
-_MAY_ONLY_RESHAPE = ("copy", "stored", "sum", "stack", "pad", "take")
+_MAY_ONLY_RESHAPE = ("copy", "sum", "stack", "pad", "take")
 
 # On a CPU, this pass of XLA would remove barriers before it fuses.
 REMOVES_BARRIERS = "cse_barrier_expander"

@@ -15,11 +15,12 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
+from chad.interp.jax.windows import Reach, reaches_of
 from chad.interp.vector.graph import Node, Region, walk
 
 _FEWEST_TAPS = 65  # with fewer, shifted slices are used, which XLA fuses into their sum
 _FEWEST_CHANNELS = 8  # with this many outputs, the product of the windows is a matrix product
-
+MOST_WINDOWS = 1 << 21  # on a CPU, the most elements of windows that are stored for such a product
 
 _Operand = tuple[Node, list[int]]  # a node, and the label of each of its axes
 
@@ -118,7 +119,8 @@ def convolutions(region: Region, on_cpu: bool) -> dict[Node, Convolution]:
 def _pays(found: Convolution, on_cpu: bool) -> bool:
     """Tell whether a convolution beats laying its windows side by side.
 
-    With many channels, it does on a GPU. On a CPU, XLA's matrix products are the faster.
+    With many channels, it does on a GPU. On a CPU, XLA's matrix products are the faster
+    while the windows fit in its caches.
     """
     shape, lengths = (
         found.node.shape,
@@ -128,32 +130,26 @@ def _pays(found: Convolution, on_cpu: bool) -> bool:
     if outputs < _FEWEST_CHANNELS:
         return math.prod(lengths[each.tap] for each in found.windows) >= _FEWEST_TAPS
     shifts = max(min(shape[each.position], lengths[each.tap]) for each in found.windows)
-    return not on_cpu or shifts >= _FEWEST_TAPS
+    size = math.prod(shape) // outputs * found.kernel.size // outputs
+    return not on_cpu or shifts >= _FEWEST_TAPS or size > MOST_WINDOWS
 
 
 def _convolution(node: Node, windowed: _Operand, kernel: _Operand) -> Convolution | None:
     """Match a product of these two operands as a convolution, or return None."""
-    source, labels, others, rank = windowed[0], list(windowed[1]), kernel[1], len(node.shape)
-    if any((each < rank) == (each in others) for each in labels) or any(
-        each >= rank and each not in labels for each in others
+    own, others, rank = windowed[1], kernel[1], len(node.shape)
+    if any((each < rank) == (each in others) for each in own) or any(
+        each >= rank and each not in own for each in others
     ):
         return None
-    windows = list[_Window]()
-    while source.op == "window":
-        axis, start, steps = source.attributes
-        pair = dict(zip(labels[axis : axis + len(steps)], steps, strict=True))
-        position, tap = min(pair), max(pair)
-        fresh = not any(each.position in pair for each in windows)
-        if not (len(pair) == 2 and position < rank <= tap and pair[position] > 0 and fresh):
-            break
-        labels[axis : axis + 2], source = [position], source.arguments[0]
-        if (
-            source.op == "slice"
-            and len(source.arguments) == 1
-            and source.attributes[::2] == (axis, 1)
-        ):
-            start, source = start + source.attributes[1], source.arguments[0]
-        windows.append(_Window(start, position, tap, pair[position], pair[tap]))
+    source, reaches = reaches_of(windowed[0], own)
+    lengths, windows = dict(zip(own, windowed[0].shape, strict=True)), list[_Window]()
+    for reach, size in zip(reaches, source.shape, strict=True):
+        position, tap, steps = min(reach.steps), max(reach.steps), reach.steps
+        if len(steps) == 2 and position < rank <= tap and steps[position] > 0:
+            windows.append(_Window(reach.start, position, tap, steps[position], steps[tap]))
+        elif (reach, size) != (Reach(0, {position: 1}), lengths[position]):
+            return None
     if not windows:
         return None
-    return Convolution(node, source, tuple(labels), kernel[0], tuple(others), tuple(windows))
+    labels = tuple(min(reach.steps) for reach in reaches)
+    return Convolution(node, source, labels, kernel[0], tuple(others), tuple(windows))

@@ -10,12 +10,12 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from chad.interp.numpy.kernels import VIEWS
-from chad.interp.vector.graph import Node, Region, owner, regions, walk
+from chad.interp.vector.graph import Node, Region, regions, walk
 
 # XLA compiles a loop to one kernel only if it touches far fewer bytes than this. See `barriers`.
 _SMALLEST_STORED = 1 << 12
 
-_COMPUTED = ("map", "place", "pad", "stack", "take", "stored")
+_COMPUTED = ("map", "place", "pad", "stack", "take")
 _CHEAP = ("add", "subtract", "multiply", "negative", "abs", "where", "min", "max", "f32", "f64")
 _FUSED = {*_COMPUTED, *VIEWS}
 
@@ -27,7 +27,7 @@ def _is_computed(node: Node) -> bool:
     """Tell whether fusing a node adds code to its user. A view does so if its place varies."""
     if node.op in ("row", "slice"):
         return any(each.op != "constant" for each in node.arguments[1:])
-    return node.op in _COMPUTED
+    return node.op in _COMPUTED or node.op == "stored"
 
 
 def _is_large(node: Node) -> bool:
@@ -61,16 +61,29 @@ def _store_repeated(region: Region, stored: set[Node]) -> None:
 
 
 def _store_moved(region: Region, stored: set[Node]) -> None:
-    """Store the costly values that are padded or transposed, where they would get no vectors."""
+    """Store what is transposed, and what is costly and padded. Those would get no vectors."""
     costly = set[Node]()
+
+    def source(node: Node) -> Node:
+        while node.op in VIEWS and node not in stored:
+            node = node.arguments[0]
+        return node
+
     for node in region.steps:
-        if node.op in ("pad", "place", "stored", "stack"):
+        if node.op in ("pad", "place", "stack"):
             moved = node.arguments[node.op == "place" :]
-            stored.update(costly.intersection(map(owner, moved)))
+            stored.update(costly.intersection(map(source, moved)))
+        if _transposes(node) and source(node).op in _COMPUTED:
+            stored.add(source(node))
         is_costly = node.op == "map" and node.dtype.is_float and node.attributes[0] not in _CHEAP
-        fused = (each for each in map(owner, node.arguments) if each not in stored)
+        fused = (each for each in map(source, node.arguments) if each not in stored)
         if node.op in _COMPUTED and (is_costly or not costly.isdisjoint(fused)):
             costly.add(node)
+
+
+def _transposes(node: Node) -> bool:
+    """Tell whether a node moves the innermost axis of its operand."""
+    return node.op == "align" and node.attributes[0][-1:] < (len(node.attributes[0]) - 1,)
 
 
 def _move(node: Node, position: int) -> tuple[Hashable, ...]:

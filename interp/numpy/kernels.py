@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 Kernel = Callable[..., Any]
 
-VIEWS = frozenset({"align", "reshape", "broadcast", "slice", "row", "window", "diagonal"})
+VIEWS = frozenset({"align", "reshape", "broadcast", "slice", "row", "window", "diagonal", "stored"})
 IN_PLACE = frozenset({"update", "scatter", "put"})  # `out` may be the first operand
 # These give several arrays. Only a `call` reads a `factorise`, and only a `part` reads the others.
 CALLS = frozenset({"factorise", "call", "padded_call"})
@@ -285,6 +285,7 @@ _MAKERS: dict[str, Callable[..., Kernel]] = {
     "window": _window,
     "diagonal": lambda node, first, second: lambda array: array.diagonal(0, first, second),
     "copy": lambda node: lambda array, out=None: _filled(out, array),
+    "stored": lambda node: lambda array: array,
     "pad": _pad,
     "stack": lambda node, axis: lambda *arrays, out=None: np.stack(arrays, axis, out=out),
     "take": lambda node, axis: lambda table, at, out=None: table.take(at, axis, out, "clip"),

@@ -154,9 +154,12 @@ class Elementwise:
 class Lanes:
     """Emits operations on values with named axes into a `Graph`, and lines up their axes."""
 
-    def __init__(self, careful: bool, fuses: bool, convolves: bool, split: frozenset[int]) -> None:
+    def __init__(
+        self, careful: bool, fuses: bool, most_windows: float, split: frozenset[int]
+    ) -> None:
         self.fuses = fuses  # True if slices and pads cost nothing, since they fuse with their users
-        self.convolves = convolves  # True if a convolution beats a matrix product for each tap
+        # Windows with more elements than this are best left to the back end's convolution.
+        self.most_windows = most_windows
         self.split = split  # the lengths of the axes that are split over devices
         self.graph = Graph()
         self.careful = careful

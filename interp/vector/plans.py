@@ -31,6 +31,7 @@ Graphs = Callable[[bool], Region]  # given True it returns the careful graph, an
 _PLANS_KEPT = 16
 _CAREFUL_CALLS = 20  # after a NaN, this many calls go straight to the careful graph
 _TAPE_ALLOWANCE = 32
+_LEAST_GAIN = 8  # for a back end that fuses, and so may never store the temporary
 
 
 class StoppedError(Exception):
@@ -47,7 +48,7 @@ class Target:
     split: frozenset[int] = frozenset()  # the lengths of the axes that are split over devices
     # This rewrites a finished graph, for a back end that fuses operations into loops of its own.
     for_fusing: Callable[[Region], Region] | None = None
-    convolves: bool = False  # see `Lanes`
+    most_windows: float = math.inf  # see `Lanes`
 
 
 class Planner:
@@ -142,7 +143,12 @@ class Plan:
         target = self._planner.target
         fuses = target.for_fusing is not None
         choices = Choices(
-            careful, target.columns_first, fuses, target.convolves, self._capacities, target.split
+            careful,
+            target.columns_first,
+            fuses,
+            target.most_windows,
+            self._capacities,
+            target.split,
         )
         with compiling(NOWHERE):
             while True:
@@ -205,7 +211,8 @@ def _chunks(vectoriser: Vectoriser, region: Region, budget: int) -> dict[ir.Stat
                     continue  # a chunk of a split axis would lie on one device
                 # Each chunk also pays for what outlives the loop, so it should not be much smaller.
                 room = max(limit, vectoriser.kept.get(axis.loop, 0))
-                if node.size >= 2 * room:
+                gain = _LEAST_GAIN if vectoriser.lanes.fuses and room > limit else 2
+                if node.size >= gain * room:
                     chunk = _even_chunk(axis.size, max(1, axis.size * room // node.size))
                     chunks[axis.loop] = min(chunk, chunks.get(axis.loop, chunk))
                     break

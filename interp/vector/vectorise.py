@@ -44,7 +44,7 @@ class Choices:
     careful: bool  # see Note [Optimism] in `graph`
     columns_first: bool  # see `reading.read`
     fuses: bool  # see `Lanes`
-    convolves: bool
+    most_windows: float
     capacities: dict[Hashable, int]
     split: frozenset[int]  # the lengths of the axes that are split over devices
     chunks: dict[Statement, int] = field(default_factory=dict)  # each chunked loop's chunk size
@@ -63,7 +63,7 @@ class Vectoriser:
     def __init__(self, choices: Choices, ownership: Ownership) -> None:
         self.choices = choices
         self.ownership = ownership
-        self.lanes = Lanes(choices.careful, choices.fuses, choices.convolves, choices.split)
+        self.lanes = Lanes(choices.careful, choices.fuses, choices.most_windows, choices.split)
         self.rounded: set[Atom] = set()
         self.values: dict[Atom, Scalar] = {}
         self.accumulators: dict[Atom, Accumulator] = {}

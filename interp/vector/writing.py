@@ -154,7 +154,8 @@ class Write:
             taps.add(short)
         lanes, channels = self.lanes, set(self.inner).difference(*map(lanes_of, indices.values()))
         is_filter = lanes.fuses and volume(channels) <= SHORT_ROW
-        pays = taps and (is_filter or lanes.convolves or volume(taps) > _MOST_SHIFTS)
+        is_large = volume({*value.axes} - channels) > lanes.most_windows
+        pays = taps and (is_filter or is_large or volume(taps) > _MOST_SHIFTS)
         if not (pays and (moved := _zero_outside(lanes, value, places, taps))):
             return False
         replace(self, inner=inner).add(starts, moved)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from chad.interp.jax.passes.flattening import flatten_functions
 from chad.interp.jax.passes.histories import carry_rows
 from chad.interp.jax.passes.placing import place_slices
 from chad.interp.jax.passes.products import lay_out_products
@@ -18,7 +19,7 @@ from chad.interp.vector.graph import Region
 Pass = Callable[[Region], bool]
 
 PASSES: tuple[Pass, ...] = (choose_tapes, carry_rows, blank_tapes, unroll_reductions, place_slices)
-FOR_A_CPU: tuple[Pass, ...] = (lay_out_products,)
+FOR_A_CPU: tuple[Pass, ...] = (lay_out_products, flatten_functions)
 
 
 def for_xla(on_cpu: bool, region: Region) -> Region:

@@ -57,7 +57,7 @@ def _pad_once(builder: Builder, value: Node, writes: Sequence[Node], rounded: se
     if math.prod(larger) > 2 * math.prod(shape):
         return
     own = builder.fresh(value.op, value.arguments, value.attributes, value.shape, value.dtype)
-    rounded.update([own] * (value in rounded))
+    rounded.add(own)  # XLA can see through the slice of a pad, but `jax.rewrites` cannot
     parts = tuple((start, count, 1) for start, count in zip(before, value.shape, strict=True))
     nothing = builder.filled(-0.0, larger, value.dtype)  # adding this changes no sign of a zero
     padded = builder.fresh("place", [nothing, own], (parts, False), larger, value.dtype)

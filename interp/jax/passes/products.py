@@ -11,8 +11,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from chad.interp.jax.convolutions import convolutions
 from chad.interp.jax.passes.building import Builder
 from chad.interp.jax.passes.rebuilding import redirect
+from chad.interp.jax.windows import reaches_of
 from chad.interp.vector.graph import Node, Region, walk
 from chad.lang.ir import F32
 
@@ -38,9 +40,9 @@ class _Factor:
 
 def lay_out_products(top: Region) -> bool:
     builder = Builder()
-    changed = False
+    changed, convolved = False, convolutions(top, on_cpu=True)
     for node in walk(top):
-        if node.op != "contract" or not node.attributes[2]:
+        if node.op != "contract" or not node.attributes[2] or node in convolved:
             continue
         a, b = map(_Factor, node.arguments, node.attributes)
         rows, columns = a.volume(a.only(b)), b.volume(b.only(a))
@@ -91,33 +93,20 @@ def _grouped(
 
 def _with_taps_joined(builder: Builder, factor: _Factor) -> _Factor:
     """Replace the windows of a factor with one stack of shifted slices, next to its channels."""
-    source, labels = factor.node, list(factor.labels)
-    shifts: dict[int, list[tuple[int, tuple[int, int, int]]]] = {}  # by the label of their taps
-    while source.op == "window" and len(source.attributes[2]) == 2:
-        axis, start, steps = source.attributes
-        counts, pair, source = source.shape[axis:], labels[axis : axis + 2], source.arguments[0]
-        if any(pair[0] == along or pair[1] == along for (along, _), *_ in shifts.values()):
-            return factor
-        if source.op == "slice" and (source.attributes[::2], source.arguments[1:]) == (
-            (axis, 1),
-            (),
-        ):
-            start, source = start + source.attributes[1], source.arguments[0]
-        short = int(counts[1] < counts[0])
-        labels[axis : axis + 2] = [pair[1 - short]]
-        shifts[pair[short]] = [
-            (pair[1 - short], (start + k * steps[short], counts[1 - short], steps[1 - short]))
-            for k in range(counts[short])
-        ]
-    taps = [each for each in factor.labels if each in shifts]
+    source, reaches = reaches_of(factor.node, factor.labels)
+    # On each axis of the source, the longest of the factor's axes stays, and the others are taps.
+    labels = [max(reach.steps, key=lambda k: factor.volume([k])) for reach in reaches]
+    taps = [each for each in factor.labels if each not in labels]
     if not taps or factor.volume(taps) > _MOST_TAPS:
         return factor
     slices = []
-    for shift in itertools.product(*map(shifts.__getitem__, taps)):
-        slices.append(source)
-        for along, part in shift:
-            slices[-1] = builder.sliced(slices[-1], labels.index(along), part)
-    windowed = [labels.index(along) for (along, _), *_ in shifts.values()]
+    for positions in itertools.product(*(range(factor.volume([each])) for each in taps)):
+        at, part = dict(zip(taps, positions, strict=True)), source
+        for axis, (label, reach) in enumerate(zip(labels, reaches, strict=True)):
+            start = reach.start + sum(step * at.get(k, 0) for k, step in reach.steps.items())
+            part = builder.sliced(part, axis, (start, factor.volume([label]), reach.steps[label]))
+        slices.append(part)
+    windowed = [axis for axis, reach in enumerate(reaches) if len(reach.steps) > 1]
     place = max(windowed) + 1 if max(windowed) + 1 < len(labels) else min(windowed)
     labels[place:place] = taps
     shape = (*slices[0].shape[:place], len(slices), *slices[0].shape[place:])

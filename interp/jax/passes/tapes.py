@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -110,13 +109,18 @@ class _Pair:
         self.counter, self.body = first.attributes[1].parameters[0], second.attributes[1]
         self.images: dict[Node, Node] = {}
         self.saved: dict[Node, Node] = {}  # the tape that holds each value
+        self._is_reversed = False
 
     def retape(self, tapes: Mapping[Node, Node], users: Mapping[Node, list[Node]]) -> bool:
         """Give the loops the cheapest tapes, and tell whether anything has changed."""
         if (index := self._find_images(tapes)) is None:
             return False
+        while self._find_restored_states():
+            self._find_images(tapes)
         others = [each for each in self.body.steps if each not in self.images]
-        needed = [*self.body.results, *(each for node in others for each in reads(node))]
+        states = zip(self.body.parameters[1:], self.body.results, strict=True)
+        ends = [end for state, end in states if state not in self.images]
+        needed = [*ends, *(each for node in others for each in reads(node))]
         needed = [each for each in dict.fromkeys(needed) if each in self.images]
         nodes = self._ancestors(self.images[each] for each in needed)
         forward, repeated = set(self.first.attributes[1].steps), set(self.images.values())
@@ -142,6 +146,9 @@ class _Pair:
                 operands = [again.get(each, each) for each in node.arguments]
                 again[node] = self._like(drafts, node, operands)
         for each in needed:
+            if each in self.body.parameters[1:]:  # the loop may still give its last value
+                position = self.body.parameters.index(each)
+                self.body.parameters[position] = new_state(drafts, self.second, each)
             if affine(each) is None:
                 redirect(each, again.get(self.images[each], self.images[each]))
         return True
@@ -163,19 +170,14 @@ class _Pair:
         if index is None or steps.size != own.size:
             return None
         # This is the second loop's counter, as a function of the first one's.
-        back = Affine(0, {own: 1}) if affine(index) == ways[0] else Affine(own.size - 1, {own: -1})
+        self._is_reversed = affine(index) == ways[1]
+        back = Affine(own.size - 1, {own: -1}) if self._is_reversed else Affine(0, {own: 1})
         for node in self.body.steps:
             is_read = rows.get(node) is index
             given = node.arguments[2 * is_read :]
             if position := affine(node):
-                images[node] = builder.integer(
-                    back.times(position.terms.get(steps, 0)).plus(
-                        replace(
-                            position,
-                            terms={k: v for k, v in position.terms.items() if k is not steps},
-                        )
-                    )
-                )
+                moving = back.times(position.terms.get(steps, 0))
+                images[node] = builder.integer(moving.plus(Affine(position.constant)))
                 continue
             if not all(each in images or self._is_early(each) for each in given):
                 continue
@@ -189,6 +191,23 @@ class _Pair:
             elif _can_move(node):
                 images[node] = self._like(builder, node, operands)
         return index
+
+    def _find_restored_states(self) -> bool:
+        """Give images to the states that run back through those of the first loop, from its last.
+
+        Each step sets such a state to what the first loop's step began with. So each step begins
+        with what that step ended with. Tell whether there are any new ones.
+        """
+        forward, count = self.first.attributes[1], len(self.images)
+        flows = zip(
+            self.body.parameters[1:], self.second.arguments[1:], self.body.results, strict=True
+        )
+        for state, start, end in flows:
+            if self._is_reversed and start.op == "result" and start.arguments[0] is self.first:
+                (position,) = start.attributes
+                if self.images.get(end) is forward.parameters[1 + position]:
+                    self.images[state] = forward.results[position]
+        return len(self.images) > count
 
     def _is_early(self, node: Node) -> bool:
         """Tell whether a node can be computed before the first loop."""
