@@ -61,7 +61,7 @@ def _store_repeated(region: Region, stored: set[Node]) -> None:
 
 
 def _store_moved(region: Region, stored: set[Node]) -> None:
-    """Store what is transposed, and what is costly and padded. Those would get no vectors."""
+    """Store what is transposed or repeated, or is costly and padded. It would get no vectors."""
     costly = set[Node]()
 
     def source(node: Node) -> Node:
@@ -73,7 +73,7 @@ def _store_moved(region: Region, stored: set[Node]) -> None:
         if node.op in ("pad", "place", "stack"):
             moved = node.arguments[node.op == "place" :]
             stored.update(costly.intersection(map(source, moved)))
-        if _transposes(node) and source(node).op in _COMPUTED:
+        if (node.op == "broadcast" or _transposes(node)) and source(node).op in _COMPUTED:
             stored.add(source(node))
         is_costly = node.op == "map" and node.dtype.is_float and node.attributes[0] not in _CHEAP
         fused = (each for each in map(source, node.arguments) if each not in stored)

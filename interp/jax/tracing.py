@@ -34,7 +34,7 @@ from chad.interp.jax.fusion import to_store
 from chad.interp.jax.interrupts import is_long, is_set
 from chad.interp.jax.kernels import compute
 from chad.interp.jax.rewrites import hidden, to_hide
-from chad.interp.vector.graph import Node, NotANumber, Region, walk
+from chad.interp.vector.graph import Node, NotANumber, Region, owner, walk
 from chad.interp.vector.plans import StoppedError
 from chad.interp.vector.vectorise import Overflow
 
@@ -80,10 +80,13 @@ class Tracer:
         self._overlapping = overlapping_writes(region)
         self._read_first = read_before_writes(region)
         self._pinned = compared.union(*self._read_first.values())
-        self._stored = to_store(region, self._pinned) if setting.tuned else set()
+        self._convolutions = convolutions(region, setting.on_cpu)
+        convolved = (k for each in self._convolutions.values() for k in (each.source, each.kernel))
+        self._stored = (
+            to_store(region, {*self._pinned, *map(owner, convolved)}) if setting.tuned else set()
+        )
         self.has_ties = bool(compared)
         self._apply = logarithms.call if setting.on_cpu else maths.call
-        self._convolutions = convolutions(region, setting.on_cpu)
 
     def __call__(
         self, arguments: Sequence[Any], flag: Any = None, lent: dict[Node, Any] | None = None

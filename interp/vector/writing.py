@@ -180,6 +180,12 @@ class Write:
             or short[0] not in self.inner
         ):
             return False
+        mentioned = set[Axis]().union(*map(lanes_of, indices.values()))
+        if self.lanes.fuses and (summed := [each for each in self.inner if each not in mentioned]):
+            # One product for all the shifts, whose slices then fuse into one sum.
+            rest = replace(self, inner=[k for k in self.inner if k in mentioned], masks=[])
+            rest.add(indices, total(self.lanes, value, summed, self.masks))
+            return True
         lane = short[0]
         for position in range(lane.size):
             fixed = {lane: Affine(position)}

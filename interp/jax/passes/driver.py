@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from chad.interp.jax.passes.flattening import flatten_functions
 from chad.interp.jax.passes.histories import carry_rows
+from chad.interp.jax.passes.interleaving import interleave_phases
 from chad.interp.jax.passes.placing import place_slices
 from chad.interp.jax.passes.products import lay_out_products
 from chad.interp.jax.passes.rebuilding import rebuilt
@@ -18,7 +19,14 @@ from chad.interp.vector.graph import Region
 
 Pass = Callable[[Region], bool]
 
-PASSES: tuple[Pass, ...] = (choose_tapes, carry_rows, blank_tapes, unroll_reductions, place_slices)
+PASSES: tuple[Pass, ...] = (
+    choose_tapes,
+    carry_rows,
+    blank_tapes,
+    unroll_reductions,
+    interleave_phases,
+    place_slices,
+)
 FOR_A_CPU: tuple[Pass, ...] = (lay_out_products, flatten_functions)
 
 
