@@ -20,7 +20,7 @@ from chad.interp.vector.graph import Node, Region, walk
 
 _FEWEST_TAPS = 65  # with fewer, shifted slices are used, which XLA fuses into their sum
 _FEWEST_CHANNELS = 8  # with this many outputs, the product of the windows is a matrix product
-MOST_WINDOWS = 1 << 21  # on a CPU, the most elements of windows that are stored for such a product
+MOST_WINDOWS = 1 << 24  # on a CPU, the most elements of windows that are stored for such a product
 
 _Operand = tuple[Node, list[int]]  # a node, and the label of each of its axes
 
@@ -120,7 +120,7 @@ def _pays(found: Convolution, on_cpu: bool) -> bool:
     """Tell whether a convolution beats laying its windows side by side.
 
     With many channels, it does on a GPU. On a CPU, XLA's matrix products are the faster
-    while the windows fit in its caches.
+    while there is room for the windows.
     """
     shape, lengths = (
         found.node.shape,

@@ -19,6 +19,7 @@ import numpy as np
 from chad.interp.failures import Failure
 from chad.interp.numpy.kernels import IN_PLACE, VIEWS
 from chad.interp.vector.graph import NotANumber, Region, walk
+from chad.interp.vector.reading import SHORT_ROW
 from chad.interp.vector.vectorise import Choices, Overflow, Vectoriser
 from chad.lang import ir, limits, progress
 from chad.lang.compiling import compiling
@@ -199,6 +200,7 @@ def _trimmed(results: list[Any], count: int) -> list[Any]:
 def _chunks(vectoriser: Vectoriser, region: Region, budget: int) -> dict[ir.Statement, int]:
     """Choose a chunk size for the outermost suitable loop around each temporary over budget."""
     chunks: dict[ir.Statement, int] = {}
+    shortest = SHORT_ROW if vectoriser.lanes.fuses else 1  # XLA gets these written out
     for node in walk(region):
         # A tape, the saved values of a reverse pass, is written a little at a time. Chunks would
         # each repeat its whole loop, so it may be larger.
@@ -207,7 +209,7 @@ def _chunks(vectoriser: Vectoriser, region: Region, budget: int) -> dict[ir.Stat
             continue
         for span in vectoriser.lanes.spans.get(node, ()):
             for axis in span:
-                if axis.loop is None or axis.size == 1 or vectoriser.lanes.is_split([axis]):
+                if axis.loop is None or axis.size <= shortest or vectoriser.lanes.is_split([axis]):
                     continue  # a chunk of a split axis would lie on one device
                 # Each chunk also pays for what outlives the loop, so it should not be much smaller.
                 room = max(limit, vectoriser.kept.get(axis.loop, 0))

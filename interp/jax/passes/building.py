@@ -18,7 +18,7 @@ _MOST_PATCHES = 8
 
 
 class Builder(Graph):
-    """A graph that looks through moves of data. No rule here changes a value."""
+    """A graph that looks through moves of data. At most a zero's sign may change."""
 
     def emit(
         self,
@@ -43,6 +43,8 @@ class Builder(Graph):
             base, value = arguments[:2]
             adds = attributes[2] and not is_zero(base)
             simpler = self.apply("add", base, value) if adds else self.spread(value, shape)
+        elif op == "update" and attributes[1:] == ((), True):
+            simpler = self._without_padding(arguments[0], arguments[1], attributes[0])
         elif op == "map" and attributes[0] == "where":
             simpler = _already_masked(arguments, shape)
         return simpler or super().emit(op, arguments, attributes, shape, dtype)
@@ -81,6 +83,23 @@ class Builder(Graph):
             row = self.apply("where", holds, row, self.scalar(-0.0, row.dtype))
         others = tuple(part for axis, part in enumerate(parts) if axis not in indices)
         return self.emit("update", [self.row(base, indices), row], (others, (), adds), shape)
+
+    def _without_padding(self, base: Node, value: Node, parts: Sequence[Part]) -> Node | None:
+        """Add only what was written into the value, if that is zero elsewhere, or return None."""
+        order = range(len(value.shape))
+        if value.op == "align" and all(value.attributes[1]):
+            order, value = value.attributes[0], value.arguments[0]
+        if value.op != "update" or value.attributes[1] or not is_zero(value.arguments[0]):
+            return None
+        if [value.shape[k] for k in order] != [count for _, count, _ in parts]:
+            return None
+        inner = (value.attributes[0][k] for k in order)
+        both = tuple(
+            (start + step * first, count, step * stride)
+            for (start, _, step), (first, count, stride) in zip(parts, inner, strict=True)
+        )
+        term = self.aligned(value.arguments[1], np.argsort(order).tolist(), len(order))
+        return self.emit("update", [base, term], (both, (), True), base.shape)
 
     def _slice_of_one_side(
         self, array: Node, axis: int, start: int, step: int, shape: tuple[int, ...]
@@ -208,12 +227,14 @@ def is_zero(node: Node) -> bool:
 
 
 def _is_patched(array: Node, on_fill: bool = False) -> bool:
-    """Tell whether an array comes from another by a few writes to fixed slices, outside all loops.
+    """Tell whether an array comes from another by a few writes to fixed slices.
 
-    In a loop, a read of an array's earlier version could make XLA copy it at every step.
+    In a loop that other must be a fill, since a read of an array's earlier version could make XLA
+    copy it at every step.
     """
+    on_fill = on_fill or array.depth > 0
     for count in range(_MOST_PATCHES + 1):
-        if array.op != "update" or array.depth or array.attributes[1]:
+        if array.op != "update" or array.attributes[1]:
             return count > 0 and not (on_fill and fill_of(array) is None)
         array = array.arguments[0]
     return False
