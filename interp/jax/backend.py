@@ -31,7 +31,7 @@ from chad.interp.jax.interrupts import interruptibly
 from chad.interp.jax.passes.driver import for_xla
 from chad.interp.jax.tracing import Setting, Tracer
 from chad.interp.jax.tuning import elements_computed, options_for
-from chad.interp.jax.workspace import Workspace, kept_tapes
+from chad.interp.jax.workspace import Workspace, worth_keeping
 from chad.interp.numpy.kernels import VIEWS
 from chad.interp.vector.graph import NotANumber, Region, walk
 from chad.interp.vector.plans import Executable, Graphs, Target
@@ -120,8 +120,8 @@ def _prepare(situation: Situation, graphs: Graphs, careful: bool) -> Executable:
     """Make the executable for the quick or the careful graph."""
     tracer = situation.tracer(graphs, careful, tuned=situation.on_cpu)
     region, alone = tracer.region, situation.on_cpu and situation.count == 1
-    tapes = kept_tapes(region) if alone else {}
-    is_large = situation.on_cpu and (bool(tapes) or elements_computed(region) >= _LARGE_WORK)
+    kept = worth_keeping(region, tracer.stored) if alone else {}
+    is_large = situation.on_cpu and (bool(kept) or elements_computed(region) >= _LARGE_WORK)
     checks_only_nan = all(isinstance(each, NotANumber) for each in tracer.checks)
     run: Callable[..., list[Any]]
     if situation.stays and checks_only_nan and not (alone and is_large):
@@ -133,7 +133,7 @@ def _prepare(situation: Situation, graphs: Graphs, careful: bool) -> Executable:
             run = partial(_call, jax.jit(lambda given: traced(given)[1]))
     else:
         jit: Callable[..., Any] = partial(_jit, region) if situation.on_cpu else jax.jit
-        jit = partial(Workspace, tapes, jit) if tapes else jit
+        jit = partial(Workspace, kept, jit) if kept else jit
         if situation.stays:
             run = partial(_untraced, _call_checked, tracer, jit(tracer))
         else:

@@ -32,7 +32,7 @@ def _is_computed(node: Node) -> bool:
 
 def _is_large(node: Node) -> bool:
     """Tell whether a barrier may hold this node's value, even inside a loop."""
-    return _is_computed(node) and node.size * node.dtype.numpy.itemsize >= _SMALLEST_STORED
+    return _is_computed(node) and node.nbytes >= _SMALLEST_STORED
 
 
 def to_store(top: Region, pinned: set[Node]) -> set[Node]:

@@ -82,7 +82,7 @@ class Tracer:
         self._pinned = compared.union(*self._read_first.values())
         self._convolutions = convolutions(region, setting.on_cpu)
         convolved = (k for each in self._convolutions.values() for k in (each.source, each.kernel))
-        self._stored = (
+        self.stored = (
             to_store(region, {*self._pinned, *map(owner, convolved)}) if setting.tuned else set()
         )
         self.has_ties = bool(compared)
@@ -154,7 +154,7 @@ class Tracer:
                     values[node] = compute(node, *operands)
                 if node in self._hidden:
                     values[node] = hidden(values[node])
-                if node in self._stored:
+                if node in self.stored:
                     values[node] = lax.optimization_barrier(values[node])
                 elif node in self._pinned:
                     values[node] = compute_once(values[node], counter)

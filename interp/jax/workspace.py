@@ -1,7 +1,8 @@
-"""Keep the memory of large tapes between calls, on a CPU.
+"""Keep the memory of large temporaries between calls, on a CPU.
 
 XLA takes fresh memory for each call, which costs a page fault for every 4 KiB, and it would fill
-each tape with zeros first. So a call is given its tapes, writes over them, and gives them back.
+each tape with zeros first. So a call is given such arrays, writes over them, and gives them back as
+further results.
 """
 
 from __future__ import annotations
@@ -13,26 +14,45 @@ import jax
 import jax.numpy as jnp
 
 from chad.interp.jax.passes.rebuilding import users_in
+from chad.interp.numpy.kernels import VIEWS
 from chad.interp.vector.graph import Node, Region, owner
 
 _SMALLEST = 1 << 18  # in bytes; below this the allocator is fast enough
+_REUSED = 1 << 24  # the allocator itself keeps about this much, in which XLA packs temporaries
 _MOST_KEPT = 1 << 28  # more is too much memory to hold between calls
 
 
-def kept_tapes(region: Region) -> dict[Node, Node]:
-    """Map each `blank` whose memory is worth keeping to the last node that has that memory."""
-    users, found, room = users_in(region), {}, _MOST_KEPT
-    for blank in sorted((n for n in region.steps if n.op == "blank"), key=lambda n: -n.size):
-        size, loop = blank.size * blank.dtype.numpy.itemsize, users[blank][0]
-        if loop not in region.steps or loop.op != "repeat" or not _SMALLEST <= size <= room:
-            continue
-        state = (loop.arguments.index(blank) - 1,)
-        last = next((each for each in users[loop] if each.attributes == state), None)
-        while last and (writes := [each for each in users[last] if _writes(each, last)]):
-            last = writes[0]
-        if last and last not in map(owner, region.results):
-            found[blank], room = last, room - size
+def worth_keeping(region: Region, stored: set[Node]) -> dict[Node, Node]:
+    """Map each array whose memory is worth keeping to the last node that has that memory.
+
+    These are tapes, and if they are large in all, the other arrays that XLA is sure to store.
+    """
+    users, steps = users_in(region), [each for each in region.steps if each.nbytes >= _SMALLEST]
+    tapes = {each: _last_version(each, users) for each in steps if each.op == "blank"}
+    others = {each: each for each in steps if _is_stored(each, stored)}
+    is_large = sum(each.nbytes for each in others) > _REUSED
+    returned, found, room = set(map(owner, region.results)), {}, _MOST_KEPT
+    for first, last in (tapes | others if is_large else tapes).items():
+        if last and last not in returned and first.nbytes <= room:
+            found[first], room = last, room - first.nbytes
     return found
+
+
+def _is_stored(node: Node, stored: set[Node]) -> bool:
+    is_product = node.op == "contract" and node.attributes[2]
+    return is_product or node.op == "stack" or (node in stored and node.op not in VIEWS)
+
+
+def _last_version(blank: Node, users: Mapping[Node, list[Node]]) -> Node | None:
+    """Return a tape after all its writes, or None if it belongs to an inner loop."""
+    loop = users[blank][0]
+    if loop.op != "repeat" or loop.depth:
+        return None
+    state = (loop.arguments.index(blank) - 1,)
+    last = next((each for each in users[loop] if each.attributes == state), None)
+    while last and (writes := [each for each in users[last] if _writes(each, last)]):
+        last = writes[0]
+    return last
 
 
 def _writes(node: Node, array: Node) -> bool:
@@ -40,19 +60,20 @@ def _writes(node: Node, array: Node) -> bool:
 
 
 class Workspace:
-    """A compiled function with the tapes that it keeps. Several threads may call it at once.
+    """A compiled function with the arrays that it keeps. Several threads may call it at once.
 
     `function` takes the keyword `lent` of a `Tracer`.
     """
 
     def __init__(
-        self, tapes: Mapping[Node, Node], jit: Callable[..., Any], function: Callable[..., Any]
+        self, kept: Mapping[Node, Node], jit: Callable[..., Any], function: Callable[..., Any]
     ) -> None:
         def traced(arrays: list[Any], *given: Any) -> tuple[Any, list[Any]]:
-            values = dict(zip(tapes, arrays, strict=True))
-            return function(*given, lent=values), [values[last] for last in tapes.values()]
+            pairs = zip(kept, arrays, strict=True)
+            values = {node: array for node, array in pairs if node.op == "blank"}
+            return function(*given, lent=values), [values[last] for last in kept.values()]
 
-        self._blanks, self._compiled = list(tapes), jit(traced, donate_argnums=0)
+        self._nodes, self._compiled = list(kept), jit(traced, donate_argnums=0, keep_unused=True)
         self._idle: list[list[Any]] = []
 
     def __call__(self, *given: Any) -> Any:
@@ -61,11 +82,11 @@ class Workspace:
         except IndexError:
             arrays = self._fresh(given[0])
         found, arrays = self._compiled(arrays, *given)
-        self._idle.append(jax.block_until_ready(arrays))  # after a failure they are of no use
+        self._idle.append(jax.block_until_ready(arrays))  # this raises if they are of no more use
         return found
 
     def _fresh(self, arguments: Sequence[Any]) -> list[Any]:
-        """Return new tapes that are placed as the results will be, or JAX would compile again."""
+        """Return new arrays that are placed as the results will be, or JAX would compile again."""
         placed = (each.device for each in arguments if getattr(each, "committed", False))
         device = next(placed, None)
-        return [jnp.zeros(each.shape, each.dtype.numpy, device=device) for each in self._blanks]
+        return [jnp.zeros(each.shape, each.dtype.numpy, device=device) for each in self._nodes]

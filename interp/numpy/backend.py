@@ -35,10 +35,6 @@ TARGET = Target(
 )
 
 
-def _bytes(node: Node) -> int:
-    return node.size * node.dtype.numpy.itemsize
-
-
 @dataclass
 class _Memory:
     """Tracks the lifetimes of one region's arrays, and which of them may be overwritten."""
@@ -142,8 +138,8 @@ class _Program:
                 steps += self._compute(node, memory)
             for holder in dying[node]:
                 if holder in memory.buffers:
-                    self._free[_bytes(holder)].append(memory.buffers.pop(holder))
-                elif _bytes(holder) >= _SMALLEST_BUFFER:
+                    self._free[holder.nbytes].append(memory.buffers.pop(holder))
+                elif holder.nbytes >= _SMALLEST_BUFFER:
                     steps.append(_release([self._slot(each) for each in members[holder]]))
         results, given = [], set[Node]()
         for node in region.results:
@@ -168,17 +164,17 @@ class _Program:
             return [_call(kernel(node), operands, target, self._slot(donor))]
         # NumPy lays a result out like its operands, so only a vector is surely in C order.
         ordered = node.op in IN_PLACE or len(node.shape) < 2
-        if _bytes(node) < _SMALLEST_BUFFER and (ordered or not leaves):
+        if node.nbytes < _SMALLEST_BUFFER and (ordered or not leaves):
             memory.writable.update([node] * ordered)
             return [_call(kernel(node), operands, target)]
         memory.writable.add(node)
-        if leaves or _bytes(node) > _LARGEST_BUFFER:
+        if leaves or node.nbytes > _LARGEST_BUFFER:
             allocate = _call(lambda: np.empty(node.shape, node.dtype.numpy), [], target)
             return [allocate, _call(kernel(node), operands, target, target)]
-        if not self._free[_bytes(node)]:
-            self._free[_bytes(node)].append(len(self._buffer_sizes))
-            self._buffer_sizes.append(_bytes(node))
-        memory.buffers[node], out = self._free[_bytes(node)].pop(), self._new_slot()
+        if not self._free[node.nbytes]:
+            self._free[node.nbytes].append(len(self._buffer_sizes))
+            self._buffer_sizes.append(node.nbytes)
+        memory.buffers[node], out = self._free[node.nbytes].pop(), self._new_slot()
         self._windows.append((out, memory.buffers[node], node))
         return [_call(kernel(node), operands, target, out)]
 

@@ -6,7 +6,6 @@ transpose the larger operand. It would also copy the windows of a convolution se
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -92,23 +91,21 @@ def _grouped(
 
 
 def _with_taps_joined(builder: Builder, factor: _Factor) -> _Factor:
-    """Replace the windows of a factor with one stack of shifted slices, next to its channels."""
-    source, reaches = reaches_of(factor.node, factor.labels)
-    # On each axis of the source, the longest of the factor's axes stays, and the others are taps.
-    labels = [max(reach.steps, key=lambda k: factor.volume([k])) for reach in reaches]
-    taps = [each for each in factor.labels if each not in labels]
-    if not taps or factor.volume(taps) > _MOST_TAPS:
+    """Replace the windows of a factor with stacks of shifted slices, next to its channels."""
+    array, reaches = reaches_of(factor.node, factor.labels)
+    # On each axis of that array, the longer of the factor's axes stays, and the other is its taps.
+    pairs = [sorted(reach.steps, key=lambda k: -factor.volume([k])) for reach in reaches]
+    labels, taps = [pair[0] for pair in pairs], [k for pair in pairs for k in pair[1:]]
+    windowed = [axis for axis, pair in enumerate(pairs) if len(pair) > 1]
+    if not taps or len(taps) > len(windowed) or factor.volume(taps) > _MOST_TAPS:
         return factor
-    slices = []
-    for positions in itertools.product(*(range(factor.volume([each])) for each in taps)):
-        at, part = dict(zip(taps, positions, strict=True)), source
-        for axis, (label, reach) in enumerate(zip(labels, reaches, strict=True)):
-            start = reach.start + sum(step * at.get(k, 0) for k, step in reach.steps.items())
-            part = builder.sliced(part, axis, (start, factor.volume([label]), reach.steps[label]))
-        slices.append(part)
-    windowed = [axis for axis, reach in enumerate(reaches) if len(reach.steps) > 1]
-    place = max(windowed) + 1 if max(windowed) + 1 < len(labels) else min(windowed)
-    labels[place:place] = taps
-    shape = (*slices[0].shape[:place], len(slices), *slices[0].shape[place:])
-    joined = builder.emit("stack", slices, (place,), shape)
-    return _Factor(builder.reshaped(joined, [factor.volume([k]) for k in labels]), tuple(labels))
+    place = windowed[-1] + 1 if windowed[-1] + 1 < len(pairs) else windowed[0]
+    for reach, (label, *own) in reversed(list(zip(reaches, pairs, strict=True))):
+        shifts = [k * reach.steps[own[0]] for k in range(factor.volume(own))] if own else [0]
+        parts = ((reach.start + k, factor.volume([label]), reach.steps[label]) for k in shifts)
+        slices = [builder.sliced(array, labels.index(label), part) for part in parts]
+        labels[place:place], array = own, slices[0]
+        if own:
+            shape = (*array.shape[:place], len(slices), *array.shape[place:])
+            array = builder.emit("stack", slices, (place,), shape)
+    return _Factor(array, tuple(labels))

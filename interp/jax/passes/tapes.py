@@ -132,7 +132,7 @@ class _Pair:
             each: math.inf if each in fixed else _work(each) for each in nodes if each in forward
         }
         free = {value for value, tape in self.saved.items() if set(users[tape]) - set(self.images)}
-        saving = {each: _SAVING * _bytes(each) + _FOR_EACH_TAPE for each in nodes}
+        saving = {each: _SAVING * each.nbytes + _FOR_EACH_TAPE for each in nodes}
         saving |= dict.fromkeys(saving.keys() & {self.counter, *free}, 0)
         cut = _minimum_cut(saving, work, [self.images[each] for each in needed])
         if cut - {self.counter} == self.saved.keys():
@@ -236,10 +236,6 @@ class _Pair:
         return add_state(builder, self.first, state, start, end)
 
 
-def _bytes(node: Node) -> int:
-    return node.size * node.dtype.numpy.itemsize
-
-
 def _can_move(node: Node) -> bool:
     return node.op in _OPERATIONS or node.op in ("map", "sum", "contract")
 
@@ -257,10 +253,10 @@ def _jumps(node: Node) -> bool:
 def _work(node: Node) -> float:
     """Estimate the cost of computing a node a second time."""
     if node.op == "map":
-        return _bytes(node) * _PRIMITIVES.get(node.attributes[0], _OTHER_PRIMITIVES)
+        return node.nbytes * _PRIMITIVES.get(node.attributes[0], _OTHER_PRIMITIVES)
     if node.op == "sum" or (node.op == "contract" and not node.attributes[2]):
-        return 4 * sum(map(_bytes, node.arguments)) + _SAVING * _bytes(node)
-    return _bytes(node) * _OPERATIONS[node.op] if node.op in _OPERATIONS else math.inf
+        return 4 * sum(each.nbytes for each in node.arguments) + _SAVING * node.nbytes
+    return node.nbytes * _OPERATIONS[node.op] if node.op in _OPERATIONS else math.inf
 
 
 def _minimum_cut(
