@@ -158,13 +158,14 @@ def _place(node: Node, base: Any, value: Any, parts: tuple[Part, ...], adds: boo
         value = jnp.flip(value, axis) if step < 0 else value
         if count < shape[axis] and not (is_padded and (adds or is_padding)):
             at = lax.broadcasted_iota(np.int32 if shape[axis] < 2**31 else np.int64, shape, axis)
-            inside &= (at == first) if count == 1 else (at >= first) & (at <= last)
-            inside &= abs(step) == 1 or (at - first) % abs(step) == 0
+            holds = (at == first) if count == 1 else (at >= first) & (at <= last)
+            holds = holds if abs(step) == 1 else holds & ((at - first) % abs(step) == 0)
+            inside = holds if inside is True else inside & holds
     outside = np.array(fill if is_padding else -0.0, dtype)  # adding -0 changes no sign of a zero
     placed = lax.pad(value, outside, widths)
-    if adds and not is_padding:
-        return base + jnp.where(inside, placed, outside)
-    return jnp.broadcast_to(jnp.where(inside, placed, outside if is_padding else base), shape)
+    if inside is not True:
+        placed = jnp.where(inside, placed, outside if adds or is_padding else base)
+    return base + placed if adds and not is_padding else jnp.broadcast_to(placed, shape)
 
 
 def _scatter(node: Node, base: Any, indices: Any, values: Any, last: bool, pattern: Pattern) -> Any:

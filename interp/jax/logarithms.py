@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -37,6 +38,7 @@ def call(primitive: str, *operands: Any) -> Any:
     return jnp.where(whole == 1, x, _log(whole, (x - (whole - 1)) / whole))
 
 
+@jax.jit  # so that it is traced once
 def _log(x: Any, correction: Any) -> Any:
     """Return log(x) plus a tiny correction.
 

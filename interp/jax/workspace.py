@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 
 from chad.interp.jax.passes.rebuilding import users_in
 from chad.interp.numpy.kernels import VIEWS
@@ -89,4 +89,5 @@ class Workspace:
         """Return new arrays that are placed as the results will be, or JAX would compile again."""
         placed = (each.device for each in arguments if getattr(each, "committed", False))
         device = next(placed, None)
-        return [jnp.zeros(each.shape, each.dtype.numpy, device=device) for each in self._nodes]
+        zeros = [np.zeros(each.shape, each.dtype.numpy) for each in self._nodes]
+        return [jax.device_put(each, device, may_alias=False) for each in zeros]

@@ -13,6 +13,12 @@ are its operations:
     check                                stop if the first operand holds anywhere
     repeat, result                       run a sub-graph a number of times, or while a state holds
 
+The passes of the jax back end add three:
+
+    place                                an `update` of a fixed slice that computes a new array
+    blank                                an array whose elements will all be set
+    stored                               a view of its operand, which XLA must not fuse
+
 Equal nodes are one node, small constants are computed at once, and nodes that no result needs
 are never run. So a lowering may emit the plain form of a value, and then look for a better one.
 

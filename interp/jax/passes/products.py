@@ -107,5 +107,5 @@ def _with_taps_joined(builder: Builder, factor: _Factor) -> _Factor:
         labels[place:place], array = own, slices[0]
         if own:
             shape = (*array.shape[:place], len(slices), *array.shape[place:])
-            array = builder.emit("stack", slices, (place,), shape)
+            array = builder.stored(builder.emit("stack", slices, (place,), shape))
     return _Factor(array, tuple(labels))

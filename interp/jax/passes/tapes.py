@@ -11,9 +11,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 
-import numpy as np
-
 from chad.interp.jax.passes.building import Builder, affine, covers, steps_of
+from chad.interp.jax.passes.cuts import minimum_cut
 from chad.interp.jax.passes.rebuilding import add_state, new_state, redirect, users_in
 from chad.interp.numpy.kernels import VIEWS
 from chad.interp.vector.graph import Node, Region, reads, regions, walk
@@ -32,7 +31,6 @@ _PRIMITIVES = {
     **dict.fromkeys(("exp", "tanh", "expit", "sech2"), 8),
 }
 _OTHER_PRIMITIVES = 32
-_UNLIMITED = 1 << 30  # SciPy's capacities have 32 bits
 
 
 def tapes_of(loop: Node, users: Mapping[Node, list[Node]]) -> dict[int, Node]:
@@ -134,7 +132,7 @@ class _Pair:
         free = {value for value, tape in self.saved.items() if set(users[tape]) - set(self.images)}
         saving = {each: _SAVING * each.nbytes + _FOR_EACH_TAPE for each in nodes}
         saving |= dict.fromkeys(saving.keys() & {self.counter, *free}, 0)
-        cut = _minimum_cut(saving, work, [self.images[each] for each in needed])
+        cut = minimum_cut(saving, work, [self.images[each] for each in needed])
         if cut - {self.counter} == self.saved.keys():
             return False
         # These nodes must not merge with those that they replace.
@@ -257,28 +255,3 @@ def _work(node: Node) -> float:
     if node.op == "sum" or (node.op == "contract" and not node.attributes[2]):
         return 4 * sum(each.nbytes for each in node.arguments) + _SAVING * node.nbytes
     return node.nbytes * _OPERATIONS[node.op] if node.op in _OPERATIONS else math.inf
-
-
-def _minimum_cut(
-    saving: Mapping[Node, float], work: Mapping[Node, float], ends: Iterable[Node]
-) -> set[Node]:
-    """Return the nodes to save, so that `ends` follow from them at the least cost.
-
-    A node that is not saved, but is needed, costs its `work`. Each is two vertices of a network,
-    with the cost of saving it between them. Vertex 0 is the source, and vertex 1 the sink.
-    """
-    from scipy.sparse import csgraph, csr_array
-
-    inward = {node: 2 + 2 * k for k, node in enumerate(saving)}
-    edges = {(inward[node], inward[node] + 1): cost for node, cost in saving.items()}
-    edges |= {(0, inward[node]): cost for node, cost in work.items()}
-    edges |= {(inward[node] + 1, 1): math.inf for node in ends if node in inward}
-    for node, vertex in inward.items():
-        edges |= {(inward[each] + 1, vertex): math.inf for each in node.arguments if each in inward}
-    unit = max(2 * sum(saving.values()) / _UNLIMITED, 1)
-    capacities = np.minimum(np.array(list(edges.values())) / unit, _UNLIMITED).astype(np.int32)
-    vertices = tuple(np.array(list(edges), np.int32).T)
-    network = csr_array((capacities, vertices), shape=(2 + 2 * len(inward),) * 2)
-    residual = (network - csgraph.maximum_flow(network, 0, 1).flow) > 0
-    reached = set(csgraph.breadth_first_order(residual, 0, return_predecessors=False).tolist())
-    return {node for node, k in inward.items() if k in reached and k + 1 not in reached}
