@@ -137,7 +137,7 @@ def _prepare(situation: Situation, graphs: Graphs, careful: bool) -> Executable:
         if situation.stays:
             run = partial(_untraced, _call_checked, tracer, jit(tracer))
         else:
-            run = _NumpyCall(tracer, jit)
+            run = partial(_untraced, _NumpyCall(tracer, jit))
         if tracer.long and situation.count == 1:
             return lambda arguments: interruptibly(partial(run, arguments))
     return partial(_on_many_devices, run) if situation.count > 1 else run
