@@ -154,7 +154,8 @@ class Write:
             taps.add(short)
         lanes, channels = self.lanes, set(self.inner).difference(*map(lanes_of, indices.values()))
         is_filter = lanes.fuses and volume(channels) <= SHORT_ROW
-        pays = taps and (is_filter or lanes.convolves or volume(taps) > _MOST_SHIFTS)
+        is_large = volume({*value.axes} - channels) > lanes.most_windows
+        pays = taps and (is_filter or is_large or volume(taps) > _MOST_SHIFTS)
         if not (pays and (moved := _zero_outside(lanes, value, places, taps))):
             return False
         replace(self, inner=inner).add(starts, moved)
@@ -179,6 +180,12 @@ class Write:
             or short[0] not in self.inner
         ):
             return False
+        mentioned = set[Axis]().union(*map(lanes_of, indices.values()))
+        if self.lanes.fuses and (summed := [each for each in self.inner if each not in mentioned]):
+            # One product for all the shifts, whose slices then fuse into one sum.
+            rest = replace(self, inner=[k for k in self.inner if k in mentioned], masks=[])
+            rest.add(indices, total(self.lanes, value, summed, self.masks))
+            return True
         lane = short[0]
         for position in range(lane.size):
             fixed = {lane: Affine(position)}

@@ -10,11 +10,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-
-import numpy as np
 
 from chad.interp.jax.passes.building import Builder, affine, covers, steps_of
+from chad.interp.jax.passes.cuts import minimum_cut
 from chad.interp.jax.passes.rebuilding import add_state, new_state, redirect, users_in
 from chad.interp.numpy.kernels import VIEWS
 from chad.interp.vector.graph import Node, Region, reads, regions, walk
@@ -33,7 +31,6 @@ _PRIMITIVES = {
     **dict.fromkeys(("exp", "tanh", "expit", "sech2"), 8),
 }
 _OTHER_PRIMITIVES = 32
-_UNLIMITED = 1 << 30  # SciPy's capacities have 32 bits
 
 
 def tapes_of(loop: Node, users: Mapping[Node, list[Node]]) -> dict[int, Node]:
@@ -110,13 +107,18 @@ class _Pair:
         self.counter, self.body = first.attributes[1].parameters[0], second.attributes[1]
         self.images: dict[Node, Node] = {}
         self.saved: dict[Node, Node] = {}  # the tape that holds each value
+        self._is_reversed = False
 
     def retape(self, tapes: Mapping[Node, Node], users: Mapping[Node, list[Node]]) -> bool:
         """Give the loops the cheapest tapes, and tell whether anything has changed."""
         if (index := self._find_images(tapes)) is None:
             return False
+        while self._find_restored_states():
+            self._find_images(tapes)
         others = [each for each in self.body.steps if each not in self.images]
-        needed = [*self.body.results, *(each for node in others for each in reads(node))]
+        states = zip(self.body.parameters[1:], self.body.results, strict=True)
+        ends = [end for state, end in states if state not in self.images]
+        needed = [*ends, *(each for node in others for each in reads(node))]
         needed = [each for each in dict.fromkeys(needed) if each in self.images]
         nodes = self._ancestors(self.images[each] for each in needed)
         forward, repeated = set(self.first.attributes[1].steps), set(self.images.values())
@@ -128,9 +130,9 @@ class _Pair:
             each: math.inf if each in fixed else _work(each) for each in nodes if each in forward
         }
         free = {value for value, tape in self.saved.items() if set(users[tape]) - set(self.images)}
-        saving = {each: _SAVING * _bytes(each) + _FOR_EACH_TAPE for each in nodes}
+        saving = {each: _SAVING * each.nbytes + _FOR_EACH_TAPE for each in nodes}
         saving |= dict.fromkeys(saving.keys() & {self.counter, *free}, 0)
-        cut = _minimum_cut(saving, work, [self.images[each] for each in needed])
+        cut = minimum_cut(saving, work, [self.images[each] for each in needed])
         if cut - {self.counter} == self.saved.keys():
             return False
         # These nodes must not merge with those that they replace.
@@ -142,6 +144,9 @@ class _Pair:
                 operands = [again.get(each, each) for each in node.arguments]
                 again[node] = self._like(drafts, node, operands)
         for each in needed:
+            if each in self.body.parameters[1:]:  # the loop may still give its last value
+                position = self.body.parameters.index(each)
+                self.body.parameters[position] = new_state(drafts, self.second, each)
             if affine(each) is None:
                 redirect(each, again.get(self.images[each], self.images[each]))
         return True
@@ -163,19 +168,14 @@ class _Pair:
         if index is None or steps.size != own.size:
             return None
         # This is the second loop's counter, as a function of the first one's.
-        back = Affine(0, {own: 1}) if affine(index) == ways[0] else Affine(own.size - 1, {own: -1})
+        self._is_reversed = affine(index) == ways[1]
+        back = Affine(own.size - 1, {own: -1}) if self._is_reversed else Affine(0, {own: 1})
         for node in self.body.steps:
             is_read = rows.get(node) is index
             given = node.arguments[2 * is_read :]
             if position := affine(node):
-                images[node] = builder.integer(
-                    back.times(position.terms.get(steps, 0)).plus(
-                        replace(
-                            position,
-                            terms={k: v for k, v in position.terms.items() if k is not steps},
-                        )
-                    )
-                )
+                moving = back.times(position.terms.get(steps, 0))
+                images[node] = builder.integer(moving.plus(Affine(position.constant)))
                 continue
             if not all(each in images or self._is_early(each) for each in given):
                 continue
@@ -189,6 +189,23 @@ class _Pair:
             elif _can_move(node):
                 images[node] = self._like(builder, node, operands)
         return index
+
+    def _find_restored_states(self) -> bool:
+        """Give images to the states that run back through those of the first loop, from its last.
+
+        Each step sets such a state to what the first loop's step began with. So each step begins
+        with what that step ended with. Tell whether there are any new ones.
+        """
+        forward, count = self.first.attributes[1], len(self.images)
+        flows = zip(
+            self.body.parameters[1:], self.second.arguments[1:], self.body.results, strict=True
+        )
+        for state, start, end in flows:
+            if self._is_reversed and start.op == "result" and start.arguments[0] is self.first:
+                (position,) = start.attributes
+                if self.images.get(end) is forward.parameters[1 + position]:
+                    self.images[state] = forward.results[position]
+        return len(self.images) > count
 
     def _is_early(self, node: Node) -> bool:
         """Tell whether a node can be computed before the first loop."""
@@ -217,10 +234,6 @@ class _Pair:
         return add_state(builder, self.first, state, start, end)
 
 
-def _bytes(node: Node) -> int:
-    return node.size * node.dtype.numpy.itemsize
-
-
 def _can_move(node: Node) -> bool:
     return node.op in _OPERATIONS or node.op in ("map", "sum", "contract")
 
@@ -238,32 +251,7 @@ def _jumps(node: Node) -> bool:
 def _work(node: Node) -> float:
     """Estimate the cost of computing a node a second time."""
     if node.op == "map":
-        return _bytes(node) * _PRIMITIVES.get(node.attributes[0], _OTHER_PRIMITIVES)
+        return node.nbytes * _PRIMITIVES.get(node.attributes[0], _OTHER_PRIMITIVES)
     if node.op == "sum" or (node.op == "contract" and not node.attributes[2]):
-        return 4 * sum(map(_bytes, node.arguments)) + _SAVING * _bytes(node)
-    return _bytes(node) * _OPERATIONS[node.op] if node.op in _OPERATIONS else math.inf
-
-
-def _minimum_cut(
-    saving: Mapping[Node, float], work: Mapping[Node, float], ends: Iterable[Node]
-) -> set[Node]:
-    """Return the nodes to save, so that `ends` follow from them at the least cost.
-
-    A node that is not saved, but is needed, costs its `work`. Each is two vertices of a network,
-    with the cost of saving it between them. Vertex 0 is the source, and vertex 1 the sink.
-    """
-    from scipy.sparse import csgraph, csr_array
-
-    inward = {node: 2 + 2 * k for k, node in enumerate(saving)}
-    edges = {(inward[node], inward[node] + 1): cost for node, cost in saving.items()}
-    edges |= {(0, inward[node]): cost for node, cost in work.items()}
-    edges |= {(inward[node] + 1, 1): math.inf for node in ends if node in inward}
-    for node, vertex in inward.items():
-        edges |= {(inward[each] + 1, vertex): math.inf for each in node.arguments if each in inward}
-    unit = max(2 * sum(saving.values()) / _UNLIMITED, 1)
-    capacities = np.minimum(np.array(list(edges.values())) / unit, _UNLIMITED).astype(np.int32)
-    vertices = tuple(np.array(list(edges), np.int32).T)
-    network = csr_array((capacities, vertices), shape=(2 + 2 * len(inward),) * 2)
-    residual = (network - csgraph.maximum_flow(network, 0, 1).flow) > 0
-    reached = set(csgraph.breadth_first_order(residual, 0, return_predecessors=False).tolist())
-    return {node for node, k in inward.items() if k in reached and k + 1 not in reached}
+        return 4 * sum(each.nbytes for each in node.arguments) + _SAVING * node.nbytes
+    return node.nbytes * _OPERATIONS[node.op] if node.op in _OPERATIONS else math.inf
