@@ -26,11 +26,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from chad.interp.jax import devices
+from chad.interp.jax.convolutions import MOST_WINDOWS
 from chad.interp.jax.interrupts import interruptibly
 from chad.interp.jax.passes.driver import for_xla
 from chad.interp.jax.tracing import Setting, Tracer
 from chad.interp.jax.tuning import elements_computed, options_for
-from chad.interp.jax.workspace import Workspace, kept_tapes
+from chad.interp.jax.workspace import Workspace, worth_keeping
 from chad.interp.numpy.kernels import VIEWS
 from chad.interp.vector.graph import NotANumber, Region, walk
 from chad.interp.vector.plans import Executable, Graphs, Target
@@ -74,7 +75,7 @@ def target(situation: Situation) -> Target:
     """Return the `Target` that makes a `Planner` run its graphs with JAX in this situation."""
     budget = devices.budget(situation.device, situation.count)
     prepare, rewrite = partial(_prepare, situation), partial(for_xla, situation.on_cpu)
-    return Target(prepare, False, budget, situation.split, rewrite, not situation.on_cpu)
+    return Target(prepare, False, budget, situation.split, rewrite, MOST_WINDOWS * situation.on_cpu)
 
 
 def exact(graphs: Graphs, situation: Situation, tuned: bool = False) -> tuple[Traced, Tracer]:
@@ -119,24 +120,24 @@ def _prepare(situation: Situation, graphs: Graphs, careful: bool) -> Executable:
     """Make the executable for the quick or the careful graph."""
     tracer = situation.tracer(graphs, careful, tuned=situation.on_cpu)
     region, alone = tracer.region, situation.on_cpu and situation.count == 1
-    tapes = kept_tapes(region) if alone else {}
-    is_large = situation.on_cpu and (bool(tapes) or elements_computed(region) >= _LARGE_WORK)
+    kept = worth_keeping(region, tracer.stored) if alone else {}
+    is_large = situation.on_cpu and (bool(kept) or elements_computed(region) >= _LARGE_WORK)
     checks_only_nan = all(isinstance(each, NotANumber) for each in tracer.checks)
     run: Callable[..., list[Any]]
     if situation.stays and checks_only_nan and not (alone and is_large):
-        traced, other = exact(graphs, situation, tuned=is_large)
+        traced, _ = exact(graphs, situation, tuned=is_large)
         # Only a function without options can be called while JAX traces another.
-        if situation.on_cpu and (is_large or tracer.has_ties or other.has_ties):
+        if situation.on_cpu and (is_large or tracer.has_ties):
             run = partial(_untraced, _call, _jit(region, lambda given: traced(given)[1]))
         else:
             run = partial(_call, jax.jit(lambda given: traced(given)[1]))
     else:
         jit: Callable[..., Any] = partial(_jit, region) if situation.on_cpu else jax.jit
-        jit = partial(Workspace, tapes, jit) if tapes else jit
+        jit = partial(Workspace, kept, jit) if kept else jit
         if situation.stays:
             run = partial(_untraced, _call_checked, tracer, jit(tracer))
         else:
-            run = _NumpyCall(tracer, jit)
+            run = partial(_untraced, _NumpyCall(tracer, jit))
         if tracer.long and situation.count == 1:
             return lambda arguments: interruptibly(partial(run, arguments))
     return partial(_on_many_devices, run) if situation.count > 1 else run
