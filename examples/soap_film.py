@@ -1,4 +1,4 @@
-"""Solve for the soap film on a bent wire by Newton's method: `python examples/soap_film.py [OUT.png]`
+"""Find the soap film on a bent wire by Newton's method: `python examples/soap_film.py [OUT.png]`
 
 The height u of the film satisfies div(grad u / sqrt(1 + |grad u|²)) = 0. A second argument sets the
 number of points along each side.
@@ -55,5 +55,6 @@ print(f"{inside.size} unknowns, {matrix.nnz} entries; within {error:.1e} of Sche
 figure = Figure(layout="constrained")
 axes = figure.add_subplot(projection="3d")
 axes.plot_surface(*np.meshgrid(x, x), with_wire(inside), cmap="viridis")
-figure.savefig(path := sys.argv[1] if len(sys.argv) > 1 else "soap_film.png")
-print(f"wrote {path}")
+picture = sys.argv[1] if len(sys.argv) > 1 else "soap_film.png"
+figure.savefig(picture, dpi=150)
+print(f"drew {picture}")
