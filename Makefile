@@ -45,6 +45,7 @@ format: $(READY)
 	$(BIN)/chad fmt bench chad examples lang tests
 
 bench: $(READY)
+	$(BIN)/python bench/natural_numpy.py
 	$(BIN)/python bench/against_peers.py
 	$(BIN)/python bench/native.py
 	$(BIN)/python bench/from_python.py

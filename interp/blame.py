@@ -9,7 +9,6 @@ no number.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from chad.interp.reference import Reference, Run
 from chad.interp.vector.plans import Planner
 from chad.lang import ir
 from chad.lang.errors import NOWHERE, Location, RunError
+from chad.lang.frozen import frozen
 from chad.lang.ops.primitives import PRIMITIVES
 
 _NUMBERS = 1 << 22  # how many numbers fit in the payload of an f32
@@ -28,7 +28,7 @@ _MOST_ORIGINS = 100_000
 _SHORTEST_WHOLE = 64
 
 
-@dataclass(frozen=True)
+@frozen
 class Origin:
     """Where a NaN was made, and a description of the operation that made it."""
 

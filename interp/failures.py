@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from chad.lang import ir
 from chad.lang.errors import Location, Raises, RunError
+from chad.lang.frozen import frozen
 from chad.lang.ops import callbacks
 
 OUT_OF_BOUNDS = ("index out of bounds", "{} on an axis of size {}")
@@ -17,7 +17,7 @@ OUT_OF_MEMORY = "there is not enough memory for this call: its arrays are over t
 BUILT_IN_RAISES: tuple[Raises, ...] = (None, IndexError, ValueError, ZeroDivisionError)
 
 
-@dataclass(frozen=True)
+@frozen
 class Failure:
     """What to report if one check fails. `template` has a `{}` for each integer detail."""
 

@@ -15,11 +15,11 @@ from __future__ import annotations
 import dataclasses
 import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from chad.lang.frozen import frozen
 from chad.lang.subclasses import behaves_as
 
 Path = tuple[Hashable, ...]  # the keys that lead from a value to one of its parts
@@ -31,7 +31,7 @@ _Item = TypeVar("_Item", covariant=True)
 _Result = TypeVar("_Result")
 
 
-@dataclass(frozen=True)
+@frozen
 class Structure(Generic[_Kind, _Item]):
     """A container of some `kind`. An item that is not a `Structure` itself is a leaf."""
 

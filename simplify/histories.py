@@ -11,11 +11,12 @@ front, so that each step's elements are next to each other.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from typing import TypeVar
 
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.integers import Integers
@@ -24,7 +25,7 @@ from chad.simplify.drafting import drafted, each_statement, read
 _Item = TypeVar("_Item")
 
 
-@dataclass(frozen=True)
+@frozen
 class History:
     """A state that is updated in place, at positions on one axis that move by one at each step."""
 

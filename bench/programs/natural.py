@@ -342,6 +342,94 @@ def fem_args():
     return 0.8 + 0.2 * r.random(len(tris)), nodes, tris, free, np.ones(n * n) / n**2
 
 
+def gnn(layers, h, src, dst, target):
+    n = len(h)
+    for p in layers:
+        z = h @ p["w"]
+        score = (z @ p["a_src"])[src] + (z @ p["a_dst"])[dst]
+        score = np.where(score > 0, score, 0.2 * score)
+        top = np.full(n, -np.inf, dtype=h.dtype)
+        np.maximum.at(top, dst, score)
+        e = np.exp(score - top[dst])
+        total = np.zeros(n, dtype=h.dtype)
+        np.add.at(total, dst, e)
+        out = np.zeros_like(z)
+        np.add.at(out, dst, (e / total[dst])[:, None] * z[src])
+        h = h + np.tanh(out)
+    return np.mean((h - target) ** 2)
+
+
+def gnn_jax(layers, h, src, dst, target):
+    n = len(h)
+    for p in layers:
+        z = h @ p["w"]
+        score = jax.nn.leaky_relu((z @ p["a_src"])[src] + (z @ p["a_dst"])[dst], 0.2)
+        e = jnp.exp(score - jax.ops.segment_max(lax.stop_gradient(score), dst, n)[dst])
+        weights = e / jax.ops.segment_sum(e, dst, n)[dst]
+        h = h + jnp.tanh(jax.ops.segment_sum(weights[:, None] * z[src], dst, n))
+    return jnp.mean((h - target) ** 2)
+
+
+def gnn_args():
+    r = rng()
+    n, m, d = 4000, 40000, 32
+
+    def w(*s):
+        return (r.normal(size=s) / d**0.5).astype(np.float32)
+
+    layers = [{"w": w(d, d), "a_src": w(d), "a_dst": w(d)} for _ in range(3)]
+    return (
+        layers,
+        r.normal(size=(n, d)).astype(np.float32),
+        r.integers(0, n, m),
+        r.integers(0, n, m),
+        r.normal(size=(n, d)).astype(np.float32),
+    )
+
+
+def conv3(x, w):
+    padded = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(1, 2))
+    return np.einsum("bhwcij,ijco->bhwo", windows, w)
+
+
+def pool(x):
+    B, H, W, C = x.shape
+    return x.reshape(B, H // 2, 2, W // 2, 2, C).max(axis=(2, 4))
+
+
+def make_convnet(conv):
+    def convnet(p, x, labels):
+        h = pool(np.maximum(conv(x, p["w1"]) + p["b1"], 0))
+        h = pool(np.maximum(conv(h, p["w2"]) + p["b2"], 0))
+        logits = h.reshape(len(h), -1) @ p["fc"]
+        return np.mean(logsumexp(logits, axis=1) - logits[np.arange(len(labels)), labels])
+
+    return convnet
+
+
+def convnet_jax(p, x, labels):
+    def conv(x, w):
+        layouts = ("NHWC", "HWIO", "NHWC")
+        return lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=layouts)
+
+    h = pool(jax.nn.relu(conv(x, p["w1"]) + p["b1"]))
+    h = pool(jax.nn.relu(conv(h, p["w2"]) + p["b2"]))
+    logp = jax.nn.log_softmax(h.reshape(len(h), -1) @ p["fc"])
+    return -jnp.mean(logp[jnp.arange(len(labels)), labels])
+
+
+def convnet_args():
+    r = rng()
+
+    def w(*s):
+        return (r.normal(size=s) / np.prod(s[:-1]) ** 0.5).astype(np.float32)
+
+    p = {"w1": w(3, 3, 3, 32), "w2": w(3, 3, 32, 64), "fc": w(4096, 10)}
+    p |= {"b1": np.zeros(32, np.float32), "b2": np.zeros(64, np.float32)}
+    return p, r.normal(size=(16, 32, 32, 3)).astype(np.float32), r.integers(0, 10, 16)
+
+
 def heat_roll(kappa, u, target):
     for _ in range(HEAT_STEPS):
         u = u + kappa * (
@@ -379,6 +467,8 @@ WORK = {
     "transformer": (transformer, transformer_jax, transformer_args),
     "sinkhorn": (sinkhorn, sinkhorn_jax, sinkhorn_args),
     "fem": (fem, fem_jax, fem_args),
+    "gnn": (gnn, gnn_jax, gnn_args),
+    "convnet": (make_convnet(conv3), convnet_jax, convnet_args),
     "heat_roll": (heat_roll, heat_roll_jax, heat_args),
     "heat_swap": (heat_swap, heat_jax, heat_args),
 }

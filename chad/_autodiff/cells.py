@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom, DType, Statement, Var
 from chad.lang.ir.builder import Builder
 from chad.simplify.drafting import zeros
@@ -16,7 +17,7 @@ from chad.simplify.drafting import zeros
 _SHALLOW = 3
 
 
-@dataclass(frozen=True)
+@frozen
 class Cell:
     """The place of one saved scalar in an array."""
 

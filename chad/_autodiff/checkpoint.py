@@ -12,11 +12,12 @@ table, and saves little at each step, gets few stretches.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from chad._autodiff.counting import counted, rehearsal, renamed
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import F64, ONE, Atom, Block, Statement, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.ownership import Ownership
@@ -29,7 +30,7 @@ _CACHED = 1 << 19  # elements of a stretch's tapes that stay in the processor's 
 _CHECKPOINTED = 1 << 24  # the most elements that checkpoints may take for the sake of that
 
 
-@dataclass(frozen=True)
+@frozen
 class Thrift:
     """How far the reverse pass goes to save memory, at the cost of time."""
 

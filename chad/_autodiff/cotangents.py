@@ -20,12 +20,13 @@ from dataclasses import dataclass, field, replace
 
 from chad._autodiff.checkpoint import THRIFTS, Thrift
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.replay import Replay
 
 
-@dataclass(frozen=True)
+@frozen
 class Setting:
     """The options of the reverse pass. `let` and `case` are explained above."""
 

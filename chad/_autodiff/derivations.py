@@ -17,6 +17,7 @@ from chad.lang.arrays.driver import KINDS, Differentiation
 from chad.lang.arrays.types import Program
 from chad.lang.arrays.values import Compound, Context, Tensor, Value, atoms, from_leaves
 from chad.lang.errors import CompileError
+from chad.lang.frozen import frozen
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.replay import Replay
 from chad.lang.parameters import Wrt
@@ -25,7 +26,7 @@ from chad.simplify.dead_code import remove_dead_code
 Signature = syntax.Definition | Program
 
 
-@dataclass(frozen=True)
+@frozen
 class Derivation:
     """A request for one derivative, such as `chad.grad(f, wrt="w")`."""
 

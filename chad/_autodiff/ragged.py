@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from chad._autodiff.counting import rehearsal, renamed
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.ops.formulas import Term
@@ -88,7 +89,7 @@ class Recorded:
         return statements
 
 
-@dataclass(frozen=True)
+@frozen
 class Flat:
     """The tape of a ragged array, in which its first `axes` axes are one."""
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from math import prod
 
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom, Block, Statement
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.caching import cached
@@ -21,7 +21,7 @@ _SLACK = 16  # elements that may be saved for each unit of work
 _LEAST_WORK = 4  # of any step
 
 
-@dataclass(frozen=True)
+@frozen
 class _Order:
     """An order of magnitude: a number times some unknown sizes."""
 

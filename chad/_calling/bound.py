@@ -6,7 +6,7 @@ Fitting, `gradcheck` and the wrappers for JAX and PyTorch work on those, whateve
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -23,20 +23,21 @@ from chad.lang import ir, nested
 from chad.lang.ad import frontend
 from chad.lang.arrays import types
 from chad.lang.errors import InputError, Location
+from chad.lang.frozen import frozen
 from chad.lang.parameters import Wrt, chosen
 from chad.lang.python.capture import argument_types
 from chad.lang.python.capture.argument_types import Foreign
 from chad.lang.python.entry import Call, Reading, Role
 
 
-@dataclass(frozen=True)
+@frozen
 class Parameter:
     places: range  # the positions of its leaves
     value: Assembler  # makes its value from those leaves
     objects: Sequence[Any] = ()  # its data that only CPython can use, such as a DataFrame
 
 
-@dataclass(frozen=True)
+@frozen
 class Bound:
     """A flat program with the leaves of one call, and the means to nest them again."""
 

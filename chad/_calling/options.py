@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Integral
 from typing import TypedDict
 
 from chad._autodiff.cotangents import SETTINGS, Setting
 from chad.lang import machine, parameters
 from chad.lang.errors import Error, suggestion
+from chad.lang.frozen import frozen
 from chad.lang.parameters import Wrt
 
 BACKENDS = ("auto", "reference", "numpy", "jax", "native")
@@ -36,7 +37,7 @@ class Options(Running, total=False):
     checkpoint: bool | None
 
 
-@dataclass(frozen=True)
+@frozen
 class RunOptions:
     """Where a function runs, and whether it is simplified first: `Running`, once it is checked."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -22,6 +22,7 @@ from chad.lang.arrays import types
 from chad.lang.arrays.types import Program
 from chad.lang.compiling import COLLECTION_THRESHOLD, compiling
 from chad.lang.errors import CompileError
+from chad.lang.frozen import frozen
 from chad.lang.text.program_text import program_text
 from chad.simplify.dead_code import remove_dead_code
 from chad.simplify.driver import Trace, simplify
@@ -34,14 +35,14 @@ Runner = Callable[[Sequence[Any]], list[Any]]
 Backend: TypeAlias = "Reference | Planner | Native"
 
 
-@dataclass(frozen=True)
+@frozen
 class Recipe:
     """A function, the derivatives to take of it, and the options to compile the result with."""
 
     module: Module | Program  # the module that has the `def`, or a program that is elaborated
     name: str
     derivations: tuple[Derivation, ...] = ()  # each is taken of the one before
-    options: RunOptions = RunOptions()  # noqa: RUF009 (it is frozen)
+    options: RunOptions = RunOptions()
     inner: Setting = SETTINGS["all"]  # for the derivatives that the program takes itself
     rung: int = 0  # of all its reverse passes; see Note [Budgets] in `thrift.py`
 

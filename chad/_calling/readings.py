@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from chad._calling.prologue import Prologue, replayed
 from chad._calling.stored_readings import Shelf
 from chad.lang.compiling import compiling
 from chad.lang.errors import Location
+from chad.lang.frozen import frozen
 from chad.lang.python import entry
 from chad.lang.python.capture import argument_types, captures
 from chad.lang.python.capture.sizes import FIXED, size_at
@@ -28,7 +29,7 @@ _TYPES_KEPT = 64
 _CAUSES_KEPT = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class Variant:
     """One reading of the function, and its compiled program, which takes leaves."""
 

@@ -16,6 +16,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from chad.lang.frozen import frozen
+
 DOUBLE, FLOAT, I64, I32, I8, I1, POINTER = "double", "float", "i64", "i32", "i8", "i1", "ptr"
 BYTES = {DOUBLE: 8, FLOAT: 4, I64: 8, I32: 4, I8: 1, I1: 1, POINTER: 8}
 
@@ -24,7 +26,7 @@ _FLOAT_TESTS = {"lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge", "eq": "oeq",
 _RARELY = '!prof !{!"branch_weights", i32 1, i32 10000}'
 
 
-@dataclass(frozen=True)
+@frozen
 class Host:
     """The processor that code is made for."""
 

@@ -7,7 +7,6 @@ how a kernel is called.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from chad.interp.native.assembly import (
     DOUBLE,
@@ -49,6 +48,7 @@ from chad.interp.rounding import rounded_products
 from chad.interp.sizes import Estimates
 from chad.lang import ir
 from chad.lang.errors import NOWHERE
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom
 from chad.simplify.accumulators import dissolve_accumulators, sum_fixed_adds
 from chad.simplify.dead_code import remove_dead_code
@@ -60,7 +60,7 @@ _MOST_ROUNDS = 4
 _MOST_SCALARS = 4000  # in one block, since register allocation takes quadratic time
 
 
-@dataclass(frozen=True)
+@frozen
 class Scheduled:
     """A function after all the passes, with the decisions that code generation needs."""
 

@@ -41,6 +41,7 @@ import numpy as np
 
 from chad.interp.numpy.kernels import CALLS, IN_PLACE, VIEWS, kernel
 from chad.lang import limits
+from chad.lang.frozen import frozen
 from chad.lang.ir import BOOL, DType
 from chad.lang.ops.primitives import PRIMITIVES
 
@@ -83,12 +84,12 @@ class Region:
     rounded: set[Node] = field(default_factory=set)  # at any depth; see `interp.rounding`
 
 
-@dataclass(frozen=True)
+@frozen
 class NotANumber:
     """What a check reports when it finds a NaN in the quick graph. See Note [Optimism]."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Pattern:
     """What is known of a scatter's positions, which lets a device do without atomic adds."""
 

@@ -12,17 +12,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from chad.interp.vector.graph import Graph, Node
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import I64, DType
 from chad.lang.ops.primitives import PRIMITIVES
 
 SHORT = 16  # an innermost axis no longer than this leaves vector loops mostly idle
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Axis:
     """A named axis. Axes are compared by identity, so two of one size are still different."""
 
@@ -33,7 +34,7 @@ class Axis:
     counter: Node | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Value:
     """A node of the graph, with a name for each of its axes.
 
@@ -62,7 +63,7 @@ class Value:
         return self.node.op == "constant" and not self.axes and bool(self.node.value == number)
 
 
-@dataclass(frozen=True)
+@frozen
 class Affine:
     """An integer that is a constant plus multiples of loop indices, such as `2 * i + j + 1`.
 
@@ -140,7 +141,7 @@ def natural_order(axes: Iterable[Axis]) -> tuple[Axis, ...]:
     return tuple(order)
 
 
-@dataclass(frozen=True)
+@frozen
 class Elementwise:
     """How an elementwise node was made.
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
@@ -24,6 +23,7 @@ from chad.interp.vector.vectorise import Choices, Overflow, Vectoriser
 from chad.lang import ir, limits, progress
 from chad.lang.compiling import compiling
 from chad.lang.errors import NOWHERE
+from chad.lang.frozen import frozen
 from chad.lang.ir.ownership import Ownership
 
 Executable = Callable[[Sequence[Any]], list[Any]]
@@ -39,7 +39,7 @@ class StoppedError(Exception):
     """A check in a graph failed. `args` holds its report and its details."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     """What a `Planner` needs to know of a back end that runs graphs."""
 

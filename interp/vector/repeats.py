@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from chad.interp.vector.graph import Node, Region
 from chad.interp.vector.lanes import Axis, Lanes, Value, sizes
 from chad.interp.vector.writing import Accumulator
+from chad.lang.frozen import frozen
 from chad.lang.ir import I64, DType
 
 
-@dataclass(frozen=True)
+@frozen
 class State:
     """One state of a `repeat`: its node in the body, its first value and its next value."""
 

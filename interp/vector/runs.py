@@ -7,17 +7,18 @@ an index needs no gather and no scatter.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from chad.interp.vector.lanes import Affine, Axis, Scalar, Value, lanes_of
+from chad.lang.frozen import frozen
 
 _MOST_RUNS = 5
 _SHORTEST_MEAN = 3  # with shorter runs on average, the index has no pattern worth following
 
 
-@dataclass(frozen=True)
+@frozen
 class Run:
     """Position k of `lane` is position `first + k` of `whole`, and has index `start + step * k`."""
 

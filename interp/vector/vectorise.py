@@ -24,13 +24,14 @@ from chad.interp.vector.lanes import Affine, Axis, Lanes, Scalar, Value, sizes, 
 from chad.interp.vector.reading import read
 from chad.interp.vector.writing import Accumulator, Write
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import BOOL, I64, Atom, Statement
 from chad.lang.ir.ownership import Ownership
 
 _FIRST_CAPACITY = 8  # used only in the outer loops, since nested capacities multiply
 
 
-@dataclass(frozen=True)
+@frozen
 class Overflow:
     """What a check reports when a capacity is too small. Its one detail is the size needed."""
 

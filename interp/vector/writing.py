@@ -26,6 +26,7 @@ from chad.interp.vector.lanes import (
 )
 from chad.interp.vector.reading import SHORT_ROW, flat_index, positions_in, read
 from chad.interp.vector.runs import is_alone, runs_of
+from chad.lang.frozen import frozen
 from chad.lang.ir import BOOL, DType
 
 _LONGEST_ONE_HOT = 32
@@ -55,7 +56,7 @@ class Accumulator:
         return replace(self.total or lanes.number(0, self.dtype), dimensions=self.dimensions)
 
 
-@dataclass(frozen=True)
+@frozen
 class Write:
     """One write to an accumulator, with the loops and the masks that it happens under."""
 

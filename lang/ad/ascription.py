@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, MutableMapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NoReturn
 
 from chad.lang import ir
@@ -23,6 +23,7 @@ from chad.lang.arrays.values import (
     shape_of,
 )
 from chad.lang.errors import counted
+from chad.lang.frozen import frozen
 from chad.lang.ir import REAL, ZERO, Atom
 from chad.lang.ops.primitives import PRIMITIVES
 
@@ -31,7 +32,7 @@ Names = MutableMapping[str, Value]
 OPERATORS = {each.symbol: each.name for each in reversed(PRIMITIVES.values()) if each.arity == 2}
 
 
-@dataclass(frozen=True)
+@frozen
 class Claim:
     """A claim, still to be checked, that `value` has `type`. `what` names the value in messages."""
 
@@ -138,7 +139,7 @@ def _axes(type_: types.Type, value: Value) -> Iterator[tuple[types.Size, Atom]]:
             yield from zip(part.sizes, shape_of(item)[axes:], strict=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Check:
     """Checks one claim, by walking its type and its value together."""
 

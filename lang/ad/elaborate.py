@@ -8,7 +8,6 @@ has only scalars and arrays.
 from __future__ import annotations
 
 from collections import ChainMap
-from dataclasses import dataclass
 from functools import partial
 
 from chad.lang import ir, limits
@@ -35,11 +34,12 @@ from chad.lang.arrays.values import (
     tuple_of,
 )
 from chad.lang.errors import CompileError, counted
+from chad.lang.frozen import frozen
 from chad.lang.ir.builder import Builder
 from chad.lang.parameters import in_order
 
 
-@dataclass(frozen=True)
+@frozen
 class Environment:
     """The names that an expression can see: its local names, then those of its module."""
 

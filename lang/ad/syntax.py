@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from chad.lang.errors import Location
+from chad.lang.frozen import frozen
 
 if TYPE_CHECKING:
     from chad.lang.arrays.types import Type
@@ -17,21 +17,21 @@ KEYWORDS = frozenset(
 )
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Node:
     """The base class of all syntax. Nodes are compared by identity."""
 
     location: Location
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Bind(Node):
     """A pattern that is one name, or `_`."""
 
     name: str
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Unpack(Node):
     """A pattern that takes a tuple apart: `(a, b)`."""
 
@@ -41,21 +41,21 @@ class Unpack(Node):
 Pattern = Bind | Unpack
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Identifier(Node):
     """A name that is read."""
 
     name: str
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Number(Node):
     """A numeric literal."""
 
     value: int | float
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Unary(Node):
     """A prefix operator: `-x` or `not x`."""
 
@@ -63,7 +63,7 @@ class Unary(Node):
     operand: Node
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Binary(Node):
     """An infix operator: `left + right`. Its location is the operator's, but for `and` and `or`."""
 
@@ -72,7 +72,7 @@ class Binary(Node):
     right: Node
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Keyword(Node):
     """A name with a value.
 
@@ -84,7 +84,7 @@ class Keyword(Node):
     value: Node
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Call(Node):
     """A call: `function(arguments)`. A named argument is a `Keyword`."""
 
@@ -92,7 +92,7 @@ class Call(Node):
     arguments: tuple[Node, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Slice(Node):
     """The subscript `start:stop`, in which either end may be left out."""
 
@@ -100,7 +100,7 @@ class Slice(Node):
     stop: Node | None
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Subscript(Node):
     """An indexed array: `array[subscripts]`."""
 
@@ -108,7 +108,7 @@ class Subscript(Node):
     subscripts: tuple[Node, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Field(Node):
     """A field of a record or a tuple: `owner.label` or `owner.0`."""
 
@@ -116,28 +116,28 @@ class Field(Node):
     label: str
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class TupleOf(Node):
     """A tuple literal: `(a, b)`."""
 
     items: tuple[Node, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class ArrayOf(Node):
     """An array literal: `[a, b]`."""
 
     items: tuple[Node, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class RecordOf(Node):
     """A record literal: `{w: a, b: b}`."""
 
     entries: tuple[Keyword, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Block(Node):
     """Statements in braces, and then the block's value if it has one."""
 
@@ -145,7 +145,7 @@ class Block(Node):
     value: Node | None
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Lambda(Node):
     """An anonymous function: `fn(x, y) { body }`."""
 
@@ -153,7 +153,7 @@ class Lambda(Node):
     body: Block
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class For(Node):
     """An array built element by element: `for i < n, j < m { body }`."""
 
@@ -161,7 +161,7 @@ class For(Node):
     body: Block
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Fold(Node):
     """A `loop` or a `scan`. `over` is a range such as `i < n`, or the condition of a `while`."""
 
@@ -172,7 +172,7 @@ class Fold(Node):
     scans: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Update(Node):
     """The expression `a with [i] = value`. `target` is `a[i]`, the part that is replaced."""
 
@@ -180,7 +180,7 @@ class Update(Node):
     value: Node
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Accum(Node):
     """A block with accumulators: `accum h = start { body }`."""
 
@@ -188,7 +188,7 @@ class Accum(Node):
     body: Block
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class If(Node):
     """A branch: `if condition { then } else { otherwise }`."""
 
@@ -197,7 +197,7 @@ class If(Node):
     otherwise: Node | None
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Arm(Node):
     """One case of a `match`: `Some(pattern) => value`."""
 
@@ -206,7 +206,7 @@ class Arm(Node):
     value: Node
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Match(Node):
     """A choice by constructor: `match subject { arms }`."""
 
@@ -214,7 +214,7 @@ class Match(Node):
     arms: tuple[Arm, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Let(Node):
     """A binding: `let pattern: type = value;`."""
 
@@ -223,7 +223,7 @@ class Let(Node):
     value: Node
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Assert(Node):
     """A check: `assert condition, "message";`."""
 
@@ -231,7 +231,7 @@ class Assert(Node):
     message: str
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class AddTo(Node):
     """An addition to an accumulator: `target += value;`, or `-=` if it `subtracts`."""
 
@@ -240,7 +240,7 @@ class AddTo(Node):
     subtracts: bool
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Parameter(Node):
     """A parameter of a `def`, or a field of a record type: `name: type`."""
 
@@ -248,7 +248,7 @@ class Parameter(Node):
     type: Type
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Definition(Node):
     """A named function: `def name(parameters) -> result { body }`."""
 
@@ -258,7 +258,7 @@ class Definition(Node):
     body: Block
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Adjoint(Node):
     """A user's derivative rule for the `def` of that name: `adjoint name(patterns) { body }`."""
 
@@ -267,7 +267,7 @@ class Adjoint(Node):
     body: Block
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Alias(Node):
     """A name for a type: `type name = type;`."""
 
@@ -275,7 +275,7 @@ class Alias(Node):
     type: Type
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Import(Node):
     """An import of another file: `import "path";`."""
 

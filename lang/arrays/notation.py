@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from chad.lang import ir
 from chad.lang.arrays import coercion
@@ -29,6 +29,7 @@ from chad.lang.arrays.values import (
     with_atoms,
 )
 from chad.lang.errors import counted
+from chad.lang.frozen import frozen
 from chad.lang.ir import BOOL, I64, ONE, ZERO, Atom, Const
 from chad.lang.ir.builder import RaggedError
 from chad.lang.ops.primitives import PRIMITIVES
@@ -173,7 +174,7 @@ def leaf_by_leaf(
     return replace(model, items=tuple(items))
 
 
-@dataclass(frozen=True)
+@frozen
 class Pending(Tensor):
     """An array whose elements are not computed yet, so that a whole expression can be one loop.
 
@@ -295,7 +296,7 @@ def stack(context: Context, items: Sequence[Value]) -> Value:
     return with_atoms(items[0], stacked, axes=1)
 
 
-@dataclass(frozen=True)
+@frozen
 class Span:
     """The subscript `start:stop`. An end that was left out is None."""
 
@@ -303,7 +304,7 @@ class Span:
     stop: Atom | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class NewAxis:
     """The subscript `None`, which inserts an axis of size 1."""
 
@@ -311,7 +312,7 @@ class NewAxis:
 Subscript = Tensor | Span | NewAxis
 
 
-@dataclass(frozen=True)
+@frozen
 class Selection:
     """The part of an array that some subscripts select.
 

@@ -10,12 +10,13 @@ that an array of `()` has a shape.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from chad.lang import ir
 from chad.lang.ad import syntax
 from chad.lang.errors import Location
+from chad.lang.frozen import frozen
 from chad.lang.ir import DType
 
 Kind = Literal["unit", "tuple", "record", "Maybe", "Either"]
@@ -24,7 +25,7 @@ Size = syntax.Node | None  # None is `_`
 CONSTRUCTORS = {"Maybe": ("Some", "None"), "Either": ("Left", "Right")}
 
 
-@dataclass(frozen=True)
+@frozen
 class Scalar:
     dtype: DType
 
@@ -32,7 +33,7 @@ class Scalar:
         return str(self.dtype)
 
 
-@dataclass(frozen=True)
+@frozen
 class Array:
     element: Type  # once aliases are expanded, never an array
     sizes: tuple[Size, ...]
@@ -41,7 +42,7 @@ class Array:
         return f"{self.element}[{', '.join(map(show_size, self.sizes))}]"
 
 
-@dataclass(frozen=True)
+@frozen
 class Struct:
     kind: Kind
     items: tuple[Type, ...] = ()
@@ -51,7 +52,7 @@ class Struct:
         return show_struct(self.kind, [str(item) for item in self.items], self.labels)
 
 
-@dataclass(frozen=True)
+@frozen
 class Signature:
     parameters: tuple[Type, ...]
     result: Type
@@ -60,13 +61,13 @@ class Signature:
         return f"fn({', '.join(map(str, self.parameters))}) -> {self.result}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Anything:
     def __str__(self) -> str:
         return "_"
 
 
-@dataclass(frozen=True)
+@frozen
 class Named:
     """An alias, until its module expands it."""
 
@@ -174,7 +175,7 @@ def needs_cotangent(result: Type) -> bool:
     return not (isinstance(result, Scalar) and result.dtype.is_float)
 
 
-@dataclass(frozen=True)
+@frozen
 class Leaf:
     dtype: DType
     sizes: tuple[Size, ...]
@@ -198,7 +199,7 @@ def leaves(type_: Type, sizes: tuple[Size, ...] = (), optional: bool = False) ->
     return [replace(leaf, among_structs=True) for leaf in found] if sizes else found
 
 
-@dataclass(frozen=True)
+@frozen
 class Program:
     """A function of the IR with the signature that users call it by."""
 

@@ -17,6 +17,7 @@ from typing import NoReturn
 from chad.lang import ir, limits, nested
 from chad.lang.arrays import types
 from chad.lang.errors import NOWHERE, CompileError, Location, Raises, suggestion
+from chad.lang.frozen import frozen
 from chad.lang.ir import F64, I64, Atom, Const, DType
 from chad.lang.ir.builder import Builder
 
@@ -24,7 +25,7 @@ Site = tuple[int, Location]  # a chain of calls, by number, and a place at the e
 Shape = tuple[Atom, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Tensor:
     """A scalar, or an array of scalars."""
 
@@ -36,7 +37,7 @@ class Tensor:
         return self.atom.dtype
 
 
-@dataclass(frozen=True)
+@frozen
 class Compound(nested.Structure[types.Kind, "Value"]):
     """A tuple, record, `Maybe`, `Either` or `()`, or an array of them with `rank` axes.
 
@@ -47,12 +48,12 @@ class Compound(nested.Structure[types.Kind, "Value"]):
     rank: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Absent:
     """A payload that is never there, and whose type nothing has told us yet."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Function:
     name: str
     call: Callable[[Context, list[Value], dict[str, Value]], Value]
@@ -61,7 +62,7 @@ class Function:
     waiting: Callable[[Context, list[Value], dict[str, Value]], Value] | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Accumulator:
     name: str
     places: Value  # its leaves are accumulators of the IR

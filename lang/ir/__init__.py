@@ -28,6 +28,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from chad.lang.errors import NOWHERE, Location, Raises
+from chad.lang.frozen import frozen
 from chad.lang.ir.atoms import (
     BOOL as BOOL,
     F32 as F32,
@@ -219,7 +220,7 @@ class Derivative:
         return results[:count], results[count:]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Rule:
     """A user's derivative. It is made on demand, since it may call the function that it is for.
 
@@ -463,7 +464,7 @@ class Block:
         return kept[::-1]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Function:
     """A whole program. A call binds the parameters, and also the variables in their shapes."""
 

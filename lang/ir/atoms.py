@@ -12,6 +12,8 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from chad.lang.frozen import frozen
+
 
 class DType(enum.Enum):
     F64 = "f64"
@@ -57,7 +59,7 @@ class Var:
         return f"{self.name.text if self.name else 'v'}%{self.serial}"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Const:
     """A constant.
 

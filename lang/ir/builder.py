@@ -7,11 +7,12 @@ common subexpressions and lifts what a loop does not change (see `scopes`).
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 from chad.lang import ir
 from chad.lang.errors import Raises
+from chad.lang.frozen import frozen
 from chad.lang.ir import FALSE, I64, ONE, TRUE, ZERO, Atom, Const, DType, Statement, Var, constant
 from chad.lang.ir.folding import fold
 from chad.lang.ir.ranges import Polynomial
@@ -30,7 +31,7 @@ class RaggedError(Exception):
     """The size of what a loop yields depends on the loop's index."""
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenLoop:
     bound: Atom
     index: Var

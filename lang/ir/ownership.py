@@ -14,13 +14,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom, Block, Statement, Var
 
 
-@dataclass(frozen=True)
+@frozen
 class Copied:
     """The reason that a statement must copy an array: it has a later reader, or is not owned."""
 

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 
+from chad.lang.frozen import frozen
 from chad.lang.ir import I64, Apply, Atom, Const, Var, in_order
 
 Monomial = tuple[Var, ...]
@@ -97,7 +98,7 @@ class Bound:
     local: bool = False  # holds only in some block, rather than wherever the unknown is in scope
 
 
-@dataclass(frozen=True)
+@frozen
 class Fact:
     """A bound that comes from a condition, and is withdrawn outside the condition's block."""
 

@@ -11,12 +11,12 @@ just the floats that need a derivative. It is marked in its turn, and so it serv
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import compress
 
 from chad.lang import ir
 from chad.lang.errors import Location
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.regions import Differentiand
@@ -26,7 +26,7 @@ from chad.lang.ir.scopes import Scope
 Emitter = Callable[[Sequence[Atom]], Sequence[Atom]]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Routine:
     """A block that computes its results from `point`. See Note [Solvers]."""
 

@@ -9,10 +9,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal, NamedTuple
 
 from chad.lang.errors import CompileError
+from chad.lang.frozen import frozen
 from chad.lang.ir import I64, DType, constant
 from chad.lang.ir.caching import cached
 from chad.lang.ops.formulas import Term
@@ -40,7 +41,7 @@ COLUMNS = "columns"
 _ARRAY = re.compile(r"(\w+): (real|i64)(?:\[(.*?)\])?")
 
 
-@dataclass(frozen=True)
+@frozen
 class Lacking:
     """A slope that exists, but that we cannot compute.
 
@@ -59,7 +60,7 @@ class Lacking:
         raise CompileError(message, change.builder.location)
 
 
-@dataclass(frozen=True)
+@frozen
 class Primitive:
     """An operation on scalars. Without a `symbol`, it is the .ad built-in of the same name."""
 
@@ -90,7 +91,7 @@ def function(name: str, evaluate: Callable[..., Any], *slopes: Slope, **fields: 
     return Primitive(name, "float", slopes, evaluate, costly=True, **fields)
 
 
-@dataclass(frozen=True)
+@frozen
 class ArrayType:
     """One operand or result in the signature of an operation."""
 
@@ -109,7 +110,7 @@ class ArrayType:
         return real if self.is_float else I64
 
 
-@dataclass(frozen=True)
+@frozen
 class Rules:
     """The derivative of one result of an operation, in both modes.
 
@@ -142,7 +143,7 @@ class Freedom(NamedTuple):
     turn: Callable[[Sequence[Term], Sequence[Term]], Sequence[Term]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Factorisation:
     """Work on the first operand alone, which the numpy and jax back ends share between calls.
 
@@ -153,7 +154,7 @@ class Factorisation:
     jax: Jax | Own | WithJax
 
 
-@dataclass(frozen=True)
+@frozen
 class ArrayOperation:
     """An operation on whole arrays, which is also the .ad built-in of the same name.
 

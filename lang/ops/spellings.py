@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
+from chad.lang.frozen import frozen
 
-@dataclass(frozen=True)
+
+@frozen
 class Own:
     """A routine that the back end itself has under this name.
 
@@ -21,7 +22,7 @@ class Own:
     name: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Formula:
     """A formula in simpler primitives, which is put in after differentiating.
 
@@ -35,7 +36,7 @@ class Formula:
 # For the jax back end
 
 
-@dataclass(frozen=True)
+@frozen
 class Jax:
     """A function of JAX, by its path inside `jax`, such as "scipy.special.erf"."""
 
@@ -43,7 +44,7 @@ class Jax:
     in_f64: bool = False  # compute in f64 and round the result, since f32 would lose digits
 
 
-@dataclass(frozen=True)
+@frozen
 class WithJax:
     """A Python function that takes the module `jax` and then the operands."""
 
@@ -51,7 +52,7 @@ class WithJax:
     in_f64: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class OnHost:
     """A callback to the record's `evaluate`, for a function that JAX lacks or has less exactly."""
 
@@ -63,14 +64,14 @@ class OnHost:
 # For the native back end
 
 
-@dataclass(frozen=True)
+@frozen
 class Vector:
     """A vector routine of our own, by its name in `interp/native/codegen/maths.py`."""
 
     name: str
 
 
-@dataclass(frozen=True)
+@frozen
 class CLibrary:
     """A function of the C library. Native code calls it on one lane at a time."""
 
@@ -78,14 +79,14 @@ class CLibrary:
     keeps: float | None = None  # an operand that is its own result in SciPy, but not in C
 
 
-@dataclass(frozen=True)
+@frozen
 class CythonSpecial:
     """A function of doubles in `scipy.special.cython_special`, called on one lane at a time."""
 
     name: str
 
 
-@dataclass(frozen=True)
+@frozen
 class UfuncLoop:
     """The inner loop of a ufunc of `scipy.special`, called on one lane at a time.
 
@@ -108,7 +109,7 @@ def scipy_function(name: str) -> Any:
     return getattr(importlib.import_module(home), name)
 
 
-@dataclass(frozen=True)
+@frozen
 class NumpyFourier:
     """One of NumPy's transforms, by its name in `numpy.fft`, along one axis or two."""
 
@@ -116,7 +117,7 @@ class NumpyFourier:
     axes: int = 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Written:
     """A function in `interp/native/passes/routines/`, which is inlined where it is used."""
 

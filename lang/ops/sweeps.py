@@ -8,16 +8,16 @@ Sums are not here: `For` does those, so that they fuse and contract.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from chad.lang.frozen import frozen
 from chad.lang.ir import I64, DType, constant
 from chad.lang.ops.formulas import Term, call, scale, where
 
 
-@dataclass(frozen=True)
+@frozen
 class SweepKind:
     name: str
     reduces: bool  # gives a scalar, else a vector as long as its operand

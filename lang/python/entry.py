@@ -22,6 +22,7 @@ from chad.lang.arrays.values import UNIT, Compound, Context, Site, Tensor, Value
 from chad.lang.compiling import compiling
 from chad.lang.errors import CompileError, Location
 from chad.lang.foreign import is_tensor
+from chad.lang.frozen import frozen
 from chad.lang.ir import F64, I64, Atom, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.python.capture import captures
@@ -77,7 +78,7 @@ class Role(NamedTuple):
     traced: frozenset[int] | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Call:
     """One call of the function: the names, the types and the leaves of its arguments."""
 
@@ -90,7 +91,7 @@ class Call:
     leaves: Sequence[Any]
     defaulted: frozenset[str] = frozenset()  # the parameters that the caller has left out
     objects: Sequence[Any] = ()  # the foreign data among the arguments
-    role: Role = Role()  # noqa: RUF009 (it is frozen)
+    role: Role = Role()
     has_data: bool = True  # if not, its arrays are zeros that only have the right shapes
 
     def leaves_of(self, arguments: Collection[int]) -> frozenset[int]:
@@ -99,7 +100,7 @@ class Call:
         return frozenset(position for position, at in enumerate(owners) if at in arguments)
 
 
-@dataclass(frozen=True)
+@frozen
 class Reading:
     """The program for a call, and the conditions under which it serves later calls.
 

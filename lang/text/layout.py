@@ -7,14 +7,15 @@ one line if it fits, and else takes the group's breaks.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from chad.lang.frozen import frozen
 
 WIDTH = 100
 _INDENT = 2
 _DEEPEST_MARGIN = 64  # so that deeply nested code still has room, and its text grows linearly
 
 
-@dataclass(frozen=True)
+@frozen
 class Break:
     """A place for a new line. If its group fits on one line, it is written as `flat` instead."""
 
@@ -22,7 +23,7 @@ class Break:
     forced: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Remark:
     """A comment, or a blank line if it has no text. Whatever follows it starts a new line."""
 
@@ -30,7 +31,7 @@ class Remark:
     trailing: bool = False  # True if it goes at the end of the previous line of text
 
 
-@dataclass(frozen=True)
+@frozen
 class Parts:
     """A sequence of documents. `text`, `group` and `indent` make its three kinds."""
 

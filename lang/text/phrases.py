@@ -7,9 +7,9 @@ where they are needed.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from chad.lang.errors import printable
+from chad.lang.frozen import frozen
 from chad.lang.text import style
 from chad.lang.text.layout import Document, text, width
 
@@ -25,7 +25,7 @@ _LEVELS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Loop:
     """The parts of a printed `for`, which are kept so that nested loops can merge their heads."""
 
@@ -35,7 +35,7 @@ class Loop:
     summed: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Phrase:
     """A piece of .ad text. `level` is the precedence of its outermost operator."""
 

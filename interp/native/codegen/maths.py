@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 
 from chad.interp.native.assembly import DOUBLE, FLOAT, I32, I64, Routine, Value, gathered, matched
 from chad.interp.native.runtime import special
+from chad.lang.frozen import frozen
 from chad.lang.ops.spellings import CLibrary, CythonSpecial, UfuncLoop
 
 _PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494459")
@@ -21,7 +21,7 @@ _LOG_2 = Fraction("0.69314718055994530941723212145817656807550013436")
 _LARGEST_ANGLE = 1e6  # so that the number of half turns has at most 20 bits
 
 
-@dataclass(frozen=True)
+@frozen
 class _Format:
     integer: str
     fraction_bits: int

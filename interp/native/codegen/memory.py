@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from chad.interp.native.assembly import BYTES, I1, I8, I32, I64, Ramp, Value, gathered
 from chad.interp.native.codegen.scalars import plus
+from chad.lang.frozen import frozen
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class View:
     """A dense array in row-major order, or a part of one. With no shape it is one element."""
 
@@ -95,7 +96,7 @@ class View:
             place.store(new(partial(place.load, self.element), value.lane(lane)))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Run:
     """One element for each lane, adjacent in memory, so one vector load or store serves all."""
 

@@ -24,6 +24,7 @@ from chad.lang import ir
 from chad.lang.ir import Statement, Var
 
 _CYCLES_FOR_CALL = 2000  # beside a loop that takes this long, a call costs nothing
+_BRIEF_CYCLES = 200_000  # see Note [Shares]
 _PADDING = 128  # the elements between two shares' accumulators, so that they share no cache line
 _RAGGED_ROUNDS = 8  # each share takes this many pieces of a loop whose iterations differ in cost
 
@@ -60,7 +61,8 @@ class Tasks(Loops):
         }
         sums = code.reserve(I64, workers.MOST_THREADS * len(summed := _summed(statement)))
         task, data = self._task(statement, op, outputs, spares, sums)
-        self.stop_if(workers.launch(self.workspace, task, data, shares))
+        is_brief = self._work(statement, op) < _BRIEF_CYCLES
+        self.stop_if(workers.launch(self.workspace, task, data, shares, is_brief))
 
         totals = [code.cell(sums.at(at).load(element)) for at, element in enumerate(summed)]
         with code.count(shares, 1) as share:
@@ -77,6 +79,10 @@ class Tasks(Loops):
         schedule = self.kernel.schedule
         return int(min(schedule.cycles[statement] / max(schedule.steps(loop), 1), 1e9)) + 1
 
+    def _work(self, statement: Statement, loop: ir.For) -> Value:
+        count = self.scalar(loop.bound).at_least(0)
+        return count.cast("sitofp", DOUBLE) * self._step_cycles(statement, loop)
+
     def _unit(self, statement: Statement) -> int:
         """Return the loop's widest number of lanes. Shares are cut at multiples of that."""
         lanes = self.kernel.schedule.lanes.get(statement)
@@ -85,7 +91,7 @@ class Tasks(Loops):
     def _shares(self, statement: Statement, loop: ir.For, own: Sequence[View]) -> Value:
         """Emit the choice of how many shares to cut a loop into, from its estimated work."""
         count = self.scalar(loop.bound).at_least(0)
-        work = count.cast("sitofp", DOUBLE) * self._step_cycles(statement, loop)
+        work = self._work(statement, loop)
         # Each share clears its own accumulators, and then one thread adds them all up.
         merged = sum((each.count for each in own), count.like(1)).cast("sitofp", DOUBLE)
         least = self.kernel.schedule.least_share(statement)

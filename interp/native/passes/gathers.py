@@ -20,11 +20,12 @@ them, and `interiors.py` takes the conditions out of the loops' long middles.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from chad.interp.sizes import Estimates
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import TRUE, ZERO, Atom, Block, Const, Statement, Var, constant
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.integers import Integers
@@ -35,7 +36,7 @@ _LEAST_COVER = 0.5  # of an array, so that a pass over all of it adds no order o
 _LONGEST_UNROLLED = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class _Shift:
     """How a loop's index `i` reaches one axis: at `i + offset`, or at that modulo the length."""
 
@@ -44,7 +45,7 @@ class _Shift:
     wraps: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class _Scatter:
     """An add that reaches each element at most once. A fixed index is an atom in `axes`."""
 
@@ -53,7 +54,7 @@ class _Scatter:
     bounds: tuple[Atom, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Term:
     """The values of a scatter, which are `factor` times those in a table."""
 

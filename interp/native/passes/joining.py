@@ -12,11 +12,11 @@ filling.
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 from functools import partial
 
 from chad.interp.sizes import Estimates
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import ZERO, Atom, Block, Statement, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.integers import Integers
@@ -87,7 +87,7 @@ def sizes_first(block: Block) -> list[Statement]:
     return early
 
 
-@dataclass(frozen=True)
+@frozen
 class Place:
     """Where an array can be made directly: in `whole`, from the row `start`.
 

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from chad.interp.native.passes.survey import Survey
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom, Block, Const, Statement, Var
 from chad.lang.ir.builder import Builder
 
@@ -27,7 +28,7 @@ class NoRecipeError(Exception):
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class Recipe:
     indices: Sequence[Atom]
     body: Block

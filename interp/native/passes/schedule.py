@@ -7,8 +7,6 @@ the same in all of them. Few lanes waste less at the end of a short range.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from chad.interp.native.assembly import BYTES, DOUBLE, Host
 from chad.interp.native.codegen import scalars
 from chad.interp.native.passes import costs
@@ -17,6 +15,7 @@ from chad.interp.native.passes.sites import Dependence, Nest
 from chad.interp.native.passes.variance import Kind, Variance
 from chad.interp.sizes import Estimates
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import Block, Const, Statement
 from chad.lang.ops.operations import OPERATIONS
 from chad.lang.ops.primitives import is_heavy
@@ -33,7 +32,7 @@ _ROUTINE_WEIGHT, _LOOP_WEIGHT = 10, 10  # what a maths routine and a loop count 
 _BLAS_AXIS = 200
 
 
-@dataclass(frozen=True)
+@frozen
 class Lanes:
     """How a loop runs in lanes: at each width in turn, while that many iterations are left."""
 

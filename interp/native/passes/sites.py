@@ -10,10 +10,10 @@ are already axes.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
 from chad.interp.sizes import Estimates
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom, Block, Statement, Var
 from chad.lang.ops.primitives import PRODUCTS
 
@@ -26,7 +26,7 @@ _ARITHMETIC = ("add", "add_terms", "subtract", "negative", "multiply", "product"
 Indices = frozenset[Var]
 
 
-@dataclass(frozen=True)
+@frozen
 class Term:
     """A value `±a * b`. Its `steps` are the product, and then any negations."""
 
@@ -64,7 +64,7 @@ class Term:
         return isinstance(op := self.steps[0].op, ir.Apply) and op.primitive == "scale"
 
 
-@dataclass(frozen=True)
+@frozen
 class Site:
     """A term that is added up, with the three loops that make it worth rearranging."""
 
@@ -224,7 +224,7 @@ def chain(statement: Statement) -> tuple[list[Statement], list[Statement], State
     return loops, steps, statement
 
 
-@dataclass(frozen=True)
+@frozen
 class Nest:
     """A nest of three loops that is exactly one matrix product, `C += ±A B`."""
 

@@ -15,9 +15,9 @@ from __future__ import annotations
 import bisect
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom
 from chad.lang.ops.primitives import COMPARISONS
 
@@ -27,7 +27,7 @@ _TANGLING = ("min", "where", "floor_divide", "remainder", "equal", "not_equal")
 _STARTS = (-(2**63), 0, _LARGEST_EXACT + 1, 2**6, 2**8, 2**10, 2**12, 2**15, 2**20, 2**31, 2**63)
 
 
-@dataclass(frozen=True)
+@frozen
 class SizeClass:
     """The sizes from `low` to `high`, inclusive."""
 

@@ -69,7 +69,7 @@ def _substitute(workspace: Value, task: Routine, a: Value, options: str) -> None
         job[name] = value
     shares = (n * n * columns // _SHARE_WORK).at_most(columns // 8)
     shares = shares.at_most(Workspace(workspace)["threads"]).at_least(1)
-    with code.when(workers.launch(workspace, task, job.pointer, shares)):
+    with code.when(workers.launch(workspace, task, job.pointer, shares, code.number(0, I1))):
         code.give(True)
 
 

@@ -93,4 +93,4 @@ def write(module: Module) -> None:
     lines = job["after"].equals(1).pick(job["before"], job["after"])
     most = Workspace(workspace)["threads"].at_most(lines // _UNIT)
     shares = (count // _SHARE_ELEMENTS).at_most(most).at_least(1)
-    code.finish(workers.launch(workspace, task, job.pointer, shares))
+    code.finish(workers.launch(workspace, task, job.pointer, shares, count < 8 * _SHARE_ELEMENTS))

@@ -10,11 +10,11 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from chad.interp.native.assembly import I1, I64, POINTER, Cell, Module, Routine, Value, gathered
 from chad.interp.native.runtime import blas, workers
 from chad.interp.native.runtime.workspace import Workspace
+from chad.lang.frozen import frozen
 
 _VECTORS = 3  # the width of a panel, in vectors
 _DEPTH = 256  # the rows of a panel, which stays in the L1 cache
@@ -24,7 +24,7 @@ _SHARE_WORK = 1 << 18  # it takes this many multiplications to be worth a thread
 _SLICE_WORK = 1 << 31  # the multiplications between two tests for Ctrl-C
 
 
-@dataclass(frozen=True)
+@frozen
 class Matrix:
     """A matrix in generated code. `down` and `across` are its strides, in elements."""
 
@@ -44,7 +44,7 @@ class Matrix:
         return Matrix(self.pointer, self.across, self.down, self.element)
 
 
-@dataclass(frozen=True)
+@frozen
 class Product:
     """The arguments of one product, in which A is m by k and B is k by n.
 
@@ -122,7 +122,8 @@ def write(module: Module, element: str) -> None:
     most = apart.pick(Workspace(workspace)["threads"], 1)
     shares = (whole.m * whole.n * whole.k // _SHARE_WORK).at_most(most).at_least(1)
     data = _either(whole.m >= whole.n, whole, whole.transposed)
-    code.finish(workers.launch(workspace, task, data, shares))
+    is_brief = whole.m * whole.n * whole.k < 8 * _SHARE_WORK
+    code.finish(workers.launch(workspace, task, data, shares, is_brief))
     _one(module, element)
     _pack_columns(module, element)
 

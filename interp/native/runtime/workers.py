@@ -8,6 +8,10 @@ claim shares until none is left. If the workers are busy with another job, aslee
 one's failure is reported. Each share runs in the caller's floating-point mode, and not in that of
 the thread which happened to start its worker.
 
+A *brief* job takes only microseconds, so a worker that has to wait for a core delays it many times
+over. If that keeps happening, as when other programs are busy, the caller runs the brief jobs alone
+for a while.
+
 A task is a routine that takes `(workspace, data, share, shares)`, and returns whether it failed.
 """
 
@@ -19,6 +23,9 @@ from chad.interp.native.runtime.workspace import INTERRUPTED, REPORT, Record, Wo
 MOST_THREADS = 256
 _SPINS = 10_000  # a worker spins for a few tenths of a millisecond, to bridge the gap between calls
 _NAP_MICROSECONDS = 50
+# Each brief job adds its delay to a score, or takes 1 off if it had none.
+_NAP_DELAY, _WAKING_DELAY, _MOST_DELAYS = 400, 8, 1000
+_JOBS_ALONE = 4000
 
 
 class _Board(Record):
@@ -35,6 +42,8 @@ class _Board(Record):
         "failed",
         "nap",
         "float mode",
+        "delays",  # a score of how late the workers have been for brief jobs
+        "alone",  # the brief jobs that the caller has yet to run by itself
     )
 
 
@@ -53,10 +62,10 @@ def _worker(code: Routine, number: Value) -> _Worker:
     return _Worker(code.variable("workers", MOST_THREADS * words).at(number * words))
 
 
-def launch(workspace: Value, task: Routine, data: Value, shares: Value) -> Value:
+def launch(workspace: Value, task: Routine, data: Value, shares: Value, is_brief: Value) -> Value:
     """Emit a call that runs all the shares of a task, and return whether one failed."""
     code = workspace.code
-    return code.call("chad.launch", I1, workspace, code.symbol(task.name), data, shares)
+    return code.call("chad.launch", I1, workspace, code.symbol(task.name), data, shares, is_brief)
 
 
 def new_task(module: Module, name: str) -> Routine:
@@ -162,14 +171,19 @@ def _claim_shares(code: Routine, workspace: Value) -> None:
 
 def _launch(module: Module) -> None:
     """Write the routine that posts a job, wakes the workers, and joins in until it is done."""
-    code = Routine(module, "chad.launch", I1, [POINTER, POINTER, POINTER, I64])
-    own, task, data, shares = code.parameters
+    code = Routine(module, "chad.launch", I1, [POINTER, POINTER, POINTER, I64, I1])
+    own, task, data, shares, is_brief = code.parameters
     workspace, board = Workspace(own), _board(code)
     with code.when(shares.equals(1)):
         code.give(code.call(task, I1, own, data, 0, 1))
     threads = workspace["threads"]
     workspace["threads"] = 1
-    with code.when(board.place("busy").atomic("xchg", 1).equals(1)):
+    is_alone = code.cell(board.place("busy").atomic("xchg", 1).equals(1))
+    with code.when(~is_alone.value & is_brief), code.when(board["alone"] > 0):
+        board["alone"] -= 1
+        board.place("busy").atomic("xchg", 0)
+        is_alone.set(1)
+    with code.when(is_alone.value):
         with code.count(shares) as share, code.when(code.call(task, I1, own, data, share, shares)):
             code.give(True)
         workspace["threads"] = threads
@@ -179,13 +193,19 @@ def _launch(module: Module) -> None:
     board["unfinished"] = board["failed"] = shares
     board["float mode"] = _float_mode(code)
     board.place("unclaimed").atomic("xchg", shares - 1)
+    delay = code.cell(-1)
     with code.count(board.place("workers").load_atomic().at_most(shares - 1)) as number:
         worker = _worker(code, number)
         with code.when(worker.place("asleep").atomic("xchg", 0).equals(1)):
             code.call("PyThread_release_lock", "void", worker.link("bell"))
+            delay.set(_WAKING_DELAY)
     code.call("run_share", "void", own, 0)
     _claim_shares(code, own)
-    _wait(code, workspace)
+    has_napped = _wait(code, workspace)
+    with code.when(is_brief):
+        delays = board["delays"] + has_napped.pick(_NAP_DELAY, delay.value)
+        board["alone"] = (delays > _MOST_DELAYS).pick(_JOBS_ALONE, 0)
+        board["delays"] = (delays > _MOST_DELAYS).pick(0, delays.at_least(0))
     failed = board["failed"]
     with code.when(failed.below(shares)):
         for name in REPORT:
@@ -195,8 +215,11 @@ def _launch(module: Module) -> None:
     code.finish(failed < shares)
 
 
-def _wait(code: Routine, workspace: Workspace) -> None:
-    """Emit the caller's wait for the other shares. It spins, and then naps and tests for Ctrl-C."""
+def _wait(code: Routine, workspace: Workspace) -> Value:
+    """Emit the caller's wait for the other shares, and return whether it was long.
+
+    It spins, and then naps and tests for Ctrl-C.
+    """
     board, spins = _board(code), code.cell(0)
     with code.repeat() as go_on_if:
         go_on_if(board.place("unfinished").load_atomic() > 0)
@@ -209,6 +232,7 @@ def _wait(code: Routine, workspace: Workspace) -> None:
             with code.when((spins.value & 255).equals(0) & workspace["raised"].equals(0)):
                 with code.when(should_stop(workspace.pointer)):
                     board.place("failed").atomic("min", -1)
+    return spins.value > _SPINS
 
 
 def _work(module: Module) -> None:

@@ -11,17 +11,17 @@ slope.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import TypeVar
 
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ops.formulas import Term, call, where
 
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 
 
-@dataclass(frozen=True)
+@frozen
 class Pair:
     """A complex number, as its real and imaginary parts."""
 

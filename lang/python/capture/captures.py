@@ -22,6 +22,7 @@ import numpy as np
 from chad.lang import nested
 from chad.lang.errors import Location
 from chad.lang.foreign import has_array
+from chad.lang.frozen import frozen
 from chad.lang.python.capture import argument_types
 from chad.lang.python.values import classes, complexes, libraries, lookups
 from chad.lang.python.values.lookups import Lookup
@@ -32,7 +33,7 @@ GONE = (LookupError, AttributeError, ValueError, TypeError)  # what a look-up ra
 _LOCKED = "a change to a default value would last until the next call; take a `.copy()`"
 
 
-@dataclass(frozen=True)
+@frozen
 class Guard:
     """A check that something that was read from outside has not changed since.
 
@@ -68,7 +69,7 @@ def is_same(now: Object, before: Object) -> bool:
     return bool(now == before) or isinstance(now, float | complex)  # which is NaN
 
 
-@dataclass(frozen=True)
+@frozen
 class Input:
     """A global or a closure's array, which the program takes as one more parameter."""
 
@@ -85,7 +86,7 @@ class Input:
             return []
 
 
-@dataclass(frozen=True)
+@frozen
 class Supplied(Input):
     """A number or an array that a step of the prologue gives. `get` only names it."""
 

@@ -17,11 +17,12 @@ import sys
 import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import CodeType, FunctionType
 from typing import Any
 
 from chad.lang.errors import CompileError, Location, Source
+from chad.lang.frozen import frozen
 from chad.lang.python.capture import bytecode, prompts
 
 FunctionNode = ast.FunctionDef | ast.Lambda
@@ -50,7 +51,7 @@ _QUIET_NAME = "<source read by chad>"
 _KEPT: dict[tuple[str, str], None] = {}
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class File:
     source: Source
     tree: ast.Module

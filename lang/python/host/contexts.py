@@ -10,7 +10,6 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +17,7 @@ import numpy as np
 from chad.lang import ir
 from chad.lang.arrays.notation import stretched
 from chad.lang.arrays.values import Shape
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom
 from chad.lang.ops.formulas import Term, call
 from chad.lang.python.host.steps import Applied
@@ -32,7 +32,7 @@ _UNDERFLOWING = ("multiply", "product", "divide", "power", "exp", "exp2")
 FILTERS = (warnings.simplefilter, warnings.filterwarnings)
 
 
-@dataclass(frozen=True)
+@frozen
 class Setting(Symbolic):
     """A call of one of the `MANAGERS` or the `FILTERS`, with constant arguments."""
 

@@ -22,6 +22,7 @@ import numpy as np
 from chad.lang import ir, nested
 from chad.lang.errors import CompileError
 from chad.lang.foreign import as_array, is_plain_array
+from chad.lang.frozen import frozen
 from chad.lang.python.capture.argument_types import Numeric
 from chad.lang.python.capture.captures import Input, Supplied, is_same
 from chad.lang.python.host import effects
@@ -52,7 +53,7 @@ if TYPE_CHECKING:
 _LENT = "an object in CPython holds this array, so it cannot be changed; give that object a copy"
 
 
-@dataclasses.dataclass(frozen=True)
+@frozen
 class Origin:
     """Where a result comes from, as far as that decides how to import it."""
 

@@ -12,7 +12,6 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,6 +19,7 @@ import numpy as np
 
 from chad.lang import ir
 from chad.lang.errors import CompileError
+from chad.lang.frozen import frozen
 from chad.lang.python.host.loose_ends import LooseEnds, WithheldError
 from chad.lang.python.host.reaching import Reach
 from chad.lang.python.host.steps import (
@@ -42,7 +42,7 @@ _UNTAKEN = object()
 _SERIALS = itertools.count()
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     value: Any
     serial: int

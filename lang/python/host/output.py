@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from chad.lang.errors import Location
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom
 from chad.lang.python.host.exports import Export, UnavailableError
 from chad.lang.python.host.steps import Applied, Expression, Leaf, Role, applied, evaluated
@@ -31,7 +32,7 @@ _LEVELS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class _Template:
     """One call. Its leaves are the `objects`, and then the numbers and arrays of one event."""
 

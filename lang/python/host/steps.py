@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from chad.lang.errors import Location
+from chad.lang.frozen import frozen
 from chad.lang.ir import DType
 from chad.lang.python.capture.argument_types import Numeric
 from chad.lang.python.capture.captures import is_same
@@ -22,14 +23,14 @@ from chad.lang.python.values.state import DTYPES
 Expression: TypeAlias = Any
 
 
-@dataclass(frozen=True)
+@frozen
 class Slot:
     """The result of an earlier step."""
 
     number: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Leaf:
     """An argument's array or number, or an outside array that was fetched before the prologue."""
 
@@ -44,7 +45,7 @@ class Given(enum.Enum):
     LOOSE_ENDS = "loose_ends"  # see `loose_ends.py`
 
 
-@dataclass(frozen=True)
+@frozen
 class Applied:
     """A call of a function, in which each part is an expression."""
 
@@ -81,28 +82,28 @@ class Role(enum.Enum):
     EFFECT = "it may change anything"
 
 
-@dataclass(frozen=True)
+@frozen
 class Raised:
     """Stands for the result of a step that has raised."""
 
     error: BaseException
 
 
-@dataclass(frozen=True)
+@frozen
 class Same:
     """Expects this very object, or an equal constant."""
 
     value: Any
 
 
-@dataclass(frozen=True)
+@frozen
 class Again:
     """Expects the object that an earlier step gave."""
 
     slot: Slot
 
 
-@dataclass(frozen=True)
+@frozen
 class Kind:
     """Expects an object of this class, with these `facts_of`."""
 
@@ -110,7 +111,7 @@ class Kind:
     facts: object = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Numbers:
     """Expects a number or an array of this type, which is the program's leaf at `position`."""
 

@@ -6,13 +6,13 @@ See Note [Callbacks] for how the back ends run it.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom, rules
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.regions import ruled
@@ -58,7 +58,7 @@ def split(arguments: Sequence[Any], fixed: Sequence[int]) -> tuple[tuple[Any, ..
     return tuple(arguments[at] for at in fixed), others
 
 
-@dataclass(frozen=True)
+@frozen
 class Live:
     """One call of a function with a rule. Its methods run while the program does."""
 

@@ -21,7 +21,7 @@ from chad.lang.python.values.state import ReaderState
 from chad.lang.python.values.trees import Tree
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True)  # with `frozen`, mypy would take `home` for a method
 class Maker:
     """Makes a function from the values of its `variables`, and then those of its `defaults`."""
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
 import numpy as np
 
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.python.reader.part import Part
 from chad.lang.python.values import (
     attributes,
@@ -30,7 +31,7 @@ from chad.lang.python.values.scopes import Frame, own_nodes
 from chad.lang.python.values.store import Summing
 
 
-@dataclass(frozen=True)
+@frozen
 class _Change:
     """The operator and the right side of a statement such as `x += y`."""
 

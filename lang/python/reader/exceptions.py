@@ -11,12 +11,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from chad.lang import ir, limits
 from chad.lang.errors import CompileError, Error
+from chad.lang.frozen import frozen
 from chad.lang.ir.failures import first_failure
 from chad.lang.python.host.steps import own_wording
 from chad.lang.python.reader.part import Part
@@ -45,7 +45,7 @@ _HALF_DONE = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Handler:
     catches: tuple[type, ...]
     read: Callable[[DeadEndError], object]

@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from types import FunctionType
 from typing import Any
 
+from chad.lang.frozen import frozen
 from chad.lang.python.capture import source
 from chad.lang.python.host.contexts import Setting
 from chad.lang.python.host.loose_ends import LooseEnds
@@ -24,7 +24,7 @@ from chad.lang.python.values.state import ReaderState
 _OF_GENERATOR: Any = contextlib.contextmanager(lambda: iter([None]))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Simple(Symbolic):
     """What `contextlib.suppress` or `contextlib.nullcontext` gives."""
 
@@ -32,7 +32,7 @@ class _Simple(Symbolic):
     value: Object = None
 
 
-@dataclass(frozen=True)
+@frozen
 class _OfGenerator(Symbolic):
     """What a function that is decorated with `contextlib.contextmanager` gives."""
 

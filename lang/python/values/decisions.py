@@ -8,10 +8,10 @@ taken back, so this ends. A decision to peel or unroll a loop mostly starts only
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
 from typing import NoReturn
 
 from chad.lang.errors import Location
+from chad.lang.frozen import frozen
 
 # A place in the program: a node of the syntax tree, with the chain of calls that led to it.
 Site = Hashable
@@ -21,28 +21,28 @@ class Decision:
     """The base class of the records below."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Unroll(Decision):
     """Write out every step of a loop, since its body needs to know its index."""
 
     loop: Site
 
 
-@dataclass(frozen=True)
+@frozen
 class PeelForKind(Decision):
     """Write out a loop's first step, in which a variable such as `total = 0` becomes an array."""
 
     loop: Site
 
 
-@dataclass(frozen=True)
+@frozen
 class PeelForSize(Decision):
     """Write out a loop's first step, which computes the size of an array that the loop carries."""
 
     loop: Site
 
 
-@dataclass(frozen=True)
+@frozen
 class Carry(Decision):
     """Make a variable part of a loop's state, since it is read after the step that assigns it."""
 
@@ -50,42 +50,42 @@ class Carry(Decision):
     cell_key: Hashable
 
 
-@dataclass(frozen=True)
+@frozen
 class IterateLazily(Decision):
     """Make a generator's items one at a time, since making one has an effect or can fail."""
 
     loop: Site
 
 
-@dataclass(frozen=True)
+@frozen
 class StackList(Decision):
     """Store a list of numbers as an array, since it is assigned to at a computed index."""
 
     cell_key: Hashable  # the place that makes the list
 
 
-@dataclass(frozen=True)
+@frozen
 class StackTerms(Decision):
     """Collect the terms of a `sum` before adding them, since they are arrays."""
 
     terms: Site
 
 
-@dataclass(frozen=True)
+@frozen
 class MakeArray(Decision):
     """Read a value as an array, and not as a number. See Note [Arrays with no axes]."""
 
     origin: Site
 
 
-@dataclass(frozen=True)
+@frozen
 class AssertBounds(Decision):
     """Give a subscript an assert of its own, since its value is unused. See `unused_values.py`."""
 
     location: Location
 
 
-@dataclass(frozen=True)
+@frozen
 class FixSize(Decision):
     """Take the length of an input's axis as a constant, and compile again for any other."""
 
@@ -93,54 +93,54 @@ class FixSize(Decision):
     axis: int | None
 
 
-@dataclass(frozen=True)
+@frozen
 class FixInteger(Decision):
     """Take an integer argument as a constant, and compile again for any other value."""
 
     leaf: int
 
 
-@dataclass(frozen=True)
+@frozen
 class KeepOrder(Decision):
     """Make each look-up a step of the prologue, since the function changes what is outside it."""
 
 
-@dataclass(frozen=True)
+@frozen
 class RunWhole(Decision):
     """Make a call in CPython, and do not read it. See Note [Host values]."""
 
     call: Site
 
 
-@dataclass(frozen=True)
+@frozen
 class Follow(Decision):
     """Read only the side of a branch that this call takes, since the two cannot be merged."""
 
     branch: Site
 
 
-@dataclass(frozen=True)
+@frozen
 class Postpone(Decision):
     """Report a refusal inside a branch only in a call that takes that branch."""
 
     location: Location | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Catch(Decision):
     """Test whether a statement in a `try` would fail, and go to its handler if so."""
 
     statement: Site
 
 
-@dataclass(frozen=True)
+@frozen
 class CatchInPrologue(Decision):
     """Leave a statement's checks to the prologue, since its handler needs the exact state."""
 
     statement: Site
 
 
-@dataclass(frozen=True)
+@frozen
 class DecideCheck(Decision):
     """Test a check in the prologue, since it has failed. See Note [Checks in the prologue]."""
 

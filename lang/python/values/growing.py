@@ -6,14 +6,13 @@ the part of it that is filled so far.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import ZERO, Atom
 from chad.lang.python.values.state import ReaderState
 
 
-@dataclass(frozen=True)
+@frozen
 class Growth:
     """The axis along which an array grows, and by how much at each step."""
 

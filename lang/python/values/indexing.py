@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from types import EllipsisType
 
@@ -12,6 +11,7 @@ import numpy as np
 from chad.lang import ir
 from chad.lang.arrays import notation
 from chad.lang.arrays.values import Shape, Tensor
+from chad.lang.frozen import frozen
 from chad.lang.ir import BOOL, F64, I64, ONE, ZERO, Atom, Const
 from chad.lang.python.values import (
     doubts,
@@ -37,7 +37,7 @@ from chad.lang.python.values.state import ReaderState
 _ELEMENTS_ARE_STRICT = np.lib.NumpyVersion(np.__version__) >= "2.4.0"
 
 
-@dataclass(frozen=True)
+@frozen
 class Place:
     """What a subscript selects: a view, or with index arrays some positions in one."""
 
@@ -98,7 +98,7 @@ def _gathers(keys: Sequence[Object]) -> bool:
     return any(isinstance(each, _Mask) or getattr(each, "shape", ()) for each in keys)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Mask:
     """One axis of an array of bools that is used as an index."""
 

@@ -8,13 +8,13 @@ from __future__ import annotations
 import dataclasses
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 
 import numpy as np
 
 from chad.lang.compiled import Compiled
+from chad.lang.frozen import frozen
 from chad.lang.python.values import classes, libraries, lookalikes, lookups, operators
 from chad.lang.python.values.classes import MISSING
 from chad.lang.python.values.lookups import Lookup
@@ -45,7 +45,7 @@ def bound(name: str, function: Object, owner: Object) -> Builtin:
     return Builtin(name, call, method=function, owner=owner, stands_for=real)
 
 
-@dataclass(frozen=True)
+@frozen
 class Super(Symbolic):
     """What `super()` gives in a method of `after`. The owner is an instance or a class."""
 

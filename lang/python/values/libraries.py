@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from types import FunctionType, ModuleType
 
 import numpy as np
 
 from chad.lang.compiled import Compiled
+from chad.lang.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Library:
     """How the reader treats one top-level package."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from typing import TypeGuard
 
@@ -13,6 +13,7 @@ from chad.lang import ir
 from chad.lang.arrays import notation
 from chad.lang.arrays.library import BUILTINS
 from chad.lang.arrays.values import Tensor, Value, atoms, tuple_of
+from chad.lang.frozen import frozen
 from chad.lang.ir import I64, Atom
 from chad.lang.python.values import doubts, trees, views
 from chad.lang.python.values.objects import (
@@ -92,7 +93,7 @@ def _snapshot(state: ReaderState, item: Object) -> trees.Tree:
     return replace(trees.snapshot(state, whole), cells=cells)
 
 
-@dataclass(frozen=True)
+@frozen
 class Table:
     """A list of items of one form, stored as an array for each leaf of that form.
 

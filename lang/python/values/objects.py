@@ -18,6 +18,7 @@ from typing import TypeAlias, TypeGuard
 from chad.lang import ir
 from chad.lang.arrays.values import Shape
 from chad.lang.errors import CompileError
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.caching import record
@@ -34,7 +35,7 @@ class Symbolic:
     """A value that stands for a Python object that does not exist while the function is read."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Doubt:
     """The condition that every element of `atom` is one of `values`. See Note [Doubts]."""
 
@@ -91,7 +92,7 @@ class Axis:
     step: Atom = ir.ONE
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Array(Symbolic):
     """A view of a cell that holds an array of the IR.
 
@@ -124,7 +125,7 @@ def whole_axes(rank: int) -> tuple[Axis, ...]:
     return tuple(Axis(ir.ZERO, own) for own in range(rank))
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Rows(Symbolic):
     """A sequence whose length is not known while compiling, such as `range(n)`."""
 
@@ -148,7 +149,7 @@ def as_atom(content: Object) -> Atom:
     return content
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class LazyItems:
     """The items of an iterator. Python finds them only as they are needed, and so do we."""
 
@@ -158,7 +159,7 @@ class LazyItems:
     each: Callable[[Callable[[Object], object], list[Cell]], None] | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Box(Symbolic):
     """A container that can be changed. Its subclass says what the cell holds."""
 
@@ -199,7 +200,7 @@ BOXES: dict[type, type[Box]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Deferred(Symbolic):
     """A pure call that CPython makes only if a step needs its result, as for most f-strings."""
 
@@ -208,7 +209,7 @@ class Deferred(Symbolic):
     keywords: tuple[tuple[str, Object], ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Builtin(Symbolic):
     """A function that runs while the program is read, such as the model of `np.sum`."""
 
@@ -221,7 +222,7 @@ class Builtin(Symbolic):
     stands_for: Deferred | None = None  # what gives the real function, if anything does
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Conditional(Symbolic):
     """A value that exists on some paths only. On the others it is None, or is not assigned."""
 
@@ -246,7 +247,7 @@ def is_conditional_item(item: Object) -> TypeGuard[Conditional]:
     return isinstance(item, Conditional) and item.unbound
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Poison(Symbolic):
     """A placeholder for contents that the reader does not have. It is harmless until read.
 

@@ -22,13 +22,13 @@ from __future__ import annotations
 import inspect
 import pkgutil
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property, partial
 from inspect import BoundArguments, Parameter, Signature
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin
 
 import numpy as np
 
+from chad.lang.frozen import frozen
 from chad.lang.python.values.objects import Builtin, Object
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _NO_VALUE = vars(np)["_NoValue"]  # NumPy's own code passes this on for an argument that is missing
 
 
-@dataclass(frozen=True)
+@frozen
 class Model:
     """chad's version of one function or method of a library. See Note [Signatures]."""
 

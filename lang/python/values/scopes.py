@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING
 
+from chad.lang.frozen import frozen
 from chad.lang.python.values import libraries
 from chad.lang.python.values.objects import UNBOUND, Cell, DeadEndError, Object, Symbolic
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 _OWN_SCOPE = (ast.FunctionDef, ast.Lambda, ast.ClassDef, ast.AsyncFunctionDef)
 
 
-@dataclass(frozen=True)
+@frozen
 class Consumer:
     """What a generator does at each `yield`."""
 
@@ -56,7 +57,7 @@ class Frame:
         return frame.variables.get(name) if frame else None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False)  # with `frozen`, mypy would take `home` for a method
 class Closure(Symbolic):
     """A Python function that is being read, with the frame that it was defined in."""
 

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
 from chad.lang.errors import CompileError
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom, Open, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.python.values.decisions import Decisions, KeepOrder, RestartError
@@ -85,7 +86,7 @@ class WrongModeError(Exception):
         self.loop, self.cell = loop, cell
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Summing:
     """The content of a cell while a loop only adds to it."""
 
@@ -95,7 +96,7 @@ class Summing:
     magnitude: Var | None = None  # sums the terms' sizes, so that Python's integers cannot wrap
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Redirected:
     """The content of an array's cell while each iteration of a loop uses only its own `row`."""
 

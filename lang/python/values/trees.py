@@ -17,6 +17,7 @@ from typing import Literal
 import numpy as np
 
 from chad.lang import ir, limits, nested
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom
 from chad.lang.python.values import complexes, doubts, lookalikes, numbers, views
 from chad.lang.python.values.objects import (
@@ -52,7 +53,7 @@ Kind = Literal[
 ]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Tree(nested.Structure[Kind, "Tree"]):
     """A snapshot of a value, or the form that the snapshots of several paths have in common."""
 

@@ -9,17 +9,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from chad.lang import ir
 from chad.lang.errors import Location
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom
 from chad.lang.ir.builder import Builder
 from chad.lang.ir.replay import Replay
 from chad.lang.python.values.decisions import AssertBounds, Decisions
 
 
-@dataclass(frozen=True)
+@frozen
 class Subscript:
     """An index that was not proved to lie within its axis, and that has no assert."""
 

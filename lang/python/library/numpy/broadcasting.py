@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from chad.lang.arrays.values import Shape
+from chad.lang.frozen import frozen
 from chad.lang.ir import ONE, ZERO, Atom, Const
 from chad.lang.python.library import arrays, axes, intrinsics
 from chad.lang.python.values.objects import Array, Object, number
@@ -56,7 +56,7 @@ def _unwritable(state: ReaderState, value: Object, original: Object) -> Object:
     return made
 
 
-@dataclass(frozen=True)
+@frozen
 class Broadcast:
     """The sizes that a `np.broadcast` object tells."""
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import field
 from functools import partial
 from typing import Any, TypeVar
 
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom, rules
 from chad.lang.ir.regions import ruled
 from chad.lang.ir.routines import Routine
@@ -41,11 +42,11 @@ def solver(name: str) -> Callable[[_Function], _Function]:
     return register
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@frozen(eq=False)
 class Traced(Builtin):
     """A callback that has been read. A call of it emits its code again."""
 
-    routine: Routine
+    routine: Routine = field(kw_only=True)
 
 
 def floats_of(state: ReaderState, value: Object) -> Atom:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,6 +16,7 @@ from scipy import optimize
 
 from chad.lang import ir, nested
 from chad.lang.arrays import coercion
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom, Var
 from chad.lang.ir.fingerprint import fingerprint
 from chad.lang.ir.routines import Routine
@@ -38,7 +38,7 @@ def text_at(position: int) -> str:
     return list(_texts)[position]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Solve:
     """A call of a driver. Its operands are the leaves of its settings, and then its callbacks'."""
 
