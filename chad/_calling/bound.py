@@ -18,6 +18,7 @@ from chad._calling.flat import Flat, Positions
 from chad._calling.program_function import ProgramFunction
 from chad._calling.python_function import PythonFunction
 from chad._calling.python_results import python_assembler
+from chad._calling.readings import Variant
 from chad._calling.results import Assembler, assembler
 from chad.lang import ir, nested
 from chad.lang.ad import frontend
@@ -121,9 +122,8 @@ def bind(
         names = call.names if wrt is None else chosen(wrt, call.names, call.name, call.location)
         varying = call.leaves_of([at for at, name in enumerate(call.names) if name in names])
         traced = is_traced and frozenset(at for at, it in enumerate(call.leaves) if is_traced(it))
-        return _of_python(
-            function, replace(call, role=Role(varying | (traced or frozenset()), traced))
-        )
+        call = replace(call, role=Role(varying | (traced or frozenset()), traced))
+        return of_variant(call, *function._variant_for(call))
     assert isinstance(function, ProgramFunction)
     arguments = with_arrays(function._in_order(arguments, named))
     declared = frontend.entry_parameters(function._definition)
@@ -145,8 +145,7 @@ def _flat(f: ProgramFunction, real: ir.DType) -> Flat:
     return found
 
 
-def _of_python(f: PythonFunction, call: Call) -> Bound:
-    variant, leaves = f._variant_for(call)
+def of_variant(call: Call, variant: Variant, leaves: list[Any]) -> Bound:
     parameters, start, objects = {}, 0, iter(call.objects)
     for name, form in zip(call.names, call.forms, strict=True):
         places = range(start, start := start + len(argument_types.numerics(form)))

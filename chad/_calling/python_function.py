@@ -17,7 +17,7 @@ from chad._calling import pickling, python_shortcuts, shortcuts
 from chad._calling.function import Function
 from chad._calling.options import Running, RunOptions
 from chad._calling.pipeline import Recipe
-from chad._calling.program_function import flat_function
+from chad._calling.program_function import ProgramFunction, flat_function
 from chad._calling.prologue import DivergedError, Prologue, StageCompiler
 from chad._calling.python_results import python_assembler
 from chad._calling.python_shortcuts import MISS, PythonShortcut
@@ -282,8 +282,12 @@ class PythonFunction(Function):
         recipe = replace(self._recipe_of(reading), options=replace(self._options, shard=shard))
         function = flat_function(recipe, python_assembler(reading.result))
         made = Variant(reading, function, Prologue(reading.prologue, self._stages))
-        self._readings.keep(call, made)
+        self._readings.keep(call, made := replace(made, function=self._runner(call, made, leaves)))
         return made, leaves
+
+    def _runner(self, call: entry.Call, made: Variant, leaves: list[Any]) -> ProgramFunction:
+        """Return what runs the calls that a new variant serves. A sparse derivative has its own."""
+        return made.function
 
     def _reading_of(self, call: entry.Call) -> Reading:
         with Journal(call.objects, self._stages) as journal:

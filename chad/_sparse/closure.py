@@ -72,15 +72,15 @@ def pattern_of(tape: Any, nodes: Any, seeds: int, most: int) -> scipy.sparse.csr
     uses = np.bincount(first, minlength=len(tape)) + np.bincount(second, minlength=len(tape))
     kinds = np.where(uses > 1, np.int32(_SHARED), np.int32(0))
     kinds[nodes] = _RESULT
-    longest, room = _SHORT, 2 * len(tape)
+    longest, room, most_room = _SHORT, 2 * len(tape), 4 * most + 2 * len(tape)
     while True:
         limits = np.array([seeds, longest, room, longest * len(tape)])
         work = max(room, longest * len(tape) // 4)
         pool, starts, lengths, end, steps = compiled.run(_lists, work, first, second, kinds, limits)
         if end > room:
-            if room > most + 2 * len(tape):
+            if room >= most_room:
                 raise TooDenseError
-            room = min(4 * room, most + 2 * len(tape) + 1)
+            room = min(4 * room, most_room)
         elif steps > limits[3]:
             longest *= 4
         else:

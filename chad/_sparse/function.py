@@ -3,41 +3,50 @@
 from __future__ import annotations
 
 import inspect
-import math
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 from types import MethodType
-from typing import Any, NamedTuple, NoReturn
-
-import numpy as np
-from scipy.sparse import coo_array, csr_array
+from typing import Any, NoReturn
 
 from chad._autodiff.cotangents import Setting
 from chad._autodiff.derivations import Derivation
-from chad._calling.bound import Bound, bind
-from chad._calling.flat import Flat, Positions
+from chad._calling.bound import Bound, bind, of_variant
+from chad._calling.flat import Flat
 from chad._calling.function import Function
 from chad._calling.options import Running
-from chad._calling.pipeline import placed
-from chad._calling.results import Assembler
-from chad._sparse.closure import TooDenseError
-from chad._sparse.colouring import rows_of
-from chad._sparse.jacobian import SparseJacobian
-from chad._sparse.patterns import Shapes
-from chad.lang import ir, nested
-from chad.lang.arrays import types
-from chad.lang.errors import CompileError, RunError
-
-_PROGRAMS_KEPT = 16
+from chad._calling.program_function import ProgramFunction
+from chad._calling.python_function import PythonFunction
+from chad._calling.readings import Variant
+from chad._sparse.derivative import SparseDerivative
+from chad.lang.errors import CompileError
+from chad.lang.python.entry import Call, Role
 
 
-class _Derivative(NamedTuple):
-    """The Jacobian of one flat program. Each list marks the arrays that are imaginary parts."""
+class _OfLeaves(ProgramFunction):
+    """Stands in a variant for its program, and gives that program's sparse derivative."""
 
-    jacobian: SparseJacobian
-    active: Positions
-    imaginary_rows: list[bool]
-    imaginary_columns: list[bool]
+    def __init__(self, bound: Bound, derivation: Derivation) -> None:
+        super().__init__(bound.flat.recipe)
+        self.derivative = SparseDerivative(bound, derivation)
+
+    def __call__(self, /, *leaves: Any, **_: Any) -> Any:
+        return self.derivative(leaves)
+
+
+class _OfPython(PythonFunction):
+    """Reads a function, and guards its calls, as usual. Only what runs in the end differs."""
+
+    def __init__(self, plain: PythonFunction, derivation: Derivation) -> None:
+        super().__init__(plain._function, plain._derivations, plain._options, plain._setting)
+        self._derivation = derivation
+
+    def _call_of(self, arguments: Sequence[Any], named: dict[str, Any]) -> Call:
+        call = super()._call_of(arguments, named)
+        varying = call.leaves_of(self._chosen(self._derivation.wrt, call.names))
+        return replace(call, role=Role(varying))
+
+    def _runner(self, call: Call, made: Variant, leaves: list[Any]) -> ProgramFunction:
+        return _OfLeaves(of_variant(call, made, leaves), self._derivation)
 
 
 class SparseFunction(Function):
@@ -47,7 +56,10 @@ class SparseFunction(Function):
         super().__init__(function.__name__, function._location, [derivation])
         self._function, self._derivation = function, derivation
         self._dense = function._derived(derivation)  # this checks `wrt`, and refuses a sparse one
-        self._derivatives: dict[Flat, _Derivative] = {}
+        self._derivatives: dict[Flat, SparseDerivative] = {}  # of a `def`, for each `real`
+        self._of_python = None
+        if isinstance(function, PythonFunction):
+            self._of_python = _OfPython(function, derivation)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SparseFunction, (self._function, self._derivation)
@@ -66,63 +78,12 @@ class SparseFunction(Function):
         return inspect.signature(self._function)
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        if self._of_python:
+            return self._of_python(*arguments, **named)
         bound = bind(self._function, arguments, named, self._derivation.wrt)
-        flat, leaves = bound.flat, bound.leaves
-        if not (derivative := self._derivatives.get(flat)):
-            kept = [*self._derivatives.items()][1 - _PROGRAMS_KEPT :]
-            self._derivatives = dict([*kept, (flat, derivative := self._derivative(bound))])
-        if (backend := flat.backend_for(leaves)) == "jax":
-            leaves = placed(leaves, bound.split, flat.recipe.options)
-        try:
-            found, shapes = derivative.jacobian(leaves, backend)
-        except (TooDenseError, MemoryError):
-            problem = "there is not enough memory for the pattern of this derivative"
-            advice = "if it is dense, use `jvp`, `vjp` or `hvp` for its products with vectors"
-            raise RunError(f"{problem}; {advice}", self._location) from None
-        if any(derivative.imaginary_rows + derivative.imaginary_columns):
-            inputs = [np.shape(leaves[at]) for at in derivative.active]
-            found = _as_complex(found, derivative, shapes, inputs)
-        if self._derivation.has_aux:
-            return found, bound.assemble(flat.compiled(backend)(*leaves))[1]
-        return found
-
-    def _derivative(self, bound: Bound) -> _Derivative:
-        flat, names = bound.flat, bound.names(self._derivation.wrt)
-        active, leaves = bound.differentiated(names), flat.function.body.results
-        count, is_pair = self._differentiated_leaves(bound)
-        if self._derivation.has_aux and not is_pair:
-            raise CompileError(f"with `has_aux`, `{flat}` must give a pair", self._location)
-        results = tuple(at for at in flat.float_results if at < count)
-        rows, columns = set[int](), set[int]()
-        if bound.reading:
-            rows = _imaginary(bound.assemble, leaves)
-            for name in names:
-                columns |= _imaginary(partial(bound.value, name), flat.function.parameters)
-        marks = [at in rows for at in results], [at in columns for at in active]
-        if self._derivation.kind == "hessian":
-            if count != 1 or not results or leaves[0].shape:
-                problem = f"a Hessian needs a function that gives one float, and `{flat}` does not"
-                raise CompileError(f"{problem}; sum the result, or use `has_aux`", self._location)
-            flat, results = flat.with_gradient(active), tuple(range(1, 1 + len(active)))
-            marks = marks[1], marks[1]
-        if not results:
-            raise CompileError(f"`{flat}` gives no float to differentiate", self._location)
-        if all(map(any, marks)):
-            problem = "this derivative of complex values by complex values has four parts"
-            advice = "pass the real and imaginary parts apart"
-            raise CompileError(f"{problem}; {advice}", self._location)
-        return _Derivative(SparseJacobian(flat, active, results), active, *marks)
-
-    def _differentiated_leaves(self, bound: Bound) -> tuple[int, bool]:
-        """Count the leaves of the result before any extra, and tell whether it may have one."""
-        has_aux = self._derivation.has_aux
-        if not bound.reading:
-            own = types.differentiated_part(bound.flat.program.result, has_aux)
-            return len(types.leaves(own)), True
-        form = bound.reading.result
-        is_pair = form.kind == "tuple" and len(form.items) == 2
-        form = form.items[0] if has_aux and is_pair else form
-        return sum(each.leaf is not None for each in nested.nodes(form)), is_pair
+        if bound.flat not in self._derivatives:
+            self._derivatives[bound.flat] = SparseDerivative(bound, self._derivation)
+        return self._derivatives[bound.flat](bound.leaves)
 
     def _refuse(self, what: str) -> NoReturn:
         problem = f"`{self.__name__}` gives a sparse matrix, so {what}"
@@ -155,26 +116,3 @@ class SparseFunction(Function):
 
     def _explanation(self, arguments: Sequence[Any], named: dict[str, Any]) -> list[str]:
         return self._function._explanation(arguments, named)
-
-
-def _imaginary(assemble: Assembler, leaves: Sequence[ir.Atom]) -> set[int]:
-    """Return the positions of the leaves that `assemble` takes for imaginary parts."""
-    marked = [np.full((1,) * len(each.shape), at, float)[()] for at, each in enumerate(leaves)]
-    parts = nested.nodes(nested.take_apart(assemble(marked), is_leaf=nested.is_complex))
-    return {int(np.ravel(each)[0].imag) for each in parts if nested.is_complex(each)}
-
-
-def _as_complex(found: csr_array, derivative: _Derivative, rows: Shapes, columns: Shapes) -> Any:
-    """Add each array of imaginary parts, times i, to that of real parts, which comes before it."""
-
-    def merged(shapes: Shapes, marks: list[bool]) -> tuple[Any, Any]:
-        lengths = np.array([math.prod(each) for each in shapes])
-        skipped = np.repeat(np.cumsum(lengths * marks), lengths)
-        return np.arange(len(skipped)) - skipped, np.repeat(marks, lengths)
-
-    row, is_row = merged(rows, derivative.imaginary_rows)
-    column, is_column = merged(columns, derivative.imaginary_columns)
-    i, j = rows_of(found), found.indices
-    turned = is_row[i] | is_column[j]
-    data = nested.complex_of(np.where(turned, 0, found.data), np.where(turned, found.data, 0))
-    return coo_array((data, (row[i], column[j])), (np.sum(~is_row), np.sum(~is_column))).tocsr()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -138,8 +139,9 @@ class SparseJacobian:
             data = np.empty(pattern.nnz, self._dtype)
             for home, values in parts:
                 data[home] = values
-        found = csr_array((data, pattern.indices.copy(), pattern.indptr.copy()), pattern.shape)
-        found.has_canonical_format = True
+        found = copy.copy(pattern)  # the constructor's checks take as long as a small Jacobian
+        found.indices, found.indptr = pattern.indices.copy(), pattern.indptr.copy()
+        found.data = data
         return found
 
     def _agrees(self, found: csr_array, plan: _Plan, leaves: Sequence[Any], backend: str) -> bool:

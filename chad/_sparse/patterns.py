@@ -30,6 +30,7 @@ from chad.simplify.dead_code import remove_dead_code
 Shapes = list[tuple[int, ...]]
 
 _MOST_INTERPRETED = 30_000  # steps, which take the reference back end as long as compiling does
+_UNKNOWN_STEPS = 10_000  # a guess for a loop whose length depends on data
 _FULL = 0.6  # the share of entries that are not 0, from which the zeros of a matrix are ignored
 _NODES_PER_SEED = 12  # the room on a first tape
 
@@ -58,7 +59,7 @@ def _are_same(a: Any, b: Any) -> bool:
 class _Tracer:
     def __init__(self, function: ir.Function) -> None:
         self.function, self._runners = function, dict[str, Runner]()
-        free = function.body.free
+        free, self._spent = function.body.free, 0.0
         self.read = [at for at, each in enumerate(function.parameters) if each in free]
         outer = set(function.body.statements)
         self.follows_floats = bool(ir.floats(free)) or any(
@@ -69,7 +70,8 @@ class _Tracer:
     def __call__(self, arguments: Sequence[Any]) -> list[Any]:
         function = self.function
         sizes = given_sizes(function, static_parameters(function), arguments)
-        is_long = _steps(function.body, Estimates(function.body, sizes)) > _MOST_INTERPRETED
+        self._spent += _steps(function.body, Estimates(function.body, sizes))
+        is_long = self._spent > _MOST_INTERPRETED
         backend = "native" if is_long and availability.can_run(True) else "reference"
         if backend not in self._runners:
             self._runners[backend] = runner(function, backend, threads=1)
@@ -81,7 +83,7 @@ def _steps(block: ir.Block, sizes: Estimates) -> float:
     for statement in block.statements:
         op, times = statement.op, 1.0
         if isinstance(op, ir.For | ir.Loop):
-            times = sizes(op.bound) if op.bound and sizes.knows(op.bound) else 1000
+            times = sizes(op.bound) if op.bound and sizes.knows(op.bound) else _UNKNOWN_STEPS
         total += 1 + times * sum(_steps(each, sizes) for each in ir.blocks(op))
     return total
 
@@ -130,7 +132,7 @@ class Finder:
             results = np.concatenate([each.ravel() for each in nodes])
             matrix = pattern_of(tape, results, sum(map(math.prod, shapes)), most)
         matrix = matrix if self._is_forward else matrix.T.tocsr()
-        matrix.sort_indices()
+        matrix.sum_duplicates()  # there are none, but this sorts the entries and says so
         if earlier and earlier.shapes == found and _is_equal(matrix, earlier.matrix):
             matrix = earlier.matrix
         return Pattern(matrix, found, read, used.follows_floats, trace if read else ())
