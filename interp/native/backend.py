@@ -4,10 +4,15 @@ A kernel is the machine code of a function, for one class of sizes (see `passes.
 entry is a built-in Python function that checks its arguments and calls a kernel. A kernel is
 compiled in these stages:
 
-  lowering    small sizes become constants, and short loops are unrolled
+  lowering    small and tangled sizes become constants, and short loops are unrolled
+  gathers     updates of slices and shifted adds become loops that compute whole elements
+  recomputing cheap elements are computed where they are read, and loops are fused again
+  deferring   the outer products of a sequential loop are added up after it
   optimism    the sums of a gradient use plain products, unless those have given NaN
   powers      each power in a polynomial is computed from the one before
   blocking    matrix products are taken out of their loops, a tile at a time
+  sinking     short loops move inside long ones
+  interiors   a loop's edges are split from its middle
   joining     the pieces of a long array are made where they end up
   ahead       costly functions move out of sequential loops, so that they can use lanes
   tuning      adds to one place are merged, and rows that are read often are copied
