@@ -134,6 +134,9 @@ def _merge(first: Statement, early: ir.For, second: Statement, late: ir.For) -> 
     if not rest.free.isdisjoint(first.results):
         return None
     ir.adopt_name(late.index, early.index.name)
+    for array, element in elements.items():  # the array itself may now be dead
+        if array.name and element in early.body.definitions:
+            ir.adopt_name(element, array.name.passed_on())
     shared_index = read(early.index, late.index, (), second)
     body = Block(
         (shared_index, *early.body.statements, *rest.statements), early.body.results + rest.results

@@ -6,7 +6,7 @@ Fitting, `gradcheck` and the wrappers for JAX and PyTorch work on those, whateve
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,25 +18,27 @@ from chad._calling.flat import Flat, Positions
 from chad._calling.program_function import ProgramFunction
 from chad._calling.python_function import PythonFunction
 from chad._calling.python_results import python_assembler
+from chad._calling.readings import Variant
 from chad._calling.results import Assembler, assembler
 from chad.lang import ir, nested
 from chad.lang.ad import frontend
 from chad.lang.arrays import types
 from chad.lang.errors import InputError, Location
+from chad.lang.frozen import frozen
 from chad.lang.parameters import Wrt, chosen
 from chad.lang.python.capture import argument_types
 from chad.lang.python.capture.argument_types import Foreign
 from chad.lang.python.entry import Call, Reading, Role
 
 
-@dataclass(frozen=True)
+@frozen
 class Parameter:
     places: range  # the positions of its leaves
     value: Assembler  # makes its value from those leaves
     objects: Sequence[Any] = ()  # its data that only CPython can use, such as a DataFrame
 
 
-@dataclass(frozen=True)
+@frozen
 class Bound:
     """A flat program with the leaves of one call, and the means to nest them again."""
 
@@ -114,14 +116,14 @@ def bind(
     also differentiate the leaves for which `is_traced` holds, which only stand in for values.
     """
     function = as_function(f)
+    function._require_one_program()
     if isinstance(function, PythonFunction):
         call = function._call_of(arguments, named)
         names = call.names if wrt is None else chosen(wrt, call.names, call.name, call.location)
         varying = call.leaves_of([at for at, name in enumerate(call.names) if name in names])
         traced = is_traced and frozenset(at for at, it in enumerate(call.leaves) if is_traced(it))
-        return _of_python(
-            function, replace(call, role=Role(varying | (traced or frozenset()), traced))
-        )
+        call = replace(call, role=Role(varying | (traced or frozenset()), traced))
+        return of_variant(call, *function._variant_for(call))
     assert isinstance(function, ProgramFunction)
     arguments = with_arrays(function._in_order(arguments, named))
     declared = frontend.entry_parameters(function._definition)
@@ -143,8 +145,7 @@ def _flat(f: ProgramFunction, real: ir.DType) -> Flat:
     return found
 
 
-def _of_python(f: PythonFunction, call: Call) -> Bound:
-    variant, leaves = f._variant_for(call)
+def of_variant(call: Call, variant: Variant, leaves: list[Any]) -> Bound:
     parameters, start, objects = {}, 0, iter(call.objects)
     for name, form in zip(call.names, call.forms, strict=True):
         places = range(start, start := start + len(argument_types.numerics(form)))

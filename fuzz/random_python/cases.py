@@ -41,6 +41,11 @@ class Case:
     calls: tuple
     text: str
 
+    @property
+    def is_exported(self):
+        """Whether the function is also exported. That takes no back end, so the quickest does it."""
+        return self.backend == "numpy" and self.seed % 2 == 0
+
     @classmethod
     def of(cls, seed, backend=None, longer=0):
         """Make the case for a seed. `longer` adds statements, and `backend` changes no text."""

@@ -15,6 +15,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from support import defined_by
 
 import chad
 
@@ -68,7 +69,7 @@ def judge(case):
             options = {"has_aux": True, "backend": case.backend, "threads": _THREADS}
             options["checkpoint"] = case.seed % 5 == 0 or None
             anew = functools.partial(chad.value_and_grad, module.f, case.wrt, **options)
-            compiled = anew()
+            compiled, text = anew(), None
             for position, call in enumerate(case.calls):
                 if call.changed:
                     module.change()
@@ -78,6 +79,9 @@ def judge(case):
                     earlier.check(anew() if case.seed % 2 else compiled)
                 for each in (compiled, compiled if position or case.seed % 2 else anew()):
                     _Comparison(case, position, module.f, precise.f).check(each)
+                if case.is_exported:
+                    comparison = _Comparison(case, position, module.f, precise.f)
+                    text = comparison.check_export(compiled, None if call.changed else text)
     except _VerdictError as error:
         return Verdict(*error.args)
     except _HangError:
@@ -130,6 +134,45 @@ class _Comparison:
         if problem := _difference(found, self.wanted, self.tolerance):
             self.fault(problem, f"chad gives\n{found}\nin place of\n{self.wanted}")
         self.check_effects(done)
+        self.check_gradients(gradients)
+        self.check_dtypes(found)
+
+    def check_export(self, compiled, earlier):
+        """Compare the exported function with CPython, and return its text.
+
+        The text for an `earlier` call must agree too, unless it says that it is for other calls.
+        """
+        if isinstance(self.wanted, Exception):
+            return None
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                text = chad.export(compiled)
+            except chad.CompileError as error:
+                raise _VerdictError("undecided", f"not exported: {error.message}") from None
+            except Exception as error:
+                reason = f"export crashes with {type(error).__name__}"
+                raise _VerdictError("fault", reason, traceback.format_exc(limit=-4)) from None
+            is_stateless = not effects.state_of(self.function.__globals__)
+            for each in dict.fromkeys([text, earlier if earlier and is_stateless else text]):
+                self.check_text(each, compiled.__name__, may_refuse=each != text)
+        return text
+
+    def check_text(self, text, name, may_refuse):
+        given = copy.deepcopy(self.arguments)
+        try:
+            with effects.watched({}) as done:
+                found, gradients = defined_by(text, name)(*given)
+        except Exception as error:
+            if may_refuse and "was exported for" in str(error):
+                return
+            details = f"{traceback.format_exc(limit=-3)}\n{text}"
+            self.fault(f"exported code raises {type(error).__name__}", details)
+        if not all(map(np.array_equal, given, self.arguments)):
+            self.fault("exported code changes its arguments", text)
+        if problem := _difference(found, self.wanted, self.tolerance):
+            self.fault(f"exported code gives {problem}", f"{found}\nfor\n{self.wanted}\n{text}")
+        done.state = self.effects.state  # it has a state of its own
+        self.check_effects(done, " from exported code")
         self.check_gradients(gradients)
         self.check_dtypes(found)
 

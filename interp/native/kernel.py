@@ -7,7 +7,6 @@ how a kernel is called.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from chad.interp.native.assembly import (
     DOUBLE,
@@ -38,6 +37,7 @@ from chad.interp.native.passes.powers import tabulate_powers
 from chad.interp.native.passes.recomputing import recompute_elements
 from chad.interp.native.passes.refolding import refold
 from chad.interp.native.passes.schedule import Schedule
+from chad.interp.native.passes.sinking import sink_short_loops
 from chad.interp.native.passes.size_classes import SizeClass
 from chad.interp.native.passes.storage import Storage, repeat_fills
 from chad.interp.native.passes.tuning import copy_reused_rows, merge_adds
@@ -48,6 +48,7 @@ from chad.interp.rounding import rounded_products
 from chad.interp.sizes import Estimates
 from chad.lang import ir
 from chad.lang.errors import NOWHERE
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom
 from chad.simplify.accumulators import dissolve_accumulators, sum_fixed_adds
 from chad.simplify.dead_code import remove_dead_code
@@ -59,7 +60,7 @@ _MOST_ROUNDS = 4
 _MOST_SCALARS = 4000  # in one block, since register allocation takes quadratic time
 
 
-@dataclass(frozen=True)
+@frozen
 class Scheduled:
     """A function after all the passes, with the decisions that code generation needs."""
 
@@ -104,7 +105,7 @@ def schedule_function(
     function = after(defer_products)
     function, watched = (function, []) if careful else with_plain_products(function)
     function = isolate_products(after(tabulate_powers), estimates)
-    function = split_off_edges(function)
+    function = split_off_edges(after(sink_short_loops))
     function = after(split_into_pieces)
     function = after(compute_ahead)
     body = copy_reused_rows(merge_adds(function.body), Estimates(function.body, estimates))

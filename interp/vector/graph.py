@@ -13,6 +13,12 @@ are its operations:
     check                                stop if the first operand holds anywhere
     repeat, result                       run a sub-graph a number of times, or while a state holds
 
+The passes of the jax back end add three:
+
+    place                                an `update` of a fixed slice that computes a new array
+    blank                                an array whose elements will all be set
+    stored                               a view of its operand, which XLA must not fuse
+
 Equal nodes are one node, small constants are computed at once, and nodes that no result needs
 are never run. So a lowering may emit the plain form of a value, and then look for a better one.
 
@@ -35,6 +41,7 @@ import numpy as np
 
 from chad.interp.numpy.kernels import CALLS, IN_PLACE, VIEWS, kernel
 from chad.lang import limits
+from chad.lang.frozen import frozen
 from chad.lang.ir import BOOL, DType
 from chad.lang.ops.primitives import PRIMITIVES
 
@@ -58,6 +65,10 @@ class Node:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.numpy.itemsize
+
 
 @dataclass(eq=False)
 class Region:
@@ -73,12 +84,12 @@ class Region:
     rounded: set[Node] = field(default_factory=set)  # at any depth; see `interp.rounding`
 
 
-@dataclass(frozen=True)
+@frozen
 class NotANumber:
     """What a check reports when it finds a NaN in the quick graph. See Note [Optimism]."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Pattern:
     """What is known of a scatter's positions, which lets a device do without atomic adds."""
 

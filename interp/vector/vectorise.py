@@ -24,13 +24,14 @@ from chad.interp.vector.lanes import Affine, Axis, Lanes, Scalar, Value, sizes, 
 from chad.interp.vector.reading import read
 from chad.interp.vector.writing import Accumulator, Write
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import BOOL, I64, Atom, Statement
 from chad.lang.ir.ownership import Ownership
 
 _FIRST_CAPACITY = 8  # used only in the outer loops, since nested capacities multiply
 
 
-@dataclass(frozen=True)
+@frozen
 class Overflow:
     """What a check reports when a capacity is too small. Its one detail is the size needed."""
 
@@ -44,7 +45,7 @@ class Choices:
     careful: bool  # see Note [Optimism] in `graph`
     columns_first: bool  # see `reading.read`
     fuses: bool  # see `Lanes`
-    convolves: bool
+    most_windows: float
     capacities: dict[Hashable, int]
     split: frozenset[int]  # the lengths of the axes that are split over devices
     chunks: dict[Statement, int] = field(default_factory=dict)  # each chunked loop's chunk size
@@ -63,7 +64,7 @@ class Vectoriser:
     def __init__(self, choices: Choices, ownership: Ownership) -> None:
         self.choices = choices
         self.ownership = ownership
-        self.lanes = Lanes(choices.careful, choices.fuses, choices.convolves, choices.split)
+        self.lanes = Lanes(choices.careful, choices.fuses, choices.most_windows, choices.split)
         self.rounded: set[Atom] = set()
         self.values: dict[Atom, Scalar] = {}
         self.accumulators: dict[Atom, Accumulator] = {}

@@ -26,6 +26,7 @@ from chad.interp.vector.lanes import (
 )
 from chad.interp.vector.reading import SHORT_ROW, flat_index, positions_in, read
 from chad.interp.vector.runs import is_alone, runs_of
+from chad.lang.frozen import frozen
 from chad.lang.ir import BOOL, DType
 
 _LONGEST_ONE_HOT = 32
@@ -55,7 +56,7 @@ class Accumulator:
         return replace(self.total or lanes.number(0, self.dtype), dimensions=self.dimensions)
 
 
-@dataclass(frozen=True)
+@frozen
 class Write:
     """One write to an accumulator, with the loops and the masks that it happens under."""
 
@@ -154,7 +155,8 @@ class Write:
             taps.add(short)
         lanes, channels = self.lanes, set(self.inner).difference(*map(lanes_of, indices.values()))
         is_filter = lanes.fuses and volume(channels) <= SHORT_ROW
-        pays = taps and (is_filter or lanes.convolves or volume(taps) > _MOST_SHIFTS)
+        is_large = volume({*value.axes} - channels) > lanes.most_windows
+        pays = taps and (is_filter or is_large or volume(taps) > _MOST_SHIFTS)
         if not (pays and (moved := _zero_outside(lanes, value, places, taps))):
             return False
         replace(self, inner=inner).add(starts, moved)
@@ -179,6 +181,12 @@ class Write:
             or short[0] not in self.inner
         ):
             return False
+        mentioned = set[Axis]().union(*map(lanes_of, indices.values()))
+        if self.lanes.fuses and (summed := [each for each in self.inner if each not in mentioned]):
+            # One product for all the shifts, whose slices then fuse into one sum.
+            rest = replace(self, inner=[k for k in self.inner if k in mentioned], masks=[])
+            rest.add(indices, total(self.lanes, value, summed, self.masks))
+            return True
         lane = short[0]
         for position in range(lane.size):
             fixed = {lane: Affine(position)}

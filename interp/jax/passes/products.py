@@ -6,13 +6,14 @@ transpose the larger operand. It would also copy the windows of a convolution se
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from chad.interp.jax.convolutions import convolutions
 from chad.interp.jax.passes.building import Builder
 from chad.interp.jax.passes.rebuilding import redirect
+from chad.interp.jax.windows import reaches_of
 from chad.interp.vector.graph import Node, Region, walk
 from chad.lang.ir import F32
 
@@ -38,9 +39,9 @@ class _Factor:
 
 def lay_out_products(top: Region) -> bool:
     builder = Builder()
-    changed = False
+    changed, convolved = False, convolutions(top, on_cpu=True)
     for node in walk(top):
-        if node.op != "contract" or not node.attributes[2]:
+        if node.op != "contract" or not node.attributes[2] or node in convolved:
             continue
         a, b = map(_Factor, node.arguments, node.attributes)
         rows, columns = a.volume(a.only(b)), b.volume(b.only(a))
@@ -90,36 +91,21 @@ def _grouped(
 
 
 def _with_taps_joined(builder: Builder, factor: _Factor) -> _Factor:
-    """Replace the windows of a factor with one stack of shifted slices, next to its channels."""
-    source, labels = factor.node, list(factor.labels)
-    shifts: dict[int, list[tuple[int, tuple[int, int, int]]]] = {}  # by the label of their taps
-    while source.op == "window" and len(source.attributes[2]) == 2:
-        axis, start, steps = source.attributes
-        counts, pair, source = source.shape[axis:], labels[axis : axis + 2], source.arguments[0]
-        if any(pair[0] == along or pair[1] == along for (along, _), *_ in shifts.values()):
-            return factor
-        if source.op == "slice" and (source.attributes[::2], source.arguments[1:]) == (
-            (axis, 1),
-            (),
-        ):
-            start, source = start + source.attributes[1], source.arguments[0]
-        short = int(counts[1] < counts[0])
-        labels[axis : axis + 2] = [pair[1 - short]]
-        shifts[pair[short]] = [
-            (pair[1 - short], (start + k * steps[short], counts[1 - short], steps[1 - short]))
-            for k in range(counts[short])
-        ]
-    taps = [each for each in factor.labels if each in shifts]
-    if not taps or factor.volume(taps) > _MOST_TAPS:
+    """Replace the windows of a factor with stacks of shifted slices, next to its channels."""
+    array, reaches = reaches_of(factor.node, factor.labels)
+    # On each axis of that array, the longer of the factor's axes stays, and the other is its taps.
+    pairs = [sorted(reach.steps, key=lambda k: -factor.volume([k])) for reach in reaches]
+    labels, taps = [pair[0] for pair in pairs], [k for pair in pairs for k in pair[1:]]
+    windowed = [axis for axis, pair in enumerate(pairs) if len(pair) > 1]
+    if not taps or len(taps) > len(windowed) or factor.volume(taps) > _MOST_TAPS:
         return factor
-    slices = []
-    for shift in itertools.product(*map(shifts.__getitem__, taps)):
-        slices.append(source)
-        for along, part in shift:
-            slices[-1] = builder.sliced(slices[-1], labels.index(along), part)
-    windowed = [labels.index(along) for (along, _), *_ in shifts.values()]
-    place = max(windowed) + 1 if max(windowed) + 1 < len(labels) else min(windowed)
-    labels[place:place] = taps
-    shape = (*slices[0].shape[:place], len(slices), *slices[0].shape[place:])
-    joined = builder.emit("stack", slices, (place,), shape)
-    return _Factor(builder.reshaped(joined, [factor.volume([k]) for k in labels]), tuple(labels))
+    place = windowed[-1] + 1 if windowed[-1] + 1 < len(pairs) else windowed[0]
+    for reach, (label, *own) in reversed(list(zip(reaches, pairs, strict=True))):
+        shifts = [k * reach.steps[own[0]] for k in range(factor.volume(own))] if own else [0]
+        parts = ((reach.start + k, factor.volume([label]), reach.steps[label]) for k in shifts)
+        slices = [builder.sliced(array, labels.index(label), part) for part in parts]
+        labels[place:place], array = own, slices[0]
+        if own:
+            shape = (*array.shape[:place], len(slices), *array.shape[place:])
+            array = builder.stored(builder.emit("stack", slices, (place,), shape))
+    return _Factor(array, tuple(labels))

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from chad.interp.native.passes.survey import Survey
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom, Block, Const, Statement, Var
 from chad.lang.ir.builder import Builder
 
@@ -27,14 +28,14 @@ class NoRecipeError(Exception):
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class Recipe:
     indices: Sequence[Atom]
     body: Block
 
 
 class Exports:
-    """The values that each loop is to stack as further results. Those that nothing reads are dead."""
+    """The values that each loop is to stack as further results. Unread ones are dead code."""
 
     def __init__(self) -> None:
         self._tables = defaultdict[Statement, dict[Atom, Var]](dict)

@@ -4,10 +4,10 @@ A small size is a class of its own, and is a constant in its kernel. For a large
 guides the choices of the passes.
 
 Note [Tangled sizes]
-Slices, splits and joins compute sizes from others, and compare those. Bounds checks then stay in the
-inner loops, where they keep out lanes, fusion and matrix products. So such a *tangled* size is a
-constant too, however large. Once a call has another value for it in the same class, it is taken to
-vary, and later kernels only know its class.
+Slices, splits and joins compute sizes from others, and compare those. Bounds checks then stay in
+the inner loops, where they keep out lanes, fusion and matrix products. So such a *tangled* size is
+a constant too, however large. Once a call has another value for it in the same class, it is taken
+to vary, and later kernels only know its class.
 """
 
 from __future__ import annotations
@@ -15,9 +15,9 @@ from __future__ import annotations
 import bisect
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 
 from chad.lang import ir
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom
 from chad.lang.ops.primitives import COMPARISONS
 
@@ -27,7 +27,7 @@ _TANGLING = ("min", "where", "floor_divide", "remainder", "equal", "not_equal")
 _STARTS = (-(2**63), 0, _LARGEST_EXACT + 1, 2**6, 2**8, 2**10, 2**12, 2**15, 2**20, 2**31, 2**63)
 
 
-@dataclass(frozen=True)
+@frozen
 class SizeClass:
     """The sizes from `low` to `high`, inclusive."""
 

@@ -54,7 +54,8 @@ def transform(
         job[field] = is_even.pick(*own)
     (factor := code.reserve(element)).store(code.number(1, element))
     widths = size * (1 + (name != "rfft")), size * (1 + (name != "irfft"))
-    for field, word in zip(_Job.FIELDS[2:], (factor, source, target, *widths, *sizes), strict=True):
+    words: list[Value | int] = [factor, source, target, *widths, *sizes]
+    for field, word in zip(_Job.FIELDS[2:], words, strict=True):
         job[field] = word
     return code.call("chad.fourier", I1, workspace, job.pointer)
 
@@ -92,4 +93,4 @@ def write(module: Module) -> None:
     lines = job["after"].equals(1).pick(job["before"], job["after"])
     most = Workspace(workspace)["threads"].at_most(lines // _UNIT)
     shares = (count // _SHARE_ELEMENTS).at_most(most).at_least(1)
-    code.finish(workers.launch(workspace, task, job.pointer, shares))
+    code.finish(workers.launch(workspace, task, job.pointer, shares, count < 8 * _SHARE_ELEMENTS))

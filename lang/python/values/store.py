@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
 from chad.lang import ir
 from chad.lang.errors import CompileError
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom, Open, Var
 from chad.lang.ir.builder import Builder
 from chad.lang.python.values.decisions import Decisions, KeepOrder, RestartError
@@ -86,7 +87,7 @@ class WrongModeError(Exception):
         self.loop, self.cell = loop, cell
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Summing:
     """The content of a cell while a loop only adds to it."""
 
@@ -96,7 +97,7 @@ class Summing:
     magnitude: Var | None = None  # sums the terms' sizes, so that Python's integers cannot wrap
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Redirected:
     """The content of an array's cell while each iteration of a loop uses only its own `row`."""
 
