@@ -18,7 +18,8 @@ from random_edges import ExactGenerator, SingularGenerator, WideGenerator
 from random_loops import LoopGenerator
 from random_models import ModelGenerator
 from random_programs import SIGNATURE, Generator, ProductGenerator
-from support import SETTINGS, define, exported, lowered
+from random_python.exporting import exported
+from support import SETTINGS, define, lowered
 
 import chad
 from chad._autodiff.checkpoint import THRIFTS

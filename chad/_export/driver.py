@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from chad._calling.function import Function
 from chad._calling.program_function import ProgramFunction
 from chad._calling.python_function import PythonFunction
 from chad._export import declared, inferred
@@ -85,6 +86,8 @@ def _giving_record(definition: _Definition, labels: Sequence[str]) -> _Definitio
 
 
 def _definition_of(function: Any) -> _Definition:
+    if isinstance(function, Function):
+        function._require_one_program()
     if type(function) is ProgramFunction:
         return _of_declared(function)
     if type(function) is PythonFunction:

@@ -13,7 +13,14 @@ import math
 import textwrap
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Sequence
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -233,6 +240,8 @@ class Module:
         if isinstance(value, MethodType) and isinstance(value.__func__, FunctionType):
             if getattr(value.__self__, value.__name__, None) != value:
                 return applied(Live(MethodType), [Live(value.__func__), Live(value.__self__)], {})
+        if isinstance(value, GetSetDescriptorType | MemberDescriptorType):
+            return form("vars({})[{}]", Live(value.__objclass__), Live(value.__name__))
         if isinstance(value, MethodType | BuiltinMethodType):
             return attribute(Live(value.__self__), value.__name__)
         if isinstance(value, FunctionType) and "__class__" in value.__code__.co_freevars:

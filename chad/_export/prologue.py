@@ -35,7 +35,9 @@ from chad._export.code import (
 from chad._export.copying import Slot as Place
 from chad._export.module import NameOf
 from chad.lang.compiled import Compiled
+from chad.lang.errors import CompileError
 from chad.lang.ir import Name, Var
+from chad.lang.python.capture.captures import GONE, can_vary, is_same
 from chad.lang.python.host import exports, output, stages
 from chad.lang.python.host.loose_ends import LooseEnds
 from chad.lang.python.host.steps import (
@@ -82,7 +84,12 @@ _TEMPLATES: dict[tuple[object, int], str] = {
     (operator.invert, 1): "~{}",
     (stages.size_of, 2): "np.int64({}.shape[{}])",
 }
+_LOOK_UPS = (getattr, lookups.entry, lookups.own_attribute, lookups.contents, lookups.cell_of)
 _UNKNOWN = object()
+
+
+def _are_known(values: Sequence[object]) -> bool:
+    return all(each is not _UNKNOWN for each in values)
 
 
 def is_code(value: object) -> bool:
@@ -114,6 +121,7 @@ class Steps:
         self._known: dict[int, Any] = {}  # the values of the slots that are the same in each call
         self._steps: Sequence[Step] = ()
         self._ends: Code | None = None
+        self._has_acted = False  # a step has had an effect
         self._event: Callable[[Leaf], Code] | None = None  # while a message is being written
 
     def write(self, steps: Sequence[Step]) -> None:
@@ -137,10 +145,13 @@ class Steps:
 
     def _step(self, number: int, step: Step, has_effects: bool) -> Code:
         head, expected, expression = self._head, step.expected, step.expression
-        operands = [*map(self._constant, expression.operands)]
-        if expression.function is lookups.cell_of and _UNKNOWN not in operands:
-            self._known[number] = lookups.cell_of(*operands)
-            return Form("None")
+        if (now := self._found_now(step)) is not _UNKNOWN:
+            if isinstance(now, CellType | FunctionType):  # whose copy has no cells
+                self._known[number] = now
+                return Live(now, location=step.location)
+            if isinstance(expected, Same) and not self._has_acted and can_vary(now):
+                self._require_unchanged(step, now, expected.value)
+        self._has_acted |= step.role is Role.EFFECT
         code = self.code(expression)
         if isinstance(expected, Kind) and expected.kind is Raised:
             return head.let(
@@ -170,6 +181,25 @@ class Steps:
             )
         return found
 
+    def _found_now(self, step: Step) -> Any:
+        """Return what a look-up outside the arguments finds at present, or else `_UNKNOWN`."""
+        function, operands = step.expression.function, step.expression.operands
+        known = [*map(self._constant, operands)]
+        if not any(function is each for each in _LOOK_UPS) or not _are_known(known):
+            return _UNKNOWN
+        try:
+            return function(*known)
+        except GONE:
+            return _UNKNOWN
+
+    def _require_unchanged(self, step: Step, now: object, before: object) -> None:
+        if not is_same(now, before):
+            raise CompileError(
+                f"`{step.title}` was read as a constant, and has changed since; call the function"
+                " once more before exporting it",
+                step.location,
+            )
+
     def _is_used(self, number: int) -> bool:
         later = (it for step in self._steps[number + 1 :] for it in parts_of(step.expression))
         return any(type(each) is Slot and each.number == number for each in later)
@@ -178,7 +208,7 @@ class Steps:
         """Check a constant, unless nothing that can change has gone into it."""
         assert isinstance(step.expected, Same)
         value, operands = step.expected.value, [*map(self._constant, parts_of(step.expression))]
-        if _UNKNOWN not in operands:
+        if _are_known(operands):
             self._known[number] = value
             if may_be_fixed or all(
                 is_code(it) or lookups.is_plain(it) or it is classes.MISSING for it in operands
@@ -281,14 +311,16 @@ class Steps:
             return self.code(given[0])
         if function is operator.getitem and given[0] is Given.OBJECTS:
             return self.objects[given[1]]
-        if function in (getattr, lookups.own_attribute) and isinstance(given[1], str):
+        if (function is getattr or function is lookups.own_attribute) and isinstance(given[1], str):
             return self._attribute(part)
-        if function in (lookups.entry, lookups.contents) and (place := _place(*known[:2])):
+        if (function is lookups.entry or function is lookups.contents) and (
+            place := _place(*known[:2])
+        ):
             return Live(place, location=at)
         if function is LooseEnds.assign and (place := _place(*known[1:3])):
             operands = [call("globals"), Live(NameOf(place), location=at), self.code(given[3])]
             return applied(attribute(self.code(given[0]), "assign"), operands, {})
-        if function in (exports.list_of, output.packed):
+        if function is exports.list_of or function is output.packed:
             return (tuple_of if function is output.packed else list_of)([*map(self.code, given)])
         if function is exports.tuple_of or (
             function is exports.container_of and known[0] is dict and known[1] is not _UNKNOWN

@@ -15,12 +15,12 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from support import defined_by
 
 import chad
 
 from . import effects
 from .cases import leaves, loaded, with_effects
+from .exporting import defined_by
 from .paths import dtypes_on_any_path
 
 _THREADS = 3
@@ -141,6 +141,7 @@ class _Comparison:
         """Compare the exported function with CPython, and return its text.
 
         The text for an `earlier` call must agree too, unless it says that it is for other calls.
+        So may that of a function whose state has changed.
         """
         if isinstance(self.wanted, Exception):
             return None
@@ -154,7 +155,9 @@ class _Comparison:
                 raise _VerdictError("fault", reason, traceback.format_exc(limit=-4)) from None
             is_stateless = not effects.state_of(self.function.__globals__)
             for each in dict.fromkeys([text, earlier if earlier and is_stateless else text]):
-                self.check_text(each, compiled.__name__, may_refuse=each != text)
+                self.check_text(
+                    each, compiled.__name__, may_refuse=each != text or not is_stateless
+                )
         return text
 
     def check_text(self, text, name, may_refuse):
