@@ -135,6 +135,10 @@ def test_it_is_a_function_like_any_other():
         assert_allclose(twin(X).toarray(), wanted)
 
 
+def with_a_sparse_jacobian(x):
+    return chad.jacobian(broyden, sparse=True)(x).sum()
+
+
 @pytest.mark.parametrize(
     ("use", "message"),
     [
@@ -142,6 +146,7 @@ def test_it_is_a_function_like_any_other():
         (lambda it: chad.jacobian(it, sparse=True), "gives a sparse matrix"),
         (lambda it: chad.fit(it, X), "gives a sparse matrix"),
         (lambda it: chad.grad(lambda x: it(x).sum())(X), "gives a sparse matrix"),
+        (lambda it: chad.grad(with_a_sparse_jacobian)(X), "cannot call a sparse derivative"),
         (lambda it: it.source, "gives a sparse matrix"),
         (lambda it: it(np.arange(3)), "no float"),
         (lambda it: chad.hessian(broyden, sparse=True)(X), "one float"),

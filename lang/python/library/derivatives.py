@@ -366,6 +366,8 @@ def _from_the_api(
     **options: Object,
 ) -> Object:
     """Read `chad.grad(f, ...)` or the like. Its other options are the outermost function's."""
+    if options.get("sparse", False) is not False:
+        state.fail("compiled code cannot call a sparse derivative; leave out `sparse=True`")
     return derived(kind, f, wrt, has_aux)
 
 
