@@ -61,7 +61,7 @@ def _in_casadi(kind, u):
     (buffer, run), entries = function.buffer(), np.zeros(function.nnz_out(0))
     buffer.set_arg(0, memoryview(u.ravel()))  # the stencil is the same on the transposed grid
     buffer.set_res(0, memoryview(entries))
-    return lambda alive=(buffer, function): run(), entries
+    return lambda alive=(buffer, function, entries): run(), entries  # it has only their addresses
 
 
 def casadi(rounds):

@@ -26,7 +26,7 @@ from chad.lang.ir import rules
 
 _PATTERNS_KEPT = 4
 _MOST_NODES = (1 << 31) - 2
-_BYTES_PER_ENTRY = 64  # while a pattern is found and coloured
+_BYTES_PER_ENTRY = 128  # while a pattern is found and coloured
 _SLOW_PASS = 10  # the cost of a pass in the mode that a user's rule was not written for
 _BLOCK = 1 << 22  # entries, of a Jacobian that is computed without a pattern
 
