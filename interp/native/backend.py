@@ -14,6 +14,7 @@ compiled in these stages:
   sinking     short loops move inside long ones
   interiors   a loop's edges are split from its middle
   joining     the pieces of a long array are made where they end up
+  wavefronts  a table whose cells wait for their neighbours is filled along its diagonals
   ahead       costly functions move out of sequential loops, so that they can use lanes
   tuning      adds to one place are merged, and rows that are read often are copied
   schedule    each `for` gets lanes, threads, both or neither

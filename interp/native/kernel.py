@@ -41,6 +41,7 @@ from chad.interp.native.passes.sinking import sink_short_loops
 from chad.interp.native.passes.size_classes import SizeClass
 from chad.interp.native.passes.storage import Storage, repeat_fills
 from chad.interp.native.passes.tuning import copy_reused_rows, merge_adds
+from chad.interp.native.passes.wavefronts import along_diagonals
 from chad.interp.native.passes.wrapping import risky_statements
 from chad.interp.native.runtime import calls
 from chad.interp.native.runtime.workspace import Workspace
@@ -107,6 +108,7 @@ def schedule_function(
     function = isolate_products(after(tabulate_powers), estimates)
     function = split_off_edges(after(sink_short_loops))
     function = after(split_into_pieces)
+    function = after(along_diagonals)
     function = after(compute_ahead)
     body = copy_reused_rows(merge_adds(function.body), Estimates(function.body, estimates))
     body = remove_dead_code(ir.Function(function.parameters, repeat_fills(body))).body

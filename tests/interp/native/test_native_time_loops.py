@@ -111,6 +111,32 @@ def test_a_recurrent_network_has_only_matrix_products(plans):
     assert sorted(each in stepped for each in plans[0].schedule.nests) == [False, True, True]
 
 
+def filling(step, reach):
+    def loss(cost):
+        (n, m), table = cost.shape, np.cos(cost)
+        for i in range(1, n - 1)[::step]:
+            for j in range(1, m - 1):
+                near = np.logaddexp(
+                    table[i - step, j + reach], table[i, j - 1] + table[i + step, j]
+                )
+                table[i, j] = cost[i, j] * table[i, j] + np.sin(near)
+        return np.sum(table**2)
+
+    return loss
+
+
+@pytest.mark.parametrize(("step", "reach"), [(1, -1), (-1, 0), (1, 1)])
+def test_a_table_is_filled_along_its_diagonals_where_that_is_right(step, reach, plans):
+    for shape in ((64, 90), (200, 64)):
+        checked(filling(step, reach), normal(*shape))
+    loops = [each.op.body for each in statements(plans[0], ir.Loop)]
+    in_lanes = [it for body in loops for it in body.statements if it in plans[0].schedule.lanes]
+    has_sines = any(
+        getattr(it.op, "primitive", "") == "sin" for each in in_lanes for it in each.children()
+    )
+    assert has_sines == (reach <= 0)
+
+
 def test_a_tangled_size_is_a_constant_until_it_varies(plans):
     def f(x):
         return np.sum(np.diff(x, axis=0) ** 2) + np.sum(np.diff(x, axis=1) ** 3)
