@@ -42,8 +42,8 @@ if _TYPE_CHECKING:
 # Each is loaded on first use: NumPy and the compiler together take tenths of a second.
 _HOMES = {
     "_fitting.adam": "Adam",
-    "_api": "Module compile export function grad hessian hvp jacobian jvp load parse to_jax to_torch"
-    " value_and_grad vjp",
+    "_api": "Module compile export function grad hessian hvp jacobian jvp load parse to_jax"
+    " to_torch value_and_grad vjp",
     "_fitting.fit": "fit",
     "_fitting.result": "Fit",
     "_calling.function": "Function",

@@ -24,15 +24,19 @@ from chad.lang.ops.primitives import CASTS, COMPARISONS
 _DEEPEST = 6
 
 
-def plainly(function: ir.Function) -> ir.Function:
-    """Return a draft of the function with plain indices."""
+def plainly(function: ir.Function, has_long_axes: bool) -> ir.Function:
+    """Return a draft of the function with plain indices.
+
+    If it `has_long_axes`, it is for axes of several elements, so a slice may start at 1 or 2.
+    """
     builder = Builder(function.parameters)
-    return builder.finish(_Plain(builder, function.body).block(function.body))
+    return builder.finish(_Plain(builder, function, has_long_axes).block(function.body))
 
 
 class _Plain(Replay):
-    def __init__(self, builder: Builder, body: ir.Block) -> None:
+    def __init__(self, builder: Builder, function: ir.Function, has_long_axes: bool) -> None:
         super().__init__(builder)
+        body, self._long = function.body, function.sizes * has_long_axes
         # These must stay the very atoms that they are, since shapes are compared by identity.
         self._sizes = {it for each in body.walk() for made in each.results for it in made.shape}
         self._sizes.update(
@@ -48,7 +52,9 @@ class _Plain(Replay):
             ):
                 return super().statement(statement)
         found = None
-        if isinstance(op, ir.Apply):
+        if isinstance(op, ir.Update) and any(op.spans):
+            found = self._update(op)
+        elif isinstance(op, ir.Apply):
             found = self._primitive(ir.Apply(op.primitive, tuple(self.each(op.arguments))))
         elif isinstance(op, ir.Index):
             found = self._position(self(op.array), self.each(op.indices))
@@ -61,7 +67,7 @@ class _Plain(Replay):
     @contextmanager
     def _running(self, bound: Atom, free: Sequence[Var]) -> Iterator[None]:
         """Replace the integers from outside a loop by what they are if it has a step."""
-        simpler = {
+        simpler: dict[Atom, Atom] = {
             each: found
             for each in free
             if each.dtype in (I64, BOOL) and not each.shape and self(each) is not bound
@@ -90,6 +96,18 @@ class _Plain(Replay):
         for each in facts:
             each.withdraw()
         return found or atom
+
+    def _update(self, op: ir.Update) -> Atom:
+        """Start each slice where it starts if it is not empty, if that is within its axis anyway."""
+        builder, array, value = self.builder, self(op.array), self(op.value)
+        lengths, indices = iter(value.shape), self.each(op.indices)
+        for axis in (axis for axis, is_span in enumerate(op.spans) if is_span):
+            start, size = self._given(next(lengths), indices[axis], _DEEPEST), array.shape[axis]
+            is_near = size in self._long and isinstance(start, ir.Const) and 0 <= start.value <= 2
+            place, room = builder.ranges.polynomial(start), builder.ranges.polynomial(size)
+            if is_near or (builder.ranges.proves(place) and builder.ranges.proves(room - place)):
+                indices[axis] = start
+        return builder.update(array, indices, op.spans, value)
 
     # Scalars
 
@@ -133,10 +151,10 @@ class _Plain(Replay):
     def _position(self, array: Atom, indices: Sequence[Atom]) -> Atom | None:
         """Return the index itself in place of a read of `for i < n, j < m { i }`."""
         op = self.builder.operation(array)
-        if not (isinstance(op, ir.For) and len(op.body.statements) == len(op.body.results) == 1):
+        if not (isinstance(op, ir.For) and len(op.body.results) == 1):
             return None
-        inner = op.body.statements[0].op
-        is_table = isinstance(inner, ir.Fill) and inner.value is op.index
+        inner = self.builder.operation(value := op.body.results[0])
+        is_table = (inner.value if isinstance(inner, ir.Fill) else value) is op.index
         is_element = len(indices) == len(array.shape) and self.builder.within(indices, array.shape)
         return indices[0] if is_table and is_element else None
 

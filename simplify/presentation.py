@@ -22,18 +22,31 @@ from chad.simplify.plain_indices import plainly
 _MOST_NEW_ARRAYS = 6
 
 
-def present(function: Function, trace: Trace | None = None) -> Function:
-    """Return the function, rewritten for printing."""
+def present(function: Function, has_long_axes: bool, trace: Trace | None = None) -> Function:
+    """Return the function, rewritten for printing. `has_long_axes` is as for `plainly`."""
     function = rewritten(
-        clarified(function), (distribute_loops, swap_adding_loops, dissolve_accumulators), trace
+        clarified(function, has_long_axes),
+        (distribute_loops, swap_adding_loops, dissolve_accumulators),
+        trace,
     )
     draft = each_statement(function.body, _sums_as_adds)
     return function if draft is function.body else fold(Function(function.parameters, draft))
 
 
-def clarified(function: Function) -> Function:
+def clarified(function: Function, has_long_axes: bool) -> Function:
     """Return the function without the guards and the index arithmetic that cannot matter."""
-    return fold(plainly(function))
+    function = fold(plainly(function, has_long_axes))
+    _unname_positions(function.body)
+    return function
+
+
+def _unname_positions(body: Block) -> None:
+    """In `for row in table`, the element is `row`, so its position must be called otherwise."""
+    for statement in body.walk():
+        if isinstance(op := statement.op, ir.Index) and (name := statement.results[0].name):
+            for index in ir.variables(op.indices):
+                if name.is_users and index.name and index.name.text == name.text:
+                    index.name = ir.Name(f"{name.text}_index", inherited=True)
 
 
 def without_implied_asserts(function: Function) -> Function:

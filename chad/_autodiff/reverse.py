@@ -85,7 +85,6 @@ class _Backward:
             if seed:
                 self.cotangents.add(result, seed)
         for statement in reversed(block.statements):
-            self.builder.location = statement.location
             copies, values = self.tapes.snapshots.get(statement, {}), self.primal.values
             versions_before = {each: self.primal(each) for each in copies}
             values.update(zip(copies, self.primal.each(copies.values()), strict=True))
@@ -98,6 +97,7 @@ class _Backward:
     def statement(self, statement: Statement) -> None:
         builder, op, add = self.builder, statement.op, self.cotangents.add
         seeds = [self.cotangents.finish(result) for result in statement.results]
+        builder.location = statement.location  # their terms have come from the lines after this
         if isinstance(op, ir.Open):
             seeds = [self.closed.pop(statement.results[0], None)]
         undoes = any(result in self.tapes.earlier for result in statement.results)
@@ -279,7 +279,8 @@ class _Backward:
         moving = [k for k in range(count) if {op.states[k], lasts[k]} & cotangents.active]
         with cotangents.accumulating(op.body.free & self.read_by(statement)):
             steps = Steps(builder, bound, ir.Name("back"))
-            ends = [steps.carry(primal(last), _next_name(last)) for last in lasts]
+            names = map(_next_name, lasts, op.body.results)
+            ends = [*map(steps.carry, primal.each(lasts), names)]
             carried = {
                 k: steps.carry(seeds[k] or cotangents.zeros(lasts[k]), cotangent_name(op.states[k]))
                 for k in moving
@@ -334,5 +335,9 @@ class _Backward:
         return statement.free - statement.writes
 
 
-def _next_name(state: Var) -> ir.Name | None:
+def _next_name(state: Var, following: Atom) -> ir.Name | None:
+    """Name what a state is after a step, as the step does if it has a name of its own for that."""
+    own = following.name if isinstance(following, Var) else None
+    if own and own.is_users and state.name and own.text != state.name.text:
+        return own
     return ir.Name(f"{state.name.text}_after") if state.name else None

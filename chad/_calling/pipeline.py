@@ -137,10 +137,10 @@ class Recipe:
             trace
         )
         with compiling(program.location), progress.about(self.name), progress.stage("printing"):
-            function = (
-                present(program.function, trace) if self.options.simplify else program.function
-            )
-            return program_text(replace(program, function=without_implied_asserts(function)))
+            function, is_python = program.function, isinstance(self.module, Program)
+            function = present(function, is_python, trace) if self.options.simplify else function
+            program = replace(program, function=without_implied_asserts(function))
+            return program_text(program, has_long_axes=is_python)
 
 
 def _has_reverse_derivative(function: ir.Function) -> bool:

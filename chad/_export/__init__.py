@@ -2,13 +2,13 @@
 
     IR ─ translate ─ array code ─ tidy ─ place copies ─ name ─ text
 
-`translation.py` turns the IR into *array code* (`code.py`), in which each `for` of the IR has become
+`translation.py` turns the IR into *array code* (`code.py`), in which each `for` has become
 an axis. `driver.py` runs the steps, and puts the function's interface around their text.
 
 Note [Lanes in exported code]
 The iterations of a `for` are a *lane*, and a value has an axis for each lane that it depends on.
-Unlike the vectoriser of the back ends, this knows no sizes. So integers stay polynomials for as long
-as they can, and an index becomes a slice only where that is proved right for all sizes.
+Unlike the vectoriser of the back ends, this knows no sizes. So integers stay polynomials while
+they can, and an index becomes a slice only where that is proved right for all sizes.
 
 A branch takes the first of these forms that fits:
 

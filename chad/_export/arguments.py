@@ -9,6 +9,7 @@ from typing import NamedTuple
 from chad._export.code import Code, Form, Let, Live, Variable, call, form, joined, tuple_of
 from chad._export.space import Space, Value
 from chad.lang import ir
+from chad.lang.errors import NOWHERE
 from chad.lang.ir import BOOL, I64, DType, Name, Var
 
 
@@ -36,9 +37,8 @@ class Head:
 
     def require(self, fails: Code, subject: str) -> None:
         """Refuse a call for which the program would have been another one."""
-        self.space.check(
-            Value(fails, (), BOOL), ValueError, f"this function was exported for {subject}"
-        )
+        is_own = self.space.location is not NOWHERE
+        self.space.check(Value(fails, (), BOOL), ValueError, f"exported for {subject}", is_own)
 
     def converted(self, code: Code, leaf: Var) -> Code:
         space = self.space
@@ -66,10 +66,10 @@ class Head:
                 it.name if isinstance(it, Variable) and it.is_given else leaf.name or Name("part")
                 for it, leaf in zip(codes, leaves, strict=True)
             ]
-            if len(leaves) < 3:
+            if len(leaves) < 2:
                 made = [
-                    self.let(self.converted(*it), name)
-                    for *it, name in zip(codes, leaves, names, strict=True)
+                    self.let(self.converted(given[it], it), name)
+                    for it, name in zip(leaves, names, strict=True)
                 ]  # type: ignore[arg-type]
             else:
                 each = self.converted(Form("each"), leaves[0])

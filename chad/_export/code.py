@@ -126,6 +126,17 @@ def substituted(code: Code, values: Mapping[Variable, Code]) -> Code:
     return values.get(code, code) if isinstance(code, Variable) else code
 
 
+def flattened(code: Code) -> Code:
+    """Write `scale(scale(a, b), c)` as `scale(a, b, c)`."""
+    if not (isinstance(code, Form) and code.parts):
+        return code
+    parts = tuple(map(flattened, code.parts))
+    if code.template.startswith("scale(") and isinstance(first := parts[0], Form):
+        if first.template.startswith("scale("):
+            return call("scale", *first.parts, *parts[1:])
+    return Form(code.template, parts, code.is_view)
+
+
 def width(code: Code) -> int:
     """Estimate how many columns some code takes."""
     if isinstance(code, Form):
@@ -161,6 +172,7 @@ class Statement:
     operands: list[Code]
     location: Location
     blocks: list[Block] = field(default_factory=list)
+    is_derivative: bool = False
 
     def inner_free(self) -> set[Variable]:
         """Return the variables from outside that are read once the statement has begun."""
@@ -187,6 +199,9 @@ class Enter(Let):
 
 class Write(Statement):
     """A new version of the array `operands[0]`. `operands[1]` changes its `TARGET` in place."""
+
+    def free(self) -> set[Variable]:
+        return super().free().difference(self.targets)
 
 
 class Check(Statement):

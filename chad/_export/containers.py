@@ -1,4 +1,4 @@
-"""Write the code that puts Python's containers together, from the trees that the reader has made."""
+"""Write the code that puts Python's containers together, from the reader's trees."""
 
 from __future__ import annotations
 

@@ -27,6 +27,7 @@ from chad._export.code import (
     variables_in,
     viewed,
 )
+from chad._export.tidying import overwritten
 
 _WHOLE_VIEWS = ("{}.T", "{}.mT", "{}.transpose(", "{}.reshape(")
 
@@ -88,9 +89,14 @@ class _Copier:
             last.update(dict.fromkeys(statement.free(), position))
         last.update(dict.fromkeys(variables_in(block.results), end))
         views: list[Variable] = []
+        changes = {it: at for at, each in enumerate(block.statements) for it in overwritten(each)}
+        branched = {
+            it for each in block.statements if isinstance(each, Branch) for it in each.free()
+        }
+        changes |= dict.fromkeys(variables_in(block.results), end)
 
         def takes(array: Code, position: int, read_in: Collection[Variable] = ()) -> bool:
-            """Take over an array if that is possible, and copy the views that would see a change."""
+            """Take over an array if that is possible, and copy the views that would change."""
             if not isinstance(array, Variable) or array not in owned or last[array] > position:
                 return False
             owned.remove(array)
@@ -130,6 +136,12 @@ class _Copier:
                     self.wanted.intersection(statement.targets),
                     statement.targets,
                 )
+                # A state that nothing changes after its loop may then be shared.
+                self.wanted -= {
+                    it
+                    for it in statement.targets
+                    if changes.get(it, 0) <= position and it not in branched
+                }
             elif isinstance(statement, Branch):
                 inner = statement.inner_free()
                 taken = [each for each in inner & self.wanted if takes(each, position, inner)]
@@ -154,8 +166,7 @@ class _Copier:
         assert isinstance(effect, Form)
         if not is_taken and effect.template in ("{} += {}", "{} -= {}"):
             total = form(effect.template.replace("=", ""), old, effect.parts[1])
-            return Let([new], [total], write.location)
+            return Let([new], [total], write.location, is_derivative=write.is_derivative)
         same = {TARGET: new, old: new} if is_taken and isinstance(old, Variable) else {TARGET: new}
-        return Write(
-            [new], [old if is_taken else _copied(old), substituted(effect, same)], write.location
-        )
+        write.operands = [old if is_taken else _copied(old), substituted(effect, same)]
+        return write

@@ -59,7 +59,7 @@ def function_text(
     """Return a `def`. The variables `own_cells` of its closure are bound around it."""
     original, file = source.read(function, None)
     node = copy.deepcopy(original)
-    body = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
+    body: list[ast.stmt] = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
     given = node.args
     positional = [each.arg for each in (*given.posonlyargs, *given.args)]
     if defaults is None:
@@ -197,7 +197,7 @@ class _Renamer(ast.NodeTransformer):
         )
         for each in modules:
             is_known = each.partition(".")[0] in sys.modules
-            if (is_from and getattr(node, "level", 0)) or (is_known and not is_installed(each)):
+            if (is_from and vars(node)["level"]) or (is_known and not is_installed(each)):
                 self._owner.refuse(
                     f"`{self._title}` imports `{each}`; do that at the top of its file"
                 )
@@ -215,7 +215,7 @@ def value_of(slot: Slot, absent: object) -> Any:
         return absent
 
 
-def class_text(owner: Owner, kind: type, name: str) -> Text:
+def class_text(owner: Owner, kind: Any, name: str) -> Text:
     """Return a `class` statement, from the bases and the members that a class has now."""
     if issubclass(kind, enum.Enum):
         members = dict_of(
@@ -262,7 +262,7 @@ def class_text(owner: Owner, kind: type, name: str) -> Text:
 
 
 def _indented(head: str, body: str) -> str:
-    """Put statements under a head. Indenting their text must not change a string of several lines."""
+    """Put statements under a head, without changing any string of several lines in them."""
     tree = ast.parse(body)
     written = f"{head}\n{textwrap.indent(body, INDENT)}"
     if [*map(ast.dump, ast.parse(written).body[0].body)] == [*map(ast.dump, tree.body)]:  # type: ignore[attr-defined]

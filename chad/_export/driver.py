@@ -18,6 +18,7 @@ from chad._export.copies import place_copies
 from chad._export.facts import Facts
 from chad._export.module import Module
 from chad._export.names import chosen_names, identifier, spellings
+from chad._export.ordering import put_in_order
 from chad._export.space import Space
 from chad._export.syntax import INDENT, WIDTH, filled_lines, text_of
 from chad._export.text import Writer
@@ -76,8 +77,8 @@ def _of_compiled(module: Module, function: Any, name: str) -> str:
 def _giving_record(definition: _Definition, labels: Sequence[str]) -> _Definition:
     def result(codes: Sequence[Code]) -> Code:
         pair = definition.result(codes)
-        assert isinstance(pair, Form) and isinstance(gradients := pair.parts[1], Form)
-        return dict_of(("value", "grad"), [pair.parts[0], dict_of(labels, gradients.parts)])
+        assert isinstance(pair, Form) and isinstance(pair.parts[1], Form)
+        return dict_of(("value", "grad"), [pair.parts[0], dict_of(labels, pair.parts[1].parts)])
 
     return replace(definition, result=result)
 
@@ -97,7 +98,7 @@ def _definition_of(function: Any) -> _Definition:
 
 
 def _started(program: Program, has_long_axes: bool) -> tuple[Program, Head]:
-    program = replace(program, function=clarified(program.function))
+    program = replace(program, function=clarified(program.function, has_long_axes=False))
     describe(program.function.body)
     return program, Head(Space(Facts(program.function, has_long_axes)))
 
@@ -107,7 +108,7 @@ def _of_declared(function: ProgramFunction) -> _Definition:
     with compiling(program.location):
         program, head = _started(program, has_long_axes=False)
         parameters = declared.take_arguments(head, program)
-        body = _tidied(translated(head.space, program.function))
+        body = _tidied(translated(head.space, program.function), program.location)
     if not declared.is_plain(program.result):  # its leaves are then read in loops
         _name_results(body, program.location)
     return _Definition(
@@ -131,12 +132,13 @@ def _of_inferred(function: PythonFunction) -> _Definition:
         parameters = interface.take_arguments(function._signature, len(function._seeds()))
         body = translated(head.space, program.function)
         body.results += interface.needed()
-        body = _tidied(body)
+        body = _tidied(body, call.location)
     return _Definition(program.name, call.location, parameters, body, interface.result)
 
 
-def _tidied(body: Block) -> Block:
+def _tidied(body: Block, home: Location) -> Block:
     drop_dead_code(body)
+    put_in_order(body, home)
     inline(body)
     place_copies(body)
     return body

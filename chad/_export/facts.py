@@ -34,7 +34,7 @@ class Facts:
         self.definitions: dict[Atom, ir.Apply] = {
             each.results[0]: each.op for each in function.body.walk() if type(each.op) is ir.Apply
         }
-        # The unknowns that are a `max` or a `min`. Like a sum, they are written where they are used.
+        # The unknowns that are a `max` or a `min`. They are written where they are used.
         self.extremes: dict[Var, tuple[str, Polynomial, Polynomial]] = {}
         self._known_extremes: dict[Hashable, Var] = {}
         self._declared: set[Var] = set()

@@ -100,6 +100,12 @@ def solve_upper(a: Any, b: Any) -> Any:
     return scipy.linalg.solve_triangular(a, b, check_finite=False)
 
 
+def scale_solve(solve: Any, a: Any, b: Any) -> Any:
+    """Solve, but give zeros for a column of zeros, so that an unused bad matrix has no slope."""
+    x = solve(a, b)
+    return np.where(np.isnan(x) & ~b.any(axis=0), 0, x)
+
+
 def sparse_solve(entries: Any, rows: Any, columns: Any, ordering: Any, b: Any) -> Any:
     """Solve with the sparse matrix that has these entries."""
     if entries.ndim > 1:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from chad._export.code import Code, Live, Variable, attribute, call, form, is_pl
 from chad._export.prologue import Steps, differs, is_code
 from chad._export.space import literal
 from chad.lang import nested
-from chad.lang.errors import CompileError
+from chad.lang.errors import NOWHERE, CompileError
 from chad.lang.ir import I64, Name, Var
 from chad.lang.python.capture.argument_types import (
     ArgumentType,
@@ -52,20 +52,20 @@ class Interface:
         for position, value in reading.frozen.items():
             self._require_constant(self._leaves[position], value)
         self._steps.write(reading.prologue)
-        space.location = self._call.location
+        space.location = NOWHERE
         head.measure([each for each in self._leaves if each in space.values])
         self._blank_unused_inputs()
-        for (position, axis), (other, value) in (
+        for (position, axis), (other, length) in (
             it for step in reading.prologue for it in step.ties
         ):
             if axis is None and other == FIXED:
-                self._require_constant(self._leaves[position], value)
+                self._require_constant(self._leaves[position], length)
         return self._parameters(variables, signature, seeds)
 
     def _parameters(
         self, variables: Sequence[Variable], signature: inspect.Signature, seeds: int
     ) -> list[Parameter]:
-        """Declare the arguments of the call. Seeds come last, so one that it left out is a keyword."""
+        """Declare the parameters. Seeds come last, so those that the call left out are keywords."""
         call_, count = self._call, len(variables) - self._call.keywords
         found, needs_default = list[Parameter](), False
         for position, variable in reversed(list(enumerate(variables))):
@@ -82,7 +82,7 @@ class Interface:
             needs_default |= not (is_keyword or has_default)
             default = Live(own.default, name, call_.location) if own and has_default else None
             found.append(Parameter(variable, is_keyword, default))
-        return sorted(reversed(found), key=lambda each: each.is_keyword_only)
+        return sorted(found[::-1], key=lambda each: each.is_keyword_only)
 
     # Arguments
 
@@ -94,7 +94,7 @@ class Interface:
         elif isinstance(type_, Identity):
             self._take_constant(type_.value, code, name)
         else:
-            names = [f"{name}_{each}" for each in type_.keys()]
+            names = [f"{name}_{each}" for each in type_.labels]
             for each in zip(type_.items, self._parts(type_, code, name, names), names, strict=True):
                 self._take(*each)
 
@@ -137,12 +137,12 @@ class Interface:
         if guard.value is classes.MISSING or not (code := self._steps.of_lookup(guard.get)):
             return
         if guard.is_outline:
-            kind, keys, _ = guard.value  # type: ignore[misc]
-            if issubclass(kind, tuple | list | dict):  # type: ignore[has-type]
+            kind, keys, _ = cast(tuple[type, Sequence[object], bool], guard.value)
+            if issubclass(kind, tuple | list | dict):
                 self._head.require(
                     form("len({}) != {}", code, Live(len(keys))),
                     f"another length of `{guard.name}`",
-                )  # type: ignore[has-type]
+                )
         elif test := differs(code, guard.value):
             self._head.require(test, f"another value of `{guard.name}`")
         elif not (is_code(guard.value) or inspect.isroutine(guard.value)):

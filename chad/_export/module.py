@@ -285,7 +285,8 @@ class Module:
             self.refuse(
                 f"it needs an object of the class `{type(value).__name__}`, which cannot be written as text"
             )
-        maker, operands, state, items, entries = (*reduced, None, None, None)[:5]
+        maker, operands, state, items, entries = [*reduced, *[None] * 3][:5]
+        assert operands is not None
         made, steps = applied(Live(maker), [*map(Live, operands)], {}), list[Code]()
         if getattr(maker, "__name__", "") == "__newobj__":
             made = applied(attribute(Live(operands[0]), "__new__"), [*map(Live, operands)], {})

@@ -6,6 +6,7 @@ An assignment of one variable to another is then often no statement at all.
 
 from __future__ import annotations
 
+import builtins
 import itertools
 import keyword
 import re
@@ -41,7 +42,11 @@ def chosen_names(
     for head in sorted(heads, key=lambda each: -_rank(each)):
         taken = {names.get(groups.head(each)) for each in groups.clashes[head]}
         names[head] = next(
-            it for it in _wishes(head.name) if it not in taken and it not in reserved
+            it
+            for it in _wishes(head.name)
+            if it not in taken
+            and it not in reserved
+            and (head.name.is_users or it not in vars(builtins))
         )
     return {each: names[groups.head(each)] for each in (*groups.order, *given)}
 

@@ -55,7 +55,7 @@ def sweep(context: Context, result: ir.Var, op: ir.Sweep) -> Value:
     if may_be_empty:
         blank = space.strong(space.full(zero(result.dtype), kept))
         code = form("{} if {} else {}", code, space.is_nonnegative(length - 1), blank.code)
-    return space.let(code, kept, result.dtype, op.kind)
+    return space.let(code, kept, result.dtype, "swept")
 
 
 def operation(context: Context, statement: ir.Statement, op: ir.Call) -> list[Value]:
@@ -75,7 +75,9 @@ def operation(context: Context, statement: ir.Statement, op: ir.Call) -> list[Va
     ]
     layouts = [in_order({*lanes, *range(len(each.shape))}) for each in results]
     if op.name in _TEMPLATES:
-        return [space.let(form(_TEMPLATES[op.name], *operands), layouts[0], results[0].dtype)]
+        code = form(_TEMPLATES[op.name], *operands)
+        space.single_solves.update([code] * (not lanes))
+        return [space.let(code, layouts[0], results[0].dtype)]
     blanks = [_blank(space, *each) for each in zip(results, layouts, strict=True)]
     if has_column := len(results[0].shape) < len(record.gives[0].sizes):
         operands[-1], blanks[0] = (view("{}[..., None]", each[-1]) for each in (operands, blanks))
@@ -86,10 +88,8 @@ def operation(context: Context, statement: ir.Statement, op: ir.Call) -> list[Va
     batch = [Form(str(len(lanes)))] * bool(lanes)
     code = call("attempted", _function(space, record), list_of(operands), list_of(blanks), *batch)
     space.emit(Let(found, [code], space.location))
-    codes = [view("{}[..., 0]", found[0])] if has_column else found
-    return [
-        Value(*each, result.dtype) for *each, result in zip(codes, layouts, results, strict=True)
-    ]  # type: ignore[arg-type, misc]
+    codes: Sequence[Code] = [view("{}[..., 0]", found[0])] if has_column else found
+    return [*map(Value, codes, layouts, (each.dtype for each in results))]
 
 
 def _blank(space: Space, result: ir.Var, axes: Sequence[Axis]) -> Code:

@@ -311,7 +311,11 @@ def read(
     if not array.axes:
         return array
     if len(array.axes) == len(positions) == 2 and not array.lanes:
-        if positions[0].key == positions[1].key and shape[0] is shape[1]:
+        if (
+            positions[0].key == positions[1].key
+            and shape[0] is shape[1]
+            and run_of(space, positions[0])
+        ):
             diagonal = space.let(view("np.diagonal({})", array.code), [0], array.dtype, "diagonal")
             return read(space, diagonal, shape, positions[:1], is_checked)
     place = place_in(space, array.axes, shape, positions, is_checked)
@@ -346,7 +350,15 @@ def assigned(space: Space, array: Value, place: Place, value: Value, symbol: str
     if place.is_unique or symbol == "=":
         brackets = place.template() or "[:]" * (symbol == "=")
         template = f"{{}}{brackets} {symbol} {{}}"
-        return space.write(array, template, *place.parts(), aligned(value, place.axes))
+        part = Form("{}" + place.template(), (array.code, *place.parts()))
+        if symbol == "+=" and (cleared := space.cleared.get(array.code)):
+            before, held = cleared
+            if (held.template, held.parts[1:]) == (part.template, part.parts[1:]):
+                return _refilled(space, before, held, place, value)
+        found = space.write(array, template, *place.parts(), aligned(value, place.axes))
+        if symbol == "=" and value.constant == 0:
+            space.cleared[found.code] = (array, part)
+        return found
     terms = space.full(value, place.axes).code if value.axes else value.code
     ufunc = "np.add" if symbol == "+=" else "np.subtract"
     if place.is_rows and len(array.axes) == 2 and value.axes:
@@ -355,3 +367,12 @@ def assigned(space: Space, array: Value, place: Place, value: Value, symbol: str
     if any(map(_is_slice, place.subscripts)):
         index = Form("np.s_" + place.template(), tuple(place.parts()))
     return space.write(array, f"{ufunc}.at({{}}, {{}}, {{}})", index, terms)
+
+
+def _refilled(space: Space, array: Value, part: Form, place: Place, value: Value) -> Value:
+    """Write a value into a place, where the program clears that and then adds the value to it."""
+    code = aligned(value, place.axes)
+    made = space.definitions.get(code)
+    if isinstance(made, Form) and (made.template, made.parts) == (part.template, part.parts):
+        return array  # which has that value there already
+    return space.write(array, f"{{}}{place.template() or '[:]'} = {{}}", *place.parts(), code)

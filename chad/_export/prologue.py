@@ -7,6 +7,7 @@ constant, the exported one raises.
 from __future__ import annotations
 
 import operator
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from types import CellType, FunctionType, ModuleType
@@ -171,7 +172,7 @@ class Steps:
             found = head.let(code, self._name(step), has_effects=not is_pure)
         if isinstance(expected, Numbers):
             leaf = self._leaves[expected.position]
-            head.give(leaf, head.let(head.converted(found, leaf), leaf.name or "part"))
+            head.give(leaf, head.let(head.converted(found, leaf), self._name_of_leaf(leaf, step)))
         elif isinstance(expected, Same):
             self._expect(number, step, found, is_pure and not has_effects)
         elif isinstance(expected, Kind) and issubclass(expected.kind, tuple):
@@ -217,7 +218,26 @@ class Steps:
         if value is not classes.MISSING and (test := differs(found, value)):
             self._head.require(test, f"another result of `{step.title}`")
 
+    def _name_of_leaf(self, leaf: Var, step: Step) -> Name:
+        """Name an input after what it is taken from, unless the user has named it."""
+        first = next(
+            (self._slots[it.number] for it in step.expression.operands[:1] if type(it) is Slot),
+            None,
+        )
+        if not (leaf.name and leaf.name.is_users):
+            is_part = isinstance(first, Variable) and step.role is Role.PURE
+            leaf.name = (
+                Name(f"{first.name.text}_values")
+                if isinstance(first, Variable) and is_part
+                else self._name(step)
+            )
+        return leaf.name
+
     def _name(self, step: Step) -> Name:
+        at = step.location
+        lead = "".join(at.source.text.split("\n")[at.line - 1 : at.line])[: at.column - 1]
+        if assigned := re.fullmatch(r"\s*(\w+) = ", lead):
+            return Name(assigned[1], subject=assigned[1])
         keys = (each for each in step.expression.operands[1:2] if isinstance(each, str))
         text = next(keys, step.title.rpartition(".")[2].removeprefix("a ").removeprefix("an "))
         return Name(text[:30], subject=text)
@@ -318,7 +338,11 @@ class Steps:
         ):
             return Live(place, location=at)
         if function is LooseEnds.assign and (place := _place(*known[1:3])):
-            operands = [call("globals"), Live(NameOf(place), location=at), self.code(given[3])]
+            operands: list[Code] = [
+                call("globals"),
+                Live(NameOf(place), location=at),
+                self.code(given[3]),
+            ]
             return applied(attribute(self.code(given[0]), "assign"), operands, {})
         if function is exports.list_of or function is output.packed:
             return (tuple_of if function is output.packed else list_of)([*map(self.code, given)])

@@ -43,6 +43,7 @@ def apply(space: Space, name: str, *operands: Value) -> Value:
     primitive, axes = PRIMITIVES[name], common_axes(operands)
     dtype, recipe = primitive.gives or operands[-1].dtype, Recipe(name, operands)
     is_weak = False
+    given: Sequence[Value]
     if name in _ON_ARRAYS:
         template, given, is_weak = (_ON_ARRAYS if axes else _ON_NUMBERS)[name], operands, True
     elif name == "where":
@@ -56,7 +57,7 @@ def apply(space: Space, name: str, *operands: Value) -> Value:
     else:
         template, given = _function(space, name, operands)
     code = Form(template, tuple(aligned(each, axes) for each in given))
-    return space.let(code, axes, dtype, name.removeprefix("logical_"), is_weak, recipe)
+    return space.let(code, axes, dtype, "is_true" if dtype is BOOL else "term", is_weak, recipe)
 
 
 def cast(space: Space, value: Value, dtype: DType) -> Value:
@@ -113,7 +114,7 @@ def _beside_each_other(
 def _needs_numpy(name: str, operands: Sequence[Value]) -> bool:
     if name not in _MAY_RAISE or not all(_uncast(each).is_weak for each in operands):
         return False
-    return name == "power" or (operands[1].dtype.is_float and not operands[1].constant)
+    return name == "power" or (operands[1].dtype.is_float and not _is_moderate(operands[1]))
 
 
 def _choice(
@@ -162,7 +163,9 @@ def negated(space: Space, value: Value) -> Value:
 
 def _is_moderate(value: Value) -> bool:
     """Tell whether a factor is known to be finite and not 0, so that it needs no `scale`."""
-    return bool(value.constant and math.isfinite(value.constant))
+    if parts := value.made_by("divide", "product", "multiply"):
+        return any(each.is_count for each in parts) and all(map(_is_moderate, parts))
+    return value.is_count or bool(value.constant and math.isfinite(value.constant))
 
 
 def _simpler(space: Space, name: str, operands: Sequence[Value]) -> Value | None:
@@ -181,6 +184,18 @@ def _simpler(space: Space, name: str, operands: Sequence[Value]) -> Value | None
         return _tested(space, name, first, last)
     if name in ("add", "add_terms") and (inner := last.made_by("negative")):
         return apply(space, "subtract", first, inner[0])
+    if name in ("product", "multiply", "scale"):
+        for at, factor in enumerate(operands):
+            if inner := factor.made_by("negative"):
+                pair = (first, inner[0]) if at else (inner[0], last)
+                return negated(space, apply(space, name, *pair))
+        if name == "product" and (ratio := last.made_by("divide")) and ratio[0].constant == 1:
+            return apply(space, "divide", first, ratio[1]) if ratio[1].is_count else None
+    if name == "subtract" and (inner := last.made_by("negative")):
+        return apply(space, "add", first, inner[0])
+    if name in ("exp", "expit") and (inner := first.made_by("negative")):
+        if (gap := inner[0].made_by("subtract")) and gap[0].constant == 0:
+            return apply(space, name, gap[1])  # the sign of a zero makes no difference here
     if name == "scale":
         if _is_moderate(first) or _is_moderate(last):
             return apply(space, "product", first, last)
@@ -226,5 +241,5 @@ def reduced(
     kept = [each for each in value.axes if each not in axes]
     along = f", axis={places if places[1:] else places[0]}" * bool(kept)
     template = f"{function}({{}}{along}{', dtype={}' * len(options)})"
-    word = function.removeprefix("np.")
+    word = {"np.sum": "summed", "np.any": "is_any", "np.all": "are_all"}[function]
     return space.let(form(template, value.code, *options), kept, value.dtype, word)

@@ -61,6 +61,7 @@ class Value:
     is_weak: bool = False  # it may be a number of Python's own, whose arithmetic differs
     constant: float | None = None
     recipe: Recipe | None = None
+    is_count: bool = False  # it is made of sizes, and so is finite and not 0
 
     @property
     def lanes(self) -> list[Lane]:
@@ -172,10 +173,14 @@ class Space:
         self.indices: dict[Var, Lane | Value] = {}
         self.lanes: list[Lane] = []  # those that the present statement runs in
         self.mask: Value | None = None
+        self.wanted_order: Sequence[Axis] = ()  # of the axes of the latest place that is added to
         self.totals: dict[Var, Value] = {}  # what each open accumulator holds
         self.total_lanes: dict[Var, tuple[Lane, ...]] = {}  # the lanes in which it was opened
         # For each array of indices that count from the end if negative: those, and the size.
         self.wrapped: dict[Code, tuple[Code, Polynomial]] = {}
+        self.definitions: dict[Code, Code] = {}  # of the variables that `bound` has made
+        self.single_solves: set[Code] = set()  # those with one matrix, and no batch
+        self.cleared: dict[Code, tuple[Value, Form]] = {}  # after `a[place] = 0`: `a`, `a[place]`
 
     # Statements
 
@@ -193,6 +198,7 @@ class Space:
             if code in scope.known:
                 return scope.known[code]
         made = self.scopes[-1].known[code] = self.variable(word, is_array)
+        self.definitions[made] = code
         self.emit(Let([made], [code], self.location))
         return made
 
@@ -214,7 +220,9 @@ class Space:
         self.emit(Write([made], [array.code, form(template, TARGET, *parts)], self.location))
         return Value(made, array.axes, array.dtype)
 
-    def check(self, fails: Value, error: type[Exception] | Code, message: str) -> None:
+    def check(
+        self, fails: Value, error: type[Exception] | Code, message: str, tells_line: bool = True
+    ) -> None:
         """Emit a check, which counts only if some iteration makes it."""
         self.require_unmasked()
         tests = [self.is_running(each) for each in self.doubtful_lanes(fails.axes)]
@@ -224,11 +232,15 @@ class Space:
                 form("not np.all({})", holds[0].code) if holds else call("np.any", fails.code)
             )
             tests.append(anywhere if fails.axes else fails.code)
-        text = Live(
-            f"line {self.location.line}: {message}" if self.location.source.text else message
-        )
         maker = Live(error, location=self.location) if isinstance(error, type) else error
-        self.emit(Check([], [joined("and", tests), form("{}({})", maker, text)], self.location))
+        text = (
+            f"line {self.location.line}: " * (tells_line and bool(self.location.source.text))
+            + message
+        )
+        key = form("raise {}", test := joined("and", tests))
+        if not any(key in scope.known for scope in self.scopes):
+            self.scopes[-1].known[key] = TARGET
+            self.emit(Check([], [test, form("{}({})", maker, Live(text))], self.location))
 
     @contextmanager
     def inside(self, scope: Scope) -> Iterator[Scope]:

@@ -159,6 +159,8 @@ def _contracted(
 ) -> Value:
     """Return the sum of the products of two factors."""
     kept = in_order({*a.axes, *b.axes}.difference(summed))
+    if set(kept) == set(space.wanted_order):
+        kept = tuple(space.wanted_order)
     batch = [each for each in kept if each in a.axes and each in b.axes]
     own = [each for each in kept if each not in batch]
     if own and own[0] in b.axes and own[-1] in a.axes:

@@ -99,6 +99,16 @@ def filled_lines(items: Sequence[str], margin: str) -> Iterator[str]:
     yield margin + line.rstrip()
 
 
+def _terms(node: ast.expr, margin: str) -> list[str]:
+    """Lay out a sum, with as many terms to a line as fit."""
+    if not (isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub)):
+        return [margin + text_of(ast.BinOp(node, ast.Add(), ast.Name("_")))[:-4]]
+    *lines, last = _terms(node.left, margin)
+    term = text_of(ast.BinOp(ast.Name("_"), node.op, node.right))[2:]
+    fits = len(last) + len(term) < WIDTH
+    return [*lines, f"{last} {term}"] if fits else [*lines, last, margin + term]
+
+
 def lines_of(margin: str, before: str, node: ast.AST, after: str = "") -> list[str]:
     """Write a tree between two texts. If it is too wide, break it inside its outer brackets."""
     whole = text_of(node)
@@ -126,6 +136,8 @@ def lines_of(margin: str, before: str, node: ast.AST, after: str = "") -> list[s
             first, *rest = texts
             inside = [margin + INDENT + each for each in (first.removeprefix(word), *rest)]
             return [f"{margin}{before}(", *inside, f"{margin}){after}"]
+        case ast.BinOp(op=ast.Add() | ast.Sub()):
+            return [f"{margin}{before}(", *_terms(node, margin + INDENT), f"{margin}){after}"]
         case _:
             return [line]
     inner = [lines_of(margin + INDENT, lead, each, ",") for lead, each in items]

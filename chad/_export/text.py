@@ -22,7 +22,7 @@ from chad._export.code import (
 )
 from chad._export.syntax import INDENT, WIDTH, Trees, lines_of, text_of
 from chad.lang.errors import Location
-from chad.lang.text.remarks import Remarks, is_derivative
+from chad.lang.text.remarks import Remarks
 
 
 class Writer:
@@ -31,26 +31,23 @@ class Writer:
     def __init__(self, trees: Trees, names: Mapping[Variable, str], home: Location) -> None:
         self.lines: list[str] = []
         self._trees, self._names, self._remarks = trees, names, Remarks(home)
-        self._slopes: set[Variable] = set()  # the variables that are part of a derivative
+        self._home = self._around = (
+            home  # the place of the loop or the branch that is being written
+        )
 
     def line(self, margin: str, before: str, code: Code, after: str = "") -> None:
         self.lines += lines_of(margin, before, self._trees(code), after)
 
-    def _is_derivative(self, statement: Statement) -> bool:
-        named = (each.name for each in statement.targets if not each.is_placeholder)
-        found = any(map(is_derivative, named)) or not self._slopes.isdisjoint(statement.free())
-        self._slopes.update(statement.targets if found else ())
-        return found and not isinstance(statement, Check)
-
     def block(self, block: Block, margin: str) -> str:
         """Write the statements, and return the margin of whatever follows them."""
         for statement in block.statements:
-            room = WIDTH - len(margin)
-            if remark := self._remarks.before(
-                statement.location, self._is_derivative(statement), room
-            ):
-                self.lines.append(margin + remark)
+            at, room = statement.location, WIDTH - len(margin)
+            if self._around is self._home or at.line != self._around.line:
+                if remark := self._remarks.before(at, statement.is_derivative, room):
+                    self.lines.append(margin + remark)
+            around, self._around = self._around, at
             self._statement(statement, margin)
+            self._around = around
             margin += INDENT * isinstance(statement, Enter)
         return margin
 
@@ -59,6 +56,11 @@ class Writer:
         if isinstance(statement, Write):
             self._assign(targets, operands[:1], margin)
             effect = self._trees(operands[1])
+            if isinstance(effect, ast.Assign) and isinstance(step := effect.value, ast.BinOp):
+                if isinstance(step.op, ast.Add | ast.Sub) and text_of(step.left) == text_of(
+                    effect.targets[0]
+                ):
+                    effect = ast.AugAssign(effect.targets[0], step.op, step.right)  # type: ignore[arg-type]
             if isinstance(effect, ast.Assign | ast.AugAssign):
                 value, effect.value = effect.value, ast.Name("_")
                 self.lines += lines_of(margin, text_of(effect)[:-1], value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import partial
 from itertools import compress
 from typing import TypeGuard
@@ -18,14 +19,16 @@ from chad._export.code import (
     Statement,
     Variable,
     Write,
+    flattened,
     substituted,
     variables_in,
     viewed,
     width,
 )
 
-_WIDEST = 76  # of the code of one statement, with the name that it binds
-_WIDEST_REPEATED = 24
+_WIDEST = 88  # of the code of one statement, with the name that it binds
+_WIDEST_SUM = 170  # a sum of many terms reads better on several lines than under several names
+_WIDEST_REPEATED = 32
 
 
 def drop_dead_code(body: Block) -> None:
@@ -53,7 +56,7 @@ def drop_dead_code(body: Block) -> None:
     while pending:
         if (item := pending.pop()) not in live:
             live.add(item)
-            pending += needs[item]  # type: ignore[arg-type]
+            pending += needs[item]
     _keep(body, live)
 
 
@@ -77,15 +80,16 @@ def inline(body: Block) -> None:
         uses.update(variables_in([statement.header] if isinstance(statement, Repeat) else []))
         uses.update(variables_in(each for inner in statement.blocks for each in inner.results))
     _Inliner(uses).block(body)
+    for statement in body.statements:
+        _change(statement, flattened)
 
 
-def _overwritten(statement: Statement) -> set[Variable]:
+def overwritten(statement: Statement) -> set[Variable]:
     """Return the arrays that a statement may change in place."""
-    if isinstance(statement, Write):
-        return set(variables_in([viewed(statement.operands[0])]))
-    found = set(variables_in(map(viewed, statement.operands * isinstance(statement, Repeat))))
+    count = 1 if isinstance(statement, Write) else None if isinstance(statement, Repeat) else 0
+    found = {it for it in map(viewed, statement.operands[:count]) if isinstance(it, Variable)}
     for inner in statement.blocks:
-        found.update(each for step in inner.statements for each in _overwritten(step))
+        found.update(each for step in inner.statements for each in overwritten(step))
     return found
 
 
@@ -107,6 +111,10 @@ def _is_light(code: Code) -> bool:
     return (is_free or is_whole) and all(map(_is_light, code.parts))
 
 
+def _is_sum(code: Code) -> bool:
+    return isinstance(code, Form) and code.template in ("{} + {}", "{} - {}")
+
+
 class _Inliner:
     def __init__(self, uses: Counter[Variable]) -> None:
         self._uses = uses
@@ -122,7 +130,7 @@ class _Inliner:
         moved: set[Statement] = set()
         for statement in block.statements:
             statement.operands = self._filled(statement.operands, statement, waiting, moved)
-            if changed := _overwritten(statement):
+            if changed := overwritten(statement):
                 stuck = (
                     it for it, let in waiting.items() if changed & self._reads(let.operands[0])
                 )
@@ -156,7 +164,8 @@ class _Inliner:
                 continue
             if not user and not (is_whole and variable.is_placeholder and not variable.is_borrowed):
                 continue
-            if growth <= max(room, 0) or (is_whole and isinstance(user, Let | Repeat)):
+            extra = (_WIDEST_SUM - _WIDEST) * (_is_sum(value) and _is_sum(codes[0]))
+            if growth <= max(room + extra, 0) or (is_whole and isinstance(user, Let | Repeat)):
                 codes = [substituted(each, {variable: value}) for each in codes]
                 room -= growth
                 moved.add(let)
@@ -171,6 +180,10 @@ class _Inliner:
             return variable.name.text in own and let.location.line == user.location.line
         if isinstance(user, Write) and variable is user.operands[0]:
             return False
+        if variable.name.cotangent_of and let.location.line != user.location.line:
+            return _is_light(let.operands[0])
+        if isinstance(value := let.operands[0], Form) and "solve" in value.template:
+            return is_whole
         is_near = let.location.line == user.location.line
         return (
             is_near
@@ -185,7 +198,7 @@ class _Inliner:
         for position, statement in enumerate(block.statements):
             last.update(dict.fromkeys(statement.free(), position))
         last.update(dict.fromkeys(variables_in(block.results), len(block.statements)))
-        changed = [*map(_overwritten, block.statements)]
+        changed = [*map(overwritten, block.statements)]
         light: dict[Variable, Code] = {}
         kept = []
         for position, statement in enumerate(block.statements):
@@ -212,7 +225,7 @@ class _Inliner:
         block.results = [substituted(each, light) for each in block.results]
 
 
-def _change(statement: Statement, changed: partial[Code]) -> None:
+def _change(statement: Statement, changed: Callable[[Code], Code]) -> None:
     """Change all the code of a statement, at every depth."""
     statement.change(changed)
     if isinstance(statement, Repeat):

@@ -52,6 +52,7 @@ def add(
         term = apply(space, "where", current(space, space.mask), term, zero(term.dtype))
     axes = _axes_of(space, accumulator)
     place = place_in(space, axes, shape, [*positions, *inner], is_checked)
+    space.wanted_order = place.axes
     term = total(space, term, [each for each in space.lanes if each not in place.axes])
     is_negative = bool(term.made_by("negative"))
     term = negated(space, term) if is_negative else term

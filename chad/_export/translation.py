@@ -6,7 +6,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from chad._export import branches, callbacks, loops, operations, places, scalars, totals, triangles
+from chad._export import (
+    branches,
+    callbacks,
+    loops,
+    operations,
+    places,
+    scalars,
+    solves,
+    totals,
+    triangles,
+)
 from chad._export.code import Block, Code, Form, Live, call, form, holes, list_of
 from chad._export.context import Context, lend_name
 from chad._export.facts import NOUGHT, unknown
@@ -24,6 +34,7 @@ from chad.lang.errors import CompileError, Error
 from chad.lang.ir import BOOL, I64, Statement, Var
 from chad.lang.ir.ranges import Polynomial
 from chad.lang.ops import callbacks as records
+from chad.lang.ops.primitives import CASTS
 
 
 def translated(space: Space, function: ir.Function) -> Block:
@@ -123,9 +134,13 @@ class _Translator(Context):
                 return found
         operands = self.values(op.arguments)
         if ir.is_partial(op):
-            operands[1] = self._checked_operand(op, operands[1])
+            operands[1] = self._checked_operand(op, *operands)
         found = triangles.simpler(space, op.primitive, operands)
+        found = found or (op.primitive == "where" and solves.of_derivative(space, operands)) or None
         found = found or scalars.apply(space, op.primitive, *operands)
+        if op.primitive in CASTS and result.dtype.is_float and op.arguments[0].dtype is I64:
+            is_count = facts.are_plain(op) and facts.is_positive(facts.of(op.arguments[0]))
+            found = replace(found, is_count=is_count)
         if result.dtype is I64 and op.arguments[-1].dtype is I64:
             facts.ranges.declare(result, op)
             if (wrapping := facts.wrapping(result)) and found.axes == operands[2].axes:
@@ -133,12 +148,18 @@ class _Translator(Context):
                     space.wrapped[found.code] = (operands[2].code, wrapping[1])
         return found
 
-    def _checked_operand(self, op: ir.Apply, right: Value) -> Value:
+    def _checked_operand(self, op: ir.Apply, left: Value, right: Value) -> Value:
         """Check the divisor or the exponent of integers."""
         space, is_power, atom = self.space, op.primitive == "power", op.arguments[1]
         if atom.dtype is I64 and self.facts.ranges.cannot_wrap(atom):
-            if self.facts.proves(self.facts.of(atom) - (not is_power)):
+            claim = self.facts.of(atom) - (not is_power)
+            if self.facts.proves(claim):
                 return right
+            with self.facts.scope():  # as for `i % n`, which has no elements if `n` is 0
+                for lane in left.lanes:
+                    self.facts.assume(lane.length - 1)
+                if self.facts.proves(claim):
+                    return right
         fails = scalars.apply(space, "less" if is_power else "equal", right, zero(right.dtype))
         if is_power:
             space.check(fails, ValueError, "an integer cannot be raised to a negative power")

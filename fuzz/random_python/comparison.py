@@ -166,7 +166,7 @@ class _Comparison:
             with effects.watched({}) as done:
                 found, gradients = defined_by(text, name)(*given)
         except Exception as error:
-            if may_refuse and "was exported for" in str(error):
+            if may_refuse and "exported for" in str(error):
                 return
             details = f"{traceback.format_exc(limit=-3)}\n{text}"
             self.fault(f"exported code raises {type(error).__name__}", details)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, count
 
@@ -13,11 +14,11 @@ _INDEX_NAMES = "ijklpqrs"
 
 
 class Namer:
-    """Hands out variable names that shadow no other name in scope."""
+    """Hands out variable names that shadow no other name that is still needed."""
 
     def __init__(self, reserved: Collection[str], fixed: Collection[str]) -> None:
         self._fixed = fixed  # the names in the signature, which may shadow library names
-        self._taken = {*reserved, *fixed}
+        self._reserved, self._taken = {*reserved, *fixed}, {*reserved, *fixed}
         self._scopes: list[list[str]] = [[]]
         self._chosen: dict[ir.Name, str] = {}
         self._next_number: Counter[str] = Counter()
@@ -41,17 +42,24 @@ class Namer:
             return "d_" + self._spelling(name.cotangent_of)
         return self._chosen.get(name, name.text)
 
-    def fresh(self, name: ir.Name, alternatives: Iterable[str] = ()) -> str:
+    def fresh(
+        self,
+        name: ir.Name,
+        alternatives: Iterable[str] = (),
+        may_shadow: Callable[[str], bool] = lambda _: False,
+    ) -> str:
         """Reserve and return a free spelling: the name, an alternative, or `name2` and so on."""
         stem = self._spelling(name)
         gap = "_" if stem[-1].isdigit() else ""
         numbered = (f"{stem}{gap}{number}" for number in count(2 + self._next_number[stem]))
         chosen = next(
-            each for each in chain([stem], alternatives, numbered) if each not in self._taken
+            each
+            for each in chain([stem], alternatives, numbered)
+            if each not in self._taken or (each not in self._reserved and may_shadow(each))
         )
-        self._next_number[stem] += chosen != stem
+        self._next_number[stem] += chosen[len(stem) :].removeprefix("_").isdigit()
+        self._scopes[-1] += [chosen] * (chosen not in self._taken)
         self._taken.add(chosen)
-        self._scopes[-1].append(chosen)
         self._chosen.setdefault(name, chosen)
         return chosen
 
@@ -60,3 +68,51 @@ class Namer:
         return self.fresh(
             ir.Name(name.text if name else "i"), () if name and len(name.text) > 1 else _INDEX_NAMES
         )
+
+
+class Lifetimes:
+    """Tells when the printed text has mentioned a name for the last time.
+
+    Time is counted in statements, in the order in which they are printed.
+    """
+
+    def __init__(self, body: ir.Block) -> None:
+        self._spans: dict[ir.Statement, tuple[int, int]] = {}
+        self._last: dict[ir.Atom, float] = {}
+        self._needed: dict[str, float] = {}
+        self._clock = count()
+        self._read(body)
+
+    def _read(self, block: ir.Block) -> None:
+        for statement in block.statements:
+            op, start = statement.op, next(self._clock)
+            for inner in ir.blocks(op):
+                self._read(inner)
+            self._spans[statement] = (start, end := next(self._clock))
+            starts = op.starts if isinstance(op, ir.Loop) else ()
+            for each in ir.operands(op):
+                is_start = each in starts and each is not getattr(op, "bound", None)
+                self._last[each] = max(self._last.get(each, 0), start if is_start else end)
+        self._last.update(dict.fromkeys(block.results, next(self._clock)))
+
+    def start(self, statement: ir.Statement) -> int:
+        return self._spans[statement][0]
+
+    def end(self, statement: ir.Statement) -> int:
+        return self._spans[statement][1]
+
+    def note(self, variable: ir.Var, names: Iterable[str]) -> None:
+        """Note that these names are written wherever the variable is used."""
+        # An integer may be a size, which is written where no statement uses it.
+        is_size = variable.dtype is ir.I64 and not variable.shape
+        until = math.inf if is_size else self._last.get(variable, 0)
+        for each in names:
+            self._needed[each] = max(self._needed.get(each, 0), until)
+
+    def claim(self, name: str, variable: ir.Var, time: int) -> None:
+        """Note that a variable has been given a name at this time."""
+        self._needed[name] = max(self._needed.get(name, 0), time + 1)
+        self.note(variable, [name])
+
+    def is_over(self, name: str, time: int) -> bool:
+        return self._needed.get(name, math.inf) <= time

@@ -12,6 +12,7 @@ from chad.lang.errors import printable
 from chad.lang.frozen import frozen
 from chad.lang.text import style
 from chad.lang.text.layout import Document, text, width
+from chad.lang.text.remarks import Origin
 
 BRACED, OR, AND, NOT, COMPARISON, SUM, PRODUCT, UNARY, POWER, ATOM = range(10)
 
@@ -45,6 +46,7 @@ class Phrase:
     loop: Loop | None = None  # set for a `for`, so that an outer loop can share its head
     clauses: tuple[Document, ...] = ()  # set for an `if`, so that it can continue an `else if`
     binds: tuple[Phrase, Phrase] | None = None  # set for a `let`: its pattern and its value
+    origin: Origin | None = None  # set for a whole line
 
     @property
     def width(self) -> int:

@@ -9,22 +9,26 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 
 from chad.lang import ir
+from chad.lang.errors import Location
 from chad.lang.ir import F64, I64, Atom, Block, Const, Statement, Var
 from chad.lang.ir.ownership import Ownership
 from chad.lang.ops.primitives import CASTS, PRIMITIVES, is_trivial
 from chad.lang.text import phrases
 from chad.lang.text.descriptions import default_name, describe
-from chad.lang.text.naming import Namer
+from chad.lang.text.layout import Remark, text
+from chad.lang.text.naming import Lifetimes, Namer
 from chad.lang.text.phrases import Phrase, sentence
+from chad.lang.text.remarks import Origin, Remarks, origins
 
 _WIDEST_INLINED = 72  # a wider value gets a `let`, if it has a name
 _WIDEST_UNNAMED = 120
 _WIDEST_REPEATED = 28
+_WIDEST_REMARK = 94
 
 
 @dataclass
@@ -38,8 +42,19 @@ class _PendingAdds:
 class Printer:
     """Prints the statements of one function. `inputs` gives the text for a parameter or a size."""
 
-    def __init__(self, body: Block, namer: Namer, inputs: Callable[[Var], Phrase]) -> None:
+    def __init__(
+        self,
+        body: Block,
+        namer: Namer,
+        inputs: Callable[[Var], Phrase],
+        home: Location,
+        long_axes: Collection[Atom] = (),
+    ) -> None:
         describe(body)
+        self._home, self._long_axes, self._around = home, long_axes, Origin(home, False)
+        self._origins, self._lifetimes = origins(body), Lifetimes(body)
+        self._makers = {result: each.op for each in body.walk() for result in each.results}
+        self._pending: list[_PendingAdds] = []  # those of each block that is being printed
         self.namer = namer
         self._inputs = inputs
         self._phrases: dict[Atom, Phrase] = {}
@@ -48,7 +63,7 @@ class Printer:
         self._negations: dict[Atom, Atom] = {}
         # Inlined values that would cost work each time they are written.
         self._computes: set[Atom] = set()
-        self._starting: set[Atom] = set()
+
         self._uses: Counter[Atom] = Counter()
         self._in_loops: set[Atom] = set()  # values that are used in a loop, but made outside it
         self._pinned: set[Atom] = set()  # values that must be written where they are made
@@ -62,7 +77,17 @@ class Printer:
         self._pin_reads(block)
         for statement in block.statements:
             op = statement.op
-            self._uses.update([op.condition] if isinstance(op, ir.Assert) else ir.operands(op))
+            used = [op.condition] if isinstance(op, ir.Assert) else list(ir.operands(op))
+            starts = (
+                op.starts
+                if isinstance(op, ir.Loop)
+                else used[:1] * isinstance(op, ir.Open | ir.Update)
+            )
+            for each in starts:  # `_start` prints these anew
+                if fill := self._is_constant(each):
+                    used.remove(each)
+                    self._uses.update(fill.shape * 2)
+            self._uses.update(used)
             for inner in ir.blocks(op):
                 self._count_uses(inner)
             if isinstance(op, ir.For | ir.Loop):
@@ -71,8 +96,6 @@ class Printer:
                 self._uses.update([*compress(op.indices, op.spans), *[op.value] * any(op.spans)])
             elif isinstance(op, ir.Fill):  # printed as a loop
                 self._in_loops.update([op.value, *op.shape[1:]])
-            elif isinstance(op, ir.Open):
-                self._starting.add(op.start)
 
     def _pin_chosen_sizes(self, body: Block) -> None:
         """Pin each `where` that sizes a branch's result. Its sides would fold it to two numbers."""
@@ -160,14 +183,16 @@ class Printer:
     def block(self, block: Block) -> list[Phrase]:
         """Return the lines for a block's statements. The caller prints the block's results."""
         lines: list[Phrase] = []
-        adding = _PendingAdds()
+        self._pending.append(adding := _PendingAdds())
+        around = self._around
         for statement in block.statements:
             op, own = statement.op, ir.in_order(statement.writes & block.definitions.keys())
+            self._around = self._origins[statement]
             lost = sentence(*self._each(statement.wants & self._overwritten)).mentions
             if not (own or lost.isdisjoint(sentence(*adding.lines).mentions if lost else ())):
                 lines += self._accum(adding)
             if isinstance(op, ir.Open):
-                self._starts[statement.results[0]] = self.phrase(op.start)
+                self._starts[statement.results[0]] = self._start(op.start)
                 self._phrases[statement.results[0]] = phrases.variable(
                     self._name(statement, statement.results[0])
                 )
@@ -186,10 +211,43 @@ class Printer:
                     value = self._expression(statement)
                     lines += self._accum(adding, value, statement)
                 else:
-                    adding.lines.append(self._expression(statement))
+                    adding.lines.append(self._at(statement, self._expression(statement)))
             else:
-                lines += self._statement(statement)
-        return lines
+                lines += [self._at(statement, each) for each in self._statement(statement)]
+            for result in statement.results:
+                self._lifetimes.note(result, self._phrases[result].mentions)
+        self._pending.pop()
+        self._around = around
+        return self._remarked(lines, around, is_top=not self._pending)
+
+    def _at(self, statement: Statement, line: Phrase) -> Phrase:
+        return replace(line, origin=self._origins[statement])
+
+    def _remarked(
+        self, lines: Sequence[Phrase], around: Origin, is_top: bool = False
+    ) -> list[Phrase]:
+        """Put a comment before each line that comes from another line of source than the last."""
+        if len(lines) < 2 and not is_top:
+            return list(lines)
+        remarks, found = Remarks(self._home), []
+        remarks.before(*around, _WIDEST_REMARK)
+        for line in lines:
+            remark = line.origin and remarks.before(
+                *line.origin, _WIDEST_REMARK - 2 * len(self._pending)
+            )
+            found.append(
+                replace(line, document=text(Remark(remark), line.document)) if remark else line
+            )
+        return found
+
+    def _is_constant(self, array: Atom) -> ir.Fill | None:
+        op = self._makers.get(array) if isinstance(array, Var) else None
+        return op if isinstance(op, ir.Fill) and isinstance(op.value, Const) else None
+
+    def _start(self, array: Atom) -> Phrase:
+        """Return the text for an array that will be changed. Shared zeros would only puzzle."""
+        fill = self._is_constant(array)
+        return self.filled(fill.shape, fill.value) if fill else self.phrase(array)
 
     def _statement(self, statement: Statement) -> list[Phrase]:
         value = self._expression(statement)
@@ -215,10 +273,11 @@ class Printer:
             repeatable = value.width <= _WIDEST_REPEATED and not self._computes.intersection(
                 ir.operands(op)
             )
+            repeatable &= once or not (isinstance(op, ir.Apply) and op.primitive == "where")
             if repeatable and (once or not written or isinstance(op, ir.Index)):
                 return True
-        if isinstance(op, ir.Fill) and isinstance(op.value, Const) and not written:
-            if result not in self._in_loops or result in self._starting:
+        if isinstance(op, ir.Fill) and isinstance(op.value, Const):
+            if not self._uses[result] or not (written or result in self._in_loops):
                 return True
         is_named = bool(result.name and result.name.rank)
         if not once or (result.shape and (is_named or statement.loops)):
@@ -228,17 +287,28 @@ class Printer:
         return inlined
 
     def _name(self, statement: Statement, result: Var) -> str:
-        return self._next_version(self._ownership.origin(result), default_name(statement, result))
+        origin, name = self._ownership.origin(result), default_name(statement, result)
+        return self._next_version(origin, name, result, self._lifetimes.end(statement))
 
-    def _next_version(self, origin: Atom | None, name: ir.Name) -> str:
+    def _next_version(self, origin: Atom | None, name: ir.Name, variable: Var, time: int) -> str:
         """Choose the name of a result that may be the array `origin`, updated in place.
 
-        Such an array keeps its name, since its old version is not read again.
+        Such an array keeps its name, since its old version is not read again. Any other
+        variable may take the name of one that is not read after this `time`.
         """
-        if isinstance(origin, Var) and origin.name and origin.name.text == name.text:
-            if isinstance(spelled := self.phrase(origin).document, str):
-                return spelled
-        return self.namer.fresh(name)
+        is_version = isinstance(origin, Var) and origin.name and origin.name.text == name.text
+        if not (origin and is_version and isinstance(chosen := self.phrase(origin).document, str)):
+            waiting = [*self._starts.values(), *(it for each in self._pending for it in each.lines)]
+            chosen = self.namer.fresh(
+                name,
+                [f"{name.text}_part" if name.cotangent_of else f"new_{name.text}"],
+                lambda it: (
+                    self._lifetimes.is_over(it, time)
+                    and not any(it in each.mentions for each in waiting)
+                ),
+            )
+        self._lifetimes.claim(chosen, variable, time)
+        return chosen
 
     def _bind(self, statement: Statement) -> tuple[list[Phrase], list[Phrase]]:
         """Name a statement's results. Return those names, and the lines to follow their `let`.
@@ -274,11 +344,12 @@ class Printer:
             for name, each in zip(names, adding.accumulators, strict=True)
         ]
         self._starts.update(zip(adding.accumulators, names, strict=True))
-        whole = phrases.accum(starts, adding.lines, value)
+        origin = adding.lines[0].origin if adding.lines else self._around
+        whole = phrases.accum(starts, self._remarked(adding.lines, origin or self._around), value)
         adding.accumulators, adding.lines = {}, []
         results, after = self._bind(giving) if giving else ([], [])
         given = [phrases.packed(results)] if results else []
-        return [_let([*names, *given], whole), *after]
+        return [replace(_let([*names, *given], whole), origin=origin), *after]
 
     def _nested(self, block: Block) -> tuple[list[Phrase], Phrase | None]:
         """Return the lines and the value of an inner block, whose names have their own scope."""
@@ -373,11 +444,13 @@ class Printer:
         return self._call("unzip", loop) if len(op.summed) > 1 else loop
 
     def _loop(self, statement: Statement, op: ir.Loop) -> Phrase:
-        start, count = phrases.packed(self._each(op.starts)), len(op.states)
+        start, count = phrases.packed([*map(self._start, op.starts)]), len(op.states)
         with self.namer.scope():
             for state, result in zip(op.states, statement.results, strict=False):
                 origin = self._ownership.origin(result)
-                name = self._next_version(origin, state.name or ir.Name("state"))
+                name = self._next_version(
+                    origin, state.name or ir.Name("state"), state, self._lifetimes.start(statement)
+                )
                 self._phrases[state] = phrases.variable(name)
             if op.bound:
                 index = self._phrases[op.index] = phrases.variable(self.namer.index(op.index.name))
@@ -406,14 +479,28 @@ class Printer:
             if span and length is size and index is ir.ZERO:
                 place = Phrase(":")
             elif span:
-                extent = self._size(length)
-                if isinstance(length, Var):
-                    extent = self._call(
-                        "size", self.phrase(op.value), *[Phrase(str(axis))] * bool(axis)
-                    )
-                place = sentence(place, ":", phrases.infix(place, "+", extent))
+                place = sentence(place, ":", self._end_of_slice(index, op.value, axis, size))
             places.append(place)
-        return phrases.update(self.phrase(op.array), places, self.phrase(op.value))
+        return phrases.update(self._start(op.array), places, self.phrase(op.value))
+
+    def _end_of_slice(self, start: Atom, value: Atom, axis: int, size: Atom) -> Phrase:
+        length = value.shape[axis]
+        if isinstance(start, Const) and isinstance(length, Const):
+            return Phrase(str(start.value + max(length.value, 0)))
+        op = self._makers.get(length) if isinstance(length, Var) else None
+        if isinstance(op, ir.Apply) and op.primitive == "subtract" and isinstance(start, Const):
+            whole, cut = op.arguments  # as in `a[1:n - 1]`
+            if whole is size and size in self._long_axes and isinstance(cut, Const):
+                if (rest := cut.value - start.value) >= 0 and cut.value <= 2:
+                    return (
+                        phrases.infix(self.phrase(size), "-", Phrase(str(rest)))
+                        if rest
+                        else Phrase("")
+                    )
+        extent = self._size(length)
+        if isinstance(length, Var):
+            extent = self._call("size", self.phrase(value), *[Phrase(str(axis))] * bool(axis))
+        return extent if start is ir.ZERO else phrases.infix(self.phrase(start), "+", extent)
 
     def _if(self, op: ir.If) -> Phrase:
         test, then, otherwise = (

@@ -31,25 +31,31 @@ from chad.lang.text.printer import Printer
 _Path = Callable[[Phrase], Phrase]
 
 
-def program_text(program: Program) -> str:
-    """Return .ad source that computes the same as the program."""
+def program_text(program: Program, has_long_axes: bool = False) -> str:
+    """Return .ad source that computes the same as the program.
+
+    If it `has_long_axes`, it is for axes of several elements, as one that is read from Python is.
+    """
     for statement in program.function.body.walk():
         if isinstance(op := statement.op, ir.Call) and isinstance(op.name, callbacks.Name):
             problem = f"`{op.name.function}` runs in CPython, so this function has no source in .ad"
             raise CompileError(problem, statement.location)
-    return _ProgramPrinter(program).text()
+    return _ProgramPrinter(program, has_long_axes).text()
 
 
 class _ProgramPrinter:
     """Prints the signature of one program, and the code between its leaves and its structures."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, has_long_axes: bool) -> None:
         self.program = program
         parameters, body = program.parameters, program.function.body
         fixed = {name for each in parameters for name in (each.name, *types.size_names(each.type))}
         self.namer = Namer({*library_names(), *KEYWORDS, "std", "_"}, fixed)
         self.inputs: dict[Atom, Phrase] = {}
-        self.printer = Printer(body, self.namer, self.inputs.__getitem__)
+        long_axes = program.function.sizes * has_long_axes
+        self.printer = Printer(
+            body, self.namer, self.inputs.__getitem__, program.location, long_axes
+        )
         self.lines: list[Phrase] = []
         self.needed: set[Atom] = {*body.free}
         self.needed.update(size for leaf in body.results for size in leaf.shape)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from typing import NamedTuple
 
 from chad.lang import ir
 from chad.lang.errors import Location, printable
@@ -11,6 +12,36 @@ from chad.lang.errors import Location, printable
 def is_derivative(name: ir.Name | None) -> bool:
     """Tell whether a name is that of a cotangent or a tangent."""
     return bool(name and (name.cotangent_of or (name.text.endswith("_dot") and not name.is_users)))
+
+
+class Origin(NamedTuple):
+    """The place in the source that a statement computes, or differentiates."""
+
+    location: Location
+    is_derivative: bool
+
+
+def origins(body: ir.Block) -> dict[ir.Statement, Origin]:
+    """Find the origin of each statement. That of a `for` is the origin of its last step."""
+    found: dict[ir.Statement, Origin] = {}
+    slopes: set[ir.Var] = set()
+
+    def read(block: ir.Block) -> None:
+        for statement in block.statements:
+            op = statement.op
+            named = [it for it in (*statement.results, *ir.bound_by(op)) if is_derivative(it.name)]
+            slopes.update(named)
+            for inner in ir.blocks(op):
+                read(inner)
+            is_slope = bool(named) or not slopes.isdisjoint(statement.free)
+            slopes.update(statement.results if is_slope and len(statement.results) == 1 else ())
+            last = op.body.statements[-1:] if isinstance(op, ir.For) else ()
+            found[statement] = Origin(
+                found[last[0]].location if last else statement.location, is_slope
+            )
+
+    read(body)
+    return found
 
 
 class Remarks:

@@ -272,11 +272,17 @@ class ReaderState:
             name = variable_name(cell.key, is_users=True)  # a parameter
         if name is _UNNAMED or name is None:
             return
+        if type(value) is tuple:  # as `cho_factor` gives
+            arrays = [each for each in value if isinstance(each, Array)]
+            value = arrays[0] if len(arrays) == 1 else None
         held = value.cell.content if isinstance(value, Array) else getattr(value, "atom", value)
         if not isinstance(held, ir.Var):
             return
         if isinstance(value, Array):
-            if {*value.shape, ir.ONE} != {*held.shape, ir.ONE}:  # the name is of a part
+            if {*map(self.builder.as_bound, value.shape), ir.ONE} != {
+                *held.shape,
+                ir.ONE,
+            }:  # the name is of a part
                 return
             if not (value.cell.title and value.cell.title.written):
                 value.cell.title = name
