@@ -48,6 +48,7 @@ format: $(READY)
 bench: $(READY)
 	$(BIN)/python bench/natural_numpy.py
 	$(BIN)/python bench/against_peers.py
+	$(BIN)/python bench/exported.py
 	$(BIN)/python bench/native.py
 	$(BIN)/python bench/from_python.py
 	$(BIN)/python bench/mathematics.py

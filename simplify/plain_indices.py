@@ -150,10 +150,10 @@ class _Plain(Replay):
 
     def _position(self, array: Atom, indices: Sequence[Atom]) -> Atom | None:
         """Return the index itself in place of a read of `for i < n, j < m { i }`."""
-        op = self.builder.operation(array)
-        if not (isinstance(op, ir.For) and len(op.body.results) == 1):
+        maker = self.builder.definitions.get(array)
+        if not (maker and isinstance(op := maker.op, ir.For) and isinstance(array, Var)):
             return None
-        inner = self.builder.operation(value := op.body.results[0])
+        inner = self.builder.operation(value := op.body.results[maker.results.index(array)])
         is_table = (inner.value if isinstance(inner, ir.Fill) else value) is op.index
         is_element = len(indices) == len(array.shape) and self.builder.within(indices, array.shape)
         return indices[0] if is_table and is_element else None

@@ -35,9 +35,58 @@ def present(function: Function, has_long_axes: bool, trace: Trace | None = None)
 
 def clarified(function: Function, has_long_axes: bool) -> Function:
     """Return the function without the guards and the index arithmetic that cannot matter."""
+    function = Function(function.parameters, each_block(function.body, _without_refills))
     function = fold(plainly(function, has_long_axes))
     _unname_positions(function.body)
+    _name_terms(function.body)
     return function
+
+
+def _without_refills(block: Block) -> Block:
+    """Drop the steps that take an element out of an array and then add it back.
+
+    Before:  accum d = a with [i] = 0 { d[i] += a[i]; ... }
+    After:   accum d = a { ... }
+    """
+
+    def made(atom: Atom) -> ir.Operation | None:
+        maker = block.definitions.get(atom) if isinstance(atom, Var) else None
+        return maker.op if maker else None
+
+    changed: dict[Statement, list[Statement]] = {}
+    for statement in block.statements:
+        if not (
+            isinstance(add := statement.op, ir.Add)
+            and isinstance(opened := made(add.accumulator), ir.Open)
+        ):
+            continue
+        cleared, value, first = (
+            made(opened.start),
+            made(add.value),
+            block.definitions[add.accumulator],
+        )
+        if not (isinstance(cleared, ir.Update) and isinstance(value, ir.Index)) or first in changed:
+            continue
+        is_same = value.array is cleared.array and add.indices == value.indices == cleared.indices
+        if is_same and ir.equals(cleared.value, 0):
+            changed |= {statement: [], first: [replace(first, op=ir.Open(cleared.array))]}
+    return block.with_statements(
+        it for each in block.statements for it in changed.get(each, [each])
+    )
+
+
+def _name_terms(body: Block) -> None:
+    """Tell the terms of a scalar's cotangent from their sum, which has the same name."""
+    loops = [each for each in body.walk() if isinstance(each.op, ir.For)]
+    for loop in reversed(loops):
+        op = loop.op
+        assert isinstance(op, ir.For)
+        for result, term, is_sum in zip(loop.results, op.body.results, op.summed, strict=True):
+            if is_sum and isinstance(term, Var) and term in op.body.definitions and term.name:
+                primal, own = term.name.cotangent_of, result.name or term.name
+                if primal and own.text == term.name.text and not primal.text.endswith("_term"):
+                    result.name, text = own, f"{primal.text}_term"
+                    term.name = ir.Name(f"d_{text}", cotangent_of=ir.Name(text), subject=own.text)
 
 
 def _unname_positions(body: Block) -> None:

@@ -143,9 +143,16 @@ def check(file: Path) -> None:
 @_chad.command()
 @common.program
 @click.option(
-    "-o", "--output", type=PATH, metavar="OUT.ad", help="Save the program instead of printing it."
+    "--emit",
+    type=click.Choice(["ad", "numpy"]),
+    default="ad",
+    show_default=True,
+    help="The language to write: .ad, or Python that needs only NumPy and SciPy.",
 )
-def grad(wrt: str | None, explain: bool, output: Path | None, **options: Any) -> None:
+@click.option(
+    "-o", "--output", type=PATH, metavar="OUT", help="Save the program instead of printing it."
+)
+def grad(wrt: str | None, explain: bool, emit: str, output: Path | None, **options: Any) -> None:
     """Print the gradient of FILE as a self-contained program.
 
     A Python function takes its types from the arguments. A .ad file needs none.
@@ -154,15 +161,18 @@ def grad(wrt: str | None, explain: bool, output: Path | None, **options: Any) ->
     Examples:
       chad grad model.ad --wrt w,b -o model_grad.ad
       chad grad model.py:loss 'w=[0.5, 1.0]' x=@data.csv --wrt w
+      chad grad model.ad --emit numpy -o model_grad.py
     """
     file, _ = path_and_name(options["file"])
     if output and output.exists() and file.exists() and output.samefile(file):
         raise click.UsageError("the gradient would overwrite the program; give -o another file")
     entry = common.entry_of(**options)
-    recipe = entry.printed_gradient(entry.wrt(wrt))
-    text = recipe.text()
+    names = entry.wrt(wrt)
+    text = (
+        entry.exported_gradient(names) if emit == "numpy" else entry.printed_gradient(names).text()
+    )
     if explain:
-        function = recipe.any_program().function
+        function = entry.printed_gradient(names).any_program().function
         common.say(explanation(function, vectorised(function, {})))
     if output:
         saving.save(output, text.encode())

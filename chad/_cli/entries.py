@@ -78,6 +78,15 @@ class Entry(ABC):
     def _with_floats(self) -> tuple[str, ...]:
         """Return the names of the parameters that hold floats."""
 
+    def exported_gradient(self, wrt: tuple[str, ...]) -> str:
+        """Return a Python module whose function gives the record that the printed one does."""
+        from chad._export.driver import export
+
+        return export(self._typed_gradient(wrt), wrt)
+
+    def _typed_gradient(self, wrt: tuple[str, ...]) -> Function:
+        return self.gradient(wrt, needs_cotangent(self.result_type()))
+
     def read(self, inputs: Sequence[Path], given: dict[str, str]) -> None:
         declared = self.declared()
         for path in inputs:
@@ -196,6 +205,14 @@ class _PythonEntry(Entry):
         step: Any = self.gradient(wrt, seeded)
         recipe: Recipe = step._printable(step._call_of((*arguments, *[None] * seeded), named))
         return recipe
+
+    def _typed_gradient(self, wrt: tuple[str, ...]) -> Function:
+        step: Any = super()._typed_gradient(wrt)
+        arguments, named = self.call()
+        seeds = [self.function(*arguments, **named)] if step._seeds() else []  # it has their form
+        step._variant((*arguments, *seeds), named)
+        typed: Function = step
+        return typed
 
 
 def _with_arrays(value: Any) -> Any:

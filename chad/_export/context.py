@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 from chad._export import places, sums
-from chad._export.code import Variable, viewed
+from chad._export.code import Variable
 from chad._export.facts import unknown
 from chad._export.space import Space, Value, literal
 from chad.lang import ir
@@ -67,8 +67,10 @@ class Context(ABC):
 
 def lend_name(value: Value, name: ir.Name | None, wins_ties: bool = False) -> None:
     """Name the variable that holds a value, unless it has a better name."""
-    held = viewed(value.code)
-    if name and isinstance(held, Variable) and held is value.code and not held.is_given:
+    for inner in value.made_by("negative") if name else ():  # whose sign may move on
+        if name and isinstance(inner.code, Variable) and inner.code.is_placeholder:
+            lend_name(inner, ir.Name(f"minus_{name.text}", subject=name.text))
+    if name and isinstance(held := value.code, Variable) and not held.is_given:
         is_better = name.rank + wins_ties > held.name.rank and (wins_ties or not held.name.is_users)
         if held.is_placeholder or is_better:
             held.name, held.is_placeholder = name, False

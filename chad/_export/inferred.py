@@ -102,7 +102,8 @@ class Interface:
         self, type_: nested.Structure[type, Any], code: Code, name: str, names: list[str]
     ) -> Sequence[Code]:
         head, kind = self._head, type_.kind
-        self._classes.setdefault(kind, head.let(call("type", code), kind.__name__))
+        self._classes.setdefault(kind, own := head.let(call("type", code), kind.__name__))
+        own.is_array = False
         if issubclass(kind, tuple | list) and names:
             return head.unpack(code, [Name(each, True) for each in names])
         if issubclass(kind, tuple | list | dict):

@@ -12,6 +12,7 @@ from chad._export.facts import NOUGHT, unknown
 from chad._export.scalars import apply
 from chad._export.space import Lane, NoArrayFormError, Scope, Value, zero
 from chad.lang import ir
+from chad.lang.errors import Location
 from chad.lang.ir import I64, Atom, Statement, Var
 from chad.lang.ir.ranges import Polynomial
 
@@ -42,12 +43,21 @@ def _in_lanes(context: Context, statement: Statement, op: ir.For) -> list[Value]
         for value, atom, is_summed in zip(
             context.block(op.body), op.body.results, op.summed, strict=True
         ):
-            maker = op.body.definitions.get(atom) if isinstance(atom, Var) else None
-            space.location = (maker or statement).location
+            space.location = _place_of(atom, statement)
             found.append(
                 sums.total(space, value, [lane]) if is_summed else places.closed(value, [lane])
             )
     return found
+
+
+def _place_of(value: Atom, loop: Statement) -> Location:
+    """Return where the value that a loop gives is computed. Fused loops have several places."""
+    (body,) = ir.blocks(loop.op)
+    if not (maker := body.definitions.get(value) if isinstance(value, Var) else None):
+        return loop.location
+    if not (isinstance(maker.op, ir.For) and isinstance(value, Var)):
+        return maker.location
+    return _place_of(maker.op.body.results[maker.results.index(value)], maker)
 
 
 def _begin_sums(context: Context, statement: Statement, op: ir.For) -> dict[int, Var]:

@@ -15,6 +15,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from chad._export.code import Block, Branch, Code, Repeat, Variable, Write, variables_in
 from chad.lang.ir import Name
+from chad.lang.text.naming import second_choice
 
 
 def identifier(text: str) -> str:
@@ -43,7 +44,7 @@ def chosen_names(
         taken = {names.get(groups.head(each)) for each in groups.clashes[head]}
         names[head] = next(
             it
-            for it in _wishes(head.name)
+            for it in _wishes(head.name, head in groups.following)
             if it not in taken
             and it not in reserved
             and (head.name.is_users or it not in vars(builtins))
@@ -51,9 +52,8 @@ def chosen_names(
     return {each: names[groups.head(each)] for each in (*groups.order, *given)}
 
 
-def _wishes(name: Name) -> Iterator[str]:
-    yield identifier(name.text)
-    yield identifier(f"{name.text}_part" if name.cotangent_of else f"new_{name.text}")
+def _wishes(name: Name, is_next_state: bool) -> Iterator[str]:
+    yield from map(identifier, (name.text, second_choice(name, is_next_state)))
     yield from spellings(name.text)
 
 
@@ -68,6 +68,7 @@ class _Groups:
         self.given = given
         self.clashes: dict[Variable, set[Variable]] = defaultdict(set)
         self.order: list[Variable] = []
+        self.following: set[Code] = set()  # what the states of loops are after a step
         self._moves: list[tuple[Variable, Variable]] = []
         self._heads: dict[Variable, Variable] = {}
 
@@ -97,6 +98,7 @@ class _Groups:
             targets, operands = statement.targets, statement.operands
             if isinstance(statement, Repeat):
                 always, body = {*live, *targets, *statement.inner_free()}, statement.blocks[0]
+                self.following.update(body.results)
                 first = self.block(body, self._bind(targets, body.results, always))
                 self._bind([statement.index] if statement.index else [], [], first | always)
                 live = self._bind(targets, operands, always)

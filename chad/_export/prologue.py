@@ -105,6 +105,8 @@ def differs(code: Code, value: object) -> Code | None:
     """Return the test that some code does not give this constant, if there is one."""
     if value is None or value is classes.MISSING:
         return form("{} is not {}", code, Live(value, "MISSING"))
+    if isinstance(value, bool):
+        return form("not {}", code) if value else code
     is_constant = (
         lookups.is_plain(value) or isinstance(value, np.generic) or classes.is_label(value)
     )
@@ -120,6 +122,7 @@ class Steps:
         self.roots: dict[int, Code] = {}  # by `id`: the other objects that come from arguments
         self._slots: list[Code] = []
         self._known: dict[int, Any] = {}  # the values of the slots that are the same in each call
+        self._found: dict[int, Any] = {}  # what those that are look-ups would find at present
         self._steps: Sequence[Step] = ()
         self._ends: Code | None = None
         self._has_acted = False  # a step has had an effect
@@ -147,6 +150,7 @@ class Steps:
     def _step(self, number: int, step: Step, has_effects: bool) -> Code:
         head, expected, expression = self._head, step.expected, step.expression
         if (now := self._found_now(step)) is not _UNKNOWN:
+            self._found[number] = now
             if isinstance(now, CellType | FunctionType):  # whose copy has no cells
                 self._known[number] = now
                 return Live(now, location=step.location)
@@ -185,7 +189,10 @@ class Steps:
     def _found_now(self, step: Step) -> Any:
         """Return what a look-up outside the arguments finds at present, or else `_UNKNOWN`."""
         function, operands = step.expression.function, step.expression.operands
-        known = [*map(self._constant, operands)]
+        known = [
+            self._found.get(it.number, _UNKNOWN) if type(it) is Slot else self._constant(it)
+            for it in operands
+        ]
         if not any(function is each for each in _LOOK_UPS) or not _are_known(known):
             return _UNKNOWN
         try:

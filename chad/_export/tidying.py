@@ -188,6 +188,7 @@ class _Inliner:
         return (
             is_near
             or variable.is_placeholder
+            or not any(each.is_array for each in let.free())
             or _is_light(let.operands[0])
             or bool(variable.name.subject)
         )
@@ -209,7 +210,9 @@ class _Inliner:
                 if viewed(value) is not value:
                     self._bases[variable] = viewed(value)
                 is_short = _is_light(value) and width(value) <= _WIDEST_REPEATED
-                is_sum = isinstance(value, Form) and not value.is_view and value.template[0] != "m"
+                is_sum = isinstance(value, Form) and not (
+                    value.is_view or value.template.startswith(("m", "{} //"))
+                )
                 if (
                     is_short
                     and not variable.name.rank * (not variable.is_placeholder)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from chad._export import places
 from chad._export.code import Code, Form, call, form
+from chad._export.context import lend_name
 from chad._export.space import Lane, Recipe, Space, Value, in_order, transposed
 from chad.lang import ir
 from chad.lang.ir import BOOL, F64
@@ -49,9 +50,11 @@ def comparison(space: Space, result: ir.Var, op: ir.Apply) -> Value | None:
     )
     recipe = Recipe(kind, (Value(Form(str(k)), (), ir.I64, constant=k),), (row, column))
     code = form("~{}", code) if kind == "upper" else code
-    return space.let(
-        code, (row, column), BOOL, f"is_{'diagonal' if is_equality else kind}", recipe=recipe
-    )
+    found = space.let(code, (row, column), BOOL, recipe=recipe)
+    has_diagonal = (k >= 0) == (kind == "lower")
+    word = "diagonal" if is_equality else kind if has_diagonal else f"strictly_{kind}"
+    lend_name(found, ir.Name(f"is_{word}"))
+    return found
 
 
 def simpler(space: Space, name: str, operands: list[Value]) -> Value | None:

@@ -59,12 +59,13 @@ def _symmetric(a: Term) -> Term:
 def _lower_half(a: Term) -> Term:
     """Return the lower triangle, with its diagonal halved."""
     half = a.shaped(lambda i, j: where(i < j, 0, where(j < i, a[i, j], 0.5 * a[i, j])))
-    return half.named("half")
+    return half.named("lower_half")
 
 
 def _both_sides(kind: str, triangle: Term, a: Term) -> Term:
     """Return triangle^-1 a^T triangle^-T."""
-    return solved(kind, triangle, _transposed(solved(kind, triangle, a)))
+    one_side = solved(kind, triangle, a).named("solved_once")
+    return solved(kind, triangle, _transposed(one_side)).named("solved_twice")
 
 
 def _cholesky_pullback(d: Term, factor: Term, a: Term) -> tuple[Term]:

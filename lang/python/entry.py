@@ -187,6 +187,7 @@ class _Try:
         self.forms: list[ArgumentType] = []
         self.leaves: list[Any] = []
         self.names: list[str] = []
+        self._from_steps: set[str] = set()  # of those, the ones that the user has not chosen
         self.taken: set[str] = set()
         self.sizes: dict[Place, Var] = {}
         self.variables: list[Var] = []
@@ -228,6 +229,8 @@ class _Try:
         state, first, sizes_before = self.state, len(self.leaves), len(self.sizes)
         names = [*map(self._unused, wanted)]
         self.names += names
+        steps = {each.name for each in self.known.inputs.values() if isinstance(each, Supplied)}
+        self._from_steps.update(it for it, own in zip(names, wanted, strict=True) if own in steps)
         self.forms += forms
         self.leaves += leaves
         position = first
@@ -328,7 +331,9 @@ class _Try:
             return state.host.argument(name, next(self._objects))
         state.tensor_class = state.tensor_class or form.tensor
         variable = self.variables[position := next(positions)]
-        ir.adopt_name(variable, ir.Name(spelled(name), name in self.names))
+        ir.adopt_name(
+            variable, ir.Name(spelled(name), name in self.names and name not in self._from_steps)
+        )
         if form.kind != "number" or (form.changeable and result_types.is_real(state, position)):
             array = state.new_array(variable, len(form.sizes) * (form.kind == "list"), form.weak)
             array.cell.key, self.cells[position] = ("argument", position), array.cell

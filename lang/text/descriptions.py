@@ -179,6 +179,12 @@ class _Describer:
         if primitive == "divide" and isinstance(first, ir.Const):
             return self._made("inverse", "inverse_{}", last)
         operands = operands[primitive == "where" :]
+        if (
+            primitive == "where"
+            and ir.equals(operands[0], 0)
+            and "solved" in self.same_as(last, "").text
+        ):
+            return self.same_as(last, "")
         usual = (primitive, f"{primitive}_{{}}_{{}}", f"{primitive}_{{}}")
         word, pair, single = _WORDS.get(primitive, usual)
         return self._made(

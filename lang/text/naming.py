@@ -13,12 +13,19 @@ from chad.lang import ir
 _INDEX_NAMES = "ijklpqrs"
 
 
+def second_choice(name: ir.Name, is_next_state: bool) -> str:
+    """Return what to call a variable if another that is still needed has its name."""
+    if is_next_state:
+        return f"next_{name.text}"
+    return f"{name.text}_part" if name.cotangent_of else f"new_{name.text}"
+
+
 class Namer:
     """Hands out variable names that shadow no other name that is still needed."""
 
     def __init__(self, reserved: Collection[str], fixed: Collection[str]) -> None:
         self._fixed = fixed  # the names in the signature, which may shadow library names
-        self._reserved, self._taken = {*reserved, *fixed}, {*reserved, *fixed}
+        self._reserved, self._taken = reserved, {*reserved, *fixed}
         self._scopes: list[list[str]] = [[]]
         self._chosen: dict[ir.Name, str] = {}
         self._next_number: Counter[str] = Counter()
@@ -101,7 +108,7 @@ class Lifetimes:
     def end(self, statement: ir.Statement) -> int:
         return self._spans[statement][1]
 
-    def note(self, variable: ir.Var, names: Iterable[str]) -> None:
+    def note(self, variable: ir.Atom, names: Iterable[str]) -> None:
         """Note that these names are written wherever the variable is used."""
         # An integer may be a size, which is written where no statement uses it.
         is_size = variable.dtype is ir.I64 and not variable.shape

@@ -21,7 +21,7 @@ from chad.lang.ops.primitives import CASTS, PRIMITIVES, is_trivial
 from chad.lang.text import phrases
 from chad.lang.text.descriptions import default_name, describe
 from chad.lang.text.layout import Remark, text
-from chad.lang.text.naming import Lifetimes, Namer
+from chad.lang.text.naming import Lifetimes, Namer, second_choice
 from chad.lang.text.phrases import Phrase, sentence
 from chad.lang.text.remarks import Origin, Remarks, origins
 
@@ -52,8 +52,10 @@ class Printer:
     ) -> None:
         describe(body)
         self._home, self._long_axes, self._around = home, long_axes, Origin(home, False)
-        self._origins, self._lifetimes = origins(body), Lifetimes(body)
+        self._origins, self.lifetimes = origins(body), Lifetimes(body)
         self._makers = {result: each.op for each in body.walk() for result in each.results}
+        loops = (each.op for each in body.walk() if isinstance(each.op, ir.Loop))
+        self._following = {it for each in loops for it in each.body.results[: len(each.states)]}
         self._pending: list[_PendingAdds] = []  # those of each block that is being printed
         self.namer = namer
         self._inputs = inputs
@@ -215,7 +217,7 @@ class Printer:
             else:
                 lines += [self._at(statement, each) for each in self._statement(statement)]
             for result in statement.results:
-                self._lifetimes.note(result, self._phrases[result].mentions)
+                self.lifetimes.note(result, self._phrases[result].mentions)
         self._pending.pop()
         self._around = around
         return self._remarked(lines, around, is_top=not self._pending)
@@ -232,8 +234,11 @@ class Printer:
         remarks, found = Remarks(self._home), []
         remarks.before(*around, _WIDEST_REMARK)
         for line in lines:
-            remark = line.origin and remarks.before(
-                *line.origin, _WIDEST_REMARK - 2 * len(self._pending)
+            is_new = line.origin and (is_top or line.origin.location.line != around.location.line)
+            remark = (
+                is_new
+                and line.origin
+                and remarks.before(*line.origin, _WIDEST_REMARK - 2 * len(self._pending))
             )
             found.append(
                 replace(line, document=text(Remark(remark), line.document)) if remark else line
@@ -288,7 +293,7 @@ class Printer:
 
     def _name(self, statement: Statement, result: Var) -> str:
         origin, name = self._ownership.origin(result), default_name(statement, result)
-        return self._next_version(origin, name, result, self._lifetimes.end(statement))
+        return self._next_version(origin, name, result, self.lifetimes.end(statement))
 
     def _next_version(self, origin: Atom | None, name: ir.Name, variable: Var, time: int) -> str:
         """Choose the name of a result that may be the array `origin`, updated in place.
@@ -301,13 +306,13 @@ class Printer:
             waiting = [*self._starts.values(), *(it for each in self._pending for it in each.lines)]
             chosen = self.namer.fresh(
                 name,
-                [f"{name.text}_part" if name.cotangent_of else f"new_{name.text}"],
+                [second_choice(name, variable in self._following)],
                 lambda it: (
-                    self._lifetimes.is_over(it, time)
+                    self.lifetimes.is_over(it, time)
                     and not any(it in each.mentions for each in waiting)
                 ),
             )
-        self._lifetimes.claim(chosen, variable, time)
+        self.lifetimes.claim(chosen, variable, time)
         return chosen
 
     def _bind(self, statement: Statement) -> tuple[list[Phrase], list[Phrase]]:
@@ -449,7 +454,7 @@ class Printer:
             for state, result in zip(op.states, statement.results, strict=False):
                 origin = self._ownership.origin(result)
                 name = self._next_version(
-                    origin, state.name or ir.Name("state"), state, self._lifetimes.start(statement)
+                    origin, state.name or ir.Name("state"), state, self.lifetimes.start(statement)
                 )
                 self._phrases[state] = phrases.variable(name)
             if op.bound:

@@ -74,6 +74,8 @@ class _ProgramPrinter:
             declared.append((parameter.name, type_))
         for name, type_ in declared:
             self._unpack(phrases.variable(name), type_, iter(leaves[name]))
+        for atom, phrase in self.inputs.items():
+            self.printer.lifetimes.note(atom, phrase.mentions)
         lines = self.printer.block(program.function.body)
         value = self._pack(program.result, deque(program.function.body.results), [])
         head = [sentence(f"{name}: ", _type_phrase(type_)) for name, type_ in declared]
@@ -243,7 +245,8 @@ def _size_phrase(size: types.Size) -> Phrase:
         case syntax.Call():
             arguments = [_size_phrase(each) for each in size.arguments]
             return phrases.call(types.show_size(size.function), *arguments)
-    return Phrase(types.show_size(size))
+    spelled = types.show_size(size)
+    return phrases.variable(spelled) if isinstance(size, syntax.Identifier) else Phrase(spelled)
 
 
 def _through_field(label: object, path: _Path, value: Phrase) -> Phrase:

@@ -89,11 +89,11 @@ def squares(a: Any) -> Any:
 def hermitian(a: Any, lower: Any) -> Any:
     """Return the matrix that has this triangle of `a`, as LAPACK sees it."""
     at = np.arange(a.shape[-1])
-    whole = np.where(at[:, None] >= at if lower else at[:, None] <= at, a, adjoint(a))
+    symmetric = np.where(at[:, None] >= at if lower else at[:, None] <= at, a, adjoint(a))
     return (
-        complex_of(whole.real, np.where(at[:, None] == at, 0, whole.imag))
+        complex_of(symmetric.real, np.where(at[:, None] == at, 0, symmetric.imag))
         if is_complex(a)
-        else whole
+        else symmetric
     )
 
 
