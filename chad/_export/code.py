@@ -181,6 +181,14 @@ class Statement:
     def free(self) -> set[Variable]:
         return self.inner_free().union(variables_in(self.operands))
 
+    def is_bookkeeping(self) -> bool:
+        """Tell whether it only makes something of sizes, which any line may have asked for."""
+        is_own = any(
+            it.name.is_users or it.name.cotangent_of or it.is_borrowed for it in self.targets
+        )
+        is_of_sizes = all(each.is_borrowed and not each.is_array for each in self.free())
+        return isinstance(self, Let) and bool(self.targets) and is_of_sizes and not is_own
+
     def change(self, changed: Callable[[Code], Code]) -> None:
         self.operands = [*map(changed, self.operands)]
 

@@ -15,7 +15,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from chad._export.code import Block, Branch, Code, Repeat, Variable, Write, variables_in
 from chad.lang.ir import Name
-from chad.lang.text.naming import second_choice
+from chad.lang.text.naming import other_choices
 
 
 def identifier(text: str) -> str:
@@ -53,7 +53,7 @@ def chosen_names(
 
 
 def _wishes(name: Name, is_next_state: bool) -> Iterator[str]:
-    yield from map(identifier, (name.text, second_choice(name, is_next_state)))
+    yield from map(identifier, (name.text, *other_choices(name, is_next_state)))
     yield from spellings(name.text)
 
 

@@ -70,6 +70,9 @@ def _in_order(statements: list[Statement], home: Location) -> list[Statement]:
     for position, needs in enumerate(waiting):
         for each in needs:
             followers[each].append(position)
+    for position, statement in reversed(list(enumerate(statements))):
+        if statement.is_bookkeeping() and followers[position]:  # it goes with its first use
+            keys[position] = (*min(keys[it] for it in followers[position])[:2], position)
     ready = sorted(key for key, needs in zip(keys, waiting, strict=True) if not needs)
     found = []
     while ready:

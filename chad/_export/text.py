@@ -25,14 +25,6 @@ from chad.lang.errors import Location
 from chad.lang.text.remarks import Remarks
 
 
-def _is_bookkeeping(statement: Statement) -> bool:
-    """Tell whether a statement only makes something of sizes, which any line may have asked for."""
-    names = [each.name for each in statement.targets]
-    is_unnamed = bool(names) and not any(each.is_users or each.cotangent_of for each in names)
-    is_of_sizes = all(each.is_borrowed and not each.is_array for each in statement.free())
-    return is_unnamed and is_of_sizes and not any(each.is_borrowed for each in statement.targets)
-
-
 class Writer:
     """`home` is where the function is defined. The `lines` so far are those of its body."""
 
@@ -51,7 +43,7 @@ class Writer:
         for statement in block.statements:
             at, room = statement.location, WIDTH - len(margin)
             is_new = self._around is self._home or at.line != self._around.line
-            if is_new and not _is_bookkeeping(statement):
+            if is_new and not statement.is_bookkeeping():
                 if remark := self._remarks.before(at, statement.is_derivative, room):
                     self.lines.append(margin + remark)
             around, self._around = self._around, at

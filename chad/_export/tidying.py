@@ -180,7 +180,9 @@ class _Inliner:
             return variable.name.text in own and let.location.line == user.location.line
         if isinstance(user, Write) and variable is user.operands[0]:
             return False
-        if variable.name.cotangent_of and let.location.line != user.location.line:
+        is_named = variable.name.rank and variable.is_array and not variable.is_placeholder
+        is_named = is_named and not variable.is_borrowed and variable.name.text not in own
+        if is_named or (variable.name.cotangent_of and let.location.line != user.location.line):
             return _is_light(let.operands[0])
         if isinstance(value := let.operands[0], Form) and "solve" in value.template:
             return is_whole

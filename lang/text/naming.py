@@ -11,13 +11,16 @@ from itertools import chain, count
 from chad.lang import ir
 
 _INDEX_NAMES = "ijklpqrs"
+_ORDINALS = ("second", "third", "fourth")
 
 
-def second_choice(name: ir.Name, is_next_state: bool) -> str:
-    """Return what to call a variable if another that is still needed has its name."""
-    if is_next_state:
-        return f"next_{name.text}"
-    return f"{name.text}_part" if name.cotangent_of else f"new_{name.text}"
+def other_choices(name: ir.Name, is_next_state: bool) -> list[str]:
+    """List what to call a variable if others that are still needed have its name."""
+    if name.cotangent_of:
+        found = [f"{name.text}_part", *(f"{name.text}_{each}_part" for each in _ORDINALS)]
+    else:
+        found = [f"{each}_{name.text}" for each in _ORDINALS]
+    return [f"next_{name.text}"] * is_next_state + found
 
 
 class Namer:

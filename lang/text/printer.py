@@ -21,7 +21,7 @@ from chad.lang.ops.primitives import CASTS, PRIMITIVES, is_trivial
 from chad.lang.text import phrases
 from chad.lang.text.descriptions import default_name, describe
 from chad.lang.text.layout import Remark, text
-from chad.lang.text.naming import Lifetimes, Namer, second_choice
+from chad.lang.text.naming import Lifetimes, Namer, other_choices
 from chad.lang.text.phrases import Phrase, sentence
 from chad.lang.text.remarks import Origin, Remarks, origins
 
@@ -231,18 +231,21 @@ class Printer:
         """Put a comment before each line that comes from another line of source than the last."""
         if len(lines) < 2 and not is_top:
             return list(lines)
-        remarks, found = Remarks(self._home), []
-        remarks.before(*around, _WIDEST_REMARK)
-        for line in lines:
-            is_new = line.origin and (is_top or line.origin.location.line != around.location.line)
-            remark = (
-                is_new
-                and line.origin
-                and remarks.before(*line.origin, _WIDEST_REMARK - 2 * len(self._pending))
-            )
-            found.append(
-                replace(line, document=text(Remark(remark), line.document)) if remark else line
-            )
+        remarks, room = Remarks(self._home), _WIDEST_REMARK - 2 * len(self._pending)
+        remarks.before(*around, room)
+        found, seen, tag = [], set[tuple[object, ...]](), list[Remark]()
+        for position, line in enumerate(lines):
+            above, tag = tag, []
+            if line.origin and (is_top or line.origin.location.line != around.location.line):
+                key = (line.origin.location.source, line.origin.location.line, line.origin[1])
+                # A line of source that has been quoted before is only referred to, if that fits.
+                short = remarks.reference(*line.origin) if is_top and key in seen else ""
+                if short and line.width + len(short) < room and lines[position + 1 :]:
+                    tag = [Remark(short, trailing=True)]
+                elif remark := remarks.before(*line.origin, room):
+                    above.append(Remark(remark))
+                seen.add(key)
+            found.append(replace(line, document=text(*above, line.document)) if above else line)
         return found
 
     def _is_constant(self, array: Atom) -> ir.Fill | None:
@@ -306,7 +309,7 @@ class Printer:
             waiting = [*self._starts.values(), *(it for each in self._pending for it in each.lines)]
             chosen = self.namer.fresh(
                 name,
-                [second_choice(name, variable in self._following)],
+                other_choices(name, variable in self._following),
                 lambda it: (
                     self.lifetimes.is_over(it, time)
                     and not any(it in each.mentions for each in waiting)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import NamedTuple
 
 from chad.lang import ir
@@ -52,22 +53,32 @@ class Remarks:
         self._latest: tuple[object, ...] = ()
         self._lines: dict[object, list[str]] = {}
 
+    def _quote(self, location: Location) -> str:
+        source, line = location.source, location.line
+        if source not in self._lines:
+            self._lines[source] = source.text.split("\n")
+        quote = "".join(self._lines[source][line - 1 : line]).strip()
+        is_head = source.name == self._home.source.name and line == self._home.line
+        if is_head and (quote.startswith("@") or quote.endswith((":", "{", "("))):
+            return ""
+        return re.sub(r"\blet (?=[\w(])|;?  #.*|;$", "", quote)  # which say nothing here
+
+    def reference(self, location: Location, is_derivative: bool) -> str:
+        """Return a comment that only names a statement's line, or "" if the latest one does."""
+        name = location.source.name
+        if (name, location.line, is_derivative) == self._latest or not self._quote(location):
+            return ""
+        is_own = name == self._home.source.name
+        place = f"line {location.line}" + ("" if is_own else f" of {os.path.basename(name)}")
+        return printable(f"# Derivative of {place}" if is_derivative else f"# L{place[1:]}")
+
     def before(self, location: Location, is_derivative: bool, room: int) -> str:
         """Return the comment for a statement, or "" if the latest one still holds.
 
         The source is quoted without control characters, so that it cannot end the comment.
         """
-        source, line = location.source, location.line
-        if source not in self._lines:
-            self._lines[source] = source.text.split("\n")
-        quote = "".join(self._lines[source][line - 1 : line]).strip()
-        is_own = source.name == self._home.source.name
-        is_head = is_own and line == self._home.line and quote.startswith(("def ", "@"))
-        if not quote or is_head or (key := (source.name, line, is_derivative)) == self._latest:
+        if not (lead := self.reference(location, is_derivative)):
             return ""
-        self._latest = key
-        place = f"line {line}" + ("" if is_own else f" of {os.path.basename(source.name)}")
-        lead = f"Derivative of {place}" if is_derivative else place[0].upper() + place[1:]
-        whole = printable(f"# {lead}: {quote}")
-        room = max(room, len(lead) + 20)
+        self._latest = (location.source.name, location.line, is_derivative)
+        whole, room = f"{lead}: {printable(self._quote(location))}", max(room, len(lead) + 20)
         return whole if len(whole) <= room else whole[: room - 4].rstrip() + " ..."

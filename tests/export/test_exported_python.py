@@ -103,8 +103,8 @@ class Encoder:
     def __init__(self, step):
         self.step = step
 
-    def __call__(self, labels):
-        return np.array([self.offset + self.step * code_of(each) for each in sorted(set(labels))])
+    def __call__(self, label):
+        return self.offset + self.step * code_of(label)
 
 
 ENCODER = Encoder(2)
@@ -113,7 +113,8 @@ ENCODER = Encoder(2)
 def by_site(w, table):
     means = table.groupby("site")["y"].mean().to_numpy()
     lengths = table["site"].map(lambda each: len(each) * w.size).to_numpy(float)
-    return lengths.mean() * np.sum((w[: len(means)] - means) ** 2 * ENCODER(table["site"]))
+    codes = table["site"].map(ENCODER).to_numpy(float)
+    return (lengths @ codes) * np.sum((w[: len(means)] - means) ** 2)
 
 
 def test_host_code_is_copied():
