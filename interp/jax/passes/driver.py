@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from chad.interp.jax.passes.batching import batch_products
 from chad.interp.jax.passes.flattening import flatten_functions
 from chad.interp.jax.passes.histories import carry_rows
 from chad.interp.jax.passes.interleaving import interleave_phases
@@ -22,6 +23,7 @@ Pass = Callable[[Region], bool]
 PASSES: tuple[Pass, ...] = (
     choose_tapes,
     carry_rows,
+    batch_products,
     blank_tapes,
     unroll_reductions,
     interleave_phases,

@@ -62,7 +62,7 @@ def _product(builder: Builder, node: Node, first: _Factor, second: _Factor) -> N
     first_cost, second_cost = (
         each.node.size * (each.labels[-1] not in summed) for each in (first, second)
     )
-    if is_turned := transposes and second_cost + node.size < first_cost:
+    if is_turned := (transposes or not second_cost) and second_cost + node.size < first_cost:
         first, second = second, first
     rows, columns, count = first.only(second), second.only(first), len(batch)
     operands, labels = [], []

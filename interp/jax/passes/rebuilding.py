@@ -11,9 +11,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from chad.interp.jax.passes.building import Builder
+from chad.interp.jax.passes.building import Builder, steps_of
 from chad.interp.vector.graph import Node, Region, regions, walk
-from chad.interp.vector.lanes import Axis
+from chad.interp.vector.lanes import Affine, Axis
 
 _NEVER_MERGED = ("input", "blank")
 
@@ -38,6 +38,16 @@ def add_state(builder: Builder, loop: Node, parameter: Node, start: Node, end: N
     body.results.append(end)
     loop.arguments = (*loop.arguments, start)
     return builder.fresh("result", [loop], (len(body.results) - 1,), start.shape, start.dtype)
+
+
+def add_tape(builder: Builder, loop: Node, value: Node) -> Node:
+    """Have a loop of known length save a value at each step, and return the array of those."""
+    steps = steps_of(loop)
+    assert steps
+    start = builder.blank((steps.size, *value.shape), value.dtype)
+    state = new_state(builder, loop, start)
+    end = builder.with_row(state, 0, Affine(0, {steps: 1}), value)
+    return add_state(builder, loop, state, start, end)
 
 
 def users_in(top: Region) -> dict[Node, list[Node]]:

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping
 
 from chad.interp.jax.passes.building import Builder, affine, covers, steps_of
 from chad.interp.jax.passes.cuts import minimum_cut
-from chad.interp.jax.passes.rebuilding import add_state, new_state, redirect, users_in
+from chad.interp.jax.passes.rebuilding import add_tape, new_state, redirect, users_in
 from chad.interp.numpy.kernels import VIEWS
 from chad.interp.vector.graph import Node, Region, reads, regions, walk
 from chad.interp.vector.lanes import Affine
@@ -139,7 +139,9 @@ class _Pair:
         drafts, again = Builder(), {self.counter: index}
         for node in nodes:
             if node in cut and node not in again:
-                again[node] = drafts.row(self.saved.get(node) or self._tape(node), {0: index})
+                again[node] = drafts.row(
+                    self.saved.get(node) or add_tape(self.builder, self.first, node), {0: index}
+                )
             elif node not in again and _can_move(node):
                 operands = [again.get(each, each) for each in node.arguments]
                 again[node] = self._like(drafts, node, operands)
@@ -224,14 +226,6 @@ class _Pair:
                 found.add(node)
                 pending += reads(node)
         return sorted(found, key=lambda node: node.serial)
-
-    def _tape(self, value: Node) -> Node:
-        """Have the first loop save a value, and return its tape."""
-        builder, steps = self.builder, self.counter.attributes[0]
-        start = builder.blank((steps.size, *value.shape), value.dtype)
-        state = new_state(builder, self.first, start)
-        end = builder.with_row(state, 0, Affine(0, {steps: 1}), value)
-        return add_state(builder, self.first, state, start, end)
 
 
 def _can_move(node: Node) -> bool:

@@ -18,6 +18,8 @@ from chad.lang.ir import I64
 
 _MOST_TERMS = 4
 _MOST_TAPS = 64
+_MOST_COORDINATES = 32  # of the distances between all pairs of points, which then store no term
+_FEWEST_DISTANCES = 1 << 12
 _FEWEST_RESULTS = 64
 _CHEAP = ("add", "subtract", "multiply", "negative", "where", "divide", "where", "round")
 
@@ -57,7 +59,9 @@ def _products(node: Node, rows: _Rows) -> list[Node]:
     counts = {k: n for k, n in zip(factors[0][1], factors[0][0].shape, strict=True) if k >= rank}
     # A filter's taps are shifted slices, unless it also sums over channels.
     is_filter = any(is_window(a) and _taps(a, own) >= counts.keys() for a, own in factors)
-    if math.prod(counts.values()) > (_MOST_TAPS if is_filter else _MOST_TERMS):
+    is_distance = node.size >= _FEWEST_DISTANCES and all(map(_is_inflated, node.arguments))
+    most = _MOST_TAPS if is_filter else _MOST_COORDINATES if is_distance else _MOST_TERMS
+    if math.prod(counts.values()) > most:
         return []
     terms = []
     for place in itertools.product(*map(range, counts.values())):

@@ -186,6 +186,22 @@ def test_a_sum_over_a_few_coordinates_is_written_out(graphs):
     assert not [each for each in walk(graph) if each.shape == (20, 20) and each.op != "map"]
 
 
+@pytest.mark.parametrize("batch", [(), (3,)])
+def test_a_recurrent_network_has_one_product_in_each_step(batch, graphs):
+    inputs = normal(STEPS, *batch, 30)
+
+    def f(recurrent, entering):
+        state = np.zeros((*batch, 40))
+        for each in inputs:
+            state = np.tanh(state @ recurrent + each @ entering.T)
+        return np.sum(state**2)
+
+    graph = checked(f, (normal(40, 40) / 9, normal(40, 30) / 9), graphs)
+    inside = [node for node in walk(graph) if node.depth]
+    assert [node.op for node in inside].count("contract") == 2
+    assert not [node for node in inside if node.op == "map" and node.size > 120]
+
+
 def test_strided_adds_are_interleaved(graphs):
     def f(x, w):
         return np.sum(
