@@ -110,8 +110,14 @@ def _factors(builder: Builder, term: Node) -> _Factors:
         return [(factor, tuple(names.get(k, k) for k in labels)) for factor, labels in inner]
     if term.op == "contract" and term.attributes[2]:
         return list(zip(term.arguments, term.attributes, strict=False))
-    if (term.op, term.attributes) != ("map", ("multiply",)):
+    if term.op != "map" or term.attributes[0] not in ("multiply", "negative"):
         return []
+    *scalars, last = sorted(term.arguments, key=lambda each: len(each.shape))
+    if not any(each.shape for each in scalars):  # then the first factor takes the scalar
+        return [
+            (builder.apply(term.attributes[0], *scalars, factor) if k == 0 else factor, labels)
+            for k, (factor, labels) in enumerate(_factors(builder, last))
+        ]
     axes = [tuple(k for k, size in enumerate(each.shape) if size > 1) for each in term.arguments]
     if not all(axes) or sorted(axes[0] + axes[1]) != list(range(rank)):
         return []

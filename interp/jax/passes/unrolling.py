@@ -39,7 +39,9 @@ def unroll_reductions(top: Region) -> bool:
             primitive = node.attributes[0]
             terms = _elements(node.arguments[0], node.attributes[1:], rows)
         if terms:
-            redirect(node, reduce(partial(builder.apply, primitive), terms))
+            total = reduce(partial(builder.apply, primitive), terms)
+            # Fused into a later reduction, a long sum would be computed one operation at a time.
+            redirect(node, builder.stored(total) if len(terms) > _MOST_TERMS else total)
             changed = True
     return changed
 

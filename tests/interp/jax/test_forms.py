@@ -193,7 +193,7 @@ def test_a_recurrent_network_has_one_product_in_each_step(batch, graphs):
     def f(recurrent, entering):
         state = np.zeros((*batch, 40))
         for each in inputs:
-            state = np.tanh(state @ recurrent + each @ entering.T)
+            state = np.tanh(state @ recurrent - each @ entering.T)
         return np.sum(state**2)
 
     graph = checked(f, (normal(40, 40) / 9, normal(40, 30) / 9), graphs)
