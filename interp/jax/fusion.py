@@ -14,6 +14,8 @@ from chad.interp.vector.graph import Node, Region, regions, walk
 
 # XLA compiles a loop to one kernel only if it touches far fewer bytes than this. See `barriers`.
 _SMALLEST_STORED = 1 << 12
+_LEAST_SHARE = 16
+_MOST_READS = 256  # following more would take quadratic time
 
 _COMPUTED = ("map", "place", "pad", "stack", "take")
 _CHEAP = ("add", "subtract", "multiply", "negative", "abs", "where", "min", "max", "f32", "f64")
@@ -51,13 +53,19 @@ def _store_repeated(region: Region, stored: set[Node]) -> None:
         ways[node].add((node, ()))
     for node in reversed(region.steps):
         own = ways.pop(node, set())
-        if len({end for end, _ in own}) < len(own) and _is_computed(node):
+        ends = {end for end, _ in own}
+        if len(ends) < len(own) and _is_computed(node) and _is_mostly_read(node, ends):
             stored.add(node)
-        if node in stored or node.op not in _FUSED:
+        if node in stored or node.op not in _FUSED or len(own) > _MOST_READS:
             own = {(node, ())}
         for position, operand in enumerate(node.arguments):
             move = _move(node, position)
             ways[operand].update((end, moves + move) for end, moves in own)
+
+
+def _is_mostly_read(node: Node, ends: set[Node]) -> bool:
+    """Tell whether storing a node is little work beside that of the loops that read it."""
+    return any(_LEAST_SHARE * k.size >= node.size for end in ends for k in (end, *end.arguments))
 
 
 def _store_moved(region: Region, stored: set[Node]) -> None:

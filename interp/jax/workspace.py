@@ -7,8 +7,10 @@ further results.
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import jax
 import numpy as np
@@ -19,7 +21,10 @@ from chad.interp.vector.graph import Node, Region, owner
 
 _SMALLEST = 1 << 18  # in bytes; below this the allocator is fast enough
 _REUSED = 1 << 24  # the allocator itself keeps about this much, in which XLA packs temporaries
-_MOST_KEPT = 1 << 28  # more is too much memory to hold between calls
+_MOST_KEPT = 1 << 29  # by all workspaces together; one may have half
+
+_RECENT: WeakKeyDictionary[Workspace, None] = WeakKeyDictionary()  # the latest last
+_LOCK = threading.Lock()
 
 
 def worth_keeping(region: Region, stored: set[Node]) -> dict[Node, Node]:
@@ -31,7 +36,7 @@ def worth_keeping(region: Region, stored: set[Node]) -> dict[Node, Node]:
     tapes = {each: _last_version(each, users) for each in steps if each.op == "blank"}
     others = {each: each for each in steps if _is_stored(each, stored)}
     is_large = sum(each.nbytes for each in others) > _REUSED
-    returned, found, room = set(map(owner, region.results)), {}, _MOST_KEPT
+    returned, found, room = set(map(owner, region.results)), {}, _MOST_KEPT // 2
     for first, last in (tapes | others if is_large else tapes).items():
         if last and last not in returned and first.nbytes <= room:
             found[first], room = last, room - first.nbytes
@@ -74,6 +79,7 @@ class Workspace:
             return function(*given, lent=values), [values[last] for last in kept.values()]
 
         self._nodes, self._compiled = list(kept), jit(traced, donate_argnums=0, keep_unused=True)
+        self._bytes = sum(each.nbytes for each in kept)
         self._idle: list[list[Any]] = []
 
     def __call__(self, *given: Any) -> Any:
@@ -83,7 +89,19 @@ class Workspace:
             arrays = self._fresh(given[0])
         found, arrays = self._compiled(arrays, *given)
         self._idle.append(jax.block_until_ready(arrays))  # this raises if they are of no more use
+        self._make_room()
         return found
+
+    def _make_room(self) -> None:
+        """Free the arrays of the workspaces that were used longest ago, if there are too many."""
+        with _LOCK:
+            _RECENT[self] = _RECENT.pop(self, None)
+            room = _MOST_KEPT
+            for each in reversed(list(_RECENT)):
+                room -= each._bytes
+                if room < 0:
+                    each._idle.clear()
+                    del _RECENT[each]
 
     def _fresh(self, arguments: Sequence[Any]) -> list[Any]:
         """Return new arrays that are placed as the results will be, or JAX would compile again."""

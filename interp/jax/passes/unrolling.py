@@ -21,6 +21,7 @@ _MOST_TAPS = 64
 _MOST_COORDINATES = 32  # of the distances between all pairs of points, which then store no term
 _FEWEST_DISTANCES = 1 << 12
 _FEWEST_RESULTS = 64
+_DEEPEST = 32  # the most operations that a row is followed through
 _CHEAP = ("add", "subtract", "multiply", "negative", "where", "divide", "where", "round")
 
 
@@ -104,21 +105,22 @@ class _Rows:
             array = self._row(array, axis, positions[axis])
         return array
 
-    def _row(self, array: Node, axis: int, position: int) -> Node:
+    def _row(self, array: Node, axis: int, position: int, depth: int = 0) -> Node:
         if not array.shape:
             return array
         key = (array, axis, position if array.shape[axis] > 1 else 0)
         if key not in self._found:
             index = self.builder.scalar(key[2], I64)
-            self._found[key] = self._pushed(*key) or self.builder.row(array, {axis: index})
+            pushed = self._pushed(*key, depth + 1) if depth < _DEEPEST else None
+            self._found[key] = pushed or self.builder.row(array, {axis: index})
         return self._found[key]
 
-    def _pushed(self, array: Node, axis: int, position: int) -> Node | None:
+    def _pushed(self, array: Node, axis: int, position: int, depth: int) -> Node | None:
         """Return a row as a function of rows of the array's operands, if that is no more work."""
         builder, source = self.builder, next(iter(array.arguments), array)
         shape = array.shape[:axis] + array.shape[axis + 1 :]
         if array.op == "map" and self._is_cheap(array):
-            operands = [self._row(each, axis, position) for each in array.arguments]
+            operands = [self._row(each, axis, position, depth) for each in array.arguments]
             row = builder.spread(builder.apply(array.attributes[0], *operands), shape)
             self._rounded.update([row] * (array in self._rounded))
             return row
@@ -127,7 +129,7 @@ class _Rows:
             targets = dict(zip(order, (k for k, has in enumerate(present) if has), strict=True))
             places = [targets[k] for k in range(len(order))]
             if axis in places:
-                source = self._row(source, places.index(axis), position)
+                source = self._row(source, places.index(axis), position, depth)
             rest = [k - (k > axis) for k in places if k != axis]
             return builder.spread(builder.aligned(source, rest, len(shape)), shape)
         if array.op == "window":
@@ -135,7 +137,9 @@ class _Rows:
         if array.op == "slice" and len(array.arguments) == 1 and array.attributes[0] != axis:
             along, start, step = array.attributes
             part = (start, array.shape[along], step)
-            return builder.sliced(self._row(source, axis, position), along - (along > axis), part)
+            return builder.sliced(
+                self._row(source, axis, position, depth), along - (along > axis), part
+            )
         return None
 
     def _of_window(self, array: Node, axis: int, position: int) -> Node | None:

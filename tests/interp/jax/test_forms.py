@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 from support import assert_close, normal
 
 import chad
-from chad.interp.jax import backend
+from chad.interp.jax import backend, workspace
 from chad.interp.jax.convolutions import convolutions
 from chad.interp.jax.fusion import to_store
 from chad.interp.jax.workspace import Workspace
@@ -295,6 +295,14 @@ def test_tapes_are_kept_between_calls_and_threads(on_device, monkeypatch):
     assert len(made) == 1
     with ThreadPoolExecutor(3) as pool:
         assert_close(list(pool.map(lambda k: step(k, u), rates * 3)), wanted * 3)
+
+
+def test_only_the_latest_tapes_are_kept(monkeypatch):
+    monkeypatch.setattr(workspace, "_MOST_KEPT", 2 * STEPS * 32 * 40 * 8)
+    step = chad.grad(by_rolls, backend="jax")
+    for width in (36, 37, 38):
+        step(np.full((32, width), 0.1), normal(32, width))
+    assert [each._nodes[0].shape[-1] for each in workspace._RECENT] == [37, 38]
 
 
 def test_a_large_call_compiles_the_careful_graph_only_after_a_nan(graphs):
