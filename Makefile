@@ -30,6 +30,7 @@ fuzz: $(READY)
 	$(BIN)/python fuzz/python_programs.py
 	$(BIN)/python fuzz/python_planted.py
 	$(BIN)/python fuzz/simulations.py
+	$(BIN)/python fuzz/sparsity.py
 	$(BIN)/python fuzz/library.py
 	$(BIN)/python fuzz/library.py --complex --count 30
 
@@ -45,6 +46,7 @@ format: $(READY)
 	$(BIN)/chad fmt bench chad examples lang tests
 
 bench: $(READY)
+	$(BIN)/python bench/natural_numpy.py
 	$(BIN)/python bench/against_peers.py
 	$(BIN)/python bench/native.py
 	$(BIN)/python bench/from_python.py
@@ -52,6 +54,7 @@ bench: $(READY)
 	$(BIN)/python bench/starting.py
 	$(BIN)/python bench/fitting.py
 	$(BIN)/python bench/equations.py
+	$(BIN)/python bench/sparse_derivatives.py
 	$(BIN)/python bench/gradbench.py
 	$(BIN)/python bench/accumulators.py
 	$(BIN)/python bench/loops.py

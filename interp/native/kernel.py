@@ -7,7 +7,6 @@ how a kernel is called.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from chad.interp.native.assembly import (
     DOUBLE,
@@ -42,6 +41,7 @@ from chad.interp.native.passes.sinking import sink_short_loops
 from chad.interp.native.passes.size_classes import SizeClass
 from chad.interp.native.passes.storage import Storage, repeat_fills
 from chad.interp.native.passes.tuning import copy_reused_rows, merge_adds
+from chad.interp.native.passes.wavefronts import along_diagonals
 from chad.interp.native.passes.wrapping import risky_statements
 from chad.interp.native.runtime import calls
 from chad.interp.native.runtime.workspace import Workspace
@@ -49,6 +49,7 @@ from chad.interp.rounding import rounded_products
 from chad.interp.sizes import Estimates
 from chad.lang import ir
 from chad.lang.errors import NOWHERE
+from chad.lang.frozen import frozen
 from chad.lang.ir import Atom
 from chad.simplify.accumulators import dissolve_accumulators, sum_fixed_adds
 from chad.simplify.dead_code import remove_dead_code
@@ -60,7 +61,7 @@ _MOST_ROUNDS = 4
 _MOST_SCALARS = 4000  # in one block, since register allocation takes quadratic time
 
 
-@dataclass(frozen=True)
+@frozen
 class Scheduled:
     """A function after all the passes, with the decisions that code generation needs."""
 
@@ -107,6 +108,7 @@ def schedule_function(
     function = isolate_products(after(tabulate_powers), estimates)
     function = split_off_edges(after(sink_short_loops))
     function = after(split_into_pieces)
+    function = after(along_diagonals)
     function = after(compute_ahead)
     body = copy_reused_rows(merge_adds(function.body), Estimates(function.body, estimates))
     body = remove_dead_code(ir.Function(function.parameters, repeat_fills(body))).body
