@@ -36,5 +36,6 @@ def _convolved(a: Any, v: Any, mode: str, is_correlation: bool) -> Any:
         "valid": (short - 1, long - short + 1),
     }[mode]
     at = start + np.arange(count)[:, None] - np.arange(len(v))
-    terms = np.where((at >= 0) & (at < len(a)), a[np.clip(at, 0, len(a) - 1)] * v, False)
+    # The margins keep each window contiguous. They are masked, since 0 times an infinity is NaN.
+    terms = np.where((at >= 0) & (at < len(a)), np.pad(a, len(v))[at + len(v)] * v, False)
     return np.sum(terms, 1, terms.dtype)
