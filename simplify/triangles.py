@@ -78,6 +78,8 @@ def _from_table(
     is_product = isinstance(product, ir.Apply) and product.primitive in PRODUCTS
     if not (is_product and len(places) == 2 == len({*places}) and total.free & inner == {*places}):
         return total
+    if op.bound in inner:
+        return total
     table = total
     for each, at in zip(reads[::-1], places[::-1], strict=True):
         if not (isinstance(each, ir.Index) and at in each.indices):

@@ -268,7 +268,7 @@ class Frame:
                 return
         width = self.kernel.module.host.lanes(target.element) if self.lanes == 1 else 1
         done = code.number(0)
-        if width > 1 and count.known is None:
+        if width > 1 and (count.known is None or count.known > _SMALL_ELEMENTS):
             done = count & -width
             with code.count(done, step=width) as at:
                 target.flat(Ramp(at, code.number(1), width)).store(value)

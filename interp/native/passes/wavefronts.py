@@ -14,7 +14,8 @@ their gradients.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable
 from itertools import combinations
 
 from chad.interp.native.passes import costs
@@ -30,6 +31,8 @@ from chad.simplify.drafting import drafted, read
 _SHORTEST_SIDE = 30
 _LEAST_WORK = 12  # cycles in a cell, since the writes and the strided reads cost too
 _MOST_TABLES = 31  # a `for` over more tables than this has the lanes itself
+
+_Use = ir.Index | ir.Update | ir.Add
 
 
 def along_diagonals(body: Block, sizes: Estimates) -> Block:
@@ -71,31 +74,11 @@ class _Table:
         loops = [each for each in outer.body.statements if each.loops]
         if len(loops) != 1 or not isinstance(inner := loops[0].op, ir.Loop):
             return None
-        nested, count = loops[0], len(outer.states)
-        if not (outer.bound and inner.bound) or inner.bound in (
-            outer.index,
-            *outer.body.definitions,
-        ):
-            return None
-        if {*inner.starts} != {*outer.states} or len(inner.states) != count:
-            return None
-        lasts = dict(zip(inner.starts, nested.results, strict=False))
-        if outer.body.results[:count] != tuple(map(lasts.get, outer.states)):
-            return None
-        if not {*outer.body.results[count:]} <= {*nested.results[count:]}:
-            return None
-        others = [each for each in outer.body.statements if each is not nested]
-        used = Block(tuple(others)).free | inner.body.free
-        if not (
-            used.isdisjoint([*outer.states, *nested.results]) and all(it.pure for it in others)
-        ):
+        if not (outer.bound and inner.bound and _only_wraps(outer, loops[0], inner)):
             return None
         is_large = min(sizes(outer.bound), sizes(inner.bound)) >= _SHORTEST_SIDE
-        return (
-            cls(outer, nested, inner)
-            if is_large and costs.work(inner.body) >= _LEAST_WORK
-            else None
-        )
+        is_slow = costs.work(inner.body) >= _LEAST_WORK
+        return cls(outer, loops[0], inner) if is_large and is_slow else None
 
     def is_legal(self, integers: Integers) -> bool:
         """Tell whether any two cells that meet in an array are in the same order by diagonals."""
@@ -106,37 +89,37 @@ class _Table:
         reads = [each for each in rest.walk() if not self.origins.keys().isdisjoint(each.reads)]
         if not all(isinstance(it.op, ir.Index) and it.op.array in inner.states for it in reads):
             return False
-        uses = [each.op for each in (*reads, *self.writes)]
-        varying = {
-            *self.origins,
-            *(it for each in rest.walk() for it in (*each.results, *ir.bound_by(each.op))),
-        }
+        varying = {it for each in rest.walk() for it in (*each.results, *ir.bound_by(each.op))}
+        varying |= {self.outer.index, inner.index}
         if not varying.isdisjoint(size for each in outputs for size in each.shape):
             return False
-        places: list[tuple[Var, type, list[int]]] = []
-        firsts: dict[Var, Sequence[Atom]] = {}
-        for op in (each for each in uses if isinstance(each, ir.Index | ir.Update | ir.Add)):
-            origin = self.origins[ir.operands(op)[0]]
-            if len(op.indices) != 2 or len(origin.shape) != 2 or any(getattr(op, "spans", ())):
-                return False
-            offsets = []
-            first = firsts.setdefault(origin, op.indices)
-            for index, base, own in zip(
-                op.indices, first, (self.outer.index, inner.index), strict=True
-            ):
-                slope, fixed = integers.polynomial(index).split(own)
-                gap = integers.gap(index, base)
-                is_fixed = fixed.unknowns.isdisjoint([self.outer.index, inner.index, *varying])
-                if slope.constant not in (1, -1) or gap is None or not is_fixed:
-                    return False
-                offsets.append(gap * slope.constant)
-            places.append((origin, type(op), offsets))
+        uses = defaultdict[Var, list[_Use]](list)
+        for each in (*reads, *self.writes):
+            if isinstance(each.op, _Use):
+                uses[self.origins[each.reads[0]]].append(each.op)
         return all(
-            array is not other
-            or kind is like is not ir.Update
-            or (a[0] - b[0]) * (a[1] - b[1]) >= 0
-            for (array, kind, a), (other, like, b) in combinations(places, 2)
+            len(array.shape) == 2 and self._keeps_order(own, integers, varying)
+            for array, own in uses.items()
         )
+
+    def _keeps_order(self, uses: list[_Use], integers: Integers, varying: set[Var]) -> bool:
+        """Tell that for one array, whose row must move with `i`, and whose column with `j`."""
+        if any(len(each.indices) != 2 or any(getattr(each, "spans", ())) for each in uses):
+            return False
+        sign = 1  # negative if just one of the two moves backwards
+        for index, loop in zip(uses[0].indices, (self.outer, self.inner), strict=True):
+            slope, fixed = integers.polynomial(index).split(loop.index)
+            if slope.constant not in (1, -1) or not fixed.unknowns.isdisjoint(varying):
+                return False
+            sign *= slope.constant
+        for first, second in combinations(uses, 2):
+            down, across = map(integers.gap, first.indices, second.indices)
+            if down is None or across is None:
+                return False
+            commute = type(first) is type(second) is not ir.Update
+            if not commute and sign * down * across < 0:
+                return False
+        return True
 
     def emit(self, builder: Builder) -> list[Atom]:
         """Emit the loop over the diagonals, and return what the outer loop gave."""
@@ -197,3 +180,18 @@ class _Table:
                 for tape, value in zip(carried[count:], outputs, strict=True)
             ]
         return writing.finish(following)
+
+
+def _only_wraps(outer: ir.Loop, nested: Statement, inner: ir.Loop) -> bool:
+    """Tell whether a loop does no more than to hand its states to an inner one of fixed length."""
+    count, others = len(outer.states), [it for it in outer.body.statements if it is not nested]
+    lasts = dict(zip(inner.starts, nested.results, strict=False))
+    used = Block(tuple(others)).free | inner.body.free
+    return (
+        inner.bound not in (outer.index, *outer.body.definitions)
+        and len(inner.states) == count
+        and outer.body.results[:count] == tuple(map(lasts.get, outer.states))
+        and {*outer.body.results[count:]} <= {*nested.results[count:]}
+        and used.isdisjoint([*outer.states, *nested.results])
+        and all(each.pure for each in others)
+    )

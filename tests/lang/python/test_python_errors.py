@@ -105,7 +105,7 @@ def test_a_refusal_inside_a_call_shows_the_calls_that_lead_there(folder, tmp_pat
     with pytest.raises(chad.CompileError, match="integer") as raised:
         chad.grad(loss)(X)
     headline, *_, title, first, second = str(raised.value).splitlines()
-    assert headline.startswith(f"{file}:6:16: error: ")
+    assert headline.startswith(f"{file}:6:12: error: ")
     assert [title, first, second] == [
         "These calls lead there:",
         f"  {__file__}:{loss.__code__.co_firstlineno + 1}:16: calls `optics.waves.energy`",
