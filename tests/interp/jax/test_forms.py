@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 from support import assert_close, normal
 
 import chad
-from chad.interp.jax import backend
+from chad.interp.jax import backend, workspace
 from chad.interp.jax.convolutions import convolutions
 from chad.interp.jax.fusion import to_store
 from chad.interp.jax.workspace import Workspace
@@ -186,6 +186,22 @@ def test_a_sum_over_a_few_coordinates_is_written_out(graphs):
     assert not [each for each in walk(graph) if each.shape == (20, 20) and each.op != "map"]
 
 
+@pytest.mark.parametrize("batch", [(), (3,)])
+def test_a_recurrent_network_has_one_product_in_each_step(batch, graphs):
+    inputs = normal(STEPS, *batch, 30)
+
+    def f(recurrent, entering):
+        state = np.zeros((*batch, 40))
+        for each in inputs:
+            state = np.tanh(state @ recurrent - each @ entering.T)
+        return np.sum(state**2)
+
+    graph = checked(f, (normal(40, 40) / 9, normal(40, 30) / 9), graphs)
+    inside = [node for node in walk(graph) if node.depth]
+    assert [node.op for node in inside].count("contract") == 2
+    assert not [node for node in inside if node.op == "map" and node.size > 120]
+
+
 def test_strided_adds_are_interleaved(graphs):
     def f(x, w):
         return np.sum(
@@ -279,6 +295,14 @@ def test_tapes_are_kept_between_calls_and_threads(on_device, monkeypatch):
     assert len(made) == 1
     with ThreadPoolExecutor(3) as pool:
         assert_close(list(pool.map(lambda k: step(k, u), rates * 3)), wanted * 3)
+
+
+def test_only_the_latest_tapes_are_kept(monkeypatch):
+    monkeypatch.setattr(workspace, "_MOST_KEPT", 2 * STEPS * 32 * 40 * 8)
+    step = chad.grad(by_rolls, backend="jax")
+    for width in (36, 37, 38):
+        step(np.full((32, width), 0.1), normal(32, width))
+    assert [each._nodes[0].shape[-1] for each in workspace._RECENT] == [37, 38]
 
 
 def test_a_large_call_compiles_the_careful_graph_only_after_a_nan(graphs):
