@@ -98,7 +98,7 @@ class _Plain(Replay):
         return found or atom
 
     def _update(self, op: ir.Update) -> Atom:
-        """Start each slice where it starts if it is not empty, if that is within its axis anyway."""
+        """Start each slice where it would if it were not empty, if that is within its axis."""
         builder, array, value = self.builder, self(op.array), self(op.value)
         lengths, indices = iter(value.shape), self.each(op.indices)
         for axis in (axis for axis, is_span in enumerate(op.spans) if is_span):

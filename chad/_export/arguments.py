@@ -70,7 +70,7 @@ class Head:
                 made = [
                     self.let(self.converted(given[it], it), name)
                     for it, name in zip(leaves, names, strict=True)
-                ]  # type: ignore[arg-type]
+                ]
             else:
                 each = self.converted(Form("each"), leaves[0])
                 made = self.unpack(form("({} for each in {})", each, tuple_of(codes)), names)

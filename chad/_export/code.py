@@ -182,7 +182,7 @@ class Statement:
         return self.inner_free().union(variables_in(self.operands))
 
     def is_bookkeeping(self) -> bool:
-        """Tell whether it only makes something of sizes, which any line may have asked for."""
+        """Tell whether it only makes something of sizes, for any line that needs it."""
         is_own = any(
             it.name.is_users or it.name.cotangent_of or it.is_borrowed for it in self.targets
         )

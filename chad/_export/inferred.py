@@ -82,7 +82,8 @@ class Interface:
             needs_default |= not (is_keyword or has_default)
             default = Live(own.default, name, call_.location) if own and has_default else None
             found.append(Parameter(variable, is_keyword, default))
-        return sorted(found[::-1], key=lambda each: each.is_keyword_only)
+        found.reverse()
+        return sorted(found, key=lambda each: each.is_keyword_only)
 
     # Arguments
 

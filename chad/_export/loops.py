@@ -94,7 +94,7 @@ def python_loop(context: Context, statement: Statement, op: ir.For | ir.Loop) ->
 
 
 class _PythonLoop:
-    """One attempt at a loop. It carries its states, the accumulators it adds to, and its outputs."""
+    """One attempt at a loop, which carries its states, its accumulators and its outputs."""
 
     def __init__(self, context: Context, statement: Statement, op: ir.For | ir.Loop) -> None:
         self.context, self.space, self.statement, self.op = context, context.space, statement, op

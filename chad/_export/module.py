@@ -1,4 +1,4 @@
-"""Write live objects into a module: as literals, as imports, or as copies of their source or state."""
+"""Write live objects into a module: as literals, imports, or copies of their source or state."""
 
 from __future__ import annotations
 
@@ -141,7 +141,7 @@ class Module:
         return "\n\n\n".join(each.strip("\n") for each in whole.split("\n\n\n\n\n")).strip("\n")
 
     def variable(self, slot: Slot) -> str:
-        """Return the name of a variable of the user's program, which starts with its present value."""
+        """Name a variable of the user's program, which starts with its present value."""
         key = (id(slot.home), slot.name * isinstance(slot.home, dict))
         if key in self._names:
             return self._names[key]
@@ -206,7 +206,8 @@ class Module:
         rows = textwrap.wrap(base64.b64encode(array.tobytes()).decode(), 88)
         text = "".join(f'\n{INDENT}"{each}"' for each in rows)
         decoded = f"{self._global('base64')}.b64decode({text}\n)"
-        return f"{self._global('np')}.frombuffer({decoded}, {quoted(array.dtype.str)}).reshape({array.shape}).copy()"
+        flat = f"{self._global('np')}.frombuffer({decoded}, {quoted(array.dtype.str)})"
+        return f"{flat}.reshape({array.shape}).copy()"
 
     # Values
 
@@ -282,9 +283,7 @@ class Module:
             reduced = copyreg.dispatch_table.get(type(value), lambda it: it.__reduce_ex__(2))(value)
             assert isinstance(reduced, tuple)
         except Exception:
-            self.refuse(
-                f"it needs an object of the class `{type(value).__name__}`, which cannot be written as text"
-            )
+            self.refuse(f"it needs a `{type(value).__name__}`, which cannot be written as text")
         maker, operands, state, items, entries = [*reduced, *[None] * 3][:5]
         assert operands is not None
         made, steps = applied(Live(maker), [*map(Live, operands)], {}), list[Code]()

@@ -1,4 +1,4 @@
-"""Write sums over lanes. A sum of products is `@` or `np.einsum`, which never stores the products."""
+"""Write sums over lanes. A sum of products is `@` or `np.einsum`, which stores no products."""
 
 from __future__ import annotations
 

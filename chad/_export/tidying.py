@@ -172,7 +172,7 @@ class _Inliner:
         return codes
 
     def _may_move(self, let: Let, user: Statement, is_whole: bool) -> bool:
-        """A value with one of the user's names keeps its line, and so does one from another line."""
+        """A value that has a telling name stays a statement of its own."""
         (variable,), own = let.targets, [each.name.text for each in user.targets]
         if variable.is_borrowed and not any(each.is_borrowed for each in user.targets):
             return isinstance(user, Check) or (isinstance(user, Let) and not user.targets)

@@ -1,4 +1,4 @@
-"""Translate accumulators. One stays a plain sum of values for as long as it is added to as a whole."""
+"""Translate accumulators. One stays a plain sum for as long as it is added to as a whole."""
 
 from __future__ import annotations
 

@@ -50,11 +50,11 @@ def comparison(space: Space, result: ir.Var, op: ir.Apply) -> Value | None:
     )
     recipe = Recipe(kind, (Value(Form(str(k)), (), ir.I64, constant=k),), (row, column))
     code = form("~{}", code) if kind == "upper" else code
-    found = space.let(code, (row, column), BOOL, recipe=recipe)
+    matrix = space.let(code, (row, column), BOOL, recipe=recipe)
     has_diagonal = (k >= 0) == (kind == "lower")
     word = "diagonal" if is_equality else kind if has_diagonal else f"strictly_{kind}"
-    lend_name(found, ir.Name(f"is_{word}"))
-    return found
+    lend_name(matrix, ir.Name(f"is_{word}"))
+    return matrix
 
 
 def simpler(space: Space, name: str, operands: list[Value]) -> Value | None:

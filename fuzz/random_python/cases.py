@@ -43,7 +43,7 @@ class Case:
 
     @property
     def is_exported(self):
-        """Whether the function is also exported. That takes no back end, so the quickest does it."""
+        """Whether the function is also exported, which does not depend on the back end."""
         return self.backend == "numpy" and self.seed % 2 == 0
 
     @classmethod

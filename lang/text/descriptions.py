@@ -1,7 +1,7 @@
 """Make up names for the values that the user has not named, which say what they hold.
 
-A value that comes straight from named ones says how, as `exp_rate`, `sigma_squared` and `X_dot_beta`
-do. Any other says which part it is of the formula of a named value, as `exp_in_kernel` does. The
+A value that comes straight from named ones says how, as `sigma_squared` and `X_dot_beta` do. Any
+other says which part it is of the formula of a named value, as `exp_in_kernel` does. The
 reverse pass describes its function first, so that each cotangent can be named after its value.
 """
 
@@ -106,7 +106,7 @@ class _Describer:
         subject = next((each.subject or each.text for each in names), "")
         if self._goal:
             return Name(f"{word}_in_{self._goal.text}", subject=self._goal.text)
-        is_told = subject and subject not in word and subject != "value"
+        is_told = subject and subject not in word.split("_") and subject != "value"
         return Name(f"{word}_from_{subject}" if is_told else word, subject=subject or "value")
 
     def name(self, statement: Statement, result: Var) -> Name:

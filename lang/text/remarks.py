@@ -1,4 +1,4 @@
-"""The comments that tie each block of a printed program to the line of source that it comes from."""
+"""The comments that tie each block of a printed program to its line of source."""
 
 from __future__ import annotations
 

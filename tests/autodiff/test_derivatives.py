@@ -1,5 +1,7 @@
 """Forward mode, derivatives inside programs and of derivatives, `adjoint` and `fixed_point`."""
 
+import re
+
 import numpy as np
 import pytest
 from support import (
@@ -94,7 +96,7 @@ def test_a_for_over_jvps_computes_the_function_once():
     plain = define("""def f(x: f64[n], ways: f64[m, n]) {
       for j < m { jvp(fn(y) { sum(exp(y * sum(sin(y)))) }, x, ways[j]).1 }
     }""")
-    inside = plain.source.split("for j < m")[1]
+    inside = re.sub("#.*", "", plain.source).split("for j < m")[1]
     assert "exp(" not in inside and "sin(" not in inside
 
 

@@ -158,7 +158,8 @@ def test_it_runs_without_chad(tmp_path):
     wanted = slope(*MODELS[process][0](4))
     (tmp_path / "slopes.py").write_text(chad.export(slope))
     given = [each.tolist() for each in MODELS[process][0](4)]
-    code = f"import sys; sys.modules['chad'] = None; import slopes; print(slopes.process_grad(*{given}).tolist())"
+    code = "import sys; sys.modules['chad'] = None; from slopes import process_grad as slope\n"
+    code += f"print(slope(*{given}).tolist())"
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, check=True
     )

@@ -112,8 +112,8 @@ ENCODER = Encoder(2)
 
 def by_site(w, table):
     means = table.groupby("site")["y"].mean().to_numpy()
-    lengths = table["site"].map(lambda each: len(each) * w.size).to_numpy(float)
-    codes = table["site"].map(ENCODER).to_numpy(float)
+    lengths = table.apply(lambda row: len(row["site"]) * w.size, axis=1).to_numpy(float)
+    codes = table.groupby("site")["site"].transform(lambda it: ENCODER(it.name)).to_numpy(float)
     return (lengths @ codes) * np.sum((w[: len(means)] - means) ** 2)
 
 
