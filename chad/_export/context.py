@@ -26,6 +26,7 @@ class Context(ABC):
             self.uses.update(each for inner in ir.blocks(statement.op) for each in inner.results)
         # What earlier attempts have found out.
         self.python_loops: set[Statement] = set()
+        self.shared: set[Atom] = set()  # the arrays that several lanes write to; see `stores.py`
         self.selected: set[Hashable] = set()  # the sides of branches that cannot be masked
         self.varying: dict[Var, set[Var]] = defaultdict(set)  # the lanes of each state of a loop
 

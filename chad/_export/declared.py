@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from chad._export.arguments import Head, Parameter
 from chad._export.code import BOUND, Code, Form, Live, Variable, call, dict_of, form, tuple_of
 from chad._export.space import Value
+from chad.lang.ad import syntax
 from chad.lang.arrays import types
 from chad.lang.arrays.types import Program, Type
 from chad.lang.ir import I64, REAL, Name, Var
@@ -57,6 +58,11 @@ def take_arguments(head: Head, program: Program) -> list[Parameter]:
         space.real = head.let(
             form("np.float32 if {} else np.float64", is_narrow), Name("real", True)
         )
+    for declared in program.parameters:
+        for kind, leaf in zip(types.leaves(declared.type), leaves[declared.name], strict=True):
+            for size, atom in zip(kind.sizes, leaf.shape, strict=True):
+                if isinstance(atom, Var) and not isinstance(size, syntax.Identifier):
+                    atom.name = Name(f"{declared.name}_size")  # and not what a callee calls it
     head.convert(plain)
     head.measure([*plain])
     for size in (it for leaf in nested for it in leaf.shape if isinstance(it, Var)):

@@ -154,7 +154,8 @@ def on_real_parts(function: Any, counts: Sequence[int]) -> Callable[..., Any]:
 
 def integers(given: Any, dtype: Any) -> Any:
     """Convert to integers or to bools, but refuse numbers that this would change."""
-    if not np.array_equal(found := np.asarray(given).astype(dtype, copy=False), given):
+    found = np.asarray(given).astype(dtype, copy=False)
+    if found is not given and not np.array_equal(found, given):
         raise TypeError(f"this function was exported for values of type {found.dtype} here")
     return found[()]
 
@@ -246,6 +247,13 @@ def shown(*places: Any) -> None:
     calls = [(row, show) for show, *columns in places for row in zip(*columns, strict=True)]
     for (_, *operands), show in sorted(calls, key=lambda each: each[0][0]):
         show(*operands)
+
+
+class NoMemo:
+    """Computes a result anew each time, where the compiled function remembers it."""
+
+    def call(self, function: Any, /, *arguments: Any, **named: Any) -> Any:
+        return function(*arguments, **named)
 
 
 class WithRule:

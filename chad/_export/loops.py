@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from chad._export import branches, places, sums, totals
+from chad._export import branches, places, stores, sums, totals
 from chad._export.code import Block, Code, Repeat, Variable, call, form, joined
 from chad._export.context import Context, lend_name
 from chad._export.facts import NOUGHT, unknown
@@ -31,6 +31,37 @@ def for_loop(context: Context, statement: Statement, op: ir.For) -> list[Value]:
                 raise
             context.python_loops.add(statement)
     return python_loop(context, statement, op)
+
+
+def sequential_loop(context: Context, statement: Statement, op: ir.Loop) -> list[Value]:
+    space = context.space
+    if statement not in context.python_loops and (versions := stores.shared_versions(context, op)):
+        before = context.shared
+        try:
+            with space.attempt():
+                context.shared = before | versions
+                return _sharing_lanes(context, op, is_inner=op.starts[0] in before)
+        except NoArrayFormError as error:
+            if op.index not in error.loops:
+                raise
+            context.python_loops.add(statement)
+        finally:
+            context.shared = before
+    return python_loop(context, statement, op)
+
+
+def _sharing_lanes(context: Context, op: ir.Loop, is_inner: bool) -> list[Value]:
+    """Make a lane of a loop whose steps each work on their own part of an array."""
+    assert op.bound
+    space, (state,), start = context.space, op.states, context.value(op.starts[0])
+    lane = Lane(op.index, context.facts.of(op.bound), loops=frozenset([op.index]))
+    if places.lanes_of(space, lane.length):
+        raise NoArrayFormError([lane])
+    context.facts.declare_index(op.index, op.bound)
+    context.bind(state, start if is_inner else space.whole(start, state.shape, space.lanes))
+    with space.running(lane):
+        last, *outputs = context.block(op.body)
+    return [last, *(places.closed(each, [lane]) for each in outputs)]
 
 
 def _in_lanes(context: Context, statement: Statement, op: ir.For) -> list[Value]:
@@ -240,7 +271,7 @@ class _PythonLoop:
         return branches.by_lanes(self.context, self.statement, self.states, is_heavy, running, side)
 
     def _body(self) -> list[Value]:
-        """Translate one step, and return its next states. Each output is stored once it is known."""
+        """Translate one step, and return its next states. An output is stored once it is known."""
         context, body = self.context, self.op.body
         waiting: dict[Statement | None, list[int]] = {}
         for position, atom in list(enumerate(body.results))[len(self.states) :]:

@@ -6,6 +6,7 @@ import ast
 import base64
 import builtins
 import copyreg
+import dataclasses
 import enum
 import functools
 import importlib
@@ -42,9 +43,11 @@ from chad._export.code import (
 from chad._export.copying import Slot, Text
 from chad._export.namespace import Namespace, is_installed, public_path
 from chad._export.syntax import INDENT, Trees, lines_of, quoted
+from chad.lang import nested
 from chad.lang.compiled import Compiled
 from chad.lang.custom import CustomFunction
 from chad.lang.errors import NOWHERE, CompileError, Location
+from chad.lang.memo import Memo
 
 _MODULES = {"np": "numpy", "special": "scipy.special"}
 _STANDARD = ("functools", "contextlib", "warnings", "base64")
@@ -266,6 +269,8 @@ class Module:
             return made if is_shaped else form("{}.reshape({})", made, Live(value.shape)), []
         if kind is object:
             return call("object"), []
+        if isinstance(value, Memo):  # what it remembers would only save time
+            return call("NoMemo"), []
         if isinstance(value, CustomFunction):
             fields = {
                 k: Live(v) for k, v in vars(value).items() if not k.startswith(("_", "result"))
@@ -284,6 +289,10 @@ class Module:
             assert isinstance(reduced, tuple)
         except Exception:
             self.refuse(f"it needs a `{type(value).__name__}`, which cannot be written as text")
+        if dataclasses.is_dataclass(
+            value
+        ):  # whose copy has no slots, and so needs no `__setstate__`
+            reduced = (copyreg.__newobj__, (type(value),), (nested.parts_of(value), None))  # type: ignore[attr-defined]
         maker, operands, state, items, entries = [*reduced, *[None] * 3][:5]
         assert operands is not None
         made, steps = applied(Live(maker), [*map(Live, operands)], {}), list[Code]()
@@ -291,7 +300,11 @@ class Module:
             made = applied(attribute(Live(operands[0]), "__new__"), [*map(Live, operands)], {})
         steps += [form("{}.extend({})", name, Live(list(items)))] if items else []
         steps += [form("{}.update({})", name, Live(dict(entries)))] if entries else []
-        if state is not None and hasattr(value, "__setstate__"):
+        if (
+            state is not None
+            and hasattr(value, "__setstate__")
+            and not dataclasses.is_dataclass(value)
+        ):
             return made, [*steps, form("{}.__setstate__({})", name, Live(state))]
         for part in state if isinstance(state, tuple) else [state]:
             for key, each in (part or {}).items():

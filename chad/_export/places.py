@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from chad._export.code import Code, Form, call, form, joined, packed, view
+from chad._export.code import Code, Form, Variable, call, form, joined, packed, view
 from chad._export.facts import NOUGHT, lone, unknown
 from chad._export.space import (
     Axis,
@@ -240,7 +240,8 @@ def _by_value(space: Space, index: _Index, harmless: Sequence[Lane]) -> Value:
     if is_safe:
         return value
     checked = view("within({}, {})", value.code, space.size(index.size))
-    return space.let(checked, value.axes, I64, "checked")
+    word = value.code.name.text if isinstance(value.code, Variable) else "checked"
+    return space.let(checked, value.axes, I64, word)
 
 
 def place_in(

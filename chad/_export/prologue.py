@@ -39,7 +39,7 @@ from chad.lang.compiled import Compiled
 from chad.lang.errors import CompileError
 from chad.lang.ir import Name, Var
 from chad.lang.python.capture.captures import GONE, can_vary, is_same
-from chad.lang.python.host import exports, output, stages
+from chad.lang.python.host import contexts, exports, output, stages
 from chad.lang.python.host.loose_ends import LooseEnds
 from chad.lang.python.host.steps import (
     Applied,
@@ -130,7 +130,7 @@ class Steps:
 
     def write(self, steps: Sequence[Step]) -> None:
         self._steps, head = steps, self._head
-        if any(it is Given.LOOSE_ENDS for step in steps for it in parts_of(step.expression)):
+        if any(map(_leaves_loose_ends, steps)):
             stack = Variable(Name("cleanup"), is_borrowed=True)
             self._space.emit(
                 Enter(
@@ -344,6 +344,8 @@ class Steps:
             place := _place(*known[:2])
         ):
             return Live(place, location=at)
+        if function is LooseEnds.assign and not self._ends:
+            return self._assignment(*given[1:])
         if function is LooseEnds.assign and (place := _place(*known[1:3])):
             operands: list[Code] = [
                 call("globals"),
@@ -368,11 +370,23 @@ class Steps:
                     tuple(it for it in part.keywords if it[0] != "stacklevel"),
                 )
             )
+        if function is contexts.within and given[1] is output.warn_at:
+            return self.code(Applied(function, (given[0], warnings.warn, *given[3:5])))
         if function is output.show:
             return self._message(given[0], given[1], [*map(self.code, given[2:])])
         if function is output.show_all:
             return call("shown", *(self._messages(*each.operands) for each in given))
         return None
+
+    def _assignment(self, owner: Expression, name: str, value: Expression) -> Code:
+        """Write to an attribute or a variable, in a function that withholds no value."""
+        if place := _place(known := self._constant(owner), name):
+            own = Live(NameOf(place), location=self._space.location)
+            return form("globals().update({{{}: {}}})", own, self.code(value))
+        expected = self._steps[owner.number].expected if type(owner) is Slot else None
+        is_dict = type(known) is dict or expected == Kind(dict)
+        template = "{}.update({{{}: {}}})" if is_dict else "object.__setattr__({}, {}, {})"
+        return form(template, self.code(owner), Live(name), self.code(value))
 
     def _attribute(self, part: Applied) -> Code | None:
         owner, name, *default = part.operands
@@ -414,6 +428,13 @@ class Steps:
         event = [Form(f"{BOUND}[{k}]") for k in range(len(columns) - 1)]
         show = form(f"lambda *{BOUND}: {{}}", self._message(template, objects, event))
         return tuple_of([show, *map(self.code, columns)])
+
+
+def _leaves_loose_ends(step: Step) -> bool:
+    """Tell whether a step needs the `LooseEnds` for more than a plain assignment."""
+    parts = parts_of(step.expression)
+    is_plain = parts[0] is LooseEnds.assign and parts[-1] is not classes.MISSING
+    return not is_plain and any(each is Given.LOOSE_ENDS for each in parts)
 
 
 def _place(home: object, name: object = "") -> Place | None:

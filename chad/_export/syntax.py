@@ -99,6 +99,12 @@ def filled_lines(items: Sequence[str], margin: str) -> Iterator[str]:
     yield margin + line.rstrip()
 
 
+def _clauses(node: ast.BoolOp) -> list[str]:
+    """Write each operand of `and` or `or`, all but the first with that word before it."""
+    first, *rest = (text_of(ast.BoolOp(node.op, [ast.Name("_"), it]))[2:] for it in node.values)
+    return [first.partition(" ")[2], *rest]
+
+
 def _terms(node: ast.expr, margin: str) -> list[str]:
     """Lay out a sum, with as many terms to a line as fit."""
     if not (isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub)):
@@ -111,7 +117,7 @@ def _terms(node: ast.expr, margin: str) -> list[str]:
 
 def lines_of(margin: str, before: str, node: ast.AST, after: str = "") -> list[str]:
     """Write a tree between two texts. If it is too wide, break it inside its outer brackets."""
-    whole = text_of(node)
+    whole = " ".join(_clauses(node)) if isinstance(node, ast.BoolOp) else text_of(node)
     is_bare = (
         isinstance(node, ast.Tuple) and len(node.elts) > 1 and before.endswith(("= ", "return "))
     )
@@ -129,12 +135,7 @@ def lines_of(margin: str, before: str, node: ast.AST, after: str = "") -> list[s
             keys = (f"{text_of(each)}: " if each else "**" for each in node.keys)
             opening, closing, items = "{", "}", list(zip(keys, node.values, strict=True))
         case ast.BoolOp():
-            word = "and " if isinstance(node.op, ast.And) else "or "
-            texts = (
-                text_of(ast.BoolOp(node.op, [ast.Name("_"), each]))[2:] for each in node.values
-            )
-            first, *rest = texts
-            inside = [margin + INDENT + each for each in (first.removeprefix(word), *rest)]
+            inside = [margin + INDENT + each for each in _clauses(node)]
             return [f"{margin}{before}(", *inside, f"{margin}){after}"]
         case ast.BinOp(op=ast.Add() | ast.Sub()):
             return [f"{margin}{before}(", *_terms(node, margin + INDENT), f"{margin}){after}"]

@@ -63,8 +63,11 @@ class _Translator(Context):
             is_own = value.code in made
             if result.shape and is_own and result.name and result.name.is_users:
                 value = self._as_the_user_has_it(value, result)
+            name = result.name
+            if isinstance(op, ir.Index) and name and name.subject and not name.text[-1].isdigit():
+                name = replace(name, text=f"{name.text}_part")  # it has been named as its array
             if is_own or not isinstance(op, ir.Index | ir.For):
-                lend_name(value, result.name, wins_ties=is_own and isinstance(op, ir.For))
+                lend_name(value, name, wins_ties=is_own and isinstance(op, ir.For))
             self.bind(result, value)
 
     def _as_the_user_has_it(self, value: Value, result: Var) -> Value:
@@ -96,7 +99,7 @@ class _Translator(Context):
             case ir.For():
                 return loops.for_loop(self, statement, op)
             case ir.Loop():
-                return loops.python_loop(self, statement, op)
+                return loops.sequential_loop(self, statement, op)
             case ir.If():
                 return branches.branch(self, statement, op)
             case ir.Fill():
@@ -223,8 +226,11 @@ class _Translator(Context):
         lanes = (lanes | set(value.lanes)).difference(spans)
         lanes.update(space.doubtful_lanes() * is_checked)
         is_full = len(array.axes) == len({*array.lanes, *lanes}) + len(shape)
-        array = array if is_full else space.whole(array, shape, lanes)
+        is_shared = op.array in self.shared
+        array = array if is_full or is_shared else space.whole(array, shape, lanes)
         place = places.place_in(space, array.axes, shape, positions, is_checked)
+        if is_shared and (crowded := set(space.lanes).difference(place.axes)):
+            raise NoArrayFormError(crowded)
         return places.assigned(space, array, place, value)
 
     def _start(self, index: ir.Atom, span: Lane) -> Polynomial:

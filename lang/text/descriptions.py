@@ -38,6 +38,8 @@ _WORDS = {
 def describe(block: ir.Block) -> None:
     """Name every variable of a block that has no name yet, at every depth."""
     goals: dict[Atom, Name] = {}
+    if len(block.results) == 1 and block.results[0] in block.definitions:
+        ir.adopt_name(block.results[0], Name("value", subject="value"))
     _find_goals(block, goals)
     _describe(block, goals)
 
@@ -147,7 +149,9 @@ class _Describer:
                 return self._of_loop(op, position)
             case ir.If():
                 sides = (op.then.results[position], op.otherwise.results[position])
-                named = [each for each in sides if _name_of(each)]
+                named = [
+                    each for each in sides if (name := _name_of(each)) and name.subject != name.text
+                ]
                 return self.same_as(named[0], "") if named else self._made("cases", "")
         return self._made("value", "")
 
@@ -178,6 +182,10 @@ class _Describer:
             return self._made("square", "{}_squared", first)
         if primitive == "divide" and isinstance(first, ir.Const):
             return self._made("inverse", "inverse_{}", last)
+        if primitive in ("greater", "less") and ir.equals(last, 0):
+            return self._made(
+                "test", "{}_is_" + ("negative", "positive")[primitive == "greater"], first
+            )
         operands = operands[primitive == "where" :]
         if (
             primitive == "where"

@@ -75,6 +75,12 @@ def joined(x):
     )
 
 
+def interleaved(x):
+    both = np.ones((2 * len(x), 5))
+    both[1::2, ::2] = x[:, None] ** 2
+    return np.sum(np.cumsum(both, axis=0) ** 2)
+
+
 def attention(q):
     score = np.where(np.tri(q.shape[1], dtype=bool), q @ q.transpose(0, 2, 1), -np.inf)
     return np.sum((scipy.special.softmax(score, axis=-1) @ q) ** 2)
@@ -101,6 +107,7 @@ MODELS = {
     rolled: (lambda n: (normal(n, n + 1),), 0),
     scattered: (lambda n: (normal(n, 3), np.arange(2 * n) % 3), 0),
     joined: (lambda n: (normal(n),), 0),
+    interleaved: (lambda n: (normal(n),), 0),
     attention: (lambda n: (normal(2, n, 3),), 0),
     spectrum: (lambda n: (normal(n),), 0),
     special: (lambda n: (normal(n),), 0),

@@ -112,7 +112,8 @@ ENCODER = Encoder(2)
 
 def by_site(w, table):
     means = table.groupby("site")["y"].mean().to_numpy()
-    lengths = table.apply(lambda row: len(row["site"]) * w.size, axis=1).to_numpy(float)
+    count = len(table)
+    lengths = table.groupby("site")["y"].transform(lambda it: len(it) / count).to_numpy(float)
     codes = table.groupby("site")["site"].transform(lambda it: ENCODER(it.name)).to_numpy(float)
     return (lengths @ codes) * np.sum((w[: len(means)] - means) ** 2)
 
@@ -121,6 +122,27 @@ def test_host_code_is_copied():
     written = agrees(by_site, X, pd.DataFrame({"site": ["s1", "s1", "s2"], "y": [1.0, 3, 5]}))
     other = pd.DataFrame({"site": ["s3", "s1", "s22", "s1"], "y": [1.0, 3, 5, 7]})
     assert_close(written(X, other), chad.value_and_grad(by_site)(X, other))
+
+
+def encoded(labels):
+    places = {each: at for at, each in enumerate(sorted(set(labels)))}
+    return np.array([places[each] for each in labels])
+
+
+def test_a_helper_serves_other_labels():
+    written = agrees(
+        lambda w, table: np.sum(w[encoded(table.site)] ** 2), X, pd.DataFrame({"site": [*"aba"]})
+    )
+    assert_close(written(X, pd.DataFrame({"site": [*"xyzz"]}))[1], [1, 3, 10])
+
+
+def test_a_write_to_an_argument_is_made():
+    def loss(w, model):
+        model.data = 2 * w
+        return w @ w
+
+    agrees(loss, X, Model(X, 1.0))(X + 1, other := Model(X, 1.0))
+    assert_close(other.data, 2 * X + 2)
 
 
 def test_draws_and_output(capsys):

@@ -108,10 +108,10 @@ class Contexts:
             return made
         # Tuples, unlike instances, give the step the same name in every reading.
         settings = tuple((it.function, it.arguments, it.keywords) for it in self._settings)
-        return Applied(_within, (settings, made.function, *made.operands), made.keywords)
+        return Applied(within, (settings, made.function, *made.operands), made.keywords)
 
 
-def _within(settings: Sequence[Any], function: Any, /, *arguments: Any, **named: Any) -> Any:
+def within(settings: Sequence[Any], function: Any, /, *arguments: Any, **named: Any) -> Any:
     with ExitStack() as stack:
         for setter, given, keywords in settings:
             made = setter(*given, **dict(keywords))

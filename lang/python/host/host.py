@@ -317,6 +317,8 @@ class Host:
         if isinstance(found, Array):
             return views.rows_of(self.state, replace(found, lists=1, weak=True))
         assert isinstance(found, tuple)
+        if not is_iterator and self.holds(container) and any(type(it) is str for it in found):
+            self.prefer_whole()  # else each call with other labels would read the function again
         if len(found) > limits.UNROLLED:
             self.state.fail(f"this has over {limits.UNROLLED:,} items; make it an array first")
         return found
