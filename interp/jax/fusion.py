@@ -47,14 +47,19 @@ def to_store(top: Region, pinned: set[Node]) -> set[Node]:
 
 
 def _store_repeated(region: Region, stored: set[Node]) -> None:
-    """Store the computed values that one fused loop would read at several places."""
+    """Store the computed values that one fused loop would read at several places.
+
+    Also store a sum of shifts that several loops read, since each would add them all again.
+    """
     ways = defaultdict[Node, set[_Read]](set)
     for node in region.results:
         ways[node].add((node, ()))
     for node in reversed(region.steps):
         own = ways.pop(node, set())
         ends = {end for end, _ in own}
-        if len(ends) < len(own) and _is_computed(node) and _is_mostly_read(node, ends):
+        is_sum = node.op == "place" and node.attributes[1] and node.arguments[0].op == "place"
+        is_repeated = len(own) > (1 if is_sum else len(ends))
+        if is_repeated and _is_computed(node) and _is_mostly_read(node, ends):
             stored.add(node)
         if node in stored or node.op not in _FUSED or len(own) > _MOST_READS:
             own = {(node, ())}

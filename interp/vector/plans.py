@@ -205,6 +205,8 @@ def _chunks(vectoriser: Vectoriser, region: Region, budget: int) -> dict[ir.Stat
         # A tape, the saved values of a reverse pass, is written a little at a time. Chunks would
         # each repeat its whole loop, so it may be larger.
         limit = budget * (_TAPE_ALLOWANCE if node.depth and node.op in IN_PLACE else 1)
+        if vectoriser.lanes.fuses and node.op == "contract" and node.dtype is ir.F32:
+            limit *= 2  # as many bytes as in f64
         if node.size <= limit or node.op in VIEWS:
             continue
         for span in vectoriser.lanes.spans.get(node, ()):
