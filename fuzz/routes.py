@@ -5,6 +5,8 @@ simplified and run on numpy, and then takes one more route.
 """
 
 import contextlib
+import copy
+import operator
 import random
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +18,7 @@ from random_edges import ExactGenerator, SingularGenerator, WideGenerator
 from random_loops import LoopGenerator
 from random_models import ModelGenerator
 from random_programs import SIGNATURE, Generator, ProductGenerator
+from random_python.exporting import exported
 from support import SETTINGS, define, lowered
 
 import chad
@@ -275,6 +278,22 @@ def _printed(case):
     )
 
 
+def _exported(case):
+    """Run the exported gradient, or for some seeds the exported directional derivative."""
+    options = {"checkpoint": case.seed % 7 == 0, "simplify": case.seed % 9 > 0}
+    if case.seed % 5 == 0 and case.kind is not SingularGenerator:
+        along = case.directions(1)
+        found = exported(chad.jvp(case.function, WRT))(*case.arguments, along)
+        wanted = case.wanted[0], _along(case.wanted[1], along)
+        return case.agree("exported forward mode", found, wanted, 10)
+    given = copy.deepcopy(case.arguments)
+    found = exported(chad.value_and_grad(case.function, WRT, **options))(*given)
+    case.agree_with_oracle("exported code", found)
+    types = ([np.result_type(it) for it in nested.flatten(each)] for each in (found, case.wanted))
+    if not (all(map(np.array_equal, given, case.arguments)) and operator.eq(*types)):
+        raise DisagreementError("exported code changes an argument, or gives another type")
+
+
 def _forward(case):
     along = case.directions(1)
     found = chad.jvp(case.function, WRT, backend="numpy")(*case.arguments, along)
@@ -323,6 +342,7 @@ ROUTES = {
     "halves": (6, _halves),
     "chunked": (16, _chunked),
     "printed": (14, _printed),
+    "exported": (14, _exported),
     "forward": (18, _forward),
     "second order": (4, _second_order),
     "native": (9, _native),

@@ -42,6 +42,7 @@ LAYERS = [
     "_calling.",
     "_interop.",
     "_sparse.",
+    "_export.",
     "_api",
     "_fitting.",
     "_data.",

@@ -41,6 +41,11 @@ class Case:
     calls: tuple
     text: str
 
+    @property
+    def is_exported(self):
+        """Whether the function is also exported, which does not depend on the back end."""
+        return self.backend == "numpy" and self.seed % 2 == 0
+
     @classmethod
     def of(cls, seed, backend=None, longer=0):
         """Make the case for a seed. `longer` adds statements, and `backend` changes no text."""

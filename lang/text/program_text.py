@@ -31,25 +31,31 @@ from chad.lang.text.printer import Printer
 _Path = Callable[[Phrase], Phrase]
 
 
-def program_text(program: Program) -> str:
-    """Return .ad source that computes the same as the program."""
+def program_text(program: Program, has_long_axes: bool = False) -> str:
+    """Return .ad source that computes the same as the program.
+
+    If it `has_long_axes`, it is for axes of several elements, as one that is read from Python is.
+    """
     for statement in program.function.body.walk():
         if isinstance(op := statement.op, ir.Call) and isinstance(op.name, callbacks.Name):
             problem = f"`{op.name.function}` runs in CPython, so this function has no source in .ad"
             raise CompileError(problem, statement.location)
-    return _ProgramPrinter(program).text()
+    return _ProgramPrinter(program, has_long_axes).text()
 
 
 class _ProgramPrinter:
     """Prints the signature of one program, and the code between its leaves and its structures."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, has_long_axes: bool) -> None:
         self.program = program
         parameters, body = program.parameters, program.function.body
         fixed = {name for each in parameters for name in (each.name, *types.size_names(each.type))}
         self.namer = Namer({*library_names(), *KEYWORDS, "std", "_"}, fixed)
         self.inputs: dict[Atom, Phrase] = {}
-        self.printer = Printer(body, self.namer, self.inputs.__getitem__)
+        long_axes = program.function.sizes * has_long_axes
+        self.printer = Printer(
+            body, self.namer, self.inputs.__getitem__, program.location, long_axes
+        )
         self.lines: list[Phrase] = []
         self.needed: set[Atom] = {*body.free}
         self.needed.update(size for leaf in body.results for size in leaf.shape)
@@ -68,6 +74,8 @@ class _ProgramPrinter:
             declared.append((parameter.name, type_))
         for name, type_ in declared:
             self._unpack(phrases.variable(name), type_, iter(leaves[name]))
+        for atom, phrase in self.inputs.items():
+            self.printer.lifetimes.note(atom, phrase.mentions)
         lines = self.printer.block(program.function.body)
         value = self._pack(program.result, deque(program.function.body.results), [])
         head = [sentence(f"{name}: ", _type_phrase(type_)) for name, type_ in declared]
@@ -237,7 +245,8 @@ def _size_phrase(size: types.Size) -> Phrase:
         case syntax.Call():
             arguments = [_size_phrase(each) for each in size.arguments]
             return phrases.call(types.show_size(size.function), *arguments)
-    return Phrase(types.show_size(size))
+    spelled = types.show_size(size)
+    return phrases.variable(spelled) if isinstance(size, syntax.Identifier) else Phrase(spelled)
 
 
 def _through_field(label: object, path: _Path, value: Phrase) -> Phrase:
