@@ -117,10 +117,27 @@ class _Plain(Replay):
             for nought, other in ((first, last), (last, first)):
                 if ir.equals(nought, 0) and self._is_whole(other):  # and so is not -0.0
                     return other
+        if op.primitive in ("greater_equal", "less") and last is ZERO:
+            if ZERO in (builder.applied(first, "max") or ()):
+                return ir.constant(op.primitive != "less", BOOL)
+        if op.primitive == "floor_divide" and (quotient := self._quotient(first, last)):
+            return self._spelled(quotient)
         if (polynomial := builder.ranges.combine(op)) and polynomial.constant is None:
             if _terms(polynomial) <= sum(map(self._leaves, op.arguments)):
                 return self._spelled(polynomial)
         return None
+
+    def _quotient(self, a: Atom, b: Atom) -> Polynomial | None:
+        """Return `a // b` if it divides the factors of all unknowns, as in `(2 * n + 1) // 2`."""
+        ranges = self.builder.ranges
+        if not (
+            a.dtype is I64 and isinstance(b, ir.Const) and b.value > 0 and ranges.cannot_wrap(a)
+        ):
+            return None
+        terms = ranges.polynomial(a).terms
+        if any(factor % b.value for unknowns, factor in terms.items() if unknowns):
+            return None
+        return Polynomial({it: part for it, factor in terms.items() if (part := factor // b.value)})
 
     def _is_whole(self, atom: Atom) -> bool:
         op = self.builder.operation(atom)

@@ -113,9 +113,9 @@ def _by_position(
     if not (found := _cut(space, condition)):
         return otherwise(context.value(condition), side)
     lane, position, holds_first = found
-    length = facts.clamped(lane.length)
-    cut = facts.extreme("min", facts.clamped(position), length)
-    parts = [replace(lane, length=cut), replace(lane, length=length - cut, start=lane.start + cut)]
+    cut = facts.clamped(position)
+    rest = replace(lane, length=lane.length - cut, start=lane.start + cut)
+    parts = [replace(lane, length=facts.extreme("min", cut, lane.length)), rest]
     given = []
     for part, holds in zip(parts, (holds_first, not holds_first), strict=True):
         with space.running(part, [lane]):

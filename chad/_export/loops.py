@@ -293,4 +293,7 @@ class _PythonLoop:
         tape = Value(space.variable("outputs"), axes, value.dtype)
         lend_name(tape, self.statement.results[position].name)
         index = self.context.value(self.op.index)
+        space.location = next(
+            (it.location for it in space.scopes[-1].statements[-1:]), self.statement.location
+        )
         self.outputs[position] = tape, space.write(tape, "{}[{}] = {}", index.code, value.code)

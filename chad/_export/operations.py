@@ -47,8 +47,9 @@ def sweep(context: Context, result: ir.Var, op: ir.Sweep) -> Value:
         space.require_unmasked()
         may_be_empty = bool(space.doubtful_lanes())  # else NumPy's own check will do
     if may_be_empty:
-        is_empty = Value(space.is_nonnegative(-length), (), BOOL)
-        space.check(is_empty, ValueError, f"`{op.kind}` of an empty array")
+        if all(each.length.key != length.key for each in space.lanes):
+            is_empty = Value(space.is_nonnegative(-length), (), BOOL)
+            space.check(is_empty, ValueError, f"`{op.kind}` of an empty array")
         if op.kind in _STARTS and result.dtype.is_float:
             options, may_be_empty = f"{options}, initial={_STARTS[op.kind]}", False
     code: Code = form(f"np.{op.kind}({{}}{options})", *vectors)

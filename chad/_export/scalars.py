@@ -172,6 +172,10 @@ def _simpler(space: Space, name: str, operands: Sequence[Value]) -> Value | None
     first, last = operands[0], operands[-1]
     if name == "where" and first.constant is not None:
         return operands[1 if first.constant else 2]
+    if name == "where" and first.dtype is last.dtype is BOOL:
+        for at, joiner in ((1, "logical_or"), (2, "logical_and")):
+            if (operands[at].code, operands[at].axes) == (first.code, first.axes):
+                return apply(space, joiner, first, operands[3 - at])
     if name in ("logical_and", "logical_or"):
         for known, other in (operands, operands[::-1]):
             if known.constant is not None:

@@ -64,9 +64,9 @@ def simpler(space: Space, name: str, operands: list[Value]) -> Value | None:
     lanes = recipe.lanes
     if name == "f64" and recipe.kind == "eye":
         made = Recipe("identity", (operands[0],))
-        return space.let(
-            call("np.eye", *_sizes(space, *lanes)), lanes, F64, "identity", recipe=made
-        )
+        identity = space.let(call("np.eye", *_sizes(space, *lanes)), lanes, F64, recipe=made)
+        lend_name(identity, ir.Name("identity"))
+        return identity
     zeros = [each.constant == 0 for each in operands[1:]]
     if name != "where" or recipe.kind == "eye" or sum(zeros) != 1:
         return None

@@ -11,8 +11,10 @@ from chad.lang.errors import Location, printable
 
 
 def is_derivative(name: ir.Name | None) -> bool:
-    """Tell whether a name is that of a cotangent or a tangent."""
-    return bool(name and (name.cotangent_of or (name.text.endswith("_dot") and not name.is_users)))
+    """Tell whether a name is that of a cotangent, of a part of its formula, or of a tangent."""
+    if name is None or name.cotangent_of:
+        return name is not None
+    return not name.is_users and (name.text.endswith("_dot") or "_in_d_" in name.text)
 
 
 class Origin(NamedTuple):
