@@ -128,7 +128,7 @@ class _Plain(Replay):
         return None
 
     def _quotient(self, a: Atom, b: Atom) -> Polynomial | None:
-        """Return `a // b` if it divides the factors of all unknowns, as in `(2 * n + 1) // 2`."""
+        """Return `a // b` if `b` divides the factor of each unknown, as in `(2 * n + 1) // 2`."""
         ranges = self.builder.ranges
         if not (
             a.dtype is I64 and isinstance(b, ir.Const) and b.value > 0 and ranges.cannot_wrap(a)

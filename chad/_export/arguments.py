@@ -24,6 +24,7 @@ class Head:
 
     def __init__(self, space: Space) -> None:
         self.space = space
+        self._scalars: set[Var] = set()  # the arguments that must not be given arrays
 
     def let(self, code: Code, name: Name | str, has_effects: bool = False) -> Variable:
         made = Variable(name if isinstance(name, Name) else Name(name), is_borrowed=True)
@@ -56,6 +57,7 @@ class Head:
 
     def convert(self, given: dict[Var, Code]) -> None:
         """Convert what is given for some parameters. The arrays of one float type share a line."""
+        self._scalars.update(each for each in given if not each.shape)
         groups: dict[DType | Var, list[Var]] = defaultdict(list)
         for leaf, code in given.items():
             is_plain = leaf.shape and leaf.dtype.is_float and isinstance(code, Variable)
@@ -104,8 +106,11 @@ class Head:
             if len(new) < len(leaf.shape):
                 sizes = [space.size(space.facts.of(each)) for each in leaf.shape]
                 tests.append(form("{}.shape != {}", array, tuple_of(sizes)))
+        tests += [
+            form("{}.shape != ()", space.values[it].code) for it in leaves if it in self._scalars
+        ]
         if tests:
-            shapes = [_shape_text(each) for each in leaves if each.shape]
+            shapes = [_shape_text(each) for each in leaves if each.shape or each in self._scalars]
             self.require(joined("or", tests), f"the shapes {', '.join(shapes)}")
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import keyword
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -39,7 +41,19 @@ class Live:
     location: Location = NOWHERE  # where it is refused, if it cannot be written
 
 
+@dataclass(frozen=True, eq=False)
+class Ready:
+    """As the value of a `Live`, a tree that we have made. A user's own tree is only data."""
+
+    tree: ast.expr
+
+
 Code = Variable | Form | Live
+
+
+def named(name: str) -> Live:
+    """Return the code for a name of the exported module."""
+    return Live(Ready(ast.Name(name)))
 
 
 def form(template: str, *parts: Code) -> Form:
@@ -78,8 +92,9 @@ def joined(operator: str, items: Sequence[Code]) -> Code:
 
 def is_plain_name(text: object) -> bool:
     """Tell whether a user's text may stand in a template, as an attribute or a keyword."""
-    is_name = type(text) is str and text.isascii() and text.isidentifier()
-    return is_name and not keyword.iskeyword(str(text)) and text != "__debug__"
+    if type(text) is not str or not text.isidentifier() or keyword.iskeyword(text):
+        return False
+    return unicodedata.is_normalized("NFKC", text) and text != "__debug__"  # as Python reads it
 
 
 def attribute(owner: Code, name: object) -> Form:
@@ -88,10 +103,10 @@ def attribute(owner: Code, name: object) -> Form:
     )
 
 
-def applied(function: Code, operands: Sequence[Code], named: Mapping[str, Code]) -> Form:
+def applied(function: Code, operands: Sequence[Code], keywords: Mapping[str, Code]) -> Form:
     """Return a call with any keywords."""
     slots, parts = ["{}"] * len(operands), [function, *operands]
-    for name, value in named.items():
+    for name, value in keywords.items():
         slots.append(f"{name}={{}}" if is_plain_name(name) else "**{{{}: {}}}")
         parts += [value] if is_plain_name(name) else [Live(name), value]
     return Form(f"{{}}({', '.join(slots)})", tuple(parts))

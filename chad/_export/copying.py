@@ -20,7 +20,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import CellType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple, NoReturn, Protocol
 
-from chad._export.code import Code, Live, applied, dict_of, is_plain_name
+from chad._export.code import Code, Live, applied, attribute, dict_of, is_plain_name, named
 from chad._export.namespace import Namespace, is_installed
 from chad._export.syntax import INDENT, text_of
 from chad.lang.python.capture import source
@@ -145,7 +145,7 @@ class _Renamer(ast.NodeTransformer):
         """Return a name for a variable of the module that none of the function's own hides."""
         while name in self._locals:
             hidden, name = name, self._owner.namespace.fresh(name)
-            self._owner.define(name, Live(ast.Name(hidden)))
+            self._owner.define(name, named(hidden))
         return name
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
@@ -254,8 +254,8 @@ def class_text(owner: Owner, kind: Any, name: str) -> Text:
     )
 
     def text() -> str:
-        parts = [each if isinstance(each, str) else f"\n{each()}\n" for each in lines] or ["pass"]
-        body = "\n".join(parts).replace("\n\n\ndef", "\n\ndef").strip()
+        parts = [each if isinstance(each, str) else f"\n{each()}" for each in lines] or ["pass"]
+        body = "\n".join(parts).lstrip()
         return _indented(f"{head}:", body)
 
     return text
@@ -302,7 +302,7 @@ def _member(owner: Owner, key: str, member: object, is_tuple: bool) -> list[str 
     if isinstance(member, functools.cached_property):
         return method(member.func, Live(type(member)))
     if isinstance(member, property):
-        setter = Live(ast.Attribute(ast.Name(key), "setter"))
+        setter = attribute(named(key), "setter")
         return [
             *method(member.fget, Live(property)),
             *(method(member.fset, setter) if member.fset else ()),

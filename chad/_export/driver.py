@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -32,6 +31,7 @@ from chad.lang.ir import Name
 from chad.lang.text.descriptions import describe
 from chad.simplify.presentation import clarified
 
+_SHALLOW = 15  # levels, which every version of Python takes
 _BOUND_NAMES = (BOUND, *(f"{BOUND}{k}" for k in range(32)))
 
 
@@ -66,7 +66,20 @@ def export(function: Any, labels: Sequence[str] = ()) -> str:
     title = f'"""`{name}` in NumPy. A variable `d_x` holds the derivative by `x`."""'
     title = title if " d_" in parts[0] else f'"""`{name}` in NumPy."""'
     top = "\n".join([title, "", *module.namespace.import_lines()])
-    return "\n\n\n".join(filter(None, [top, *(parts[::-1] if needs_others else parts)])) + "\n"
+    text = "\n\n\n".join(filter(None, [top, *(parts[::-1] if needs_others else parts)])) + "\n"
+    _require_shallow(text, definition.location)
+    return text
+
+
+def _require_shallow(text: str, at: Location) -> None:
+    """Refuse a function with more levels of loops and branches than Python allows."""
+    if INDENT * _SHALLOW not in text:
+        return
+    try:
+        compile(text, "<exported>", "exec", dont_inherit=True)
+    except (SyntaxError, RecursionError, MemoryError):
+        problem = "this cannot be exported, since it is nested more deeply than Python allows"
+        raise CompileError(problem, at) from None
 
 
 def _of_compiled(module: Module, function: Any, name: str) -> str:
@@ -157,12 +170,8 @@ def _name_results(body: Block, at: Location) -> None:
 def _parameter_names(definition: _Definition) -> dict[Variable, str]:
     names: dict[Variable, str] = {}
     for variable, *_ in definition.parameters:
-        text = variable.name.text
-        wishes = [text] * (text.isidentifier() and identifier(text) != f"{text}_")
         taken = (*names.values(), *_BOUND_NAMES[1:])
-        names[variable] = next(
-            it for it in itertools.chain(wishes, spellings(text)) if it not in taken
-        )
+        names[variable] = next(it for it in spellings(variable.name.text) if it not in taken)
     return names
 
 

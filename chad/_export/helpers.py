@@ -154,8 +154,8 @@ def on_real_parts(function: Any, counts: Sequence[int]) -> Callable[..., Any]:
 
 def integers(given: Any, dtype: Any) -> Any:
     """Convert to integers or to bools, but refuse numbers that this would change."""
-    found = np.asarray(given).astype(dtype, copy=False)
-    if found is not given and not np.array_equal(found, given):
+    found = (given := np.asarray(given)).astype(dtype, copy=False)
+    if found is not given and np.any((found != given) | (bool in (found.dtype, given.dtype))):
         raise TypeError(f"this function was exported for values of type {found.dtype} here")
     return found[()]
 

@@ -10,8 +10,9 @@ import dataclasses
 import enum
 import functools
 import importlib
+import itertools
 import math
-import textwrap
+import operator
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Sequence
 from types import (
@@ -31,6 +32,7 @@ from chad._export.code import (
     Code,
     Form,
     Live,
+    Ready,
     Variable,
     applied,
     attribute,
@@ -38,6 +40,7 @@ from chad._export.code import (
     dict_of,
     form,
     list_of,
+    named,
     tuple_of,
 )
 from chad._export.copying import Slot, Text
@@ -52,6 +55,7 @@ from chad.lang.memo import Memo
 _MODULES = {"np": "numpy", "special": "scipy.special"}
 _STANDARD = ("functools", "contextlib", "warnings", "base64")
 _LONGEST_LITERAL = 2000  # a longer array is written as its bytes
+_ROW = 88
 _ABSENT = object()
 
 
@@ -67,10 +71,6 @@ class NameOf(NamedTuple):
     """Stands for the text of the name that a variable has in the exported module."""
 
     slot: Slot
-
-
-def _named(name: str) -> Live:
-    return Live(ast.Name(name))
 
 
 class Module:
@@ -98,8 +98,8 @@ class Module:
         )
 
     def _of_live(self, live: Live) -> ast.AST:
-        if isinstance(live.value, ast.expr):
-            return live.value
+        if isinstance(live.value, Ready):
+            return live.value.tree
         before = self._location
         self._location = before if live.location is NOWHERE else live.location
         try:
@@ -139,9 +139,10 @@ class Module:
         """Finish the definitions, and return their text."""
         while self._unwritten:
             position, text, self._location = self._unwritten.popleft()
-            self._definitions[position] = f"\n\n{text()}\n\n"
-        whole = "\n".join(self._definitions)
-        return "\n\n\n".join(each.strip("\n") for each in whole.split("\n\n\n\n\n")).strip("\n")
+            self._definitions[position] = text()
+        are_blocks = [each.startswith(("def ", "class ", "@")) for each in self._definitions]
+        gaps = ("\n\n\n" if a or b else "\n" for a, b in itertools.pairwise(are_blocks))
+        return "".join(map(operator.add, itertools.chain([""], gaps), self._definitions))
 
     def variable(self, slot: Slot) -> str:
         """Name a variable of the user's program, which starts with its present value."""
@@ -179,7 +180,7 @@ class Module:
         if isinstance(value, FunctionType):
             self._later(self._checked(copying.function_text, value, name))
             own = ((k, v) for k, v in vars(value).items() if not k.startswith("__"))
-            afterwards = [call("setattr", _named(name), Live(k), Live(v, k)) for k, v in own]
+            afterwards = [call("setattr", named(name), Live(k), Live(v, k)) for k, v in own]
         elif isinstance(value, type):
             self._later(self._checked(copying.class_text, value, name))
         elif isinstance(value, Compiled):
@@ -191,7 +192,7 @@ class Module:
         ):
             self._definitions.append(f"{name} = {self._as_bytes(value)}")
         else:
-            made, afterwards = self._made(value, _named(name))
+            made, afterwards = self._made(value, named(name))
             self.define(name, made)
         self._open.remove(id(value))
         for each in afterwards:
@@ -206,7 +207,8 @@ class Module:
             self.refuse(f"`{value.__name__}` cannot be copied: {error.message}")
 
     def _as_bytes(self, array: Any) -> str:
-        rows = textwrap.wrap(base64.b64encode(array.tobytes()).decode(), 88)
+        encoded = base64.b64encode(array.tobytes()).decode()
+        rows = (encoded[at : at + _ROW] for at in range(0, len(encoded), _ROW))
         text = "".join(f'\n{INDENT}"{each}"' for each in rows)
         decoded = f"{self._global('base64')}.b64decode({text}\n)"
         flat = f"{self._global('np')}.frombuffer({decoded}, {quoted(array.dtype.str)})"
@@ -217,20 +219,20 @@ class Module:
     def _code(self, value: Any, hint: str) -> Code:
         if isinstance(value, Slot | NameOf):
             name = self.variable(value.slot if isinstance(value, NameOf) else value)
-            return Live(name) if isinstance(value, NameOf) else _named(name)
+            return Live(name) if isinstance(value, NameOf) else named(name)
         if isinstance(value, Factory):
             if (key := (value.model.__code__, *value[1:])) not in self._names:
                 name = self._names[key] = self.namespace.fresh(
                     f"make_{value.model.__name__.strip('<>')}"
                 )
                 self._later(self._checked(copying.factory_text, value.model, name, *value[1:]))
-            return _named(self._names[key])
+            return named(self._names[key])
         if found := _literal(value):
             return found
         if isinstance(value, ModuleType):
             if not is_installed(value.__name__):
                 self.refuse(f"the module `{value.__name__}` is used as a value; name its members")
-            return _named(self.namespace.module(value.__name__))
+            return named(self.namespace.module(value.__name__))
         if id(value) not in self._names and (path := public_path(value)):
             home, names = path
             if home.startswith("numpy.") and "._" not in home:
@@ -240,7 +242,7 @@ class Module:
                 if home == "builtins"
                 else self.namespace.module(home)
             )
-            return functools.reduce(attribute, names, _named(first))  # type: ignore[arg-type]
+            return functools.reduce(attribute, names, named(first))  # type: ignore[arg-type]
         if isinstance(value, MethodType) and isinstance(value.__func__, FunctionType):
             if getattr(value.__self__, value.__name__, None) != value:
                 return applied(Live(MethodType), [Live(value.__func__), Live(value.__self__)], {})
@@ -253,7 +255,7 @@ class Module:
             return attribute(Live(cell.cell_contents), value.__name__)
         if type(value) in (list, dict, set) and not hint and id(value) not in self._names:
             return self._made(value, Form("None"))[0]
-        return _named(self._name_of(value, hint))
+        return named(self._name_of(value, hint))
 
     def _made(self, value: Any, name: Code) -> tuple[Code, list[Code]]:
         """Return what makes an object, and the statements that then fill it in under its `name`."""
@@ -327,7 +329,7 @@ def _literal(value: Any) -> Code | None:
     if kind in (type(None), bool, int, float):
         return Form(repr(value))
     if kind in (str, bytes) or value is ...:
-        return Live(ast.Constant(value))
+        return Live(Ready(ast.Constant(value)))
     if kind is tuple:
         return tuple_of([*map(Live, value)])
     if kind in (slice, range):
@@ -343,6 +345,6 @@ def _literal(value: Any) -> Code | None:
     if isinstance(value, enum.Enum):
         return form("{}({})", Live(kind), Live(value.value))
     if kind is functools.partial:
-        named = {key: Live(each) for key, each in value.keywords.items()}
-        return applied(Form("functools.partial"), [*map(Live, (value.func, *value.args))], named)
+        keywords = {key: Live(each) for key, each in value.keywords.items()}
+        return applied(Form("functools.partial"), [*map(Live, (value.func, *value.args))], keywords)
     return None

@@ -13,13 +13,24 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from chad._export.code import Block, Branch, Code, Repeat, Variable, Write, variables_in
+from chad._export.code import (
+    Block,
+    Branch,
+    Code,
+    Repeat,
+    Variable,
+    Write,
+    is_plain_name,
+    variables_in,
+)
 from chad.lang.ir import Name
 from chad.lang.text.naming import other_choices
 
 
 def identifier(text: str) -> str:
     """Make a name that Python allows. See Note [Text stays text]."""
+    if is_plain_name(text):
+        return text
     plain = re.sub(r"[^A-Za-z0-9_]+", "_", text) or "value"
     plain = f"_{plain}" if plain[0].isdigit() else plain
     return f"{plain}_" if keyword.iskeyword(plain) or plain == "__debug__" else plain

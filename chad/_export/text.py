@@ -104,8 +104,20 @@ class Writer:
         else:
             del self.lines[start:]
             self.line(margin, "if ", Form("not {}", (branch.operands[0],)), ":")
-        if not self._inner(branch.blocks[1], branch.targets, margin):
+        other, end = branch.blocks[1], len(self.lines)
+        if self.lines[-1] == f"{margin}else:" and self._continues(other, branch.targets):
+            self.lines.pop()
+            self._statement(other.statements[0], margin)
+            if self.lines[end - 1 :]:
+                self.lines[end - 1] = f"{margin}el{self.lines[end - 1].lstrip()}"
+        elif not self._inner(other, branch.targets, margin):
             del self.lines[start:]
+
+    def _continues(self, block: Block, targets: Sequence[Variable]) -> bool:
+        """Tell whether a block is just another branch, and so can be an `elif`."""
+        names = [self._names.get(each) for each in block.results]  # type: ignore[arg-type]
+        is_one = len(block.statements) == 1 and isinstance(block.statements[0], Branch)
+        return is_one and names == [self._names[each] for each in targets]
 
     def _assign(self, targets: Sequence[Variable], values: Sequence[Code], margin: str) -> None:
         """Assign all at once. Those that need not wait for another get lines of their own."""

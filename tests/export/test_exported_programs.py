@@ -241,6 +241,21 @@ def test_other_shapes_and_types_are_refused():
         exported(slope)(normal(4, 1), np.array([0.5, 1]))
 
 
+def test_a_number_is_no_array_and_flags_are_no_indices():
+    slope = chad.grad(lambda x, k, keep: k * np.sum(x[keep]), backend="numpy")
+    slope(normal(3), 2.0, np.array([True, False, True]))
+    with pytest.raises(ValueError, match="exported for the shapes"):
+        exported(slope)(normal(3), normal(3), np.array([True, False, True]))
+    with pytest.raises(TypeError):
+        exported(slope)(normal(3), 2.0, np.array([1, 0, 1]))
+
+
+def test_a_long_chain_of_branches():
+    cases = " else ".join(f"if k == {at} {{ sin({at} * x) }}" for at in range(110))
+    function = define(f"def f(x: f64, k: i64) -> f64 {{ {cases} else {{ x }} }}")
+    assert_close(exported(function)(0.5, 107), np.sin(53.5))
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_real_follows_the_arguments(dtype):
     slope = chad.grad(define("def f(x: real[n]) -> real { sum(exp(x) / n) + 2 }"))

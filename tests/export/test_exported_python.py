@@ -291,6 +291,13 @@ def test_a_source_line_cannot_end_its_comment():
     assert_close(define(slope.source)(0.0)["grad"]["x"], 1)
 
 
+TREE = ast.parse("marker()", mode="eval").body
+
+
+def test_a_syntax_tree_is_only_data():
+    agrees(lambda x: np.sum(x * np.frombuffer(ast.unparse(TREE).encode(), np.uint8)[:3]), X)
+
+
 def test_names_may_be_those_that_the_text_needs():
     def scale(np, float, each, len=2):
         range = np * float[::-1]

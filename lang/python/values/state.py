@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import re
+import unicodedata
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import FunctionType, GeneratorType, MethodDescriptorType, WrapperDescriptorType
@@ -76,6 +77,10 @@ def variable_name(text: str, is_users: bool) -> ir.Name:
     """Return the name for a variable's values. A library's `x` or `found` would mislead."""
     if text == "_" or not (is_users or len(text) >= _SHORTEST_WORD):
         return _UNNAMED
+    if not text.isascii():  # a Greek letter is written out
+        text = re.sub(
+            "[\u03b1-\u03c9]", lambda it: unicodedata.name(it[0]).split()[-1].lower(), text
+        )
     return ir.Name(spelled(text), written=is_users)
 
 
