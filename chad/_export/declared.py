@@ -60,8 +60,8 @@ def take_arguments(head: Head, program: Program) -> list[Parameter]:
         )
     for declared in program.parameters:
         for kind, leaf in zip(types.leaves(declared.type), leaves[declared.name], strict=True):
-            for size, atom in zip(kind.sizes, leaf.shape, strict=True):
-                if isinstance(atom, Var) and not isinstance(size, syntax.Identifier):
+            for written, atom in zip(kind.sizes, leaf.shape, strict=True):
+                if isinstance(atom, Var) and not isinstance(written, syntax.Identifier):
                     atom.name = Name(f"{declared.name}_size")  # and not what a callee calls it
     head.convert(plain)
     head.measure([*plain])
