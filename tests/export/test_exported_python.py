@@ -307,3 +307,12 @@ def test_names_may_be_those_that_the_text_needs():
     agrees(scale, X, X, X)
     compiled = chad.compile(scale)
     assert_close(compiled(X, X, X), exported(compiled)(np=X, float=X, each=X))
+
+
+def test_greek_names_are_written_out():
+    def growth(θ):
+        return np.sum(np.exp(θ) * θ)
+
+    slope = chad.grad(growth)
+    assert_close(slope(X), exported(slope)(θ=X))
+    assert "d_theta" in chad.export(slope)

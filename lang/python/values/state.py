@@ -65,6 +65,10 @@ DTYPES = {each.numpy: each for each in DType if each is not ir.REAL}
 
 def spelled(name: str) -> str:
     """Convert a Python name to one that .ad allows."""
+    if not name.isascii():  # a Greek letter is written out
+        name = re.sub(
+            "[\u03b1-\u03c9]", lambda it: unicodedata.name(it[0]).split()[-1].lower(), name
+        )
     plain = re.sub(r"\W", "_", name.encode("ascii", "replace").decode()).strip("_") or "value"
     return f"_{plain}" if plain[0].isdigit() else plain
 
@@ -77,10 +81,6 @@ def variable_name(text: str, is_users: bool) -> ir.Name:
     """Return the name for a variable's values. A library's `x` or `found` would mislead."""
     if text == "_" or not (is_users or len(text) >= _SHORTEST_WORD):
         return _UNNAMED
-    if not text.isascii():  # a Greek letter is written out
-        text = re.sub(
-            "[\u03b1-\u03c9]", lambda it: unicodedata.name(it[0]).split()[-1].lower(), text
-        )
     return ir.Name(spelled(text), written=is_users)
 
 
