@@ -60,7 +60,7 @@ _FORMS = {
 }
 
 # chad's own derivatives and SciPy's solvers take functions, and have tests of their own.
-_TAKE_FUNCTIONS = re.compile(r"chad\.|scipy\.optimize\.|scipy\.integrate\.(dbl)?quad")
+_TAKE_FUNCTIONS = re.compile(r"chad\.|scipy\.(optimize\.|integrate\.((dbl)?quad|odeint|solve_ivp))")
 ENTRIES = [
     *(name for name in MODELS if not _TAKE_FUNCTIONS.match(name) and _exists(name)),
     *_FORMS,

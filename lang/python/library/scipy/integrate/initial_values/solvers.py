@@ -186,10 +186,12 @@ def _odeint(
     h0: Any = 0.0,
     hmax: Any = 0.0,
     hmin: Any = 0.0,
+    ixpr: Any = 0,
     mxstep: Any = 0,
     mxhnil: Any = 0,
     mxordn: Any = 12,
     mxords: Any = 5,
+    printmessg: Any = 0,
     tfirst: Any = False,
 ) -> Any:
     y, times = np.atleast_1d(np.array(y0, float)), np.asarray(t, float)
