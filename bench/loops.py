@@ -111,10 +111,13 @@ def budget(rounds):
     timing.print_head("10,000 floats under a cap of 2 GB", *titles)
     for name in (each.__name__ for each in stepping.LOOPS):
         code = f"import programs.stepping as it; it.print_time_per_step(it.{name}, %d)"
-        short, long = (timing.python("-c", code % steps).split() for steps in (1000, 100_000))
-        times = [1e6 * float(each[0]) for each in (short, long)]
-        cells = (f"{each:.1f}" for each in times)
-        timing.print_row(name, *cells, f"{times[1] / times[0]:.2f}", int(long[1]) // 10**6)
+        runs = [
+            [timing.python("-c", code % steps).split() for steps in (1000, 100_000)]
+            for _ in range(rounds)
+        ]
+        (short, _), (long, peak) = np.median(np.array(runs, float), axis=0)
+        cells = (f"{1e6 * each:.1f}" for each in (short, long))
+        timing.print_row(name, *cells, f"{long / short:.2f}", f"{peak / 1e6:.0f}")
     return ()
 
 
