@@ -71,7 +71,9 @@ def load(name: str) -> None:
         SYMBOLS.update(blas.symbols() if name == "blas" else next(homes).symbols(name))
         _LOADED[name] = None
         return
-    SYMBOLS.update(calls.symbols() if name == "core" else {})
+    if name == "core":
+        SYMBOLS.update(calls.symbols())
+        workspace.keep_freed_results()
     names, code = prepared(name)
     _LOADED[name] = loaded = Loaded(code, SYMBOLS, names)
     SYMBOLS.update(loaded.addresses)

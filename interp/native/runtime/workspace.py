@@ -9,6 +9,7 @@ divided into four sizes of block.
 
 from __future__ import annotations
 
+import ctypes
 import sys
 from collections.abc import Sequence
 
@@ -18,6 +19,7 @@ MOST_DETAILS = 4
 INTERRUPTED = -1  # the number of a failure that has no report of its own
 _SIZES = 256
 _KEPT_BYTES = 256 << 20  # the most that a workspace keeps between calls
+_LARGEST_REUSED_RESULT = 16 << 20
 _HUGE_PAGE = 2 << 20
 _LINE = 64
 
@@ -94,6 +96,20 @@ def forget_factors(workspace: Workspace) -> None:
     with workspace.pointer.code.when(workspace["factors"].differs(0)):
         give_back(workspace.pointer, workspace.link("factors"))
         workspace["factors"] = 0
+
+
+def keep_freed_results() -> None:
+    """Have glibc keep the memory of results that were freed, for those of the next call.
+
+    It gives free memory back to the system once it holds twice the largest block that was ever
+    freed. A gradient with three equal results would so get fresh pages at each call, and their
+    faults can take several times as long as its arithmetic. Freeing one large block raises that
+    limit, just as a large temporary array would. It leaves a user's own settings alone.
+    """
+    if sys.platform == "linux":
+        library = ctypes.CDLL(None)
+        library.malloc.restype = ctypes.c_void_p
+        library.free(ctypes.c_void_p(library.malloc(ctypes.c_size_t(_LARGEST_REUSED_RESULT))))
 
 
 def write(module: Module) -> None:

@@ -1,6 +1,7 @@
 """Native code in a whole process: the cache, Python's threads, `fork` and Ctrl-C."""
 
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -153,3 +154,18 @@ def test_interrupt_stops_a_loop_and_leaves_all_usable(body):
     """)
         == "True\nTrue\n"
     )
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="this is about glibc's allocator")
+def test_the_results_of_a_warm_call_need_no_fresh_pages():
+    faults = script("""
+        import resource
+        slope = chad.grad(lambda a, b, c: np.sum(a * b * c), (0, 1, 2), backend="native")
+        given = [np.ones(1 << 18) for _ in range(3)]
+        for call in range(30):
+            if call == 10:
+                before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            slope(*given)
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+    """)
+    assert int(faults) < 1000  # fresh results would have 30,000 pages
