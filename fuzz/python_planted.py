@@ -115,7 +115,7 @@ def _(tapes, drawing, counts):
     return [each[::-1].copy() for each in tapes(drawing, counts)]
 
 
-@fault("what a compiled loop or branch prints is lost", "host.output._show_all", r"\n {8}print")
+@fault("what a compiled loop or branch prints is lost", "host.output.show_all", r"\n {8}print")
 def _(show_all, *sites):
     return None
 

@@ -24,6 +24,7 @@ OPENINGS = [
     "<new int N> = np.zeros(<size N>, <integers>)",
 ]
 
+# The swap has a list on its right, since CPython before 3.11.4 gets `s, s = a, b` wrong.
 _NUMBERS = """
     <new float> = <float>
 
@@ -43,7 +44,7 @@ _NUMBERS = """
 
     <target int> <=|+=|-=> <int>
 
-    <A=target float>, <B=target float> = <B>, <A> + <float>
+    <A=target float>, <B=target float> = [<B>, <A> + <float>]
 
     <target float> = <target float> = <float>
 """
