@@ -371,7 +371,8 @@ class Routine:
 
     @property
     def declaration(self) -> str:
-        return f"declare hidden {self._head}"
+        # With `hidden`, LLVM would assume that the pieces are loaded within 2 GB of each other.
+        return f"declare {self._head}"
 
     @property
     def _head(self) -> str:

@@ -1,5 +1,6 @@
 """Native code in a whole process: the cache, Python's threads, `fork` and Ctrl-C."""
 
+import ctypes
 import os
 import platform
 import signal
@@ -16,7 +17,8 @@ from support import assert_close, define, normal
 import chad
 from chad._calling.pipeline import Recipe
 from chad.interp import cache
-from chad.interp.native import pieces
+from chad.interp.native import host, pieces
+from chad.interp.native.assembly import POINTER, Module, Routine
 
 WORK = "def f(a: f64[n, n]) { sum(tanh(a @ a)) + sum(for i < n, j < n { sin(a[i, j] * a[j, 0]) }) }"
 
@@ -169,3 +171,14 @@ def test_the_results_of_a_warm_call_need_no_fresh_pages():
         print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
     """)
     assert int(faults) < 1000  # fresh results would have 30,000 pages
+
+
+def test_the_pieces_of_a_module_may_be_loaded_far_apart():
+    module = Module(host.this_host())
+    Routine(module, "task", "void", [], private=True).finish()
+    kernel = Routine(module, "kernel", POINTER, [])
+    kernel.finish(kernel.symbol("task"))
+    piece = host.object_code(module.text([kernel]), module.host)
+    for address in (1 << 16, 1 << 46):  # one of them is over 2 GB from the piece
+        loaded = host.Loaded([piece], {"task": address}, ["kernel"])
+        assert ctypes.CFUNCTYPE(ctypes.c_void_p)(loaded.addresses["kernel"])() == address

@@ -57,7 +57,8 @@ def test_slopes(entry):
 
 
 def test_positional_parameters_are_in_their_real_places():
-    assert not {each: names for each in ENTRIES if (names := misplaced_parameters(each))}
+    entries = {*ENTRIES, *(each for each in registry.MODELS if each.startswith("scipy."))}
+    assert not {each: names for each in entries if (names := misplaced_parameters(each))}
 
 
 def share(backend, one_in):
