@@ -155,12 +155,7 @@ class _Plain(Replay):
     def _spelled(self, polynomial: Polynomial) -> Atom:
         """Emit a polynomial with what it adds before what it subtracts, and its number last."""
         builder, total = self.builder, ZERO
-
-        def rank(term: tuple[tuple[Var, ...], int]) -> tuple[object, ...]:
-            return term[1] < 0, not term[0], [each.serial for each in term[0]]
-
-        terms = sorted(polynomial.terms.items(), key=rank)
-        for unknowns, factor in terms:
+        for unknowns, factor in polynomial.in_written_order():
             term = builder.fold("multiply", [ir.constant(abs(factor)), *unknowns])
             total = builder.apply("add" if factor > 0 else "subtract", total, term)  # type: ignore[assignment]
         return total

@@ -146,12 +146,8 @@ def aligned(value: Value, axes: Sequence[Axis]) -> Code:
 
 def spelled(polynomial: Polynomial, code_of: Callable[[Var], Code]) -> Code:
     """Write a polynomial, with the terms that it adds before those that it subtracts."""
-
-    def rank(term: tuple[tuple[Var, ...], int]) -> tuple[object, ...]:
-        return term[1] < 0, not term[0], [each.serial for each in term[0]]
-
     total: Code | None = None
-    for unknowns, factor in sorted(polynomial.terms.items(), key=rank):
+    for unknowns, factor in polynomial.in_written_order():
         number = factor if total is None else abs(factor)
         factors = [*[Form(str(number))] * (number != 1 or not unknowns), *map(code_of, unknowns)]
         if number == -1 and unknowns:

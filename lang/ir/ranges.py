@@ -88,6 +88,13 @@ class Polynomial:
                 rest[monomial] = factor
         return Polynomial(slope), Polynomial(rest)
 
+    def in_written_order(self) -> list[tuple[tuple[Var, ...], int]]:
+        """Return the terms, with the added ones first, as a person would write them."""
+        return sorted(
+            self.terms.items(),
+            key=lambda term: (term[1] < 0, not term[0], [each.serial for each in term[0]]),
+        )
+
 
 _NOUGHT, _ONE = Polynomial({}), Polynomial({(): 1})
 
